@@ -1,0 +1,1 @@
+"""Millpond builds data lakes from declarations."""

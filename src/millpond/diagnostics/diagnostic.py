@@ -1,0 +1,67 @@
+"""A finding about a project: where, what, and what to try."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from millpond.diagnostics.masking import mask_line, mask_urls
+from millpond.diagnostics.origin import Origin
+
+Severity = Literal["error", "warning", "note"]
+
+_EXCERPT_WIDTH = 160
+_LISTED_CHOICES = 30
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    origin: Origin | None = None
+    hint: str | None = None
+    severity: Severity = "error"
+
+    @property
+    def file(self) -> str | None:
+        return self.origin.file if self.origin else None
+
+    @property
+    def line(self) -> int | None:
+        return self.origin.line if self.origin else None
+
+    @property
+    def column(self) -> int | None:
+        return self.origin.column if self.origin else None
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}: {mask_urls(self.message)}"]
+        if self.origin:
+            lines = [f"{self.origin}: {lines[0]}", *_excerpt(self.origin)]
+            via = self.origin.source.via
+            while via:
+                lines.append(f"  used by {via}")
+                via = via.source.via
+        if self.hint:
+            lines.append(f"  hint: {mask_urls(self.hint)}")
+        return "\n".join(lines)
+
+
+def _excerpt(origin: Origin) -> list[str]:
+    text, at = mask_line(origin.line_text).replace("\t", " "), origin.column - 1
+    start = max(at - _EXCERPT_WIDTH // 2, 0) if len(text) > _EXCERPT_WIDTH else 0
+    number = str(origin.line)
+    return [f"  {number} | {text[start : start + _EXCERPT_WIDTH]}", f"  {' ' * len(number)} | {' ' * (at - start)}^"]
+
+
+def suggest(word: str, choices: Iterable[str], *, listing: str | None = None) -> str | None:
+    """A "did you mean" hint. With nothing close, the choices follow `listing`, if that is given."""
+    from difflib import get_close_matches
+
+    by_folded = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), by_folded, n=1):
+        return f"did you mean '{by_folded[close[0]]}'?"
+    if not listing or not by_folded:
+        return None
+    names = list(by_folded.values())
+    return f"{listing}: {', '.join(names[:_LISTED_CHOICES])}{', ...' if len(names) > _LISTED_CHOICES else ''}"

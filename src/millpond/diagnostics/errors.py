@@ -1,0 +1,62 @@
+"""Everything that Millpond raises on purpose.
+
+MillpondError
+├── ProjectError            the project or the command line is wrong (exit status 2)
+│   └── MissingExtraError
+└── RunError                a run, test or deploy failed (exit status 1)
+    ├── DataError           the data breaks a rule
+    └── WriteConflictError  somebody else wrote first
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+from millpond.diagnostics.diagnostic import Diagnostic
+from millpond.diagnostics.origin import Origin
+
+
+class MillpondError(Exception):
+    """Carries one message with its place and hint, or several diagnostics."""
+
+    exit_status = 1
+
+    def __init__(
+        self, problem: str | Iterable[Diagnostic], origin: Origin | None = None, hint: str | None = None
+    ) -> None:
+        self.diagnostics = [Diagnostic(problem, origin, hint)] if isinstance(problem, str) else list(problem)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class ProjectError(MillpondError):
+    exit_status = 2
+
+
+class MissingExtraError(ProjectError):
+    pass
+
+
+class RunError(MillpondError):
+    pass
+
+
+class DataError(RunError):
+    pass
+
+
+class WriteConflictError(RunError):
+    pass
+
+
+def import_extra(module: str, *, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):  # Installed but broken: keep the real cause.
+            raise
+        raise MissingExtraError(f"{module} is not installed", hint=f"pip install 'millpond[{extra}]'") from error

@@ -1,0 +1,47 @@
+"""Keeps literal credentials out of anything that is shown."""
+
+import re
+
+MASK = "***"
+
+_WORDS = r"password|passwd|passphrase|pwd|secret|token|credentials?|authorization|cookie|jaas\.config"
+_KEYS = r"(?:api|access|secret|private|account|subscription)[._-]?key|(?:store|key)[._-]?pass"
+_SECRET_KEY = re.compile(rf"(?:{_WORDS}|{_KEYS})$|account\.key\.", re.IGNORECASE)
+_REFERENCE = re.compile(r"###(?!CLEAR#)[^#]+#.*###", re.DOTALL)
+_IN_URL = re.compile(
+    r"(://[^/:@\s]*:)[^\s/]*(?=@)"
+    r"|(jdbc:oracle:\w+:[^/@\s]+/)[^@\s]+(?=@)"
+    rf"|([?&;][\w.-]{{0,40}}?(?:{_WORDS}|{_KEYS}|\bkey|\bsig|signature)=)(?:\{{[^}}]*\}}|[^&;\s\"']+)",
+    re.IGNORECASE,
+)
+_ASSIGNMENT = re.compile(
+    rf"""((?:{_WORDS}|{_KEYS})["']?\s*[=:]\s*)("{{3}}.*|"(?:[^"\\]|\\.)*"?|'[^']*'?|[^,}}\n]+)|(CLEAR#)[^"]+""",
+    re.IGNORECASE,
+)
+
+
+def mask_urls(text: str) -> str:
+    """Hides passwords and tokens inside URLs and connection strings."""
+    return _IN_URL.sub(lambda match: (match[1] or match[2] or match[3]) + MASK, text)
+
+
+def mask_value(key: str, value: str) -> str:
+    """A configuration value as it may be shown. A reference to a secret stays as written."""
+    if _REFERENCE.fullmatch(value):
+        return value
+    if _SECRET_KEY.search(key) or value.lstrip("#").startswith("CLEAR#"):
+        return MASK
+    return mask_urls(value)
+
+
+def mask_line(line: str) -> str:
+    """A line of a user's file as it may be quoted."""
+
+    def hide(match: re.Match[str]) -> str:
+        if match[3]:
+            return match[3] + MASK
+        if _REFERENCE.fullmatch(match[2].strip('"')) or match[2].startswith(("${", "{{")):
+            return match[0]
+        return match[1] + MASK.ljust(len(match[2]))  # Padded, so that a caret further right stays in place.
+
+    return _ASSIGNMENT.sub(hide, mask_urls(line))

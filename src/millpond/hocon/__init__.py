@@ -1,0 +1,1 @@
+"""HOCON text to values that keep their origin."""

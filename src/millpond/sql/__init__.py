@@ -1,0 +1,1 @@
+"""Spark SQL to a typed tree, and that tree to an engine's SQL."""
