@@ -10,7 +10,7 @@ from millpond.hocon import limits
 from millpond.hocon.parser import parse_value
 from millpond.hocon.scanner import BLANKS, UNQUOTED, Scanner
 from millpond.hocon.syntax import Append, Block, Document, Items, Node
-from millpond.hocon.values import Scalar
+from millpond.hocon.values import Array, Object, Scalar
 
 
 def parse_override(assignment: str) -> Document:
@@ -36,7 +36,7 @@ def parse_override(assignment: str) -> Document:
 
 
 def from_python(values: Mapping[str, Any], origin: Origin) -> Document:
-    """Plain data as a document, all of it placed at `origin`."""
+    """Plain data as a document, placed at `origin`. Resolved values among it keep their own places."""
     return Document(_block(values, origin))
 
 
@@ -50,6 +50,10 @@ def _block(values: Mapping[str, Any], origin: Origin) -> Block:
 def _node(value: Any, origin: Origin) -> Node:
     if isinstance(value, Scalar):
         return value
+    if isinstance(value, Object):
+        return _block(value.fields, value.origin)
+    if isinstance(value, Array):
+        return _node(value.items, value.origin)
     if isinstance(value, Mapping):
         return _block(value, origin)
     if isinstance(value, list | tuple):

@@ -32,7 +32,7 @@ def parse(source: Source, *, include: Includer | None = None) -> Document:
         raise limits.too_deep(source.origin(0)) from None
     if reading.errors:
         raise ProjectError(dict.fromkeys(reading.errors))
-    return Document(root, reading.warnings)
+    return Document(root, reading.warnings, reading.referenced)
 
 
 def parse_value(source: Source, start: int) -> Node:
@@ -53,6 +53,7 @@ class _Reading:
         self.include = include
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
+        self.referenced: set[str] = set()
         self.open_files: list[str] = []
         self.seen: set[str] = set()
         self.includes = 0
@@ -227,6 +228,7 @@ class _Parser(Scanner):
             hint = "for a default, set the key and then override it: key = default, key = ${?NAME}"
             raise self.unexpected("'}' to close the substitution", hint if self.peek() == ":" else None)
         self.at += 1
+        self.reading.referenced.add(keys[0])
         return Substitution(keys, self.include_path, origin, optional=optional)
 
     def _include(self, block: Block, path: KeyPath | None, depth: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, suggest
@@ -32,12 +32,17 @@ _HINTED_ERRORS = 30  # Each suggestion compares a name with all of its neighbour
 _MERGE_COST = 25  # Merging two inherited fields takes about as long as copying this many values.
 
 
-def resolve(documents: Sequence[Document], *, env: Mapping[str, str] | None = None) -> Object:
-    """One object from all documents, of which the later wins. The error lists every mistake."""
+def resolve(
+    documents: Sequence[Document], *, env: Mapping[str, str] | None = None, without: Collection[KeyPath] = ()
+) -> Object:
+    """One object from all documents, of which the later wins. The error lists every mistake.
+
+    The paths in `without` are left out, and resolved only as far as other values refer to them.
+    """
     if not documents:
         return Object({}, {}, _NOWHERE)
     root = Merged([document.root for document in documents], ())
-    resolver = _Resolver(root, os.environ if env is None else env)
+    resolver = _Resolver(root, os.environ if env is None else env, without)
     try:
         result = resolver.finish(root, root.origin)
     except RecursionError:
@@ -57,9 +62,10 @@ class _Step(NamedTuple):
 
 
 class _Resolver:
-    def __init__(self, root: Merged, env: Mapping[str, str]) -> None:
+    def __init__(self, root: Merged, env: Mapping[str, str], without: Collection[KeyPath]) -> None:
         self.root = root
         self.env = env
+        self.without = set(without)
         self.errors: dict[Origin, Diagnostic] = {}
         self.latest = root.origin
         self._chain = 0
@@ -80,7 +86,7 @@ class _Resolver:
         shape.finishing = True
         result = Object({}, {}, shape.origin)
         for key, field in shape.fields.items():
-            if (found := self._value(field)) is not None:
+            if field.path not in self.without and (found := self._value(field)) is not None:
                 result.fields[key] = self.finish(found, field.key_origin)
                 result.key_origins[key] = field.key_origin
         self._nesting -= 1

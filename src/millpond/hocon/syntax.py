@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from millpond.diagnostics import Diagnostic, Origin
@@ -88,10 +88,12 @@ Node: TypeAlias = Scalar | Block | Items | Substitution | Concatenation | Append
 class Document:
     """A parsed file, with its includes in place and its substitutions still open."""
 
-    def __init__(self, root: Block, warnings: Sequence[Diagnostic] = ()) -> None:
+    def __init__(self, root: Block, warnings: Sequence[Diagnostic] = (), referenced: Iterable[str] = ()) -> None:
         self.root = root
         self.warnings = list(warnings)
         """Includes that found no file, which HOCON allows."""
+        self.referenced = set(referenced)
+        """The first key of every substitution."""
 
     def keys(self, *path: str) -> dict[str, Origin]:
         """The keys written literally under `path`, each with its first place."""

@@ -1,0 +1,109 @@
+"""Writes a value so that it stays that value in the place where it lands."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+
+from millpond import hocon
+from millpond.diagnostics import ProjectError
+
+_XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"})
+_PROPERTIES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r"})
+_XML_MARKS = re.compile(r"<!\[CDATA\[|\]\]>|<!--|-->")
+_XML_ENDS = {"<![CDATA[": "]]>", "<!--": "-->"}
+_STARTS = re.compile(r'"""|"|#|//')
+_ENDS = {'"""': re.compile(r'"{3,}'), '"': re.compile(r'\\.|(["\n])'), "#": re.compile(r"\n")}
+_SAFE_IN_HOCON = re.compile(r"(?!.*//)[\w.%~()-][\w.%~()/-]*(?<!/)")
+_SAFE_IN_JSON = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")
+
+
+def plain(value: hocon.Value) -> str:
+    if not isinstance(value, hocon.Scalar):
+        raise ProjectError("is a list or a block, not text", hint="go through it in a section: {{#name}}...{{/name}}")
+    return "" if value.value is None else value.text
+
+
+class Escaper:
+    """Is fed all of a file's text, in order, so that it knows what surrounds the next value."""
+
+    def feed(self, text: str) -> None:
+        pass
+
+    def escape(self, value: hocon.Value, following: str) -> str:
+        """`following` is the template's next character."""
+        return plain(value)
+
+
+class _Properties(Escaper):
+    def escape(self, value: hocon.Value, following: str) -> str:
+        return plain(value).translate(_PROPERTIES)
+
+
+class _Xml(Escaper):
+    inside = ""
+
+    def feed(self, text: str) -> None:
+        for mark in _XML_MARKS.findall(text):
+            if not self.inside and mark in _XML_ENDS:
+                self.inside = mark
+            elif mark == _XML_ENDS.get(self.inside):
+                self.inside = ""
+
+    def escape(self, value: hocon.Value, following: str) -> str:
+        if self.inside == "<![CDATA[":
+            return plain(value).replace("]]>", "]]]]><![CDATA[>")
+        text = plain(value).translate(_XML)
+        return re.sub("-(?=-|$)", "- ", text) if self.inside else text
+
+
+class _Hocon(Escaper):
+    inside = ""
+    last = ""
+    """The last character that is not a blank."""
+    safe = _SAFE_IN_HOCON
+
+    def feed(self, text: str) -> None:
+        self.last = text.rstrip(" \t")[-1:] or self.last
+        at = 0
+        while match := (_ENDS[self.inside] if self.inside else _STARTS).search(text, at):
+            at = match.end()
+            if not self.inside:
+                self.inside = "#" if match[0] == "//" else match[0]
+            elif self.inside != '"' or match[1]:
+                self.inside = ""
+
+    def escape(self, value: hocon.Value, following: str) -> str:
+        if not self.inside:
+            return self._bare(value, following)
+        text = plain(value)
+        if self.inside == '"':
+            return json.dumps(text, ensure_ascii=False)[1:-1]
+        if self.inside == "#":
+            return text.replace("\n", " ")
+        if '"""' in text:
+            raise ProjectError('holds """, which would end this string', hint='put the tag between plain quotes: "..."')
+        return text
+
+    def _bare(self, value: hocon.Value, following: str) -> str:
+        if not isinstance(value, hocon.Scalar):
+            return json.dumps(hocon.to_python(value), ensure_ascii=False)
+        if self.safe.fullmatch(value.text) or value.value is None:
+            return value.text
+        if not value.text and (
+            following in ('"', "{") or self.last == '"'
+        ):  # Three quotes in a row would open a string.
+            return ""
+        return json.dumps(value.text, ensure_ascii=False)
+
+
+class _Json(_Hocon):
+    safe = _SAFE_IN_JSON
+
+
+_BY_EXTENSION = {".xml": _Xml, ".conf": _Hocon, ".hocon": _Hocon, ".json": _Json, ".properties": _Properties}
+
+
+def escaper_for(name: str) -> Escaper:
+    return _BY_EXTENSION.get("." + posixpath.basename(name).rpartition(".")[2].lower(), Escaper)()
