@@ -18,6 +18,7 @@ Includer: TypeAlias = Callable[[str, Source | None], Source | None]
 
 _EXTENSIONS = (".properties", ".json", ".conf")  # Lowest priority first.
 _INCLUDE = re.compile(r"include(?=[\s\"])(?!\s*+(?:[=:{]|\+=))")
+_SIMPLE_KEY = re.compile(r"(?!include)([\w-]++) *+(?:(?=\{)|[=:] *+(?=[\w\"\[{$]))")
 _WRAPPER = re.compile(r"(?:required|file|classpath|url)\(")
 _URL = re.compile(r"[a-zA-Z][\w+.-]+:/|[/\\]{2}")
 _QUOTE_HINT = 'put text that holds any of $ " { } [ ] : = , + # ` ^ ? ! @ * & \\ or // in double quotes'
@@ -124,7 +125,11 @@ class _Parser(Scanner):
         self.at += len(closer)
         self.skip_gap()
         while not self._closes(closer, start):
-            if self.take(_INCLUDE):
+            if simple := _SIMPLE_KEY.match(self.text, self.at):  # Most fields, in one step.
+                key, origin = simple[1], self.source.origin(self.at)
+                self.at = simple.end()
+                block.define((key,), (origin,), self.value(None if path is None else (*path, key), depth + 1))
+            elif self.take(_INCLUDE):
                 self._include(block, path, depth)
             else:
                 self._field(block, path, depth)
@@ -205,12 +210,14 @@ class _Parser(Scanner):
                 part = self._items(depth)
             elif found == "$" and self.text.startswith("${", start):
                 part = self._substitution()
-            elif not (part := self.word()):
+            elif found in "\n,}]" or not (part := self.word()):
                 break
             if blanks:
                 before = start - len(blanks)
                 parts.append(Space(blanks, blanks, self.source.origin(before), self.locator(before)))
             parts.append(part)
+            if self.text.startswith(("\n", ",", "}", "]"), self.at):
+                break
             blanks = self.take(BLANKS)
         if not parts:
             raise self.unexpected("a value", _QUOTE_HINT if self.peek() not in ",}]" else None)

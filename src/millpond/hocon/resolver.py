@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, suggest
@@ -259,8 +259,8 @@ class _Resolver:
     def _join_lists(self, pieces: list[_Piece], path: KeyPath | None, origin: Origin) -> Shape:
         array = Array([], origin)
         has_list = any(isinstance(piece, Array) for piece in pieces)
-        for piece in pieces:
-            items = self._as_items(piece, path) if has_list else None
+        for piece in self._with_objects_merged(pieces, path, origin):
+            items = self._as_items(piece) if has_list else None
             if items is None:
                 kinds = list(dict.fromkeys(map(_kind, pieces)))
                 hint = "a comma or line break may be missing; += adds only to a list"
@@ -270,9 +270,21 @@ class _Resolver:
         self._measure(array, array.items)
         return array
 
-    def _as_items(self, piece: _Piece, path: KeyPath | None) -> list[Value] | None:
+    def _with_objects_merged(self, pieces: list[_Piece], path: KeyPath | None, origin: Origin) -> Iterator[Shape]:
+        layers: list[Block | Merged] = []
+        for piece in [*pieces, None]:
+            if isinstance(piece, Block | Merged):
+                layers.append(piece)
+                continue
+            if layers:
+                yield self._merge(layers, path, origin)
+                layers = []
+            if piece:
+                yield piece
+
+    def _as_items(self, shape: Shape) -> list[Value] | None:
         """Next to a list, an object with the keys 0, 1, ... is a list too, as `.properties` files need."""
-        value = self.finish(Merged([piece], path) if isinstance(piece, Block) else piece, piece.origin)
+        value = self.finish(shape, shape.origin)
         if isinstance(value, Object):
             keys = sorted((key for key in value.fields if key.isdecimal() and len(key) < 10), key=int)
             return [value.fields[key] for key in keys] or None

@@ -11,8 +11,20 @@ from millpond.diagnostics import ProjectError
 
 _XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"})
 _PROPERTIES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r"})
-_XML_MARKS = re.compile(r"<!\[CDATA\[|\]\]>|<!--|-->")
-_XML_ENDS = {"<![CDATA[": "]]>", "<!--": "-->"}
+_XML_MARKS = re.compile(r"""<!\[CDATA\[|\]\]>|<!--|-->|[<>"']""")
+_XML_ATTRIBUTE = _XML | str.maketrans({"\n": "&#10;", "\r": "&#13;", "\t": "&#9;"})  # Or they are read as blanks.
+_XML_MOVES = {  # (what the text is inside, mark) -> what it is inside after the mark
+    ("", "<![CDATA["): "cdata",
+    ("cdata", "]]>"): "",
+    ("", "<!--"): "comment",
+    ("comment", "-->"): "",
+    ("", "<"): "tag",
+    ("tag", ">"): "",
+    ("tag", '"'): '"',
+    ('"', '"'): "tag",
+    ("tag", "'"): "'",
+    ("'", "'"): "tag",
+}
 _STARTS = re.compile(r'"""|"|#|//')
 _ENDS = {'"""': re.compile(r'"{3,}'), '"': re.compile(r'\\.|(["\n])'), "#": re.compile(r"\n")}
 _SAFE_IN_HOCON = re.compile(r"(?!.*//)[\w.%~()-][\w.%~()/-]*(?<!/)")
@@ -46,16 +58,13 @@ class _Xml(Escaper):
 
     def feed(self, text: str) -> None:
         for mark in _XML_MARKS.findall(text):
-            if not self.inside and mark in _XML_ENDS:
-                self.inside = mark
-            elif mark == _XML_ENDS.get(self.inside):
-                self.inside = ""
+            self.inside = _XML_MOVES.get((self.inside, mark), self.inside)
 
     def escape(self, value: hocon.Value, following: str) -> str:
-        if self.inside == "<![CDATA[":
+        if self.inside == "cdata":
             return plain(value).replace("]]>", "]]]]><![CDATA[>")
-        text = plain(value).translate(_XML)
-        return re.sub("-(?=-|$)", "- ", text) if self.inside else text
+        text = plain(value).translate(_XML_ATTRIBUTE if self.inside in ('"', "'") else _XML)
+        return re.sub("-(?=-|$)", "- ", text) if self.inside == "comment" else text
 
 
 class _Hocon(Escaper):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from millpond import hocon
-from millpond.diagnostics import Origin, ProjectError, Source
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source
 
 VARIABLES_FILE = ".conf"
 RENDERED_MARK = ".millpond-rendered"
@@ -28,6 +28,7 @@ class Folder:
         self.confined = confined
         self.variables_files: set[str] = set()
         """Every file that was read for variables. These hold the values of all profiles."""
+        self.warnings: list[Diagnostic] = []
         self._prefix = self.root.as_posix().rstrip("/") + "/"
         self._real_root = self.root.resolve()
 
@@ -63,7 +64,9 @@ class Folder:
             self.variables_files.add(included)
             return self.read(included)
 
-        return hocon.parse_file(self.root / name, name=name, read=read)
+        document = hocon.parse_file(self.root / name, name=name, read=read)
+        self.warnings += document.warnings
+        return document
 
     def walk(self, top: str = "", *, partitions: bool = False) -> Iterator[str]:
         """The files below `top`, without dot folders, tables, virtual environments and rendered copies."""
@@ -86,10 +89,13 @@ class Folder:
         try:
             with os.scandir(self.root / folder) as entries:
                 return sorted(entries, key=lambda entry: entry.name)
-        except FileNotFoundError:  # A run beside this one has just removed it.
-            return []
         except OSError as error:
-            raise ProjectError(f"cannot list the folder '{folder or self.root}': {error.strerror}") from None
+            message = f"cannot list the folder '{folder or self.root}': {error.strerror}"
+            if not folder:
+                raise ProjectError(message) from None
+            # Such as a container's volume, or a folder that a run beside this one has just removed.
+            self.warnings.append(Diagnostic(message, severity="warning"))
+            return []
 
     def _follows(self, link: str, linked: set[Path]) -> bool:
         """Links to folders are followed once each, and never upwards, so that a walk always ends."""

@@ -90,7 +90,7 @@ class Tree:
         try:
             found = list(self._expansion.problems)
             if not self.templated:
-                return self._idle_plugs()
+                return [*self._idle_plugs(), *self._folder.warnings]
             templates = self._template_names(self._names, verbatim)
         except ProjectError as error:
             return error.diagnostics
@@ -106,24 +106,36 @@ class Tree:
                     _ = self._for_release(self._templates, name) if _is_script(name) else self.source(name)
             except ProjectError as error:
                 found += error.diagnostics
-        return list(dict.fromkeys([*found, *self._scopes.warnings, *filter(None, self._templates.doubts.values())]))
+        return list(dict.fromkeys([*found, *self._folder.warnings, *filter(None, self._templates.doubts.values())]))
 
     def write(self, out: Path, verbatim: Iterable[Path] = ()) -> None:
-        """Writes the rendered project, with no variables file and no file of another profile. Errors write nothing."""
+        """Writes `contents` into a folder. A project with errors writes nothing."""
         from millpond.render.writing import check_destination, write_files
 
-        verbatim = list(verbatim)
         check_destination(self.root, out)
+        write_files(self.root, out, self.contents(verbatim))
+
+    def original(self, path: str | Path) -> Path:
+        """The file on disk that a rendered file comes from: itself, or a plugin's template."""
+        return self._folder.path(self._original(self._folder.name(path)))
+
+    def contents(self, verbatim: Iterable[Path] = ()) -> dict[str, tuple[Path, str | None]]:
+        """The rendered project, with no variables file and no file of another profile.
+
+        Each file comes with its original, and with its rendered text unless it is a plain copy.
+        """
+        verbatim = list(verbatim)
         if errors := [found for found in self.problems(verbatim) if found.severity == "error"]:
             raise ProjectError(errors)
         names = self._released_names()
-        templates = set(self._template_names(names, verbatim)) if self.templated else set()
+        candidates = [*self._names, *self._included] if self.templated else []
+        templates = set(self._template_names(candidates, verbatim))
         exact = Templates(self._folder, self._templates.seed, exact=True)
         files = {}
         for name in names:
             rendered = self._for_release(exact, name) if name in templates and self._holds_tags(name) else None
-            files[name] = self._folder.path(self._original(name)), rendered.text if rendered else None
-        write_files(self.root, out, files)
+            files[name] = self.original(name), rendered.text if rendered else None
+        return files
 
     @cached_property
     def _files(self) -> list[str]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from millpond import hocon
-from millpond.diagnostics import Diagnostic, ProjectError, Source
+from millpond.diagnostics import ProjectError, Source
 from millpond.render.folder import VARIABLES_FILE, Folder, parents
 from millpond.render.profiles import profiles_in
 
@@ -68,7 +68,6 @@ class Scopes:
         self.profile = profile
         self.env = env
         self.system: Scope = ChainMap(strings(system))
-        self.warnings: list[Diagnostic] = []
         self._scopes: dict[tuple[str, str], Scope | ProjectError] = {}
 
     @cached_property
@@ -99,7 +98,6 @@ class Scopes:
         """Resolves a file over the `names` of a scope. Other profiles' blocks, found `under` a path, are left out."""
         own = tuple((self.profile or "").split("."))
         without = [under + path for path in self.profile_paths if own[: len(path)] != path]
-        self.warnings += document.warnings
 
         def over(names: Iterable[str]) -> hocon.Object:
             inherited = hocon.from_python({name: scope[name] for name in names if name in scope}, _SYSTEM)

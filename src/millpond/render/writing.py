@@ -21,7 +21,6 @@ def check_destination(root: Path, out: Path) -> None:
 
 
 def write_files(root: Path, out: Path, files: Mapping[str, tuple[Path, str | None]]) -> None:
-    """Each file comes with its original, and with its rendered text unless it is a plain copy."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         if _is_visible_in(root.resolve(), out.resolve()):
