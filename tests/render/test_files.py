@@ -25,11 +25,13 @@ def test_find_stays_out_of_data_and_tools(project):
 
 
 def test_binaries_data_and_listed_files_are_copied_and_modes_kept(project, tmp_path):
-    same = dict.fromkeys(["a.csv", "a.py", "in/a.json", "docs/x/a.md", "b/c.j2", "p/day=1/a.json"], b"{{gone}}")
+    same = dict.fromkeys(
+        ["a.csv", "a.py", "in/a.json", "raw/b.txt", "docs/x/a.md", "b/c.j2", "p/day=1/a.json"], b"{{gone}}"
+    )
     same |= {"lib.so": b"\x7fELF\0{{x}}\xff", "latin.txt": b"caf\xe9", "empty": b""}
     tree = project({".conf": 'x: é, verbatim: [docs, "*.j2"]', "run.sh": "\ufeff{{x}}\r\n", **same})
     (tree.root / "run.sh").chmod(0o751)
-    tree.write(tmp_path / "out", verbatim=[tree.root / "in"])
+    tree.write(tmp_path / "out", verbatim=[tree.root / "in", tree.root / "raw/*.txt"])
     assert written(tmp_path / "out") == {**same, "run.sh": "\ufeffé\r\n".encode()}
     assert (tmp_path / "out/run.sh").stat().st_mode & 0o777 == 0o751
 

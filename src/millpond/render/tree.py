@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -172,10 +173,16 @@ class Tree:
 
     def _template_names(self, names: Iterable[str], verbatim: Iterable[Path]) -> list[str]:
         data = {self._folder.name(path) for path in verbatim}
+        globs = [path for path in data if "*" in path or "?" in path]
+
+        def is_data(path: str) -> bool:
+            return path in data or any(fnmatchcase(path, glob) for glob in globs)
+
         return [
             name
             for name in names
-            if self._is_for_profile(name) and name not in self._verbatim and data.isdisjoint((name, *parents(name)))
+            if self._is_for_profile(name) and name not in self._verbatim
+            if not any(map(is_data, (name, *parents(name))))
         ]
 
     def _released_names(self) -> list[str]:
