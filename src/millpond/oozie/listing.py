@@ -1,0 +1,64 @@
+"""A project's coordinators as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from millpond.diagnostics import Origin
+from millpond.oozie.applications import Applications
+from millpond.oozie.elements import Element
+from millpond.render import Tree
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All but the name are empty where it is defined outside the project."""
+
+    name: str
+    uri: str = ""
+    frequency: str = ""
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True)
+class Coordinator:
+    name: str
+    file: str
+    origin: Origin
+    frequency: str
+    start: str
+    end: str
+    timezone: str
+    workflow: str
+    """A file of the project, or else the path as written."""
+    inputs: tuple[Dataset, ...]
+    outputs: tuple[Dataset, ...]
+
+
+def coordinators(tree: Tree) -> list[Coordinator]:
+    """Those that are well-formed XML, in the order of their paths."""
+    apps = Applications(tree)
+    found = []
+    for file, root in apps.of_kind("coordinator-app").items():
+        known, path = apps.datasets(root)[0], root.text_of("action", "workflow", "app-path")
+        found.append(
+            Coordinator(
+                file=file,
+                origin=root.origin("name"),
+                workflow=apps.application(path, "workflow-app") or path,
+                inputs=_datasets(root.find("input-events", "data-in"), known),
+                outputs=_datasets(root.find("output-events", "data-out"), known),
+                **{key: root.get(key) for key in ("name", "frequency", "start", "end", "timezone")},
+            )
+        )
+    return found
+
+
+def _datasets(events: list[Element], known: Mapping[str, Element]) -> tuple[Dataset, ...]:
+    return tuple(
+        Dataset(name, found.text_of("uri-template"), found.get("frequency"), found.origin())
+        if (found := known.get(name))
+        else Dataset(name)
+        for name in dict.fromkeys(event.get("dataset") for event in events)
+    )
