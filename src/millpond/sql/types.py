@@ -95,3 +95,79 @@ UNKNOWN = Primitive("unknown")
 """The type of what only Spark itself can analyse, or of a column whose type only the data can tell."""
 
 INTEGERS = (TINYINT, SMALLINT, INT, BIGINT)
+DATETIMES = (DATE, TIMESTAMP_NTZ, TIMESTAMP)
+
+CALENDAR_INTERVAL = Primitive("interval")
+INTERVAL_UNITS = ("year", "month", "day", "hour", "minute", "second")
+
+
+@dataclass(frozen=True)
+class IntervalType(DataType):
+    """A number of months (`year` to `month`) or of microseconds (`day` to `second`)."""
+
+    start: str
+    end: str
+
+    @property
+    def in_months(self) -> bool:
+        return self.start in ("year", "month")
+
+    def __str__(self) -> str:
+        return f"interval {self.start}" if self.start == self.end else f"interval {self.start} to {self.end}"
+
+
+YEAR_TO_MONTH = IntervalType("year", "month")
+DAY_TO_SECOND = IntervalType("day", "second")
+
+_DUCKDB_NAMES = {
+    "void": '"NULL"',
+    "int": "INTEGER",
+    "string": "VARCHAR",
+    "binary": "BLOB",
+    "timestamp": "TIMESTAMPTZ",
+    "timestamp_ntz": "TIMESTAMP",
+}
+
+
+def duckdb_type(type_: DataType) -> str:
+    """DuckDB's spelling of the type that holds the same values."""
+    match type_:
+        case Primitive(name):
+            return _DUCKDB_NAMES.get(name) or name.upper()
+        case ArrayType(element):
+            return f"{duckdb_type(element)}[]"
+        case MapType(key, value):
+            return f"MAP({duckdb_type(key)}, {duckdb_type(value)})"
+        case StructType(fields):
+            members = ('"{}" {}'.format(name.replace('"', '""'), duckdb_type(member)) for name, member in fields)
+            return f"STRUCT({', '.join(members)})"
+        case IntervalType():
+            return "INTERVAL"
+    return str(type_).upper()
+
+
+def spark_ddl(type_: DataType) -> str:
+    """Like `str()`, but with field names quoted, so that any of them can be read back."""
+    match type_:
+        case ArrayType(element):
+            return f"array<{spark_ddl(element)}>"
+        case MapType(key, value):
+            return f"map<{spark_ddl(key)},{spark_ddl(value)}>"
+        case StructType(fields):
+            members = (f"`{name.replace('`', '``')}`:{spark_ddl(member)}" for name, member in fields)
+            return f"struct<{','.join(members)}>"
+    return str(type_)
+
+
+def holds(type_: DataType, *kinds: DataType | type[DataType]) -> bool:
+    """Whether the type is, or has anywhere inside it, one of these types or classes of types."""
+    if type_ in kinds or type(type_) in kinds:
+        return True
+    match type_:
+        case ArrayType(element):
+            return holds(element, *kinds)
+        case MapType(key, value):
+            return holds(key, *kinds) or holds(value, *kinds)
+        case StructType(fields):
+            return any(holds(field.type, *kinds) for field in fields)
+    return False

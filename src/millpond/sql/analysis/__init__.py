@@ -1,0 +1,1 @@
+"""Resolves the names in a query, one walk over its tree."""

@@ -1,0 +1,1 @@
+"""What each of Spark's functions and operators means, one module a topic. `registry` explains the notation."""

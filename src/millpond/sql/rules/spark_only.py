@@ -1,0 +1,1 @@
+SPARK_ONLY = frozenset()

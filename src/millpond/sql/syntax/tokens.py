@@ -1,0 +1,190 @@
+"""Rewrites tokens so that sqlglot's parser loses nothing.
+
+Left alone, it turns each function that it knows into a node of its own, adding and dropping arguments, and reads types
+and intervals of other dialects. Its compiled classes cannot be subclassed. So a call's name gets a trailing space, which
+no table of sqlglot's holds, and special syntax becomes a plain call. `parsing` tidies the tree afterwards.
+"""
+
+from __future__ import annotations
+
+import re
+
+from sqlglot.dialects.spark import Spark
+from sqlglot.tokens import Token, TokenType
+
+from millpond.diagnostics import ProjectError, Text
+from millpond.sql.ddl import TypeReader
+
+DIALECT = Spark()
+CAST_MARK = "\0::"
+INTERVAL_CALL = "\0interval"
+TYPED_LITERAL_CALL = "\0literal"
+
+_T = TokenType
+_PARSER = DIALECT.parser_class
+_INFIX = {"LIKE", "ILIKE", "RLIKE", "REGEXP", "DIV", "AND", "OR"}
+_KNOWN = {*_PARSER.FUNCTIONS, *_PARSER.FUNCTION_PARSERS, *_PARSER.NO_PAREN_FUNCTION_PARSERS} - {"CASE"}
+_KNOWN |= {*_INFIX, "EXISTS", "ANY", "SOME", "FILTER", "RANGE", "WINDOW", "ISNULL"}
+_BEFORE_OPERAND = {_T.SELECT, _T.COMMA, _T.L_PAREN, _T.WHERE, _T.AND, _T.OR, _T.WHEN, _T.THEN, _T.ELSE, _T.ON}
+_QUERY_STARTS = {_T.SELECT, _T.WITH, _T.VALUES, _T.FROM}
+_BARE_CALLS = {_T.CURRENT_DATE, _T.CURRENT_TIMESTAMP, _T.CURRENT_USER, _T.SESSION_USER, _T.CURRENT_TIME}
+_AFTER_NO_COMMA = {_T.FROM, _T.R_PAREN, _T.COMMA, _T.SEMICOLON, _T.ORDER_BY, _T.GROUP_BY, _T.WHERE, _T.HAVING}
+_TYPED_LITERALS = {"DATE", "TIME", "TIMESTAMP", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"}
+_SEPARATORS = {
+    "SUBSTRING": ("FROM", "FOR"),
+    "SUBSTR": ("FROM", "FOR"),
+    "OVERLAY": ("PLACING", "FROM", "FOR"),
+    "POSITION": ("IN",),
+    "EXTRACT": ("FROM",),
+    "TRIM": ("FROM",),
+}
+_TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
+_UNIT = r"(?:year|month|week|day|hour|minute|second|millisecond|microsecond)s?\b"
+_AMOUNT = r"""(?:[+-]\s*)?(?:'[^']*'|"[^"]*"|\d+(?:\.\d*)?|\.\d+)"""
+_INTERVAL = re.compile(
+    rf"""\s*(?:{_AMOUNT}\s*{_UNIT}\s+to\s+{_UNIT}|{_AMOUNT}\s*{_UNIT}(?:\s*{_AMOUNT}\s*{_UNIT})*|'[^']*'|"[^"]*")""",
+    re.IGNORECASE,
+)
+
+
+def tokenize(text: Text) -> list[Token]:
+    return _Rewriter(text).run()
+
+
+class _Rewriter:
+    def __init__(self, text: Text) -> None:
+        self.text = text
+        self.ahead = DIALECT.tokenize(text.value)[::-1]
+        self.done: list[Token] = []
+        self.calls = [""]
+        """For each open parenthesis, the name before it."""
+
+    def run(self) -> list[Token]:
+        while self.ahead:
+            token = self.ahead.pop()
+            if step := _STEPS.get(token.token_type):
+                step(self, token)
+            elif self.ahead and token.token_type is not _T.IDENTIFIER:
+                self.word(token)
+            else:
+                self.done.append(token)
+        return self.done
+
+    def word(self, token: Token) -> None:
+        word, following = token.text.upper(), self.ahead[-1]
+        if word in _SEPARATORS.get(self.calls[-1], ()):
+            if self.done[-1].token_type is not _T.L_PAREN:
+                self.add(token, (_T.COMMA, ","))
+        elif following.token_type is _T.STRING and word in _TYPED_LITERALS:
+            self.add_call(token, TYPED_LITERAL_CALL, self.ahead.pop().text, word)
+        elif following.token_type is _T.STRING and word == "X" and re.fullmatch("[0-9a-fA-F]*", following.text):
+            self.add(token, (_T.HEX_STRING, self.ahead.pop().text))
+        elif following.token_type is _T.L_PAREN and self.is_call(token, word):
+            self.call(token, word)
+        else:
+            self.done.append(token)
+
+    def is_call(self, token: Token, word: str) -> bool:
+        before = self.done[-1].token_type if self.done else _T.COMMA
+        inside = self.ahead[-2].token_type if len(self.ahead) > 1 else None
+        if word in _INFIX:
+            return before in _BEFORE_OPERAND
+        if word in ("EXISTS", "ANY", "SOME"):
+            return inside not in (*_QUERY_STARTS, _T.L_PAREN) and before not in (_T.LIKE, _T.ILIKE)
+        if word == "FILTER":
+            return inside is not _T.WHERE
+        return word in _KNOWN or token.token_type in _PARSER.TYPE_TOKENS
+
+    def call(self, token: Token, word: str) -> None:
+        name, opening = token.text, self.ahead.pop()
+        first = self.ahead[-1] if self.ahead else opening
+        if word == "TRIM" and first.token_type is not _T.STRING and first.text.upper() in _TRIMS:
+            name = _TRIMS[self.ahead.pop().text.upper()]
+        self.add(token, (_T.VAR, f"{name} "))
+        self.done.append(opening)
+        self.calls.append(word)
+        if word == "EXTRACT" and len(self.ahead) > 1 and self.ahead[-2].token_type is _T.FROM:
+            self.add(self.ahead.pop(), (_T.STRING, first.text))
+
+    def opening(self, token: Token) -> None:
+        self.calls.append("")
+        self.done.append(token)
+
+    def closing(self, token: Token) -> None:
+        if len(self.calls) > 1:
+            self.calls.pop()
+        self.done.append(token)
+
+    def comma(self, token: Token) -> None:
+        if not self.ahead or self.ahead[-1].token_type in _AFTER_NO_COMMA or self.done[-1:] == []:
+            raise ProjectError("syntax error: nothing follows this comma", self.text.locate(token.start))
+        self.done.append(token)
+
+    def number(self, token: Token) -> None:
+        # A suffix, as in 1L, arrives as a cast that nobody wrote.
+        if self.ahead and self.ahead[-1].token_type is _T.DCOLON and self.text.value[self.ahead[-1].start] != ":":
+            self.ahead.pop()
+            self.add(token, (_T.NUMBER, token.text + self.ahead.pop().text))
+        else:
+            self.done.append(token)
+
+    def string(self, token: Token) -> None:
+        value = token.text
+        while self.ahead and self.ahead[-1].token_type in (_T.STRING, _T.RAW_STRING):
+            value += self.ahead.pop().text
+        self.add(token, (_T.STRING, value))
+
+    def alias(self, token: Token) -> None:
+        if self.calls[-1] in ("CAST", "TRY_CAST"):
+            self.add(token, (_T.COMMA, ","), (_T.STRING, self.type_after(token)))
+        else:
+            self.done.append(token)
+
+    def double_colon(self, token: Token) -> None:
+        self.add(token, (_T.L_BRACKET, "["), (_T.STRING, CAST_MARK + self.type_after(token)), (_T.R_BRACKET, "]"))
+
+    def interval(self, token: Token) -> None:
+        if match := _INTERVAL.match(self.text.value, token.end + 1):
+            self.skip_to(match.end())
+            self.add_call(token, INTERVAL_CALL, match[0].strip())
+        else:
+            self.add(token, (_T.VAR, token.text))
+
+    def bare_call(self, token: Token) -> None:
+        if self.done and self.done[-1].token_type in (_T.DOT, _T.ALIAS):
+            self.add(token, (_T.VAR, token.text))
+        elif self.ahead and self.ahead[-1].token_type is _T.L_PAREN:
+            self.add(token, (_T.VAR, f"{token.text} "))
+        else:
+            self.add_call(token, token.text)
+
+    def type_after(self, token: Token) -> str:
+        reader = TypeReader(self.text, token.end + 1, spark_only=True)
+        reader.type()
+        self.skip_to(reader.end)
+        return self.text.value[token.end + 1 : reader.end].strip()
+
+    def skip_to(self, offset: int) -> None:
+        while self.ahead and self.ahead[-1].start < offset:
+            self.ahead.pop()
+
+    def add_call(self, place: Token, name: str, *strings: str) -> None:
+        arguments = [part for string in strings for part in ((_T.COMMA, ","), (_T.STRING, string))][1:]
+        self.add(place, (_T.VAR, f"{name} "), (_T.L_PAREN, "("), *arguments, (_T.R_PAREN, ")"))
+
+    def add(self, place: Token, *tokens: tuple[TokenType, str]) -> None:
+        self.done += [Token(kind, text, place.line, place.col, place.start, place.end) for kind, text in tokens]
+
+
+_STEPS = {
+    _T.L_PAREN: _Rewriter.opening,
+    _T.R_PAREN: _Rewriter.closing,
+    _T.COMMA: _Rewriter.comma,
+    _T.NUMBER: _Rewriter.number,
+    _T.STRING: _Rewriter.string,
+    _T.RAW_STRING: _Rewriter.string,
+    _T.ALIAS: _Rewriter.alias,
+    _T.DCOLON: _Rewriter.double_colon,
+    _T.INTERVAL: _Rewriter.interval,
+    **dict.fromkeys(_BARE_CALLS, _Rewriter.bare_call),
+}

@@ -1,0 +1,1 @@
+"""What the rules share: typed values, templates, coercion and casts."""

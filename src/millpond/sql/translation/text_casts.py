@@ -1,0 +1,133 @@
+"""Values to text and text to values, spelled as Spark spells them. DuckDB's own casts accept and print other forms."""
+
+from __future__ import annotations
+
+from millpond.sql import types as t
+from millpond.sql.translation import intervals, zones
+from millpond.sql.translation.coercion import FLOATS
+from millpond.sql.translation.values import Mode, Unsupported, Value, fill, identifier, type_sql
+
+_BLANK = r"[\x00-\x20\x7f]*"
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_JAVA_FLOAT = """CASE WHEN isnan($0) THEN 'NaN' WHEN isinf($0) THEN CASE WHEN $0 > 0 THEN 'Infinity' ELSE '-Infinity' END
+WHEN $0 = 0 OR abs($0) >= 0.001 AND abs($0) < 10000000 THEN CAST($0 AS VARCHAR)
+ELSE invoke(lambda s: CASE WHEN $0 < 0 THEN '-' ELSE '' END
+ || invoke(lambda d: d[1] || '.' || CASE WHEN length(d) > 1 THEN d[2:] ELSE '0' END,
+  trim(regexp_replace(s, 'e.*|\\.', '', 'g'), '0')) || 'E'
+ || CASE WHEN contains(s, 'e') THEN split_part(s, 'e', 2)::INT WHEN s LIKE '0.%' THEN 1 + length(ltrim(s[3:], '0'))
+  - length(s) ELSE strpos(s, '.') - 2 END, CAST(abs($0) AS VARCHAR)) END"""
+_TO_BOOLEAN = rf"""CASE WHEN regexp_full_match($0, '(?i){_BLANK}(?:t|true|y|yes|1){_BLANK}') THEN true
+WHEN regexp_full_match($0, '(?i){_BLANK}(?:f|false|n|no|0){_BLANK}') THEN false END"""
+_TO_DATE = rf"""CASE WHEN regexp_full_match($0, '\d{{4}}-\d\d-\d\d') THEN TRY_CAST($0 AS DATE)
+ELSE invoke(lambda p: TRY(make_date(TRY_CAST(p.y AS INT), coalesce(TRY_CAST(p.m AS INT), 1),
+ coalesce(TRY_CAST(p.d AS INT), 1))), regexp_extract($0,
+ '(?s)^{_BLANK}([+-]?\d{{4,7}})(?:-(\d\d?)(?:-(\d\d?)(?:[ T].*)?)?)?{_BLANK}\z', ['y', 'm', 'd'])) END"""
+_TIMESTAMP_PARTS = (
+    rf"regexp_extract($0, '^{_BLANK}([+-]?\d{{4,6}})(?:-(\d\d?)(?:-(\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)"
+    rf"(?:\.(\d*))? *([A-Za-z+-][\w/:+-]*)?)?)?)?)?)?{_BLANK}\z', ['y', 'm', 'd', 'h', 'mi', 's', 'f', 'z'])"
+)
+_LOCAL_OF_PARTS = """CASE WHEN ('0' || p.h)::INT < 24 AND ('0' || p.s)::INT < 60 THEN TRY(make_timestamp(
+ TRY_CAST(p.y AS INT), coalesce(TRY_CAST(p.m AS INT), 1), coalesce(TRY_CAST(p.d AS INT), 1), ('0' || p.h)::INT,
+ ('0' || p.mi)::INT, ('0' || p.s)::INT) + to_microseconds(rpad(p.f, 6, '0')::BIGINT)) END"""
+_PLAIN_TIMESTAMP = r"\d{4}-\d\d-\d\d(?:[ T](?:[01]\d|2[0-3]):\d\d:[0-5]\d(?:\.\d{1,6})?)?"
+
+
+def to_text(value: Value, mode: Mode) -> str:
+    source = value.type
+    if source == t.STRING:
+        return value.sql
+    if source in FLOATS:
+        return fill(_JAVA_FLOAT, value)
+    if source == t.BINARY:
+        return f"decode({value.sql}, 'replace')"
+    if source == t.TIMESTAMP:
+        return f"CAST({zones.to_local(value.sql, mode.zone)} AS VARCHAR)"
+    if source == t.CALENDAR_INTERVAL:
+        raise Unsupported("a calendar interval as text")
+    if isinstance(source, t.DecimalType):
+        return _decimal_text(value.sql, source, mode)
+    if isinstance(source, t.IntervalType):
+        return intervals.to_text(value)
+    return _nested_text(value, mode) or f"CAST({value.sql} AS VARCHAR)"
+
+
+def from_text(text: str, target: t.DataType, mode: Mode) -> str:
+    """Null where the text is no such value."""
+    name = type_sql(target)
+    if target == t.BOOLEAN:
+        return fill(_TO_BOOLEAN, text)
+    if target == t.DATE:
+        return fill(_TO_DATE, text)
+    if target in t.INTEGERS and mode.ansi:
+        return fill(_number(r"[+-]?\d+", r"([+-]?\d+)", name), text)
+    if target in t.INTEGERS:
+        bare_fraction = rf"CASE WHEN regexp_full_match($0, '{_BLANK}[+-]?\.\d*{_BLANK}') THEN CAST(0 AS {name}) END"
+        return fill("coalesce({}, {})".format(_number(r"[+-]?\d+", r"([+-]?\d+)(?:\.\d*)?", name), bare_fraction), text)
+    if target in FLOATS:
+        unusual = rf"({_NUMBER}|(?i:[+-]?inf(?:inity)?|nan)|[+-]NaN)[dDfF]?"
+        # DuckDB refuses a number that is too large for a FLOAT, which Java reads as infinity.
+        overflow = f"CAST('inf'::FLOAT * sign({_number(_NUMBER, unusual, 'DOUBLE')}) AS FLOAT)"
+        parsed = _number(_NUMBER, unusual, name)
+        return fill(f"coalesce({parsed}, {overflow})" if target == t.FLOAT else parsed, text)
+    if isinstance(target, t.DecimalType):
+        return fill(_number(_NUMBER, f"({_NUMBER})", name), text)
+    if target in t.DATETIMES:
+        return fill(_timestamp(target, mode), text)
+    raise Unsupported(f"a cast from string to {target}")
+
+
+def _number(usual: str, unusual: str, name: str) -> str:
+    return (
+        f"TRY_CAST(CASE WHEN regexp_full_match($0, '{usual}') THEN $0 "
+        rf"ELSE regexp_extract($0, '^{_BLANK}{unusual}{_BLANK}\z', 1) END AS {name})"
+    )
+
+
+def _timestamp(target: t.DataType, mode: Mode) -> str:
+    plain, general = "TRY_CAST($0 AS TIMESTAMP)", _LOCAL_OF_PARTS
+    if target == t.TIMESTAMP:
+        plain = zones.to_instant(plain, mode.zone)
+        own_zone = zones.to_instant("l", Value(t.STRING, "p.z"))
+        general = (
+            f"invoke(lambda l: CASE WHEN p.z = '' THEN {zones.to_instant('l', mode.zone)} ELSE TRY({own_zone}) END, "
+            f"{general})"
+        )
+    return (
+        f"CASE WHEN regexp_full_match($0, '{_PLAIN_TIMESTAMP}') THEN {plain} "
+        f"ELSE invoke(lambda p: {general}, {_TIMESTAMP_PARTS}) END"
+    )
+
+
+def _decimal_text(sql: str, type_: t.DecimalType, mode: Mode) -> str:
+    text = f"CAST({sql} AS VARCHAR)"
+    if type_.precision == type_.scale:
+        text = f"replace({text}, '.', '0.')"
+    if mode.ansi or type_.scale <= 6:
+        return text
+    # Outside ANSI mode, Spark prints what is below 0.000001 with an exponent.
+    scientific = (
+        "invoke(lambda d: CASE WHEN $0 LIKE '-%' THEN '-' ELSE '' END || rtrim(d[1] || '.' || d[2:], '.') || 'E' || "
+        f"(length(d) - 1 - {type_.scale}), coalesce(nullif(ltrim($0, '-0.'), ''), '0'))"
+    )
+    return fill(f"CASE WHEN ltrim($0, '-') LIKE '0.000000%' THEN {scientific} ELSE $0 END", text)
+
+
+def _nested_text(value: Value, mode: Mode) -> str | None:
+    def part(type_: t.DataType, sql: str) -> str:
+        return f"coalesce({to_text(Value(type_, sql), mode)}, 'null')"
+
+    def joined(items: str) -> str:
+        return f"coalesce(list_aggregate({items}, 'string_agg', ', '), '')"
+
+    match value.type:
+        case t.ArrayType(element):
+            body = "'[' || " + joined(f"list_transform($0, lambda x: {part(element, 'x')})") + " || ']'"
+        case t.MapType(key, item):
+            entry = f"{part(key, 'x.key')} || ' -> ' || {part(item, 'x.value')}"
+            body = "'{' || " + joined(f"list_transform(map_entries($0), lambda x: {entry})") + " || '}'"
+        case t.StructType(fields):
+            members = " || ', ' || ".join(part(type_, f"($0).{identifier(name)}") for name, type_ in fields) or "''"
+            body = f"'{{' || {members} || '}}'"
+        case _:
+            return None
+    return fill(f"CASE WHEN $0 IS NOT NULL THEN {body} END", value)

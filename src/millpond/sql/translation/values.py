@@ -1,0 +1,183 @@
+"""A typed piece of DuckDB SQL, and the templates that build one from others.
+
+Until `finish` runs, the text holds control characters that no literal or name can hold. They make it safe to search the
+text for the columns that it reads and to substitute in it.
+"""
+
+from __future__ import annotations
+
+import re
+from datetime import date, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from millpond.sql import types as t
+
+COLUMN_MARK, TABLE_MARK, UNTRANSLATED, _DOLLAR = "\x01", "\x02", "\x03", "\x04"
+COLUMN = re.compile(r"\x01\d+_")
+SPARK_HINT = "run it on Spark, with `--engine spark`"
+
+_PLACEHOLDER = re.compile(r"\$(\d+)")
+_CONTROL = re.compile(r"([\x00-\x04])")
+_ATOM = r"\x01\d+_|_v\w+|-?[\d.]+|\(-\d+\)|'[^']*'|NULL|true|false"
+_SIMPLE = re.compile(rf"{_ATOM}|CAST\((?:{_ATOM}) AS [A-Z]+(?:\(\d+,\d+\))?\)")
+_REPEATABLE_LENGTH = 60
+
+
+class Value(NamedTuple):
+    type: t.DataType
+    sql: str
+    """Needs no parentheses around it, and has the DuckDB type of `type`."""
+    literal: Any = None
+
+
+class Mistake(Exception):
+    """Something wrong in the node that is being analysed, or in `node`."""
+
+    def __init__(self, message: str, hint: str | None = None, node: Any = None) -> None:
+        self.message, self.hint, self.node = message, hint, node
+
+
+class Unsupported(Mistake):
+    """Spark may well run it, but we have no translation that is known to give the same result."""
+
+    def __init__(self, what: str, node: Any = None) -> None:
+        super().__init__(f"{what} is not supported on DuckDB", SPARK_HINT, node)
+
+
+class Mode(NamedTuple):
+    """What becomes of bad input, and the session's time zone."""
+
+    ansi: bool
+    zone: str
+    trying: bool = False
+    """Inside a `try_` function: ANSI's rules, with null for each error."""
+
+    @property
+    def lenient(self) -> bool:
+        return self.trying or not self.ansi
+
+    def tried(self) -> Mode:
+        return Mode(ansi=True, zone=self.zone, trying=True)
+
+    def fill(self, template: str, *arguments: Value | str) -> str:
+        """`fill`, in which `FAIL(message)` and an error inside `CHECKED(...)` give null if the mode is lenient."""
+        return fill(_with_failures(template, self.lenient), *arguments)
+
+
+NULL = Value(t.VOID, "NULL")
+
+
+def unknown(*sources: Value, type_: t.DataType = t.UNKNOWN) -> Value:
+    """What cannot be translated, or not yet. It keeps its sources for the lineage."""
+    return Value(type_, f"({UNTRANSLATED}{' '.join(source.sql for source in sources)})")
+
+
+def string(text: str) -> str:
+    parts = _CONTROL.split(text)
+    quoted = [
+        f"chr({ord(part)})" if index % 2 else "'{}'".format(part.replace("'", "''").replace("$", _DOLLAR))
+        for index, part in enumerate(parts)
+    ]
+    return quoted[0] if len(quoted) == 1 else f"({' || '.join(quoted)})"
+
+
+def identifier(name: str) -> str:
+    if not name or _CONTROL.search(name):
+        raise Unsupported(f"the name {name!r}")
+    return '"{}"'.format(name.replace('"', '""').replace("$", _DOLLAR))
+
+
+def type_sql(type_: t.DataType) -> str:
+    return t.duckdb_type(type_).replace("$", _DOLLAR)
+
+
+def typed(sql: str, type_: t.DataType) -> Value:
+    """For SQL whose value is right, but whose DuckDB type may be wider or narrower."""
+    return Value(type_, f"CAST({sql} AS {type_sql(type_)})")
+
+
+def literal(value: Any, type_: t.DataType | None = None) -> Value:
+    if value is None:
+        return typed("NULL", type_) if type_ else NULL
+    if isinstance(value, str):
+        return Value(t.STRING, string(value), value)
+    if isinstance(value, bool):
+        return Value(t.BOOLEAN, str(value).lower(), value)
+    if isinstance(value, int) and type_ in (None, t.INT) and abs(value) < 2**31:
+        return Value(t.INT, f"({value})" if value < 0 else str(value), value)
+    if isinstance(value, bytes):
+        return Value(t.BINARY, f"unhex('{value.hex()}')", value)
+    assert type_
+    text = f"{value:f}" if isinstance(value, Decimal) else str(value)
+    assert isinstance(value, int | float | Decimal | date | datetime)
+    return Value(type_, f"CAST('{text}' AS {type_sql(type_)})", value)
+
+
+def is_volatile(sql: str) -> bool:
+    return "random()" in sql or "uuid()" in sql
+
+
+def fill(template: str, *arguments: Value | str) -> str:
+    """Puts the arguments in for `$0`, `$1`, ..., so that each is evaluated once and the text grows linearly."""
+    pieces, repeated, encloses = _parse_template(template)
+    texts = [argument if isinstance(argument, str) else argument.sql for argument in arguments]
+    # TRY would hide an argument's own errors, a lambda might capture its variables, and neither takes a subquery.
+    if encloses or any(len(texts[index]) > _REPEATABLE_LENGTH or is_volatile(texts[index]) for index in repeated):
+        bound = {f"p{index}": texts[index] for index in sorted(set(pieces[1::2])) if not _is_simple(arguments[index])}
+        if bound:
+            body = _join(pieces, [f"p{index}" if f"p{index}" in bound else text for index, text in enumerate(texts)])
+            return f"invoke(lambda {', '.join(bound)}: {body}, {', '.join(bound.values())})"
+    return _join(pieces, texts)
+
+
+def finish(sql: str) -> str:
+    return sql.replace(COLUMN_MARK, "_c").replace(_DOLLAR, "$")
+
+
+def closing_parenthesis(template: str, opening: int) -> int:
+    depth = 0
+    for match in re.compile(r"'[^']*'|\"[^\"]*\"|[()]").finditer(template, opening):
+        depth += {"(": 1, ")": -1}.get(match[0], 0)
+        if not depth:
+            return match.start()
+    raise ValueError(f"unbalanced template: {template}")
+
+
+def _is_simple(argument: Value | str) -> bool:
+    if isinstance(argument, str):
+        return bool(_SIMPLE.fullmatch(argument))
+    return argument.literal is not None or bool(_SIMPLE.fullmatch(argument.sql))
+
+
+def _join(pieces: tuple[Any, ...], texts: list[str]) -> str:
+    return "".join([piece if isinstance(piece, str) else texts[piece] for piece in pieces])
+
+
+@lru_cache(maxsize=4096)
+def _parse_template(template: str) -> tuple[tuple[Any, ...], set[int], bool]:
+    pieces = tuple(int(piece) if index % 2 else piece for index, piece in enumerate(_PLACEHOLDER.split(template)))
+    seen: set[int] = set()
+    repeated: set[int] = set()
+    for index in map(int, pieces[1::2]):
+        (repeated if index in seen else seen).add(index)
+    return pieces, repeated, "lambda " in template or "TRY(" in template
+
+
+@lru_cache(maxsize=4096)
+def _with_failures(template: str, lenient: bool) -> str:
+    pieces, position = [], 0
+    for match in re.finditer(r"'[^']*'|\"[^\"]*\"|\b(FAIL|CHECKED)\(", template):
+        if not match[1] or match.start() < position:
+            continue
+        pieces.append(template[position : match.start()])
+        position = match.end()
+        if match[1] == "CHECKED":
+            pieces.append("TRY(" if lenient else "(")
+        elif lenient:
+            pieces.append("NULL")
+            position = closing_parenthesis(template, match.end() - 1) + 1
+        else:
+            pieces.append("error(")
+    return "".join(pieces) + template[position:]
