@@ -156,11 +156,17 @@ def _arguments(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> list[Value
             values += [literal(own_name(node) or str(position)), scope.value(node)]
         elif position == 0 and len(nodes) == 3 and name in _TAKE_A_UNIT and isinstance(node, exp.Column | exp.Var):
             values.append(literal(node.name))
+        elif isinstance(node, exp.Kwarg) and len(nodes) == 1 and node.name.lower() == _only_parameter(name):
+            values.append(scope.value(node.expression))
         elif isinstance(node, exp.Kwarg):
             raise Unsupported("a named argument")
         else:
             values.append(scope.value(node))
     return values
+
+
+def _only_parameter(name: str) -> str | None:
+    return {"explode": "collection", "posexplode": "collection", "inline": "input"}.get(name.removesuffix("_outer"))
 
 
 def _lambda_body(node: exp.Lambda, scope: Scope, *values: Value, optional: int = 0) -> Value:

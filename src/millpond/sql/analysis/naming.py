@@ -73,6 +73,8 @@ def _call(node: exp.Anonymous) -> str:
     name, arguments = node.name.lower(), _list(node.expressions)
     if name == "count" and arguments == "*":
         return "count(1)"
+    if name == "window":
+        return name
     if name == "if":
         return f"(IF({arguments}))"
     if (default := _DEFAULTS.get((name, len(node.expressions)))) is not None:

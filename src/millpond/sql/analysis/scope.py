@@ -138,6 +138,9 @@ class Scope:
         """The scope of an expression over `relation`, in the query that is analysed in this scope."""
         return Scope(self.analysis, relation, self)
 
+    def add(self, column: Column) -> None:
+        self._index[column.name.lower()] = [column]
+
     def value(self, node: exp.Expr) -> Value:
         """A mistake is reported, and gives a value of unknown type that causes no further ones."""
         try:

@@ -52,6 +52,9 @@ class _Select:
         node, scope, block = self.node, self.scope, self.scope.block
         block.windows = {window.name.lower(): window for window in node.args.get("windows") or ()}
         where = self._condition("where")
+        for key in node.args["group"].expressions if node.args.get("group") else ():
+            if isinstance(key, exp.Anonymous) and key.name.lower() in ("window", "session_window"):
+                scope.add(Column(key.name, scope.value(key)))
         scope.clause, block.uses = "SELECT", {}
         for item in self.items:
             try:

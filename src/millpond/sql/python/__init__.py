@@ -5,55 +5,115 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
+from inspect import Parameter, Signature
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
+from millpond.sql.ddl import parse_type
 from millpond.sql.translation.values import Mistake
+from millpond.sql.types import duckdb_type
 
-_TYPES = {
-    "VARCHAR": pa.string(),
-    "INTEGER": pa.int32(),
-    "BIGINT": pa.int64(),
-    "DOUBLE": pa.float64(),
-    "BLOB": pa.binary(),
-    "VARCHAR[]": pa.list_(pa.string()),
+# For each module, its functions of one row: the types of their parameters, and last that of the result.
+_BY_ROW = {
+    "numbers": {
+        "decimal": "string string string int string",
+        "twos_complement": "string binary",
+        "conv": "string int int boolean string",
+        "format_number": "string string boolean string",
+        "to_char": "string string string",
+    },
+    "regexes": {
+        "regex_position": "string string int",
+        "regex_groups": "string string int array<string>",
+        "regex_replace": "string string string int string",
+        "regex_split": "string string int array<string>",
+    },
+    "texts": {
+        "instr": "string string int int int",
+        "substring_index": "string string int string",
+        "soundex": "string string",
+        "levenshtein": "string string int",
+        "jaro_winkler": "string string double",
+        "url_decode": "string string",
+        "parse_url": "string string boolean string",
+    },
+    "binaries": {
+        "crc32": "binary bigint",
+        "sha2": "binary int string",
+        "hmac": "binary binary string binary",
+        "to_base32": "binary string",
+        "from_base32": "string binary",
+        "encode": "string string binary",
+        "mend_utf8": "binary string",
+        "decode": "binary string string",
+    },
+    "documents": {
+        "json_path": "string string string",
+        "json_field": "string string string",
+        "json_length": "string int",
+        "json_keys": "string array<string>",
+        "json_fits": "string string boolean",
+        "json_fitted": "string string string",
+    },
 }
-
-# The module, the types of the parameters, and the type of the result.
-_FUNCTIONS = {
-    "decimal": ("numbers", "VARCHAR VARCHAR VARCHAR INTEGER", "VARCHAR"),
-    "regex_position": ("regexes", "VARCHAR VARCHAR", "INTEGER"),
-    "regex_groups": ("regexes", "VARCHAR VARCHAR INTEGER", "VARCHAR[]"),
-    "regex_replace": ("regexes", "VARCHAR VARCHAR VARCHAR INTEGER", "VARCHAR"),
-    "regex_split": ("regexes", "VARCHAR VARCHAR INTEGER", "VARCHAR[]"),
+_HASHED = {"int": "int", "long": "bigint", "float": "float", "double": "double", "bytes": "binary"}
+_RESULTS = {
+    "string": pa.string(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "binary": pa.binary(),
+    "array<string>": pa.list_(pa.string()),
 }
 
 
 def register(connection: duckdb.DuckDBPyConnection, names: Iterable[str]) -> None:
-    for name in _FUNCTIONS.keys() & set(names):
-        module, parameters, result = _FUNCTIONS[name]
-        body = getattr(import_module(f"{__name__}.{module}"), name)
-        batched = body if getattr(body, "takes_batches", False) else partial(_each_row, body, _TYPES[result])
-        try:
-            connection.create_function(
-                f"_mp_{name}",
-                lambda *columns, batched=batched: batched(*columns),
-                [duckdb.sqltype(parameter) for parameter in parameters.split()],
-                duckdb.sqltype(result),
-                type=PythonUDFType.ARROW,
-                null_handling=FunctionNullHandling.SPECIAL,
-            )
-        except (duckdb.CatalogException, duckdb.NotImplementedException) as error:
-            if "already" not in str(error):
-                raise
+    for name in names:
+        algorithm, _, kind = name.partition("_")
+        if algorithm in ("murmur", "xx") and kind in _HASHED:
+            _create(connection, name, _load("hashes", algorithm), [_HASHED[kind], "bigint", "bigint"])
+        for module, functions in _BY_ROW.items():
+            if types := functions.get(name, "").split():
+                _create(connection, name, partial(_each_row, _load(module, name), _RESULTS[types[-1]]), types)
+
+
+def _load(module: str, name: str) -> Callable[..., Any]:
+    body: Callable[..., Any] = getattr(import_module(f"{__name__}.{module}"), name)
+    return body
+
+
+def _create(connection: duckdb.DuckDBPyConnection, name: str, body: Callable[..., Any], types: list[str]) -> None:
+    *parameters, result = (connection.sqltype(duckdb_type(parse_type(type_))) for type_ in types)
+
+    def batched(*columns: pa.ChunkedArray) -> Any:
+        return body(*columns)
+
+    # DuckDB counts the parameters.
+    signature = Signature([Parameter(f"p{index}", Parameter.POSITIONAL_ONLY) for index in range(len(parameters))])
+    batched.__dict__["__signature__"] = signature
+    try:
+        connection.create_function(
+            f"_mp_{name}",
+            batched,
+            parameters,
+            result,
+            type=PythonUDFType.ARROW,
+            null_handling=FunctionNullHandling.SPECIAL,
+        )
+    except duckdb.Error as error:
+        if "already" not in str(error):
+            raise
 
 
 def _each_row(body: Callable[..., Any], result: pa.DataType, *columns: pa.ChunkedArray) -> pa.Array:
-    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    """Computes each distinct row of the batch once."""
+    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
     try:
-        return pa.array([None if None in row else body(*row) for row in rows], result)
+        answers = {row: None if None in row else body(*row) for row in dict.fromkeys(rows)}
     except Mistake as mistake:
         raise ValueError(mistake.message) from None
+    return pa.array([answers[row] for row in rows], result)

@@ -63,6 +63,11 @@ def _extreme_by(call: Call, value: Value, key: Value) -> str:
     return call.fill(f"@arg_{call.name[:3]}_null($0; $1)", value, sort_key(key))
 
 
+@function("min_by max_by", "T, any, int -> array<T>", kind="aggregate")
+def _extremes_by(call: Call, value: Value, key: Value, count: Value) -> str:
+    return call.fill(f"@arg_{call.name[:3]}($0; $1; {_positive(call, count)})", value, sort_key(key))
+
+
 @function("first first_value any_value last last_value", "any, boolean=False -> $0", kind="aggregate")
 def _first_or_last(call: Call, value: Value, ignore_nulls: Value) -> str:
     end = "last" if call.name.startswith("last") else "first"

@@ -55,12 +55,6 @@ def _stack(call: Call, count: Value, *values: Value) -> Value:
     return call.apply("array", *rows)
 
 
-@generator("json_tuple", "string, string, string...")
-def _json_tuple(call: Call, document: Value, *keys: Value) -> Value:
-    cells = [f"_mp_json_field({document.sql}, {key.sql})" for key in keys]
-    return call.apply("array", make_struct([(f"c{i}", Value(t.STRING, cell)) for i, cell in enumerate(cells)]))
-
-
 @generator("range", "bigint, bigint?, bigint?, int?")
 def _range(call: Call, *bounds: Value) -> Value:
     if len(bounds) > 2 and not call.constant(bounds[2], "step"):

@@ -17,7 +17,7 @@ for _name in ("ln", "log10", "log2"):
 for _name, _template in {
     "log": "CASE WHEN $0 > 0 THEN ln($0) END",
     "acosh": "acosh($0)",
-    "atanh": "CASE WHEN abs($0) > 1 THEN 'nan' ELSE atanh($0) END",
+    "atanh": "CASE WHEN abs($0) > 1 THEN 'nan'::DOUBLE ELSE atanh($0) END",
     "degrees": "degrees($0)",
     "radians": "radians($0)",
     "cot": "1 / tan($0)",
@@ -35,13 +35,13 @@ rule("log", "double, double -> double", "CASE WHEN $0 > 0 AND $1 > 0 THEN ln($1)
 rule(
     "pow power",
     "double, double -> double",
-    "CASE WHEN abs($0) = 1 AND NOT isfinite($1) THEN 'nan' ELSE pow($0, $1) END",
+    "CASE WHEN abs($0) = 1 AND NOT isfinite($1) THEN 'nan'::DOUBLE ELSE pow($0, $1) END",
 )
 rule("atan2", "double, double -> double", "atan2($0 + 0, $1 + 0)")
 rule(
     "hypot",
     "double, double -> double",
-    "invoke(lambda m: CASE WHEN isinf($0) OR isinf($1) THEN 'inf' WHEN m = 0 THEN 0 "
+    "invoke(lambda m: CASE WHEN isinf($0) OR isinf($1) THEN 'inf'::DOUBLE WHEN m = 0 THEN 0 "
     "ELSE m * sqrt(pow($0 / m, 2) + pow($1 / m, 2)) END, greatest(abs($0), abs($1)))",
     strict=True,
 )

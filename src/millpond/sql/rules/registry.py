@@ -36,6 +36,12 @@ TOPICS = {
     "collections": "Arrays, maps and structs",
     "lambdas": "Lambdas",
     "generators": "Generators",
+    "text_search": "Searching text",
+    "encodings": "Encodings and hashes",
+    "documents": "JSON",
+    "statistics": "Statistics",
+    "formats": "Number formats",
+    "series": "Sequences, time windows and vectors",
 }
 """In the order in which they are loaded, until a name is found."""
 

@@ -39,6 +39,7 @@ rule("repeat", "string, int -> string", "repeat($0, $1)")
 rule("space", "int -> string", "repeat(' ', $0)")
 rule("ascii", "string -> int", "greatest(unicode($0), 0)", strict=True)
 rule("chr char", "bigint -> string", "CASE WHEN $0 < 0 THEN '' ELSE chr(CAST($0 % 256 AS INT)) END")
+rule("left", "binary!, int", lambda call, data, size: call.apply("substring", data, literal(1), size))
 rule("left", "string, int -> string", "left($0, greatest($1, 0))", strict=True)
 rule("right", "string, int -> string", "right($0, greatest($1, 0))", strict=True)
 for _name, _own in {"contains": "contains", "startswith": "starts_with", "endswith": "ends_with"}.items():

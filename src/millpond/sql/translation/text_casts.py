@@ -7,6 +7,8 @@ from millpond.sql.translation import intervals, zones
 from millpond.sql.translation.coercion import FLOATS
 from millpond.sql.translation.values import Mode, Unsupported, Value, fill, identifier, type_sql
 
+LOOSE_UTF8 = "coalesce(TRY(decode($0)), _mp_mend_utf8($0))"
+
 _BLANK = r"[\x00-\x20\x7f]*"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _JAVA_FLOAT = """CASE WHEN isnan($0) THEN 'NaN' WHEN isinf($0) THEN CASE WHEN $0 > 0 THEN 'Infinity' ELSE '-Infinity' END
@@ -39,7 +41,7 @@ def to_text(value: Value, mode: Mode) -> str:
     if source in FLOATS:
         return fill(_JAVA_FLOAT, value)
     if source == t.BINARY:
-        return f"decode({value.sql}, 'replace')"
+        return fill(LOOSE_UTF8, value)
     if source == t.TIMESTAMP:
         return f"CAST({zones.to_local(value.sql, mode.zone)} AS VARCHAR)"
     if source == t.CALENDAR_INTERVAL:
