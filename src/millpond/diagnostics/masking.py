@@ -20,8 +20,20 @@ _ASSIGNMENT = re.compile(
 )
 
 
+_SHORTEST_SECRET = 4  # Masking every "a" or "12" would only garble messages.
+_revealed: set[str] = set()
+
+
+def remember_secret(value: str) -> None:
+    """Masks this value from now on, in case a server or a driver quotes it back."""
+    if len(value) >= _SHORTEST_SECRET:
+        _revealed.add(value)
+
+
 def mask_urls(text: str) -> str:
-    """Hides passwords and tokens inside URLs and connection strings."""
+    """Hides secrets in use, and passwords and tokens inside URLs and connection strings."""
+    for secret in sorted(_revealed, key=len, reverse=True):
+        text = text.replace(secret, MASK)
     return _IN_URL.sub(lambda match: (match[1] or match[2] or match[3]) + MASK, text)
 
 

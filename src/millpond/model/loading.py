@@ -1,0 +1,84 @@
+"""From configuration files to a `Pipeline`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from millpond.diagnostics import Diagnostic, Origin
+from millpond.hocon import Document, Object
+from millpond.model.building import Builder
+from millpond.model.elements import Action, Connection, DataObject, Element
+from millpond.model.global_options import Global
+from millpond.model.pipeline import Pipeline
+from millpond.model.respelling import fold
+
+E = TypeVar("E", bound=Element)
+
+SECTIONS = ("connections", "dataObjects", "actions")
+_ID = re.compile(r"[a-zA-Z0-9_-]+")
+
+
+def load_pipeline(
+    root: Path, config: Object, files: Sequence[Document] = (), *, confined: bool = False
+) -> tuple[Pipeline, list[Diagnostic]]:
+    """The pipeline, as far as its mistakes allow, and those mistakes. `files` are what `config` was merged from."""
+    builder = Builder(root)
+    options = None
+    if "global" in config.fields:
+        options = builder.build(Global, config.fields["global"], config.key_origins["global"])
+    pipeline = Pipeline(
+        root,
+        options or Global.model_construct(),
+        _section(builder, config, "connections", Connection),
+        _section(builder, config, "dataObjects", DataObject),
+        _section(builder, config, "actions", Action),
+        confined,
+    )
+    diagnostics = [*_misspelled_sections(config), *builder.diagnostics]
+    switch = pipeline.options.environment.get("enableCheckConfigDuplicates", "true")
+    if ({} if confined else os.environ).get("SDL_ENABLE_CHECK_CONFIG_DUPLICATES", switch).lower() != "false":
+        diagnostics.extend(_defined_twice(files))
+    return pipeline, diagnostics
+
+
+def _section(builder: Builder, config: Object, name: str, base: type[E]) -> dict[str, E]:
+    section = config.fields.get(name)
+    if not isinstance(section, Object):
+        if section is not None:
+            builder.diagnostics.append(Diagnostic(f"'{name}' must be a block in {{ }}", section.origin))
+        return {}
+    elements = {}
+    for id_, value in section.fields.items():
+        origin = section.key_origins[id_]
+        if not _ID.fullmatch(id_):
+            builder.diagnostics.append(Diagnostic(f"'{id_}' is not a valid id", origin, "use letters, digits, - and _"))
+        if element := builder.element(base, id_, value, origin):
+            elements[id_] = element
+    return elements
+
+
+def _misspelled_sections(config: Object) -> Iterator[Diagnostic]:
+    """Other top-level keys are free, so a slip in a section's name would otherwise drop the section in silence."""
+    known = {fold(name): name for name in (*SECTIONS, "global", "schedules")}
+    for key, value in config.fields.items():
+        if key not in known.values() and isinstance(value, Object):
+            from difflib import get_close_matches
+
+            if meant := get_close_matches(fold(key), known, n=1, cutoff=0.85):
+                yield Diagnostic(
+                    f"unknown section '{key}'", config.key_origins[key], f"did you mean '{known[meant[0]]}'?"
+                )
+
+
+def _defined_twice(files: Sequence[Document]) -> Iterator[Diagnostic]:
+    for section in SECTIONS:
+        first: dict[str, Origin] = {}
+        for document in files:
+            for id_, origin in document.keys(section).items():
+                if first.setdefault(id_, origin) is not origin:
+                    hint = "rename one, or merge them with global.environment.enableCheckConfigDuplicates = false"
+                    yield Diagnostic(f"'{id_}' is already defined at {first[id_]}", origin, hint)

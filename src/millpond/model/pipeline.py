@@ -1,0 +1,119 @@
+"""The graph of data objects and actions that every kind of project becomes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from pathlib import Path
+
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, suggest
+from millpond.model.elements import Action, Connection, DataObject, Element, Reference
+from millpond.model.global_options import Global
+from millpond.model.secrets import Secret, Secrets
+
+_DATA_OBJECT_FIELDS = ("input_id", "input_ids", "output_id", "output_ids", "recursive_input_ids")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    root: Path
+    """The project folder, where code and schema files are."""
+    options: Global = field(default_factory=Global.model_construct)
+    connections: dict[str, Connection] = field(default_factory=dict)
+    data_objects: dict[str, DataObject] = field(default_factory=dict)
+    actions: dict[str, Action] = field(default_factory=dict)
+    confined: bool = False
+    """It is somebody else's: checking it must run none of its code, and read nothing outside `root`."""
+
+    def file(self, path: str, origin: Origin | None) -> Path:
+        """A file of code or a schema that a setting names."""
+        file = (self.root / path).resolve()
+        if self.confined and not file.is_relative_to(self.root):
+            raise ProjectError(f"{path} is outside the project", origin)
+        if not file.is_file():
+            raise ProjectError(f"there is no file {path}", origin)
+        return file
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets(self.root, self.options.secret_providers)
+
+    @cached_property
+    def writers(self) -> dict[str, list[str]]:
+        """Action ids by the data object that they write."""
+        return self._index(lambda action: action.outputs)
+
+    @cached_property
+    def readers(self) -> dict[str, list[str]]:
+        """Action ids by the data object that they read."""
+        return self._index(lambda action: action.inputs)
+
+    def _index(self, side: Callable[[Action], list[str]]) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for action in self.actions.values():
+            for id_ in side(action):
+                index[id_].append(action.id)
+        return dict(index)
+
+    def predecessors(self, action_id: str) -> list[str]:
+        return [id_ for input_ in self.actions[action_id].inputs for id_ in self.writers.get(input_, ())]
+
+    def successors(self, action_id: str) -> list[str]:
+        return [id_ for output in self.actions[action_id].outputs for id_ in self.readers.get(output, ())]
+
+    def in_order(self, action_ids: Iterable[str]) -> list[Action]:
+        """Each action after those of them that it reads from. Raises `CycleError`."""
+        chosen = set(action_ids)
+        sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(sorted(chosen), ()))
+        for id_ in sorted(chosen):
+            sorter.add(id_, *(before for before in self.predecessors(id_) if before in chosen))
+        return [self.actions[id_] for id_ in sorter.static_order()]
+
+    def elements(self) -> Iterator[Element]:
+        yield from self.connections.values()
+        yield from self.data_objects.values()
+        yield from self.actions.values()
+
+    def needs(self, action: Action) -> list[Element]:
+        """An action with the data objects and connections that it uses."""
+        ids = [id_ for id_, _ in action.references(*_DATA_OBJECT_FIELDS)]
+        objects = [self.data_objects[id_] for id_ in ids if id_ in self.data_objects]
+        connections = [self.connections.get(id_) for item in objects for id_, _ in item.references("connection_id")]
+        return [action, *objects, *filter(None, connections)]
+
+    def problems(self) -> Iterator[Diagnostic]:
+        """Mistakes in how the elements refer to each other."""
+        views: dict[str, str] = {}
+        for item in self.data_objects.values():
+            yield from _unknown(item.references("connection_id"), self.connections, "connection")
+            if (other := views.setdefault(item.id.replace("-", "_").lower(), item.id)) != item.id:
+                yield Diagnostic(
+                    f"'{item.id}' and '{other}' would have the same name in SQL", item.origin, "rename one"
+                )
+        for action in self.actions.values():
+            yield from _unknown(action.references(*_DATA_OBJECT_FIELDS), self.data_objects, "data object")
+        for element in (self.options, *self.connections.values(), *self.data_objects.values()):
+            for value in (value for block in element.blocks() for value in block.__dict__.values()):
+                for item_ in value.values() if isinstance(value, dict) else (value,):
+                    if isinstance(item_, Secret) and (problem := self.secrets.problem(item_)):
+                        yield problem
+        try:
+            self.in_order(self.actions)
+        except CycleError as error:
+            yield self._cycle(error.args[1])
+
+    def _cycle(self, ids: list[str]) -> Diagnostic:
+        before, after = (self.actions[id_] for id_ in next(pairwise(ids)))
+        origin = next(at for id_, at in after.references("input_id", "input_ids") if id_ in before.outputs)
+        hint = "to read its own output, a CustomDataFrameAction lists it in recursiveInputIds"
+        return Diagnostic(f"actions form a cycle: {' -> '.join(ids)}", origin, hint if before is after else None)
+
+
+def _unknown(references: Iterable[Reference], known: Iterable[str], kind: str) -> Iterator[Diagnostic]:
+    for id_, origin in references:
+        if id_ not in known:
+            yield Diagnostic(f"unknown {kind} '{id_}'", origin, suggest(id_, known, listing=f"{kind}s"))
