@@ -1,0 +1,15 @@
+"""Engines evaluate queries over files or Arrow, and write files or return Arrow."""
+
+from millpond.engines.engine import FILE_NUMBER, ColumnStatistics, CsvDialect, Engine, Output, WrittenFile
+from millpond.engines.frame import ColumnsUnknownError, Frame
+
+__all__ = [
+    "FILE_NUMBER",
+    "ColumnStatistics",
+    "ColumnsUnknownError",
+    "CsvDialect",
+    "Engine",
+    "Frame",
+    "Output",
+    "WrittenFile",
+]

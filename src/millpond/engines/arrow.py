@@ -1,0 +1,100 @@
+"""Between Spark's types and Arrow's."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from millpond.diagnostics import DataError
+from millpond.sql import types as t
+
+_TO_ARROW: dict[t.DataType, pa.DataType] = {
+    t.VOID: pa.null(),
+    t.BOOLEAN: pa.bool_(),
+    t.TINYINT: pa.int8(),
+    t.SMALLINT: pa.int16(),
+    t.INT: pa.int32(),
+    t.BIGINT: pa.int64(),
+    t.FLOAT: pa.float32(),
+    t.DOUBLE: pa.float64(),
+    t.STRING: pa.string(),
+    t.BINARY: pa.binary(),
+    t.DATE: pa.date32(),
+    t.TIMESTAMP: pa.timestamp("us", "UTC"),
+    t.TIMESTAMP_NTZ: pa.timestamp("us"),
+}
+_FROM_ARROW: dict[pa.DataType, t.DataType] = {
+    **{arrow: ours for ours, arrow in _TO_ARROW.items()},
+    **dict.fromkeys((pa.null(), pa.large_string(), pa.string_view()), t.STRING),
+    **dict.fromkeys((pa.large_binary(), pa.binary_view()), t.BINARY),
+    pa.uint8(): t.SMALLINT,
+    pa.uint16(): t.INT,
+    pa.uint32(): t.BIGINT,
+    pa.uint64(): t.DecimalType(20, 0),
+    pa.float16(): t.FLOAT,
+    pa.date64(): t.DATE,
+}
+
+
+def arrow_type(type_: t.DataType) -> pa.DataType | None:
+    """None for a type, such as an interval, whose Arrow form is left to the engine."""
+    if isinstance(type_, t.DecimalType):
+        return pa.decimal128(type_.precision, type_.scale)
+    if isinstance(type_, t.ArrayType):
+        return None if (element := arrow_type(type_.element)) is None else pa.list_(element)
+    if isinstance(type_, t.MapType):
+        key, value = arrow_type(type_.key), arrow_type(type_.value)
+        return None if key is None or value is None or key == pa.null() else pa.map_(key, value)
+    if isinstance(type_, t.StructType):
+        fields = [(name, arrow_type(inner)) for name, inner in type_]
+        return None if any(inner is None for _, inner in fields) else pa.struct(fields)
+    return _TO_ARROW.get(type_)
+
+
+def arrow_schema(schema: t.Schema) -> pa.Schema:
+    """For a schema that can be stored."""
+    return pa.schema([(name, arrow_type(type_)) for name, type_ in schema])
+
+
+def spark_type(arrow: pa.DataType, name: str) -> t.DataType:
+    if arrow in _FROM_ARROW:
+        return _FROM_ARROW[arrow]
+    if pa.types.is_timestamp(arrow):
+        return t.TIMESTAMP if arrow.tz else t.TIMESTAMP_NTZ
+    if pa.types.is_decimal(arrow) and arrow.precision <= 38:
+        return t.DecimalType(arrow.precision, arrow.scale)
+    if pa.types.is_fixed_size_binary(arrow):
+        return t.BINARY
+    if pa.types.is_dictionary(arrow):
+        return spark_type(arrow.value_type, name)
+    if pa.types.is_map(arrow):
+        return t.MapType(spark_type(arrow.key_type, name), spark_type(arrow.item_type, name))
+    if pa.types.is_struct(arrow):
+        return t.StructType(tuple(t.Field(field.name, spark_type(field.type, name)) for field in arrow))
+    if pa.types.is_nested(arrow) and not pa.types.is_union(arrow):
+        return t.ArrayType(spark_type(arrow.value_type, name))
+    raise DataError(f"column '{name}' has the type {arrow}, which Spark SQL lacks", hint="deliver it as text")
+
+
+def spark_schema(schema: pa.Schema) -> t.Schema:
+    return t.Schema(tuple(t.Field(field.name, spark_type(field.type, field.name)) for field in schema))
+
+
+def write_parquet(data: pa.Table | pa.RecordBatchReader, path: Path) -> t.Schema:
+    """Writes a working file in Spark's types. A value that would change on the way is an error."""
+    import pyarrow.parquet as pq
+
+    reader = pa.RecordBatchReader.from_stream(data)
+    schema = spark_schema(reader.schema)
+    target = arrow_schema(schema)
+    with pq.ParquetWriter(path, target, compression="none", use_dictionary=False) as writer:
+        for batch in reader:
+            columns = []
+            for field, values in zip(target, batch.columns, strict=True):
+                try:
+                    columns.append(values.cast(field.type))
+                except pa.ArrowInvalid as error:
+                    raise DataError(f"column '{field.name}' cannot be taken in unchanged: {error}") from error
+            writer.write_batch(pa.record_batch(columns, schema=target))
+    return schema

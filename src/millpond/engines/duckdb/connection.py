@@ -1,0 +1,50 @@
+"""Opens DuckDB, and spells names and values for it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from millpond.diagnostics import ProjectError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+MEMORY_LIMIT = "MILLPOND_MEMORY_LIMIT"
+
+
+def connect() -> DuckDBPyConnection:
+    import duckdb
+
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "enable_external_file_cache": False,
+    }
+    if limit := os.environ.get(MEMORY_LIMIT):
+        if not re.fullmatch(r"\d+(\.\d+)? ?[KMGT]i?B", limit, re.IGNORECASE):
+            raise ProjectError(f"{MEMORY_LIMIT} is '{limit}'", hint="give a size such as 4GB")
+        config["memory_limit"] = limit
+    return duckdb.connect(config=config)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def string(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def file_list(files: Iterable[str]) -> str:
+    # DuckDB takes every path for a pattern.
+    return "[" + ", ".join(string(re.sub(r"[\[*?]", r"[\g<0>]", file)) for file in files) + "]"
+
+
+def first_sentence(error: Exception) -> str:
+    """DuckDB's message without its prefix, its advice about options and the SQL that we generated."""
+    text = re.split(r"\n\s*\n|\nPossible |\nLINE \d| when casting from source column", str(error), maxsplit=1)[0]
+    return re.sub(r"^[\w ]+ Error: ", "", text).strip()

@@ -1,0 +1,204 @@
+"""Runs frames on DuckDB. A frame's handle is the SQL that scans it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from millpond import sql
+from millpond.diagnostics import DataError, RunError
+from millpond.engines.duckdb.connection import MEMORY_LIMIT, connect, file_list, first_sentence, identifier, string
+from millpond.engines.duckdb.writing import copy_options, written_files
+from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure
+from millpond.engines.frame import Frame
+from millpond.engines.scratch import Scratch
+from millpond.sql.types import INT, STRING, Field, Schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from duckdb import DuckDBPyConnection
+
+MAX_CSV_LINE_BYTES = 16 * 2**20
+MAX_JSON_OBJECT_BYTES = 64 * 2**20
+_BATCH_ROWS = 122_880
+
+
+@dataclass
+class _Worker:
+    """One thread's way into the database."""
+
+    connection: DuckDBPyConnection
+    cached: list[str] = field(default_factory=list)
+
+
+class DuckDBEngine(Engine):
+    slice_rows: ClassVar[int | None] = 1_000_000
+
+    def __init__(self, session: sql.Session, scratch: Scratch) -> None:
+        super().__init__(session, scratch)
+        self._database: DuckDBPyConnection | None = None
+        self._workers: dict[int, _Worker] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def database(self) -> DuckDBPyConnection:
+        """Opened on first use, which `check` mostly never reaches."""
+        with self._lock:
+            if self._database is None:
+                self._database = connect()
+                self._database.execute(f"SET GLOBAL TimeZone = {string(self.session.time_zone)}")
+                self._database.execute(f"SET GLOBAL temp_directory = {string(str(self.scratch.root() / 'spill'))}")
+            return self._database
+
+    @property
+    def _worker(self) -> _Worker:
+        thread = threading.get_ident()
+        if thread not in self._workers:
+            connection = self.database.cursor()
+            connection.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
+            self._workers[thread] = _Worker(connection)
+        return self._workers[thread]
+
+    def empty(self, schema: Schema | None) -> Frame:
+        return Frame(schema, is_settled=True)
+
+    def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
+        columns = ", ".join(
+            f"{string(name)}: {{name: {string(name)}, type: {string(sql.duckdb_type(type_))}, default_value: NULL}}"
+            for name, type_ in schema
+        )
+        frame = _scan("read_parquet", files, schema, f"schema = MAP {{{columns}}}", numbered)
+        frame.is_settled = True
+        return frame
+
+    def read_csv(
+        self, files: Sequence[str], names: Sequence[str], dialect: CsvDialect, *, numbered: bool = False
+    ) -> Frame:
+        schema = Schema(tuple(Field(name, STRING) for name in names))
+        options = (
+            f"{_columns(schema)}, auto_detect = false, strict_mode = true, max_line_size = {MAX_CSV_LINE_BYTES}, "
+            f"delim = {string(dialect.delimiter)}, quote = {string(dialect.quote)}, escape = {string(dialect.escape)}, "
+            f"header = {dialect.header}, nullstr = ['', {string(dialect.null)}], allow_quoted_nulls = false, "
+            f"comment = {string(dialect.comment)}"
+        )
+        return _scan("read_csv", files, schema, options, numbered)
+
+    def read_json(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
+        options = (
+            f"{_columns(schema)}, format = 'auto', records = true, case_insensitive_keys = true, "
+            f"maximum_object_size = {MAX_JSON_OBJECT_BYTES}"
+        )
+        return _scan("read_json", files, schema, options, numbered)
+
+    def cache(self, frame: Frame) -> Frame:
+        cached = Frame(frame.schema, is_settled=True)
+        table = f"{cached.name}_rows"
+        self._execute(frame, f"CREATE TABLE {table} AS ")
+        self._worker.cached.append(table)
+        cached.handle = f"SELECT * FROM {table}"
+        return cached
+
+    def rows(self, frame: Frame) -> list[tuple[Any, ...]]:
+        return self._execute(frame)
+
+    def to_arrow(self, frame: Frame) -> pa.RecordBatchReader:
+        import pyarrow as pa
+
+        from millpond.engines.arrow import arrow_type
+
+        connection = self.database.cursor()  # Its own, as another query would end the stream.
+        with self._reporting(frame):
+            reader: Any = connection.sql(self._compile(frame)).to_arrow_reader(_BATCH_ROWS)
+        types = [arrow_type(type_) or given.type for (_, type_), given in zip(frame.schema, reader.schema, strict=True)]
+        schema = pa.schema(zip(frame.schema.names, types, strict=True))
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with connection, self._reporting(frame):
+                for batch in reader:
+                    pairs = zip(batch.columns, types, strict=True)
+                    columns = [pa.nulls(len(values)) if to == pa.null() else values.cast(to) for values, to in pairs]
+                    yield pa.record_batch(columns, schema=schema)
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+        reply = self._execute(frame, "COPY (", f") TO {copy_options(folder, output)}")
+        return written_files(reply, frame.schema, output)
+
+    def release(self) -> None:
+        if worker := self._workers.get(threading.get_ident()):
+            while worker.cached:
+                worker.connection.execute(f"DROP TABLE {worker.cached.pop()}")
+
+    def progress(self) -> float | None:
+        percent = max((worker.connection.query_progress() for worker in list(self._workers.values())), default=-1)
+        return percent / 100 if percent > 0 else None
+
+    def interrupt(self) -> None:
+        for worker in list(self._workers.values()):
+            worker.connection.interrupt()
+
+    def close(self) -> None:
+        self.interrupt()
+        self._workers.clear()
+        if self._database is not None:
+            self._database.close()
+            self._database = None
+
+    def _execute(self, frame: Frame, before: str = "", after: str = "") -> list[tuple[Any, ...]]:
+        with self._reporting(frame):
+            return self._worker.connection.execute(before + self._compile(frame) + after).fetchall()
+
+    def _compile(self, frame: Frame) -> str:
+        steps = []
+        for step in frame.ancestry():
+            if step.query:
+                with self._lock:
+                    sql.prepare_duckdb(self.database, step.query)
+                text = step.query.duckdb({name: source.name for name, source in step.inputs.items()})
+            else:
+                nulls = (f"NULL::{sql.duckdb_type(type_)} AS {identifier(name)}" for name, type_ in step.schema)
+                text = step.handle or f"SELECT {', '.join(nulls)} WHERE false"
+            steps.append(f"{step.name} AS NOT MATERIALIZED ({text})")
+        return f"WITH {', '.join(steps)} SELECT * FROM {frame.name}"
+
+    @contextmanager
+    def _reporting(self, frame: Frame) -> Iterator[None]:
+        import duckdb
+
+        try:
+            yield
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
+        except duckdb.OutOfMemoryException as error:
+            raise RunError(first_sentence(error), hint=f"raise {MEMORY_LIMIT}, or use --engine spark") from error
+        except (duckdb.Error, OSError) as error:  # A failure while streaming Arrow arrives as OSError.
+            if not isinstance(error, duckdb.IOException) and (cause := explain_failure(frame, str(error))):
+                raise cause from error
+            origins = {step.origin for step in frame.ancestry() if step.origin}
+            kind = RunError if isinstance(error, duckdb.IOException) else DataError
+            raise kind(first_sentence(error), origins.pop() if len(origins) == 1 else None) from error
+        except RuntimeError as error:
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+
+def _columns(schema: Schema) -> str:
+    return f"columns = {{{', '.join(f'{string(name)}: {string(sql.duckdb_type(type_))}' for name, type_ in schema)}}}"
+
+
+def _scan(function: str, files: Sequence[str], schema: Schema, options: str, numbered: bool) -> Frame:
+    source = f"{function}({file_list(files)}, {options}, hive_partitioning = false)"
+    if not numbered:
+        return Frame(schema, handle=f"SELECT * FROM {source}")
+    handle = f"SELECT *, file_index::INTEGER AS {FILE_NUMBER} FROM {source}"
+    if schema.find("file_index"):  # A column of that name hides DuckDB's own.
+        paths = ", ".join(map(string, files))
+        source = f"{source[:-1]}, filename = '{FILE_NUMBER}')"
+        handle = f"SELECT * REPLACE (list_position([{paths}], {FILE_NUMBER}) - 1 AS {FILE_NUMBER}) FROM {source}"
+    return Frame(Schema((*schema, Field(FILE_NUMBER, INT))), handle=handle)

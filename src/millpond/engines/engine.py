@@ -1,0 +1,189 @@
+"""What every engine offers. Actions and stores are written once, against this."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from uuid import uuid4
+
+from sqlglot import exp
+
+from millpond import sql
+from millpond.diagnostics import MillpondError, Text
+from millpond.engines import trees
+from millpond.engines.frame import Frame
+from millpond.engines.scratch import Scratch
+from millpond.sql.types import Schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FILE_NUMBER = "_mp_file"
+"""The last column of a frame that was read with `numbered`: the index of each row's file."""
+
+
+class CsvDialect(NamedTuple):
+    delimiter: str = ","
+    quote: str = '"'
+    escape: str = '"'
+    header: bool = True
+    null: str = ""
+    comment: str = ""
+
+
+@dataclass(frozen=True)
+class Output:
+    """How to write a frame as files."""
+
+    format: Literal["parquet", "csv", "json"] = "parquet"
+    partitions: Sequence[str] = ()
+    """String columns that become `name=value` folders, and are left out of the files."""
+    compression: str | None = None
+    file_bytes: int | None = None
+    """Start another file at about this size."""
+    dialect: CsvDialect = field(default_factory=CsvDialect)
+
+
+class ColumnStatistics(NamedTuple):
+    """True bounds, as values of the column's type, or None where there are none."""
+
+    minimum: Any
+    maximum: Any
+    nulls: int | None
+
+
+class WrittenFile(NamedTuple):
+    path: Path
+    rows: int | None = None
+    """Always known for Parquet, as `statistics` are."""
+    statistics: Mapping[str, ColumnStatistics] = {}
+
+
+class Engine(ABC):
+    """Methods that return a frame only plan; the others do work. Several threads may use one engine."""
+
+    slice_rows: ClassVar[int | None] = None
+    """An engine on one machine joins a large table fastest in key ranges of about this many rows."""
+
+    def __init__(self, session: sql.Session, scratch: Scratch) -> None:
+        self.session = session
+        self.scratch = scratch
+
+    def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
+        """A Spark SQL query over frames, which it names by their lower-case keys."""
+        query = sql.analyze(text, _Schemas(views), self.session)
+        inputs = {name: views[name] for name in query.tables}
+        is_settled = query.is_row_wise and all(frame.is_settled for frame in inputs.values())
+        origin = text.locate(0) if isinstance(text, Text) else None
+        return Frame(query.schema, query, inputs, is_settled=is_settled, origin=origin)
+
+    def derive(self, tree: exp.Query, *frames: Frame) -> Frame:
+        """A query that was built with `trees` over these frames."""
+        return self.sql(tree, {frame.name: frame for frame in frames})
+
+    def select(self, frame: Frame, *values: trees.Node, where: trees.Node | None = None) -> Frame:
+        return self.derive(trees.select(frame, *values, where=where), frame) if values or where else frame
+
+    def union(self, frames: Sequence[Frame]) -> Frame:
+        """The rows of frames that have the same columns."""
+        if len(frames) == 1:
+            return frames[0]
+        united = self.derive(trees.union_all([trees.select(frame) for frame in frames]), *frames)
+        united.is_settled = all(frame.is_settled for frame in frames)
+        return united
+
+    def count(self, frame: Frame) -> int:
+        return int(self.rows(self.select(frame, trees.count_all()))[0][0])
+
+    def settle(self, frame: Frame) -> Frame:
+        """The same rows, of any number, in a form that can be read several times."""
+        if frame.is_settled:
+            return frame
+        written = self.write(frame, self.scratch.folder(), Output(compression="lz4"))
+        return (
+            self.read_parquet([str(file.path) for file in written], frame.schema)
+            if written
+            else self.empty(frame.schema)
+        )
+
+    def from_arrow(self, data: pa.Table | pa.RecordBatchReader) -> Frame:
+        """Takes in a table or a stream of any length."""
+        from millpond.engines.arrow import write_parquet
+
+        path = self.scratch.folder() / f"{uuid4().hex}.parquet"
+        return self.read_parquet([str(path)], write_parquet(data, path))
+
+    @abstractmethod
+    def empty(self, schema: Schema | None) -> Frame: ...
+
+    @abstractmethod
+    def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
+        """Columns are found by name; one that a file lacks is null. The caller has made sure that the types fit."""
+
+    @abstractmethod
+    def read_csv(
+        self, files: Sequence[str], names: Sequence[str], dialect: CsvDialect, *, numbered: bool = False
+    ) -> Frame:
+        """UTF-8 files, as text columns by position. A row with too few or too many fields fails the query."""
+
+    @abstractmethod
+    def read_json(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
+        """Files that each hold objects one after another, or one array of them."""
+
+    @abstractmethod
+    def cache(self, frame: Frame) -> Frame:
+        """Computes a frame that is expected to be small, and keeps it until `release`."""
+
+    @abstractmethod
+    def rows(self, frame: Frame) -> list[tuple[Any, ...]]:
+        """The rows of a small frame. Timestamps are aware."""
+
+    @abstractmethod
+    def to_arrow(self, frame: Frame) -> pa.RecordBatchReader:
+        """Streams the rows, with the types of `engines.arrow.arrow_schema`."""
+
+    @abstractmethod
+    def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+        """Writes files with fresh names into a folder that exists."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Frees what this thread has cached."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stops the queries of all threads."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def progress(self) -> float | None:
+        """How far the query that is running has come, from 0 to 1. Another thread may ask."""
+        return None
+
+
+def explain_failure(frame: Frame, message: str) -> MillpondError | None:
+    """What is wrong with the files behind a frame whose query has failed."""
+    for source in frame.ancestry():
+        if source.explain and (error := source.explain(message)):
+            return error
+    return None
+
+
+class _Schemas(Mapping[str, Schema | None]):
+    """Lazy, as looking up a view may open a data object."""
+
+    def __init__(self, views: Mapping[str, Frame]) -> None:
+        self._views = views
+
+    def __getitem__(self, name: str) -> Schema | None:
+        return self._views[name].known_schema
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._views)
+
+    def __len__(self) -> int:
+        return len(self._views)

@@ -1,0 +1,57 @@
+"""Rows in flight. A frame is a plan: nothing is read until an engine is asked for its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from millpond.diagnostics import MillpondError, Origin
+from millpond.sql.types import Schema
+
+if TYPE_CHECKING:
+    from millpond.sql import Query
+
+_numbers = count(1)
+
+
+class ColumnsUnknownError(MillpondError):
+    """`check` has reached a step that needs columns which only a run can tell."""
+
+
+@dataclass(eq=False)
+class Frame:
+    known_schema: Schema | None
+    """None only while checking."""
+    query: Query | None = None
+    inputs: Mapping[str, Frame] = field(default_factory=dict)
+    """What `query` reads, by the names that it uses."""
+    handle: Any = None
+    """The engine's own form of the frame."""
+    is_settled: bool = False
+    """Reading it again is cheap and gives the same rows."""
+    origin: Origin | None = None
+    """Where the user wrote `query`."""
+    data_object: str | None = None
+    """While checking, the data object that a frame with no query stands for."""
+    explain: Callable[[str], MillpondError | None] | None = None
+    """Given the message of a failed query over this frame, looks for the cause in the files that it reads."""
+    name: str = field(default_factory=lambda: f"_mp_{next(_numbers)}")
+
+    @property
+    def schema(self) -> Schema:
+        if self.known_schema is None:
+            raise ColumnsUnknownError("the columns are not known yet")
+        return self.known_schema
+
+    def ancestry(self) -> list[Frame]:
+        """This frame and all that it is made from, each after its inputs."""
+        ordered: dict[Frame, None] = {}
+        pending = [self]
+        while pending:
+            if waiting := [frame for frame in pending[-1].inputs.values() if frame not in ordered]:
+                pending.extend(waiting)
+            else:
+                ordered[pending.pop()] = None
+        return list(ordered)
