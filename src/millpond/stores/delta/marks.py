@@ -1,0 +1,42 @@
+"""Marks in a Delta table.
+
+Commit metadata expires with the log, while an application transaction lasts but holds only a number. So a mark is a
+file of its own, and the transaction that is committed with the data holds the number in its name.
+"""
+
+from __future__ import annotations
+
+import json
+import secrets
+from pathlib import Path
+
+from millpond.diagnostics import RunError
+from millpond.stores.delta.log import Log
+from millpond.stores.store import Mark
+
+FOLDER = "_millpond"
+VERSION = 1
+
+
+def application(action: str) -> str:
+    return f"millpond/{action}"
+
+
+def read_mark(log: Log, action: str) -> Mark | None:
+    if not (number := log.transaction(application(action))):
+        return None
+    name = f"{FOLDER}/{number}.json"
+    if (text := log.folder.read_text(name)) is None:
+        raise RunError(f"{log.folder.show(name)} is gone; it said how far '{action}' had read", hint="restore it")
+    stored = json.loads(text)
+    if stored["version"] > VERSION:
+        raise RunError(f"{log.folder.show(name)} was written by a newer Millpond", hint="upgrade Millpond")
+    return Mark(action, stored["run"], stored["cursor"])
+
+
+def stage_mark(staging: Path, mark: Mark) -> dict[str, int]:
+    """Writes the file, and gives the transaction to commit."""
+    number = secrets.randbits(53) or 1
+    (staging / FOLDER).mkdir()
+    (staging / FOLDER / f"{number}.json").write_text(json.dumps({"version": VERSION, **mark._asdict()}), "utf-8")
+    return {application(mark.action): number}

@@ -1,0 +1,132 @@
+"""A pipeline's data objects, as one run or check sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote, urlsplit
+
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
+from millpond.engines import Engine, Frame
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.model import Connection, DataObject, Pipeline
+from millpond.stores.selection import EVERYTHING, Selection
+from millpond.stores.store import Contents, Store
+
+C = TypeVar("C", bound=Connection)
+
+
+class Lake:
+    def __init__(self, pipeline: Pipeline, engine: Engine, base: Path | None = None) -> None:
+        self.pipeline = pipeline
+        self.engine = engine
+        self.root = pipeline.root
+        self.base = base or pipeline.root
+        """What relative data paths start from."""
+        self.scratch = engine.scratch
+        self.secrets = pipeline.secrets
+        self.stand_ins: dict[str, Contents] = {}
+        """Opened in place of these data objects."""
+
+    @property
+    def now(self) -> datetime:
+        """The run's one clock."""
+        assert self.engine.session.now is not None
+        return self.engine.session.now
+
+    @cached_property
+    def embedded(self) -> Engine:
+        """An engine for small things, such as a condition, which are not worth a trip to a cluster."""
+        return self.engine if isinstance(self.engine, DuckDBEngine) else DuckDBEngine(self.engine.session, self.scratch)
+
+    def store(self, id_: str) -> Store:
+        store = self.pipeline.data_objects[id_]
+        if not isinstance(store, Store):
+            raise ProjectError(list(store.lacks()) or [Diagnostic(f"'{id_}' cannot be used", store.origin)])
+        return store
+
+    def open(self, id_: str) -> Contents:
+        return self.stand_ins.get(id_) or self.store(id_).open(self)
+
+    def read(self, contents: Contents, selection: Selection = EVERYTHING) -> Frame | None:
+        """Reads for an action or a query: what does not exist, or breaks its `schemaMin`, is an error."""
+        self.require(contents)
+        frame = contents.read(selection)
+        if frame and (problems := list(contents.store.unfit_to_read(self, frame.schema))):
+            raise RunError(problems)
+        return frame
+
+    def require(self, contents: Contents) -> None:
+        if not contents.exists:
+            store, writers = contents.store, self.pipeline.writers.get(contents.store.id)
+            place = f" at {self.show(location)}" if (location := store.location(self)) else ""
+            hint = f"run the action '{writers[0]}' first" if writers else None
+            raise RunError(f"'{store.id}' does not exist{place}", store.origin_of("path"), hint)
+
+    def connection(self, store: DataObject, kind: type[C]) -> C | None:
+        """The connection that a data object names, if it does."""
+        for id_, origin in store.references("connection_id"):
+            if isinstance(connection := self.pipeline.connections.get(id_), kind):
+                return connection
+            raise ProjectError(f"'{store.id}' needs a {kind.__name__}, which '{id_}' is not", origin)
+        return None
+
+    def locate(self, path: str, prefix: str | None, origin: Origin | None) -> Path | str:
+        """A local path or a URL, from a data object's `path` and its connection's `pathPrefix`."""
+        if not path.strip():
+            raise ProjectError("the path is empty", origin)
+        if prefix and "://" not in path and not path.startswith("file:"):
+            scheme, host, *_ = urlsplit(prefix)
+            path = f"{prefix.rstrip('/')}/{path}" if path[0] != "/" else f"{scheme}://{host}{path}" if host else path
+        if path.startswith("file:"):
+            path = unquote(urlsplit(path).path)
+        return path if "://" in path else (self.base / path).resolve()
+
+    def show(self, location: Path | str) -> str:
+        """A location as messages give it."""
+        path = Path(location)
+        return path.relative_to(self.base).as_posix() if path.is_relative_to(self.base) else str(location)
+
+
+def view_name(id_: str) -> str:
+    """What SQL calls a data object."""
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in id_).lower()
+
+
+class Views(Mapping[str, Frame]):
+    """Data objects under their names in SQL. Each is opened when a query names it."""
+
+    def __init__(self, lake: Lake, ids: Iterable[str]) -> None:
+        self._lake = lake
+        self._ids = {name: id_ for id_ in ids for name in sql_names(lake.pipeline.data_objects[id_])}
+        self._frames: dict[str, Frame] = {}
+
+    def __getitem__(self, name: str) -> Frame:
+        id_ = self._ids[name]
+        if id_ not in self._frames:
+            store = self._lake.store(id_)
+            if not store.can("read rows"):
+                raise ProjectError(f"'{id_}' is a {store.type}, which gives no rows", store.origin)
+            contents = self._lake.open(id_)
+            frame = self._lake.read(contents) or self._lake.engine.empty(contents.columns())
+            if frame.known_schema is None:
+                raise RunError(f"'{id_}' holds no files", store.origin_of("path"))
+            self._frames[id_] = frame
+        return self._frames[id_]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+
+def sql_names(data_object: DataObject) -> list[str]:
+    """Its id as a view, and for a table also `db.name`."""
+    names = [view_name(data_object.id), data_object.id.lower()]
+    if (table := getattr(data_object, "table", None)) and table.db:
+        names.append(f"{table.db}.{table.name}".lower())
+    return names

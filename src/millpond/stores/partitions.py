@@ -1,0 +1,104 @@
+"""Partition values: in folder names, as columns, and as a filter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePosixPath
+from urllib.parse import quote, unquote
+
+from sqlglot import exp
+
+from millpond.diagnostics import DataError
+from millpond.engines import FILE_NUMBER, Engine, Frame, trees
+from millpond.sql.types import STRING, Schema
+from millpond.stores.selection import PartitionValues
+from millpond.stores.store import Partitions, Replaces
+
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
+
+def partition_of(name: str) -> dict[str, str | None]:
+    """The values in the folders of a file's relative path."""
+    pairs = (folder.partition("=") for folder in PurePosixPath(name).parts[:-1]) if "/" in name else ()
+    return {
+        unquote(column): None if value == NULL_FOLDER else unquote(value) for column, is_pair, value in pairs if is_pair
+    }
+
+
+def folder_of(partition: PartitionValues, columns: Sequence[str]) -> str:
+    values = (NULL_FOLDER if (value := partition[name]) is None else quote(value, safe="") for name in columns)
+    return "".join(f"{quote(name, safe='')}={value}/" for name, value in zip(columns, values, strict=True))
+
+
+def matcher(wanted: Sequence[PartitionValues]) -> Callable[[PartitionValues], bool]:
+    """Tells whether a partition is among those wanted, in time that does not grow with their number."""
+    by_columns: dict[tuple[str, ...], set[tuple[str | None, ...]]] = {}
+    for values in wanted:
+        by_columns.setdefault(tuple(name.lower() for name in values), set()).add(tuple(values.values()))
+
+    def matches(partition: PartitionValues) -> bool:
+        folded = {name.lower(): value for name, value in partition.items()}
+        return any(tuple(map(folded.get, columns)) in values for columns, values in by_columns.items())
+
+    return matches
+
+
+def distinct(partitions: Iterable[PartitionValues]) -> list[PartitionValues]:
+    return list({tuple(partition.items()): partition for partition in partitions if partition}.values())
+
+
+def describe(partition: PartitionValues) -> str:
+    return ",".join(f"{name}={'null' if value is None else value}" for name, value in partition.items())
+
+
+def with_partition_columns(
+    engine: Engine, numbered: Frame, partitions: Sequence[PartitionValues], schema: Schema
+) -> Frame:
+    """Completes rows from files, whose partitions are listed in the same order, to all columns of `schema`."""
+    folded = [{name.lower(): value for name, value in partition.items()} for partition in partitions]
+    columns: list[trees.Node] = []
+    for name, type_ in schema:
+        if numbered.schema.find(name):
+            columns.append(trees.named(trees.column(name), name))
+        else:
+            value = per_file([partition.get(name.lower()) for partition in folded])
+            columns.append(trees.named(trees.cast(value, type_), name))
+    return engine.select(numbered, *columns)
+
+
+def per_file(values: Sequence[str | None]) -> trees.Node:
+    """The value that belongs to each row's file, in a frame that was read `numbered`."""
+    if len(set(values)) == 1:
+        return trees.literal(values[0])
+    position = exp.Add(this=trees.column(FILE_NUMBER), expression=trees.literal(1))
+    return trees.call("element_at", trees.call("array", *map(trees.literal, values)), position)
+
+
+def with_text_partitions(engine: Engine, frame: Frame, partitions: Sequence[str]) -> Frame:
+    """The frame as `Engine.write` takes it."""
+    names = {name.lower(): name for name in partitions}
+    columns: list[trees.Node] = []
+    for name in frame.schema.names:
+        if name.lower() not in names:
+            columns.append(trees.column(name))
+            continue
+        text = trees.cast(trees.column(name), STRING)
+        like_null = exp.In(this=text.copy(), expressions=[trees.literal(""), trees.literal(NULL_FOLDER)])
+        message = f"partition column '{name}' holds an empty string, which would be read back as null"
+        checked = trees.when(like_null, trees.call("raise_error", trees.literal(message)), text)
+        columns.append(trees.named(checked, names[name.lower()]))
+    return engine.select(frame, *columns) if names else frame
+
+
+def replaced_partitions(
+    replaces: Replaces, new: Sequence[PartitionValues], id_: str
+) -> Callable[[PartitionValues], bool]:
+    """Tells which stored partitions go, given those that the new files are in."""
+    if not isinstance(replaces, Partitions):
+        return lambda _: replaces == "everything"
+    matches = matcher(distinct(new) if replaces.values is None else replaces.values)
+    if stray := next((partition for partition in new if not matches(partition)), None):
+        raise DataError(
+            f"rows for '{id_}' fall into {describe(stray)}, which is not among the partitions being replaced"
+        )
+    return matches

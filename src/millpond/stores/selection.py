@@ -1,0 +1,68 @@
+"""Which part of a data object to read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from millpond.engines import trees
+
+PartitionValues = Mapping[str, str | None]
+
+
+class StoredFile(NamedTuple):
+    name: str
+    """Its path within the data object."""
+    size: int
+    modified_ns: int
+    partition: PartitionValues = {}
+
+
+@dataclass(frozen=True)
+class Range:
+    """Rows whose column is at least `low`, below `below` and at most `high`. Stores skip files by it."""
+
+    column: str
+    low: Any = None
+    below: Any = None
+    high: Any = None
+    with_nulls: bool = False
+
+    def condition(self, table: str | None = None) -> trees.Node:
+        bounds = ((exp.GTE, self.low), (exp.LT, self.below), (exp.LTE, self.high))
+        inside = trees.all_of(
+            compare(this=trees.column(self.column, table), expression=trees.literal(bound))
+            for compare, bound in bounds
+            if bound is not None
+        )
+        return trees.any_of([inside, trees.is_null(trees.column(self.column, table))]) if self.with_nulls else inside
+
+    def overlaps(self, minimum: Any, maximum: Any) -> bool:
+        return not (
+            (self.low is not None and maximum < self.low)
+            or (self.below is not None and minimum >= self.below)
+            or (self.high is not None and minimum > self.high)
+        )
+
+
+@dataclass(frozen=True)
+class Selection:
+    partitions: Sequence[PartitionValues] = ()
+    """Any of these; with none, everything. A value that names only some partition columns covers all of the others."""
+    ranges: Sequence[Range] = ()
+    """All of these."""
+    files: Sequence[StoredFile] | None = None
+    """Only these files of a file data object."""
+
+    def narrowed(self, *ranges: Range | None) -> Selection:
+        return replace(self, ranges=(*self.ranges, *filter(None, ranges)))
+
+    def condition(self, table: str | None = None) -> trees.Node | None:
+        """What `ranges` ask of a row."""
+        return trees.all_of(range_.condition(table) for range_ in self.ranges) if self.ranges else None
+
+
+EVERYTHING = Selection()

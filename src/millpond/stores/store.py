@@ -1,0 +1,212 @@
+"""What every data object offers: a view of its contents, and a way to stage a change and then publish it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+from millpond.diagnostics import Diagnostic, suggest
+from millpond.engines import Frame
+from millpond.model import DataObject, Settings
+from millpond.sql.types import Schema
+from millpond.stores.evolution import fits, unstorable
+from millpond.stores.schemas import read_schema
+from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
+
+if TYPE_CHECKING:
+    from millpond.stores.lake import Lake
+
+Ability = Literal["read rows", "write rows", "read files", "write files", "change rows"]
+SaveMode = Literal[
+    "Overwrite", "Append", "Merge", "OverwriteOptimized", "OverwritePreserveDirectories", "Error", "Ignore"
+]
+
+
+@dataclass(frozen=True)
+class Partitions:
+    values: Sequence[PartitionValues] | None = None
+    """None stands for those that the new rows fall into. Otherwise a new row outside them is an error."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    frame: Frame
+    """Settled. Its columns are the key; null matches null."""
+    within: Selection = EVERYTHING
+    """Only stored rows in this selection are concerned."""
+
+
+Replaces = Literal["nothing", "everything"] | Partitions | Keys
+
+
+@dataclass(frozen=True)
+class Change:
+    """Every kind of write, as rows that come and rows that go."""
+
+    rows: Frame
+    """In the columns that `Contents.accept` gave."""
+    replaces: Replaces = "nothing"
+    retired: Frame | None = None
+    """More rows to add, which will never change again. Kept apart, they cost later loads nothing."""
+
+
+class LooseFile(NamedTuple):
+    """A local file on its way from one data object to another."""
+
+    path: Path
+    name: str
+    partition: PartitionValues = {}
+    page: int | None = None
+
+
+class Mark(NamedTuple):
+    """What an action stores along with its data, so that both move together."""
+
+    action: str
+    run: str
+    """Unique among all runs; the attempts of one run share it."""
+    cursor: Any = None
+    """JSON that says how far the action has read."""
+
+
+class Staged(ABC):
+    """A change that is fully computed, and that nobody can see yet."""
+
+    added: int | None = None
+    """Rows of the change, where known."""
+    removed: int | None = None
+    """Stored rows that it replaces, where known."""
+    files: int | None = None
+    """Files of a change that moves files, not rows."""
+
+    @abstractmethod
+    def written(self) -> Frame:
+        """The rows of the change, as they will be stored."""
+
+    @abstractmethod
+    def after(self) -> Contents:
+        """The whole data object as it will be. It can be read and staged upon, until the scratch is released."""
+
+    @abstractmethod
+    def publish(self, mark: Mark | None) -> None:
+        """All or nothing. Raises `WriteConflictError` if the data object has changed since it was opened."""
+
+
+class Contents(ABC):
+    """A data object as it was when it was opened."""
+
+    def __init__(self, store: Store, lake: Lake) -> None:
+        self.store = store
+        self.lake = lake
+
+    @property
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    def columns(self) -> Schema | None:
+        """As far as they can be told without reading rows; a type may be `UNKNOWN`."""
+        return None
+
+    def read(self, selection: Selection = EVERYTHING) -> Frame | None:
+        """None when there is nothing to read from, such as no file. That is not the same as no rows."""
+        raise NotImplementedError
+
+    def partitions(self) -> list[PartitionValues]:
+        return []
+
+    def slices(self, column: str, selection: Selection) -> Sequence[Range | None]:
+        """Ranges that cover all values of a column, and that can each be read cheaply on their own."""
+        return [None]
+
+    def mark(self, action: str) -> Mark | None:
+        """What the action last published here."""
+        return None
+
+    def accept(self, schema: Schema, *, replacing: bool) -> Schema:
+        """The columns to write such rows in, or an error. `replacing` means that no stored row stays."""
+        return schema
+
+    def stage(self, change: Change) -> Staged:
+        raise NotImplementedError
+
+    def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
+        raise NotImplementedError
+
+    def stage_files(self, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool) -> Staged:
+        """`overwrite` lets a file replace a stored one of its name."""
+        raise NotImplementedError
+
+
+class Store(DataObject):
+    """A data object that Millpond can open."""
+
+    abilities: ClassVar[frozenset[Ability]] = frozenset()
+
+    schema_min: str | None = None
+    """Columns that the data must have, as DDL such as `id int, name string`."""
+
+    @abstractmethod
+    def open(self, lake: Lake) -> Contents: ...
+
+    def can(self, ability: Ability) -> bool:
+        return ability in self.abilities
+
+    def location(self, lake: Lake) -> Path | str | None:
+        """Where its files are: a local path or a URL."""
+        return None
+
+    def is_local(self, lake: Lake) -> bool:
+        """Whether `check` may open it."""
+        return isinstance(self.location(lake), Path)
+
+    @property
+    def partition_columns(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def primary_key(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def mode(self) -> SaveMode:
+        mode: SaveMode = self.__dict__.get("save_mode", "Overwrite")
+        return mode
+
+    def declared_schema(self, lake: Lake) -> Schema | None:
+        """All of its columns, where the project states them."""
+        return None
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        """Mistakes that show only beside the rest of the project. It may also raise `ProjectError`."""
+        self.declared_schema(lake)
+        read_schema(self, "schema_min", lake.pipeline)
+        return iter(())
+
+    def unfit_to_read(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        for name, type_ in read_schema(self, "schema_min", lake.pipeline) or ():
+            if not (found := schema.find(name)):
+                yield self.problem("schema_min", f"'{self.id}' lacks the column '{name}'", suggest(name, schema.names))
+            elif not fits(found.type, type_):
+                message = f"column '{name}' of '{self.id}' is {found.type}, but schemaMin asks for {type_}"
+                yield self.problem("schema_min", message, "cast it, or declare the source's schema")
+
+    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        """Why rows with these columns cannot be written here, whatever is stored."""
+        yield from self.unfit_to_read(lake, schema)
+        for message, hint in unstorable(schema):
+            yield Diagnostic(f"cannot write '{self.id}': {message}", None, hint)
+        yield from missing_columns(self, "partitions", self.partition_columns, schema, "partition column")
+        if self.partition_columns and len(self.partition_columns) >= len(schema.fields):
+            yield self.problem("partitions", f"every column of '{self.id}' is a partition column", "keep one out")
+
+
+def missing_columns(
+    settings: Settings, field: str, names: Sequence[str], schema: Schema, what: str
+) -> Iterator[Diagnostic]:
+    for index, name in enumerate(names):
+        if not schema.find(name):
+            hint = suggest(name, schema.names, listing="the columns are")
+            yield Diagnostic(f"{what} '{name}' is not among the columns", settings.origin_of(field, index), hint)

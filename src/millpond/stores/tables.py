@@ -1,0 +1,84 @@
+"""What all tables share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.model import Local, Settings
+from millpond.sql.types import Field, Schema
+from millpond.stores.evolution import differences, wider
+from millpond.stores.lake import Lake
+from millpond.stores.store import Ability, SaveMode, Store, missing_columns
+
+
+class ForeignKey(Settings):
+    """Documents a reference to another table. It is not enforced."""
+
+    table: str | None = None
+    """The other table's name."""
+    data_object_id: str | None = None
+    """The other table's data object."""
+    columns: Mapping[str, str]
+    """Columns of this table, each with the one that it refers to."""
+    db: str | None = None
+    """The other table's database."""
+    name: str | None = None
+    """A name for the reference."""
+
+
+class Table(Settings):
+    """A table's name and keys."""
+
+    name: Local
+    """The table's name."""
+    db: str | None = None
+    """Its database; without it, the connection's."""
+    catalog: str | None = None
+    """Its catalog; without it, the connection's."""
+    primary_key: tuple[str, ...] = ()
+    """The columns that identify a row, for merging, historizing and deduplicating."""
+    query: str | None = None
+    """For a database: a query to read in place of the table."""
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    """References to other tables, for the catalog."""
+
+
+class TableStore(Store):
+    """A table, which can be changed by key in one transaction."""
+
+    abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "change rows"})
+
+    table: Table
+    """Its name and keys."""
+    save_mode: SaveMode = "Overwrite"
+    """What a write does to the rows that are there."""
+    allow_schema_evolution: bool = False
+    """Let a write add columns, leave some out, and widen types."""
+
+    @property
+    def primary_key(self) -> Sequence[str]:
+        return self.table.primary_key
+
+    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        yield from super().unfit_to_write(lake, schema)
+        yield from missing_columns(self.table, "primary_key", self.primary_key, schema, "primary key column")
+
+    def evolve(self, stored: Schema | None, given: Schema, *, replacing: bool) -> Schema:
+        """The table's columns after rows with the given ones are written."""
+        if stored is None or not (found := differences(given, stored)):
+            return stored or given
+        if not self.allow_schema_evolution:
+            message = f"the rows for '{self.id}' do not match its table: {'; '.join(found)}"
+            raise ProjectError(message, self.origin, "keep the columns as they are, or set allowSchemaEvolution = true")
+        if replacing:
+            return given
+        fields = []
+        for name, type_ in stored:
+            new = (given.find(name) or Field(name, type_)).type
+            if not (both := wider(type_, new)):
+                message = f"column '{name}' of '{self.id}' is {type_}, and cannot also hold {new}"
+                raise ProjectError(message, self.origin, f"cast it to {type_}, or give it another name")
+            fields.append(Field(name, both))
+        return Schema((*fields, *(field for field in given if not stored.find(field.name))))
