@@ -1,0 +1,1 @@
+"""Actions, transformers and execution modes."""

@@ -1,0 +1,56 @@
+"""Joins and splits: any number of inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from pydantic import Field as Setting
+
+from millpond.actions.action import Step
+from millpond.actions.frames import FrameAction, attempt
+from millpond.actions.transformers.transformer import ManyToManyTransformer
+from millpond.diagnostics import Diagnostic, suggest
+from millpond.engines import Frame
+from millpond.model import Unavailable
+from millpond.stores.lake import view_name
+
+
+class CustomDataFrameAction(FrameAction):
+    """Makes several outputs from several inputs. All outputs are staged before the first is published."""
+
+    input_ids: tuple[str, ...]
+    """The data objects to read."""
+    output_ids: tuple[str, ...] = Setting(min_length=1)
+    """The data objects to write. A transformer must give a result for each."""
+    transformers: tuple[ManyToManyTransformer, ...] = ()
+    """Applied in order. Each sees the inputs and all earlier results."""
+    main_input_id: str | None = None
+    """The input whose partition values count; without it, the last of those with the most partition columns."""
+    main_output_id: str | None = None
+    """The output that execution modes compare with; chosen likewise."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        for side, ids in (("input", self.input_ids), ("output", self.output_ids)):
+            for id_, origin in self.references(f"main_{side}_id"):
+                if id_ not in ids:
+                    yield Diagnostic(f"'{id_}' is not among {side}Ids", origin, suggest(id_, ids))
+
+    def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
+        frames, unknown = dict(inputs), step.engine.empty(None)
+        made: dict[str, Frame] = {}
+        for transformer in self.transformers:
+            results = None
+            if not isinstance(transformer, Unavailable):
+                results = attempt(lambda: transformer.apply(step, frames), mistakes)  # noqa: B023
+            if results is None:
+                if (names := transformer.result_names()) is None:  # Later steps may read anything that it gives.
+                    return dict.fromkeys(self.output_ids, unknown)
+                results = dict.fromkeys(names, unknown)
+            frames |= results
+            made |= {view_name(name): frame for name, frame in results.items()}
+        for id_, origin in self.references("output_ids"):
+            if view_name(id_) not in made:
+                hint = suggest(id_, frames.keys() - inputs.keys(), listing="name a result after it; there are")
+                mistakes.append(Diagnostic(f"no transformer gives a result for '{id_}'", origin, hint))
+        return {id_: made.get(view_name(id_), unknown) for id_ in self.output_ids}
