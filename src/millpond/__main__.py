@@ -1,0 +1,3 @@
+from millpond.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,81 @@
+"""Arguments in and text out. Each command is a module in `commands`, with `arguments(parser)` and `run(args)`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from importlib import import_module
+
+import millpond
+
+COMMANDS = {
+    "init": "write a small project that runs and has a test",
+    "check": "report every mistake, without touching data",
+    "run": "run all actions, or those of a feed selector",
+    "sql": "query the data objects with Spark SQL",
+    "config": "print the merged and resolved configuration as JSON",
+    "render": "write the project with its templates and plugins filled in",
+    "deploy": "release the project, locally or to Oozie",
+    "hook": "make a bare git repository check and deploy on push",
+    "scheduler": "run the schedules of the current release",
+}
+_INTERRUPTED = 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Results do not depend on the machine's locale.
+    try:
+        args = _parse(sys.argv[1:] if argv is None else argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        status = int(import_module(f"millpond.cli.commands.{args.command}").run(args) or 0)
+        sys.stdout.flush()
+    except millpond.MillpondError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has what it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(millpond.Diagnostic(str(error)), file=sys.stderr)
+        return 1
+    return status
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="millpond",
+        description="Builds data lakes from declarations.",
+        epilog="commands:\n" + "".join(f"  {name:<11}{summary}\n" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"millpond {millpond.__version__}")
+    _project_arguments(parser)
+    parser.add_argument("command", metavar="COMMAND", help="see below; each has its own --help")
+    parser.add_argument("rest", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    args = parser.parse_args(argv or ["--help"])
+    if args.command not in COMMANDS:
+        from millpond.diagnostics import suggest
+
+        parser.error(f"unknown command '{args.command}'; {suggest(args.command, COMMANDS, listing='choose from')}")
+    summary = COMMANDS[args.command]
+    command = argparse.ArgumentParser(f"millpond {args.command}", description=f"{summary[0].upper()}{summary[1:]}.")
+    _project_arguments(command)
+    import_module(f"millpond.cli.commands.{args.command}").arguments(command)
+    return command.parse_args(args.rest, args)
+
+
+def _project_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the project").add_argument
+    add("-C", dest="directory", default=".", metavar="DIR", help="its folder (default: the working directory)")
+    add("--profile", metavar="NAME", help="its profile (default: MILLPOND_PROFILE, or the only one)")
+    add("-c", "--config", action="append", default=[], metavar="PATHS", help="only these files and folders, by commas")
+    add("-o", dest="overrides", action="append", default=[], metavar="PATH=VALUE", help="override one value")

@@ -1,0 +1,21 @@
+"""`millpond check`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+from millpond.cli.commands import counted, engine_arguments, project_of
+
+
+def arguments(parser: ArgumentParser) -> None:
+    engine_arguments(parser, remote=False)
+
+
+def run(args: Namespace) -> int:
+    diagnostics = project_of(args).check(engine=args.engine)
+    for diagnostic in diagnostics:
+        print(diagnostic, end="\n\n", file=sys.stderr)
+    counts = Counter(diagnostic.severity for diagnostic in diagnostics)
+    summary = [counted(number, severity) for severity, number in counts.items()]
+    print(", ".join(summary if counts["error"] else ["No mistakes found", *summary]))
+    return 2 if counts["error"] else 0

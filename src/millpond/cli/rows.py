@@ -1,0 +1,88 @@
+"""Prints the rows of a query."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import sys
+from base64 import b64encode
+from collections.abc import Iterator
+from typing import Any
+
+from millpond.cli.commands import counted
+from millpond.cli.tables import format_table
+from millpond.engines import Engine, Frame, trees
+from millpond.sql import types as t
+
+TABLE_ROWS = 1000
+_NUMBERS = (*t.INTEGERS, t.FLOAT, t.DOUBLE)
+
+
+def print_rows(engine: Engine, frame: Frame, format_: str) -> None:
+    if format_ == "json":
+        _print_json(engine, frame)
+    elif format_ == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(frame.schema.names)
+        writer.writerows(_rows(engine, _as_text(engine, frame)))
+    else:
+        print(table_of(engine, frame))
+
+
+def table_of(engine: Engine, frame: Frame, most: int = TABLE_ROWS) -> str:
+    text = _as_text(engine, frame)
+    rows = engine.rows(engine.derive(trees.select(text).limit(most + 1), text))
+    cells = [["null" if value is None else value for value in row] for row in rows[:most]]
+    right = [n for n, (_, type_) in enumerate(frame.schema) if type_ in _NUMBERS or isinstance(type_, t.DecimalType)]
+    end = (
+        f"the first {counted(most, 'row')}; --format csv or json gives all"
+        if len(rows) > most
+        else counted(len(rows), "row")
+    )
+    return f"{format_table(frame.schema.names, cells, right=right)}\n({end})"
+
+
+def _as_text(engine: Engine, frame: Frame) -> Frame:
+    """As Spark shows values. Columns go by position, as a query may give two the same name."""
+    names = [f"c{index}" for index in range(len(frame.schema.fields))]
+    columns = [
+        trees.call("hex", trees.column(name)) if type_ == t.BINARY else trees.cast(trees.column(name), t.STRING)
+        for name, (_, type_) in zip(names, frame.schema, strict=True)
+    ]
+    query = trees.select(frame, *map(trees.named, columns, names), alias="result")
+    query.args["from_"].this.args["alias"].set("columns", [trees.column(name).this for name in names])
+    return engine.derive(query, frame)
+
+
+def _rows(engine: Engine, frame: Frame) -> Iterator[tuple[Any, ...]]:
+    for batch in engine.to_arrow(frame):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _print_json(engine: Engine, frame: Frame) -> None:
+    separator = "[\n"
+    for row in _rows(engine, frame):
+        record = {name: _plain(value, type_) for (name, type_), value in zip(frame.schema, row, strict=True)}
+        sys.stdout.write(f"{separator}  {json.dumps(record, ensure_ascii=False)}")
+        separator = ",\n"
+    print("[]" if separator == "[\n" else "\n]")
+
+
+def _plain(value: Any, type_: t.DataType) -> Any:
+    """What JSON cannot hold exactly, such as a decimal, becomes text."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(type_, t.ArrayType):
+        return [_plain(item, type_.element) for item in value]
+    if isinstance(type_, t.MapType):
+        return {str(_plain(key, type_.key)): _plain(item, type_.value) for key, item in value}
+    if isinstance(type_, t.StructType):
+        return {name: _plain(value[name], inner) for name, inner in type_}
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(type_, t.DecimalType):
+        return format(value, "f")
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

@@ -1,0 +1,90 @@
+"""Gathers every kind of check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.engines.choice import EngineChoice
+from millpond.run.checking import Findings, check_pipeline
+from millpond.run.launch import Site, reference_time
+from millpond.stores.lake import Lake
+from millpond.stores.store import Store
+
+if TYPE_CHECKING:
+    from millpond.project.project import EngineName, Project
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+def check_project(project: Project, engine: EngineName) -> list[Diagnostic]:
+    try:
+        profiles = [] if project.named_profile or project.locations else project.profiles
+    except ProjectError as error:
+        return error.diagnostics
+    variants = {name: project.with_profile(name) for name in profiles} if len(profiles) > 1 else {"": project}
+    found: dict[str, tuple[Diagnostic, dict[str, None]]] = {}
+    for name, variant in variants.items():
+        for diagnostic in _check_profile(variant, engine):
+            found.setdefault(str(diagnostic), (diagnostic, {}))[1][name] = None
+    diagnostics = [
+        one if len(names) == len(variants) else replace(one, message=f"{one.message} (profile {', '.join(names)})")
+        for one, names in found.values()
+    ]
+    return sorted(diagnostics, key=lambda one: (_SEVERITIES.index(one.severity), one.file or "", one.line or 0))
+
+
+def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]:
+    for check in (_pipeline, _templates, _oozie, _deployment):
+        try:
+            yield from check(project, engine)
+        except ProjectError as error:
+            yield from error.diagnostics
+
+
+def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
+    return [*project.loaded[1], *check_actions(project, engine).diagnostics]
+
+
+def _templates(project: Project, engine: EngineName) -> list[Diagnostic]:
+    return project.tree.problems(data_paths(project) if project.tree.templated else ())
+
+
+def _oozie(project: Project, engine: EngineName) -> list[Diagnostic]:
+    if not project.tree.find(".xml"):
+        return []
+    from millpond import oozie
+
+    return oozie.check(project.tree)
+
+
+def _deployment(project: Project, engine: EngineName) -> list[Diagnostic]:
+    if "schedules" not in project.configuration.merged.fields and not (project.root / ".deploy.conf").exists():
+        return []
+    diagnostics: list[Diagnostic] = import_module("millpond.deploy.checks").check(project)  # It builds on `Project`.
+    return diagnostics
+
+
+def check_actions(project: Project, engine: EngineName) -> Findings:
+    with _lake(project, engine) as lake:
+        return check_pipeline(lake, stored=not project.confined)
+
+
+def data_paths(project: Project) -> list[Path]:
+    paths = []
+    with suppress(ProjectError), _lake(project, "duckdb") as lake:
+        for store in lake.pipeline.data_objects.values():
+            with suppress(ProjectError):
+                if isinstance(store, Store) and isinstance(location := store.location(lake), Path):
+                    paths.append(location)
+    return paths
+
+
+def _lake(project: Project, engine: EngineName) -> AbstractContextManager[Lake]:
+    site = Site(project.loaded[0], project.base, project.state)
+    return site.lake(reference_time(None), EngineChoice(engine), for_checking=True)

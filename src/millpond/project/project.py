@@ -1,0 +1,175 @@
+"""The Python API. Each method imports what it needs, so that a command pays only for its own work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from millpond.diagnostics import Diagnostic, ProjectError, Source, Text, suggest
+from millpond.project.configuration import Configuration, read_configuration
+from millpond.render import Tree, declared_profiles, render
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from millpond.engines import Engine, Frame
+    from millpond.model import Pipeline
+    from millpond.run.checking import Findings
+    from millpond.run.launch import Site
+    from millpond.run.results import Observer, RunResult
+
+EngineName = Literal["duckdb", "spark"]
+
+
+def load(
+    directory: str | os.PathLike[str] = ".",
+    *,
+    profile: str | None = None,
+    config: str | Sequence[str] = (),
+    overrides: Mapping[str, object] | Sequence[str] = (),
+    state_path: str | os.PathLike[str] | None = None,
+    base: str | os.PathLike[str] | None = None,
+    confined: bool = False,
+    system: Mapping[str, str] | None = None,
+) -> Project:
+    """The project in a folder. Its files are read when they are first needed.
+
+    `config`, `overrides` and `state_path` are the options `-c`, `-o` and `--state-path`. Data paths and the state are
+    relative to `base`, which is the folder unless given. A `confined` project is somebody else's: checking it runs none
+    of its code, and reads nothing outside it. `system` overrides the system variables of templates.
+    """
+    root = Path(directory).resolve()
+    if not root.is_dir():
+        raise ProjectError(f"there is no folder {directory}")
+    entries = [config] if isinstance(config, str) else config
+    locations = [location.strip() for entry in entries for location in str(entry).split(",") if location.strip()]
+    if isinstance(overrides, Mapping):
+        overrides = [
+            f"{path}={str(value).lower() if isinstance(value, bool) else value}" for path, value in overrides.items()
+        ]
+    named = profile or (None if confined else os.environ.get("MILLPOND_PROFILE"))
+    data = (root / (base or ".")).resolve()
+    return Project(
+        root, named or None, locations, overrides, data, data / (state_path or ".millpond"), confined, system
+    )
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    named_profile: str | None
+    locations: Sequence[str]
+    overrides: Sequence[str] = field(repr=False)
+    base: Path
+    state: Path
+    confined: bool
+    system: Mapping[str, str] | None
+
+    def check(self, *, engine: EngineName = "duckdb") -> list[Diagnostic]:
+        """Every error, warning and note, for each profile unless one was named. It changes nothing."""
+        from millpond.project.checks import check_project
+
+        return check_project(self, engine)
+
+    def run(self, feed: str | None = None, *, observer: Observer | None = None, **options: Any) -> RunResult:
+        """Runs all actions, or those of a feed selector. `options` are those of `RunOptions`.
+
+        Raises `ProjectError` before anything is run, or `RunFailedError`, which holds the result, afterwards.
+        """
+        from millpond.run.launch import RunOptions, launch
+        from millpond.run.results import Observer
+
+        return launch(self.site, RunOptions(feed, **options), observer or Observer())
+
+    def sql(self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None) -> pa.Table:
+        """Spark SQL over the data objects, each named by its id with `_` for `-`."""
+        with self.query(query, engine=engine, remote=remote) as (running, frame):
+            return running.to_arrow(frame).read_all()
+
+    @contextmanager
+    def query(
+        self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None
+    ) -> Iterator[tuple[Engine, Frame]]:
+        """The plan of `sql`, for a caller that streams its rows."""
+        from millpond.engines.choice import EngineChoice
+        from millpond.run.launch import reference_time
+        from millpond.stores.lake import Views
+
+        with self.site.lake(
+            reference_time(None), EngineChoice(engine, remote), for_checking=engine == "duckdb"
+        ) as lake:
+            yield lake.engine, lake.engine.sql(Text.of(Source("query", query)), Views(lake, self.pipeline.data_objects))
+
+    def render(self, out: str | os.PathLike[str]) -> None:
+        """Writes the project as its profile sees it."""
+        self.tree.write(self.root / out, self.data_paths())
+
+    @cached_property
+    def profiles(self) -> list[str]:
+        return declared_profiles(self.root, confined=self.confined)
+
+    @cached_property
+    def profile(self) -> str | None:
+        named, declared = self.named_profile, self.profiles
+        if named and named not in declared and (declared or self.base == self.root):  # A release declares none.
+            raise ProjectError(f"unknown profile '{named}'", hint=suggest(named, declared, listing="the profiles are"))
+        if not named and len(declared) > 1 and not self.locations:
+            raise ProjectError(
+                f"choose a profile: {', '.join(declared)}", hint="give --profile, or set MILLPOND_PROFILE"
+            )
+        return named or (declared[0] if len(declared) == 1 and not self._names_environment else None)
+
+    @property
+    def _names_environment(self) -> bool:
+        return any("envConfig" in Path(location).parts for location in self.locations)
+
+    def with_profile(self, profile: str) -> Project:
+        return replace(self, named_profile=profile)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return render(self.root, self.profile, confined=self.confined, system=self.system)
+
+    @cached_property
+    def configuration(self) -> Configuration:
+        return read_configuration(self.tree, self.locations, self.overrides)
+
+    @cached_property
+    def loaded(self) -> tuple[Pipeline, list[Diagnostic]]:
+        """The pipeline as far as its mistakes allow, and those mistakes."""
+        from millpond.model.loading import load_pipeline
+
+        merged, files = self.configuration
+        pipeline, diagnostics = load_pipeline(self.root, merged, files, confined=self.confined)
+        return pipeline, [*(found for file in files for found in file.warnings), *diagnostics, *pipeline.problems()]
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """Raises if there is a mistake in it."""
+        pipeline, diagnostics = self.loaded
+        if errors := [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]:
+            raise ProjectError(errors)
+        return pipeline
+
+    @property
+    def site(self) -> Site:
+        from millpond.run.launch import Site
+
+        return Site(self.pipeline, self.base, self.state)
+
+    def findings(self, engine: EngineName = "duckdb") -> Findings:
+        """What checking the pipeline tells of its columns and mistakes."""
+        from millpond.project.checks import check_actions
+
+        return check_actions(self, engine)
+
+    def data_paths(self) -> list[Path]:
+        """Where local data objects are. Nothing under them is a template."""
+        from millpond.project.checks import data_paths
+
+        return data_paths(self)

@@ -1,0 +1,1 @@
+"""Selecting actions, checking a pipeline, and running it."""

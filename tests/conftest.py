@@ -1,0 +1,25 @@
+import pytest
+from scratch_project import ScratchProject
+from web_server import WebServer
+
+pytest_plugins = ["spark_server"]
+
+
+@pytest.fixture
+def lake(tmp_path, engine_options, capsys, monkeypatch):
+    """An empty project. A test marked `both_engines` runs it on each."""
+    monkeypatch.delenv("MILLPOND_PROFILE", raising=False)
+    (tmp_path / "project").mkdir()
+    return ScratchProject(tmp_path / "project", engine_options, capsys)
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def other_web():
+    with WebServer() as server:
+        yield server
