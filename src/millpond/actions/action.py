@@ -92,6 +92,7 @@ _WAYS_ROUND: dict[Ability, str] = {
     "write rows": "write a file data object, and pass its files on with a FileTransferAction",
     "read files": "use a CopyAction",
     "write files": "transfer into a file data object, and load that with a CopyAction",
+    "read increments": "use files, a Delta table, a database table or a Kafka topic",
     "change rows": "use a table, such as a DeltaLakeTableDataObject",
 }
 

@@ -14,12 +14,19 @@ COMMANDS = {
     "init": "write a small project that runs and has a test",
     "check": "report every mistake, without touching data",
     "run": "run all actions, or those of a feed selector",
+    "rollback": "undo a run",
     "sql": "query the data objects with Spark SQL",
     "config": "print the merged and resolved configuration as JSON",
     "render": "write the project with its templates and plugins filled in",
+    "compile": "check scripts, and write discovered tables and the GraphQL schema",
+    "test": "run snapshot tests",
+    "serve": "serve the GraphQL API",
     "deploy": "release the project, locally or to Oozie",
     "hook": "make a bare git repository check and deploy on push",
     "scheduler": "run the schedules of the current release",
+    "catalog": "serve or write the catalog site",
+    "lineage": "show where a data object or a column comes from, and what it feeds",
+    "schema": "print the JSON Schema of the configuration",
 }
 _INTERRUPTED = 130
 

@@ -19,7 +19,7 @@ from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Select
 if TYPE_CHECKING:
     from millpond.stores.lake import Lake
 
-Ability = Literal["read rows", "write rows", "read files", "write files", "change rows"]
+Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments"]
 SaveMode = Literal[
     "Overwrite", "Append", "Merge", "OverwriteOptimized", "OverwritePreserveDirectories", "Error", "Ignore"
 ]
@@ -70,6 +70,12 @@ class Mark(NamedTuple):
     """Unique among all runs; the attempts of one run share it."""
     cursor: Any = None
     """JSON that says how far the action has read."""
+
+
+class Increment(NamedTuple):
+    rows: Frame
+    cursor: Any
+    """JSON that says how far these rows reach."""
 
 
 class Staged(ABC):
@@ -124,6 +130,10 @@ class Contents(ABC):
     def mark(self, action: str) -> Mark | None:
         """What the action last published here."""
         return None
+
+    def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
+        """What has come since a cursor that it gave earlier, or everything for None. None if nothing has."""
+        raise NotImplementedError
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         """The columns to write such rows in, or an error. `replacing` means that no stored row stays."""

@@ -183,7 +183,7 @@ class DuckDBEngine(Engine):
             kind = RunError if isinstance(error, duckdb.IOException) else DataError
             raise kind(first_sentence(error), origins.pop() if len(origins) == 1 else None) from error
         except RuntimeError as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            if str(error) == "Query interrupted":  # How DuckDB passes on a signal.
                 raise KeyboardInterrupt from None
             raise
 
