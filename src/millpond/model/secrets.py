@@ -60,8 +60,10 @@ class SecretProviderSettings(Settings):
 class Secrets:
     """Resolves secrets on first use."""
 
-    def __init__(self, root: Path, providers: Mapping[str, SecretProviderSettings]) -> None:
+    def __init__(self, root: Path, providers: Mapping[str, SecretProviderSettings], files: Path | None = None) -> None:
+        """Providers' code is in `root`. Files of secrets are in `files`, which for a release is beside the data."""
         self._root = root
+        self._files = files or root
         self._providers = providers
         self._created: dict[str, SecretProvider] = {}
         self._values: dict[tuple[str, str], str] = {}
@@ -108,7 +110,7 @@ class Secrets:
 
     def _from_file(self, file: str, key: str, origin: Origin | None) -> str:
         try:
-            text = (self._root / file).read_text("utf-8-sig")
+            text = (self._files / file).read_text("utf-8-sig")
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise RunError(f"cannot read the secrets file {file}: {cause}", origin) from None

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
 from millpond.engines import Engine, Frame
 from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.model import Connection, DataObject, Pipeline
+from millpond.model import Connection, DataObject, Pipeline, Secrets
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Store
 
@@ -27,7 +27,7 @@ class Lake:
         self.base = base or pipeline.root
         """What relative data paths start from."""
         self.scratch = engine.scratch
-        self.secrets = pipeline.secrets
+        self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}
         """Opened in place of these data objects."""
 

@@ -1,0 +1,31 @@
+"""How a load grows: with 30 loads of history behind it, and with ten times the rows under a 4 GB limit."""
+
+from functools import partial
+
+from customers import deliver, millpond_project, snapshot
+from harness import Contender, restore, run
+
+
+def history(bench, name, rows, loads, *, shuffled=False):
+    """A contender that does the next load."""
+    folder = bench.folder / name
+    source = folder / "source/rows.parquet"
+    command = millpond_project(bench, name, source)
+    for day in range(loads + 1):
+        deliver(snapshot(rows, day, shuffled=shuffled), source)
+        if day < loads:
+            run(command, folder)
+    restore(folder / "history", folder / "saved")
+    prepare = partial(restore, folder / "saved", folder / "history")
+    return Contender(name, command, folder, prepare, environment={"MILLPOND_MEMORY_LIMIT": "3GB"})
+
+
+def measure(bench):
+    rows = bench.sized(5_000_000)
+    contenders = [
+        history(bench, "second load", rows, 1),
+        history(bench, "after 30 loads", rows, 30),
+        history(bench, "10x the rows", 10 * rows, 1),
+        history(bench, "10x the rows, in no order", 10 * rows, 1, shuffled=True),
+    ]
+    bench.race(f"Historize {rows:,} rows, 2% churn", contenders)
