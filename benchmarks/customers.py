@@ -49,7 +49,7 @@ def millpond_project(bench: Bench, name: str, source: Path, *, key: str = "id", 
         f"""
         dataObjects {{
           snapshot {{ type = {type_}FileDataObject, path = "{source}" }}
-          history {{ type = DeltaLakeTableDataObject, path = history, table {{ name = history, primaryKey = [{key}] }} }}
+          history {{ type = DeltaLakeTableDataObject, path = history, table {{ name = t, primaryKey = [{key}] }} }}
         }}
         actions.historize {{ type = HistorizeAction, inputId = snapshot, outputId = history }}
         """,

@@ -23,7 +23,7 @@ MILLPOND = str(Path(sysconfig.get_path("scripts"), "millpond"))
 PEERS = {
     "dbt": ["dbt-duckdb", "dbt-core<1.12"],
     "sqlmesh": ["sqlmesh"],
-    "dlt": ["dlt[deltalake,sql_database,parquet]", "psycopg2-binary", "connectorx", "pandas"],
+    "dlt": ["dlt[deltalake,sql-database,parquet]", "sqlalchemy", "psycopg2-binary", "connectorx", "pandas"],
 }
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",

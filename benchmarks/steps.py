@@ -10,7 +10,7 @@ from harness import MILLPOND, Contender, peer
 
 QUERIES = (
     "select id, city, amount + {n} as amount, score from {source} where score >= 0",
-    "select id, upper(city) as city, case when amount > 50 then amount - 1 else amount end as amount, score from {source}",
+    "select id, upper(city) as city, case when amount > 50 then 50 else amount end as amount, score from {source}",
     "select id, max(city) as city, max(amount) as amount, min(score) as score from {source} group by id",
 )
 CHAIN = 10

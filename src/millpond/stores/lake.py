@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
@@ -30,6 +30,7 @@ class Lake:
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}
         """Opened in place of these data objects."""
+        self._resolve = cache(lambda path: (self.base / path).resolve())
 
     @property
     def now(self) -> datetime:
@@ -83,7 +84,7 @@ class Lake:
             path = f"{prefix.rstrip('/')}/{path}" if path[0] != "/" else f"{scheme}://{host}{path}" if host else path
         if path.startswith("file:"):
             path = unquote(urlsplit(path).path)
-        return path if "://" in path else (self.base / path).resolve()
+        return path if "://" in path else self._resolve(path)
 
     def show(self, location: Path | str) -> str:
         """A location as messages give it."""
