@@ -1,0 +1,99 @@
+"""What a query is translated against, and what comes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from sqlglot import exp
+
+from millpond.sql.flink.types import Column
+
+if TYPE_CHECKING:
+    from millpond.diagnostics import Text
+    from millpond.sql.flink.syntax import nodes
+
+ARRIVAL = "_arrival"
+"""A stream's last column. It grows in the order in which the rows came, which settles ties."""
+
+
+class SortKey(NamedTuple):
+    column: str
+    descending: bool = False
+    nulls_first: bool = True
+
+    def node(self, value: exp.Expr | None = None) -> exp.Ordered:
+        value = value or exp.column(self.column, quoted=True)
+        return exp.Ordered(this=value, desc=self.descending, nulls_first=self.nulls_first)
+
+
+class Versions(NamedTuple):
+    """Where the history of a keyed table is: each row of `source` is valid from its `time` to the key's next."""
+
+    source: Stored
+    key: tuple[str, ...]
+    time: str
+    only_changes: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    columns: tuple[Column, ...]
+    extra: tuple[Column, ...] = ()
+    """Columns after those, which only keep the order."""
+    key: tuple[str, ...] = ()
+    order: tuple[SortKey, ...] = ()
+    event_time: str | None = None
+    clock_columns: frozenset[str] = frozenset()
+    """Those that hold processing time."""
+
+    @property
+    def has_arrival(self) -> bool:
+        return any(column.name == ARRIVAL for column in self.extra)
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A table that has its rows in a data object."""
+
+    name: str
+    data_object: str
+    shape: Shape
+    versions: Versions | None = None
+    definition: View | None = None
+    """Its query, from which a temporal join or TO_CHANGELOG works out its earlier states."""
+    collapses: bool = False
+    """It may hold several rows for its declared key, of which a request sees the last."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A query that is written out wherever it is used."""
+
+    name: str
+    query: nodes.Query
+    text: Text
+    catalog: Catalog
+    parameters: tuple[nodes.ColumnDefinition, ...] = ()
+    postgres: bool = False
+
+
+@dataclass
+class Catalog:
+    tables: dict[str, Stored | View | None] = field(default_factory=dict)
+    """By dotted name. None stands for a definition whose mistake has been reported."""
+    functions: dict[str, str] = field(default_factory=dict)
+    """Imported functions: the rule's name, by the name that the script uses, in lower case."""
+
+
+class Translated(NamedTuple):
+    tree: exp.Query
+    shape: Shape
+    reads: Mapping[str, Stored]
+    """By data object."""
+    limit: int | None = None
+    last_read: Stored | None = None
+    """The right-most table of its FROM clause that has the result's columns."""
+    lacking: tuple[tuple[str, int], ...] = ()
+    """Functions that have a type and cannot be computed, with their offsets."""

@@ -1,0 +1,1 @@
+"""Scripts, packages and discovery, to a `Pipeline`."""

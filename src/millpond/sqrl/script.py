@@ -1,0 +1,155 @@
+"""A compiled script, as the API and the tester see it. Its tables are ordinary elements of the `Pipeline`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from sqlglot import exp
+
+from millpond.diagnostics import Origin
+from millpond.engines import Engine, Frame, trees
+from millpond.sql import types as t
+from millpond.sql.flink.catalog import ARRIVAL, SortKey
+from millpond.sql.flink.types import Column, Type, schema
+
+if TYPE_CHECKING:
+    from millpond.sqrl.packages import Package
+
+CALLS = "_calls"
+"""The table from which a function takes its values: `CALL`, then `p0`, `p1`, ... for its parameters."""
+CALL = "_call"
+"""Tells the calls of a batch apart, in `CALLS` and in the result."""
+
+Hints = Mapping[str, tuple[str, ...]]
+"""Each hint's arguments, by its name in lower case."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+    source: Literal["argument", "parent", "claim"] = "argument"
+    """The caller gives it, or it is the parent row's column `name`, or it comes from the caller's token."""
+    claim: str | None = None
+    """The claim's dotted path, without `auth.`."""
+    doc: str | None = None
+
+
+@dataclass(eq=False)
+class Function:
+    """A query that runs on request: a table's endpoint, a table function, a relationship, a subscription or a test."""
+
+    name: str
+    columns: tuple[Column, ...]
+    body: exp.Query
+    """Spark SQL over the data objects of `reads`, each named by its id in lower case. Parameter `n` is the column
+    `_calls.p{n}`. It gives `columns`, then the columns of `order` that are not among them, in no order."""
+    reads: tuple[str, ...]
+    parameters: tuple[Parameter, ...] = ()
+    order: tuple[SortKey, ...] = ()
+    """The written or inherited order, then arrival or key. It may leave ties."""
+    limit: int | None = None
+    """The written LIMIT, which `body` has applied."""
+    base: str | None = None
+    """The table whose API type, and so whose relationships, the result has."""
+    kind: Literal["table", "function", "relationship"] = "function"
+    hints: Hints = field(default_factory=dict)
+    doc: str | None = None
+    origin: Origin | None = None
+
+    @cached_property
+    def calls_schema(self) -> t.Schema:
+        values = (t.Field(f"p{index}", parameter.type.spark) for index, parameter in enumerate(self.parameters))
+        return t.Schema((t.Field(CALL, t.INT), *values))
+
+    @cached_property
+    def batched(self) -> exp.Query:
+        """`body` for each row of `CALLS`, with `CALL` as its first column."""
+        result = exp.TableAlias(this=exp.to_identifier("_result"))
+        return exp.Select(
+            expressions=[trees.column(CALL, CALLS), exp.Column(this=exp.Star(), table=exp.to_identifier("_result"))],
+            from_=exp.From(this=exp.Table(this=exp.to_identifier(CALLS))),
+            joins=[exp.Join(this=exp.Lateral(this=exp.Subquery(this=self.body.copy(), alias=result)), kind="CROSS")],
+        )
+
+    def evaluate(
+        self, engine: Engine, tables: Mapping[str, Frame], calls: Sequence[Sequence[Any]] = ((),)
+    ) -> list[list[dict[str, Any]]]:
+        """The ordered rows for each call, which has a value for each parameter. `tables` has `reads` by id."""
+        import pyarrow as pa
+
+        from millpond.engines.arrow import arrow_schema
+
+        given = [dict(zip(self.calls_schema.names, (index, *call), strict=True)) for index, call in enumerate(calls)]
+        views = {id_.lower(): tables[id_] for id_ in self.reads}
+        views[CALLS] = engine.from_arrow(pa.Table.from_pylist(given, arrow_schema(self.calls_schema)))
+        frame = engine.sql(self.batched, views)
+        query = trees.select(frame, trees.column(CALL), *(trees.column(column.name) for column in self.columns))
+        if self.order:
+            query.set("order", exp.Order(expressions=[key.node() for key in self.order]))
+        results: list[list[dict[str, Any]]] = [[] for _ in calls]
+        for row in engine.to_arrow(engine.derive(query, frame)).read_all().to_pylist():
+            results[row.pop(CALL)].append(row)
+        return results
+
+
+@dataclass(eq=False)
+class Table:
+    """A stored table."""
+
+    name: str
+    columns: tuple[Column, ...]
+    data_object: str
+    stored: t.Schema
+    """The data object's columns: `columns`, then any that only keep the order, such as `ARRIVAL`."""
+    key: tuple[str, ...] = ()
+    order: tuple[SortKey, ...] = ()
+    limit: int | None = None
+    event_time: str | None = None
+    base: str = ""
+    """The table whose API type it has: its own name, unless it has the same columns as the one that it reads."""
+    relationships: dict[str, Function] = field(default_factory=dict)
+    hints: Hints = field(default_factory=dict)
+    doc: str | None = None
+    origin: Origin | None = None
+
+
+@dataclass(eq=False)
+class Mutation:
+    """A table whose rows arrive through the API, which appends them to `log`."""
+
+    name: str
+    columns: tuple[Column, ...]
+    """All but the computed ones."""
+    generated: Mapping[str, str]
+    """The columns that the server fills, each with `uuid`, `timestamp` or `auth.<claim>`."""
+    log: str
+    """A Delta data object in Append mode. Until it exists, it counts as empty."""
+    insert: Literal["single", "batch", "transaction"] = "single"
+    doc: str | None = None
+    origin: Origin | None = None
+
+    @property
+    def stored(self) -> t.Schema:
+        """The log's columns. `ARRIVAL` has to grow from row to row."""
+        return t.Schema((*schema(self.columns), t.Field(ARRIVAL, t.BIGINT)))
+
+
+@dataclass(eq=False)
+class Script:
+    name: str
+    package: Package
+    tables: dict[str, Table] = field(default_factory=dict)
+    """By name; one of a namespace is `namespace.Name`. Tables that nothing reads or serves are left out."""
+    queries: dict[str, Function] = field(default_factory=dict)
+    """The fields of `Query`: each table and function that is not hidden, `no_query`, `workload` or a test."""
+    subscriptions: dict[str, Function] = field(default_factory=dict)
+    mutations: dict[str, Mutation] = field(default_factory=dict)
+    tests: dict[str, Function] = field(default_factory=dict)
+    """`test(no_rows)` shows in the hints."""
+    exports: list[str] = field(default_factory=list)
+    """The actions that write outside the project's own tables. Tests leave them out."""
+    discovered: dict[str, str] = field(default_factory=dict)
+    """The text of each `.table.sql` that discovery has made for an import, and that is not written yet."""
