@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from millpond.diagnostics import Origin
 from millpond.oozie.applications import Applications
-from millpond.oozie.elements import Element
+from millpond.oozie.elements import Element, properties
+from millpond.oozie.options import system_options
 from millpond.render import Tree
 
 
@@ -37,11 +39,13 @@ class Coordinator:
 
 
 def coordinators(tree: Tree) -> list[Coordinator]:
-    """Those that are well-formed XML, in the order of their paths."""
-    apps = Applications(tree)
+    """Those that are well-formed XML, in the order of their paths. A `${name}` is replaced where it is known."""
+    apps, job_properties = Applications(tree), system_options(tree, "oozie")
     found = []
     for file, root in apps.of_kind("coordinator-app").items():
         known, path = apps.datasets(root)[0], root.text_of("action", "workflow", "app-path")
+        parameters = properties(*root.find("parameters")).items()
+        values = {name: entry.text_of("value") for name, entry in parameters if entry.find("value")} | job_properties
         found.append(
             Coordinator(
                 file=file,
@@ -49,10 +53,14 @@ def coordinators(tree: Tree) -> list[Coordinator]:
                 workflow=apps.application(path, "workflow-app") or path,
                 inputs=_datasets(root.find("input-events", "data-in"), known),
                 outputs=_datasets(root.find("output-events", "data-out"), known),
-                **{key: root.get(key) for key in ("name", "frequency", "start", "end", "timezone")},
+                **{key: _filled(root.get(key), values) for key in ("name", "frequency", "start", "end", "timezone")},
             )
         )
     return found
+
+
+def _filled(text: str, values: Mapping[str, str]) -> str:
+    return re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 def _datasets(events: list[Element], known: Mapping[str, Element]) -> tuple[Dataset, ...]:

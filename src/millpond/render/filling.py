@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, suggest
@@ -32,6 +32,13 @@ class Rendered(Source):
         index = max(bisect_right(self._starts, offset) - 1, 0)
         source, start, is_literal = self._places[index]
         return Origin(source, start + offset - self._starts[index] if is_literal else start)
+
+    def filled(self) -> Iterator[tuple[Origin, str]]:
+        """Each piece that is not the template's own text, with the place of its tag."""
+        ends = [*self._starts[1:], len(self.text)]
+        for start, end, (source, at, is_literal) in zip(self._starts, ends, self._places, strict=True):
+            if not is_literal and end > start:
+                yield Origin(source, at), self.text[start:end]
 
 
 class Templates:

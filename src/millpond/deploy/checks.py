@@ -1,0 +1,75 @@
+"""Mistakes in the `schedules` section and in `.deploy.conf`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from millpond.deploy.orders import DEFAULT_PROFILE, STARTS, Orders, Target, read_orders
+from millpond.deploy.schedules import Schedule, read_schedules
+from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.model import Pipeline
+from millpond.project import Project
+from millpond.run.selector import select
+
+
+def check(project: Project) -> list[Diagnostic]:
+    schedules, found = read_schedules(project.configuration.merged)
+    pipeline, mistakes = project.loaded
+    if not any(mistake.severity == "error" for mistake in mistakes):
+        found += (problem for schedule in schedules.values() for problem in _check_schedule(schedule, pipeline))
+    try:
+        targets = read_orders(project.tree)
+    except ProjectError as error:
+        return found + error.diagnostics
+    profiles = project.profiles or [DEFAULT_PROFILE]
+    for target, orders in targets.items():
+        if orders.autodeploy and orders.autodeploy not in profiles:
+            hint = suggest(orders.autodeploy, profiles, listing="the profiles are")
+            found.append(orders.problem("autodeploy", f"unknown profile '{orders.autodeploy}'", hint))
+        if orders.autodeploy not in (None, "", project.profile or DEFAULT_PROFILE):
+            continue  # Names may differ between profiles.
+        # Commands that are done may speak of something that has since been removed.
+        found += (
+            replace(one, severity="warning") if orders.done else one for one in unknown_names(project, target, orders)
+        )
+    return found
+
+
+def _check_schedule(schedule: Schedule, pipeline: Pipeline) -> Iterator[Diagnostic]:
+    try:
+        actions = [pipeline.actions[id_] for id_ in sorted(select(pipeline, schedule.feed))]
+    except ProjectError as error:
+        yield from (replace(one, origin=schedule.origin_of("feed")) for one in error.diagnostics)
+        return
+    if not actions:
+        yield Diagnostic("there is no action for this schedule to run", schedule.origin)
+    stores = (pipeline.data_objects[id_] for action in actions for id_ in action.inputs + action.outputs)
+    columns = [column for store in stores for column in getattr(store, "partition_columns", ())]
+    for column in schedule.partition_values:
+        if actions and column.lower() not in map(str.lower, columns):
+            message = f"no data object of this schedule is partitioned by '{column}'"
+            hint = suggest(column, columns, listing="partition columns")
+            yield Diagnostic(message, schedule.origin_of("partition_values", column), hint)
+    if schedule.on_failure and (webhook := schedule.on_failure.webhook):
+        yield from filter(None, [pipeline.secrets.problem(webhook)])
+
+
+def unknown_names(project: Project, target: Target, orders: Orders) -> Iterator[Diagnostic]:
+    """Only what is started has to be in the project: a job of an earlier release can still be killed."""
+    commands = orders.commands()
+    known: Mapping[str, int]
+    if target == "oozie":
+        from millpond.oozie import coordinators
+
+        kind, known = "coordinator", Counter(one.name for one in coordinators(project.tree)) if commands else {}
+    else:
+        section = project.configuration.merged.fields.get("schedules")
+        kind, known = "schedule", dict.fromkeys(getattr(section, "fields", ()), 1)
+    for name, words in commands.items():
+        needed = STARTS.intersection(words) if target == "oozie" else set(words) - {"kill"}
+        if needed and name not in known:
+            yield orders.about(name, f"there is no {kind} '{name}'", suggest(name, known, listing=f"{kind}s"))
+        elif needed and known[name] > 1:
+            yield orders.about(name, f"{known[name]} coordinators are called '{name}'", "give each a name of its own")

@@ -1,0 +1,129 @@
+"""`millpond deploy`: plans for every target, and only then changes any."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from millpond.deploy import local
+from millpond.deploy.checks import unknown_names
+from millpond.deploy.orders import LOCAL, Orders, Target, read_orders
+from millpond.deploy.records import locked
+from millpond.deploy.releases import checked_out, refuse_errors
+from millpond.deploy.repository import Commit, Repository
+from millpond.deploy.sites import Release, Site, home_of
+from millpond.diagnostics import ProjectError
+from millpond.diagnostics.masking import mask_urls
+from millpond.model import Secrets
+from millpond.project import Project
+
+if TYPE_CHECKING:
+    from millpond.deploy.remote import OozieDeploy
+
+_PROJECT_FILES = (".conf", ".plug", ".mustache", ".sqrl", ".sql", ".hql", ".py", "workflow.xml", "coordinator.xml")
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Deployer:
+    """Deploys the project in a working copy or in a bare repository."""
+
+    directory: Path
+    profile: str | None = None
+    target: Target | None = None
+    """By default, those of `.deploy.conf` that name the profile, or else all of them, or else this machine."""
+    home: Path | None = None
+    dry_run: bool = False
+    confined: bool = False
+    """The commit is somebody else's. One in a bare repository always is."""
+    allowed_env: Collection[str] = ()
+    """The variables that a confined commit may pass to Oozie."""
+    report: Callable[[str], None] = print
+
+    @property
+    def _home(self) -> Path:
+        return (self.home or home_of(self.directory)).resolve()
+
+    def deploy(self, revision: str | None = None) -> None:
+        repository = Repository(self.directory)
+        commit = repository.commit(
+            revision or (f"refs/heads/{repository.deploy_branch()}" if repository.is_bare else "HEAD")
+        )
+        if not revision and not repository.is_bare:
+            _refuse_uncommitted(repository)
+        self._deploy(repository, commit, self.profile, self.target, None)
+
+    def go_back(self) -> None:
+        """To the release before the current one. Data stays as it is."""
+        site = Site.deployed(self._home, self.profile)
+        with locked(site.folder / "back.lock"):
+            stacks = {key: stack for key, stack in site.deployments().releases.items() if self.target in (None, key)}
+            if not stacks or any(len(stack) < 2 for stack in stacks.values()):
+                raise ProjectError("there is no earlier release to go back to", hint="name any commit with --commit")
+            for target, (*_, earlier, current) in stacks.items():
+                self._say(f"Going back from {current.commit[:12]} to {earlier.commit[:12]} ({earlier.subject})")
+                if target == "oozie":
+                    repository = Repository(self.directory)
+                    self._deploy(repository, repository.commit(earlier.commit), site.named_profile, target, current)
+                elif not self.dry_run:
+                    with locked(site.folder / "deploy.lock"):
+                        local.go_back(site, earlier)
+
+    def _deploy(
+        self, repository: Repository, commit: Commit, profile: str | None, only: Target | None, leaving: Release | None
+    ) -> None:
+        with checked_out(repository, commit, profile, confined=self.confined or repository.is_bare) as project:
+            site = Site.of(self._home, project.profile)
+            given = read_orders(project.tree)
+            meant = [target for target, orders in given.items() if orders.autodeploy == site.profile]
+            plans = {
+                target: self._plan(repository, project, commit, site, target, given.get(target, Orders()), leaving)
+                for target in ([only] if only else meant or list(given) or [LOCAL])
+            }
+            for target, plan in plans.items():
+                place = "this machine" if target == "local" else "Oozie"
+                verb = "Would deploy" if self.dry_run else "Deploying"
+                self._say(f"{verb} {commit.id[:12]} ({commit.subject}) to {place}, profile {site.profile}")
+                if self.dry_run:
+                    for step in plan.plan():
+                        self._say(f"  {step}")
+                    continue
+                with locked(site.folder / "deploy.lock"):
+                    plan.apply(lambda line: self._say(f"  {line}"))
+
+    def _plan(
+        self,
+        repository: Repository,
+        project: Project,
+        commit: Commit,
+        site: Site,
+        target: Target,
+        orders: Orders,
+        leaving: Release | None,
+    ) -> local.LocalDeploy | OozieDeploy:
+        plan: local.LocalDeploy | OozieDeploy
+        if target == "local":
+            in_working_copy = not repository.is_bare and self._home == home_of(repository.folder)
+            plan = local.LocalDeploy(project, commit, orders, site, in_working_copy=in_working_copy)
+        else:
+            from millpond.deploy.remote import OozieDeploy
+
+            allowed = [*self.allowed_env, *(repository.setting("allowEnv") or "").split()]
+            secrets = Secrets(repository.folder, {})
+            plan = OozieDeploy(project, commit, orders, site, secrets=secrets, allowed_env=allowed, leaving=leaving)
+        if not leaving:
+            refuse_errors(list(unknown_names(plan.draft.project, target, orders)))
+        return plan
+
+    def _say(self, line: str) -> None:
+        self.report("".join(c if c.isprintable() else " " for c in mask_urls(line)))
+
+
+def _refuse_uncommitted(repository: Repository) -> None:
+    changed, new = repository.uncommitted()
+    if files := changed + [name for name in new if name.endswith(_PROJECT_FILES) or name.startswith(".plugins/")]:
+        listed = ", ".join(files[:_LISTED]) + (", ..." if len(files) > _LISTED else "")
+        hint = "a release is made from a commit: commit them, or leave them out with --commit HEAD"
+        raise ProjectError(f"there are uncommitted changes: {listed}", hint=hint)
