@@ -68,12 +68,20 @@ class DataObject(Element):
     kind: ClassVar[str] = "data object"
     metadata: Metadata = Metadata.model_construct()
 
+    def quarantines(self) -> list[Reference]:
+        """The data objects that take its bad rows."""
+        return []
+
 
 class Action(Element):
     """Makes data objects from others."""
 
     kind: ClassVar[str] = "action"
+    checks_rows: ClassVar[bool] = False
+    """Whether it applies constraints and expectations."""
     metadata: ActionMetadata = ActionMetadata.model_construct()
+    quarantine_ids: ClassVar[tuple[str, ...]] = ()
+    """The quarantines that it fills. The pipeline gives its copy of an action those that its data objects name."""
 
     @property
     def inputs(self) -> list[str]:
@@ -81,6 +89,11 @@ class Action(Element):
 
     @property
     def outputs(self) -> list[str]:
+        """All that it writes, quarantines last."""
+        return [*self.declared_outputs, *self.quarantine_ids]
+
+    @property
+    def declared_outputs(self) -> list[str]:
         return self._ids("output")
 
     def _ids(self, side: str) -> list[str]:

@@ -29,6 +29,26 @@ class Pipeline:
     confined: bool = False
     """It is somebody else's: checking it must run none of its code, and read nothing outside `root`."""
 
+    def __post_init__(self) -> None:
+        if not any(item.quarantines() for item in self.data_objects.values()):
+            return
+        actions = dict(self.actions)
+        for action in self.actions.values():
+            named = (id_ for item in self.checked_by(action) for id_, _ in item.quarantines())
+            ids = [id_ for id_ in named if id_ in self.data_objects and id_ not in action.declared_outputs]
+            actions[action.id] = action.model_copy()
+            vars(actions[action.id])["quarantine_ids"] = tuple(dict.fromkeys(ids))
+        object.__setattr__(self, "actions", actions)
+
+    def checked_by(self, action: Action) -> list[DataObject]:
+        """Those whose constraints and expectations it applies: its outputs, and inputs that no such action writes."""
+        ids = [*(id_ for id_ in action.inputs if id_ not in self._checked_on_writing), *action.declared_outputs]
+        return [self.data_objects[id_] for id_ in ids if id_ in self.data_objects] if action.checks_rows else []
+
+    @cached_property
+    def _checked_on_writing(self) -> set[str]:
+        return {id_ for action in self.actions.values() if action.checks_rows for id_ in action.declared_outputs}
+
     def file(self, path: str, origin: Origin | None) -> Path:
         """A file of code or a schema that a setting names."""
         file = (self.root / path).resolve()
@@ -80,7 +100,7 @@ class Pipeline:
 
     def needs(self, action: Action) -> list[Element]:
         """An action with the data objects and connections that it uses."""
-        ids = [id_ for id_, _ in action.references(*_DATA_OBJECT_FIELDS)]
+        ids = [*(id_ for id_, _ in action.references(*_DATA_OBJECT_FIELDS)), *action.quarantine_ids]
         objects = [self.data_objects[id_] for id_ in ids if id_ in self.data_objects]
         connections = [self.connections.get(id_) for item in objects for id_, _ in item.references("connection_id")]
         return [action, *objects, *filter(None, connections)]
@@ -90,6 +110,7 @@ class Pipeline:
         views: dict[str, str] = {}
         for item in self.data_objects.values():
             yield from _unknown(item.references("connection_id"), self.connections, "connection")
+            yield from _unknown(item.quarantines(), self.data_objects, "data object")
             if (other := views.setdefault(item.id.replace("-", "_").lower(), item.id)) != item.id:
                 yield Diagnostic(
                     f"'{item.id}' and '{other}' would have the same name in SQL", item.origin, "rename one"

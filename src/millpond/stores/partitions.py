@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
@@ -10,11 +11,13 @@ from sqlglot import exp
 
 from millpond.diagnostics import DataError
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
-from millpond.sql.types import STRING, Schema
-from millpond.stores.selection import PartitionValues
+from millpond.quality.terms import is_true
+from millpond.sql.types import INTEGERS, STRING, Schema
+from millpond.stores.selection import PartitionValues, Typing
 from millpond.stores.store import Partitions, Replaces
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+_AS_TEXT = Typing()
 
 
 def partition_of(name: str) -> dict[str, str | None]:
@@ -30,17 +33,38 @@ def folder_of(partition: PartitionValues, columns: Sequence[str]) -> str:
     return "".join(f"{quote(name, safe='')}={value}/" for name, value in zip(columns, values, strict=True))
 
 
-def matcher(wanted: Sequence[PartitionValues]) -> Callable[[PartitionValues], bool]:
+def value_of(partition: PartitionValues, column: str) -> str | None:
+    return next((value for name, value in partition.items() if name.lower() == column.lower()), None)
+
+
+def matcher(wanted: Sequence[PartitionValues], typing: Typing = _AS_TEXT) -> Callable[[PartitionValues], bool]:
     """Tells whether a partition is among those wanted, in time that does not grow with their number."""
-    by_columns: dict[tuple[str, ...], set[tuple[str | None, ...]]] = {}
+    by_columns: dict[tuple[str, ...], set[tuple[object, ...]]] = {}
     for values in wanted:
-        by_columns.setdefault(tuple(name.lower() for name in values), set()).add(tuple(values.values()))
+        by_columns.setdefault(tuple(name.lower() for name in values), set()).add(
+            tuple(typing.value(*entry) for entry in values.items())
+        )
 
     def matches(partition: PartitionValues) -> bool:
-        folded = {name.lower(): value for name, value in partition.items()}
+        folded = {name.lower(): typing.value(name, value) for name, value in partition.items()}
         return any(tuple(map(folded.get, columns)) in values for columns, values in by_columns.items())
 
     return matches
+
+
+def condition(wanted: Sequence[PartitionValues], typing: Typing) -> trees.Node:
+    """What `matcher` asks, of a row that has the columns of `typing`. Never null."""
+
+    def has(name: str, text: str | None) -> trees.Node:
+        value, field = typing.value(name, text), typing.schema.find(name) if typing.schema else None
+        given = trees.literal(value)
+        if field and isinstance(value, str | Decimal) and field.type not in INTEGERS:
+            given = trees.try_cast(trees.literal(text), field.type)
+        elif isinstance(value, str):
+            return exp.false()
+        return trees.same(trees.column(name), given) if text is None else is_true(trees.column(name).eq(given))
+
+    return trees.any_of(trees.all_of(has(*entry) for entry in values.items()) for values in wanted)
 
 
 def distinct(partitions: Iterable[PartitionValues]) -> list[PartitionValues]:
@@ -91,12 +115,12 @@ def with_text_partitions(engine: Engine, frame: Frame, partitions: Sequence[str]
 
 
 def replaced_partitions(
-    replaces: Replaces, new: Sequence[PartitionValues], id_: str
+    replaces: Replaces, new: Sequence[PartitionValues], id_: str, typing: Typing = _AS_TEXT
 ) -> Callable[[PartitionValues], bool]:
     """Tells which stored partitions go, given those that the new files are in."""
     if not isinstance(replaces, Partitions):
         return lambda _: replaces == "everything"
-    matches = matcher(distinct(new) if replaces.values is None else replaces.values)
+    matches = matcher(distinct(new) if replaces.values is None else replaces.values, typing)
     if stray := next((partition for partition in new if not matches(partition)), None):
         raise DataError(
             f"rows for '{id_}' fall into {describe(stray)}, which is not among the partitions being replaced"

@@ -4,13 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
 from millpond.engines import trees
+from millpond.sql import types as t
 
 PartitionValues = Mapping[str, str | None]
+
+
+class Typing(NamedTuple):
+    """Reads partition values as their columns' types, so that `07` and `7` are one int, and two strings."""
+
+    schema: t.Schema | None = None
+    zone: str = "UTC"
+
+    def value(self, column: str, text: str | None) -> Any:
+        """Text that is no value of the type stays text, and equals none."""
+        field = self.schema.find(column) if self.schema else None
+        if text is None or field is None or field.type == t.STRING:
+            return text
+        try:
+            return self._parse(text.strip(), field.type)
+        except (ValueError, ArithmeticError):
+            return text
+
+    def _parse(self, text: str, type_: t.DataType) -> Any:
+        if type_ in t.INTEGERS or type_ in (t.FLOAT, t.DOUBLE) or isinstance(type_, t.DecimalType):
+            return number if (number := Decimal(text)).is_finite() else str(number)
+        if type_ == t.DATE:
+            return date(*map(int, numbers)) if len(numbers := text.split("-")) == 3 else date.fromisoformat(text)
+        if type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ):
+            time = datetime.fromisoformat(text)
+            if type_ == t.TIMESTAMP_NTZ:
+                return time
+            return (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(self.zone))).astimezone(UTC)
+        return text.lower() if type_ == t.BOOLEAN else text
 
 
 class StoredFile(NamedTuple):

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from millpond.diagnostics import Diagnostic, suggest
-from millpond.engines import Frame
-from millpond.model import DataObject, Settings
-from millpond.sql.types import Schema
+from millpond.engines import Frame, trees
+from millpond.model import DataObject, Settings, Typed
+from millpond.model.elements import Reference
+from millpond.quality.constraints import Constraint
+from millpond.quality.expectation import Expectation
+from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.evolution import fits, unstorable
 from millpond.stores.schemas import read_schema
-from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
+from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, Typing
 
 if TYPE_CHECKING:
     from millpond.stores.lake import Lake
 
-Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments"]
+Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments", "compact"]
 SaveMode = Literal[
     "Overwrite", "Append", "Merge", "OverwriteOptimized", "OverwritePreserveDirectories", "Error", "Ignore"
 ]
@@ -87,6 +90,10 @@ class Staged(ABC):
     """Stored rows that it replaces, where known."""
     files: int | None = None
     """Files of a change that moves files, not rows."""
+    pre_write_sql: str | None = None
+    """Set only where the store `runs_sql`, with its tokens filled in. `publish` runs it first in its transaction."""
+    post_write_sql: str | None = None
+    """Likewise, and last."""
 
     @abstractmethod
     def written(self) -> Frame:
@@ -99,6 +106,9 @@ class Staged(ABC):
     @abstractmethod
     def publish(self, mark: Mark | None) -> None:
         """All or nothing. Raises `WriteConflictError` if the data object has changed since it was opened."""
+
+    def tidy(self) -> None:  # noqa: B027
+        """Upkeep after `publish`, which changes no row."""
 
 
 class Contents(ABC):
@@ -122,6 +132,10 @@ class Contents(ABC):
 
     def partitions(self) -> list[PartitionValues]:
         return []
+
+    def typing(self, schema: Schema | None = None) -> Typing:
+        """What partition values mean in these columns, or in its own."""
+        return Typing(schema or self.columns(), self.lake.engine.session.time_zone)
 
     def slices(self, column: str, selection: Selection) -> Sequence[Range | None]:
         """Ranges that cover all values of a column, and that can each be read cheaply on their own."""
@@ -149,6 +163,30 @@ class Contents(ABC):
         """`overwrite` lets a file replace a stored one of its name."""
         raise NotImplementedError
 
+    def compact(self, partitions: Sequence[PartitionValues]) -> None:
+        """Merges the small files of these partitions, so that no reader takes their rows for new ones."""
+        raise NotImplementedError
+
+    def execute(self, statement: str) -> None:
+        """Runs and commits SQL in the store's own dialect."""
+        raise NotImplementedError
+
+
+class HousekeepingMode(Typed):
+    """Tidies the partitions of a data object after each write. `facts` are those of the run, by name."""
+
+    kind: ClassVar[str] = "housekeeping mode"
+
+    description: str | None = None
+    """What it does."""
+
+    @abstractmethod
+    def check(self, lake: Lake, store: Store, facts: Mapping[str, trees.Node]) -> None:
+        """Raises its mistakes."""
+
+    @abstractmethod
+    def apply(self, contents: Contents, facts: Mapping[str, trees.Node]) -> None: ...
+
 
 class Store(DataObject):
     """A data object that Millpond can open."""
@@ -157,6 +195,27 @@ class Store(DataObject):
 
     schema_min: str | None = None
     """Columns that the data must have, as DDL such as `id int, name string`."""
+    constraints: tuple[Constraint, ...] = ()
+    """Conditions on each row, checked before a write is published; if no action writes rows here, on reading."""
+    expectations: tuple[Expectation, ...] = ()
+    """Measures of many rows, checked likewise."""
+    expected_partitions_condition: str | None = None
+    """A condition over the map `elements`. A requested partition for which it is false may be missing."""
+    housekeeping_mode: HousekeepingMode | None = None
+    """Deletes, archives or compacts partitions after each write."""
+    acl: Any = None
+    """HDFS permissions, which Millpond cannot set."""
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        yield from super().lacks()
+        if self.acl is not None:
+            yield self.problem(
+                "acl", "Millpond cannot set an acl", "give the parent folder a default ACL, and remove this"
+            )
+
+    def quarantines(self) -> list[Reference]:
+        named = (one for one in self.constraints if one.quarantine_id)
+        return [Reference(one.quarantine_id or "", one.origin_of("quarantine_id")) for one in named]
 
     @abstractmethod
     def open(self, lake: Lake) -> Contents: ...
@@ -209,6 +268,11 @@ class Store(DataObject):
         for message, hint in unstorable(schema):
             yield Diagnostic(f"cannot write '{self.id}': {message}", None, hint)
         yield from missing_columns(self, "partitions", self.partition_columns, schema, "partition column")
+        for name, type_ in filter(None, map(schema.find, self.partition_columns)):
+            if type_ == BINARY or not isinstance(type_, Primitive | DecimalType):
+                yield self.problem(
+                    "partitions", f"partition column '{name}' is {type_}", "use text, a number or a date"
+                )
         if self.partition_columns and len(self.partition_columns) >= len(schema.fields):
             yield self.problem("partitions", f"every column of '{self.id}' is a partition column", "keep one out")
 

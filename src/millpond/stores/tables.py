@@ -12,6 +12,8 @@ from millpond.stores.evolution import differences, wider
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, SaveMode, Store, missing_columns
 
+STATEMENTS = ("pre_read_sql", "post_read_sql", "pre_write_sql", "post_write_sql")
+
 
 class ForeignKey(Settings):
     """Documents a reference to another table. It is not enforced."""
@@ -49,6 +51,8 @@ class TableStore(Store):
     """A table, which can be changed by key in one transaction."""
 
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "change rows"})
+    runs_sql: ClassVar[bool] = False
+    """Whether it has `Contents.execute`, and its `Staged.publish` runs the statements around a write."""
 
     table: Table
     """Its name and keys."""
@@ -56,6 +60,21 @@ class TableStore(Store):
     """What a write does to the rows that are there."""
     allow_schema_evolution: bool = False
     """Let a write add columns, leave some out, and widen types."""
+    pre_read_sql: Local | None = None
+    """For a database: a statement to run before an action reads it. `%{...}` holds an expression over the run."""
+    post_read_sql: Local | None = None
+    """For a database: a statement to run once an action that read it has published."""
+    pre_write_sql: Local | None = None
+    """For a database: a statement to run first in the transaction of a write."""
+    post_write_sql: Local | None = None
+    """For a database: a statement to run last in the transaction of a write."""
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        yield from super().lacks()
+        for field in STATEMENTS:
+            if getattr(self, field) and not self.runs_sql:
+                hint = "use an action, a save mode or a housekeepingMode; compaction and vacuum are built in"
+                yield self.problem(field, f"a {self.type} cannot run SQL statements", hint)
 
     @property
     def primary_key(self) -> Sequence[str]:

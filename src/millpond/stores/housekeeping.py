@@ -1,0 +1,135 @@
+"""Deletes, archives and compacts partitions after a write."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from millpond.diagnostics import DataError, Diagnostic, ProjectError
+from millpond.engines import Frame, trees
+from millpond.quality import terms
+from millpond.sql.types import STRING, ArrayType, MapType
+from millpond.stores import partitions as parts
+from millpond.stores.lake import Lake
+from millpond.stores.selection import PartitionValues, Selection
+from millpond.stores.store import Change, Contents, HousekeepingMode, Partitions, Store
+
+Facts = Mapping[str, trees.Node]
+_TEXTS = MapType(STRING, STRING)
+
+
+class _PerPartition(HousekeepingMode):
+    def _plan(self, lake: Lake, store: Store, field: str, partitions: Sequence[PartitionValues], facts: Facts) -> Frame:
+        """Each partition's position, and the value of an expression for it."""
+        if not store.partition_columns:
+            raise ProjectError(f"'{store.id}' has no partitions to keep house in", self.origin, "give it 'partitions'")
+        engine, names = lake.embedded, store.partition_columns
+        maps = (
+            trees.call("map", *(trees.literal(text) for name in names for text in (name, parts.value_of(one, name))))
+            for one in partitions
+        )
+        listed = trees.cast(trees.call("array", *maps), ArrayType(_TEXTS))
+        numbered = engine.derive(exp.Select(expressions=[trees.call("posexplode", listed)]))
+        constants = {**facts, "dataObjectId": trees.literal(store.id), "elements": trees.column("col")}
+        rows = engine.select(numbered, trees.column("pos"), *(trees.named(v.copy(), n) for n, v in constants.items()))
+        value = terms.expression(self.text_of(field))
+        value = trees.cast(value, _TEXTS) if field == "archive_partition_expression" else trees.not_(trees.not_(value))
+        plan = engine.select(rows, trees.column("pos"), trees.named(value, "value"))
+        plan.origin = self.origin_of(field)
+        return plan
+
+    def _values(self, contents: Contents, field: str, facts: Facts) -> Iterator[tuple[PartitionValues, Any]]:
+        lake, partitions = contents.lake, contents.partitions()
+        for position, value in lake.embedded.rows(self._plan(lake, contents.store, field, partitions, facts)):
+            if value is None:
+                message = f"this is null for {parts.describe(partitions[position])}; no partition was changed"
+                raise DataError(message, self.origin_of(field), "`elements` has the partition's values, as text")
+            yield partitions[position], value
+
+
+class PartitionRetentionMode(_PerPartition):
+    """Deletes partitions after each write."""
+
+    retention_condition: str
+    """True keeps a partition. It sees the partition's values as the map `elements`, and the run."""
+
+    def check(self, lake: Lake, store: Store, facts: Facts) -> None:
+        self._plan(lake, store, "retention_condition", [], facts)
+
+    def apply(self, contents: Contents, facts: Facts) -> None:
+        if gone := [one for one, stays in self._values(contents, "retention_condition", facts) if not stays]:
+            schema = contents.columns() if contents.store.can("change rows") else None
+            if schema is None and contents.store.can("write files"):
+                contents.stage_files([], Partitions(gone), overwrite=True).publish(None)
+            else:
+                contents.stage(
+                    Change(contents.lake.engine.empty(schema or contents.columns()), Partitions(gone))
+                ).publish(None)
+
+
+class PartitionArchiveCompactionMode(_PerPartition):
+    """Moves the rows of partitions into others, and merges the files of partitions, after each write."""
+
+    archive_partition_expression: str | None = None
+    """The partition that a partition's rows belong in, as a map. It sees `elements` and the run."""
+    compact_partition_expression: str | None = None
+    """True merges a partition's files."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        if not (self.archive_partition_expression or self.compact_partition_expression):
+            yield Diagnostic("this needs archivePartitionExpression or compactPartitionExpression", self.origin)
+
+    def check(self, lake: Lake, store: Store, facts: Facts) -> None:
+        for field in ("archive_partition_expression", "compact_partition_expression"):
+            if getattr(self, field):
+                self._plan(lake, store, field, [], facts)
+        if self.compact_partition_expression and not (store.can("compact") or store.can("read files")):
+            origin = self.origin_of("compact_partition_expression")
+            raise ProjectError(f"Millpond cannot compact a {store.type}", origin, "remove this setting")
+
+    def apply(self, contents: Contents, facts: Facts) -> None:
+        if self.archive_partition_expression:
+            self._archive(contents, facts)
+            contents = contents.lake.open(contents.store.id)
+        if self.compact_partition_expression:
+            chosen = [one for one, due in self._values(contents, "compact_partition_expression", facts) if due]
+            if chosen and contents.store.can("compact"):
+                contents.compact(chosen)
+            elif scattered := [one for one in chosen if len(contents.fetch(Selection([one]))) > 1]:
+                _replace(contents, scattered, list(filter(None, [contents.read(Selection(scattered))])))
+
+    def _archive(self, contents: Contents, facts: Facts) -> None:
+        engine, names = contents.lake.engine, [name.lower() for name in contents.store.partition_columns]
+        moves: dict[tuple[str | None, ...], list[PartitionValues]] = defaultdict(list)
+        staying = []
+        for one, given in self._values(contents, "archive_partition_expression", facts):
+            if sorted(name.lower() for name in given) != sorted(names):
+                message = f"this gives {parts.describe(given)}, but needs a value for each of [{', '.join(names)}]"
+                raise DataError(message, self.origin_of("archive_partition_expression"))
+            if parts.matcher([given], contents.typing())(one):
+                staying.append(one)
+            else:
+                moves[tuple(parts.value_of(given, name) for name in names)].append(one)
+        targets = [dict(zip(names, values, strict=True)) for values in moves]
+        staying = list(filter(parts.matcher(targets, contents.typing()), staying))
+        frames = [contents.read(Selection(staying))] if staying else []
+        for target, sources in zip(targets, moves.values(), strict=True):
+            if rows := contents.read(Selection(sources)):
+                columns = (
+                    trees.named(trees.cast(trees.literal(target[n.lower()]), type_), n)
+                    if n.lower() in target
+                    else trees.column(n)
+                    for n, type_ in rows.schema
+                )
+                frames.append(engine.select(rows, *columns))
+        _replace(
+            contents, [*targets, *(one for sources in moves.values() for one in sources)], list(filter(None, frames))
+        )
+
+
+def _replace(contents: Contents, partitions: Sequence[PartitionValues], frames: Sequence[Frame]) -> None:
+    if frames:
+        contents.stage(Change(contents.lake.engine.union(frames), Partitions(partitions))).publish(None)
