@@ -7,9 +7,8 @@ import shutil
 import subprocess
 import sys
 
-from scratch_project import REPOSITORY
-
 from deploy.working_copy import COORDINATOR, WORKFLOW
+from scratch_project import REPOSITORY
 
 EXAMPLE = REPOSITORY / "examples" / "imports"
 MANUAL = REPOSITORY / "docs" / "deploying.md"

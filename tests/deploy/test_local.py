@@ -89,6 +89,19 @@ def test_committed_inputs_follow_the_release_into_a_separate_home(work, tmp_path
     assert not (work.root / "lake").exists()
 
 
+def test_a_home_inside_the_project_is_no_part_of_it(work):
+    work.pipeline()
+    work.deploy("--home", work.root / "releases")
+    assert (git(work.root, "status", "--short").stdout, work.errors()) == ("", [])
+
+
+def test_inputs_need_not_be_committed(work):
+    work.pipeline(**{".gitignore": "in/\nlake/"})
+    work.deploy()
+    work.work_at("2024-01-01T03:00Z")
+    assert work.labels() == ["one"]
+
+
 def test_data_may_not_be_written_into_the_release(work):
     work.pipeline(**{".conf": ""})
     work.commit({"lake.conf": (work.root / "lake.conf").read_text().replace("lake/out", "{{PROJECT_DIR}}/out")})
@@ -98,6 +111,7 @@ def test_data_may_not_be_written_into_the_release(work):
 SECRETS = {
     "lake.conf": 'env.dbPassword = "hunter22"',
     "more.conf": 'env.url = "jdbc:postgresql://db/shop?password=hunter22"',
+    "old.conf": "env.password = hunter22, env.password = ${?PASSWORD_IS_NOT_SET}, env.password = null",
     "notes.txt": "log in with {{db_password}}",
     "job.properties": "db.password=hunter22",
     "hive-site.xml": "<property><name>a.password</name><value>hunter22</value></property>",

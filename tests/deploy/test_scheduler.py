@@ -136,6 +136,17 @@ def test_commands_for_schedules(work):
     assert status(work.site())[0].next_time > datetime.now(UTC)
 
 
+def test_one_pass_ends_though_new_times_keep_coming(work):
+    start = datetime.now(UTC).replace(microsecond=0)
+    work.pipeline(
+        f'cron = "* * * * * *", start = "{start.isoformat()}", catchUp = false, onFailure.command = [sleep, "1"]'
+    )
+    work.deploy()
+    work.write("in/rows.csv", "id\nseven\n")
+    assert "runs failed in: nightly" in work.refusal("scheduler", "--once", status=1)
+    assert status(work.site())[0].state == "due"
+
+
 def test_a_damaged_record_is_named_and_not_started_over(work):
     work.pipeline()
     work.deploy()

@@ -44,7 +44,7 @@ class Deployer:
 
     @property
     def _home(self) -> Path:
-        return (self.home or home_of(self.directory)).resolve()
+        return self.home.resolve() if self.home else home_of(self.directory.resolve())
 
     def deploy(self, revision: str | None = None) -> None:
         repository = Repository(self.directory)
@@ -90,6 +90,7 @@ class Deployer:
                     for step in plan.plan():
                         self._say(f"  {step}")
                     continue
+                site.create()
                 with locked(site.folder / "deploy.lock"):
                     plan.apply(lambda line: self._say(f"  {line}"))
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source
 from millpond.diagnostics.masking import MASK, mask_urls, mask_value, remember_secret
+from millpond.hocon.syntax import Block, Node
 from millpond.project import Project
 from millpond.render.filling import Rendered
 
@@ -21,6 +21,7 @@ _ARGUMENT = r"--(password)(?:</arg\w*>\s*<arg\w*>|[ =]+)[\"']?([^\s<\"']*)"
 _SETTINGS = {
     ".xml": (r"<(password)>([^<]*)", r"<name>\s*([^<\s]+)\s*</name>\s*<value>([^<]*)", _ARGUMENT),
     ".sh": (_LINE, _ARGUMENT),
+    "package": (r'"([\w.-]+)"\s*:\s*"([^"]*)"',),
     ".sqrl": (r"'([\w.-]+)'\s*=\s*'([^']*)'",),
     **dict.fromkeys((".properties", ".ini", ".yaml", ".yml"), (_LINE,)),
 }
@@ -33,15 +34,22 @@ _HINT = (
 _Leak = tuple[str, str, Origin]
 
 
-def leaks(project: Project, names: Iterable[str], harmless: Collection[str]) -> list[Diagnostic]:
-    """`names` are the files of the release, other than data."""
-    found = [leak for path, scalar in _scalars(project.configuration.merged) for leak in _in_setting(path, scalar)]
-    for name in names:
-        suffix = name[name.rfind(".") :].lower()
-        with suppress(ProjectError):  # Not text.
-            if source := project.tree.source(name):
-                found += _in_tags(source)
-                found += _in_text(source, _SETTINGS[suffix]) if suffix in _SETTINGS else ()
+def leaks(project: Project, files: Mapping[str, str | None], harmless: Collection[str]) -> list[Diagnostic]:
+    """`files` are those of the release, other than data, each with its text if it is a template."""
+    merged, documents = project.configuration
+    # A value that is overridden is still in its file.
+    trees: list[hocon.Object | Block] = [merged, *(document.root for document in documents)]
+    found = [leak for tree in trees for path, scalar in _scalars(tree) for leak in _in_setting(path, scalar)]
+    for name, text in files.items():
+        kind = "package" if re.search(r"package[^/]*\.json$", name) else name[name.rfind(".") :].lower()
+        if text is None and kind not in _SETTINGS:
+            continue
+        try:
+            source = project.tree.source(name) or Source(name, "")
+        except ProjectError:  # It is not UTF-8, or it is a script that is filled in later.
+            source = Source(name, text or project.tree.original(name).read_text("latin-1"))
+        found += _in_tags(source)
+        found += _in_text(source, _SETTINGS[kind]) if kind in _SETTINGS else ()
     found = [leak for leak in found if not any(f".{leak[0]}".endswith(f".{name}") for name in harmless)]
     for _, value, _ in found:
         remember_secret(value)  # The line is quoted in the message.
@@ -64,14 +72,18 @@ def _in_url(text: str) -> bool:
     return any(mask_urls(url) != url and mask_urls(url).count("\0") == url.count("\0") for url in _URL.findall(marked))
 
 
-def _scalars(value: hocon.Value, path: str = "") -> Iterator[tuple[str, hocon.Scalar]]:
+def _scalars(value: hocon.Value | Node, path: str = "") -> Iterator[tuple[str, hocon.Scalar]]:
     if isinstance(value, hocon.Object):
         for key, field in value.fields.items():
             yield from _scalars(field, f"{path}.{key}".lstrip("."))
     elif isinstance(value, hocon.Array):
         for item in value.items:
             yield from _scalars(item, path)
-    else:
+    elif isinstance(value, Block):
+        for key, definitions in value.fields.items():
+            for _, node in definitions:
+                yield from _scalars(node, f"{path}.{key}".lstrip("."))
+    elif isinstance(value, hocon.Scalar):
         yield path, value
 
 

@@ -15,9 +15,11 @@ from millpond.deploy.records import locked, writing
 from millpond.deploy.releases import Draft
 from millpond.deploy.repository import Commit
 from millpond.deploy.schedules import read_schedules
-from millpond.deploy.sites import Deployments, Release, Site
+from millpond.deploy.sites import Deployments, Manifest, Release, Site
 from millpond.diagnostics import ProjectError
+from millpond.engines.choice import EngineChoice
 from millpond.project import Project
+from millpond.stores.store import Store
 
 
 class LocalDeploy:
@@ -29,10 +31,8 @@ class LocalDeploy:
         self.draft = Draft.at(project, str(self._folder))
         self._count = len(self.draft.files)
         schedules = read_schedules(self.draft.project.configuration.merged)[0]
-        self._release = Release(
-            commit=commit.id,
-            subject=commit.subject,
-            deployed=datetime.now(UTC),
+        self._commit = commit
+        self._manifest = Manifest(
             schedules={name: schedule.timing() for name, schedule in schedules.items()},
             inputs=[] if in_working_copy else sorted(self._committed_inputs()),
         )
@@ -64,7 +64,7 @@ class LocalDeploy:
         current = self._site.deployments().current("local")
         yield "make it the current release" + (f", in place of {current.commit[:12]}" if current else "")
         yield f"keep data and state in {self._site.data_folder(in_working_copy=self._in_working_copy)}"
-        for name, timing in self._release.schedules.items():
+        for name, timing in self._manifest.schedules.items():
             since = f", catching up from {timing.start}" if timing.start and timing.catch_up else ""
             yield f"schedule {name} at {timing.cron} ({timing.timezone})" + (
                 "" if self._site.progress_file(name).exists() else since
@@ -74,16 +74,15 @@ class LocalDeploy:
     def apply(self, report: Callable[[str], None]) -> None:
         if not self._folder.exists():
             self.draft.install(self._folder)
-        _switch(self._site, self._release, self._commands, in_working_copy=self._in_working_copy)
-        report(f"{self._release.commit[:12]} is the current release, in {self._folder}")
+        self._manifest.write(self._site.manifest_file(self._commit.id))
+        release = Release(commit=self._commit.id, subject=self._commit.subject, deployed=datetime.now(UTC))
+        _switch(self._site, release, self._commands, in_working_copy=self._in_working_copy)
+        report(f"{release.commit[:12]} is the current release, in {self._folder}")
         for name, commands in self._commands.items():
             report(f"{name}: {', '.join(commands)}")
 
 
 def _locations(project: Project, *, written: bool) -> Iterator[tuple[str, Path]]:
-    from millpond.engines.choice import EngineChoice
-    from millpond.stores.store import Store
-
     pipeline = project.pipeline
     with project.site.lake(datetime.now(UTC), EngineChoice("duckdb"), for_checking=True) as lake:
         for id_, store in pipeline.data_objects.items():
@@ -105,10 +104,13 @@ def _switch(
     now = release.deployed
     with locked(site.switch_lock), Deployments.editing(site.record) as deployments:
         previous = deployments.current("local")
+        earlier = Manifest.read(site.manifest_file(previous.commit)) if previous else Manifest()
+        manifest = site.manifest(release.commit)
         if not in_working_copy:
-            _bring_inputs(site, release, previous)
-        for name, timing in release.schedules.items():
-            file, before = site.progress_file(name), previous.schedules.get(name) if previous else None
+            brought = {name: site.release_folder(previous.commit) / name for name in earlier.inputs} if previous else {}
+            _bring_inputs(site, {name: site.release_folder(release.commit) / name for name in manifest.inputs}, brought)
+        for name, timing in manifest.schedules.items():
+            file, before = site.progress_file(name), earlier.schedules.get(name)
             is_new = not file.exists()
             with Progress.editing(file) as progress:
                 if is_new:
@@ -121,16 +123,15 @@ def _switch(
         deployments.switch("local", release, back=back)
 
 
-def _bring_inputs(site: Site, release: Release, previous: Release | None) -> None:
+def _bring_inputs(site: Site, inputs: dict[str, Path], before: dict[str, Path]) -> None:
     """Committed input files follow the release. One that has not changed is left as runs have left it."""
-    data, before = site.data_folder(in_working_copy=False), set(previous.inputs if previous else ())
+    data = site.data_folder(in_working_copy=False)
     with writing(data):
         data.mkdir(parents=True, exist_ok=True)
-        for name in before.difference(release.inputs):
+        for name in before.keys() - inputs.keys():
             (data / name).unlink(missing_ok=True)
-        for name in release.inputs:
-            new = site.release_folder(release.commit) / name
-            old = site.release_folder(previous.commit) / name if previous and name in before else None
+        for name, new in inputs.items():
+            old = before.get(name)
             if not (old and old.exists() and filecmp.cmp(old, new, shallow=False)):
                 (data / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(new, data / ".incoming").replace(data / name)

@@ -82,5 +82,7 @@ class Record(BaseModel):
     def editing(cls, path: Path) -> Iterator[Self]:
         with locked(path.with_suffix(".lock")):
             record = cls.read(path)
+            before = record.model_dump_json()
             yield record
-            record.write(path)
+            if record.model_dump_json() != before:
+                record.write(path)

@@ -56,8 +56,8 @@ class Draft:
         return cls(replace(project, named_profile=project.profile, system=system))
 
     @cached_property
-    def data_paths(self) -> list[Path]:
-        return self.project.data_paths()
+    def data_paths(self) -> set[Path]:
+        return set(self.project.data_paths())
 
     @cached_property
     def files(self) -> dict[str, tuple[Path, str | None]]:
@@ -69,12 +69,12 @@ class Draft:
             self._refuse_environment(files)
         for name in secrets_files(project):
             files.pop(name, None)
-        texts = (name for name, (original, _) in files.items() if self._may_hold_settings(name, original))
+        texts = {name: text for name, (original, text) in files.items() if self._may_hold_settings(name, original)}
         refuse_errors(leaks(project, texts, harmless_names(project.tree)))
         return files
 
     def _may_hold_settings(self, name: str, original: Path) -> bool:
-        is_data = name.endswith(_DATA_SUFFIXES) or any(map(original.is_relative_to, self.data_paths))
+        is_data = name.endswith(_DATA_SUFFIXES) or not self.data_paths.isdisjoint((original, *original.parents))
         return not is_data and original.stat().st_size < _SCANNED_BYTES
 
     def _refuse_environment(self, files: dict[str, tuple[Path, str | None]]) -> None:

@@ -112,6 +112,8 @@ class Repository:
         out.mkdir(parents=True)
         with TemporaryDirectory() as scratch:
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": str(self.git_folder), "GIT_WORK_TREE": str(out)}
+            if self.is_bare:  # A pushed .gitattributes must not set off the server's own filters.
+                env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
             if self.ask("cat-file", "-t", f"{commit}:{self.prefix}") != "tree":
                 raise ProjectError(f"commit {commit[:12]} has no folder {self.prefix}", hint="commit the project")
             self.git("read-tree", f"{commit}:{self.prefix}", env=env)

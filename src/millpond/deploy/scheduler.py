@@ -46,7 +46,7 @@ def current_release(site: Site) -> Release:
 
 
 def _timings(site: Site, only: str | None) -> dict[str, Timing]:
-    schedules = current_release(site).schedules
+    schedules = site.manifest(current_release(site).commit).schedules
     if only and only not in schedules:
         raise ProjectError(f"there is no schedule '{only}'", hint=suggest(only, schedules, listing="schedules"))
     return {only: schedules[only]} if only else schedules
@@ -105,13 +105,16 @@ class Scheduler:
         self._limit = workers or max(os.cpu_count() or 1, 2)
         self._workers: dict[str, subprocess.Popen[bytes]] = {}
         self._turns: dict[str, datetime] = {}
+        self._until: str | None = None
+        self._release: tuple[str, dict[str, Timing]] = "", {}
         self._crashes: Counter[str] = Counter()
         self._wake: dict[str, tuple[object, datetime | None]] = {}
 
     def run(self, *, once: bool = False) -> None:
-        """With `once`, until nothing is due; then a run that failed meanwhile is an error."""
+        """With `once`, only for the times that are due now; then a run that failed meanwhile is an error."""
         began = datetime.now(UTC)
-        names = current_release(self.site).schedules
+        names = _timings(self.site, None)
+        self._until = began.isoformat() if once else None
         with locked(self.site.folder / "scheduler.lock", wait=False) as alone:
             if not alone:
                 raise RunError(f"a scheduler is already running for the profile '{self.site.profile}'")
@@ -145,13 +148,17 @@ class Scheduler:
                 log(f"{name}: its process ended with status {worker.returncode}")
 
     def _start_due(self, now: datetime) -> list[str]:
-        schedules = current_release(self.site).schedules
+        if (commit := current_release(self.site).commit) != self._release[0]:
+            timings = self.site.manifest(commit).schedules
+            self._release = commit, {name: timing.until(self._until) for name, timing in timings.items()}
+        schedules = self._release[1]
         due = [name for name in schedules if name not in self._workers and self._is_due(name, schedules[name], now)]
         for name in sorted(due, key=lambda name: (name in self._turns, self._turns.get(name, now))):
             has_turn = self._turns.get(name, now) <= now and len(self._workers) < self._limit
             if has_turn and not is_locked(self.site.run_lock(name)):
                 # A session of its own keeps Ctrl-C from reaching a run. -P keeps the working directory off the path.
                 command = [sys.executable, "-P", "-m", "millpond.deploy.worker", str(self.site.folder), name]
+                command += [self._until] if self._until else []
                 self._workers[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
         return due
 

@@ -1,6 +1,7 @@
 """Where a profile's releases live, and the record of which one is current.
 
 HOME/PROFILE/releases/COMMIT/     the rendered project, never changed
+HOME/PROFILE/manifests/COMMIT.json
 HOME/PROFILE/deployments.json     replaced in one step to switch release
 HOME/PROFILE/schedules/           how far each schedule has got
 HOME/PROFILE/data/, state/        unless those of a working copy are used
@@ -15,7 +16,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from millpond.deploy.orders import DEFAULT_PROFILE, Target
-from millpond.deploy.records import Record
+from millpond.deploy.records import Record, writing
 from millpond.deploy.timing import Timing
 from millpond.diagnostics import ProjectError, suggest
 
@@ -27,11 +28,16 @@ class Release(BaseModel):
     commit: str
     subject: str
     deployed: datetime
+    started: list[str] = []
+    """The coordinators that its deploy started."""
+
+
+class Manifest(Record):
+    """What is needed of a local release without loading its project."""
+
     schedules: dict[str, Timing] = {}
     inputs: list[str] = []
     """Committed files that data objects read, which are copied to the data folder."""
-    started: list[str] = []
-    """The coordinators that its deploy started."""
 
 
 class Deployments(Record):
@@ -94,6 +100,23 @@ class Site:
 
     def release_folder(self, commit: str) -> Path:
         return self.folder / "releases" / commit
+
+    def manifest_file(self, commit: str) -> Path:
+        return self.folder / "manifests" / f"{commit}.json"
+
+    def manifest(self, commit: str) -> Manifest:
+        if not (file := self.manifest_file(commit)).exists():
+            raise ProjectError(f"{file} was removed", hint=f"millpond deploy --commit {commit[:12]}")
+        return Manifest.read(file)
+
+    def create(self) -> None:
+        """Wherever it lies, neither git nor Millpond takes this folder for part of a project."""
+        from millpond.render.folder import RENDERED_MARK
+
+        with writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+            (self.folder / RENDERED_MARK).touch()
 
     def data_folder(self, *, in_working_copy: bool) -> Path:
         return self.folder.parents[2] if in_working_copy else self.folder / "data"

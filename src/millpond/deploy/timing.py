@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from zoneinfo import ZoneInfo
@@ -35,6 +35,10 @@ class Timing:
         if not 1900 < time.year < 9000:
             raise ValueError(text)
         return (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(self.timezone))).astimezone(UTC)
+
+    def until(self, time: str | None) -> Timing:
+        """The same, but ending no later than that."""
+        return replace(self, end=min(filter(None, (self.end, time)), key=self.instant, default=None))
 
     def cron_problem(self) -> str | None:
         fields = self._expression.split()

@@ -19,6 +19,7 @@ from millpond.deploy.records import locked
 from millpond.deploy.scheduler import current_release, log
 from millpond.deploy.schedules import Schedule, read_schedules
 from millpond.deploy.sites import Release, Site
+from millpond.deploy.timing import Timing
 from millpond.diagnostics import MillpondError, ProjectError
 from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project, load
@@ -37,6 +38,7 @@ class Worker:
     site: Site
     name: str
     clock: Callable[[], datetime] = _now
+    until: str | None = None
     stop: Event = field(default_factory=Event)
 
     def work(self) -> None:
@@ -55,6 +57,11 @@ class Worker:
         return current_release(self.site)
 
     @cached_property
+    def _timing(self) -> Timing | None:
+        timing = self.site.manifest(self._release.commit).schedules.get(self.name)
+        return timing and timing.until(self.until)
+
+    @cached_property
     def _project(self) -> Project:
         base = self.site.data_folder(in_working_copy=self.site.deployments().in_working_copy)
         return load(self.site.release_folder(self._release.commit), profile=self.site.profile, base=base)
@@ -69,7 +76,7 @@ class Worker:
     def _take_up(self) -> Run | None:
         """The record is on disk before the run begins, so that a crash can neither drop nor repeat its time."""
         with locked(self.site.switch_lock), Progress.editing(self.site.progress_file(self.name)) as progress:
-            timing, now = self._release.schedules.get(self.name), self.clock()
+            timing, now = self._timing, self.clock()
             if not timing or current_release(self.site).commit != self._release.commit:
                 return None
             if run := progress.take_up(timing, now):
@@ -145,9 +152,9 @@ def _shown(run: Run) -> str:
     return f"{run.nominal_time:%Y-%m-%dT%H:%M:%SZ}"
 
 
-def main(folder: str, name: str) -> int:
+def main(folder: str, name: str, until: str | None = None) -> int:
     sys.dont_write_bytecode = True  # Not into the release.
-    worker = Worker(Site(Path(folder)), name)
+    worker = Worker(Site(Path(folder)), name, until=until)
     signal.signal(signal.SIGTERM, lambda *_: worker.stop.set())
     try:
         worker.work()

@@ -15,7 +15,7 @@ from millpond.render import Tree
 DEFAULT_NAMES = {"workflow-app": "workflow.xml", "coordinator-app": "coordinator.xml", "bundle-app": "bundle.xml"}
 
 _HEAD_BYTES = 65536
-_ROOT = re.compile(r"(?:[^<]++|<\?[^>]*+>|<!--.*?-->|<![^>]*+>)*+<(?:[\w.-]+:)?([\w.-]+)([^>]*)", re.DOTALL)
+_ROOT = re.compile(r"(?:[^<]++|<\?[^>]*+>|<!--.*?-->|<!(?!--)[^>]*+>)*+<(?:[\w.-]+:)?([\w.-]+)([^>]*)", re.DOTALL)
 _APPLICATION_SCHEMA = re.compile(r"uri:oozie:(workflow|coordinator|bundle):")
 _OF_DATASETS = re.compile(r"uri-template|initial-instance|<include>")
 _FILE_SYSTEM = r"(?:\$\{[^}]*\}|[a-z]\w*:(?://[^/]*)?)?/*?"

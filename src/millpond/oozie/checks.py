@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.oozie import schemas
@@ -27,7 +28,8 @@ def check(tree: Tree) -> list[Diagnostic]:
         apps = Applications(tree)
         job_properties = system_options(tree, "oozie") if apps.roots else {}
         links = Links(apps, job_properties)
-        found = [problem for root in apps.roots.values() for problem in _check_file(root, apps, links, job_properties)]
+        forks_are_free = cache(lambda: _forks_are_free(apps, job_properties))
+        found = [problem for root in apps.roots.values() for problem in _check_file(root, links, forks_are_free)]
     except ProjectError as error:
         return error.diagnostics
     # One mistake in a plugin's template shows in the output of every plug.
@@ -35,9 +37,7 @@ def check(tree: Tree) -> list[Diagnostic]:
     return list(unique.values())[::-1]
 
 
-def _check_file(
-    root: Element, apps: Applications, links: Links, job_properties: Mapping[str, str]
-) -> Iterator[Diagnostic]:
+def _check_file(root: Element, links: Links, forks_are_free: Callable[[], bool]) -> Iterator[Diagnostic]:
     if root.name == "datasets":
         yield from _check_datasets_file(root)
         yield from links.check(root)
@@ -52,7 +52,7 @@ def _check_file(
         if not name.text:
             yield Diagnostic("this parameter has no name", name.origin())
     if root.name == "workflow-app":
-        yield from _check_workflow(root, apps, job_properties)
+        yield from _check_workflow(root, forks_are_free)
     else:
         yield from check_coordinator(root) if root.name == "coordinator-app" else check_bundle(root)
     yield from links.check(root)
@@ -72,14 +72,14 @@ def _check_datasets_file(root: Element) -> Iterator[Diagnostic]:
     yield from check_datasets(root)
 
 
-def _check_workflow(root: Element, apps: Applications, job_properties: Mapping[str, str]) -> Iterator[Diagnostic]:
+def _check_workflow(root: Element, forks_are_free: Callable[[], bool]) -> Iterator[Diagnostic]:
     if len(root.source.text) > _LARGEST_WORKFLOW:
         message = f"by default, Oozie refuses a workflow of more than {_LARGEST_WORKFLOW:,} bytes"
         yield Diagnostic(message, root.origin(), "move a part into a sub-workflow", "warning")
     graph = Graph(root)
     yield from (broken := list(graph.check()))
     for found in () if broken else graph.check_forks():
-        yield replace(found, severity="warning") if _forks_are_free(apps, job_properties) else found
+        yield replace(found, severity="warning") if forks_are_free() else found
 
 
 def _forks_are_free(apps: Applications, job_properties: Mapping[str, str]) -> bool:
