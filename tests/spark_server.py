@@ -1,55 +1,58 @@
-"""One Spark Connect server for all tests."""
+"""One Spark Connect server for all tests, and the mark `both_engines`."""
 
 import os
 import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from scratch_project import require
 
+from millpond.engines.spark.server import SparkServer
+
+# With a few rows, compiling code costs more than running it.
+FOR_TINY_DATA = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+}
+QUICK_TO_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=400m"
+
+
+def require_spark():
+    require(find_spec("pyspark") and shutil.which("java"), "needs pyspark and Java")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_engines"):
+        metafunc.parametrize("engine_options", ["duckdb", "spark"], indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps them on one worker, so that only one starts a server."""
+    for item in items:
+        engine = getattr(item, "callspec", None) and item.callspec.params.get("engine_options")
+        if engine == "spark" or "spark_remote" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("spark"))
+
 
 @pytest.fixture
-def engine_options():
-    return {}
+def engine_options(request):
+    """The options of `Project.run` that choose the engine."""
+    if getattr(request, "param", "duckdb") == "duckdb":
+        return {}
+    return {"engine": "spark", "remote": request.getfixturevalue("spark_remote")}
 
 
 @pytest.fixture(scope="session")
-def spark_remote(tmp_path_factory):
+def spark_remote():
     if remote := os.environ.get("MILLPOND_TEST_SPARK"):
         yield remote
         return
-    spec = find_spec("pyspark")
-    require(spec and shutil.which("java"), "needs pyspark and Java")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    settings = {
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": port,
-        "spark.ui.enabled": "false",
-        "spark.sql.shuffle.partitions": 1,
-    }
-    command = [Path(spec.origin).parent / "bin" / "spark-submit", "--master", "local[1]"]
-    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
-    command += [*(word for key, value in settings.items() for word in ("--conf", f"{key}={value}")), "spark-internal"]
-    folder = tmp_path_factory.mktemp("spark")
-    environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    environment["SPARK_HOME"] = str(Path(spec.origin).parent)
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True)
-    try:
-        while True:
-            assert server.poll() is None, (folder / "log").read_text()
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.2)
-        yield f"sc://127.0.0.1:{port}"
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
+    require_spark()
+    options = {**FOR_TINY_DATA, "spark.driver.memory": "2g", "spark.driver.extraJavaOptions": QUICK_TO_START}
+    server = SparkServer("local[1]", options)
+    yield server.remote
+    server.stop()

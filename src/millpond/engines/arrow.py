@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -57,6 +59,20 @@ def arrow_schema(schema: t.Schema) -> pa.Schema:
     return pa.schema([(name, arrow_type(type_)) for name, type_ in schema])
 
 
+def conformed(batches: Iterable[pa.RecordBatch], given: pa.Schema, schema: t.Schema) -> pa.RecordBatchReader:
+    """An engine's batches in the names and types that are the same for all engines."""
+    types = [arrow_type(type_) or field.type for (_, type_), field in zip(schema, given, strict=True)]
+    target = pa.schema(zip(schema.names, types, strict=True))
+
+    def cast() -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            pairs = zip(batch.columns, types, strict=True)
+            columns = [pa.nulls(len(values)) if to == pa.null() else values.cast(to) for values, to in pairs]
+            yield pa.record_batch(columns, schema=target)
+
+    return pa.RecordBatchReader.from_batches(target, cast())
+
+
 def spark_type(arrow: pa.DataType, name: str) -> t.DataType:
     if arrow in _FROM_ARROW:
         return _FROM_ARROW[arrow]
@@ -88,13 +104,22 @@ def write_parquet(data: pa.Table | pa.RecordBatchReader, path: Path) -> t.Schema
     reader = pa.RecordBatchReader.from_stream(data)
     schema = spark_schema(reader.schema)
     target = arrow_schema(schema)
-    with pq.ParquetWriter(path, target, compression="none", use_dictionary=False) as writer:
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    # A second thread encodes each batch while the next one is fetched.
+    with pq.ParquetWriter(path, target, **options) as writer, ThreadPoolExecutor(1) as encoder:
+        writing: Future[None] | None = None
         for batch in reader:
-            columns = []
-            for field, values in zip(target, batch.columns, strict=True):
-                try:
-                    columns.append(values.cast(field.type))
-                except pa.ArrowInvalid as error:
-                    raise DataError(f"column '{field.name}' cannot be taken in unchanged: {error}") from error
-            writer.write_batch(pa.record_batch(columns, schema=target))
+            columns = [_unchanged(values, field) for field, values in zip(target, batch.columns, strict=True)]
+            if writing:
+                writing.result()
+            writing = encoder.submit(writer.write_batch, pa.record_batch(columns, schema=target))
+        if writing:
+            writing.result()
     return schema
+
+
+def _unchanged(values: pa.Array, field: pa.Field) -> pa.Array:
+    try:
+        return values if values.type == field.type else values.cast(field.type)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"column '{field.name}' cannot be taken in unchanged: {error}") from error

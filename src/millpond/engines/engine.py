@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 from uuid import uuid4
@@ -12,11 +12,11 @@ from uuid import uuid4
 from sqlglot import exp
 
 from millpond import sql
-from millpond.diagnostics import MillpondError, Text
+from millpond.diagnostics import MillpondError, Origin, Text
 from millpond.engines import trees
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
-from millpond.sql.types import Schema
+from millpond.sql.types import DataType, Schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,6 +45,8 @@ class Output:
     file_bytes: int | None = None
     """Start another file at about this size."""
     dialect: CsvDialect = field(default_factory=CsvDialect)
+    one_file: bool = False
+    """Without `partitions`: exactly one file, in the order of the frame, even for no rows."""
 
 
 class ColumnStatistics(NamedTuple):
@@ -75,7 +77,7 @@ class Engine(ABC):
     def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
         """A Spark SQL query over frames, which it names by their lower-case keys."""
         query = sql.analyze(text, _Schemas(views), self.session)
-        inputs = {name: views[name] for name in query.tables}
+        inputs = {name: views[name].for_query(text) if isinstance(text, Text) else views[name] for name in query.tables}
         is_settled = query.is_row_wise and all(frame.is_settled for frame in inputs.values())
         origin = text.locate(0) if isinstance(text, Text) else None
         return Frame(query.schema, query, inputs, is_settled=is_settled, origin=origin)
@@ -96,7 +98,8 @@ class Engine(ABC):
         return united
 
     def count(self, frame: Frame) -> int:
-        return int(self.rows(self.select(frame, trees.count_all()))[0][0])
+        known = frame.known_count()
+        return int(self.rows(self.select(frame, trees.count_all()))[0][0]) if known is None else known
 
     def settle(self, frame: Frame) -> Frame:
         """The same rows, of any number, in a form that can be read several times."""
@@ -115,6 +118,13 @@ class Engine(ABC):
 
         path = self.scratch.folder() / f"{uuid4().hex}.parquet"
         return self.read_parquet([str(path)], write_parquet(data, path))
+
+    def register_function(self, name: str, function: Callable[..., Any], returns: DataType) -> None:
+        """Lets queries call a Python function of one row's values, of which there is at least one. Null is None."""
+        self.session = replace(self.session, functions={**self.session.functions, name: returns})
+
+    def require_shared(self, places: Iterable[Path]) -> None:  # noqa: B027
+        """Raises unless the machines that run queries see the scratch folder and these places as we do."""
 
     @abstractmethod
     def empty(self, schema: Schema | None) -> Frame: ...
@@ -171,6 +181,12 @@ def explain_failure(frame: Frame, message: str) -> MillpondError | None:
         if source.explain and (error := source.explain(message)):
             return error
     return None
+
+
+def origin_of(frame: Frame) -> Origin | None:
+    """The user's query to blame for a failure, if the frame has only one."""
+    origins = {step.origin for step in frame.ancestry() if step.origin}
+    return origins.pop() if len(origins) == 1 else None
 
 
 class _Schemas(Mapping[str, Schema | None]):

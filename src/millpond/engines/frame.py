@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from millpond.diagnostics import MillpondError, Origin
+from millpond.diagnostics import MillpondError, Origin, Text
 from millpond.sql.types import Schema
 
 if TYPE_CHECKING:
@@ -44,6 +44,14 @@ class Frame:
         if self.known_schema is None:
             raise ColumnsUnknownError("the columns are not known yet")
         return self.known_schema
+
+    def for_query(self, text: Text) -> Frame:
+        """A frame that may leave out rows and columns which this query of the user's does not need."""
+        return self
+
+    def known_count(self) -> int | None:
+        """The number of rows, if it can be had without the engine."""
+        return None
 
     def ancestry(self) -> list[Frame]:
         """This frame and all that it is made from, each after its inputs."""

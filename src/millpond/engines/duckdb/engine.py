@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +13,10 @@ from millpond import sql
 from millpond.diagnostics import DataError, RunError
 from millpond.engines.duckdb.connection import MEMORY_LIMIT, connect, file_list, first_sentence, identifier, string
 from millpond.engines.duckdb.writing import copy_options, written_files
-from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure
+from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure, origin_of
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
-from millpond.sql.types import INT, STRING, Field, Schema
+from millpond.sql.types import INT, STRING, DataType, Field, Schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,6 +42,7 @@ class DuckDBEngine(Engine):
         super().__init__(session, scratch)
         self._database: DuckDBPyConnection | None = None
         self._workers: dict[int, _Worker] = {}
+        self._functions: set[str] = set()
         self._lock = threading.RLock()
 
     @property
@@ -106,24 +107,36 @@ class DuckDBEngine(Engine):
         return self._execute(frame)
 
     def to_arrow(self, frame: Frame) -> pa.RecordBatchReader:
-        import pyarrow as pa
-
-        from millpond.engines.arrow import arrow_type
+        from millpond.engines.arrow import conformed
 
         connection = self.database.cursor()  # Its own, as another query would end the stream.
         with self._reporting(frame):
             reader: Any = connection.sql(self._compile(frame)).to_arrow_reader(_BATCH_ROWS)
-        types = [arrow_type(type_) or given.type for (_, type_), given in zip(frame.schema, reader.schema, strict=True)]
-        schema = pa.schema(zip(frame.schema.names, types, strict=True))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with connection, self._reporting(frame):
-                for batch in reader:
-                    pairs = zip(batch.columns, types, strict=True)
-                    columns = [pa.nulls(len(values)) if to == pa.null() else values.cast(to) for values, to in pairs]
-                    yield pa.record_batch(columns, schema=schema)
+                yield from reader
 
-        return pa.RecordBatchReader.from_batches(schema, batches())
+        return conformed(batches(), reader.schema, frame.schema)
+
+    def register_function(self, name: str, function: Callable[..., Any], returns: DataType) -> None:
+        from duckdb.func import FunctionNullHandling, PythonUDFType
+
+        from millpond.engines.functions import over_batches
+
+        super().register_function(name, function, returns)
+        with self._lock:
+            if name in self._functions:
+                self.database.remove_function(name)
+            self.database.create_function(
+                name,
+                over_batches(name, function, returns),
+                None,
+                self.database.sqltype(sql.duckdb_type(returns)),
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
+            )
+            self._functions.add(name)
 
     def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
         reply = self._execute(frame, "COPY (", f") TO {copy_options(folder, output)}")
@@ -179,9 +192,8 @@ class DuckDBEngine(Engine):
         except (duckdb.Error, OSError) as error:  # A failure while streaming Arrow arrives as OSError.
             if not isinstance(error, duckdb.IOException) and (cause := explain_failure(frame, str(error))):
                 raise cause from error
-            origins = {step.origin for step in frame.ancestry() if step.origin}
             kind = RunError if isinstance(error, duckdb.IOException) else DataError
-            raise kind(first_sentence(error), origins.pop() if len(origins) == 1 else None) from error
+            raise kind(first_sentence(error), origin_of(frame)) from error
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # How DuckDB passes on a signal.
                 raise KeyboardInterrupt from None

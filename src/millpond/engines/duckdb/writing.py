@@ -33,7 +33,7 @@ def copy_options(folder: Path, output: Output) -> str:
         options += [f"HEADER {header}", f"NULLSTR {string(null)}"]
     name = f"part-{uuid4().hex}"
     extension = output.format + (".gz" if output.format != "parquet" and output.compression == "gzip" else "")
-    if not output.partitions and not output.file_bytes:
+    if not output.partitions and (output.one_file or not output.file_bytes):
         return f"{string(str(folder / f'{name}.{extension}'))} ({', '.join(options)})"
     if output.partitions:
         options.append(f"PARTITION_BY ({', '.join(map(identifier, output.partitions))})")

@@ -1,0 +1,278 @@
+"""Runs frames on Spark. Each scan becomes a temporary view, and a whole plan one query over those."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pyarrow as pa
+from pyspark import cloudpickle
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql.connect import functions as f
+from pyspark.sql.connect import plan
+from pyspark.sql.connect.dataframe import DataFrame as RemoteDataFrame
+from sqlglot import exp
+
+from millpond import sql
+from millpond.diagnostics import DataError, MillpondError, ProjectError, RunError, Text
+from millpond.engines import trees
+from millpond.engines.arrow import conformed
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure, origin_of
+from millpond.engines.frame import Frame
+from millpond.engines.functions import over_batches
+from millpond.engines.scratch import Scratch
+from millpond.engines.spark import connection, csv, json, parquet, storage, writing
+from millpond.engines.spark.options import session_options
+from millpond.engines.spark.scans import Reading, Scan, quoted, reader, url
+from millpond.engines.spark.schemas import schema_of
+from millpond.engines.spark.server import SparkServer
+from millpond.sql import types as t
+
+
+class SparkEngine(Engine):
+    def __init__(
+        self, session: sql.Session, scratch: Scratch, options: Mapping[str, str], remote: str | None, master: str | None
+    ) -> None:
+        """Connects to `remote`, or else starts a Spark with that `master`."""
+        super().__init__(session, scratch)
+        self._server = None if remote else SparkServer(master, options)
+        try:
+            address = self._server.remote if self._server else remote or ""
+            settings = session_options(options, session)
+            self.spark, self._address = connection.connect(address, settings, is_ours=not remote)
+            """The session, for PySpark scripts."""
+        except BaseException:
+            if self._server:
+                self._server.stop()
+            raise
+        self._embedded = DuckDBEngine(session, scratch)
+        self._views: dict[int, dict[Frame, str]] = {}
+        """By thread. Names are used again after `release`, which saves dropping each view."""
+        self._counts: WeakKeyDictionary[Frame, int] = WeakKeyDictionary()
+        self._projections: WeakKeyDictionary[Frame, Frame] = WeakKeyDictionary()
+        """Frames that have as many rows as another."""
+        self._is_lost = False
+        self._progress: float | None = None
+        self.spark.registerProgressHandler(self._note_progress)
+
+    def require_shared(self, places: Iterable[Path]) -> None:
+        if not (self._server and self._server.is_on_this_machine):
+            with self.reporting():
+                storage.require_shared(self.spark, self._address, self.scratch, places)
+
+    def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
+        frame = super().sql(text, views)
+        ours = frame.known_schema
+        if ours is None or t.holds(ours, t.UNKNOWN) or not isinstance(text, exp.Query):
+            # Spark has the last word on the types in a user's query. Inputs without rows are enough to ask it.
+            steps = {source.name: _no_rows(source.schema) for source in frame.inputs.values()}
+            with self.reporting(frame):
+                theirs = schema_of(self._query({**steps, frame.name: _text(frame)}, frame.name).schema)
+            names = ours.names if ours and len(ours.fields) == len(theirs.fields) else theirs.names
+            frame.known_schema = t.Schema(tuple(t.Field(n, found.type) for n, found in zip(names, theirs, strict=True)))
+        return frame
+
+    def select(self, frame: Frame, *values: trees.Node, where: trees.Node | None = None) -> Frame:
+        selected = super().select(frame, *values, where=where)
+        if selected is not frame and where is None and selected.query and selected.query.is_row_wise:
+            self._projections[selected] = frame
+        return selected
+
+    def count(self, frame: Frame) -> int:
+        """Where footers or an earlier count tell, no job is needed."""
+        while frame in self._projections:
+            frame = self._projections[frame]
+        if (known := self._counts.get(frame)) is not None or (known := frame.known_count()) is not None:
+            return known
+        if isinstance(frame.handle, Scan) and frame.handle.on_spark is parquet.read:
+            return sum(int(parquet.footer(path).num_rows) for path in frame.handle.files)
+        count = super().count(frame)
+        if frame.is_settled:
+            self._counts[frame] = count
+        return count
+
+    def empty(self, schema: t.Schema | None) -> Frame:
+        frame = Frame(schema, is_settled=True)
+        self._counts[frame] = 0
+        return frame
+
+    def read_parquet(self, files: Sequence[str], schema: t.Schema, *, numbered: bool = False) -> Frame:
+        scan = Scan(files, schema, parquet.read, lambda on, some: on.read_parquet(some, schema, numbered=True))
+        return _scanning(scan, numbered, is_settled=True)
+
+    def read_csv(
+        self, files: Sequence[str], names: Sequence[str], dialect: CsvDialect, *, numbered: bool = False
+    ) -> Frame:
+        schema = t.Schema(tuple(t.Field(name, t.STRING) for name in names))
+        on_spark = partial(csv.read, dialect)
+        scan = Scan(files, schema, on_spark, lambda on, some: on.read_csv(some, names, dialect, numbered=True))
+        return _scanning(scan, numbered)
+
+    def read_json(self, files: Sequence[str], schema: t.Schema, *, numbered: bool = False) -> Frame:
+        scan = Scan(files, schema, json.read, lambda on, some: on.read_json(some, schema, numbered=True))
+        return _scanning(scan, numbered)
+
+    def settle(self, frame: Frame) -> Frame:
+        return frame if frame.is_settled else self.cache(frame)
+
+    def cache(self, frame: Frame) -> Frame:
+        """In files, which outlive an executor and whose footers count the rows."""
+        files = self.write(frame, self.scratch.folder(), Output(compression="snappy"))
+        if not (count := sum(file.rows or 0 for file in files)):
+            return self.empty(frame.schema)
+        cached = Frame(frame.schema, is_settled=True)
+        cached.handle = reader(self.spark, "parquet", frame.schema).load([url(file.path) for file in files])
+        self._counts[cached] = count
+        return cached
+
+    def rows(self, frame: Frame) -> list[tuple[Any, ...]]:
+        columns = self.to_arrow(frame).read_all().columns
+        return list(zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in columns), strict=True))
+
+    def to_arrow(self, frame: Frame) -> pa.RecordBatchReader:
+        def tables() -> Iterator[pa.Table]:
+            with self.reporting(frame):
+                client, rows = self.spark.client, self.to_dataframe(frame)
+                for reply in client.to_table_as_iterator(rows._plan.to_proto(client), {}):  # type: ignore[attr-defined]
+                    if isinstance(reply, pa.Table):
+                        yield reply
+
+        stream = tables()
+        first = next(stream)  # Spark sends a batch even for no rows.
+        batches = (batch for tables in ([first], stream) for table in tables for batch in table.to_batches())
+        return conformed(batches, first.schema, frame.schema)
+
+    def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+        with self.reporting(frame):
+            return writing.write(self.to_dataframe(frame), frame.schema, folder, output)
+
+    def register_function(self, name: str, function: Callable[..., Any], returns: t.DataType) -> None:
+        super().register_function(name, function, returns)
+        module = sys.modules.get(getattr(function, "__module__", ""))
+        libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+        if module and (file := getattr(module, "__file__", None)) and not file.startswith(libraries):
+            cloudpickle.register_pickle_by_value(module)  # Executors do not have the project's files.
+        with self.reporting():
+            self.spark.udf.register(name, f.arrow_udf(over_batches(name, function, returns), sql.spark_ddl(returns)))
+
+    def to_dataframe(self, frame: Frame) -> DataFrame:
+        """The frame for PySpark code, good until `release`."""
+        with self.reporting(frame):
+            steps = {
+                f"{step.name}({', '.join(map(quoted, step.schema.names))})": self._step(step)
+                for step in frame.ancestry()
+            }
+        return self._query(steps, frame.name)
+
+    def from_dataframe(self, rows: DataFrame) -> Frame:
+        """What PySpark code has made in `spark`."""
+        with self.reporting():
+            return Frame(schema_of(rows.schema), handle=rows)
+
+    def _query(self, steps: Mapping[str, str], result: str) -> DataFrame:
+        # The line break ends a comment. `spark.sql` would have the server analyse it all once more.
+        text = (
+            f"WITH {', '.join(f'{name} AS ({step}{chr(10)})' for name, step in steps.items())} SELECT * FROM {result}"
+        )
+        return RemoteDataFrame(plan.SQL(text), self.spark)
+
+    def _step(self, frame: Frame) -> str:
+        if frame.query:
+            return _text(frame)
+        if frame.handle is None:
+            return _no_rows(frame.schema)
+        views = self._views.setdefault(threading.get_ident(), {})
+        if frame not in views:
+            rows, name = frame.handle, f"_mp_view_{threading.get_ident()}_{len(views)}"
+            if isinstance(rows, Scan):
+                rows = Reading(self.spark, self._embedded, rows, frame).rows()
+            rows.createOrReplaceTempView(name)
+            views[frame] = name
+        return f"SELECT * FROM {views[frame]}"
+
+    def release(self) -> None:
+        self._views.pop(threading.get_ident(), None)
+
+    def progress(self) -> float | None:
+        return self._progress
+
+    def _note_progress(self, stages: Any, inflight_tasks: int, operation_id: str | None, done: bool) -> None:
+        total = 0 if done else sum(stage.num_tasks for stage in stages or ())
+        self._progress = sum(stage.num_completed_tasks for stage in stages) / total if total else None
+
+    def interrupt(self) -> None:
+        self._embedded.interrupt()
+        if not self._is_lost:
+            with suppress(PySparkException):
+                self.spark.interruptAll()
+
+    def close(self) -> None:
+        try:
+            self._embedded.close()
+            connection.disconnect(self.spark, is_reachable=not (self._is_lost or self._server))
+        finally:
+            if self._server:
+                self._server.stop()
+
+    @contextmanager
+    def reporting(self, frame: Frame | None = None) -> Iterator[None]:
+        """Turns Spark's errors into ours."""
+        lost = RunError(f"lost the connection to Spark at {self._address}", hint="run again once it is back")
+        if self._is_lost:
+            raise lost
+        try:
+            yield
+        except PySparkException as error:
+            if connection.is_lost(error):
+                self._is_lost = True
+                self.spark.client.set_retry_policies([])
+                raise lost from error
+            if error.getCondition() == "OPERATION_CANCELED":
+                raise KeyboardInterrupt from None
+            raise self._explained(error, frame) from error
+
+    def _explained(self, error: PySparkException, frame: Frame | None) -> MillpondError:
+        message, condition = connection.message_of(error), error.getCondition() or ""
+        if condition in ("PATH_NOT_FOUND", "FAILED_READ_FILE.FILE_NOT_EXIST"):
+            return RunError(connection.first_sentence(error), hint=None if self._server else storage.HINT)
+        if frame and condition.startswith(("FAILED_READ_FILE", "MALFORMED_RECORD")):
+            self._read_on_duckdb(frame)
+        if frame and (cause := explain_failure(frame, message)):
+            return cause
+        if "OutOfMemoryError" in str(error):
+            return RunError("Spark ran out of memory", hint="raise spark.executor.memory or spark.driver.memory")
+        kind = ProjectError if isinstance(error, AnalysisException) else DataError if condition else RunError
+        return kind(connection.first_sentence(error), frame and origin_of(frame))
+
+    def _read_on_duckdb(self, frame: Frame) -> None:
+        """Spark does not say where a file is malformed. This raises the error that does."""
+        for step in frame.ancestry():
+            if isinstance(scan := step.handle, Scan):
+                rows = scan.on_duckdb(self._embedded, scan.files)
+                rows.explain = step.explain
+                counts = (trees.call("count", trees.column(name)) for name in scan.schema.names)
+                self._embedded.rows(self._embedded.select(rows, *counts))
+
+
+def _scanning(scan: Scan, numbered: bool, *, is_settled: bool = False) -> Frame:
+    schema = t.Schema((*scan.schema, t.Field(FILE_NUMBER, t.INT))) if numbered else scan.schema
+    return Frame(schema, handle=scan, is_settled=is_settled)
+
+
+def _text(frame: Frame) -> str:
+    assert frame.query
+    return frame.query.spark({name: source.name for name, source in frame.inputs.items()})
+
+
+def _no_rows(schema: t.Schema) -> str:
+    nulls = (f"CAST(NULL AS {sql.spark_ddl(type_)}) AS {quoted(name)}" for name, type_ in schema)
+    return f"SELECT {', '.join(nulls)} WHERE false"

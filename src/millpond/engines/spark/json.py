@@ -1,0 +1,97 @@
+"""Reads JSON as DuckDB does.
+
+Spark's own reader drops whatever follows the first value of a line or a document, so the files are read as text and
+parsed as arrays. One job first tells the files with an object on each line from documents, and from those that Spark
+would misread.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.connect import functions as f
+
+from millpond import sql
+from millpond.engines.engine import FILE_NUMBER
+from millpond.engines.spark.scans import Reading, column
+from millpond.sql import types as t
+
+MAX_DOCUMENT_BYTES = 32 * 2**20
+"""One task holds a whole document. DuckDB streams a larger one."""
+_GZIP_RATIO = 10
+_STRICT = {"mode": "FAILFAST", "allowSingleQuotes": "false", "columnNameOfCorruptRecord": "_mp_corrupt"}
+_UP_TO_NEXT_OBJECT = r'\G((?:[^"}]++|"(?:[^"\\]++|\\.)*+"|\}(?!\s*+\{))*+\})'
+_JAVA_NUMBER = r"-?\d\.\d+E-?\d+"
+
+
+def read(reading: Reading) -> list[DataFrame]:
+    numbers, line = range(len(reading.paths)), f.col("value")
+    misread = ~f.is_valid_utf8(line) | line.rlike(_misread_pattern(reading.scan.schema))
+    is_object = line.rlike(r"(?s)\A\s*+(\{.*\}\s*+)?\z")
+    survey = reading.load(numbers, "text").groupBy(FILE_NUMBER).agg(f.bool_or(misread), f.bool_and(is_object))
+    found = {number: (is_misread, is_lines) for number, is_misread, is_lines in survey.collect()}
+    groups: dict[str, list[int]] = defaultdict(list)
+    for number, path in enumerate(reading.scan.files):
+        is_misread, is_lines = found.get(number, (False, True))
+        is_large = Path(path).stat().st_size * (_GZIP_RATIO if path.endswith(".gz") else 1) > MAX_DOCUMENT_BYTES
+        groups["other" if is_misread or (is_large and not is_lines) else "lines" if is_lines else "whole"].append(
+            number
+        )
+    others = reading.through_duckdb(groups.pop("other", []))
+    return [*others, *(_parsed(reading, group, whole=layout == "whole") for layout, group in groups.items())]
+
+
+def _misread_pattern(schema: t.Schema) -> str:
+    """A key in another letter case, a bare NaN, or text that `_respelled` would take for a number."""
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for name in _keys(schema):
+        spellings[name.lower()].add("".join(f"\\x{{{ord(c):x}}}" for c in name))
+    exact = "|".join(name for names in spellings.values() if len(names) == 1 for name in names)
+    every = "|".join(name for names in spellings.values() for name in names)
+    return (
+        rf'"(?:(?!(?:{exact})")(?iu:{every})"\s*+:|{_JAVA_NUMBER}")|[:,\[]\s*+-?(?i:nan|inf|infinity)\s*+(?:[,\]}}]|\z)'
+    )
+
+
+def _keys(type_: t.DataType) -> Iterator[str]:
+    if isinstance(type_, t.StructType):
+        for name, inner in type_:
+            yield name
+            yield from _keys(inner)
+    elif isinstance(type_, t.ArrayType | t.MapType):
+        yield from _keys(type_.element if isinstance(type_, t.ArrayType) else type_.value)
+
+
+def _parsed(reading: Reading, numbers: Sequence[int], *, whole: bool) -> DataFrame:
+    schema, text = reading.scan.schema, f.col("value")
+    if whole:
+        text = f.regexp_replace(text, r"\A[\s\x{feff}]++", "")
+    several = f.regexp_replace(text, _UP_TO_NEXT_OBJECT, "$1,")
+    objects = several if whole else f.when(text.rlike(r"\}\s*+\{"), several).otherwise(text)
+    # The outer brackets make anything after an array an error too.
+    array = f.when(text.startswith("["), text).otherwise(f.concat(f.lit("["), objects, f.lit("]")))
+    type_ = sql.spark_ddl(t.ArrayType(t.ArrayType(schema)))
+    parsed = f.flatten(f.from_json(f.concat(f.lit("["), array, f.lit("]")), type_, _STRICT))
+    rows = reading.load(numbers, "text", wholetext=whole).select(f.inline(parsed), FILE_NUMBER)
+    return rows.select(*(_respelled(column(name), type_).alias(name) for name, type_ in schema), FILE_NUMBER)
+
+
+def _respelled(value: Column, type_: t.DataType) -> Column:
+    """A number that is read as text, as DuckDB spells it: 0.0005 where Java has 5.0E-4."""
+    if isinstance(type_, t.StructType):
+        fields = (_respelled(value.getField(name), inner).alias(name) for name, inner in type_)
+        return f.when(value.isNotNull(), f.struct(*fields))
+    if isinstance(type_, t.ArrayType):
+        return f.transform(value, lambda item: _respelled(item, type_.element))
+    if isinstance(type_, t.MapType):
+        return f.transform_values(value, lambda _, item: _respelled(item, type_.value))
+    if type_ != t.STRING:
+        return value
+    exponent = f.substring_index(value, "E", -1).cast("int")
+    plain = f.regexp_replace(value.cast("decimal(38,21)").cast("string"), r"(?<!\.)0+\z", "")
+    scientific = f.format_string("%se%+03d", f.regexp_replace(value, r"(\.0)?E.*", ""), exponent)
+    is_number = value.contains("E") & value.rlike(rf"\A{_JAVA_NUMBER}\z")
+    return f.when(is_number, f.when(exponent.between(-4, 15), plain).otherwise(scientific)).otherwise(value)
