@@ -7,34 +7,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from millpond.actions.context import RunContext
+from millpond.actions.conditions import Condition
+from millpond.actions.modes.mode import ExecutionMode
+from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
-from millpond.engines import Engine, Frame
+from millpond.engines import Frame
 from millpond.model import Action
 from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
-from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Ability, Contents, Staged
-
-
-@dataclass(frozen=True)
-class Step:
-    """One action's turn, in a run or in a check."""
-
-    lake: Lake
-    action: Action
-    context: RunContext
-    partition_values: Sequence[PartitionValues] = ()
-
-    @property
-    def engine(self) -> Engine:
-        return self.lake.engine
-
-    def selection(self, id_: str) -> Selection:
-        """The part of a data object that this step is about."""
-        columns = {name.lower() for name in self.lake.store(id_).partition_columns}
-        values = [{k: v for k, v in values.items() if k.lower() in columns} for values in self.partition_values]
-        return Selection(values if all(values) else ())
+from millpond.stores.schemas import read_schema
+from millpond.stores.store import Ability, Contents, SaveMode, Staged, Store
 
 
 @dataclass
@@ -57,6 +39,41 @@ class Runnable(Action):
 
     needs_of_inputs: ClassVar[Ability] = "read rows"
     needs_of_outputs: ClassVar[Ability] = "write rows"
+    keeps_history: ClassVar[bool] = False
+    """Its output holds a past that cannot be computed again."""
+
+    execution_mode: ExecutionMode | None = None
+    """Chooses what to read, such as only the files that are new."""
+    execution_condition: Condition | None = None
+    """Runs the action only if this holds. It sees `inputSubFeeds`, such as `inputSubFeeds['stg-a'].isSkipped`."""
+    metrics_fail_condition: str | None = None
+    """Fails the action, before anything is published, if it holds for a metric's `dataObjectId`, `key` and `value`."""
+
+    @property
+    def recursive_inputs(self) -> Sequence[str]:
+        return self.__dict__.get("recursive_input_ids") or ()
+
+    @property
+    def filtered_inputs(self) -> list[str]:
+        """Those that partition values and the execution mode narrow."""
+        return [id_ for id_ in self.inputs if id_ not in self.__dict__.get("input_ids_to_ignore_filter", ())]
+
+    @property
+    def deletes_input(self) -> bool:
+        return bool(self.__dict__.get("delete_data_after_read"))
+
+    def main_input(self, lake: Lake) -> str:
+        return self.__dict__.get("main_input_id") or _most_partitioned(lake, self.filtered_inputs or self.inputs)
+
+    def main_output(self, lake: Lake) -> str:
+        return self.__dict__.get("main_output_id") or _most_partitioned(lake, self.declared_outputs)
+
+    def save_mode(self, store: Store) -> SaveMode:
+        """How it writes one of its outputs."""
+        return store.mode
+
+    def prepare(self, step: Step) -> None:
+        """What a real run does before the inputs are opened."""
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         """Mistakes that need no columns to show. Its data objects exist and can be used."""
@@ -72,11 +89,12 @@ class Runnable(Action):
 
     def read_inputs(self, step: Step) -> dict[str, Frame] | None:
         """None when no input has anything to read from."""
-        sources = {id_: step.lake.open(id_) for id_ in self.inputs}
-        read = {id_: step.lake.read(contents, step.selection(id_)) for id_, contents in sources.items()}
+        sources = {id_: step.source(id_) for id_ in self.inputs}
+        read = {id_: step.read(contents) for id_, contents in sources.items()}
         if sources and not any(read.values()):
             return None
-        return {id_: frame or _no_rows(sources[id_]) for id_, frame in read.items()}
+        frames = {id_: frame or _no_rows(sources[id_]) for id_, frame in read.items()}
+        return frames | {id_: _as_it_was(step.lake.open(id_)) for id_ in self.recursive_inputs}
 
     def offered(self, contents: Contents, schema: Schema) -> Schema:
         """The columns that it asks an output to accept, given those of its plan."""
@@ -102,3 +120,18 @@ def _no_rows(contents: Contents) -> Frame:
         store = contents.store
         raise RunError(f"'{store.id}' holds no files, so its columns are unknown", store.origin, "declare its 'schema'")
     return contents.lake.engine.empty(schema)
+
+
+def _as_it_was(contents: Contents) -> Frame:
+    if contents.exists and (frame := contents.read()):
+        return frame
+    store, lake = contents.store, contents.lake
+    if not (schema := read_schema(store, "schema_min", lake.pipeline) or contents.columns()):
+        message = f"the recursive input '{store.id}' does not exist yet, so its columns are unknown"
+        raise RunError(message, store.origin, "declare them in its 'schemaMin'")
+    return lake.engine.empty(schema)
+
+
+def _most_partitioned(lake: Lake, ids: Sequence[str]) -> str:
+    """The last of them, on a tie."""
+    return max(reversed(ids), key=lambda id_: len(lake.store(id_).partition_columns))

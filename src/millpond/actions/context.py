@@ -11,9 +11,11 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.diagnostics import Text
-from millpond.engines import Engine, trees
+from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import STRING, ArrayType, DataType, MapType
 from millpond.stores.selection import PartitionValues
+
+PARTITION_LIST = ArrayType(MapType(STRING, STRING))
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class RunContext:
     run_id: int = 1
     attempt_id: int = 1
     phase: Literal["Init", "Exec"] = "Exec"
+    run_start: datetime | None = None
+    """The reference time of the first attempt, where that differs."""
 
     def fields(self, partition_values: Sequence[PartitionValues]) -> dict[str, trees.Node]:
         plain = {
@@ -32,7 +36,8 @@ class RunContext:
             "runId": self.run_id,
             "attemptId": self.attempt_id,
             "executionPhase": self.phase,
-            **dict.fromkeys(("referenceTimestamp", "runStartTime", "attemptStartTime"), self.reference_time),
+            "runStartTime": self.run_start or self.reference_time,
+            **dict.fromkeys(("referenceTimestamp", "attemptStartTime"), self.reference_time),
         }
         return {
             **{name: trees.literal(value) for name, value in plain.items()},
@@ -46,13 +51,21 @@ def string_map(values: Mapping[str, str | None]) -> trees.Node:
 
 
 def partition_list(values: Sequence[PartitionValues]) -> trees.Node:
-    return trees.cast(trees.call("array", *map(string_map, values)), ArrayType(MapType(STRING, STRING)))
+    return trees.cast(trees.call("array", *map(string_map, values)), PARTITION_LIST)
+
+
+def plan(engine: Engine, expression: Text, rows: Frame, type_: DataType | None = None) -> Frame:
+    """A user's expression for each row. Planning alone raises its mistakes."""
+    value = sql.parse_expression(expression)
+    frame = engine.select(rows, trees.cast(value, type_) if type_ else value)
+    frame.origin = expression.locate(0)
+    return frame
+
+
+def constants(engine: Engine, fields: Mapping[str, trees.Node]) -> Frame:
+    return engine.derive(exp.Select(expressions=[trees.named(value.copy(), name) for name, value in fields.items()]))
 
 
 def evaluate(engine: Engine, expression: Text, fields: Mapping[str, trees.Node], type_: DataType | None = None) -> Any:
     """The value of a user's expression over named constants."""
-    row = engine.derive(exp.Select(expressions=[trees.named(value.copy(), name) for name, value in fields.items()]))
-    value = sql.parse_expression(expression)
-    frame = engine.select(row, trees.cast(value, type_) if type_ else value)
-    frame.origin = expression.locate(0)
-    return engine.rows(frame)[0][0]
+    return engine.rows(plan(engine, expression, constants(engine, fields), type_))[0][0]

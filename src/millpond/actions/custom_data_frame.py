@@ -12,7 +12,7 @@ from millpond.actions.transformers.transformer import ManyToManyTransformer
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import Frame
 from millpond.model import Unavailable
-from millpond.stores.lake import view_name
+from millpond.stores.lake import Lake, view_name
 
 
 class CustomDataFrameAction(FrameAction):
@@ -28,6 +28,10 @@ class CustomDataFrameAction(FrameAction):
     """The input whose partition values count; without it, the last of those with the most partition columns."""
     main_output_id: str | None = None
     """The output that execution modes compare with; chosen likewise."""
+    recursive_input_ids: tuple[str, ...] = ()
+    """Tables among the outputs that it also reads, whole and as they were before. `schemaMin` has their columns."""
+    input_ids_to_ignore_filter: tuple[str, ...] = ()
+    """Inputs that are read whole, whatever the partition values and the execution mode."""
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()
@@ -35,6 +39,19 @@ class CustomDataFrameAction(FrameAction):
             for id_, origin in self.references(f"main_{side}_id"):
                 if id_ not in ids:
                     yield Diagnostic(f"'{id_}' is not among {side}Ids", origin, suggest(id_, ids))
+        for id_, origin in self.references("input_ids_to_ignore_filter"):
+            if id_ not in (*self.input_ids, *self.recursive_input_ids):
+                yield Diagnostic(f"'{id_}' is not among inputIds", origin, suggest(id_, self.input_ids))
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        for id_, origin in self.references("recursive_input_ids"):
+            if id_ not in (*self.output_ids, *lake.pipeline.options.allow_as_recursive_input):
+                hint = "list it in inputIds instead, or in global.allowAsRecursiveInput"
+                yield Diagnostic(f"the recursive input '{id_}' is not among outputIds", origin, hint)
+            elif not (store := lake.store(id_)).can("change rows"):
+                message = f"'{id_}' is a {store.type}, which cannot be a recursive input"
+                yield Diagnostic(message, origin, "use a table, such as a DeltaLakeTableDataObject")
 
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
         frames, unknown = dict(inputs), step.engine.empty(None)

@@ -1,0 +1,1 @@
+"""Execution modes: what an action reads of its inputs."""
