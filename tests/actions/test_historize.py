@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scratch_project import END, day, ordered
 
 from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.stores.delta import snapshot
+from millpond.stores.delta import writing
 
 PAIRS = pa.schema({"id": pa.int64(), "v": pa.string()})
 EVOLVING = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }, allowSchemaEvolution = true"
@@ -172,7 +172,7 @@ def test_continues_a_table_that_holds_hashes_and_mixes_versions_in_a_file(lake):
 
 
 def test_a_table_of_many_files_is_loaded_range_by_range(lake, monkeypatch):
-    monkeypatch.setattr(snapshot, "FILE_BYTES", 300_000)
+    monkeypatch.setattr(writing, "FILE_BYTES", 300_000)
     monkeypatch.setattr(DuckDBEngine, "slice_rows", 100_000)
     keys = "select id from range(500000) where id % 1000 <> {0} union all select null"
     for number in range(3):

@@ -5,15 +5,23 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from sqlglot import exp
+
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 
 _DIGITS: dict[t.DataType, int] = {t.TINYINT: 3, t.SMALLINT: 5, t.INT: 10, t.BIGINT: 19}
+_EXACT = 2**53
 _STORABLE = {*t.INTEGERS, t.BOOLEAN, t.FLOAT, t.DOUBLE, t.STRING, t.BINARY, t.DATE, t.TIMESTAMP, t.TIMESTAMP_NTZ}
 
 
-def wider(one: t.DataType, other: t.DataType) -> t.DataType | None:
-    """The narrowest type that holds every value of both exactly. `one` gives names and order."""
+def wider(one: t.DataType, other: t.DataType, *, stored: bool = False) -> t.DataType | None:
+    """The narrowest type that holds every value of both exactly. `one` gives names and order.
+
+    A `stored` double also takes whole numbers, as a JSON batch without a fraction has. `conform` checks each.
+    """
+    if stored and one == t.DOUBLE and other in _DIGITS:
+        return one
     if one == other or other in (t.VOID, t.UNKNOWN):
         return one
     if one in (t.VOID, t.UNKNOWN):
@@ -27,14 +35,14 @@ def wider(one: t.DataType, other: t.DataType) -> t.DataType | None:
         precision = max(a.precision - a.scale, b.precision - b.scale) + scale
         return t.DecimalType(precision, scale) if precision <= 38 else None
     if isinstance(one, t.ArrayType) and isinstance(other, t.ArrayType):
-        return t.ArrayType(element) if (element := wider(one.element, other.element)) else None
+        return t.ArrayType(element) if (element := wider(one.element, other.element, stored=stored)) else None
     if isinstance(one, t.MapType) and isinstance(other, t.MapType):
-        key, value = wider(one.key, other.key), wider(one.value, other.value)
+        key, value = wider(one.key, other.key), wider(one.value, other.value, stored=stored)
         return t.MapType(key, value) if key and value else None
     if isinstance(one, t.StructType) and isinstance(other, t.StructType):
         fields = []
         for name, type_ in one:
-            if not (both := wider(type_, found.type) if (found := other.find(name)) else type_):
+            if not (both := wider(type_, found.type, stored=stored) if (found := other.find(name)) else type_):
                 return None
             fields.append(t.Field(name, both))
         return t.StructType((*fields, *(field for field in other if not one.find(field.name))))
@@ -43,6 +51,18 @@ def wider(one: t.DataType, other: t.DataType) -> t.DataType | None:
 
 def fits(given: t.DataType, target: t.DataType) -> bool:
     return wider(target, given) == target
+
+
+def trimmed(target: t.DataType, given: t.DataType) -> t.DataType:
+    """`target` without the nested fields that `given` lacks."""
+    if isinstance(target, t.ArrayType) and isinstance(given, t.ArrayType):
+        return t.ArrayType(trimmed(target.element, given.element))
+    if isinstance(target, t.MapType) and isinstance(given, t.MapType):
+        return t.MapType(target.key, trimmed(target.value, given.value))
+    if isinstance(target, t.StructType) and isinstance(given, t.StructType):
+        pairs = ((field, given.find(field.name)) for field in target)
+        return t.StructType(tuple(t.Field(old.name, trimmed(old.type, new.type)) for old, new in pairs if new))
+    return target
 
 
 def _as_decimal(type_: t.DataType) -> t.DecimalType | None:
@@ -57,7 +77,7 @@ def differences(given: t.Schema, target: t.Schema) -> list[str]:
     for name, type_ in given:
         if not (field := target.find(name)):
             found.append(f"column '{name}' is new")
-        elif not fits(type_, field.type):
+        elif wider(field.type, type_, stored=True) != field.type or trimmed(field.type, type_) != field.type:
             found.append(f"column '{name}' is {type_}, not {field.type}")
     return found + [f"column '{name}' is missing" for name in target.names if not given.find(name)]
 
@@ -117,4 +137,9 @@ def _convert(value: trees.Node, given: t.DataType, target: t.DataType, depth: in
             t.ArrayType(t.StructType((t.Field("key", m.key), t.Field("value", m.value)))) for m in (given, target)
         ]
         return trees.call("map_from_entries", _convert(trees.call("map_entries", value), entries[0], entries[1], depth))
+    if (given, target) == (t.BIGINT, t.DOUBLE):
+        is_exact = exp.Between(this=value.copy(), low=trees.literal(-_EXACT), high=trees.literal(_EXACT))
+        words = trees.literal("a column of doubles cannot hold exactly the value ")
+        refusal = trees.call("raise_error", trees.call("concat", words, trees.cast(value.copy(), t.STRING)))
+        return trees.when(trees.not_(is_exact), refusal, trees.cast(value, target))
     return trees.cast(value, target)

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from millpond.engines import trees
+from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 
 PartitionValues = Mapping[str, str | None]
@@ -99,3 +99,14 @@ class Selection:
 
 
 EVERYTHING = Selection()
+_ORDERED = (*t.INTEGERS, t.STRING, *t.DATETIMES)
+
+
+def spanning(engine: Engine, keys: Frame) -> list[Range] | None:
+    """Ranges that hold all these keys, so that a small batch reads little of a large table. None if there are none."""
+    names = [name for name, type_ in keys.schema if type_ in _ORDERED]
+    calls = (trees.call(function, trees.column(name)) for name in names for function in ("min", "max", "count"))
+    [(total, *found)] = engine.rows(engine.select(keys, trees.count_all(), *calls))
+    bounds = zip(names, found[::3], found[1::3], found[2::3], strict=True)
+    spans = [Range(name, low, high=high, with_nulls=filled < total) for name, low, high, filled in bounds if filled]
+    return spans if total else None

@@ -96,7 +96,7 @@ class TableStore(Store):
         fields = []
         for name, type_ in stored:
             new = (given.find(name) or Field(name, type_)).type
-            if not (both := wider(type_, new)):
+            if not (both := wider(type_, new, stored=True)):
                 message = f"column '{name}' of '{self.id}' is {type_}, and cannot also hold {new}"
                 raise ProjectError(message, self.origin, f"cast it to {type_}, or give it another name")
             fields.append(Field(name, both))

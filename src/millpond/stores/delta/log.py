@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from millpond.diagnostics import RunError, WriteConflictError
-from millpond.sql.types import Schema
+from millpond.sql.types import TIMESTAMP_NTZ, Field, Schema, holds
 from millpond.stores.delta import statistics
 from millpond.stores.delta.schema import schema_from_delta, to_delta
 from millpond.stores.delta.statistics import DataFile
 from millpond.stores.folders import Folder
 
 if TYPE_CHECKING:
-    from deltalake import CommitProperties, DeltaTable
+    from deltalake import DeltaTable
 
 _PLAIN_READER_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 _KEPT_WRITER_FEATURES = {
@@ -28,6 +30,7 @@ _KEPT_WRITER_FEATURES = {
     *("columnMapping", "domainMetadata"),
 }
 """Safe as long as they are not in use, which `Log.obstacle` looks at."""
+_ABSOLUTE = re.compile(r"/|[a-z][a-z0-9+.-]*:/")
 _COLUMN_RULES = {
     "delta.invariants": "an invariant",
     "delta.generationExpression": "a generated column",
@@ -51,6 +54,7 @@ class Log:
                     self.table = DeltaTable(self._uri, storage_options=folder.delta_options())
                 except TableNotFoundError:
                     self.table = None
+        self.version = self.table.version() if self.table else -1
 
     @property
     def _uri(self) -> str:
@@ -78,7 +82,12 @@ class Log:
         """Whether its Parquet files can be read as they are."""
         features = set(self.table.protocol().reader_features or ()) if self.table else set()
         is_mapped = self.configuration.get("delta.columnMapping.mode", "none") != "none"
-        return not is_mapped and features - {"columnMapping"} <= _PLAIN_READER_FEATURES
+        return not is_mapped and features - {"columnMapping"} <= _PLAIN_READER_FEATURES and not self._borrows_files
+
+    @cached_property
+    def _borrows_files(self) -> bool:
+        """As a shallow clone does."""
+        return any(_ABSOLUTE.match(file.name) for file in self.files)
 
     @cached_property
     def required_columns(self) -> list[str]:
@@ -95,7 +104,7 @@ class Log:
         if unknown := sorted(features - _KEPT_WRITER_FEATURES):
             return f"the feature {unknown[0]}"
         if not self.is_plain:
-            return "column mapping"
+            return "files outside its folder" if self._borrows_files else "column mapping"
         keys = {key for field in self._struct["fields"] for key in field["metadata"]}
         return next((words for key, words in _COLUMN_RULES.items() if key in keys), None)
 
@@ -117,10 +126,14 @@ class Log:
                 unquote(path),
                 size,
                 rows,
-                {name: _partition_text(value) for name, value in (partition or {}).items()},
+                {name: partition_text(value) for name, value in (partition or {}).items()},
                 {
                     name.lower(): statistics.from_log((lows or {}).get(name), (highs or {}).get(name), count)
                     for name, count in (nulls or {}).items()
+                }
+                | {
+                    name.lower(): statistics.from_log(value, value, rows if value is None else 0)
+                    for name, value in (partition or {}).items()
                 },
             )
             for path, size, rows, partition, lows, highs, nulls in zip(*columns, strict=True)
@@ -131,6 +144,10 @@ class Log:
         with self.reporting():
             return self.table.transaction_version(application) if self.table else None
 
+    def version_after(self, schema: Schema) -> int:
+        """The only version that `commit` can give rows with these columns."""
+        return self.version + 1 + self._lacks_feature(schema) + bool(self._new_columns(schema))
+
     def commit(
         self,
         schema: Schema,
@@ -139,55 +156,71 @@ class Log:
         remove: Sequence[DataFile],
         transactions: Mapping[str, int],
         properties: Mapping[str, str],
+        *,
+        compaction: bool = False,
     ) -> None:
         """Adds files, each with the JSON of its statistics, and removes others. It fails if anyone committed first."""
-        import deltalake
         from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
-        now = time.time_ns() // 10**6
-        adds = [AddAction(file.name, file.size, file.partition, now, True, stats) for file, stats in add.items()]
-        commit = _properties(transactions)
+        now, changes_rows = time.time_ns() // 10**6, not compaction
+        adds = [AddAction(f.name, f.size, f.partition, now, changes_rows, stats) for f, stats in add.items()]
+        options = _options(transactions, {"millpond": "compaction"} if compaction else None)
         with self.reporting():
-            if not self.table:
-                columns = deltalake.Schema.from_json(json.dumps(to_delta(schema)))
+            if not (table := self.table):
+                options |= {"configuration": properties, "storage_options": self.folder.delta_options()}
                 create_table_with_add_actions(
-                    self._uri,
-                    columns,
-                    adds,
-                    partition_by=list(partitions),
-                    configuration=properties,
-                    storage_options=self.folder.delta_options(),
-                    commit_properties=commit,
+                    self._uri, self._columns(schema), adds, partition_by=list(partitions), **options
                 )
                 return
-            table = self._with_new_columns(self.table, schema)
-            if schema_from_delta(json.loads(table.schema().to_json())) != schema:  # All of its files are replaced.
-                columns = deltalake.Schema.from_json(json.dumps(to_delta(schema)))
-                table.create_write_transaction(
-                    [*adds], "overwrite", columns, list(partitions), commit_properties=commit
-                )
+            self._prepare(table, schema)
+            if self.schema and not only_adds_columns(self.schema, schema):  # All of its files are replaced.
+                table.create_write_transaction([*adds], "overwrite", self._columns(schema), list(partitions), **options)
                 return
             # A removal dated 0 would let the next vacuum delete the file at once.
-            removes = [RemoveAction(file.name, True, now, file.size, dict(file.partition)) for file in remove]
-            actions: list[AddAction | RemoveAction] = [*adds, *removes]
-            table.create_write_transaction(
-                actions, "append", table.schema(), list(partitions), commit_properties=commit
-            )
+            removes = [RemoveAction(file.name, changes_rows, now, file.size, dict(file.partition)) for file in remove]
+            table.create_write_transaction([*adds, *removes], "append", table.schema(), list(partitions), **options)
 
-    def _with_new_columns(self, table: DeltaTable, schema: Schema) -> DeltaTable:
+    def set_properties(self, properties: dict[str, str]) -> None:
+        assert self.table
+        with self.reporting():
+            self.table.alter.set_table_properties(properties, commit_properties=_options()["commit_properties"])
+        self.version += 1
+
+    def _prepare(self, table: DeltaTable, schema: Schema) -> None:
         """A write ignores new columns, so they get a commit of their own, which changes no row."""
+        from deltalake import TableFeatures
+
+        expected = self.version_after(schema) - 1
+        if self._lacks_feature(schema):  # The commit would go through, and leave the table unreadable.
+            feature = TableFeatures.TimestampWithoutTimezone
+            table.alter.add_feature(feature, allow_protocol_versions_increase=True, **_options())
+        if new := self._new_columns(schema):
+            table.alter.add_columns(self._columns(Schema(new)).fields, **_options())
+        if table.version() != expected:
+            raise self._conflict()
+
+    def _lacks_feature(self, schema: Schema) -> bool:
+        if not self.table or not holds(schema, TIMESTAMP_NTZ):
+            return False
+        return "timestampNtz" not in (self.table.protocol().reader_features or ())
+
+    def _new_columns(self, schema: Schema) -> tuple[Field, ...]:
+        return (
+            schema.fields[len(self.schema.fields) :] if self.schema and only_adds_columns(self.schema, schema) else ()
+        )
+
+    def _columns(self, schema: Schema) -> Any:
+        """Columns that the table has keep their comments and NOT NULL."""
         import deltalake
 
-        if "timestamp_ntz" in str(schema) and "timestampNtz" not in (table.protocol().reader_features or ()):
-            # Without the feature, the commit would go through and leave the table unreadable.
-            feature = deltalake.TableFeatures.TimestampWithoutTimezone
-            table.alter.add_feature(feature, allow_protocol_versions_increase=True, commit_properties=_properties({}))
-        if self.schema and schema != self.schema and only_adds_columns(self.schema, schema):
-            new = to_delta(Schema(schema.fields[len(self.schema.fields) :]))
-            table.alter.add_columns(
-                deltalake.Schema.from_json(json.dumps(new)).fields, commit_properties=_properties({})
-            )
-        return table
+        struct, stored = to_delta(schema), {field["name"].lower(): field for field in self._struct["fields"]}
+        for field in struct["fields"]:
+            if old := stored.get(field["name"].lower()):
+                field |= {"nullable": old["nullable"], "metadata": old["metadata"]}
+        return deltalake.Schema.from_json(json.dumps(struct))
+
+    def _conflict(self) -> WriteConflictError:
+        return WriteConflictError(f"'{self.id}' changed during this run; nothing was committed. Run again.")
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -197,10 +230,11 @@ class Log:
             yield
         except (DeltaError, OSError) as error:
             cause = " ".join(str(error).replace("↳", "").split())
-            if isinstance(error, CommitFailedError) or "already exists" in cause:
-                raise WriteConflictError(
-                    f"'{self.id}' changed during this run; nothing was committed. Run again."
-                ) from error
+            # A store that fails during a commit, such as a full disk, raises the same class as a lost race.
+            if (
+                isinstance(error, CommitFailedError) and "storage" not in cause.lower() and "os error" not in cause
+            ) or "already exists" in cause:
+                raise self._conflict() from error
             raise RunError(f"Delta table '{self.id}': {cause}") from error
 
 
@@ -208,17 +242,22 @@ def only_adds_columns(before: Schema, after: Schema) -> bool:
     return after.fields[: len(before.fields)] == before.fields
 
 
-def _properties(transactions: Mapping[str, int]) -> CommitProperties:
-    from deltalake import CommitProperties, Transaction
+def _options(transactions: Mapping[str, int] = {}, note: dict[str, str] | None = None) -> dict[str, Any]:
+    from deltalake import CommitProperties, PostCommitHookProperties, Transaction
 
     # With retries, a write that was computed from an older version could go through.
-    return CommitProperties(
-        max_commit_retries=0, app_transactions=[Transaction(*pair) for pair in transactions.items()]
-    )
+    commit = CommitProperties(note, 0, [Transaction(*pair) for pair in transactions.items()])
+    # The failure of a hook would pass for that of the commit.
+    hooks = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
+    return {"commit_properties": commit, "post_commithook_properties": hooks}
 
 
-def _partition_text(value: Any) -> str | None:
-    """As Spark casts it to a string."""
+def partition_text(value: Any) -> str | None:
+    """As a log has it."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None).isoformat("T", "microseconds") + "Z"
     if isinstance(value, datetime):
-        return value.replace(tzinfo=None).isoformat(" ", "microseconds").rstrip("0").rstrip(".")
+        return value.isoformat(" ", "microseconds").rstrip("0").rstrip(".")
+    if isinstance(value, Decimal):
+        return format(value, "f")
     return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)

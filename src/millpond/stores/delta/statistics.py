@@ -14,6 +14,8 @@ from typing import Any
 from millpond.engines import ColumnStatistics
 from millpond.stores.selection import PartitionValues, Range
 
+RETIRED = "retired-"
+"""Starts the names of files whose rows never change again, which compaction keeps apart from the others."""
 _MILLISECOND = timedelta(milliseconds=1)
 _UNKNOWN = ColumnStatistics(None, None, None)
 _MAX_REREADING = 4
@@ -31,6 +33,10 @@ class DataFile:
     """By lower-case column name."""
     staged_at: str | None = None
     """Where it is until it is published."""
+
+    @property
+    def is_retired(self) -> bool:
+        return self.name.rpartition("/")[2].startswith(RETIRED)
 
     def bounds(self, column: str) -> ColumnStatistics:
         return self.statistics.get(column.lower(), _UNKNOWN)

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field as Setting
 
 from millpond.diagnostics import Diagnostic
 from millpond.model import Local
 from millpond.stores.connections import DeltaLakeTableConnection
 from millpond.stores.delta.snapshot import Snapshot
+from millpond.stores.delta.upkeep import Retention
 from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Ability, Contents
 from millpond.stores.tables import TableStore
 
 _WAREHOUSE = "spark.sql.warehouse.dir"
+_UNWRITABLE = {
+    "delta.columnMapping.mode": "none",
+    "delta.enableDeletionVectors": "false",
+    "delta.enableRowTracking": "false",
+}
 
 
 class DeltaLakeTableDataObject(TableStore):
     """A Delta Lake table. Each write is one commit."""
+
+    abilities: ClassVar[frozenset[Ability]] = TableStore.abilities | {"compact"}
 
     path: Local | None = None
     """Its folder. Without it, the table's name under the connection's `pathPrefix` or under `spark-warehouse`."""
@@ -27,6 +39,10 @@ class DeltaLakeTableDataObject(TableStore):
     """A DeltaLakeTableConnection."""
     options: Mapping[str, str] = {}
     """Properties for a new table, such as `delta.enableChangeDataFeed`."""
+    retention_period: int | None = Setting(default=None, ge=0, le=1_000_000)
+    """Hours for which replaced files stay, for time travel and rollback. Without it, they are never deleted."""
+    min_vacuum_interval: timedelta | None = None
+    """Least time between two vacuums, such as `PT12H`; without it an hour, or `retentionPeriod` if that is less."""
 
     @property
     def partition_columns(self) -> Sequence[str]:
@@ -42,9 +58,27 @@ class DeltaLakeTableDataObject(TableStore):
         return lake.locate(path, prefix, self.origin_of("path"))
 
     def open(self, lake: Lake) -> Contents:
-        return Snapshot(self, lake, self.location(lake), self.options)
+        if self.retention_period is None:
+            return Snapshot(self, lake, self.location(lake), self.options)
+        interval = (
+            timedelta(hours=min(self.retention_period, 1))
+            if self.min_vacuum_interval is None
+            else self.min_vacuum_interval
+        )
+        retention = Retention(self.retention_period, interval)
+        return Snapshot(
+            self, lake, self.location(lake), {**self.options, **retention.properties(self.options)}, retention
+        )
 
     def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        if self.min_vacuum_interval is not None and self.retention_period is None:
+            yield self.problem("min_vacuum_interval", "nothing is vacuumed without a retentionPeriod")
+        for name, needed in _UNWRITABLE.items():
+            if self.options.get(name, needed).lower() != needed:
+                yield Diagnostic(
+                    f"Millpond cannot write a table with {name}", self.origin_of("options", name), "remove it"
+                )
         if self.table.query:
             yield self.table.problem("query", "only a database table can be a query", "use an SQLDfTransformer")
         for name in self.options:

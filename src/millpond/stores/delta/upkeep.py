@@ -1,0 +1,147 @@
+"""What keeps a table fast and small however often it is written: compaction, checkpoints and vacuum."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+from millpond.stores.delta import marks, pending, writing
+from millpond.stores.delta.log import Log
+from millpond.stores.delta.statistics import DataFile
+
+if TYPE_CHECKING:
+    from millpond.stores.delta.snapshot import Snapshot
+
+FILES_TO_COMPACT = 24
+CHECKPOINT_INTERVAL = 10
+EXPIRY_INTERVAL = 100
+"""Commits between two looks for what has expired, each of which lists the whole log."""
+_TINY_BYTES = 16 * 2**10
+_VACUUMED = f"{marks.FOLDER}/vacuumed"
+_DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetentionDuration": 30 * 24}
+_UNIT_HOURS = {"week": 7 * 24, "day": 24, "hour": 1}
+
+
+class Retention(NamedTuple):
+    hours: int
+    interval: timedelta
+
+    def properties(self, configuration: Mapping[str, str]) -> dict[str, str]:
+        """Those that a table needs to remember its removed files for that long."""
+        wanted = {}
+        for name, default in _DEFAULT_HOURS.items():
+            given = re.search(r"(\d+)\s*(week|day|hour)", configuration.get(name, f"{default} hours").lower())
+            if self.hours > (int(given[1]) * _UNIT_HOURS[given[2]] if given else 0):
+                wanted[name] = f"interval {self.hours} hours"
+        return wanted
+
+
+def crowded(files: Sequence[DataFile], least: int, *, by_size: bool) -> Iterator[list[DataFile]]:
+    """Groups of small files that can become one.
+
+    Only files of a like size are merged by default, so that a row is rewritten a few times in all, not at every load.
+    """
+    groups = defaultdict(list)
+    for file in files:
+        if file.size < writing.FILE_BYTES // 4:
+            tier = int(math.log(max(file.size / _TINY_BYTES, 1), FILES_TO_COMPACT)) if by_size else 0
+            groups[tuple(file.partition.items()), file.is_retired, tier].append(file)
+    return (group for group in groups.values() if len(group) >= least)
+
+
+def compact(table: Snapshot, groups: Sequence[list[DataFile]]) -> bool:
+    """Commits, if there is anything to merge."""
+    if not groups or not table.schema:
+        return False
+    staging, partitions, new = table.folder.staging(), table.partition_columns, {}
+    key = table.store.primary_key[:1]
+    for group in groups:
+        if key and all(file.bounds(key[0]).minimum is not None for file in group):
+            group.sort(key=lambda file: file.bounds(key[0]).minimum)
+        new |= writing.write_files(
+            table.lake.engine, table.scan(group), staging, partitions, retired=group[0].is_retired
+        )
+    with pending.delivering(table.log, staging, table.log.version + 1):
+        old = [file for group in groups for file in group]
+        table.log.commit(table.schema, partitions, new, old, {}, {}, compaction=True)
+    return True
+
+
+def checkpoint_due(log: Log, version: int) -> int | None:
+    """The version of the last checkpoint, if it is time for the next."""
+    given = log.configuration.get("delta.checkpointInterval", "")
+    interval = int(given) if given.isdigit() else CHECKPOINT_INTERVAL
+    if version < interval:
+        return None
+    try:
+        last = int(json.loads(log.folder.read_text("_delta_log/_last_checkpoint") or "")["version"])
+    except ValueError:
+        last = 0
+    return last if version - last >= interval else None
+
+
+def checkpoint(log: Log, last: int) -> None:
+    assert log.table
+    with log.reporting():
+        log.table.create_checkpoint()
+        if log.version // EXPIRY_INTERVAL > last // EXPIRY_INTERVAL:
+            if log.configuration.get("delta.enableExpiredLogCleanup", "true").lower() != "false":
+                log.table.cleanup_metadata()
+            _forget_marks(log)
+
+
+def _forget_marks(log: Log) -> None:
+    """Deletes the marks to which no version that is still in the log can refer."""
+    entries = [file for file in pending.listing(log.folder, "_delta_log") if re.fullmatch(r"\d+\.json", file.name)]
+    horizon = min(file.modified_ns for file in entries)
+    old = [
+        file
+        for file in pending.listing(log.folder, marks.FOLDER)
+        if re.fullmatch(r"\d+\.json", file.name) and file.modified_ns < horizon
+    ]
+    if len(old) < 2:
+        return
+    # A rollback makes an old mark current again, so age alone does not tell.
+    referred: set[str] = set()
+    for entry in entries:
+        referred.update(re.findall(r'"version":\s*(\d+)', log.folder.read_text(f"_delta_log/{entry.name}") or ""))
+    kept, gone = defaultdict[str, int](int), []
+    for file in sorted(old, key=lambda file: -file.modified_ns):
+        name, number = f"{marks.FOLDER}/{file.name}", file.name.removesuffix(".json")
+        action = json.loads(log.folder.read_text(name) or "{}").get("action", "")
+        kept[action] += 1
+        if kept[action] > 1 and number not in referred and log.transaction(marks.application(action)) != int(number):
+            gone.append(name)
+    log.folder.remove(gone)
+
+
+def vacuum_due(log: Log, retention: Retention) -> bool:
+    last = next((file for file in pending.listing(log.folder, marks.FOLDER) if _VACUUMED.endswith(file.name)), None)
+    return last is None or time.time() - last.modified_ns / 1e9 >= retention.interval.total_seconds()
+
+
+def vacuum(log: Log, retention: Retention) -> None:
+    """Deletes the files itself: the library would commit twice, and take those of a running writer."""
+    assert log.table
+    folder = log.folder
+    if missing := retention.properties(log.configuration):
+        log.set_properties(missing)
+    with log.reporting():
+        expired = set(log.table.vacuum(retention.hours, dry_run=True, enforce_retention_duration=False, full=True))
+    if expired:  # In this order, so that a file is seen either before or after its commit.
+        expired -= {name for note in pending.notes(folder) for name in note.files}
+        latest = Log(log.id, folder)
+        if latest.version != log.version:
+            return
+        expired -= {file.name for file in latest.files}
+        folder.remove([name for name in expired if name.endswith(".parquet")])
+    staging = folder.staging()
+    (staging / marks.FOLDER).mkdir()
+    (staging / _VACUUMED).touch()
+    folder.add(staging)
