@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from millpond.actions.keyed import differ, repeated_keys
+from millpond.actions.keys import differ
 from millpond.engines import Engine, Frame, trees
+from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Schema
-from millpond.stores.evolution import conform
-from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Contents
 
 _PRESENT = "_mp_present"
+
+
+class Part(NamedTuple):
+    old: Frame
+    new: Frame
 
 
 @dataclass(frozen=True)
@@ -27,30 +31,18 @@ class Comparison:
     changed: int
     gone: int
     keys_are_unique: bool
-    """If not, the rest is of no use."""
+    """If not, the counts are of no use."""
 
 
-def compare(contents: Contents, current: Selection, schema: Schema, snapshot: Frame, compared: Schema) -> Comparison:
-    """`snapshot` is settled. Stored rows are brought to `schema`.
-
-    A table that is stored in the order of its key is joined range by range, in memory that does not grow with it.
-    """
-    engine, key = contents.lake.engine, contents.store.primary_key
-
-    def stored(selection: Selection) -> Frame:
-        return conform(engine, contents.read(selection) or engine.empty(schema), schema)
-
-    pieces = []
-    for part in contents.slices(key[0], current):
-        new = engine.select(snapshot, where=EVERYTHING.narrowed(part).condition())
-        pieces.append(engine.cache(_join(engine, stored(current.narrowed(part)), new, key, compared)))
-    pairs = engine.union(pieces)
+def compare(engine: Engine, parts: Sequence[Part], whole: Part, key: Sequence[str], compared: Schema) -> Comparison:
+    """`parts` split `whole` by key, and are joined one at a time. All frames are cheap to read again."""
+    pairs = engine.union([engine.cache(_join(engine, *part, key, compared)) for part in parts])
     present = [trees.call("count", trees.column(f"{side}.{_PRESENT}")) for side in ("old", "new")]
     [(olds, news, total)] = engine.rows(engine.select(pairs, *present, trees.count_all()))
-    old, new = _side(engine, pairs, "old", schema), _side(engine, pairs, "new", snapshot.schema)
+    old, new = _side(engine, pairs, "old", whole.old.schema), _side(engine, pairs, "new", whole.new.schema)
     added, gone = total - olds, total - news
     # Both sides have as many matched rows unless a key repeats, so no pass over all keys is needed to know.
-    balanced = engine.count(snapshot) - added == engine.count(stored(current)) - gone
+    balanced = engine.count(whole.new) - added == engine.count(whole.old) - gone
     is_unique = balanced and not any(engine.count(repeated_keys(engine, side, key)) for side in (new, old) if total)
     return Comparison(old, new, added, total - added - gone, gone, is_unique)
 

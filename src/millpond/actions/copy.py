@@ -1,7 +1,38 @@
 """Copies rows from one data object to another."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
+
 from millpond.actions.frames import OneToOneAction
+from millpond.actions.save_modes import SaveModeMergeOptions, SaveModeOptions
+from millpond.diagnostics import Diagnostic
+from millpond.model import Unavailable
+from millpond.stores.store import SaveMode, Store
 
 
 class CopyAction(OneToOneAction):
     """Reads one data object, applies the transformers, and writes another under its save mode."""
+
+    save_mode_options: SaveModeOptions | None = None
+    """Takes the place of the output's `saveMode`, and holds the options of a merge."""
+    delete_data_after_read: bool = False
+    """Delete the files that were read, once their rows are published."""
+    agent_id: str | None = None
+    """SDLB's remote execution, which Millpond lacks."""
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        yield from super().lacks()
+        if self.agent_id:
+            yield self.problem(
+                "agent_id", "Millpond has no agents", "remove this, and run where the data can be reached"
+            )
+
+    def save_mode(self, store: Store) -> SaveMode:
+        options = self.save_mode_options
+        is_given = options and not isinstance(options, Unavailable) and store.id == self.output_id
+        return options.mode if options and is_given else store.mode
+
+    def merge_options(self, store: Store) -> SaveModeMergeOptions | None:
+        options = self.save_mode_options
+        return options if isinstance(options, SaveModeMergeOptions) and store.id == self.output_id else None

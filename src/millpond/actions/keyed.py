@@ -1,110 +1,119 @@
-"""What historizing and deduplicating share: a table with a primary key, and one row for each key."""
+"""What historizing and deduplicating share: a table with a primary key, and columns of the action's own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
-
-from sqlglot import exp
 
 from millpond.actions.action import Step
 from millpond.actions.frames import OneToOneAction
-from millpond.diagnostics import DataError, Diagnostic, Origin, ProjectError
-from millpond.engines import Engine, Frame, trees
-from millpond.sql.types import Field, Schema
+from millpond.actions.keys import RANK_HINT, only, outside, stored_rows, without
+from millpond.actions.saving import Saved
+from millpond.diagnostics import DataError, Diagnostic, ProjectError, suggest
+from millpond.engines import Frame, trees
+from millpond.quality.showing import describe_keys
+from millpond.sql.types import DATETIMES, STRING, TIMESTAMP, UNKNOWN, Field, Schema
+from millpond.stores.evolution import trimmed
 from millpond.stores.lake import Lake
-from millpond.stores.store import Ability
+from millpond.stores.store import Ability, Change, Contents, Keys, SaveMode, Staged, Store
 
-CAPTURED = "dl_ts_captured"
-_KEYS_SHOWN = 5
+ORDER_HINT = RANK_HINT.replace("with a", "with sourceTimestampColumn or a")
 
 
 class KeyedAction(OneToOneAction):
     needs_of_outputs: ClassVar[Ability] = "change rows"
 
+    source_timestamp_column: str | None = None
+    """A column that says when each row became true. It orders the rows of a key, and is stored as `dl_ts_captured`."""
+    ignore_old_deleted_columns: bool = False
+    """Remove a column that the input no longer has from the whole table. Otherwise it is null in new rows."""
+    ignore_old_deleted_nested_columns: bool = False
+    """Likewise for a field of a struct."""
     merge_mode_enable: bool = False
     """Accepted; only what has changed is ever written."""
     merge_mode_additional_join_predicate: str | None = None
     """Accepted; it was a hint for speed, and file statistics do that work."""
-    ignore_old_deleted_columns: bool = False
-    """Accepted; a column that the input no longer has stays in the table."""
-    ignore_old_deleted_nested_columns: bool = True
-    """Accepted; a nested field that the input no longer has stays in the table."""
+
+    @abstractmethod
+    def stored_form(self, step: Step, frame: Frame) -> Frame:
+        """`shape`, for the action's own output."""
+
+    @abstractmethod
+    def load(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
+        """`write`, for the action's own output. The frame is settled."""
+
+    def save_mode(self, store: Store) -> SaveMode:
+        return "Merge" if store.id == self.output_id and store.can("change rows") else store.mode
+
+    def shape(self, step: Step, store: Store, frame: Frame) -> Frame:
+        return self.stored_form(step, frame) if store.id == self.output_id else super().shape(step, store, frame)
+
+    def write(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
+        if contents.store.id != self.output_id:
+            return super().write(step, contents, frame, held)
+        return self.load(step, contents, step.engine.settle(frame), held)
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         store = lake.store(self.output_id)
-        if store.can("change rows") and not store.primary_key:
-            message = f"'{store.id}' needs a primary key for the {self.type} '{self.id}'"
-            yield Diagnostic(message, store.origin_of("table"), "add primaryKey = [...] to its table")
+        for field in ("ignore_old_deleted_columns", "ignore_old_deleted_nested_columns"):
+            if getattr(self, field) and not getattr(store, "allow_schema_evolution", True):
+                message = f"this has no effect while the columns of '{store.id}' cannot change"
+                yield self.problem(field, message, "set its allowSchemaEvolution = true", "warning")
 
-    def stamped(self, step: Step, frame: Frame, stamps: dict[str, trees.Node]) -> Frame:
-        """The rows with columns that are the action's own."""
+    def accepted(self, step: Step, contents: Contents, schema: Schema) -> Schema:
+        if contents.store.id != self.output_id:
+            return super().accepted(step, contents, schema)
+        offered = self.offered(contents, schema)
+        both, kept = contents.accept(offered, replacing=False), []
+        for name, type_ in both:
+            if (given := offered.find(name)) and self.ignore_old_deleted_nested_columns:
+                kept.append(Field(name, trimmed(type_, given.type)))
+            elif given or not self.ignore_old_deleted_columns:
+                kept.append(Field(name, type_))
+        return both if tuple(kept) == both.fields else contents.accept(Schema(tuple(kept)), replacing=True)
+
+    def apply(self, contents: Contents, change: Change) -> Staged:
+        """Stages a change by key. If it takes a column away, it becomes one that writes the whole table again."""
+        engine, stored, schema = contents.lake.engine, contents.columns(), change.rows.schema
+        if not (contents.exists and stored) or trimmed(stored, schema) == stored:
+            return contents.stage(change)
+        rows, retired = stored_rows(contents, schema), [change.retired] if change.retired else []
+        if isinstance(keys := change.replaces, Keys):
+            if (inside := keys.within.condition()) is not None:
+                retired.append(engine.select(rows, where=trees.not_(trees.same(inside.copy(), trees.literal(True)))))
+            rows = outside(engine, engine.select(rows, where=inside), keys.frame, keys.frame.schema.names)
+        return contents.stage(
+            Change(engine.union([rows, change.rows]), "everything", engine.union(retired) if retired else None)
+        )
+
+    def source_time(self, frame: Frame, name: str) -> trees.Node:
+        """Raises what is wrong with the column."""
+        origin = self.origin_of("source_timestamp_column")
+        if not (field := frame.schema.find(name)):
+            hint = suggest(name, frame.schema.names, listing="the columns are")
+            raise ProjectError(f"column '{name}' is not among the columns", origin, hint)
+        if field.type not in (*DATETIMES, STRING, UNKNOWN):
+            hint = "make it a timestamp in a transformer, such as with timestamp_millis()"
+            raise ProjectError(f"column '{name}' is {field.type}, not a time", origin, hint)
+        return trees.cast(trees.column(name), TIMESTAMP)
+
+    def refuse_rows(self, step: Step, frame: Frame, condition: trees.Node, what: str, hint: str | None = None) -> None:
+        key = step.lake.store(self.output_id).primary_key
+        if shown := describe_keys(step.engine, only(step.engine, frame, key, condition)):
+            raise DataError(f"{what}: {shown}", self.origin, hint)
+
+    def refuse_no_time(self, step: Step, frame: Frame, name: str) -> None:
+        is_missing = trees.is_null(trees.try_cast(trees.column(name), TIMESTAMP))
+        self.refuse_rows(step, frame, is_missing, f"column '{name}' is null, or not an ISO time, for")
+
+    def stamped(self, step: Step, frame: Frame, stamps: dict[str, trees.Node], dropped: list[str]) -> Frame:
+        """The rows with columns that are the action's own, and without some that only steer it."""
+        kept = without(frame.schema, dropped)
         for name in stamps:
-            if frame.schema.find(name):
+            if kept.find(name):
                 message = f"the rows for '{self.output_id}' have a column '{name}', which a {self.type} adds itself"
                 raise ProjectError(message, self.origin_of("input_id"), "rename it or leave it out, in a transformer")
         added = (trees.named(value, name) for name, value in stamps.items())
-        return step.engine.select(frame, *map(trees.column, frame.schema.names), *added)
-
-
-def differ(fields: Iterable[Field], left: str, right: str) -> trees.Node:
-    """Values are compared themselves: no hash can collide."""
-    return trees.any_of(
-        exp.NullSafeNEQ(
-            this=trees.comparable(trees.column(name, left), type_),
-            expression=trees.comparable(trees.column(name, right), type_),
-        )
-        for name, type_ in fields
-    )
-
-
-def without(schema: Schema, names: Iterable[str]) -> Schema:
-    folded = {name.lower() for name in names}
-    return Schema(tuple(field for field in schema if field.name.lower() not in folded))
-
-
-def repeated_keys(engine: Engine, frame: Frame, key: Sequence[str]) -> Frame:
-    query = trees.select(frame, *map(trees.column, key)).group_by(*map(trees.column, key), copy=False)
-    return engine.derive(query.having(exp.GT(this=trees.count_all(), expression=trees.literal(1)), copy=False), frame)
-
-
-def one_per_key(engine: Engine, frame: Frame, key: Sequence[str], origin: Origin | None) -> Frame:
-    """Collapses identical rows of a settled frame. Rows of one key that differ are an error."""
-    repeated = engine.cache(repeated_keys(engine, frame, key))
-    if not engine.count(repeated):
-        return frame
-
-    def of_repeated(kind: str) -> Frame:
-        query = trees.join(
-            trees.select(frame, alias="rows"), kind, repeated, "keys", trees.same_key(key, "rows", "keys")
-        )
-        return engine.derive(query, frame, repeated)
-
-    copies = of_repeated("LEFT SEMI")
-    values = (trees.named(trees.comparable(trees.column(name), type_), name) for name, type_ in frame.schema)
-    variants = engine.derive(trees.select(copies, *values).distinct(copy=False), copies)
-    if conflicts := describe_keys(engine, repeated_keys(engine, variants, key)):
-        hint = "say which row wins, with a DeduplicateTransformer and its rankingExpression, or correct the primaryKey"
-        raise DataError(f"the input has rows that differ but share a key: {conflicts}", origin, hint)
-    window = exp.Window(
-        this=trees.call("row_number"),
-        partition_by=[*map(trees.column, key)],
-        order=exp.Order(expressions=[exp.Ordered(this=trees.column(key[0]), nulls_first=True)]),
-    )
-    names = frame.schema.names
-    numbered = engine.select(copies, *map(trees.column, names), trees.named(window, "_mp_copy"))
-    firsts = engine.select(numbered, *map(trees.column, names), where=trees.column("_mp_copy").eq(1))
-    return engine.settle(engine.union([of_repeated("LEFT ANTI"), firsts]))
-
-
-def describe_keys(engine: Engine, keys: Frame) -> str:
-    """The first few, for a message. Empty if there are none."""
-    names = keys.schema.names
-    first = trees.select(keys).order_by(*map(trees.column, names), copy=False).limit(_KEYS_SHOWN + 1, copy=False)
-    shown = [
-        ", ".join(f"{name}={'null' if value is None else value}" for name, value in zip(names, row, strict=True))
-        for row in engine.rows(engine.derive(first, keys))
-    ]
-    more = f" and {engine.count(keys) - _KEYS_SHOWN:,} more" if len(shown) > _KEYS_SHOWN else ""
-    return "; ".join(shown[:_KEYS_SHOWN]) + more
+        return step.engine.select(frame, *map(trees.column, kept.names), *added)
