@@ -1,0 +1,1 @@
+"""Tables in relational databases, reached by their `jdbc:` URLs through native drivers."""
