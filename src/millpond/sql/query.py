@@ -48,6 +48,8 @@ class Query:
 
         def scan(match: re.Match[str]) -> str:
             key, columns = self._analysis.scans[int(match[1])]
+            if len({column.name.lower() for column in columns}) < len(columns):  # Only their order tells them apart.
+                return f"(SELECT * FROM {_quoted(relations[key])} AS _t({', '.join(c.value.sql for c in columns)}))"
             items = ", ".join([f"{_quoted(column.name)} AS {column.value.sql}" for column in columns])
             return f"(SELECT {items or 1} FROM {_quoted(relations[key])})"
 

@@ -34,7 +34,9 @@ def condition(node: exp.Expr, scope: Scope) -> Value:
     value = scope.value(node)
     if value.type is t.BOOLEAN or value.type in (t.BOOLEAN, t.UNKNOWN):
         return value
-    if value.type == t.VOID or (value.type == t.STRING and scope.mode.ansi and isinstance(node.parent, exp.Connector)):
+    if value.type == t.VOID or (
+        value.type == t.STRING and scope.mode.ansi and isinstance(node.parent, exp.Connector | exp.Not)
+    ):
         return cast(value, t.BOOLEAN, scope.mode)
     scope.analysis.report(Mistake(f"a condition must be boolean, and this is {value.type}"), node)
     return unknown()

@@ -53,7 +53,7 @@ rule("uuid", "-> string", "uuid()")
 rule("factorial", "int -> bigint", "CASE WHEN $0 BETWEEN 0 AND 20 THEN factorial($0) END")
 rule("bin", "bigint -> string", "bin($0)")
 rule("bit_count", "boolean! -> int", "$0")
-rule("bit_count", "integral -> int", "bit_count($0)")
+rule("bit_count", "integral -> int", "bit_count(CAST($0 AS BIGINT))")
 rule("bitmap_bucket_number", "bigint -> bigint", "CASE WHEN $0 > 0 THEN 1 + ($0 - 1) // 32768 ELSE $0 // 32768 END")
 rule("bitmap_bit_position", "bigint -> bigint", "CASE WHEN $0 > 0 THEN ($0 - 1) % 32768 ELSE abs($0 % 32768) END")
 
@@ -135,7 +135,7 @@ def _to_whole(direction: str, call: Call, value: Value) -> Value:
     if value.type in t.INTEGERS:
         return call.cast(value, t.BIGINT)
     rounded = Value(t.DOUBLE, f"{direction}({call.cast(value, t.DOUBLE).sql})")
-    return Call(call.name, call.mode._replace(ansi=False)).cast(rounded, t.BIGINT)
+    return call.cast(Value(t.DOUBLE, call.fill("CASE WHEN isnan($0) THEN 0 ELSE $0 END", rounded)), t.BIGINT)
 
 
 def _to_scale(direction: str, call: Call, value: Value, places: Value) -> Value:
