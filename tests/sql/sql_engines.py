@@ -65,7 +65,8 @@ class OnSpark:
             from pyspark.sql import SparkSession
 
             self.spark = SparkSession.builder.remote(remote).create()
-        self.spark.createDataFrame(self.spark.sql(SAMPLE).toArrow()).createTempView("t")
+        sample = self.spark.sql(SAMPLE)
+        self.spark.createDataFrame(sample.toArrow(), sample.schema).createTempView("t")
         self.spark.conf.set("spark.sql.ansi.enabled", SESSIONS[mode].ansi)
         self.spark.conf.set("spark.sql.session.timeZone", SESSIONS[mode].time_zone)
 

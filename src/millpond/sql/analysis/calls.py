@@ -107,6 +107,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     rules = find_rules(name)
     if not rules:
         return _untranslated(node, scope)
+    if name == "monotonically_increasing_id":
+        wrappers[exp.Window] = exp.Window()
     call = Call(name, scope.mode, len(scope.variables), column_of=partial(_expansion, scope))
     if rules[0].kind == "generator":
         raise Mistake(f"{name} makes rows, so it must stand alone in the select list or in a LATERAL VIEW")
@@ -197,7 +199,7 @@ def _aggregate(
         if exp.WithinGroup in wrappers:
             keys = wrappers[exp.WithinGroup].expression.expressions
             call.order = [(scope.value(key.this), direction(key)) for key in keys]
-        over = over_clause(window, scope, needs_order=needs_window) if window else ""
+        over = over_clause(window, scope, needs_order=needs_window) if window is not None else ""
     finally:
         scope.clause = clause
     scope.analysis.row_wise = False

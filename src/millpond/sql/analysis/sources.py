@@ -101,7 +101,10 @@ def _bare_source(node: exp.Expr, outer: Scope) -> Relation:
         return _with_alias(outer.query(node.this), node.this)
     if isinstance(node.this, exp.Anonymous):
         rows = generate(node.this, Scope(outer.analysis, outer=outer))
-        return Relation(f"(SELECT {rows.sql} AS {rows.column})", rows.columns or [], () if rows.columns else ((),))
+        sql = f"(SELECT {rows.sql} AS {rows.column})"
+        if rows.columns and node.this.name.lower() == "range":  # As a table function it streams.
+            sql = _aliased(rows.sql.removeprefix("unnest(").removesuffix(")"), rows.columns, outer)
+        return Relation(sql, rows.columns or [], () if rows.columns else ((),))
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
         return _table(node, outer)
     raise Mistake(f"{describe(node)} is not a table or a subquery")

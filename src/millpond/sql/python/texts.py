@@ -59,11 +59,12 @@ def levenshtein(left: str, right: str) -> int:
     return row[-1]
 
 
-def jaro_winkler(left: str, right: str) -> float:
+def jaro_winkler(first: str, second: str) -> float:
+    left, right = (memoryview(text.encode("utf-16le")).cast("H") for text in (first, second))  # As Java counts.
     if left == right:
         return 1.0
     reach = max(max(len(left), len(right)) // 2 - 1, 0)
-    taken: dict[int, str] = {}
+    taken: dict[int, int] = {}
     for i, letter in enumerate(left):
         near = range(max(i - reach, 0), min(i + reach + 1, len(right)))
         if (j := next((j for j in near if j not in taken and right[j] == letter), None)) is not None:

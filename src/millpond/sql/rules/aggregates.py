@@ -118,6 +118,7 @@ for _name in ("row_number", "rank", "dense_rank"):
 window("rank", "any -> int", "@rank()")
 window("dense_rank", "any -> int", "@dense_rank()")
 window("percent_rank", "any? -> double", "@percent_rank()")
+aggregate("monotonically_increasing_id", "-> bigint", "@row_number() - 1")
 window("cume_dist", "-> double", "@cume_dist()")
 
 

@@ -52,4 +52,4 @@ for _names, _result in {
 
 @function("unix_timestamp to_unix_timestamp", f"{_SOURCE}, {_DEFAULT}")
 def _unix_timestamp(call: Call, value: Value, pattern: Value) -> Value:
-    return call.apply("unix_seconds", _to_time(t.TIMESTAMP, call, value, pattern))
+    return Value(t.BIGINT, f"(epoch_us({_to_time(t.TIMESTAMP, call, value, pattern).sql}) // 1000000)")

@@ -169,14 +169,16 @@ def _next_day(call: Call, day: Value, weekday: Value) -> str:
 
 @function("months_between", "timestamp, timestamp, boolean=True -> double")
 def _months_between(call: Call, end: Value, start: Value, rounds: Value) -> str:
+    days = [call.cast(time, t.DATE) for time in (end, start)]
+    since_midnight = [
+        f"((epoch_us({time.sql}) - epoch_us({call.cast(day, t.TIMESTAMP).sql})) // 1000000)"
+        for time, day in zip((end, start), days, strict=True)
+    ]
     months = "(year($0) - year($1)) * 12 + month($0) - month($1)"
-    seconds = (
-        "(day($0) - day($1)) * 86400 + epoch_us(CAST($0 AS TIME)) // 1000000 - epoch_us(CAST($1 AS TIME)) // 1000000"
-    )
-    whole = "day($0) = day($1) OR last_day($0) = CAST($0 AS DATE) AND last_day($1) = CAST($1 AS DATE)"
-    exact = f"{months} + CASE WHEN {whole} THEN 0 ELSE ({seconds}) / 2678400 END"
-    template = f"invoke(lambda m: CASE WHEN $2 THEN floor(m * 1e8 + 0.5) / 1e8 WHEN NOT $2 THEN m END, {exact})"
-    return call.fill(template, local(call, end), local(call, start), rounds)
+    whole = "day($0) = day($1) OR last_day($0) = $0 AND last_day($1) = $1"
+    exact = f"{months} + CASE WHEN {whole} THEN 0 ELSE ((day($0) - day($1)) * 86400 + $2 - $3) / 2678400 END"
+    template = f"invoke(lambda m: CASE WHEN $4 THEN floor(m * 1e8 + 0.5) / 1e8 WHEN NOT $4 THEN m END, {exact})"
+    return call.fill(template, *days, *since_midnight, rounds)
 
 
 def _unit(call: Call, unit: Value) -> str:
@@ -190,7 +192,10 @@ def _unit(call: Call, unit: Value) -> str:
 def _add_units(call: Call, unit: Value, count: Value, time: Value) -> Value:
     name = _unit(call, unit)
     type_, size = (t.YEAR_TO_MONTH, _MONTHS_IN[name]) if name in _MONTHS_IN else (t.DAY_TO_SECOND, _MICROS_IN[name])
-    return shift_time(call, time, intervals.of_amount(f"{count.sql} * {size}", type_), "+")
+    interval = intervals.of_amount(f"{count.sql} * {size}", type_)
+    if not type_.in_months and size < intervals.MICROS["day"]:  # Even 48 hours are not two days.
+        interval = interval._replace(type=t.CALENDAR_INTERVAL)
+    return shift_time(call, time, interval, "+")
 
 
 @function("timestampdiff datediff date_diff timediff", "string!, timestamp, timestamp -> bigint")

@@ -46,9 +46,10 @@ def _to_number(call: Call, text: Value, format_: Value) -> Value:
     found = number_format(written)
     sign = "CASE WHEN regexp_matches($0, '[-<]') THEN '-0' ELSE '0' END"
     digits = "regexp_replace($0, '[^0-9.]', '', 'g')"
+    fits = rf"regexp_full_match(regexp_replace($0, '\s', '', 'g'), {string(found.regex)}) AND $0 ~ '(?s).*\d.*'"
     problem = string(f"' does not fit the format {written}")
     failure = "NULL" if call.mode.trying else f"error('''' || $0 || {problem})"
-    template = f"CASE WHEN regexp_full_match($0, {string(found.regex)}) THEN {sign} || {digits} ELSE {failure} END"
+    template = f"CASE WHEN {fits} THEN {sign} || {digits} ELSE {failure} END"
     return typed(call.fill(template, text), t.DecimalType(found.precision, found.scale))
 
 

@@ -132,16 +132,16 @@ def shift_time(call: Call, time: Value, interval: Value, sign: str) -> Value:
         time = call.cast(time, t.TIMESTAMP)
     if time.type != t.TIMESTAMP:
         template = f"CHECKED($0 {sign} $1)" if call.mode.trying else f"($0 {sign} $1)"
-    elif zones.is_fixed(call.mode.zone) or (isinstance(kind, t.IntervalType) and kind.in_months):
+    elif zones.is_fixed(call.mode.zone):
         template = f"INSTANT(LOCAL($0) {sign} $1)"
     else:
-        day = intervals.MICROS["day"]
-        calendar, rest = f"to_days(CAST(epoch_us($1) // {day} AS INT))", f"epoch_us($1) % {day}"
-        if kind == t.CALENDAR_INTERVAL:
-            calendar = "(to_months(CAST(year($1) * 12 + month($1) AS INT)) + to_days(CAST(day($1) AS INT)))"
-            rest = f"epoch_us($1 - {calendar})"
-        moved = f"CASE WHEN {calendar} = INTERVAL 0 DAY THEN $0 ELSE INSTANT(LOCAL($0) {sign} {calendar}) END"
-        template = f"make_timestamptz(epoch_us({moved}) {sign} {rest})"
+        calendar = "(to_months(CAST(year($1) * 12 + month($1) AS INT)) + to_days(CAST(day($1) AS INT)))"
+        if isinstance(kind, t.IntervalType) and not kind.in_months:
+            calendar = f"to_days(CAST(epoch_us($1) // {intervals.MICROS['day']} AS INT))"
+        # In the repeated hour of autumn, Java keeps the offset that the time had.
+        kept = "make_timestamptz(epoch_us($0) + epoch_us(l) - epoch_us(LOCAL($0)))"
+        moved = f"invoke(lambda l: CASE WHEN LOCAL({kept}) = l THEN {kept} ELSE INSTANT(l) END, LOCAL($0) {sign} {calendar})"
+        template = f"make_timestamptz(epoch_us({moved}) {sign} (epoch_us($1) - epoch_us({calendar})))"
     return typed(call.fill(template, time, interval), time.type)
 
 

@@ -115,7 +115,7 @@ def split(call: Call, text: Value, pattern: Value, limit: Value) -> str:
     regex, native = _regex(pattern), None
     if limit.literal is not None and limit.literal <= 0:
         if pattern.literal == "":
-            return f"string_split({text.sql}, '')"
+            return call.fill("CASE WHEN $0 = '' THEN [''] ELSE string_split($0, '') END", text)
         if pattern.literal and re.fullmatch(r"(?:[^\\.$^|?*+()\[\]{}]|\\\W)+", pattern.literal, re.ASCII):
             separator = re.sub(r"(?s)\\(.)", r"\1", pattern.literal)
             return f"string_split({text.sql}, {string(separator)})"

@@ -44,7 +44,11 @@ def _times(call: Call, start: Value, stop: Value, step: Value | None = None) -> 
         ends = ["epoch_us($0)", "(epoch_us($1) + sign(epoch_us($1) - epoch_us($0)) * 7200000000)"]
     else:
         ends = ["epoch_us($0)", "epoch_us($1)"]
-    each = call.apply("+", first, intervals.of_amount("i * $2", kind))
+    distance = intervals.of_amount("i * $2", kind)
+    if not kind.in_months:  # Only the step's own whole days follow the calendar.
+        days = f"to_days(CAST(i * ($2 // {intervals.MICROS['day']}) AS INT))"
+        distance = Value(t.CALENDAR_INTERVAL, f"({days} + to_microseconds(i * ($2 % {intervals.MICROS['day']})))")
+    each = call.apply("+", first, distance)
     candidates = f"list_transform({call.fill(_STEPS, *ends, '$2')}, lambda i: {each.sql})"
     template = f"list_filter({candidates}, lambda x: CASE WHEN $2 < 0 THEN x >= $1 ELSE x <= $1 END)"
     return typed(call.fill(template, start, stop, intervals.amount(step)), t.ArrayType(start.type))

@@ -63,10 +63,10 @@ rule(
 
 @function("initcap", "string -> string")
 def _initcap(call: Call, text: Value) -> str:
-    first = call.apply("upper", Value(t.STRING, "w[1]")).sql
-    word = f"invoke(lambda u: u[1] || lower(u[2:]), {first}) || w[2:]"
-    words = f"string_split({call.apply('lower', text).sql}, ' ')"
-    return f"list_aggregate(list_transform({words}, lambda w: {word}), 'string_agg', ' ')"
+    first, word = Value(t.STRING, "w[1]"), Value(t.STRING, "w")
+    rest = f"substring({call.apply('lower', word).sql}, CASE WHEN w[1] = 'İ' THEN 3 ELSE 2 END)"
+    titled = f"invoke(lambda u: u[1] || lower(u[2:]), {call.apply('upper', first).sql}) || {rest}"
+    return f"list_aggregate(list_transform(string_split({text.sql}, ' '), lambda w: {titled}), 'string_agg', ' ')"
 
 
 @function("overlay", "string, string, int, int=-1 -> string")
@@ -85,13 +85,11 @@ def _mask(call: Call, text: Value, *marks: Value) -> str:
     if any(letter is not None and len(letter) != 1 for letter in letters):
         raise Mistake("mask takes one character, or NULL, for each kind of character")
     upper, lower, digit, other = (literal(letter).sql if letter else "c" for letter in letters)
-    # Java looks at a character beyond U+FFFF as two halves, neither of them a letter.
     masked = (
-        f"CASE WHEN unicode(c) > 65535 THEN {'c' if other == 'c' else f'repeat({other}, 2)'} "
-        rf"WHEN regexp_matches(c, '\p{{Lu}}') THEN {upper} WHEN regexp_matches(c, '[\p{{Ll}}ªº]') THEN {lower} "
-        rf"WHEN regexp_matches(c, '\p{{Nd}}') THEN {digit} WHEN c = '' THEN '' ELSE {other} END"
+        rf"CASE WHEN regexp_matches(c, '\p{{Lu}}') THEN {upper} WHEN regexp_matches(c, '[\p{{Ll}}ªº]') THEN {lower} "
+        rf"WHEN regexp_matches(c, '\p{{Nd}}') THEN {digit} ELSE {other} END"
     )
-    return f"list_aggregate(list_transform(string_split({text.sql}, ''), lambda c: {masked}), 'string_agg', '')"
+    return f"array_to_string(list_transform(string_split({text.sql}, ''), lambda c: {masked}), '')"
 
 
 @function("elt", "int, string|binary, string|binary...")
