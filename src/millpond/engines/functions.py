@@ -18,7 +18,7 @@ def over_batches(name: str, function: Callable[..., Any], returns: DataType) -> 
         raise ProjectError(f"the function {name} cannot return {returns}")
 
     # It is sent to executors as it stands, so it must not use anything of Millpond's.
-    def batched(*columns: Any) -> Any:
+    def batched(*columns: pa.Array) -> pa.Array:
         from decimal import Decimal
 
         try:

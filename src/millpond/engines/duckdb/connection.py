@@ -47,4 +47,4 @@ def file_list(files: Iterable[str]) -> str:
 def first_sentence(error: Exception) -> str:
     """DuckDB's message without its prefix, its advice about options and the SQL that we generated."""
     text = re.split(r"\n\s*\n|\nPossible |\nLINE \d| when casting from source column", str(error), maxsplit=1)[0]
-    return re.sub(r"^[\w ]+ Error: ", "", text).strip()
+    return re.sub(r"^[\w ]+ Error: (Python exception occurred .*?: (RuntimeError: )?)?", "", text).strip()

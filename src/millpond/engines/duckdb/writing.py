@@ -31,6 +31,8 @@ def copy_options(folder: Path, output: Output) -> str:
         delimiter, quote, escape, header, null, _ = output.dialect
         options += [f"DELIMITER {string(delimiter)}", f"QUOTE {string(quote)}", f"ESCAPE {string(escape)}"]
         options += [f"HEADER {header}", f"NULLSTR {string(null)}"]
+        if null and quote:  # Or an empty string would be written bare, and read back as null.
+            options.append("FORCE_QUOTE *")
     name = f"part-{uuid4().hex}"
     extension = output.format + (".gz" if output.format != "parquet" and output.compression == "gzip" else "")
     if not output.partitions and (output.one_file or not output.file_bytes):

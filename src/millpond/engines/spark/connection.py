@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 import warnings
 from collections.abc import Mapping
 
-import grpc
+import grpc  # type: ignore[import-untyped]
 from pyspark.errors import PySparkException
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.client.retries import DefaultPolicy
@@ -17,8 +18,9 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.diagnostics.masking import remember_secret
 
 _CONNECT_SECONDS = 5
-# About six seconds in all, where the client's own policy goes on for more than ten minutes.
-_RETRIES = DefaultPolicy(max_retries=5, initial_backoff=200, backoff_multiplier=2, jitter=0)
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+"""Without it, `pyspark.sql.functions` looks for a JVM inside this process."""
+_open: set[SparkSession] = set()
 _SESSION_GONE = re.compile(
     r"INVALID_HANDLE\.|RESPONSE_ALREADY_RECEIVED|NO_ACTIVE_SESSION|SparkContext.{0,40}(shut|stop)"
 )
@@ -31,6 +33,8 @@ def connect(remote: str, options: Mapping[str, str], *, is_ours: bool) -> tuple[
         logging.getLogger(name).disabled = True
     channel = _channel(remote, is_ours)
     spark = SparkSession.builder.channelBuilder(channel).create()
+    _open.add(spark)
+    os.environ.setdefault(_CONNECT_MODE, "millpond")
     spark.release_session_on_close = channel.session_id is None
     spark.client.set_retry_policies([])
     try:
@@ -44,7 +48,8 @@ def connect(remote: str, options: Mapping[str, str], *, is_ours: bool) -> tuple[
             raise RunError(f"Spark at {channel.endpoint} refused the credentials", hint=hint) from error
         hint = "check the address, and that a Spark Connect server listens there"
         raise RunError(f"cannot reach Spark at {channel.endpoint}", hint=hint) from error
-    spark.client.set_retry_policies([_RETRIES])
+    # About six seconds in all, where the client's own policy goes on for more than ten minutes.
+    spark.client.set_retry_policies([DefaultPolicy(max_retries=5, initial_backoff=200, backoff_multiplier=2, jitter=0)])
     return spark, channel.endpoint
 
 
@@ -60,10 +65,19 @@ def _channel(remote: str, is_ours: bool) -> DefaultChannelBuilder:
     return channel
 
 
+def stop_retrying(spark: SparkSession) -> None:
+    """Also in the calls that the client is making in the background."""
+    for policy in spark.client.get_retry_policies():
+        policy.max_retries = 0
+
+
 def disconnect(spark: SparkSession, *, is_reachable: bool) -> None:
-    spark.client.set_retry_policies([])
+    stop_retrying(spark)
     spark.release_session_on_close &= is_reachable
     spark.stop()
+    _open.discard(spark)
+    if not _open and os.environ.get(_CONNECT_MODE) == "millpond":
+        del os.environ[_CONNECT_MODE]
 
 
 def is_lost(error: Exception) -> bool:
@@ -83,7 +97,8 @@ def first_sentence(error: Exception) -> str:
     """Spark's message without its codes, its plan, its stack and the SQL that we generated."""
     text = message_of(error)
     if "Traceback (most recent call last)" in text:  # From a Python function.
-        return re.findall(r"^\s*([\w.]+(?:: .*)?)$", text, re.MULTILINE)[-1]
+        last = re.findall(r"^\s*(?!SQLSTATE)([\w.]+: .*)$", text, re.MULTILINE) or [text.strip().splitlines()[-1]]
+        return str(last[-1]).removeprefix("RuntimeError: ")
     text = re.sub(r"(?s)^.*?most recent failure: .*?\): ", "", text)
     text = re.split(r" SQLSTATE: |;? line \d+ pos \d+|\n== |\n\tat |\n\s*\n", text.strip(), maxsplit=1)[0]
     return re.sub(r"^\(?[\w.]+(Exception|Error)[:)] |\[[A-Z_\d.]+\] ", "", text).strip()

@@ -86,6 +86,7 @@ def _survey(dialect: CsvDialect, reading: Reading) -> DataFrame:
     misread = (
         ~f.is_valid_utf8(line)
         | line.contains(_NO_VALUE)
+        | f.instr(line, "\r").between(1, f.length(line) - 1)
         | (has_quote & ~(whole | opens | closes) & ~line.rlike(grammar.continues))
         | (whole & line.rlike(r"\A[\x00-\x20]*+\z"))  # Spark skips it.
         | (f.lit(bool(dialect.null)) & line.contains(f"{dialect.quote}{dialect.null}{dialect.quote}"))

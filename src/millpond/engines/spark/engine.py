@@ -10,21 +10,21 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame
-from pyspark.sql.connect import functions as f
 from pyspark.sql.connect import plan
 from pyspark.sql.connect.dataframe import DataFrame as RemoteDataFrame
+from pyspark.sql.pandas.functions import arrow_udf
 from sqlglot import exp
 
 from millpond import sql
 from millpond.diagnostics import DataError, MillpondError, ProjectError, RunError, Text
 from millpond.engines import trees
-from millpond.engines.arrow import conformed
+from millpond.engines.arrow import arrow_type, conformed
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure, origin_of
 from millpond.engines.frame import Frame
@@ -32,7 +32,7 @@ from millpond.engines.functions import over_batches
 from millpond.engines.scratch import Scratch
 from millpond.engines.spark import connection, csv, json, parquet, storage, writing
 from millpond.engines.spark.options import session_options
-from millpond.engines.spark.scans import Reading, Scan, quoted, reader, url
+from millpond.engines.spark.scans import MALFORMED, Reading, Scan, quoted, reader, url
 from millpond.engines.spark.schemas import schema_of
 from millpond.engines.spark.server import SparkServer
 from millpond.sql import types as t
@@ -60,9 +60,11 @@ class SparkEngine(Engine):
         self._counts: WeakKeyDictionary[Frame, int] = WeakKeyDictionary()
         self._projections: WeakKeyDictionary[Frame, Frame] = WeakKeyDictionary()
         """Frames that have as many rows as another."""
+        self._built: WeakSet[Frame] = WeakSet()
+        """Frames that were built from others with `trees`."""
         self._is_lost = False
         self._progress: float | None = None
-        self.spark.registerProgressHandler(self._note_progress)
+        self.spark.registerProgressHandler(self._note_progress)  # type: ignore[arg-type]
 
     def require_shared(self, places: Iterable[Path]) -> None:
         if not (self._server and self._server.is_on_this_machine):
@@ -76,9 +78,12 @@ class SparkEngine(Engine):
             # Spark has the last word on the types in a user's query. Inputs without rows are enough to ask it.
             steps = {source.name: _no_rows(source.schema) for source in frame.inputs.values()}
             with self.reporting(frame):
-                theirs = schema_of(self._query({**steps, frame.name: _text(frame)}, frame.name).schema)
+                query = _with({**steps, frame.name: _text(frame)}, frame.name)
+                theirs = schema_of(RemoteDataFrame(query, self.spark).schema)
             names = ours.names if ours and len(ours.fields) == len(theirs.fields) else theirs.names
             frame.known_schema = t.Schema(tuple(t.Field(n, found.type) for n, found in zip(names, theirs, strict=True)))
+        elif frame.inputs:
+            self._built.add(frame)
         return frame
 
     def select(self, frame: Frame, *values: trees.Node, where: trees.Node | None = None) -> Frame:
@@ -139,10 +144,13 @@ class SparkEngine(Engine):
         return list(zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in columns), strict=True))
 
     def to_arrow(self, frame: Frame) -> pa.RecordBatchReader:
+        if self._needs_no_job(frame):
+            return self._embedded.to_arrow(frame)
+
         def tables() -> Iterator[pa.Table]:
             with self.reporting(frame):
-                client, rows = self.spark.client, self.to_dataframe(frame)
-                for reply in client.to_table_as_iterator(rows._plan.to_proto(client), {}):  # type: ignore[attr-defined]
+                client = self.spark.client
+                for reply in client.to_table_as_iterator(self._plan(frame).to_proto(client), {}):
                     if isinstance(reply, pa.Table):
                         yield reply
 
@@ -152,38 +160,51 @@ class SparkEngine(Engine):
         return conformed(batches, first.schema, frame.schema)
 
     def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+        if self._needs_no_job(frame):
+            return self._embedded.write(frame, folder, output)
         with self.reporting(frame):
             return writing.write(self.to_dataframe(frame), frame.schema, folder, output)
 
+    def _needs_no_job(self, frame: Frame) -> bool:
+        """Whether it is our own logic over no rows at all, as in most steps of a load that changes nothing."""
+        steps = frame.ancestry()
+        if not all(step in self._built or (not step.query and self._counts.get(step) == 0) for step in steps):
+            return False
+        try:
+            for query in filter(None, (step.query for step in steps)):
+                query.duckdb({name: name for name in query.tables})
+        except RunError:  # A user's expression in it needs Spark.
+            return False
+        return all(arrow_type(step.schema) is not None for step in steps)
+
     def register_function(self, name: str, function: Callable[..., Any], returns: t.DataType) -> None:
         super().register_function(name, function, returns)
+        self._embedded.register_function(name, function, returns)
         module = sys.modules.get(getattr(function, "__module__", ""))
         libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
         if module and (file := getattr(module, "__file__", None)) and not file.startswith(libraries):
-            cloudpickle.register_pickle_by_value(module)  # Executors do not have the project's files.
+            # Executors do not have the project's files.
+            cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
         with self.reporting():
-            self.spark.udf.register(name, f.arrow_udf(over_batches(name, function, returns), sql.spark_ddl(returns)))
+            batched = over_batches(name, function, returns)
+            self.spark.udf.register(name, arrow_udf(batched, sql.spark_ddl(returns)))  # type: ignore[call-overload]
 
     def to_dataframe(self, frame: Frame) -> DataFrame:
         """The frame for PySpark code, good until `release`."""
+        return RemoteDataFrame(self._plan(frame), self.spark)
+
+    def _plan(self, frame: Frame) -> plan.SQL:
         with self.reporting(frame):
             steps = {
                 f"{step.name}({', '.join(map(quoted, step.schema.names))})": self._step(step)
                 for step in frame.ancestry()
             }
-        return self._query(steps, frame.name)
+        return _with(steps, frame.name)
 
     def from_dataframe(self, rows: DataFrame) -> Frame:
         """What PySpark code has made in `spark`."""
         with self.reporting():
             return Frame(schema_of(rows.schema), handle=rows)
-
-    def _query(self, steps: Mapping[str, str], result: str) -> DataFrame:
-        # The line break ends a comment. `spark.sql` would have the server analyse it all once more.
-        text = (
-            f"WITH {', '.join(f'{name} AS ({step}{chr(10)})' for name, step in steps.items())} SELECT * FROM {result}"
-        )
-        return RemoteDataFrame(plan.SQL(text), self.spark)
 
     def _step(self, frame: Frame) -> str:
         if frame.query:
@@ -205,7 +226,7 @@ class SparkEngine(Engine):
     def progress(self) -> float | None:
         return self._progress
 
-    def _note_progress(self, stages: Any, inflight_tasks: int, operation_id: str | None, done: bool) -> None:
+    def _note_progress(self, stages: Any, done: bool, **_: object) -> None:
         total = 0 if done else sum(stage.num_tasks for stage in stages or ())
         self._progress = sum(stage.num_completed_tasks for stage in stages) / total if total else None
 
@@ -234,7 +255,7 @@ class SparkEngine(Engine):
         except PySparkException as error:
             if connection.is_lost(error):
                 self._is_lost = True
-                self.spark.client.set_retry_policies([])
+                connection.stop_retrying(self.spark)
                 raise lost from error
             if error.getCondition() == "OPERATION_CANCELED":
                 raise KeyboardInterrupt from None
@@ -244,14 +265,15 @@ class SparkEngine(Engine):
         message, condition = connection.message_of(error), error.getCondition() or ""
         if condition in ("PATH_NOT_FOUND", "FAILED_READ_FILE.FILE_NOT_EXIST"):
             return RunError(connection.first_sentence(error), hint=None if self._server else storage.HINT)
-        if frame and condition.startswith(("FAILED_READ_FILE", "MALFORMED_RECORD")):
+        if frame and (condition.startswith("FAILED_READ_FILE") or MALFORMED in message):
             self._read_on_duckdb(frame)
+            return DataError(connection.first_sentence(error), hint="DuckDB can read it: run this action there")
         if frame and (cause := explain_failure(frame, message)):
             return cause
         if "OutOfMemoryError" in str(error):
             return RunError("Spark ran out of memory", hint="raise spark.executor.memory or spark.driver.memory")
         kind = ProjectError if isinstance(error, AnalysisException) else DataError if condition else RunError
-        return kind(connection.first_sentence(error), frame and origin_of(frame))
+        return kind(connection.first_sentence(error), origin_of(frame) if frame else None)
 
     def _read_on_duckdb(self, frame: Frame) -> None:
         """Spark does not say where a file is malformed. This raises the error that does."""
@@ -266,6 +288,12 @@ class SparkEngine(Engine):
 def _scanning(scan: Scan, numbered: bool, *, is_settled: bool = False) -> Frame:
     schema = t.Schema((*scan.schema, t.Field(FILE_NUMBER, t.INT))) if numbered else scan.schema
     return Frame(schema, handle=scan, is_settled=is_settled)
+
+
+def _with(steps: Mapping[str, str], result: str) -> plan.SQL:
+    """A plan rather than `spark.sql`, which would have the server analyse it all once more."""
+    definitions = ", ".join(f"{name} AS ({step}\n)" for name, step in steps.items())  # The break ends a comment.
+    return plan.SQL(f"WITH {definitions} SELECT * FROM {result}")
 
 
 def _text(frame: Frame) -> str:

@@ -16,7 +16,7 @@ from pyspark.sql.connect import functions as f
 
 from millpond import sql
 from millpond.engines.engine import FILE_NUMBER
-from millpond.engines.spark.scans import Reading, column
+from millpond.engines.spark.scans import MALFORMED, Reading, column
 from millpond.sql import types as t
 
 MAX_DOCUMENT_BYTES = 32 * 2**20
@@ -69,12 +69,13 @@ def _parsed(reading: Reading, numbers: Sequence[int], *, whole: bool) -> DataFra
     schema, text = reading.scan.schema, f.col("value")
     if whole:
         text = f.regexp_replace(text, r"\A[\s\x{feff}]++", "")
-    several = f.regexp_replace(text, _UP_TO_NEXT_OBJECT, "$1,")
-    objects = several if whole else f.when(text.rlike(r"\}\s*+\{"), several).otherwise(text)
-    # The outer brackets make anything after an array an error too.
+    objects = f.regexp_replace(text, _UP_TO_NEXT_OBJECT, "$1,") if whole else text
     array = f.when(text.startswith("["), text).otherwise(f.concat(f.lit("["), objects, f.lit("]")))
-    type_ = sql.spark_ddl(t.ArrayType(t.ArrayType(schema)))
-    parsed = f.flatten(f.from_json(f.concat(f.lit("["), array, f.lit("]")), type_, _STRICT))
+    # The parser reaches `end` only if nothing is left over after the array.
+    wrapped = f.concat(f.lit('{"rows":'), array, f.lit(',"end":true}'))
+    found = f.from_json(wrapped, f"rows {sql.spark_ddl(t.ArrayType(schema))}, end boolean", _STRICT)
+    left_over = f.raise_error(f.lit(f"{MALFORMED}: text follows the JSON"))
+    parsed = f.flatten(f.transform(f.array(found), lambda one: f.when(one["end"], one["rows"]).otherwise(left_over)))
     rows = reading.load(numbers, "text", wholetext=whole).select(f.inline(parsed), FILE_NUMBER)
     return rows.select(*(_respelled(column(name), type_).alias(name) for name, type_ in schema), FILE_NUMBER)
 

@@ -20,6 +20,8 @@ from millpond.sql.types import Schema
 
 # Hadoop's usual local file system writes `.crc` files, and refuses a file that has changed since.
 NO_CHECKSUMS = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+MALFORMED = "MALFORMED_RECORD"
+"""How Spark's messages about a row that it cannot parse begin, and ours."""
 _JUST_THESE_FILES = {"__globPaths__": "false", "recursiveFileLookup": "true"}
 _COMPRESSED = (".bz2", ".deflate", ".lz4", ".snappy", ".zst", ".zstd", ".gzip")
 
@@ -95,7 +97,7 @@ def reader(spark: SparkSession, format_: str, schema: Schema | None = None, **op
 
 def url(path: Path | str) -> str:
     """A cluster takes a bare path for one on HDFS."""
-    return f"file://{path}"
+    return f"file:{path}"
 
 
 def quoted(name: str) -> str:

@@ -42,7 +42,7 @@ def write(rows: DataFrame, schema: Schema, folder: Path, output: Output) -> list
     rows = rows.select(*map(column, stored.names), *(value.alias(name) for name, value in keys.items()))
     counted = Observation() if output.format != "parquet" else None
     if counted:
-        rows = rows.observe(counted, f.count(f.lit(1)).alias("rows"))
+        rows = rows.observe(counted, f.count(f.lit(1)).alias("rows"))  # type: ignore[arg-type]
     if output.one_file and not keys:
         rows = rows.coalesce(1)
     if output.format == "csv":
@@ -85,7 +85,7 @@ def _csv_field(text: Column, dialect: CsvDialect) -> Column:
         return f.coalesce(text, f.lit(null))
     escaped = text if escape == mark else f.replace(text, f.lit(escape), f.lit(escape * 2))
     enclosed = f.concat(f.lit(mark), f.replace(escaped, f.lit(mark), f.lit(escape + mark)), f.lit(mark))
-    needs_quotes = text.isin("", null) | text.rlike(_special(dialect))
+    needs_quotes = f.lit(True) if null else (text == "") | text.rlike(_special(dialect))
     return f.when(text.isNull(), null).when(needs_quotes, enclosed).otherwise(text)
 
 
