@@ -46,6 +46,14 @@ def test_the_example_imports_from_a_database_on_a_schedule(work, monkeypatch):
     assert "import-user-stats: kill, start" in plan
 
 
+def test_a_committed_database_follows_the_release(work, tmp_path):
+    copy_example(work)
+    subprocess.run([sys.executable, work.root / "create_shop.py"], check=True)
+    work.commit({".gitignore": ""})
+    work.deploy("--profile", "test", "--home", tmp_path / "home")
+    assert (tmp_path / "home/test/data/shop.db").read_bytes() == (work.root / "shop.db").read_bytes()
+
+
 def test_the_example_starts_its_sqoop_job(work, cluster):
     copy_example(work)
     addresses = f'sysoptions {{ oozie.uri: "{cluster.url}/oozie", hdfs.webhdfs: "{cluster.url}" }}'

@@ -19,7 +19,10 @@ from millpond.deploy.sites import Deployments, Manifest, Release, Site
 from millpond.diagnostics import ProjectError
 from millpond.engines.choice import EngineChoice
 from millpond.project import Project
+from millpond.stores.lake import Lake
 from millpond.stores.store import Store
+
+_SQLITE = re.compile(r"jdbc:sqlite:(?:file:)?([^?]+)", re.IGNORECASE)
 
 
 class LocalDeploy:
@@ -87,8 +90,16 @@ def _locations(project: Project, *, written: bool) -> Iterator[tuple[str, Path]]
     with project.site.lake(datetime.now(UTC), EngineChoice("duckdb"), for_checking=True) as lake:
         for id_, store in pipeline.data_objects.items():
             is_wanted = isinstance(store, Store) and (id_ in pipeline.writers) == written
-            if is_wanted and isinstance(path := lake.store(id_).location(lake), Path):
+            if is_wanted and isinstance(path := lake.store(id_).location(lake) or _database_file(lake, id_), Path):
                 yield id_, path
+
+
+def _database_file(lake: Lake, id_: str) -> Path | None:
+    connections = lake.pipeline.connections
+    for reference in lake.store(id_).references("connection_id"):
+        if match := _SQLITE.match(str(getattr(connections[reference.id], "url", ""))):
+            return (lake.base / match[1]).resolve()
+    return None
 
 
 def go_back(site: Site, earlier: Release) -> None:

@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 from millpond.deploy import alerts
 from millpond.deploy.progress import Progress, Run
@@ -103,8 +102,7 @@ class Worker:
     def _run(self, run: Run) -> None:
         schedule = self._schedule
         partition = schedule.partition(run.nominal_time)
-        options: dict[str, Any] = {"partition_values": [partition]} if partition else {}
-        self._project.run(schedule.feed, name=self.name, **options)
+        self._project.run(schedule.feed, name=self.name, key=run.key, partition_values=[partition] if partition else [])
 
     def _finish(self, run: Run, error: str | None) -> None:
         now, run.error = self.clock(), error and error[:_ERROR_LENGTH]
