@@ -57,3 +57,27 @@ def test_a_fraction_is_not_rounded_into_an_integer_column(lake):
     lake.deliver({"id": [1], "v": [2.7]})
     assert "column 'v' is double, not bigint" in lake.failure(1)
     assert lake.delta() == [(1, 2, day(0))]
+
+
+def test_the_sources_clock_orders_rows_within_and_between_loads(lake):
+    lake.one_action("type = DeduplicateAction, sourceTimestampColumn = at")
+    lake.deliver({"id": [1, 1, 2], "v": ["b", "a", "x"], "at": [day(2), day(1), day(2)]})
+    lake.run()
+    assert lake.delta() == [(1, "b", day(2)), (2, "x", day(2))]
+    lake.deliver({"id": [1, 2], "v": ["late", "tie"], "at": [day(1), day(2)]})
+    lake.run()
+    lake.run()
+    assert (lake.delta(), lake.version()) == ([(1, "b", day(2)), (2, "tie", day(2))], 1)
+    lake.deliver({"id": [1, 1], "v": ["p", "q"], "at": [day(3), day(3)]})
+    assert "share a key and a place in their order: id=1" in lake.failure()
+    lake.deliver({"id": [1, 2], "v": ["p", "q"], "at": [day(3), None]})
+    assert "column 'at' is null, or not an ISO time, for: id=2" in lake.failure()
+
+
+def test_a_change_in_a_derived_column_counts(lake):
+    action = "type = DeduplicateAction, updateCapturedColumnOnlyWhenChanged = true"
+    lake.deliver({"id": [1, 2], "v": [0, 1]})
+    for number in (1, 2):
+        lake.one_action(action, sql=f"select id, v * {number} as renamed from src")
+        lake.run(number)
+    assert lake.delta() == [(1, 0, day(1)), (2, 2, day(2))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from millpond.actions.step import Step
@@ -37,8 +38,8 @@ class Inspection:
     mistakes: list[Diagnostic]
     set_aside: dict[str, Frame] = field(default_factory=dict)
     """By quarantine, the rows for it."""
-    held: dict[str, Frame] = field(default_factory=dict)
-    """By data object, the rows that have been taken out."""
+    held: list[Frame] = field(default_factory=list)
+    """The rows that have been taken out."""
     measures: dict[str, dict[str, Any]] = field(default_factory=dict)
     findings: list[Diagnostic] = field(default_factory=list)
 
@@ -48,11 +49,10 @@ class Inspection:
         for constraint in store.constraints:
             if constraint.quarantine_id in self.step.action.quarantine_ids:
                 by_quarantine.setdefault(constraint.quarantine_id or "", []).append(constraint)
-        self.set_aside |= dict.fromkeys(by_quarantine, engine.empty(None)) if by_quarantine else {}
         every = [constraint for constraints in by_quarantine.values() for constraint in constraints]
         if not every or frame.known_schema is None:
             return frame
-        if not all([attempt(lambda: one.bad_rows(engine, frame), self.mistakes) for one in every]):  # noqa: B023, C419
+        if None in [attempt(partial(one.bad_rows, engine, frame), self.mistakes) for one in every]:
             return frame
         frame = frame if self.step.context.phase == "Init" or self.mistakes else engine.settle(frame)
 
@@ -61,17 +61,17 @@ class Inspection:
 
         for id_, constraints in by_quarantine.items():
             self.set_aside[id_] = with_reasons(engine, those(any_broken(constraints, exempt)), constraints)
-        self.held[store.id] = those(any_broken(every, exempt))
+        self.held.append(those(any_broken(every, exempt)))
         return those(trees.not_(any_broken(every, exempt)))
 
     def rehearse(self, store: Store, subject: Subject, expectations: Sequence[Expectation] = ()) -> None:
         """Notes the mistakes in what `judge` will evaluate."""
         for constraint in _strict(store):
-            attempt(lambda: constraint.bad_rows(subject.engine, subject.job), self.mistakes)  # noqa: B023
+            attempt(partial(constraint.bad_rows, subject.engine, subject.job), self.mistakes)
         names: set[str] = set()
         for expectation in (*store.expectations, *expectations):
             if not isinstance(expectation, Unavailable):
-                attempt(lambda: expectation.plan(subject), self.mistakes)  # noqa: B023
+                attempt(partial(expectation.plan, subject), self.mistakes)
                 if expectation.name in names:
                     message = f"'{store.id}' has two expectations named '{expectation.name}'"
                     self.mistakes.append(expectation.problem("name", message, "give each its own name"))
@@ -89,12 +89,6 @@ class Inspection:
         """Raises every failure at once."""
         if any(finding.severity == "error" for finding in self.findings):
             raise DataError(self.findings)
-
-    def subject(self, store: Store, job: Frame, everything: Callable[[], Frame], **others: Any) -> Subject:
-        count = len(self.step.selection(store.id).partitions)
-        return Subject(
-            self.step.engine, store.id, job, everything, store.primary_key, store.partition_columns, count, **others
-        )
 
 
 def _strict(store: Store) -> list[Constraint]:

@@ -62,6 +62,10 @@ class KeyedAction(OneToOneAction):
                 message = f"this has no effect while the columns of '{store.id}' cannot change"
                 yield self.problem(field, message, "set its allowSchemaEvolution = true", "warning")
 
+    def offered(self, contents: Contents, schema: Schema) -> Schema:
+        """The columns that it asks its table to accept, given those of its plan."""
+        return schema
+
     def accepted(self, step: Step, contents: Contents, schema: Schema) -> Schema:
         if contents.store.id != self.output_id:
             return super().accepted(step, contents, schema)

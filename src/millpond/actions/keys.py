@@ -40,8 +40,8 @@ def only(engine: Engine, frame: Frame, names: Iterable[str], where: trees.Node |
 
 def extended(engine: Engine, frame: Frame, values: dict[str, trees.Node], where: trees.Node | None = None) -> Frame:
     """The frame with these columns added, or replaced where they stand."""
-    given = {name.lower(): trees.named(value, name) for name, value in values.items()}
-    columns = [given.pop(name.lower(), None) or trees.column(name) for name in frame.schema.names]
+    given: dict[str, trees.Node] = {name.lower(): trees.named(value, name) for name, value in values.items()}
+    columns = [given.pop(name.lower(), trees.column(name)) for name in frame.schema.names]
     return engine.select(frame, *columns, *given.values(), where=where)
 
 

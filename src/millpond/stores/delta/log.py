@@ -80,12 +80,16 @@ class Log:
     @cached_property
     def is_plain(self) -> bool:
         """Whether its Parquet files can be read as they are."""
+        return self._has_plain_protocol and not self.borrows_files
+
+    @property
+    def _has_plain_protocol(self) -> bool:
         features = set(self.table.protocol().reader_features or ()) if self.table else set()
         is_mapped = self.configuration.get("delta.columnMapping.mode", "none") != "none"
-        return not is_mapped and features - {"columnMapping"} <= _PLAIN_READER_FEATURES and not self._borrows_files
+        return not is_mapped and features - {"columnMapping"} <= _PLAIN_READER_FEATURES
 
     @cached_property
-    def _borrows_files(self) -> bool:
+    def borrows_files(self) -> bool:
         """As a shallow clone does."""
         return any(_ABSOLUTE.match(file.name) for file in self.files)
 
@@ -103,8 +107,8 @@ class Log:
         features = set(self.table.protocol().writer_features or ()) if self.table else set()
         if unknown := sorted(features - _KEPT_WRITER_FEATURES):
             return f"the feature {unknown[0]}"
-        if not self.is_plain:
-            return "files outside its folder" if self._borrows_files else "column mapping"
+        if not self._has_plain_protocol:
+            return "column mapping"
         keys = {key for field in self._struct["fields"] for key in field["metadata"]}
         return next((words for key, words in _COLUMN_RULES.items() if key in keys), None)
 

@@ -123,6 +123,8 @@ class Snapshot(Contents):
         return store.evolve(self.schema, schema, replacing=replacing)
 
     def stage(self, change: Change) -> Staged:
+        if self.log.borrows_files:
+            raise RunError(f"cannot write '{self.store.id}': it has files outside its folder", self.store.origin)
         if not self.schema and (names := {file.name for file in self.folder.files()}):
             names -= {name for note in pending.notes(self.folder) for name in note.files}
             if names and not self.reopened().exists:  # Otherwise a writer has come first, which the commit finds.
@@ -132,7 +134,7 @@ class Snapshot(Contents):
         return StagedCommit(self, change)
 
     def compact(self, partitions: Sequence[PartitionValues]) -> None:
-        upkeep.compact(self, list(upkeep.crowded(self.select(Selection(partitions)), 2, by_size=False)))
+        upkeep.compact(self, list(upkeep.scattered(self, self.select(Selection(partitions)))))
 
 
 def _local_text(instant: str | None, zone: ZoneInfo) -> str | None:

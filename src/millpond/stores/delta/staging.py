@@ -157,9 +157,9 @@ class StagedCommit(Staged):
         before, log, retention = self._before, self._before.log, self._before.retention
         pending.sweep(before.folder, self._version)
         with suppress(WriteConflictError):  # The writer that came first does it.
-            if self._new and any(upkeep.crowded(self._after.files, upkeep.FILES_TO_COMPACT, by_size=True)):
+            if self._new and any(upkeep.crowded(self._after)):
                 table = before.reopened()
-                upkeep.compact(table, list(upkeep.crowded(table.files, upkeep.FILES_TO_COMPACT, by_size=True)))
+                upkeep.compact(table, list(upkeep.crowded(table)))
             if retention and upkeep.vacuum_due(log, retention):
                 upkeep.vacuum(Log(log.id, log.folder), retention)
         if (last := upkeep.checkpoint_due(log, self._version)) is not None:

@@ -6,7 +6,7 @@ import json
 import math
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,7 +23,7 @@ CHECKPOINT_INTERVAL = 10
 EXPIRY_INTERVAL = 100
 """Commits between two looks for what has expired, each of which lists the whole log."""
 _TINY_BYTES = 16 * 2**10
-_VACUUMED = f"{marks.FOLDER}/vacuumed"
+_VACUUMED = f"{marks.FOLDER}/vacuum.json"
 _DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetentionDuration": 30 * 24}
 _UNIT_HOURS = {"week": 7 * 24, "day": 24, "hour": 1}
 
@@ -42,35 +42,48 @@ class Retention(NamedTuple):
         return wanted
 
 
-def crowded(files: Sequence[DataFile], least: int, *, by_size: bool) -> Iterator[list[DataFile]]:
-    """Groups of small files that can become one.
+def crowded(table: Snapshot) -> Iterator[list[DataFile]]:
+    """Groups of small files that are due to be merged.
 
-    Only files of a like size are merged by default, so that a row is rewritten a few times in all, not at every load.
+    Only files of a like size are, so that a row is rewritten a few times in all, not at every load. None are merged
+    across a large file, which would spoil the order of the key.
     """
-    groups = defaultdict(list)
-    for file in files:
+    groups, large = defaultdict(list), Counter[object]()
+    for file in _in_key_order(table, table.files):
+        place = tuple(file.partition.items()), file.is_retired
         if file.size < writing.FILE_BYTES // 4:
-            tier = int(math.log(max(file.size / _TINY_BYTES, 1), FILES_TO_COMPACT)) if by_size else 0
-            groups[tuple(file.partition.items()), file.is_retired, tier].append(file)
-    return (group for group in groups.values() if len(group) >= least)
+            tier = int(math.log(max(file.size / _TINY_BYTES, 1), FILES_TO_COMPACT))
+            groups[place, tier, large[place]].append(file)
+        elif not file.is_retired and table.store.primary_key:
+            large[place] += 1
+    return (group for group in groups.values() if len(group) >= FILES_TO_COMPACT)
 
 
-def compact(table: Snapshot, groups: Sequence[list[DataFile]]) -> bool:
-    """Commits, if there is anything to merge."""
+def scattered(table: Snapshot, files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
+    """All small files that can be merged."""
+    groups = defaultdict(list)
+    for file in _in_key_order(table, files):
+        if file.size < writing.FILE_BYTES // 4:
+            groups[tuple(file.partition.items()), file.is_retired].append(file)
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _in_key_order(table: Snapshot, files: Sequence[DataFile]) -> Sequence[DataFile]:
+    if not (key := table.store.primary_key):
+        return files
+    return sorted(files, key=lambda file: (0,) if (least := file.bounds(key[0]).minimum) is None else (1, least))
+
+
+def compact(table: Snapshot, groups: Sequence[list[DataFile]]) -> None:
     if not groups or not table.schema:
-        return False
-    staging, partitions, new = table.folder.staging(), table.partition_columns, {}
-    key = table.store.primary_key[:1]
+        return
+    engine, staging, partitions = table.lake.engine, table.folder.staging(), table.partition_columns
+    new: dict[DataFile, str] = {}
     for group in groups:
-        if key and all(file.bounds(key[0]).minimum is not None for file in group):
-            group.sort(key=lambda file: file.bounds(key[0]).minimum)
-        new |= writing.write_files(
-            table.lake.engine, table.scan(group), staging, partitions, retired=group[0].is_retired
-        )
+        new |= writing.write_files(engine, table.scan(group), staging, partitions, retired=group[0].is_retired)
     with pending.delivering(table.log, staging, table.log.version + 1):
         old = [file for group in groups for file in group]
         table.log.commit(table.schema, partitions, new, old, {}, {}, compaction=True)
-    return True
 
 
 def checkpoint_due(log: Log, version: int) -> int | None:
@@ -105,7 +118,7 @@ def _forget_marks(log: Log) -> None:
         for file in pending.listing(log.folder, marks.FOLDER)
         if re.fullmatch(r"\d+\.json", file.name) and file.modified_ns < horizon
     ]
-    if len(old) < 2:
+    if len(old) < max(len(entries) // 4, 2):  # Too few to be worth reading the whole log.
         return
     # A rollback makes an old mark current again, so age alone does not tell.
     referred: set[str] = set()
@@ -122,8 +135,11 @@ def _forget_marks(log: Log) -> None:
 
 
 def vacuum_due(log: Log, retention: Retention) -> bool:
-    last = next((file for file in pending.listing(log.folder, marks.FOLDER) if _VACUUMED.endswith(file.name)), None)
-    return last is None or time.time() - last.modified_ns / 1e9 >= retention.interval.total_seconds()
+    try:
+        last = float(json.loads(log.folder.read_text(_VACUUMED) or "")["time"])
+    except ValueError:
+        return True
+    return time.time() - last >= retention.interval.total_seconds()
 
 
 def vacuum(log: Log, retention: Retention) -> None:
@@ -143,5 +159,5 @@ def vacuum(log: Log, retention: Retention) -> None:
         folder.remove([name for name in expired if name.endswith(".parquet")])
     staging = folder.staging()
     (staging / marks.FOLDER).mkdir()
-    (staging / _VACUUMED).touch()
+    (staging / _VACUUMED).write_text(json.dumps({"version": 1, "time": time.time()}), "utf-8")
     folder.add(staging)
