@@ -13,7 +13,6 @@ from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame
 from millpond.model import Action
-from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.store import Ability, Contents, SaveMode, Staged, Store
@@ -59,8 +58,13 @@ class Runnable(Action):
         return [id_ for id_ in self.inputs if id_ not in self.__dict__.get("input_ids_to_ignore_filter", ())]
 
     @property
-    def deletes_input(self) -> bool:
-        return bool(self.__dict__.get("delete_data_after_read"))
+    def mode(self) -> ExecutionMode | None:
+        """Its execution mode, with what `deleteDataAfterRead` adds."""
+        if not self.__dict__.get("delete_data_after_read"):
+            return self.execution_mode
+        from millpond.actions.modes.file_move import DeleteAfterRead
+
+        return DeleteAfterRead.model_construct(written=self.written, inner=self.execution_mode)
 
     def main_input(self, lake: Lake) -> str:
         return self.__dict__.get("main_input_id") or _most_partitioned(lake, self.filtered_inputs or self.inputs)
@@ -71,6 +75,15 @@ class Runnable(Action):
     def save_mode(self, store: Store) -> SaveMode:
         """How it writes one of its outputs."""
         return store.mode
+
+    def appends(self, store: Store) -> bool:
+        return self.save_mode(store) == "Append"
+
+    def appends_any(self, lake: Lake) -> bool:
+        return any(self.appends(lake.store(id_)) for id_ in self.declared_outputs)
+
+    def replaces(self, store: Store) -> bool:
+        return self.save_mode(store).startswith("Overwrite")
 
     def prepare(self, step: Step) -> None:
         """What a real run does before the inputs are opened."""
@@ -96,13 +109,23 @@ class Runnable(Action):
         frames = {id_: frame or _no_rows(sources[id_]) for id_, frame in read.items()}
         return frames | {id_: _as_it_was(step.lake.open(id_)) for id_ in self.recursive_inputs}
 
-    def offered(self, contents: Contents, schema: Schema) -> Schema:
-        """The columns that it asks an output to accept, given those of its plan."""
-        return schema
-
     @abstractmethod
     def stage(self, step: Step) -> Outcome | None:
         """Does all the work that nobody can see. None when there is nothing to work on."""
+
+
+def followers(lake: Lake, action: Runnable) -> list[Runnable]:
+    """The actions that work on the partitions that this one has written, and those that follow them in turn."""
+    pipeline, found, pending = lake.pipeline, dict[str, Runnable](), [action]
+    while pending:
+        partitioned = (id_ for id_ in pending.pop().outputs if lake.store(id_).partition_columns)
+        for reader in (pipeline.actions[id_] for output in partitioned for id_ in pipeline.readers.get(output, ())):
+            if not isinstance(reader, Runnable) or reader.id in found:
+                continue
+            if not (reader.mode and (reader.mode.finds_work or reader.mode.reads_all)):
+                found[reader.id] = reader
+                pending.append(reader)
+    return list(found.values())
 
 
 _WAYS_ROUND: dict[Ability, str] = {

@@ -7,15 +7,14 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from typing import ClassVar
 
+from millpond.actions import saving
 from millpond.actions.action import Outcome, Runnable, Step
-from millpond.actions.saving import replaces
+from millpond.actions.step import RUN_ID
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Frame
 from millpond.stores.files import FileStore
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, LooseFile, Store
-
-_RUN_ID = "run_id"
 
 
 class FileTransferAction(Runnable):
@@ -47,10 +46,12 @@ class FileTransferAction(Runnable):
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         source, target = lake.store(self.input_id), lake.store(self.output_id)
-        for name in set(target.partition_columns) - {*source.partition_columns, _RUN_ID}:
+        for name in set(target.partition_columns) - {*source.partition_columns, RUN_ID}:
             yield self.problem("output_id", f"'{target.id}' is partitioned by '{name}', but '{source.id}' is not")
 
     def plan(self, step: Step, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
+        if isinstance(output := step.lake.pipeline.data_objects.get(self.output_id), Store):
+            saving.check_output(step, output, output.mode)
         stores = [step.lake.pipeline.data_objects.get(id_) for id_ in (self.input_id, self.output_id)]
         source, target = (
             store and store.model_dump(exclude={"id", "path", "metadata", "save_mode"}) for store in stores
@@ -59,18 +60,26 @@ class FileTransferAction(Runnable):
         return {self.output_id: inputs[self.input_id] if is_read_alike else step.engine.empty(None)}
 
     def stage(self, step: Step) -> Outcome | None:
-        source, target = step.lake.open(self.input_id), step.lake.open(self.output_id)
+        source, target = step.source(self.input_id), step.lake.open(self.output_id)
+        if saving.is_ignored(step, target):
+            return Outcome({self.output_id: saving.Untouched(target)}, {"files": 0})
         step.lake.require(source)
         files = [
             file._replace(
-                name=self._name(file, target.store), partition={_RUN_ID: str(step.context.run_id), **file.partition}
+                name=self._name(file, target.store), partition={RUN_ID: str(step.context.run_id), **file.partition}
             )
             for file in source.fetch(step.selection(self.input_id))
         ]
         if not files:
             return None
-        staged = target.stage_files(files, replaces(step, target.store), overwrite=self.overwrite)
-        return Outcome({self.output_id: staged}, {"files": len(files)})
+        size = sum(file.path.stat().st_size for file in files)
+        staged = target.stage_files(files, saving.replaces(step, target.store), overwrite=self.overwrite)
+        return Outcome(
+            {self.output_id: staged},
+            {"files": len(files)},
+            {self.output_id: {"files_written": len(files), "bytes_written": size}},
+            afterwards=saving.upkeep(step, self.output_id, staged),
+        )
 
     def _name(self, file: LooseFile, target: Store) -> str:
         name, pattern = file.name, target.name_pattern if isinstance(target, FileStore) else "*"

@@ -27,6 +27,9 @@ class Portion(NamedTuple):
     """Given where no selection can describe them."""
 
 
+NOTHING = Portion(Selection(files=()))
+
+
 @dataclass(frozen=True)
 class Step:
     """One action's turn, in a run or in a check."""
@@ -73,6 +76,8 @@ class Step:
     def read(self, contents: Contents) -> Frame | None:
         """This step's part of an input."""
         store = contents.store
+        if self.portions.get(store.id) is NOTHING:
+            return None
         if not (rows := self.portions.get(store.id, Portion()).rows):
             return self.lake.read(contents, self.selection(store.id))
         if problems := list(store.unfit_to_read(self.lake, rows.schema)):

@@ -5,22 +5,25 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from millpond.cli.tables import format_table
 from millpond.diagnostics import Diagnostic
-from millpond.run.results import ActionResult, Observer
+from millpond.run.results import ActionResult, Difference, Observer, RunResult
 
-_METRICS = ("files", "read", "inserted", "updated", "closed")
+_METRICS = ("files", "read", "inserted", "updated", "closed", "deleted", "quarantined")
 _LONG_SECONDS = 0.5
 _BAR_WIDTH = 20
+_CELL_WIDTH = 60
 _CLEAR_LINE = "\r\x1b[K"
 
 
 @contextmanager
-def watching() -> Iterator[Observer]:
-    watcher = _Terminal() if sys.stdout.isatty() and sys.stderr.isatty() else _Pipe()
+def watching(*, streaming: bool = False) -> Iterator[Observer]:
+    is_terminal = sys.stdout.isatty() and sys.stderr.isatty()
+    watcher = _Stream() if streaming else _Terminal() if is_terminal else _Pipe()
     try:
         yield watcher
     finally:
@@ -28,30 +31,73 @@ def watching() -> Iterator[Observer]:
 
 
 class _Pipe(Observer):
-    def __init__(self) -> None:
-        self.results: list[ActionResult] = []
-
     def noted(self, diagnostics: Iterable[Diagnostic]) -> None:
         for diagnostic in diagnostics:
             print(diagnostic, file=sys.stderr)
 
     def ended(self, result: ActionResult) -> None:
-        self.results.append(result)
         metrics = "".join(f" {name}={result.metrics[name]}" for name in _METRICS if name in result.metrics)
-        print(f"{result.id} {result.state}{metrics} seconds={result.seconds:.2f}", flush=True)
+        reason = f" ({result.reason})" if result.reason else ""
+        print(f"{result.id} {result.state}{metrics} seconds={result.seconds:.2f}{reason}", flush=True)
+
+    def finished(self, result: RunResult) -> None:
+        self.noted(warning for action in result.actions.values() for warning in action.warnings)
+        for action in result.actions.values():
+            for id_, differences in action.preview.items():
+                _show_preview(id_, differences)
+        states = Counter(action.state for action in result.actions.values())
+        counts = ", ".join(f"{count} {state}" for state, count in sorted(states.items(), reverse=True)) or "no actions"
+        attempt = f", attempt {result.attempt}" if result.attempt > 1 else ""
+        sys.stdout.flush()
+        title = f"run {result.run_id}{attempt}: {counts}" if result.run_id else "preview: nothing was published"
+        print(title, file=sys.stderr)
 
     def close(self) -> None:
         pass
 
 
+class _Stream(_Pipe):
+    """Says nothing of a batch that finds nothing."""
+
+    def ended(self, result: ActionResult) -> None:
+        pass
+
+    def finished(self, result: RunResult) -> None:
+        if result.run_id:
+            for action in result.actions.values():
+                super().ended(action)
+            super().finished(result)
+
+
+def _show_preview(id_: str, differences: Sequence[Difference]) -> None:
+    counts = ", ".join(f"{one.total:,} {one.kind}" for one in differences)
+    print(f"\n{id_}: {counts or 'no change'}")
+    rows = [
+        [one.kind, *("null" if cell is None else _cut(cell) for cell in row)]
+        for one in differences
+        for row in one.sample
+        if one.columns == differences[0].columns
+    ]
+    if rows:
+        print(format_table(["", *differences[0].columns], rows))
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
+
+
 class _Terminal(_Pipe):
     def __init__(self) -> None:
-        super().__init__()
+        self.results: list[ActionResult] = []
         self._running: dict[str, tuple[float, Callable[[], float | None]]] = {}
         self._start = time.monotonic()
         self._over = threading.Event()
         self._painter = threading.Thread(target=self._paint, daemon=True)
         self._painter.start()
+
+    def noted(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in diagnostics:
+            print(f"{_CLEAR_LINE}{diagnostic}", file=sys.stderr)
 
     def started(self, action: str, progress: Callable[[], float | None]) -> None:
         self._running[action] = time.monotonic(), progress
@@ -74,7 +120,13 @@ class _Terminal(_Pipe):
                 print(_CLEAR_LINE + line[: get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
+    def finished(self, result: RunResult) -> None:
+        self.close()
+        super().finished(result)
+
     def close(self) -> None:
+        if self._over.is_set():
+            return
         self._over.set()
         self._painter.join()
         names = [name for name in _METRICS if any(name in result.metrics for result in self.results)]
@@ -84,11 +136,12 @@ class _Terminal(_Pipe):
                 r.state,
                 *(f"{r.metrics[name]:,}" if name in r.metrics else "" for name in names),
                 f"{r.seconds:.2f}s",
+                r.reason or "",
             ]
             for r in self.results
         ]
         if rows:
-            print(format_table(["action", "state", *names, "time"], rows, right=range(2, len(names) + 3)))
+            print(format_table(["action", "state", *names, "time", ""], rows, right=range(2, len(names) + 3)))
 
 
 def _bar(done: float | None) -> str:

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError
 
 from millpond.actions.action import Runnable, Step
+from millpond.actions.conditions import Arrival, judge_metrics, may_run, unknown_inputs
 from millpond.actions.context import RunContext
+from millpond.actions.frames import FrameAction
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
 from millpond.engines import Frame
 from millpond.model import Action, Unavailable
+from millpond.run import safety
+from millpond.run.flow import expected
 from millpond.run.locations import overlapping_locations
+from millpond.run.rebuilding import Emptied
 from millpond.sql.types import Schema
+from millpond.stores.files import Files
 from millpond.stores.lake import Lake
+from millpond.stores.schemas import read_schema
 from millpond.stores.store import Store
+
+_MOST_FILES_TO_PEEK_AT = 200
+"""A run that reads only new files must not first open all the old ones."""
 
 
 @dataclass
@@ -27,10 +38,16 @@ class Findings:
 
 
 def check_pipeline(
-    lake: Lake, *, to_run: Collection[str] | None = None, context: RunContext | None = None, stored: bool = True
+    lake: Lake,
+    *,
+    to_run: Collection[str] | None = None,
+    context: RunContext | None = None,
+    stored: bool = True,
+    rebuilding: bool = False,
 ) -> Findings:
     """Checks all actions, or those about to be run. Without `stored`, not even a header is looked at."""
     checker = _Checker(lake, context or RunContext(lake.now), is_run=to_run is not None, stored=stored)
+    checker.rebuilding = rebuilding
     pipeline, ids = lake.pipeline, lake.pipeline.actions if to_run is None else to_run
     try:
         actions = pipeline.in_order(ids)
@@ -56,6 +73,9 @@ class _Checker:
         self.context = replace(context, phase="Init")
         self.is_run = is_run
         self.stored = stored
+        self.rebuilding = False
+        self._stages: set[str] = set()
+        """Data objects that hold just the last increment."""
         self.findings = Findings()
         self.usable: dict[str, Store] = {}
         self._unknown_sources: dict[str, str | None] = {}
@@ -78,15 +98,18 @@ class _Checker:
 
     def check_action(self, action: Action) -> None:
         before = len(self.findings.diagnostics)
-        inputs = {id_: self._input(id_) for id_ in action.inputs}
-        outputs: dict[str, Frame] = {}
+        finds_work = isinstance(action, Runnable) and bool(action.mode and action.mode.finds_work)
+        inputs = {id_: self._input(id_, in_part=finds_work) for id_ in action.inputs}
+        step, outputs = Step(self.lake, action, self.context), dict[str, Frame]()
         if isinstance(action, Runnable):
-            try:
-                if all(id_ in self.usable for id_ in (*action.inputs, *action.outputs)):
-                    self.report(action.check(self.lake))
-                outputs = self.findings.plans[action.id] = action.plan(Step(self.lake, action, self.context), inputs)
-            except MillpondError as error:
-                self.report(replace(found, origin=found.origin or action.origin) for found in error.diagnostics)
+            inputs |= {id_: self._recursive_input(id_) for id_ in action.recursive_inputs}
+            is_usable = all(id_ in self.usable for id_ in (*inputs, *action.outputs))
+            if is_usable:
+                step = self._check_running(step, action, inputs)
+            with self._reporting(action):
+                outputs = self.findings.plans[action.id] = action.plan(step, inputs)
+            if is_usable:
+                self.report(safety.joined_increments(step, action, outputs))
         is_wrong = any(found.severity == "error" for found in self.findings.diagnostics[before:])
         source = next((source for id_ in inputs if (source := self._unknown_sources.get(id_))), None)
         if source and isinstance(action, Runnable) and action.needs_of_inputs == "read rows":
@@ -94,16 +117,64 @@ class _Checker:
             self.report([Diagnostic(message, action.origin, "declare its schema to check them now", "note")])
         for id_ in action.outputs:
             schema = outputs[id_].known_schema if id_ in outputs else None
-            self.findings.columns[id_] = self._output(action, id_, schema)
+            self.findings.columns[id_] = self._output(step, id_, schema)
             if self.findings.columns[id_] is None:
                 is_blameless = is_wrong or any(self._unknown_sources.get(input_, "") is None for input_ in inputs)
                 moves_files = isinstance(action, Runnable) and action.needs_of_inputs == "read files"
                 self._unknown_sources[id_] = None if is_blameless else id_ if moves_files else source or id_
 
-    def _input(self, id_: str) -> Frame:
+    @contextmanager
+    def _reporting(self, action: Action) -> Iterator[None]:
+        try:
+            yield
+        except MillpondError as error:
+            self.report(replace(found, origin=found.origin or action.origin) for found in error.diagnostics)
+
+    def _check_running(self, step: Step, action: Runnable, inputs: Mapping[str, Frame]) -> Step:
+        """Its mode and its conditions. Gives the step as the mode will narrow it."""
+        mode, before = action.mode, len(self.findings.diagnostics)
+        with self._reporting(action):
+            self.report(action.check(self.lake))
+        if mode and action.inputs:
+            with self._reporting(action):
+                self.report(mode.check(step, action))
+                if schema := inputs[main := action.main_input(self.lake)].known_schema:
+                    mode.check_columns(main, schema)
+        elif mode:
+            self.report([Diagnostic(f"'{action.id}' has no input for an execution mode to choose from", mode.origin)])
+        is_sound = not any(found.severity == "error" for found in self.findings.diagnostics[before:])
+        if is_sound and not isinstance(action.execution_mode, Unavailable):
+            self.report(safety.unsafe_writes(step, action))
+        if condition := action.execution_condition:
+            self.report(unknown_inputs(condition, action.inputs))
+            with self._reporting(action):
+                may_run(step, condition, dict.fromkeys(action.inputs, Arrival()))
+        if action.metrics_fail_condition:
+            with self._reporting(action):
+                judge_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=False)
+        for id_ in action.inputs:
+            with self._reporting(action):
+                expected(step, id_, [{}])
+        if is_increment := bool(is_sound and mode and mode.increments(step, action)):
+            stores = map(self.lake.store, action.outputs)
+            self._stages |= {one.id for one in stores if safety.is_stage(action, one.id) and action.replaces(one)}
+        return replace(step, is_increment=is_increment or not self._stages.isdisjoint(action.inputs))
+
+    def _recursive_input(self, id_: str) -> Frame:
+        schema = None
+        if store := self.usable.get(id_):
+            schema = self._stored_columns(store) or read_schema(store, "schema_min", self.lake.pipeline)
+            if not schema and self.stored and store.is_local(self.lake) and store.can("change rows"):
+                message = f"the recursive input '{id_}' does not exist yet, so its columns are unknown"
+                self.report([Diagnostic(message, store.origin, "declare them in its 'schemaMin'")])
+        frame = self.lake.engine.empty(schema)
+        frame.data_object = id_
+        return frame
+
+    def _input(self, id_: str, *, in_part: bool) -> Frame:
         columns, store = self.findings.columns, self.usable.get(id_)
         if id_ not in columns:
-            columns[id_] = (store.declared_schema(self.lake) or self._stored_columns(store)) if store else None
+            columns[id_] = (store.declared_schema(self.lake) or self._stored_columns(store, in_part)) if store else None
             if columns[id_] is None:
                 self._unknown_sources[id_] = id_ if store else None
         if store and (schema := columns[id_]):
@@ -112,32 +183,34 @@ class _Checker:
         frame.data_object = id_
         return frame
 
-    def _output(self, action: Action, id_: str, schema: Schema | None) -> Schema | None:
+    def _output(self, step: Step, id_: str, schema: Schema | None) -> Schema | None:
         if not (store := self.usable.get(id_)):
             return None
+        action = step.action
         declared = store.declared_schema(self.lake)
         moves_files = isinstance(action, Runnable) and action.needs_of_outputs == "write files"
         if schema is None:
             # The last download is a fair guess for `check`, but must not keep the next one from running.
             return declared or (self._stored_columns(store) if moves_files and not self.is_run else None)
-        if self.stored and not moves_files and store.is_local(self.lake):
-            is_keyed = isinstance(action, Runnable) and action.needs_of_outputs == "change rows"
-            replacing = store.mode == "Overwrite" and not store.partition_columns and not is_keyed
+        if self.stored and isinstance(action, FrameAction) and store.is_local(self.lake):
             try:
                 contents = self.lake.open(id_)
-                given = action.offered(contents, schema) if isinstance(action, Runnable) else schema
-                return contents.accept(given, replacing=replacing)
+                is_rebuilt = self.rebuilding and not action.keeps_history
+                return action.accepted(step, Emptied(contents) if is_rebuilt else contents, schema)
             except ProjectError as error:
                 self.report(error.diagnostics)
             except (MillpondError, OSError):  # What is wrong with the data is for the run to report.
                 pass
         return declared or schema
 
-    def _stored_columns(self, store: Store) -> Schema | None:
+    def _stored_columns(self, store: Store, in_part: bool = False) -> Schema | None:
         if not self.stored or not store.is_local(self.lake) or not store.can("read rows"):
             return None
         try:
-            return self.lake.open(store.id).columns()
+            contents = self.lake.open(store.id)
+            if in_part and self.is_run and isinstance(contents, Files) and len(contents.files) > _MOST_FILES_TO_PEEK_AT:
+                return contents.written_schema and contents.columns()
+            return contents.columns()
         except (MillpondError, OSError) as error:
             if not self.is_run:
                 self.report(_as_warnings(error, store))

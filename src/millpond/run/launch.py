@@ -2,101 +2,168 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
 
-from millpond import sql
+from millpond.actions.action import Runnable
 from millpond.actions.context import RunContext
-from millpond.diagnostics import ProjectError
-from millpond.engines.choice import EngineChoice, start_engine
-from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.engines.scratch import Scratch
-from millpond.model import Pipeline
+from millpond.actions.step import run_id_column
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
+from millpond.engines.choice import EngineChoice
 from millpond.run.checking import check_pipeline
-from millpond.run.results import Observer, RunFailedError, RunResult
+from millpond.run.flow import Flow, unused_partition_columns
+from millpond.run.ledger import Ledger
+from millpond.run.options import RunOptions as RunOptions
+from millpond.run.options import reference_time as reference_time
+from millpond.run.rebuilding import to_rebuild
+from millpond.run.recording import UNFINISHED, Recorder, last_unfinished, next_id, recording
+from millpond.run.results import ActionResult, Observer, RunFailedError, RunResult
 from millpond.run.runner import Runner
 from millpond.run.selector import select
+from millpond.run.site import Site as Site
+from millpond.run.stopping import Stop
+from millpond.run.turn import Run
 from millpond.stores.lake import Lake
+from millpond.stores.partitions import value_of
 
-
-@dataclass(frozen=True)
-class RunOptions:
-    feed: str | None = None
-    """A feed selector; without it, every action runs."""
-    name: str | None = None
-    """The application's name, for expressions; without it, the selector."""
-    reference_time: datetime | str | None = None
-    """The run's one clock, in UTC unless it has a zone; without it, now."""
-    test: Literal["config", "dry-run"] | None = None
-    """Stop after loading and selecting, or after checking too."""
-    engine: Literal["duckdb", "spark"] = "duckdb"
-    remote: str | None = None
-    """A Spark Connect address."""
-    master: str | None = None
-    """The master of a Spark that Millpond starts."""
-
-
-@dataclass(frozen=True)
-class Site:
-    """A pipeline with the places that it runs in."""
-
-    pipeline: Pipeline
-    base: Path
-    """What relative data paths start from."""
-    state: Path
-
-    @contextmanager
-    def lake(self, now: datetime, choice: EngineChoice, *, for_checking: bool = False) -> Iterator[Lake]:
-        """Checking starts no Spark, and leaves nothing in the project."""
-        options = self.pipeline.options
-        session = sql.Session(options.ansi, options.time_zone, now, choice.name)
-        scratch = Scratch(None if for_checking else self.state)
-        try:
-            engine = (
-                DuckDBEngine(session, scratch)
-                if for_checking
-                else start_engine(choice, self.pipeline, session, scratch)
-            )
-            try:
-                yield Lake(self.pipeline, engine, self.base)
-            finally:
-                engine.close()
-        finally:
-            scratch.close()
-
-
-def reference_time(given: datetime | str | None) -> datetime:
-    """In UTC, and in whole milliseconds, which is how finely a history tells versions apart."""
-    try:
-        time = datetime.fromisoformat(given) if isinstance(given, str) else given or datetime.now(UTC)
-    except ValueError:
-        raise ProjectError(f"'{given}' is not an ISO time", hint="write it like 2024-01-31T06:00:00Z") from None
-    if not 1 < time.year < 9999:
-        raise ProjectError(f"the reference time {time} is not between the years 2 and 9998")
-    time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    return time.replace(microsecond=time.microsecond // 1000 * 1000)
+_TICK = timedelta(milliseconds=1)
 
 
 def launch(site: Site, options: RunOptions, observer: Observer) -> RunResult:
     """Checks the selected actions, then runs them. Raises `RunFailedError` if one fails."""
+    if options.resume and not any(options.scope.values()) and (last := last_unfinished(site.state)):
+        options = replace(options, **last.scope)
+    launcher = _Launcher(site, options, observer)
     now, choice = reference_time(options.reference_time), EngineChoice(options.engine, options.remote, options.master)
-    selected = select(site.pipeline, options.feed)
     if options.test == "config":
         return RunResult(now)
-    context = RunContext(now, options.feed or "", options.name or options.feed or "")
     with site.lake(now, choice, for_checking=True) as lake:
-        found = check_pipeline(lake, to_run=selected, context=context).diagnostics
-    if errors := [diagnostic for diagnostic in found if diagnostic.severity == "error"]:
-        raise ProjectError(dict.fromkeys(errors))
+        launcher.check(lake)
     if options.test:
-        observer.noted(found)
         return RunResult(now)
-    with site.lake(now, choice) as lake:
-        result = Runner(lake, context, site.state, observer).run(selected)
-    if any(action.state == "failed" for action in result.actions.values()):
-        raise RunFailedError(result)
-    return result
+    # A preview leaves nothing in the project, unless a cluster has to see its scratch folder.
+    is_private = options.preview and choice.name == "duckdb"
+    with launcher.stop.listening(), site.lake(now, choice, for_checking=is_private) as lake:
+        lake.engine.require_shared(_local_places(lake, launcher.selected))
+        return launcher.stream(lake) if options.streaming else launcher.once(lake)
+
+
+class _Launcher:
+    def __init__(self, site: Site, options: RunOptions, observer: Observer) -> None:
+        self._site, self._options, self._observer = site, options, observer
+        self._context = RunContext(datetime.min, options.feed or "", options.name or options.feed or "")
+        self._rebuilt: Collection[str] = ()
+        self.selected = select(site.pipeline, options.feed)
+        self.stop = Stop()
+
+    def check(self, lake: Lake) -> None:
+        options, context = self._options, replace(self._context, reference_time=lake.now)
+        found = check_pipeline(lake, to_run=self.selected, context=context, rebuilding=options.full_refresh).diagnostics
+        if errors := [diagnostic for diagnostic in found if diagnostic.severity == "error"]:
+            raise ProjectError(dict.fromkeys(errors))
+        notes = found if options.test else []
+        if options.partition_values:
+            notes += unused_partition_columns(Flow(lake, self.selected, options.partition_values, {}))
+        if options.full_refresh:
+            self._rebuilt, spared = to_rebuild(lake, self.selected)
+            notes += spared
+        if options.feed == ".*" and (left := sorted(lake.pipeline.actions.keys() - self.selected)):
+            message = f"'.*' leaves out the actions that have no feed: {', '.join(left)}"
+            notes.append(Diagnostic(message, None, "leave --feed-sel out to run everything", "note"))
+        self._observer.noted(notes)
+
+    def once(self, lake: Lake) -> RunResult:
+        options, state = self._options, self._site.state
+        if options.preview:
+            return self._attempt(lake, None, max(next_id(state), _least_id(lake, self.selected)))
+        with recording(state, options, _least_id(lake, self.selected), self.stop) as recorder:
+            if not (earlier := recorder.earlier):
+                if options.resume:
+                    self._note("there is no failed run to resume, so this one starts afresh")
+            elif earlier.state not in UNFINISHED:
+                done = {id_: ActionResult(id_, "skipped", reason="finished before") for id_ in earlier.actions}
+                return RunResult(earlier.reference_time, done, earlier.id, earlier.attempts)
+            else:
+                self._note(f"resuming run {earlier.id}")
+                # A history that a later run has written would refuse the earlier time.
+                if options.reference_time is None and next_id(state) == earlier.id + 1:
+                    lake = _at(lake, earlier.reference_time)
+            return self._attempt(lake, recorder, recorder.id)
+
+    def stream(self, lake: Lake) -> RunResult:
+        """Each batch is a run with a clock of its own. An interruption is how it is meant to end."""
+        actions = (lake.pipeline.actions[id_] for id_ in self.selected)
+        paces = [one.mode.interval for one in actions if isinstance(one, Runnable) and one.mode]
+        usual = lake.pipeline.options.synchronous_streaming_trigger_interval_sec
+        interval = min((pace for pace in paces if pace is not None), default=usual)
+        shift = lake.now - reference_time(None) if self._options.reference_time else timedelta()
+        result = RunResult(lake.now)
+        with suppress(KeyboardInterrupt):
+            while True:
+                due = time.monotonic() + interval
+                result = self.once(lake)
+                self._options = replace(self._options, resume=False, resume_alike=False, key=None)
+                with self.stop.at_once():
+                    time.sleep(max(due - time.monotonic(), 0))
+                lake = _at(lake, max(reference_time(reference_time(None) + shift), result.reference_time + _TICK))
+        return result
+
+    def _attempt(self, lake: Lake, recorder: Recorder | None, run_id: int) -> RunResult:
+        options, earlier = self._options, recorder.earlier if recorder else None
+        attempt, start = (earlier.attempts + 1, earlier.first_reference_time) if earlier else (1, None)
+        result = RunResult(lake.now, {}, run_id if recorder else None, attempt)
+        context = replace(self._context, reference_time=lake.now, run_id=run_id, attempt_id=attempt, run_start=start)
+        flow = Flow(lake, self.selected, options.partition_values, result.actions)
+        run = Run(
+            lake, context, flow, Ledger(self._site.state, is_draft=not recorder), self.stop, recorder, self._rebuilt
+        )
+        if recorder:
+            recorder.attempt(options, lake.now)
+        try:
+            Runner(run, result, self._observer).run(options.parallelism)
+            states = {action.state for action in result.actions.values()}
+            is_cut_short = self.stop.is_asked and "cancelled" in states
+            if recorder and options.streaming and not earlier and states <= {"skipped"}:
+                recorder.discard()
+                result = replace(result, run_id=None)
+            elif recorder:
+                recorder.end("interrupted" if is_cut_short else "failed" if result.has_failed else "succeeded")
+        except MillpondError:
+            if not result.has_failed:  # What keeps the record from being written has most likely failed it too.
+                raise
+            is_cut_short = False
+        self._observer.finished(result)
+        if result.has_failed:
+            raise RunFailedError(result)
+        if is_cut_short:
+            raise KeyboardInterrupt
+        return result
+
+    def _note(self, message: str) -> None:
+        self._observer.noted([Diagnostic(message, severity="note")])
+
+
+def _at(lake: Lake, now: datetime) -> Lake:
+    lake.engine.session = lake.embedded.session = replace(lake.engine.session, now=now)
+    return lake
+
+
+def _least_id(lake: Lake, selected: Collection[str]) -> int:
+    """Even with a new state folder, a run must not take the `run_id` partition of an earlier one."""
+    highest = 0
+    for id_ in {id_ for action in selected for id_ in lake.pipeline.actions[action].outputs}:
+        if (column := run_id_column(lake.store(id_))) and (contents := lake.open(id_)).exists:
+            texts = (value_of(partition, column) or "" for partition in contents.partitions())
+            highest = max(highest, *(int(text) for text in texts if text.isdecimal()), 0)
+    return highest + 1
+
+
+def _local_places(lake: Lake, selected: Collection[str]) -> list[Path]:
+    actions = (lake.pipeline.actions[id_] for id_ in selected)
+    on_rows = (one for one in actions if isinstance(one, Runnable) and one.needs_of_inputs == "read rows")
+    ids = {id_ for action in on_rows for id_ in (*action.inputs, *action.outputs)}
+    return [place for id_ in sorted(ids) if isinstance(place := lake.store(id_).location(lake), Path)]

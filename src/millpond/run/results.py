@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from millpond.diagnostics import Diagnostic, RunError
 
 State = Literal["succeeded", "skipped", "failed", "cancelled"]
+
+
+class Written(NamedTuple):
+    """What an action has done to one of its outputs."""
+
+    partition_values: Sequence[Mapping[str, str | None]] = ()
+    """None of them, if the write was not narrowed."""
+    measures: Mapping[str, Any] = {}
+    """Metrics under SDLB's names, and the value of each expectation."""
+
+
+class Difference(NamedTuple):
+    """Rows or files that a preview has found would be `inserted`, `changed`, `closed` or `deleted`."""
+
+    kind: str
+    total: int
+    columns: Sequence[str]
+    sample: Sequence[Sequence[str | None]]
+    """A few of them, as text. A changed value reads `old -> new`."""
 
 
 @dataclass(frozen=True)
@@ -18,8 +37,17 @@ class ActionResult:
     state: State
     seconds: float = 0
     metrics: Mapping[str, int] = field(default_factory=dict)
-    """Any of `read`, `inserted`, `updated`, `closed` (rows) and `files`."""
+    """Any of `read`, `inserted`, `updated`, `closed`, `deleted`, `quarantined` (rows) and `files`."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    """Why it failed."""
+    warnings: tuple[Diagnostic, ...] = ()
+    reason: str | None = None
+    """Why it was skipped or cancelled."""
+    outputs: Mapping[str, Written] = field(default_factory=dict)
+    preview: Mapping[str, Sequence[Difference]] = field(default_factory=dict)
+    """By output, under `--preview`."""
+    may_quote_rows: bool = False
+    """Its diagnostics are not to be stored as they are."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +55,13 @@ class RunResult:
     reference_time: datetime
     actions: dict[str, ActionResult] = field(default_factory=dict)
     """By id, in the order in which they ended."""
+    run_id: int | None = None
+    """None where nothing is recorded: a test, a preview, or a batch of `--streaming` that found nothing."""
+    attempt: int = 1
+
+    @property
+    def has_failed(self) -> bool:
+        return any(action.state == "failed" for action in self.actions.values())
 
 
 class RunFailedError(RunError):
@@ -45,6 +80,9 @@ class Observer:
 
     def ended(self, result: ActionResult) -> None:
         pass
+
+    def finished(self, result: RunResult) -> None:
+        """A run, or one batch of `--streaming`, is over."""
 
     def noted(self, diagnostics: Iterable[Diagnostic]) -> None:
         """Warnings and notes."""

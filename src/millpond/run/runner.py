@@ -1,74 +1,131 @@
-"""Runs actions in order: stage everything, then publish."""
+"""Gives each action its turn once those before it are done. A failure cancels only what depends on it."""
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from uuid import uuid4
+from graphlib import TopologicalSorter
 
-from millpond.actions.action import Runnable, Step
-from millpond.actions.context import RunContext
-from millpond.diagnostics import Diagnostic, MillpondError
-from millpond.engines.scratch import locked
+from millpond.actions.action import Runnable
+from millpond.diagnostics import DataError, Diagnostic, MillpondError
 from millpond.run.results import ActionResult, Observer, RunResult
-from millpond.stores.lake import Lake
-from millpond.stores.store import Mark
+from millpond.run.turn import Run, Turn
+
+DEBUG = "MILLPOND_DEBUG"
+_POLL_SECONDS = 0.05
 
 
 class Runner:
-    def __init__(self, lake: Lake, context: RunContext, state: Path, observer: Observer) -> None:
-        self._lake = lake
-        self._context = context
-        self._state = state
-        self._observer = observer
-        self._token = uuid4().hex
+    def __init__(self, run: Run, result: RunResult, observer: Observer) -> None:
+        """It fills `result`, which the run's flow reads."""
+        self._run, self._result, self._observer = run, result, observer
+        self._pipeline = run.lake.pipeline
+        self._earlier = run.recorder.earlier.actions if run.recorder and run.recorder.earlier else {}
+        self._causes: dict[str, str] = {}
+        """For each action that failed or was cancelled, the one that failed."""
 
-    def run(self, action_ids: Collection[str]) -> RunResult:
-        """A failure cancels only what depends on it."""
-        pipeline, result = self._lake.pipeline, RunResult(self._lake.now)
-        for action in pipeline.in_order(action_ids):
-            assert isinstance(action, Runnable)
-            before = {result.actions[id_].state for id_ in pipeline.predecessors(action.id) if id_ in result.actions}
-            if before & {"failed", "cancelled"}:
-                ended = ActionResult(action.id, "cancelled")
-            else:
-                ended = ActionResult(action.id, "skipped") if before == {"skipped"} else self._run(action)
-            result.actions[action.id] = ended
-            self._observer.ended(ended)
-        return result
+    def run(self, parallelism: int) -> None:
+        actions = [
+            action for action in self._pipeline.in_order(self._run.flow.selected) if isinstance(action, Runnable)
+        ]
+        _ = self._run.lake.embedded  # Each turn copies the lake, and they are to share this engine.
+        if parallelism > 1 and self._run.recorder:
+            self._together(actions, parallelism)
+        else:
+            for action in actions:
+                self._end(self._result_of(action))
 
-    def _run(self, action: Runnable) -> ActionResult:
-        lake, start = self._lake, time.perf_counter()
-        self._observer.started(action.id, lake.engine.progress)
+    def _together(self, actions: list[Runnable], parallelism: int) -> None:
+        from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+        by_id, stop = {action.id: action for action in actions}, self._run.stop
+        graph = TopologicalSorter({id_: by_id.keys() & self._pipeline.predecessors(id_) for id_ in by_id})
+        graph.prepare()
+        running: set[Future[ActionResult]] = set()
+        with ThreadPoolExecutor(parallelism) as pool:
+            try:
+                while graph.is_active():
+                    for id_ in graph.get_ready():
+                        running.add(pool.submit(self._result_of, by_id[id_]))
+                    done, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+                    for result in (future.result() for future in done):
+                        self._end(result)
+                        graph.done(result.id)
+                    if stop.is_asked:
+                        self._run.lake.engine.interrupt()
+            except BaseException:
+                stop.is_asked = True
+                raise
+
+    def _result_of(self, action: Runnable) -> ActionResult:
+        return self._settled(action) or self._take(action)
+
+    def _settled(self, action: Runnable) -> ActionResult | None:
+        """The result of an action that gets no turn."""
+        earlier = self._earlier.get(action.id)
+        if earlier and earlier.state in ("succeeded", "skipped"):
+            reason = f"finished in attempt {earlier.attempt}"
+            return ActionResult(action.id, "skipped", reason=reason, outputs=earlier.outputs)
+        if cause := next(filter(None, map(self._causes.get, self._pipeline.predecessors(action.id))), None):
+            self._causes[action.id] = cause
+            return ActionResult(action.id, "cancelled", reason=f"'{cause}' failed")
+        return None
+
+    def _take(self, action: Runnable) -> ActionResult:
+        run, start = self._run, time.perf_counter()
+        if run.stop.is_asked:
+            return ActionResult(action.id, "cancelled", reason="interrupted")
+        self._observer.started(action.id, run.lake.engine.progress)
+        turn = Turn(run, action)
         try:
-            with self._only_writer(action):
-                outcome = action.stage(Step(lake, action, self._context))
-                for staged in outcome.staged.values() if outcome else ():
-                    staged.publish(Mark(action.id, self._token))
-        except (MillpondError, OSError) as error:
-            found = error.diagnostics if isinstance(error, MillpondError) else [Diagnostic(str(error))]
-            placed = tuple(replace(diagnostic, origin=diagnostic.origin or action.origin) for diagnostic in found)
-            return ActionResult(action.id, "failed", time.perf_counter() - start, diagnostics=placed)
+            result = turn.take()
+        except (KeyboardInterrupt, SystemExit, Exception) as error:
+            if isinstance(error, KeyboardInterrupt) or (run.stop.is_asked and not turn.published):
+                run.stop.is_asked = True
+                result = ActionResult(action.id, "cancelled", reason="interrupted")
+            elif os.environ.get(DEBUG) and not isinstance(error, MillpondError):
+                raise
+            else:
+                result = _failure(action, error, turn)
         finally:
-            lake.engine.release()
-            lake.scratch.release()
-        seconds = time.perf_counter() - start
-        return (
-            ActionResult(action.id, "succeeded", seconds, outcome.metrics)
-            if outcome
-            else ActionResult(action.id, "skipped", seconds)
-        )
+            if run.recorder:  # In a preview, later actions read what is staged.
+                run.lake.engine.release()
+                run.lake.scratch.release()
+        return replace(result, seconds=time.perf_counter() - start)
 
-    @contextmanager
-    def _only_writer(self, action: Runnable) -> Iterator[None]:
-        """Waits for another run of this project that is writing one of the action's outputs."""
-        folder = self._state / "locks"
-        folder.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack:
-            for id_ in sorted(set(action.outputs)):
-                (folder / id_).touch()
-                stack.enter_context(locked(folder / id_))
-            yield
+    def _end(self, result: ActionResult) -> None:
+        self._result.actions[result.id] = result
+        if result.state == "failed":
+            self._causes[result.id] = result.id
+        self._observer.ended(result)
+        earlier = self._earlier.get(result.id)
+        if self._run.recorder and not (earlier and earlier.state in ("succeeded", "skipped")):
+            self._run.recorder.action(result, set(self._names(result.id)) if result.may_quote_rows else ())
+
+    def _names(self, action_id: str) -> Iterator[str]:
+        """The words of the project that a message about this action may quote."""
+        for element in self._pipeline.needs(self._pipeline.actions[action_id]):
+            yield element.id
+            yield from (name for block in element.blocks() if isinstance(name := block.__dict__.get("name"), str))
+
+
+def _failure(action: Runnable, error: BaseException, turn: Turn) -> ActionResult:
+    if isinstance(error, MillpondError):
+        found = error.diagnostics
+    elif isinstance(error, OSError):
+        found = [Diagnostic(str(error))]
+    else:
+        hint = f"set {DEBUG}=1 to see where it came from"
+        found = [Diagnostic(f"unexpected {type(error).__name__} in '{action.id}': {error}", None, hint)]
+    if turn.published:
+        published = ", ".join(f"'{id_}'" for id_ in turn.published)
+        found = [*found, Diagnostic(f"{published} had been published by then", None, "go on with --resume", "note")]
+    return ActionResult(
+        action.id,
+        "failed",
+        diagnostics=tuple(replace(one, origin=one.origin or action.origin) for one in found),
+        warnings=tuple(turn.warnings),
+        may_quote_rows=isinstance(error, DataError) or not isinstance(error, MillpondError | OSError),
+    )

@@ -1,14 +1,30 @@
 """`millpond run`"""
 
+import os
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from millpond.cli.commands import engine_arguments, project_of
+from millpond.diagnostics import ProjectError
+
+_KERBEROS = (("-d", "--kerberos-domain"), ("-u", "--username"), ("-k", "--keytab-path"))
+_PASSED_ON = (
+    *("name", "reference_time", "test", "engine", "remote", "master"),
+    *("resume", "full_refresh", "parallelism", "preview", "streaming"),
+)
 
 
 def arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+    add, usual = parser.add_argument, os.environ.get
     add("-f", "--feed-sel", metavar="SELECTOR", help="such as download, ids:load-.* or startFromActionIds:b,-ids:d")
-    add("-n", "--name", help="the application's name")
+    add("--partition-values", action="append", default=[], metavar="COL=V1,V2", help="only these partitions")
+    add("--multi-partition-values", action="append", default=[], metavar="A=1,B=X;A=2,B=Y", help="likewise")
+    add("--preview", action="store_true", help="show what would change, and publish nothing")
+    add("--resume", action="store_true", help="go on with a failed run, skipping its finished actions")
+    add("--full-refresh", action="store_true", help="rebuild the incremental outputs; a history is kept")
+    add("-s", "--streaming", action="store_true", help="run again and again, until interrupted")
+    parallelism = usual("SDL_PARALELLISM") or usual("SDL_PARALLELISM") or "1"  # SDLB spells it the first way.
+    add("--parallelism", type=int, default=parallelism, metavar="N", help="actions to run at once (default: 1)")
+    add("-n", "--name", help="the application's name; with --state-path, a failed run of it is resumed")
     add("--reference-time", metavar="ISO", help="the run's clock, in UTC unless it has a zone (default: now)")
     add("--test", choices=("config", "dry-run"), help="stop after loading, or after checking")
     add("--state-path", metavar="DIR", help="(default: .millpond)")
@@ -16,13 +32,25 @@ def arguments(parser: ArgumentParser) -> None:
     add("-m", "--master", help="the master of a Spark that Millpond starts")
     for flags in (("-x", "--deploy-mode"), ("--override-jars",)):  # They only concern the JVM.
         add(*flags, help=SUPPRESS)
+    for flags in _KERBEROS:
+        add(*flags, dest="kerberos", help=SUPPRESS)
 
 
 def run(args: Namespace) -> None:
     from millpond.cli.progress import watching
+    from millpond.run.options import parse_partition_values
 
-    options = {name: getattr(args, name) for name in ("name", "reference_time", "test", "engine", "remote", "master")}
-    with watching() as observer:
+    if args.kerberos is not None:
+        hint = "leave out -d, -u and -k; get a ticket with kinit, or run on a Spark Connect server that has one"
+        raise ProjectError("Millpond does not log in to Kerberos", hint=hint)
+    args.config = args.config or list(filter(None, [os.environ.get("SDL_CONFIGURATION")]))
+    args.state_path = args.state_path or os.environ.get("SDL_STATE_PATH")
+    if args.engine == "spark" and not (args.master or args.remote):
+        args.master = os.environ.get("SDL_SPARK_MASTER_URL")
+    options = {name: getattr(args, name) for name in _PASSED_ON}
+    options["partition_values"] = parse_partition_values(args.partition_values, args.multi_partition_values)
+    options["resume_alike"] = bool(args.state_path and args.name)
+    with watching(streaming=args.streaming) as observer:
         project_of(args).run(args.feed_sel, observer=observer, **options)
     if args.test:
         print("No mistakes found")

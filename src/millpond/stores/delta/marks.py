@@ -23,12 +23,18 @@ def application(action: str) -> str:
 
 
 def read_mark(log: Log, action: str) -> Mark | None:
-    if not (number := log.transaction(application(action))):
-        return None
+    number = log.transaction(application(action))
+    return load(log, action, number) if number else None
+
+
+def load(log: Log, action: str, number: int) -> Mark:
     name = f"{FOLDER}/{number}.json"
     if (text := log.folder.read_text(name)) is None:
         raise RunError(f"{log.folder.show(name)} is gone; it said how far '{action}' had read", hint="restore it")
-    stored = json.loads(text)
+    try:
+        stored = json.loads(text)
+    except ValueError as error:
+        raise RunError(f"{log.folder.show(name)} is damaged: {error}", hint="restore it") from error
     if stored["version"] > VERSION:
         raise RunError(f"{log.folder.show(name)} was written by a newer Millpond", hint="upgrade Millpond")
     return Mark(action, stored["run"], stored["cursor"])

@@ -1,0 +1,118 @@
+"""Modes that take files away once they are loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from millpond.actions.action import Runnable
+from millpond.actions.modes.mode import Choice, ExecutionMode, Position, as_asked
+from millpond.actions.modes.new_files import NewFiles
+from millpond.actions.step import NOTHING, Step
+from millpond.diagnostics import Diagnostic
+from millpond.stores.files import Files, FileStore
+
+
+class Consuming(ExecutionMode):
+    """The files that were read are published with the data, so those that a crash leaves are not read again."""
+
+    finds_work: ClassVar[bool] = True
+    consumes: ClassVar[bool] = True
+
+    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+        pipeline, id_ = step.lake.pipeline, action.main_input(step.lake)
+        if not isinstance(store := step.lake.store(id_), FileStore):
+            hint = "read it with a DataObjectStateIncrementalMode, and let its housekeepingMode drop old partitions"
+            yield Diagnostic(f"only files can be taken away, and '{id_}' is a {store.type}", self.origin, hint)
+        elif others := set(pipeline.readers[id_]) - {action.id} - _before(step, action.id):
+            message = f"'{action.id}' takes away the files of '{id_}', which '{min(others)}' may not have read yet"
+            yield Diagnostic(message, self.origin, f"let '{min(others)}' read the output of '{action.id}' instead")
+
+    def _take(self, files: Files, names: Sequence[str]) -> None:
+        files.remove(names)
+
+    def _consume(self, step: Step, action: Runnable, position: Position, *, is_increment: bool) -> Choice:
+        id_ = action.main_input(step.lake)
+        source, key = step.source(id_), f"state/{id_}"
+        assert isinstance(source, Files)
+        if id_ not in step.lake.pipeline.writers:
+            step.lake.require(source)
+        as_rows = action.needs_of_inputs == "read rows"
+        # Once they are gone, a file that looks the same is a new delivery.
+        files = NewFiles(
+            source, None if position.is_tidy else position.cursor.get(key), step.selection(id_), as_rows=as_rows
+        )
+
+        def take() -> None:
+            now, unchanged = files.unchanged(files.present)
+            self._take(now, [file.name for file in unchanged])
+
+        choice = Choice(None, {**position.cursor, key: files.cursor}, afterwards=[take] if files.present else [])
+        if (
+            portion := files.portion(only_added_rows=as_rows and is_increment) if files.new else NOTHING
+        ) is not NOTHING:
+            choice.step = replace(step, portions={id_: portion}, is_increment=is_increment)
+            choice.confirm.append(files.confirm)
+        return choice
+
+
+class FileIncrementalMoveMode(Consuming):
+    """Loads the files that are in the main input, and then archives or deletes just those."""
+
+    archive_path: str | None = None
+    """A folder, relative to the input's, to move them to. Without it, they are deleted."""
+    archive_inside_partition: bool = False
+    """Put that folder inside each partition, in place of the partitions inside it."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        if self.archive_path is None:
+            return
+        path = PurePosixPath(self.archive_path.strip())
+        if "://" in self.archive_path or all("=" in part for part in path.parts):
+            hint = 'give a folder beside or inside the input\'s, such as "archive"'
+            yield self.problem("archive_path", f"files cannot be archived in '{self.archive_path}'", hint)
+
+    def increments(self, step: Step, action: Runnable) -> list[str]:
+        return [action.main_input(step.lake)]
+
+    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+        return self._consume(as_asked(step, position), action, position, is_increment=True)
+
+    def _take(self, files: Files, names: Sequence[str]) -> None:
+        if self.archive_path is None:
+            files.remove(names)
+            return
+        archive, inside = PurePosixPath(self.archive_path), self.archive_inside_partition
+        paths = map(PurePosixPath, names)
+        files.move({str(p): str(p.parent / archive / p.name if inside else archive / p) for p in paths})
+
+
+class DeleteAfterRead(Consuming):
+    """What `deleteDataAfterRead` makes of an action's execution mode."""
+
+    inner: ExecutionMode | None = None
+
+    def increments(self, step: Step, action: Runnable) -> list[str]:
+        return self.inner.increments(step, action) if self.inner else []
+
+    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+        yield from super().check(step, action)
+        if self.inner and self.inner.finds_work:
+            message = f"deleteDataAfterRead finds the new files itself, and cannot go with a {self.inner.type}"
+            hint = "keep one of the two, or use a FileIncrementalMoveMode alone"
+            yield action.problem("delete_data_after_read", message, hint)
+
+    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+        narrowed = self.inner.choose(step, action, position).step if self.inner else None
+        return self._consume(as_asked(narrowed or step, position), action, position, is_increment=False)
+
+
+def _before(step: Step, action_id: str) -> set[str]:
+    found, pending = set[str](), [action_id]
+    while pending:
+        more = set(step.lake.pipeline.predecessors(pending.pop())) - found
+        found |= more
+        pending.extend(more)
+    return found

@@ -1,0 +1,96 @@
+"""Which files of a data object have not been read yet. A file is known by what it is, not by how recent it is."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from millpond.actions.step import Portion
+from millpond.diagnostics import RunError
+from millpond.engines import Frame
+from millpond.stores.difference import minus
+from millpond.stores.evolution import conform
+from millpond.stores.files import Files
+from millpond.stores.selection import Selection, StoredFile
+
+_CHUNK = 2**20
+_DIGEST_LENGTH = 16
+
+
+class NewFiles:
+    """The cursor holds the size, time and digest of each file that was read and is still there."""
+
+    def __init__(self, source: Files, cursor: Mapping[str, Any] | None, selection: Selection, *, as_rows: bool) -> None:
+        self._source, self._selection, self._known = source, selection, cursor or {}
+        files = source.select(selection)
+        # An empty file has no rows, and may be one whose delivery has only just begun.
+        self.present = [file for file in files if file.size] if as_rows else source.transferable(files)
+        self._changed = {
+            file.name: [file.size, file.modified_ns, self._digest(file, file.size)]
+            for file in self.present
+            if self._known.get(file.name, ())[:2] != [file.size, file.modified_ns]
+        }
+        self.new = [file for file in self.present if file.name in self._changed and not self._is_only_touched(file)]
+
+    @property
+    def cursor(self) -> dict[str, Any]:
+        there = {file.name for file in self._source.files}
+        return {name: entry for name, entry in self._known.items() if name in there} | self._changed
+
+    def portion(self, *, only_added_rows: bool) -> Portion:
+        """With `only_added_rows`, a file that has grown at its end gives just the rows that it has gained."""
+        selection = Selection(self._selection.partitions, files=self.new)
+        grown = [file for file in self.new if only_added_rows and self._has_grown(file)]
+        if not grown or not (rows := self._source.read(selection)) or not (old := self._as_they_were(grown)):
+            return Portion(selection)
+        engine = self._source.lake.engine
+        return Portion(selection, engine.settle(minus(engine, rows, conform(engine, old, rows.schema))))
+
+    def unchanged(self, files: Sequence[StoredFile]) -> tuple[Files, list[StoredFile]]:
+        """The data object as it is now, and those of the files that are still as they were listed."""
+        now = self._source if self._source.staged_paths is not None else self._source.reopened()
+        listed = {file[:3] for file in now.files}
+        return now, [file for file in files if file[:3] in listed]
+
+    def confirm(self) -> None:
+        same = {file.name for file in self.unchanged(self.new)[1]}
+        if name := next((file.name for file in self.new if file.name not in same), None):
+            hint = "run again once it is complete; deliver under a name that starts with . or _, and then rename"
+            raise RunError(f"{self._source.folder.show(name)} changed while it was read", hint=hint)
+
+    def _is_only_touched(self, file: StoredFile) -> bool:
+        digest = self._changed[file.name][2]
+        return digest is not None and file.name in self._known and digest == self._known[file.name][2]
+
+    def _has_grown(self, file: StoredFile) -> bool:
+        size, _, digest = self._known.get(file.name) or (0, 0, None)
+        return bool(digest and file.size > size and digest == self._digest(file, size))
+
+    def _path(self, file: StoredFile) -> Path | None:
+        location = self._source.folder.location
+        staged = (self._source.staged_paths or {}).get(file.name)
+        return Path(staged) if staged else location / file.name if isinstance(location, Path) else None
+
+    def _digest(self, file: StoredFile, size: int) -> str | None:
+        """Of its first bytes. A remote file is not fetched for this."""
+        if not (path := self._path(file)):
+            return None
+        digest = hashlib.sha256()
+        with path.open("rb") as stream:
+            for start in range(0, size, _CHUNK):
+                digest.update(stream.read(min(_CHUNK, size - start)))
+        return digest.hexdigest()[:_DIGEST_LENGTH]
+
+    def _as_they_were(self, files: Sequence[StoredFile]) -> Frame | None:
+        earlier, paths = copy(self._source), {}
+        for file in files:
+            paths[file.name] = str(self._source.lake.scratch.folder() / Path(file.name).name)
+            shutil.copyfile(str(self._path(file)), paths[file.name])
+            os.truncate(paths[file.name], self._known[file.name][0])
+        earlier.staged_paths = {**(self._source.staged_paths or {}), **paths}
+        return earlier.read(Selection(files=files))

@@ -1,0 +1,134 @@
+"""Gives a run its id, finds the run that it retries, and writes its record."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, BinaryIO
+from uuid import uuid4
+
+from millpond.diagnostics import Diagnostic, RunError
+from millpond.diagnostics.masking import MASK, mask_urls
+from millpond.engines.scratch import locked
+from millpond.run.ledger import replace_file
+from millpond.run.options import RunOptions
+from millpond.run.records import VERSION, RunRecord, read_run, record_path, run_ids
+from millpond.run.results import ActionResult
+from millpond.run.stopping import Stop
+
+UNFINISHED = ("running", "failed", "interrupted", "killed")
+_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
+
+
+class Recorder:
+    """Holds a record's lock, by which others tell a running run from a killed one."""
+
+    def __init__(self, state: Path, run_id: int, file: BinaryIO) -> None:
+        self.id = run_id
+        self.earlier = read_run(state, run_id, is_held=True)
+        self.token = self.earlier.token if self.earlier else uuid4().hex
+        self._path, self._file = record_path(state, run_id), file
+
+    def add(self, event: str, **facts: Any) -> None:
+        # The line break comes first, in case the line before was cut short.
+        line = b"\n" + json.dumps({"event": event, **facts}, default=str).encode()
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            raise RunError(f"cannot write {self._path}: {error.strerror}") from error
+
+    def attempt(self, options: RunOptions, reference_time: datetime) -> None:
+        facts = {"token": self.token, "scope": options.scope, "engine": options.engine}
+        self.add("attempt", version=VERSION, time=datetime.now(UTC), reference_time=reference_time, **facts)
+
+    def action(self, result: ActionResult, names: Collection[str]) -> None:
+        """`names` are the project's own, which a message may quote."""
+        self.add(
+            "action",
+            id=result.id,
+            state=result.state,
+            started=datetime.now(UTC) - timedelta(seconds=result.seconds),
+            seconds=round(result.seconds, 6),
+            metrics=result.metrics,
+            outputs={id_: written._asdict() for id_, written in result.outputs.items()},
+            reason=result.reason,
+            warnings=[_kept(one, None) for one in result.warnings],
+            errors=[_kept(one, names if result.may_quote_rows else None) for one in result.diagnostics],
+        )
+
+    def end(self, state: str) -> None:
+        self.add("end", state=state, time=datetime.now(UTC))
+
+    def discard(self) -> None:
+        self._path.unlink()
+
+
+def _kept(diagnostic: Diagnostic, names: Collection[str] | None) -> str:
+    """Rows follow a message's first line, and values its colon or its quotes."""
+    message = mask_urls(diagnostic.message).partition("\n")[0].removesuffix(":")
+    if names is not None:
+        message = _QUOTED.sub(lambda match: match[0] if match[1] in names else f"'{MASK}'", message).partition(": ")[0]
+    return f"{diagnostic.origin}: {message}" if diagnostic.origin else message
+
+
+@contextmanager
+def holding(state: Path, run_id: int, stop: Stop) -> Iterator[Recorder]:
+    """The record of an earlier run, once no attempt of it is running."""
+    with record_path(state, run_id).open("ab", buffering=0) as file:
+        stop.lock(file)
+        yield Recorder(state, run_id, file)
+
+
+@contextmanager
+def recording(state: Path, options: RunOptions, least_id: int, stop: Stop) -> Iterator[Recorder]:
+    """The record of the run that these options retry, or else a new one."""
+    (state / "runs").mkdir(parents=True, exist_ok=True)
+    pointer = _pointer(state, options)
+    with ExitStack() as stack:
+        while True:
+            with locked(state / "runs"):
+                if (run_id := _retried(state, pointer, options)) is None:
+                    run_id = max(next_id(state), least_id)
+                    record_path(state, run_id).parent.mkdir(exist_ok=True)
+                    recorder = stack.enter_context(holding(state, run_id, stop))
+                    replace_file(pointer, str(run_id))
+                    break
+            recorder = stack.enter_context(holding(state, run_id, stop))
+            if options.key or not recorder.earlier or recorder.earlier.state in UNFINISHED:
+                break
+            stack.close()  # It has succeeded while we waited.
+        yield recorder
+
+
+def next_id(state: Path) -> int:
+    return next(run_ids(state), 0) + 1
+
+
+def last_unfinished(state: Path) -> RunRecord | None:
+    """The very last run, if it has not succeeded."""
+    record = read_run(state, next_id(state) - 1)
+    return record if record and record.state in UNFINISHED else None
+
+
+def _pointer(state: Path, options: RunOptions) -> Path:
+    """The file that names the last run with this key, or with these options."""
+    digest = hashlib.sha256(json.dumps(options.key or options.scope, sort_keys=True).encode()).hexdigest()
+    return state / "runs" / "last" / digest[:32]
+
+
+def _retried(state: Path, pointer: Path, options: RunOptions) -> int | None:
+    if options.key or options.resume or options.resume_alike:
+        with suppress(FileNotFoundError, ValueError):
+            run_id = int(pointer.read_text("ascii"))
+            record = read_run(state, run_id)
+            if options.key and record_path(state, run_id).exists():
+                return run_id
+            if record and record.state in UNFINISHED and record.scope == options.scope:
+                return run_id
+    return None

@@ -1,0 +1,137 @@
+"""Reads the records of runs. A record is a file of JSON lines that only ever grows, and holds no rows or secrets."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from millpond.diagnostics import RunError
+from millpond.run.results import State, Written
+from millpond.run.stopping import try_lock
+
+VERSION = 1
+RUNS_PER_FOLDER = 1000
+RunState = Literal["running", "succeeded", "failed", "interrupted", "killed", "rolled back"]
+
+
+class ActionRecord(NamedTuple):
+    id: str
+    state: State
+    attempt: int
+    started: datetime
+    seconds: float
+    metrics: Mapping[str, int]
+    outputs: Mapping[str, Written]
+    reason: str | None
+    warnings: list[str]
+    errors: list[str]
+
+
+@dataclass
+class RunRecord:
+    id: int
+    token: str
+    """Unique among all runs anywhere. It is in the marks that the run publishes."""
+    scope: dict[str, Any]
+    """Its `name`, `feed`, `partition_values` and `full_refresh`."""
+    engine: str
+    started: datetime
+    first_reference_time: datetime
+    reference_time: datetime
+    """Of its last attempt."""
+    attempts: int = 0
+    state: RunState = "killed"
+    ended: datetime | None = None
+    actions: dict[str, ActionRecord] = field(default_factory=dict)
+    """Each as its last attempt left it, in the order in which they ended."""
+    writes: list[dict[str, Any]] = field(default_factory=list)
+    """What it was about to publish, and where each output stood before."""
+
+
+def record_path(state: Path, run_id: int) -> Path:
+    return state / "runs" / str(run_id // RUNS_PER_FOLDER) / f"{run_id}.jsonl"
+
+
+def run_ids(state: Path) -> Iterator[int]:
+    """The newest first. Only the folders that it comes to are listed."""
+    for folder in _numbers(state / "runs"):
+        yield from _numbers(state / "runs" / str(folder))
+
+
+def _numbers(folder: Path) -> list[int]:
+    names = (path.name.removesuffix(".jsonl") for path in folder.iterdir()) if folder.is_dir() else ()
+    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+
+def recent_runs(state: Path, limit: int | None = 100) -> list[RunRecord]:
+    """The last runs under a state folder, the newest first. It changes nothing."""
+    return list(islice(filter(None, (read_run(state, run_id) for run_id in run_ids(state))), limit))
+
+
+def read_run(state: Path, run_id: int, *, is_held: bool = False) -> RunRecord | None:
+    """`is_held` says that the caller has the record's lock."""
+    path = record_path(state, run_id)
+    try:
+        with path.open("rb") as file:
+            is_running = not is_held and not try_lock(file, shared=True)
+            lines = file.read().splitlines()
+    except FileNotFoundError:
+        return None
+    record = None
+    try:
+        for entry in _entries(lines):
+            if entry.get("version", VERSION) > VERSION:
+                raise RunError(f"{path} was written by a newer Millpond", hint="upgrade Millpond")
+            if entry["event"] == "attempt":
+                record = _attempted(record, run_id, entry)
+            elif record:
+                _apply(record, entry)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise RunError(f"{path} is damaged: {error!r}", hint="delete it; it holds no cursor") from error
+    if record and is_running and record.state == "killed":
+        record.state = "running"
+    return record
+
+
+def _entries(lines: list[bytes]) -> Iterator[Any]:
+    for line in lines:
+        try:
+            yield json.loads(line)
+        except ValueError:  # A full disk cuts a line short. What it was to announce did not happen.
+            continue
+
+
+def _attempted(record: RunRecord | None, run_id: int, entry: dict[str, Any]) -> RunRecord:
+    time, reference = datetime.fromisoformat(entry["time"]), datetime.fromisoformat(entry["reference_time"])
+    record = record or RunRecord(run_id, entry["token"], entry["scope"], entry["engine"], time, reference, reference)
+    record.attempts += 1
+    record.reference_time, record.state, record.ended = reference, "killed", None
+    return record
+
+
+def _apply(record: RunRecord, entry: dict[str, Any]) -> None:
+    if entry["event"] == "write":
+        record.writes.append(entry)
+    elif entry["event"] == "end":
+        record.state, record.ended = entry["state"], datetime.fromisoformat(entry["time"])
+    elif entry["event"] == "rollback":
+        record.state = "rolled back"
+    elif entry["event"] == "action":
+        record.actions.pop(entry["id"], None)
+        record.actions[entry["id"]] = ActionRecord(
+            entry["id"],
+            entry["state"],
+            record.attempts,
+            datetime.fromisoformat(entry["started"]),
+            entry["seconds"],
+            entry["metrics"],
+            {id_: Written(**written) for id_, written in entry["outputs"].items()},
+            entry["reason"],
+            entry["warnings"],
+            entry["errors"],
+        )
