@@ -16,6 +16,7 @@ from millpond.sql.flink.catalog import ARRIVAL, SortKey
 from millpond.sql.flink.types import Column, Type, schema
 
 if TYPE_CHECKING:
+    from millpond.sqrl.modules import Files
     from millpond.sqrl.packages import Package
 
 CALLS = "_calls"
@@ -153,3 +154,4 @@ class Script:
     """The actions that write outside the project's own tables. Tests leave them out."""
     discovered: dict[str, str] = field(default_factory=dict)
     """The text of each `.table.sql` that discovery has made for an import, and that is not written yet."""
+    files: Files | None = None

@@ -11,7 +11,7 @@ from sqlglot import exp
 from millpond.sql.flink.types import Column
 
 if TYPE_CHECKING:
-    from millpond.diagnostics import Text
+    from millpond.diagnostics import Diagnostic
     from millpond.sql.flink.syntax import nodes
 
 ARRIVAL = "_arrival"
@@ -73,10 +73,14 @@ class View:
 
     name: str
     query: nodes.Query
-    text: Text
     catalog: Catalog
     parameters: tuple[nodes.ColumnDefinition, ...] = ()
-    postgres: bool = False
+    returns: tuple[Column, ...] | None = None
+    """The declared columns of a query that is written for Postgres."""
+
+
+class AlreadyReportedError(Exception):
+    """A query reads a table whose own definition is wrong."""
 
 
 @dataclass
@@ -85,6 +89,8 @@ class Catalog:
     """By dotted name. None stands for a definition whose mistake has been reported."""
     functions: dict[str, str] = field(default_factory=dict)
     """Imported functions: the rule's name, by the name that the script uses, in lower case."""
+    is_incomplete: bool = False
+    """An import has failed, so an unknown table may be one of its own."""
 
 
 class Translated(NamedTuple):
@@ -93,7 +99,7 @@ class Translated(NamedTuple):
     reads: Mapping[str, Stored]
     """By data object."""
     limit: int | None = None
-    last_read: Stored | None = None
+    like: Stored | None = None
     """The right-most table of its FROM clause that has the result's columns."""
-    lacking: tuple[tuple[str, int], ...] = ()
-    """Functions that have a type and cannot be computed, with their offsets."""
+    lacking: tuple[Diagnostic, ...] = ()
+    """Calls that have a type and cannot be computed."""

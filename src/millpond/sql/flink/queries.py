@@ -1,0 +1,200 @@
+"""Whole queries: WITH, VALUES, set operations, DISTINCT ... ON, added columns and LIMIT."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from sqlglot import exp
+
+from millpond.sql.flink import types as f
+from millpond.sql.flink import versions
+from millpond.sql.flink.casts import coerce, unify
+from millpond.sql.flink.catalog import ARRIVAL, Shape, SortKey, Stored, Translated, Versions, View
+from millpond.sql.flink.expressions import term
+from millpond.sql.flink.scope import Relation, Result, Scope, Translation, shape_of
+from millpond.sql.flink.selects import orderable, select
+from millpond.sql.flink.sources import relation_of, view
+from millpond.sql.flink.syntax import nodes as n
+from millpond.sql.flink.terms import Refusal, Term, identifier, named, own, placed, spark_cast
+
+_OPERATIONS = {"UNION": exp.Union, "EXCEPT": exp.Except, "INTERSECT": exp.Intersect}
+
+
+def translate(
+    definition: View,
+    arguments: Sequence[Term] = (),
+    *,
+    on_request: bool = False,
+    parent: Callable[[str], Term] | None = None,
+) -> Translated:
+    """A query `on_request` sees one row for each declared key, and inherits any order of what it reads."""
+    translation, at = Translation(query, on_request=on_request), definition.query.at
+    try:
+        tree, shape, like = view(definition, arguments, Scope(translation, definition.catalog, parent=parent))
+    except Refusal as refusal:
+        raise at.error(refusal.message, refusal.hint) from None
+    for name, type_, _ in shape.columns:
+        if type_.holds("NULL", *f.INTERVALS):
+            raise at.error(f"the column '{name}' has the type {type_}, which a table cannot hold", "CAST it")
+    placed(tree, at)
+    return Translated(tree, shape, translation.reads, definition.query.limit, like, tuple(translation.lacking))
+
+
+def versions_of(node: n.Query, source: Stored | View | None) -> Versions | None:
+    """The history of a DISTINCT that keeps the newest row of a stored table."""
+    if not isinstance(node, n.Latest) or not isinstance(source, Stored) or not node.ranking[0].descending:
+        return None
+    time = node.ranking[0].value
+    types = {name: type_ for name, type_, _ in source.shape.columns}
+    if not isinstance(time, n.Name) or types.get(time.parts[-1], f.NULL).kind not in f.DATETIMES:
+        return None
+    return Versions(source, tuple(name.parts[-1] for name in node.key), time.parts[-1], node.only_changes)
+
+
+def query(node: n.Query, scope: Scope) -> Result:
+    definitions = []
+    for cte in node.ctes:
+        assert cte.alias
+        name = scope.translation.alias()
+        tree, shape, _ = _recursive(cte, name, scope) if node.recursive else _renamed(cte, cte.query, scope)
+        definitions.append(exp.CTE(this=tree, alias=exp.TableAlias(this=identifier(name))))
+        scope = replace(scope, ctes={**scope.ctes, cte.alias: (name, shape)})
+    result = _body(node, scope)
+    if node.limit is not None or node.offset:
+        result = _limited(result, node, scope)
+    if definitions:
+        if result.tree.args.get("with_"):
+            result = _wrapped(result, scope)
+        result.tree.set("with_", exp.With(expressions=definitions, recursive=node.recursive))
+    return result
+
+
+def _body(node: n.Query, scope: Scope) -> Result:
+    if isinstance(node, n.Select):
+        inner = scope if scope.mode == "history" else replace(scope, mode=None)
+        return select(node, relation_of(node.source, inner) if node.source else Relation(), scope)
+    if isinstance(node, n.Addition):
+        return _addition(node, scope)
+    scope = replace(scope, mode=None)
+    if isinstance(node, n.Latest):
+        return _latest(node, scope)
+    if isinstance(node, n.Values):
+        result = _values(node, scope)
+    else:
+        assert isinstance(node, n.Combination)
+        result = _combined(node, [scope.query(branch) for branch in node.queries], scope)
+    if not node.order:
+        return result
+    everything = n.Select([(n.Star(node.at), None)], at=node.at, order=node.order)
+    return select(everything, scope.translation.nested(result), scope)
+
+
+def _wrapped(result: Result, scope: Scope) -> Result:
+    source = exp.Subquery(this=result.tree, alias=exp.TableAlias(this=identifier(scope.translation.alias())))
+    return result._replace(tree=exp.Select(expressions=[exp.Star()], from_=exp.From(this=source)))
+
+
+def _limited(result: Result, node: n.Query, scope: Scope) -> Result:
+    """Ties are broken, so that the same rows are chosen on every run and engine."""
+    shape, tree = result.shape, _wrapped(result, scope).tree
+    keys = {key.column: key for key in full_order(shape)}
+    order = [*keys.values(), *(key for key in orderable(shape.columns) if key.column not in keys)]
+    tree.set("order", exp.Order(expressions=[key.node() for key in order]) if order else None)
+    tree.set("limit", None if node.limit is None else exp.Limit(expression=own(min(node.limit, 2**31 - 1))))
+    tree.set("offset", exp.Offset(expression=own(node.offset)) if node.offset else None)
+    return result._replace(tree=tree)
+
+
+def full_order(shape: Shape) -> tuple[SortKey, ...]:
+    """The written order, then arrival or else the key."""
+    written = {key.column for key in shape.order}
+    rest = (ARRIVAL,) if shape.has_arrival else shape.key
+    sortable = {key.column for key in orderable((*shape.columns, *shape.extra))}
+    return (*shape.order, *(SortKey(name) for name in rest if name not in written and name in sortable))
+
+
+def _renamed(cte: n.Derived, body: n.Query, scope: Scope) -> Result:
+    source = n.Derived(body, at=cte.at, alias=cte.alias, names=cte.names)
+    return replace(scope, mode=None).query(n.Select([(n.Star(cte.at), None)], source, at=cte.at) if cte.names else body)
+
+
+def _recursive(cte: n.Derived, name: str, scope: Scope) -> Result:
+    union = cte.query
+    if not isinstance(union, n.Combination) or union.operator != "UNION" or len(union.queries) != 2:
+        return _renamed(cte, union, scope)
+    assert cte.alias
+    anchor = _renamed(cte, union.queries[0], scope)
+    shape = Shape(tuple(column._replace(type=column.type.or_null()) for column in anchor.shape.columns))
+    step = replace(scope, ctes={**scope.ctes, cte.alias: (name, shape)}).query(union.queries[1])
+    return _combined(union, [anchor, step], scope)
+
+
+def _values(node: n.Values, scope: Scope) -> Result:
+    inner = scope.over(clause="VALUES")
+    for row in node.rows:
+        if len(row) != len(node.rows[0]) or not row:
+            at = row[0].at if row else node.at
+            raise at.error(f"this row has {len(row)} value(s), and the first has {len(node.rows[0])}")
+    columns = [unify([term(value, inner) for value in values]) for values in zip(*node.rows, strict=True)]
+    rows = [
+        exp.Tuple(expressions=[*map(own, cells), spark_cast(index, f.BIGINT)])
+        for index, cells in enumerate(zip(*(cells for cells, _ in columns), strict=True))
+    ]
+    named_columns = tuple(f.Column(f"EXPR${index}", type_) for index, (_, type_) in enumerate(columns))
+    shape = Shape(named_columns, (f.Column(ARRIVAL, f.BIGINT),))
+    source = exp.Values(expressions=rows)
+    relation = scope.translation.relation(source, shape)
+    source.args["alias"].set("columns", [identifier(name) for name, *_ in (*shape.columns, *shape.extra)])
+    return Result(relation.select(relation.everything()), shape)
+
+
+def _combined(node: n.Combination, results: Sequence[Result], scope: Scope) -> Result:
+    relations = [scope.translation.nested(result) for result in results]
+    names = [found.name for found in relations[0].fields]
+    for relation, branch in zip(relations, node.queries, strict=True):
+        if len(relation.fields) != len(names):
+            counts = f"{len(relation.fields)} column(s), and the first has {len(names)}"
+            raise branch.at.error(f"this side of the {node.operator} has {counts}")
+    outputs = []
+    for index, name in enumerate(names):
+        values = [relation.fields[index].term for relation in relations]
+        if not (type_ := f.common([value.type for value in values])):
+            types = " and ".join(dict.fromkeys(str(value.type) for value in values))
+            raise node.at.error(f"the column '{name}' of the {node.operator} is both {types}", "CAST one of them")
+        time = values[0].time if len({value.time for value in values}) == 1 else None
+        outputs.append((name, values[0]._replace(type=type_, time=time)))
+    selects: list[exp.Query] = [
+        rows.select(
+            named(coerce(x.term, value.type), name) for x, (name, value) in zip(rows.fields, outputs, strict=True)
+        )
+        for rows in relations
+    ]
+    kind = _OPERATIONS[node.operator]
+    tree = reduce(lambda left, right: kind(this=left, expression=right, distinct=node.distinct), selects)
+    return Result(tree, shape_of(outputs, {}, tuple(names) if node.distinct else ()))
+
+
+def _latest(node: n.Latest, scope: Scope) -> Result:
+    relation = relation_of(node.source, scope)
+    for name in node.key:
+        term(name, scope.over(relation))
+    key = [name.parts[-1] for name in node.key]
+    if node.only_changes:
+        term(time := node.ranking[0].value, scope.over(relation))
+        if not isinstance(time, n.Name) or not node.ranking[0].descending:
+            raise time.at.error("filtered_distinct_order needs a column in descending order")
+        relation = versions.only_changes(scope.translation, relation, key, time.parts[-1])
+        relation.fields = [found._replace(qualifier=tuple(node.source.parts)) for found in relation.fields]
+    inner = scope.over(relation, "the order of DISTINCT")
+    ranking = [SortKey("", x.descending, x.nulls_first).node(own(term(x.value, inner))) for x in node.ranking]
+    return versions.latest(scope.translation, relation, key, ranking)
+
+
+def _addition(node: n.Addition, scope: Scope) -> Result:
+    """A column of the same name gives way."""
+    relation = scope.translation.nested(scope.query(node.query))
+    kept = [(n.Name(node.at, [found.name]), None) for found in relation.fields if found.name != node.name]
+    result = select(n.Select([*kept, (node.value, node.name)], at=node.at, keeps_order=True), relation, scope)
+    return result._replace(like=None)

@@ -1,0 +1,201 @@
+"""Relations, and the names that an expression can see. Every relation has an alias that is unique in its query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from millpond.diagnostics import Diagnostic, suggest
+from millpond.sql.flink import types as f
+from millpond.sql.flink.catalog import ARRIVAL, Catalog, Shape, SortKey, Stored
+from millpond.sql.flink.syntax import nodes as n
+from millpond.sql.flink.terms import Node, Refusal, Term, column, identifier, named
+
+VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
+CARRIED = (ARRIVAL, VALID_FROM, VALID_TO)
+"""Columns that pass through every projection and filter."""
+
+
+class Field(NamedTuple):
+    name: str
+    term: Term
+    qualifier: tuple[str, ...] = ()
+    hidden: bool = False
+    """The key of a USING join, which only its qualified name reaches."""
+
+
+class Result(NamedTuple):
+    tree: exp.Query
+    shape: Shape
+    like: Stored | None = None
+
+
+@dataclass
+class Relation:
+    first: Node | None = None
+    joins: list[exp.Join] = field(default_factory=list)
+    fields: list[Field] = field(default_factory=list)
+    carried: dict[str, Term] = field(default_factory=dict)
+    order: list[tuple[Term, SortKey]] = field(default_factory=list)
+    key: list[Term] = field(default_factory=list)
+    stored: list[Stored] = field(default_factory=list)
+
+    def select(self, items: Iterable[Node], where: Node | None = None) -> exp.Select:
+        return exp.Select(
+            expressions=list(items),
+            from_=exp.From(this=self.first) if self.first else None,
+            joins=self.joins or None,
+            where=exp.Where(this=where) if where is not None else None,
+        )
+
+    def term(self, name: str) -> Term:
+        return next(found.term for found in self.fields if found.name == name)
+
+    def everything(self) -> list[Node]:
+        """A select list of its fields, and of what it carries."""
+        pairs = [*((found.name, found.term) for found in self.fields), *self.carried.items()]
+        return [named(term, name) for name, term in pairs]
+
+    def shape(self, key: Sequence[str] = ()) -> Shape:
+        """That of `everything`."""
+        return shape_of([(found.name, found.term) for found in self.fields], self.carried, tuple(key))
+
+
+def shape_of(
+    outputs: Sequence[tuple[str, Term]],
+    extra: Mapping[str, Term],
+    key: tuple[str, ...] = (),
+    order: tuple[SortKey, ...] = (),
+) -> Shape:
+    return Shape(
+        tuple(f.Column(name, term.type, term.doc) for name, term in outputs),
+        tuple(f.Column(name, term.type) for name, term in extra.items()),
+        key,
+        order,
+        next((name for name, term in outputs if term.time == "event"), None),
+        frozenset(name for name, term in outputs if term.time == "clock"),
+    )
+
+
+class Translation:
+    """What all parts of one statement share."""
+
+    def __init__(self, query: Callable[[n.Query, Scope], Result], *, on_request: bool) -> None:
+        self.query = query
+        self.on_request = on_request
+        self.reads: dict[str, Stored] = {}
+        self.lacking: list[Diagnostic] = []
+        self._numbers = count(1)
+
+    def alias(self) -> str:
+        return f"_t{next(self._numbers)}"
+
+    def relation(self, source: Node, shape: Shape, stored: Stored | None = None) -> Relation:
+        """A table or a subquery, under a new alias."""
+        alias = self.alias()
+        source.set("alias", exp.TableAlias(this=identifier(alias)))
+        times = {shape.event_time: "event", **dict.fromkeys(shape.clock_columns, "clock")}
+        terms = {
+            name: Term(column(name, alias), type_, time=times.get(name), doc=doc)
+            for name, type_, doc in (*shape.columns, *shape.extra)
+        }
+        return Relation(
+            source,
+            fields=[Field(name, terms[name]) for name, *_ in shape.columns],
+            carried={name: terms[name] for name, *_ in shape.extra if name in CARRIED},
+            order=[(terms[key.column], key) for key in shape.order],
+            key=[terms[name] for name in shape.key],
+            stored=[stored] if stored else [],
+        )
+
+    def nested(self, result: Result) -> Relation:
+        return self.relation(exp.Subquery(this=result.tree), result.shape, result.like)
+
+    def scan(self, stored: Stored) -> Relation:
+        self.reads[stored.data_object] = stored
+        return self.relation(exp.Table(this=identifier(stored.data_object.lower())), stored.shape, stored)
+
+    def with_columns(self, relation: Relation, added: Mapping[str, Term], where: Node | None = None) -> Relation:
+        """One more layer, which has these fields besides."""
+        shape = relation.shape()
+        more = shape_of([*added.items()], {})
+        shape = replace(shape, columns=shape.columns + more.columns, event_time=more.event_time or shape.event_time)
+        items = [*relation.everything(), *(named(term, name) for name, term in added.items())]
+        return self.nested(Result(relation.select(items, where), shape))
+
+
+@dataclass
+class Scope:
+    translation: Translation
+    catalog: Catalog
+    parameters: Mapping[str, Term] = field(default_factory=dict)
+    """By name in lower case."""
+    parent: Callable[[str], Term] | None = None
+    """Gives a column of `this`, in a relationship."""
+    ctes: Mapping[str, tuple[str, Shape]] = field(default_factory=dict)
+    postgres: bool = False
+    mode: str | None = None
+    """`history` asks for every version of each row, and `running` for every state of each group."""
+    relation: Relation = field(default_factory=Relation)
+    outer: Scope | None = None
+    clause: str = "FROM"
+    aliases: Mapping[str, Term] = field(default_factory=dict)
+    windows: Mapping[str, n.Window] = field(default_factory=dict)
+    group: list[Node] | None = None
+    has_aggregate: bool = False
+    has_window: bool = False
+
+    def over(self, relation: Relation | None = None, clause: str = "FROM") -> Scope:
+        shared = self.translation, self.catalog, self.parameters, self.parent, self.ctes, self.postgres
+        return Scope(*shared, None, relation or Relation(), self, clause)
+
+    def query(self, query: n.Query) -> Result:
+        return self.translation.query(query, self)
+
+    def same(self, one: str, other: str) -> bool:
+        return one == other or (self.postgres and one.lower() == other.lower())
+
+    def qualifies(self, qualifier: Sequence[str], found: Field) -> bool:
+        own = found.qualifier[-len(qualifier) :]
+        return len(own) == len(qualifier) and all(map(self.same, qualifier, own)) if qualifier else not found.hidden
+
+    def resolve(self, parts: Sequence[str]) -> tuple[Term, int]:
+        """The value that a dotted name starts with, and how many of the parts name it."""
+        if len(parts) == 1 and parts[0] in self.aliases:
+            return self.aliases[parts[0]], 1
+        scope: Scope | None = self
+        while scope:
+            for length in reversed(range(len(parts))):
+                fields = (x for x in scope.relation.fields if self.same(x.name, parts[length]))
+                matches = [found for found in fields if self.qualifies(parts[:length], found)]
+                if len(matches) > 1:
+                    names = [".".join((*found.qualifier[-1:], found.name)) for found in matches]
+                    raise Refusal(f"the column '{parts[length]}' is ambiguous", f"write {' or '.join(names)}")
+                if matches:
+                    return matches[0].term, length + 1
+            scope = scope.outer
+        if parts[0].lower() == "this" and len(parts) > 1:
+            if not self.parent:
+                raise Refusal("'this' can be used only in a relationship", "name it Table.field")
+            return self.parent(parts[1]), 2
+        raise self._unknown(parts)
+
+    def _visible(self) -> list[Field]:
+        return [*self.relation.fields, *(self.outer._visible() if self.outer else ())]
+
+    def _unknown(self, parts: Sequence[str]) -> Refusal:
+        fields = self._visible()
+        if len(parts) == 1:
+            hint = suggest(parts[0], (found.name for found in fields), listing="the columns are")
+            if parts[0].lower() in self.parameters:
+                hint = f"for the argument, write :{parts[0]}"
+            return Refusal(f"unknown column '{parts[0]}'", hint)
+        if own := [found.name for found in fields if self.qualifies(parts[:-1], found)]:
+            hint = suggest(parts[-1], own, listing="its columns are")
+            return Refusal(f"unknown column '{parts[-1]}' in '{parts[-2]}'", hint)
+        tables = [found.qualifier[-1] for found in fields if found.qualifier]
+        return Refusal(f"unknown table '{parts[0]}'", suggest(parts[0], tables, listing="the tables here are"))

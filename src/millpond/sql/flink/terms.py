@@ -1,0 +1,117 @@
+"""A translated expression, and the templates that make larger ones of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from millpond import sql
+from millpond.sql.flink import types as f
+from millpond.sql.flink.syntax.tokens import Place
+from millpond.sql.syntax.places import attach_text
+
+Node = exp.Expr
+_SLOT = re.compile(r"\$(\d+|\*)")
+_AGGREGATE = "_aggregate_"
+
+
+class Term(NamedTuple):
+    node: Node
+    """Spark SQL, of the type `type.spark`."""
+    type: f.Type
+    constant: Any = None
+    """The value of a literal."""
+    time: str | None = None
+    """`event` for a table's event time, `clock` for processing time."""
+    doc: str | None = None
+
+
+class Refusal(Exception):
+    """A mistake that whoever knows its place reports."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message, self.hint = message, hint
+
+
+def own(value: Term | Node | str | int) -> Node:
+    """A node that can be put into a tree: one that is in a tree already is copied."""
+    node = value.node if isinstance(value, Term) else value
+    if isinstance(node, str | int):
+        return exp.convert(node)
+    return node if node.parent is None else node.copy()
+
+
+def fill(template: str, *values: Term | Node | str | int, aggregate: Callable[[Node], Node] | None = None) -> Node:
+    """Spark SQL with `$0`, `$1`, ... for the values and `$*` for all that follow the last of those.
+
+    `@sum(...)` is an aggregate, which passes through `aggregate` to get its DISTINCT, FILTER and OVER.
+    """
+    parsed, rest = _parsed(template)
+    holder = exp.Paren(this=parsed.copy())
+    nodes = list(holder.dfs())
+    for node in nodes:
+        if isinstance(node, exp.Column) and node.name == "_slot_rest":
+            node.replace([own(value) for value in values[rest:]])
+        elif isinstance(node, exp.Column) and node.name.startswith("_slot_"):
+            node.replace(own(values[int(node.name.removeprefix("_slot_"))]))
+    for node in nodes:
+        if aggregate and isinstance(node, exp.Anonymous) and node.name.startswith(_AGGREGATE):
+            place = node.replace(exp.Null())
+            node.set("this", node.name.removeprefix(_AGGREGATE))
+            place.replace(aggregate(node))
+    filled: Node = holder.this.pop()
+    return filled
+
+
+@cache
+def _parsed(template: str) -> tuple[Node, int]:
+    text = _SLOT.sub(lambda match: f"_slot_{match[1].replace('*', 'rest')}", template).replace("@", _AGGREGATE)
+    tree = sql.parse_expression(text)
+    for node in tree.walk():
+        node.meta.clear()  # Mistakes are reported where the script has the call.
+    return tree, max((int(slot) + 1 for slot in _SLOT.findall(template) if slot != "*"), default=0)
+
+
+def spark_cast(value: Term | Node | str | int, type_: f.Type, *, trying: bool = False) -> Node:
+    if type_.kind == "NULL":
+        return own(value)
+    return (exp.TryCast if trying else exp.Cast)(this=own(value), to=sql.type_node(type_.spark))
+
+
+def text_term(text: str) -> Term:
+    return Term(own(text), f.STRING.or_null(False), text)
+
+
+def placed(node: Node, at: Place) -> Node:
+    node.meta["start"] = at.offset
+    attach_text(node, at.text)
+    return node
+
+
+def identifier(name: str) -> exp.Identifier:
+    return exp.Identifier(this=name, quoted=True)
+
+
+def column(name: str, table: str | None = None) -> exp.Column:
+    return exp.Column(this=identifier(name), table=identifier(table) if table else None)
+
+
+def named(value: Term | Node, name: str) -> exp.Alias:
+    return exp.Alias(this=own(value), alias=identifier(name))
+
+
+def member(value: Term | Node, name: str) -> Node:
+    return exp.Dot(this=own(value), expression=identifier(name))
+
+
+def connected(connector: type[exp.And | exp.Or], conditions: list[Node]) -> Node:
+    """Balanced, so that a long list does not nest deeply."""
+    if len(conditions) == 1:
+        return own(conditions[0])
+    half = len(conditions) // 2
+    return connector(this=connected(connector, conditions[:half]), expression=connected(connector, conditions[half:]))

@@ -1,0 +1,99 @@
+"""TUMBLE, HOP, CUMULATE and SESSION. Windows are aligned to 1970 on the local clock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from millpond.diagnostics import suggest
+from millpond.sql.flink import types as f
+from millpond.sql.flink.casts import coerce
+from millpond.sql.flink.catalog import SortKey
+from millpond.sql.flink.expressions import over, term
+from millpond.sql.flink.rules.times import local_milliseconds, local_time
+from millpond.sql.flink.scope import Relation, Scope, Translation
+from millpond.sql.flink.syntax import nodes as n
+from millpond.sql.flink.terms import Node, Term, fill, own
+from millpond.sql.flink.versions import windowed
+
+SIZES = {"tumble": ("size",), "hop": ("slide", "size"), "cumulate": ("step", "size"), "session": ("gap",)}
+MOST_WINDOWS_OF_A_ROW = 100_000
+_ADDED = ("window_start", "window_end", "window_time")
+_TIME, _EDGE, _SESSION = "_mp_time", "_mp_edge", "_mp_session"
+
+
+def with_windows(call: n.TableCall, table: n.TableArgument, rows: Relation, scope: Scope) -> Relation:
+    kind, translation = call.parts[0].lower(), scope.translation
+    time, sizes, offset = _arguments(call, kind, scope.over(rows))
+    names = [found.name for found in rows.fields]
+    if taken := [name for name in names if name in _ADDED and rows.term(name).node != time.node]:
+        raise call.at.error(f"the table has a column {taken[0]} already", "rename it with AS, where it is defined")
+    if table.partition and kind != "session":
+        raise table.at.error("only SESSION takes PARTITION BY")
+    keys = {f"_mp_key{index}": term(key, scope.over(rows)) for index, key in enumerate(table.partition)}
+    rows = translation.with_columns(rows, {_TIME: Term(local_milliseconds(time), f.BIGINT), **keys})
+    if kind == "session":
+        rows, start, end = _sessions(translation, rows, list(keys), sizes[0])
+    else:
+        rows, start, end = _fixed(translation, rows, kind, sizes, offset)
+    edge = f.TIMESTAMP.or_null(time.type.nullable)
+    last = coerce(local_time(fill("$0 - 1", end)), time.type)._replace(type=time.type, time="event")
+    added = local_time(start)._replace(type=edge), local_time(end)._replace(type=edge), last
+    fields = (found for found in rows.fields if found.name in names and found.name not in _ADDED)
+    rows.fields = [found._replace(term=found.term._replace(time=None)) for found in fields]
+    return translation.with_columns(rows, dict(zip(_ADDED, added, strict=True)))
+
+
+def _arguments(call: n.TableCall, kind: str, scope: Scope) -> tuple[Term, list[int], int]:
+    wanted = ["data", "timecol", *SIZES[kind], *(() if kind == "session" else ("offset",))]
+    given = {name or (wanted[i] if i < len(wanted) else ""): value for i, (name, value) in enumerate(call.arguments)}
+    descriptor = given.get("timecol")
+    is_described = isinstance(descriptor, n.Call) and descriptor.name == "descriptor" and len(descriptor.arguments) == 1
+    if not is_described or set(given) | {"offset"} != {*wanted, "offset"}:
+        hint = next((suggest(name, wanted) for name in given if name and name not in wanted), None)
+        raise call.at.error(f"{kind.upper()} takes (TABLE name, DESCRIPTOR(column), {', '.join(SIZES[kind])})", hint)
+    assert isinstance(descriptor, n.Call)
+    time = term(descriptor.arguments[0], scope)
+    if time.type.kind not in f.TIMESTAMPS:
+        raise descriptor.arguments[0].at.error(f"a window needs a timestamp, and this is {time.type}")
+    spans = {}
+    for name in (name for name in wanted[2:] if name in given):
+        span = term(given[name], scope)
+        if span.type.kind != "INTERVAL" or span.constant is None or (span.constant <= 0 and name != "offset"):
+            raise given[name].at.error(f"the {name} must be an interval above zero, of days or less")
+        spans[name] = span.constant
+    sizes = [spans[name] for name in SIZES[kind]]
+    if sizes[-1] % sizes[0]:
+        raise call.at.error(f"the size of {kind.upper()} must be a multiple of its {SIZES[kind][0]}")
+    if sizes[-1] // sizes[0] > MOST_WINDOWS_OF_A_ROW:
+        raise call.at.error(f"this puts a row into more than {MOST_WINDOWS_OF_A_ROW:,} windows")
+    return time, sizes, spans.get("offset", 0)
+
+
+def _fixed(
+    translation: Translation, rows: Relation, kind: str, sizes: Sequence[int], offset: int
+) -> tuple[Relation, Node, Node]:
+    step, size = sizes[0], sizes[-1]
+
+    def floor(by: int) -> Node:
+        return fill("$0 - pmod($0 - $1, $2)", rows.term(_TIME), offset, by)
+
+    if kind == "tumble":
+        return rows, floor(size), fill("$0 + $1", floor(size), size)
+    last = floor(step if kind == "hop" else size)
+    ends = fill("explode_outer(sequence($0 + $2, $1 + $3, CAST($2 AS bigint)))", floor(step), last, step, size)
+    rows = translation.with_columns(rows, {_EDGE: Term(ends, f.BIGINT)})
+    end = rows.term(_EDGE)
+    return rows, fill("$0 - $1", end, size) if kind == "hop" else floor(size), end.node
+
+
+def _sessions(translation: Translation, rows: Relation, keys: list[str], gap: int) -> tuple[Relation, Node, Node]:
+    def in_order(call: Node) -> Node:
+        return windowed(call, over([rows.term(key) for key in keys], [SortKey("").node(own(rows.term(_TIME)))]))
+
+    # Flink merges windows that touch, so a row exactly one gap later belongs to the same session.
+    starts = fill("if($0 - $1 > $2, 1, 0)", rows.term(_TIME), in_order(fill("lag($0)", rows.term(_TIME))), gap)
+    rows = translation.with_columns(rows, {_EDGE: Term(starts, f.INT)})
+    rows = translation.with_columns(rows, {_SESSION: Term(in_order(fill("sum($0)", rows.term(_EDGE))), f.BIGINT)})
+    session = over([rows.term(key) for key in (*keys, _SESSION)], [])
+    first, last = (windowed(fill(f"{name}($0)", rows.term(_TIME)), session) for name in ("min", "max"))
+    return rows, first, fill("$0 + $1", last, gap)

@@ -1,0 +1,80 @@
+"""The actions that scripts become."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from pydantic import InstanceOf
+from sqlglot import exp
+
+from millpond.actions.action import Step
+from millpond.actions.frames import FrameAction, attempt
+from millpond.diagnostics import Diagnostic, Origin, ProjectError
+from millpond.engines import Engine, Frame
+from millpond.sql.types import Schema
+from millpond.stores.evolution import conform
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Spark SQL over data objects, which it names by their ids in lower case."""
+
+    steps: Mapping[str, exp.Query]
+    """Each may read the earlier ones by their names. The last is the result."""
+    columns: Mapping[str, Schema] = field(default_factory=dict)
+    """Those of the inputs, as they were when the script was compiled."""
+    lacking: tuple[Diagnostic, ...] = ()
+
+    def frame(self, engine: Engine, inputs: Mapping[str, Frame], origin: Origin | None) -> Frame:
+        views = {id_.lower(): self._as_compiled(engine, id_, frame) for id_, frame in inputs.items()}
+        for name, tree in self.steps.items():
+            try:
+                views[name] = frame = engine.sql(tree, views)
+            except ProjectError as error:
+                raise ProjectError(map(in_flinks_words, error.diagnostics)) from None
+            frame.origin = origin
+        return frame
+
+    def _as_compiled(self, engine: Engine, id_: str, frame: Frame) -> Frame:
+        if not (schema := self.columns.get(id_)):
+            return frame
+        if frame.known_schema is None:  # What went wrong before has been reported.
+            return replace(frame, known_schema=schema)
+        if missing := [name for name in schema.names if not frame.schema.find(name)]:
+            raise ProjectError(
+                f"'{id_}' has no column '{missing[0]}'", hint="if its definition has changed, run it again"
+            )
+        return frame
+
+
+def in_flinks_words(found: Diagnostic) -> Diagnostic:
+    return replace(found, hint=found.hint and found.hint.replace("first(...)", "MAX(...)"))
+
+
+class ScriptAction(FrameAction):
+    """Computes one table of a script, in full."""
+
+    input_ids: tuple[str, ...] = ()
+    output_id: str
+    query: InstanceOf[Plan]
+    logs: tuple[str, ...] = ()
+    """The inputs that count as empty until they exist."""
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        return iter(self.query.lacking)
+
+    def read_inputs(self, step: Step) -> dict[str, Frame] | None:
+        frames = {}
+        for id_ in self.inputs:
+            contents = step.source(id_)
+            frame = None if id_ in self.logs and not contents.exists else step.read(contents)
+            schema = self.query.columns.get(id_) or contents.columns()
+            if frame and schema and id_ in self.logs:  # Earlier rows lack the columns that have been added since.
+                frame = conform(step.engine, frame, schema)
+            frames[id_] = frame or step.engine.empty(schema)
+        return frames
+
+    def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
+        frame = attempt(lambda: self.query.frame(step.engine, inputs, self.origin), mistakes)
+        return {self.output_id: frame or step.engine.empty(None)}

@@ -1,0 +1,142 @@
+"""What all connectors share: their options, and the elements that they make of them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar, Literal, TypeVar
+
+from sqlglot import exp
+
+from millpond import hocon
+from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.diagnostics.masking import remember_secret
+from millpond.model import Connection, DataObject, Element
+from millpond.model.building import Builder
+from millpond.sql.flink import types as f
+from millpond.sql.flink.casts import coerce
+from millpond.sql.flink.catalog import ARRIVAL
+from millpond.sql.flink.terms import Node, Term, column, fill, identifier, named, spark_cast
+from millpond.sql.types import Schema
+from millpond.sqrl.declarations import Declaration, place_of, retyped
+from millpond.sqrl.modules import Files
+
+E = TypeVar("E", bound=Element)
+Delivery = Literal["log", "upsert log", "table", "overwrite"]
+
+DATA_PATH = "${DATA_PATH}"
+_PLACEHOLDER = re.compile(r"\$\{\{?([\w:.-]+?)(?::-([^}]*))?\}\}?")
+_TUNING = ("sink.*", "scan.watermark.*", "scan.parallelism", "*.ignore-parse-errors", "lookup.*")
+
+
+class Connector:
+    known: ClassVar[tuple[str, ...]] = ()
+    """Patterns of the options that it follows, or that only tune Flink."""
+    delivery: Delivery = "table"
+    upserts = False
+    """As a source, a later row takes the place of an earlier one with its key."""
+    has_keys = False
+    """As a sink, it can replace rows by their key."""
+
+    def __init__(self, declaration: Declaration, id_: str, files: Files) -> None:
+        self.declaration, self.table, self.files = declaration, declaration.table, files
+        self.name = self.table.options["connector"][0]
+        self.id = f"{id_}-{self.name.removesuffix('system')}"
+        self.connections: list[Connection] = []
+        self.lacking: list[Diagnostic] = []
+        for option, (_, at) in self.table.options.items():
+            if not any(fnmatchcase(option, pattern) for pattern in ("connector", *self.known, *_TUNING)):
+                hint = suggest(option, (pattern for pattern in self.known if "*" not in pattern))
+                raise at.error(f"the option '{option}' of the connector {self.name} is not supported", hint)
+
+    def store(self, *, written: bool) -> DataObject | None:
+        """None where there is nothing to read from or to write to."""
+        raise NotImplementedError
+
+    def rows(self) -> dict[str, exp.Query]:
+        """Steps from the data object to the declared columns, but for computed ones, and then `ARRIVAL`."""
+        self.refuse_metadata()
+        values = {c.name: as_declared(column(c.name), c.type) for c in self.declaration.stored}
+        return {"_read": select(self.id.lower(), {**values, ARRIVAL: fill("monotonically_increasing_id()")})}
+
+    def encoding(self) -> exp.Query | None:
+        """From `exports.ROWS` to the data object's columns, if those differ."""
+        return None
+
+    def columns(self) -> dict[str, Schema]:
+        """Those of the data object, by its id, for one that only a run can ask."""
+        return {}
+
+    def place(self) -> list[str | None]:
+        """Tells one sink from another."""
+        names = ("path", "url", "table-name", "topic", "properties.bootstrap.servers", "warehouse", "catalog-table")
+        return [self.option(name) for name in names]
+
+    def refuse_metadata(self, *supported: str) -> None:
+        for definition in self.declaration.metadata.values():
+            if definition.metadata not in supported:
+                hint = f"it has {', '.join(supported)}" if supported else None
+                raise definition.at.error(f"the connector {self.name} has no metadata '{definition.metadata}'", hint)
+
+    def option(self, *names: str, default: str | None = None) -> str | None:
+        """The first of these, with environment variables filled in."""
+        name = next((name for name in names if name in self.table.options), None)
+        if name is None:
+            return default
+        text, at = self.table.options[name]
+        environment = os.environ if self.files.tree.env is None else self.files.tree.env
+
+        def value(match: re.Match[str]) -> str:
+            if match[0] == DATA_PATH or match[1] in ("sqrl:table-name", "sqrl:original-table-name"):
+                return match[0] if match[0] == DATA_PATH else self.table.name
+            if (found := environment.get(match[1], match[2])) is None:
+                self.lacking.append(Diagnostic(f"the environment variable {match[1]} is not set", at.origin))
+            elif match[0].startswith("${{") or re.search("(?i)password|secret|token", name + match[1]):
+                remember_secret(found)
+            return match[1] if found is None else found
+
+        return _PLACEHOLDER.sub(value, text)
+
+    def required(self, *names: str) -> str:
+        if not (value := self.option(*names)):
+            raise self.table.at.error(f"the connector {self.name} needs the option '{names[0]}'")
+        return value
+
+    def choice(self, names: Sequence[str], choices: Sequence[str], default: str | None = None) -> str:
+        value = self.option(*names, default=default) or self.required(*names)
+        if value not in choices:
+            name = next(name for name in names if name in self.table.options)
+            hint = suggest(value, choices, listing="there are")
+            raise place_of(self.declaration, name).error(f"the {name} '{value}' is not supported here", hint)
+        return value
+
+    def element(self, base: type[E], settings: Mapping[str, Any], option: str = "connector") -> E:
+        """Built as if it stood in a configuration file, at the place of an option."""
+        origin = place_of(self.declaration, option).origin
+        assert origin
+        builder = Builder(self.files.tree.root)
+        given = hocon.resolve([hocon.from_python(settings, origin)], env={})
+        element = builder.element(base, self.id, given, origin)
+        if (errors := [found for found in builder.diagnostics if found.severity == "error"]) and not self.lacking:
+            raise ProjectError(errors)
+        assert element
+        if isinstance(element, Connection):
+            self.connections.append(element)
+        return element
+
+
+def select(table: str, values: Mapping[str, Term | Node], where: Node | None = None) -> exp.Select:
+    return exp.Select(
+        expressions=[named(value, name) for name, value in values.items()],
+        from_=exp.From(this=exp.Table(this=identifier(table))),
+        where=exp.Where(this=where) if where is not None else None,
+    )
+
+
+def as_declared(value: Node, type_: f.Type) -> Node:
+    """A time of day arrives as text, with any number of digits."""
+    if type_.holds("TIME"):
+        return coerce(Term(value, retyped(type_, "TIME", "STRING")), type_).node
+    return spark_cast(value, type_)

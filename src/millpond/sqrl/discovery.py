@@ -1,0 +1,201 @@
+"""Works out a table from all the rows of a data file. They are read as a data object would read them."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from millpond import sql
+from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
+from millpond.engines import Frame
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.engines.scratch import Scratch
+from millpond.model import Pipeline, registry
+from millpond.sql.flink import types as f
+from millpond.sql.flink.terms import Node, column, fill, member
+from millpond.sqrl.modules import TABLE_FILE, Files
+from millpond.stores.files import SourceFile
+from millpond.stores.formats.packing import open_text
+from millpond.stores.lake import Lake
+
+if TYPE_CHECKING:
+    from millpond.sqrl.script import Script
+
+_NULL, _BOOLEAN, _WHOLE, _LONG, _FRACTION, _TIME, _TEXT = (1 << bit for bit in range(7))
+_KIND = f"""CASE WHEN $0 IS NULL THEN {_NULL}
+    WHEN $0 RLIKE $1 THEN if(length($0) <= 15, {_WHOLE}, if(try_cast($0 AS bigint) IS NULL, {_TEXT}, {_LONG}))
+    WHEN $0 RLIKE $2 THEN {_FRACTION}
+    WHEN lower(trim($0)) IN ('true', 'false') THEN {_BOOLEAN}
+    WHEN $0 RLIKE $3 THEN if(try_cast($0 AS timestamp) IS NULL, {_TEXT}, {_TIME})
+    ELSE {_TEXT} END"""
+_NUMBER = r"^ *-?(0|[1-9]\d*)"  # A leading zero marks a code, not a number.
+_SHAPES = (
+    _NUMBER + r" *\z",
+    _NUMBER + r"(\.\d+)?([eE][+-]?\d\d?)? *\z",
+    r"^ *\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d)?)? *\z",
+)
+_ORDER_SAMPLE = 2**18
+_TYPES = (
+    (_BOOLEAN, f.BOOLEAN),
+    (_WHOLE | _LONG, f.BIGINT),
+    (_WHOLE | _FRACTION, f.DOUBLE),  # A double cannot hold every long number.
+    (_TIME, f.TIMESTAMP_LTZ),
+)
+
+
+def is_csv(name: str) -> bool:
+    return ".csv" in posixpath.basename(name).lower()
+
+
+def discover(files: Files, name: str, origin: Origin | None) -> tuple[f.Column, ...]:
+    try:
+        with _lake(files.tree.root) as lake:
+            rows, row = _as_text(lake, files.path(name), name)
+            probes = [probe for field in row.fields for probe in _probes(column(field.name), field.type, 0)]
+            [found] = lake.engine.rows(lake.engine.select(rows, *(fill("bit_or($0)", probe) for probe in probes)))
+    except (MillpondError, OSError) as error:
+        causes = error.diagnostics if isinstance(error, MillpondError) else [Diagnostic(str(error))]
+        raise ProjectError(
+            replace(x, message=f"cannot discover {name}: {x.message}", origin=origin) for x in causes
+        ) from None
+    kinds = iter(found)
+    return tuple(field._replace(type=_decided(field.type, kinds)) for field in row.fields)
+
+
+@contextmanager
+def _lake(root: Path) -> Iterator[Lake]:
+    with (
+        closing(Scratch(None)) as scratch,
+        closing(DuckDBEngine(sql.Session(now=datetime.now(UTC)), scratch)) as engine,
+    ):
+        yield Lake(Pipeline(root), engine)
+
+
+def _as_text(lake: Lake, path: Path, name: str) -> tuple[Frame, f.Type]:
+    """The rows, with every value as text."""
+    settings: dict[str, Any] = {} if is_csv(name) else {"jsonOptions": {"primitivesAsString": True}}
+    kind = registry.find("data object", "CsvFileDataObject" if is_csv(name) else "JsonFileDataObject")
+    rows = kind.model_validate({"id": name, "path": str(path), **settings}).open(lake).read()
+    if not rows or not (row := f.from_spark(rows.schema)):
+        raise DataError("it holds no record")
+    return rows, row if is_csv(name) else _as_written(row, _first_records(path, name))
+
+
+def _first_records(path: Path, name: str) -> list[Any]:
+    with open_text(SourceFile(str(path), name, {}), "utf-8") as file:
+        text = file.read(_ORDER_SAMPLE)
+    records, end = [], 0
+    with suppress(ValueError, RecursionError):  # The sample ends inside a record.
+        while (start := text.find("{", end)) >= 0:
+            record, end = json.JSONDecoder().raw_decode(text, start)
+            records.append(record)
+    return records
+
+
+def _as_written(type_: f.Type, samples: list[Any]) -> f.Type:
+    """The reader sorts keys by name. They are put back in the order in which they first appear."""
+    if type_.items:
+        items = [item for sample in samples if isinstance(sample, list) for item in sample]
+        return f.array(_as_written(type_.items[0], items))
+    values: dict[str, list[Any]] = {}
+    for key, value in (entry for sample in samples if isinstance(sample, dict) for entry in sample.items()):
+        values.setdefault(key.lower(), []).append(value)
+    ranks = {key: rank for rank, key in enumerate(values)}
+    fields = sorted(type_.fields, key=lambda field: ranks.get(field.name.lower(), len(ranks)))
+    inner = (x._replace(type=_as_written(x.type, values.get(x.name.lower(), []))) for x in fields)
+    return replace(type_, fields=tuple(inner))
+
+
+def _probes(value: Node, type_: f.Type, depth: int) -> Iterator[Node]:
+    """For a value and each place inside it, the kinds that one row has there."""
+    if type_.kind == "STRING":
+        yield fill(_KIND, value, *_SHAPES)
+        return
+    yield fill(f"if($0 IS NULL, {_NULL}, 0)", value)
+    for name, inner, _ in type_.fields:
+        for probe in _probes(member(value, name), inner, depth):
+            yield fill("if($0 IS NULL, 0, $1)", value, probe)
+    for item in type_.items:
+        for probe in _probes(column(f"item{depth}"), item, depth + 1):
+            yield fill(f"aggregate($0, 0, (kinds{depth}, item{depth}) -> kinds{depth} | $1)", value, probe)
+
+
+def _decided(type_: f.Type, found: Iterator[int | None]) -> f.Type:
+    kinds = next(found) or 0
+    if type_.kind == "STRING":
+        values = kinds & ~_NULL
+        type_ = next((fitting for allowed, fitting in _TYPES if values and not values & ~allowed), f.STRING)
+        return type_.or_null(bool(kinds & _NULL) or not values)
+    fields = tuple(field._replace(type=_decided(field.type, found)) for field in type_.fields)
+    items = tuple(_decided(item, found) for item in type_.items)
+    return replace(type_, nullable=bool(kinds & _NULL), fields=fields, items=items)
+
+
+def table_file(name: str) -> str:
+    """The name of a data file's definition."""
+    folder, file = posixpath.split(name)
+    return posixpath.join(folder, file.partition(".")[0] + TABLE_FILE)
+
+
+def table_text(name: str, columns: Sequence[f.Column]) -> str:
+    file = posixpath.basename(name)
+    lines = [f"{f.quoted(field.name)} {field.type.ddl()}" for field in columns]
+    time = next((field for field in columns if field.name.lower() == "event_time"), None)
+    if not time:
+        lines.append("`event_time` AS NOW()")
+    if not time or (time.type.kind in f.TIMESTAMPS and not time.type.nullable):
+        quoted = f.quoted(time.name if time else "event_time")
+        lines.append(f"WATERMARK FOR {quoted} AS {quoted} - INTERVAL '0.001' SECOND")
+    options = {
+        "connector": "filesystem",
+        "format": "csv" if is_csv(name) else "flexible-json",
+        "path": "${DATA_PATH}/" + file.replace("'", "''"),
+    }
+    body = ",\n  ".join(lines)
+    settings = ",\n  ".join(f"'{key}' = '{value}'" for key, value in options.items())
+    return f"CREATE TABLE {f.quoted(file.partition('.')[0])} (\n  {body}\n) WITH (\n  {settings}\n);\n"
+
+
+def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ()) -> tuple[list[str], list[Diagnostic]]:
+    """Writes a definition beside each data file that has none. Gives their names, and a warning for each failure.
+
+    Files that a definition names already are passed over, as are those under `data_paths`, which belong to data objects.
+    """
+    texts = {name: text for script in scripts for name, text in script.discovered.items()}
+    sources = [script.files for script in scripts if script.files]
+    written: list[str] = []
+    warnings: list[Diagnostic] = []
+    for name in _undefined(sources[0], list(data_paths)) if sources else ():
+        try:
+            if table_file(name) not in texts:
+                texts[table_file(name)] = table_text(name, discover(sources[0], name, None))
+        except ProjectError as error:
+            warnings += [replace(found, severity="warning") for found in error.diagnostics]
+    for name, text in texts.items():
+        try:
+            with sources[0].path(name).open("x", encoding="utf-8") as file:
+                file.write(text)
+            written.append(name)
+        except FileExistsError:
+            pass
+        except OSError as error:
+            warnings.append(Diagnostic(f"cannot write {name}: {error.strerror}", severity="warning"))
+    return written, warnings
+
+
+def _undefined(files: Files, data_paths: Sequence[Path]) -> Iterator[str]:
+    candidates = [name for name in files.tree.find() if not name.startswith("tests/") and files.may_discover(name)]
+    definitions = files.tree.find(".sqrl", TABLE_FILE) if candidates else ()
+    named = "\n".join(files.path(name).read_text("utf-8", "replace") for name in definitions)
+    for name in candidates:
+        path = files.path(name)
+        is_taken = any(path.is_relative_to(folder) or path.match(str(folder)) for folder in data_paths)
+        if not is_taken and not re.search(rf"[/`']{re.escape(posixpath.basename(name))}", named):
+            yield name

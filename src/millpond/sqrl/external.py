@@ -1,0 +1,183 @@
+"""Tables of CREATE TABLE: sources, mutation tables and sinks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from hashlib import sha256
+
+from sqlglot import exp
+
+from millpond import sql
+from millpond.model import ActionMetadata, Element
+from millpond.model.settings import Written
+from millpond.sql.flink import types as f
+from millpond.sql.flink.casts import cast
+from millpond.sql.flink.catalog import ARRIVAL, Catalog, Shape, Stored, Translated, View
+from millpond.sql.flink.queries import translate
+from millpond.sql.flink.syntax import nodes as n
+from millpond.sql.flink.terms import Node, Refusal, Term, column, fill, identifier, spark_cast
+from millpond.sqrl.actions import Plan
+from millpond.sqrl.connectors import connector_for
+from millpond.sqrl.connectors.connector import select
+from millpond.sqrl.declarations import Declaration
+from millpond.sqrl.hints import Preface
+from millpond.sqrl.modules import Files
+from millpond.sqrl.script import Mutation, Table
+from millpond.sqrl.statements import Export
+from millpond.sqrl.units import MutationLog, Units, delta_settings, delta_table, schemas_read
+
+_DECLARED = "_declared"
+_GENERATED = {"uuid": ("STRING",), "timestamp": f.TIMESTAMPS}
+
+
+def with_computed_columns(declaration: Declaration, catalog: Catalog) -> Translated:
+    """The table over the rows of its connector."""
+    table = declaration.table
+    rows = Stored(table.name, _DECLARED, Shape(declaration.stored, (f.Column(ARRIVAL, f.BIGINT),)))
+    items = [(given.computed or n.Name(given.at, [given.name]), given.name) for given in table.columns]
+    query = n.Select(items, n.TableName([table.name], at=table.at), at=table.at)
+    result = translate(View(table.name, query, Catalog({table.name: rows}, catalog.functions)))
+    stamped = (given.name for given in declaration.metadata.values() if given.metadata == "timestamp")
+    time = table.event_time[0] if table.event_time else next(stamped, None)
+    docs = {given.name: given.doc for given in table.columns}
+    columns = tuple(x._replace(doc=docs.get(x.name)) for x in result.shape.columns)
+    if table.event_time and (found := next(x for x in columns if x.name == time)).type.kind not in f.TIMESTAMPS:
+        raise table.event_time[1].error(f"a watermark needs a timestamp, and '{time}' is {found.type}")
+    return result._replace(shape=replace(result.shape, columns=columns, key=declaration.key, event_time=time))
+
+
+def _checked(declaration: Declaration, source: str) -> exp.Query:
+    values: dict[str, Node] = {}
+    for name, type_, _ in declaration.stored:
+        message = f"a row of '{declaration.table.name}' has no value for '{name}', which cannot be null"
+        failure = spark_cast(fill("raise_error($0)", message), type_)
+        values[name] = column(name) if type_.nullable else fill("if($0 IS NULL, $1, $0)", column(name), failure)
+    return select(source, {**values, ARRIVAL: column(ARRIVAL)})
+
+
+def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface) -> Mutation:
+    generated = {}
+    for given in declaration.metadata.values():
+        assert given.metadata and given.type
+        if given.type.kind not in _GENERATED.get(given.metadata, ()) and not given.metadata.startswith("auth."):
+            hint = "it fills a STRING from 'uuid', a timestamp from 'timestamp', and any column from 'auth.<claim>'"
+            raise given.at.error(f"the server cannot fill {given.type} from '{given.metadata}'", hint)
+        generated[given.name] = given.metadata
+    mutation = Mutation(name, declaration.stored, generated, log, doc=preface.doc, origin=declaration.table.at.origin)
+    match preface.hints.get("insert"):
+        case ["batch" | "transaction" as how]:
+            mutation.insert = how  # type: ignore[assignment]
+    return mutation
+
+
+def log_elements(mutation: Mutation, table: Table, result: Translated, units: Units) -> list[Element]:
+    settings = delta_settings(mutation.log, mutation.origin, mutation.doc)
+    log = MutationLog.model_construct(**settings, save_mode="Append", columns=sql.spark_ddl(mutation.stored))  # type: ignore[arg-type]
+    everything = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Table(this=identifier(log.id.lower()))))
+    plan = Plan({_DECLARED: everything, "": result.tree}, {log.id: mutation.stored})
+    return [log, *units.table(table, plan, [log.id], [log.id])]
+
+
+def source_elements(
+    declaration: Declaration, table: Table, result: Translated, units: Units, files: Files, *, written: bool
+) -> list[Element]:
+    connector = connector_for(declaration, table.data_object, files)
+    store, steps = connector.store(written=written), connector.rows()
+    steps |= {_DECLARED: _checked(declaration, next(reversed(steps))), "": result.tree}
+    plan = Plan(steps, connector.columns(), tuple(dict.fromkeys(connector.lacking)))
+    stores = [store] if store else []
+    return [*connector.connections, *stores, *units.table(table, plan, [store.id for store in stores])]
+
+
+@dataclass(eq=False)
+class Sink:
+    declaration: Declaration
+    id: str
+    """That of its table, from which the ids of its elements are made."""
+    queries: list[tuple[Export, Translated]] = field(default_factory=list)
+
+    def add(self, export: Export, result: Translated) -> None:
+        if not self.declaration.stored:
+            given = [x._replace(type=x.type.or_null()) for x in result.shape.columns]
+            self.declaration = self.declaration.with_columns(given)
+        self.declaration.check()
+        self._rows(export, result)
+        self.queries.append((export, result))
+
+    def _rows(self, export: Export, result: Translated) -> exp.Query:
+        """The query's columns go to the sink's by position, or for an EXPORT by name where it has those names."""
+        wanted, given = self.declaration.physical, {x.name: x for x in result.shape.columns}
+        names = export.columns or [x.name for x in wanted]
+        if unknown := [name for name in names if name not in [x.name for x in self.declaration.stored]]:
+            raise export.target_at.error(f"'{self.declaration.table.name}' has no column '{unknown[0]}'")
+        if len(given) == len(self.declaration.stored) and not export.columns:
+            names = [x.name for x in self.declaration.stored]
+        if len(names) != len(given):
+            raise export.target_at.error(f"the query has {len(given)} column(s), and the sink takes {len(names)}")
+        sources = (
+            given
+            if not export.by_position and set(names) == set(given)
+            else dict(zip(names, given.values(), strict=True))
+        )
+        values: dict[str, Node] = {}
+        for name, type_, _ in wanted:
+            source = sources.get(name)
+            if source and f.common([source.type, type_]) is None:
+                raise export.target_at.error(
+                    f"the sink's column '{name}' is {type_}, and gets {source.type}", "CAST it"
+                )
+            if source and source.type.kind not in f.INTEGERS and type_.kind in f.INTEGERS:
+                raise export.target_at.error(f"{source.type} would lose its fraction in '{name}'", "CAST it")
+            try:
+                values[name] = cast(
+                    Term(column(source.name), source.type) if source else Term(exp.Null(), f.NULL), type_
+                ).node
+            except Refusal as refusal:
+                raise export.target_at.error(refusal.message, refusal.hint) from None
+        query = select(
+            "", {**values, ARRIVAL: column(ARRIVAL) if result.shape.has_arrival else spark_cast(0, f.BIGINT)}
+        )
+        query.set(
+            "from_",
+            exp.From(this=exp.Subquery(this=result.tree.copy(), alias=exp.TableAlias(this=identifier("_sent")))),
+        )
+        return query
+
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys(id_ for _, result in self.queries for id_ in result.reads))
+
+    def elements(self, units: Units, files: Files) -> Iterator[Element]:
+        from millpond.sqrl.exports import ExportAction
+
+        connector = connector_for(self.declaration, self.id, files)
+        if not (store := connector.store(written=True)):
+            return
+        origin, encoding = self.queries[0][0].at.origin, connector.encoding()
+        branches = [self._rows(*pair) for pair in self.queries]
+        tree = reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), branches)
+        columns = {id_: schema for _, result in self.queries for id_, schema in schemas_read(result).items()}
+        place = sha256(repr(connector.place()).encode()).hexdigest()[:8]  # Another place has been sent nothing yet.
+        memory = delta_table(f"{self.id}-sent", origin, folder=f"{self.id}-sent-{place}")
+        yield from (*connector.connections, store, memory)
+        yield ExportAction(
+            id=f"export-{self.id}",
+            type="ExportAction",
+            written=Written(origin),
+            metadata=ActionMetadata.model_construct(feed=units.feed),
+            input_ids=tuple(self.reads),
+            output_ids=(store.id, memory.id),
+            query=Plan({"": tree}, columns, tuple(dict.fromkeys(connector.lacking))),
+            encoding=encoding,
+            delivery="overwrite" if any(export.overwrite for export, _ in self.queries) else connector.delivery,
+            key=self.declaration.key if connector.has_keys else (),
+            clock_columns=tuple(self._clock_columns(branches)),
+        )
+
+    def _clock_columns(self, branches: Sequence[exp.Query]) -> Iterator[str]:
+        for branch, (_, result) in zip(branches, self.queries, strict=True):
+            for item in branch.expressions:
+                if any(source.name in result.shape.clock_columns for source in item.find_all(exp.Column)):
+                    yield item.alias

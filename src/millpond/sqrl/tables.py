@@ -1,0 +1,195 @@
+"""Turns definitions and declarations into the tables, functions and sinks of a script."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from millpond.diagnostics import ProjectError, suggest
+from millpond.model import Element
+from millpond.sql import Session
+from millpond.sql.flink.catalog import Catalog, Stored, Translated, Versions, View
+from millpond.sql.flink.queries import translate, versions_of
+from millpond.sql.flink.syntax import nodes as n
+from millpond.sql.flink.syntax.tokens import Place
+from millpond.sqrl import external, functions
+from millpond.sqrl.actions import Plan
+from millpond.sqrl.declarations import Declaration
+from millpond.sqrl.external import Sink
+from millpond.sqrl.hints import Preface
+from millpond.sqrl.modules import Files
+from millpond.sqrl.script import Function, Script, Table
+from millpond.sqrl.statements import Definition
+from millpond.sqrl.units import Unit, Units, schemas_read, stored_schema
+
+_UPSERTING = ("upsert-kafka", "upsert-kafka-safe")
+
+
+@dataclass
+class Namespace:
+    """The names that one script sees, with those of the scripts that it has imported in place."""
+
+    prefix: str = ""
+    """Empty for the main script, whose tables alone get endpoints."""
+    catalog: Catalog = field(default_factory=Catalog)
+    places: dict[str, Place] = field(default_factory=dict)
+    declarations: dict[str, Declaration] = field(default_factory=dict)
+    inlined: set[str] = field(default_factory=set)
+
+    def claim(self, name: str, at: Place) -> None:
+        if name in self.places:
+            hint = "give one of them another name; an import takes AS"
+            raise at.error(f"'{name}' is already defined at {self.places[name].origin}", hint)
+        self.places[name] = at
+
+
+class Tables:
+    def __init__(self, script: Script, files: Files, units: Units, session: Session) -> None:
+        self.script, self.files, self.units, self.session = script, files, units, session
+        self.sinks: dict[str, Sink] = {}
+        """By the id of their table."""
+        self.of: dict[str, Table] = {}
+        """By data object."""
+
+    def define(self, statement: Definition, space: Namespace, preface: Preface) -> None:
+        name, at = statement.path[-1], statement.at
+        view = View(name, statement.query, space.catalog, tuple(statement.parameters or ()), statement.returns)
+        if len(statement.path) == 2:
+            self._relate(statement, view, space, preface)
+        elif statement.parameters is not None or statement.returns is not None or "test" in preface.hints:
+            if "test" in preface.hints and statement.parameters:
+                raise at.error("a test cannot take arguments")
+            function = self._function(view, preface, at)
+            space.catalog.tables[name] = view
+            self._expose(function, space, preface, subscribes=statement.subscribes)
+        else:
+            stored = self._derive(space.prefix + name, view, preface, at)
+            self.register(name, stored, space, preface, at, subscribes=statement.subscribes)
+
+    def _function(self, view: View, preface: Preface, at: Place, parent: Table | None = None) -> Function:
+        function, result = functions.function_of(view, preface, at, parent)
+        if result.lacking:
+            raise ProjectError(result.lacking)
+        functions.check(function, result, self.session)
+        function.base = self._base(result)
+        return function
+
+    def _base(self, result: Translated) -> str | None:
+        """A table that has no endpoint lends its type only for the sake of its relationships."""
+        if not result.like or not (table := self.of.get(result.like.data_object)):
+            return None
+        base = self.script.tables[table.base]
+        return base.name if base.relationships or not (base.name.startswith("_") or "." in base.name) else None
+
+    def _relate(self, statement: Definition, view: View, space: Namespace, preface: Preface) -> None:
+        (owner, name), at = statement.path, statement.at
+        stored = space.catalog.tables.get(owner, False)
+        if stored is None:
+            return
+        if not isinstance(stored, Stored):
+            hint = "only a table can have a relationship" if stored else suggest(owner, space.catalog.tables)
+            raise at.error(f"'{owner}' is not a table", hint)
+        parent = self.of[stored.data_object]
+        if statement.subscribes or "test" in preface.hints:
+            raise at.error("a relationship cannot be a subscription or a test")
+        if parent.base != parent.name:
+            parent.relationships, parent.base = dict(self.script.tables[parent.base].relationships), parent.name
+            for endpoint in filter(None, (self.script.queries.get(owner), self.script.subscriptions.get(owner))):
+                endpoint.base = parent.name
+        if name in parent.relationships or any(column.name == name for column in parent.columns):
+            raise at.error(f"'{owner}' has a field '{name}' already")
+        parent.relationships[name] = replace(self._function(view, preface, at, parent), kind="relationship")
+
+    def _derive(self, name: str, view: View, preface: Preface, at: Place) -> Stored:
+        result, query = translate(view), view.query
+        source = view.catalog.tables.get(".".join(query.source.parts)) if isinstance(query, n.Latest) else None
+        stored = Stored(name, self.units.new_id(name), result.shape, versions_of(query, source), view)
+        stored, table = self.record(stored, preface, at)
+        table.limit, table.base = result.limit, self._base(result) or name
+        plan = Plan({"": result.tree}, schemas_read(result))
+        build = partial(self.units.table, table, plan, list(result.reads))
+        self.units.by_id[table.data_object] = Unit(list(result.reads), build, table, result.lacking)
+        return stored
+
+    def record(self, stored: Stored, preface: Preface, at: Place) -> tuple[Stored, Table]:
+        names = [column.name for column in stored.shape.columns]
+        preface.check(names)
+        shape = replace(stored.shape, columns=functions.documented(stored.shape.columns, preface))
+        if key := preface.columns("primary_key", names):
+            is_unique = bool(shape.key) and set(shape.key) <= set(key) and not stored.collapses
+            stored, shape = replace(stored, collapses=not is_unique), replace(shape, key=key)
+        stored = replace(stored, shape=shape)
+        table = Table(stored.name, shape.columns, stored.data_object, stored_schema(stored), shape.key, shape.order)
+        table.event_time, table.base = shape.event_time, stored.name
+        table.hints, table.doc, table.origin = preface.hints, preface.doc, at.origin
+        self.script.tables[table.name] = self.of[table.data_object] = table
+        return stored, table
+
+    def register(
+        self, name: str, stored: Stored, space: Namespace, preface: Preface, at: Place, *, subscribes: bool = False
+    ) -> None:
+        space.catalog.tables[name] = stored
+        if not space.prefix and (not name.startswith("_") or "test" in preface.hints):
+            if unit := self.units.by_id.get(stored.data_object):
+                unit.is_wanted = True
+            endpoint = functions.endpoint_of(name, self.of[stored.data_object], stored, preface, at)
+            self._expose(endpoint, space, preface, subscribes=subscribes)
+
+    def _expose(self, function: Function, space: Namespace, preface: Preface, *, subscribes: bool) -> None:
+        if space.prefix:
+            return
+        if "test" in preface.hints:
+            self.script.tests[function.name] = function
+        elif not (function.name.startswith("_") or {"no_query", "workload"} & set(preface.hints)):
+            (self.script.subscriptions if subscribes else self.script.queries)[function.name] = function
+
+    def declare(self, name: str, declaration: Declaration, space: Namespace, preface: Preface, at: Place) -> None:
+        space.declarations[name] = declaration
+        if not declaration.stored and "connector" in declaration.table.options and declaration.table.like:
+            return  # A sink that takes the columns of what is exported to it.
+        declaration.check()
+        result = external.with_computed_columns(declaration, space.catalog)
+        connector = declaration.table.options.get("connector", [None])[0]
+        is_internal, full = not declaration.table.options, space.prefix + name
+        id_ = self.units.new_id(full)
+        if not (declaration.key and (is_internal or connector in _UPSERTING)):
+            stored, table = self.record(Stored(full, id_, result.shape, collapses=bool(declaration.key)), preface, at)
+        else:
+            changes = Stored(f"_{full}.changes", self.units.new_id(f"{id_}-changes"), replace(result.shape, key=()))
+            changes, table = self.record(changes, Preface(), at)
+            stored = self._upserted(full, id_, changes, declaration, preface, at)
+        if is_internal:
+            mutation = external.mutation_of(declaration, name, self.units.new_id(f"{id_}-log"), preface)
+            self.script.mutations[full] = mutation
+            build = partial(external.log_elements, mutation, table, result, self.units)
+            self.units.by_id[table.data_object] = Unit([], build, table, result.lacking)
+        else:
+
+            def elements() -> list[Element]:
+                written = id_ in self.sinks
+                return external.source_elements(declaration, table, result, self.units, self.files, written=written)
+
+            self.units.by_id[table.data_object] = Unit([], elements, table, result.lacking)
+        self.register(name, stored, space, preface, at)
+
+    def use_as_pattern(self, name: str) -> None:
+        """A table with no connector that another is LIKE only lends its columns, unless a hint gives it an engine."""
+        table = self.script.tables.get(name)
+        if table and name in self.script.mutations and not {"engine", "exec", "insert"} & set(table.hints):
+            del self.script.mutations[name]
+            self.script.queries.pop(name, None)
+            self.units.by_id[table.data_object].is_wanted = False
+
+    def _upserted(
+        self, name: str, id_: str, changes: Stored, declaration: Declaration, preface: Preface, at: Place
+    ) -> Stored:
+        """The last row of each key."""
+        key, time = [n.Name(at, [part]) for part in declaration.key], changes.shape.event_time
+        query = n.Latest(n.TableName([name], at=at), key, [], at=at)
+        result = translate(View(name, query, Catalog({name: changes})))
+        versions = Versions(changes, declaration.key, time) if time else None
+        stored, table = self.record(Stored(name, id_, result.shape, versions), preface, at)
+        plan = Plan({"": result.tree}, schemas_read(result))
+        reads = [changes.data_object]
+        self.units.by_id[id_] = Unit(reads, partial(self.units.table, table, plan, reads), table)
+        return stored

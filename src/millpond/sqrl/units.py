@@ -1,0 +1,111 @@
+"""What each table of a script will be in the pipeline. Only the units that something needs are built."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from millpond.diagnostics import Diagnostic, Origin
+from millpond.model import ActionMetadata, Element, Metadata
+from millpond.model.settings import Written
+from millpond.sql.flink import types as f
+from millpond.sql.flink.catalog import Stored, Translated
+from millpond.sql.types import Schema
+from millpond.sqrl.actions import Plan, ScriptAction
+from millpond.sqrl.script import Table
+from millpond.stores.delta.table import DeltaLakeTableDataObject
+from millpond.stores.lake import view_name
+from millpond.stores.tables import Table as TableSettings
+
+WAREHOUSE = "warehouse"
+"""The folder of the tables that scripts define."""
+
+
+@dataclass(eq=False)
+class Unit:
+    """What makes one data object."""
+
+    reads: Sequence[str]
+    build: Callable[[], Iterable[Element]]
+    table: Table | None = None
+    lacking: Sequence[Diagnostic] = ()
+    is_wanted: bool = False
+    """It has a visible name, so it is built even if nothing reads it."""
+
+
+@dataclass
+class Units:
+    taken: set[str]
+    """The names in SQL of all data objects and actions."""
+    feed: str
+    by_id: dict[str, Unit] = field(default_factory=dict)
+
+    def new_id(self, name: str) -> str:
+        """Ids have to differ in more than letter case, and names in scripts need not."""
+        plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name.replace(".", "-"))
+        id_, number = plain, 1
+        while view_name(id_) in self.taken:
+            number += 1
+            id_ = f"{plain}-{number}"
+        self.taken.add(view_name(id_))
+        return id_
+
+    def table(self, table: Table, plan: Plan, inputs: Sequence[str], logs: Sequence[str] = ()) -> list[Element]:
+        id_ = table.data_object
+        action = ScriptAction(
+            id=id_,
+            type="ScriptAction",
+            written=Written(table.origin),
+            metadata=ActionMetadata.model_construct(feed=self.feed, description=table.doc),
+            input_ids=tuple(inputs),
+            output_id=id_,
+            query=plan,
+            logs=tuple(logs),
+        )
+        return [delta_table(id_, table.origin, table.doc), action]
+
+    def needed(self, roots: Iterable[str]) -> list[str]:
+        """In the order of their definition."""
+        found, pending = set(), list(roots)
+        while pending:
+            if (id_ := pending.pop()) not in found and (unit := self.by_id.get(id_)):
+                found.add(id_)
+                relationships = unit.table.relationships.values() if unit.table else ()
+                pending += [*unit.reads, *(read for function in relationships for read in function.reads)]
+        return [id_ for id_ in self.by_id if id_ in found]
+
+
+class MutationLog(DeltaLakeTableDataObject):
+    """The rows that have come through the API."""
+
+    columns: str
+
+    def declared_schema(self, lake: object) -> Schema:
+        from millpond import sql
+
+        return sql.parse_schema(self.columns)
+
+
+def delta_table(id_: str, origin: Origin | None, doc: str | None = None, folder: str = "") -> DeltaLakeTableDataObject:
+    return DeltaLakeTableDataObject.model_construct(**delta_settings(id_, origin, doc, folder))  # type: ignore[arg-type]
+
+
+def delta_settings(id_: str, origin: Origin | None, doc: str | None = None, folder: str = "") -> dict[str, object]:
+    return {
+        "id": id_,
+        "type": "DeltaLakeTableDataObject",
+        "written": Written(origin),
+        "metadata": Metadata.model_construct(description=doc),
+        "path": f"{WAREHOUSE}/{folder or id_}",
+        "table": TableSettings.model_construct(name=id_),
+        "allow_schema_evolution": True,
+    }
+
+
+def stored_schema(stored: Stored) -> Schema:
+    return f.schema((*stored.shape.columns, *stored.shape.extra))
+
+
+def schemas_read(translated: Translated) -> Mapping[str, Schema]:
+    return {id_: stored_schema(stored) for id_, stored in translated.reads.items()}
