@@ -1,5 +1,6 @@
 """With real git, whose hooks start real processes."""
 
+import json
 import subprocess
 import threading
 
@@ -129,7 +130,12 @@ def test_a_push_reaches_nothing_outside_itself(work, hosted, tmp_path, monkeypat
 
 def test_checking_a_push_runs_none_of_its_code(work, hosted, tmp_path):
     provider = 'global.secretProviders.OWN.className = "own.Provider"\nenv.password = "###OWN#a###"'
-    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Provider: pass\ndef clean(table): return table"
+    steps = f"""[{{ type = ScalaClassSparkDfTransformer, className = own.clean }}
+        {{ type = PythonCodeDfTransformer, code = {json.dumps(code)} }}]"""
+    provider += f"""
+        dataObjects.more {{ type = ParquetFileDataObject, path = more }}
+        actions.own {{ type = CopyAction, inputId = src, outputId = more, transformers = {steps} }}"""
     work.pipeline(**{"more.conf": provider, "own.py": code, ".deploy.conf": "deploy.local.autodeploy: default"})
     check_push(work, hosted)
     assert not (tmp_path / "ran").exists()

@@ -117,6 +117,16 @@ def test_a_crash_neither_drops_nor_doubles_a_run(work, monkeypatch, moment):
     assert len(work.labels()) == 2
 
 
+def test_a_run_that_keeps_dying_is_given_up(work, monkeypatch):
+    work.pipeline()
+    work.deploy()
+    monkeypatch.setattr(Project, "run", lambda *_, **__: sys.exit())
+    for _ in range(3):
+        with pytest.raises(SystemExit):
+            work.work_at("2024-01-01T02:00Z")
+    assert "died 3 times" in work.work_at("2024-01-01T02:00Z").runs[0].error
+
+
 def test_commands_for_schedules(work):
     def deploy(commands):
         work.pipeline(**{".deploy.conf": f'deploy.local.coordinators.nightly: "{commands}"'})
