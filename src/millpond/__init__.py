@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from millpond.diagnostics import DataError, Diagnostic, MillpondError, ProjectError, RunError, WriteConflictError
     from millpond.project import Project, load
     from millpond.run.results import RunFailedError, RunResult
+    from millpond.stores.python import Context
 
 __version__ = "0.1.0"
 __all__ = [
+    "Context",
     "DataError",
     "Diagnostic",
     "MillpondError",
@@ -22,7 +24,13 @@ __all__ = [
     "load",
 ]
 
-_MODULES = {"Project": "project", "load": "project", "RunFailedError": "run.results", "RunResult": "run.results"}
+_MODULES = {
+    "Context": "stores.python",
+    "Project": "project",
+    "load": "project",
+    "RunFailedError": "run.results",
+    "RunResult": "run.results",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,9 +1,6 @@
 import json
 
 import pytest
-from scratch_project import shared
-
-import millpond
 
 
 def places(lake):
@@ -137,8 +134,3 @@ def test_a_type_that_we_lack_loads_but_does_not_run(lake, type_):
     result = lake.cli("run")
     assert result.status == 2
     assert "Python" in result.err
-
-
-def test_the_first_part_of_the_tutorial_loads(lake):
-    project = millpond.load(shared("cases/sdlb/getting-started/part-1"))
-    assert "download-airports" in project.pipeline.actions

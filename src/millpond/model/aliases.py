@@ -12,6 +12,11 @@ TYPES = {
     "StandardizeDatatypesTransformer": "StandardizeSparkDatatypesTransformer",
     "ScalaClassDfTransformer": "ScalaClassSparkDfTransformer",
     "ScalaClassDfsTransformer": "ScalaClassSparkDfsTransformer",
+    "ScalaClassGenericDfTransformer": "ScalaClassSparkDfTransformer",
+    "ScalaClassGenericDfsTransformer": "ScalaClassSparkDfsTransformer",
+    "ScalaClassSnowparkDfTransformer": "ScalaClassSparkDfTransformer",
+    "ScalaClassSnowparkDfsTransformer": "ScalaClassSparkDfsTransformer",
+    "ScalaClassSparkDsTransformer": "ScalaClassSparkDfTransformer",
     "ScalaCodeDfTransformer": "ScalaCodeSparkDfTransformer",
     "ScalaCodeDfsTransformer": "ScalaCodeSparkDfsTransformer",
     "ScalaNotebookDfTransformer": "ScalaNotebookSparkDfTransformer",
@@ -22,6 +27,8 @@ KEYS: dict[str, dict[str, str]] = {
         "readTimeoutMs": "timeouts.readTimeoutMs",
         "connectionTimeoutMs": "timeouts.connectionTimeoutMs",
     },
+    "ScalaClassSparkDfTransformer": {"transformerClassName": "className"},
+    "Table": {"primaryKeys": "primaryKey"},
     "FrameAction": {"cacheInput": "persist"},
 }
 """By class, inherited: an old key, and the path that it stands for."""

@@ -20,11 +20,12 @@ from millpond.model.respelling import fold, respell
 from millpond.model.secrets import Secret
 from millpond.model.settings import LOCAL_SUBSTITUTION, Settings, Typed, Unavailable, Written
 from millpond.model.type_names import explain_unknown_type
+from millpond.model.user_code import find_user_file
 
 S = TypeVar("S", bound=Settings)
 
 _INVALID = object()
-_INTERNAL = ("written", "reason")
+_INTERNAL = ("written", "reason", "own_settings")
 _TOKEN = re.compile(r"~\{([^}]*)\}")
 
 
@@ -67,10 +68,14 @@ class Builder:
             return None, None
         if class_ := registry.find(base.kind, registry.type_name(written.text)):
             return class_, None
+        own = registry.own_type(base.kind)
+        if own and find_user_file(self.root, registry.type_name(written.text)):
+            return own, None
         diagnostic, is_mistake = explain_unknown_type(base.kind, written.text, written.origin)
         if is_mistake:
             self.diagnostics.append(diagnostic)
-        return None, None if is_mistake else diagnostic
+            return None, None
+        return (own, None) if own else (None, diagnostic)
 
     def _placeholder(
         self, base: type[S], block: Object, origin: Origin, given: Mapping[str, Any], reason: Diagnostic | None
@@ -83,7 +88,11 @@ class Builder:
         return quiet._fill(class_, Object(known, block.key_origins, origin), origin, {**given, "reason": reason})
 
     def _fill(self, class_: type[S], block: Object, origin: Origin, given: Mapping[str, Any]) -> S | None:
-        keys, written, values = _keys(class_), Written(origin), dict(given)
+        keys, values = _keys(class_), dict(given)
+        written = Written(origin, None, self.root, self._element[0] if self._element else "")
+        if "own_settings" in class_.model_fields:  # They are the user's to judge, so they get all of them.
+            values["own_settings"] = {k: v for k, v in hocon.to_python(block).items() if k not in ("type", "metadata")}
+            block = Object({k: v for k, v in block.fields.items() if fold(k) in keys}, block.key_origins, origin)
         spellings: dict[str, str] = {}
         for name, (value, at) in respell(class_, block).items():
             key = keys.get(fold(name)) or self._unknown_key(class_, name, at)

@@ -10,6 +10,7 @@ from pydantic import Field as Setting
 from millpond.diagnostics import Diagnostic
 from millpond.model.secrets import Secret, SecretProviderSettings
 from millpond.model.settings import Settings
+from millpond.model.user_functions import JvmFunction, PythonFunction
 
 _TIME_ZONE = "spark.sql.session.timeZone"
 _ANSI = "spark.sql.ansi.enabled"
@@ -25,6 +26,10 @@ class Global(Settings):
     """Switches, such as `enableCheckConfigDuplicates`, and variables of your own."""
     secret_providers: Mapping[str, SecretProviderSettings] = {}
     """Sources of secrets, by the id that `###ID#name###` uses."""
+    python_udfs: Mapping[str, PythonFunction] = Setting(default={}, alias="pythonUDFs")
+    """Functions for SQL, by name."""
+    spark_udfs: Mapping[str, JvmFunction] = Setting(default={}, alias="sparkUDFs")
+    """Functions for SQL that name a class, by name."""
     synchronous_streaming_trigger_interval_sec: float = Setting(default=60, ge=0)
     """Least time between the starts of two batches under `--streaming`."""
     allow_overwrite_all_partitions_without_partition_values: tuple[str, ...] = ()

@@ -25,6 +25,8 @@ TYPES: dict[str, dict[str, str]] = {
         "ActionsExporterDataObject": "stores.exporters",
         "AvroFileDataObject": "stores.formats.avro",
         "CsvFileDataObject": "stores.formats.csv",
+        "CustomDfDataObject": "stores.python",
+        "CustomFileDataObject": "stores.python",
         "DataObjectsExporterDataObject": "stores.exporters",
         "DeltaLakeTableDataObject": "stores.delta.table",
         "ExcelFileDataObject": "stores.formats.excel",
@@ -45,15 +47,37 @@ TYPES: dict[str, dict[str, str]] = {
     "action": {
         "CopyAction": "actions.copy",
         "CustomDataFrameAction": "actions.custom_data_frame",
+        "CustomScriptAction": "actions.scripts",
         "DeduplicateAction": "actions.deduplicate",
         "FileTransferAction": "actions.file_transfer",
         "HistorizeAction": "actions.historize",
     },
     "transformer": {
+        "BlacklistTransformer": "actions.transformers.columns",
+        "ColumnsTransformer": "actions.transformers.columns",
+        "ConvertNullValuesTransformer": "actions.transformers.values",
+        "DataValidationTransformer": "actions.transformers.rows",
+        "DebugTransformer": "actions.transformers.rows",
+        "DecryptColumnsTransformer": "actions.transformers.encryption",
+        "DeduplicateTransformer": "actions.transformers.rows",
+        "EncryptColumnsTransformer": "actions.transformers.encryption",
+        "FilterTransformer": "actions.transformers.rows",
+        "PythonCodeDfTransformer": "actions.transformers.pyspark",
         "SQLDfTransformer": "actions.transformers.sql",
+        "ScalaClassSparkDfTransformer": "actions.transformers.python",
+        "ScalaCodeSparkDfTransformer": "actions.transformers.python",
+        "SparkFlattenDfTransformer": "actions.transformers.columns",
+        "SparkRepartitionTransformer": "actions.transformers.rows",
+        "StandardizeColNamesTransformer": "actions.transformers.columns",
+        "StandardizeSparkDatatypesTransformer": "actions.transformers.values",
+        "WhitelistTransformer": "actions.transformers.columns",
     },
     "many-to-many transformer": {
+        "DfTransformerWrapperDfsTransformer": "actions.transformers.rows",
+        "PythonCodeDfsTransformer": "actions.transformers.pyspark",
         "SQLDfsTransformer": "actions.transformers.sql",
+        "ScalaClassSparkDfsTransformer": "actions.transformers.python",
+        "ScalaCodeSparkDfsTransformer": "actions.transformers.python",
     },
     "auth mode": {
         "AuthHeaderMode": "stores.auth",
@@ -91,6 +115,12 @@ TYPES: dict[str, dict[str, str]] = {
         "PartitionArchiveCompactionMode": "stores.housekeeping",
         "PartitionRetentionMode": "stores.housekeeping",
     },
+    "validation rule": {
+        "RowLevelValidationRule": "actions.transformers.rows",
+    },
+    "script": {
+        "CmdScript": "actions.scripts",
+    },
 }
 """By kind, the module of each type. The class has the type's name."""
 
@@ -104,9 +134,19 @@ LACKING: dict[str, tuple[str, ...]] = {
         *("AWSUserPwdAuthMode", "AzureADClientGrantAuthMode", "CustomHttpAuthMode", "KeycloakClientSecretAuthMode"),
         "OAuthMode",
     ),
+    "action": ("CustomFileAction",),
+    "transformer": ("ScalaNotebookSparkDfTransformer",),
+    "many-to-many transformer": ("ScalaClassSparkDsNTo1Transformer",),
+    "script": ("DockerRunScript",),
     "execution mode": ("CustomMode", "CustomPartitionMode"),
 }
 """SDLB's types that we do not have. Listing them tells them from misspellings of ours."""
+
+_OWN_TYPES = {
+    "data object": "stores.python:PythonDataObject",
+    "transformer": "actions.transformers.python:OwnTransformer",
+    "many-to-many transformer": "actions.transformers.python:OwnManyToManyTransformer",
+}
 
 
 def type_name(written: str) -> str:
@@ -124,3 +164,9 @@ def find(kind: str, name: str) -> Any:
 
     classes = (entry.load() for entry in entry_points(group=ENTRY_POINTS, name=name))
     return next((class_ for class_ in classes if class_.kind == kind), None)
+
+
+def own_type(kind: str) -> Any:
+    """The class that stands for a type which the project defines in Python, or None if this kind has none."""
+    module, _, name = _OWN_TYPES.get(kind, "").partition(":")
+    return getattr(import_module(f"millpond.{module}"), name) if module else None

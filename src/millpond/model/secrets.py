@@ -13,7 +13,7 @@ from pydantic_core import CoreSchema, core_schema
 from millpond.diagnostics import Diagnostic, MillpondError, Origin, RunError, suggest
 from millpond.diagnostics.masking import MASK, remember_secret
 from millpond.model.settings import Settings
-from millpond.model.user_code import load_user_object, user_errors
+from millpond.model.user_code import instance, load_user_object, user_errors
 
 _REFERENCE = re.compile(r"###([^#]+)#(.*)###", re.DOTALL)
 _BUILT_IN = ("CLEAR", "ENV", "FILE")
@@ -102,7 +102,7 @@ class Secrets:
         with user_errors(self._root, f"secret provider '{secret.provider}'", secret.origin):
             if secret.provider not in self._created:
                 create = load_user_object(self._root, settings.class_name, settings.origin_of("class_name"))
-                self._created[secret.provider] = create(dict(settings.options))
+                self._created[secret.provider] = instance(create, settings.options)
             value = self._created[secret.provider].get_secret(secret.name)
         if not isinstance(value, str):
             raise MillpondError(f"secret provider '{secret.provider}' has no text for '{secret.name}'", secret.origin)

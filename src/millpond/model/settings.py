@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, ConfigDict, InstanceOf
@@ -19,13 +20,21 @@ Local = Annotated[str, LOCAL_SUBSTITUTION]
 
 
 class Written:
-    """Where a block's settings were written, by field name."""
+    """Where a block's settings were written, by field name, and in which project and element."""
 
-    __slots__ = ("origin", "values")
+    __slots__ = ("element", "origin", "root", "values")
 
-    def __init__(self, origin: Origin | None, values: dict[str, hocon.Value] | None = None) -> None:
+    def __init__(
+        self,
+        origin: Origin | None,
+        values: dict[str, hocon.Value] | None = None,
+        root: Path = Path(),
+        element: str = "",
+    ) -> None:
         self.origin = origin
         self.values = values or {}
+        self.root = root
+        self.element = element
 
 
 class Settings(BaseModel):

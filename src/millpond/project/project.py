@@ -86,6 +86,12 @@ class Project:
 
         return launch(self.site, RunOptions(feed, **options), observer or Observer())
 
+    def rollback(self, run: int | str) -> dict[str, int | None]:
+        """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""
+        from millpond.run.rollback import rollback
+
+        return rollback(self.site, run)
+
     def sql(self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None) -> pa.Table:
         """Spark SQL over the data objects, each named by its id with `_` for `-`."""
         with self.query(query, engine=engine, remote=remote) as (running, frame):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +14,8 @@ from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
 from millpond.engines import Engine, Frame
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.model import Connection, DataObject, Pipeline, Secrets
+from millpond.model.user_functions import JvmFunction, PythonFunction
+from millpond.sql.types import UNKNOWN
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Store
 
@@ -30,7 +33,17 @@ class Lake:
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}
         """Opened in place of these data objects."""
+        self._register_functions(engine)
         self._resolve = cache(lambda path: (self.base / path).resolve())
+
+    def _register_functions(self, engine: Engine) -> None:
+        options = self.pipeline.options
+        sources: dict[str, PythonFunction | JvmFunction] = {**options.python_udfs, **options.spark_udfs}
+        for name, source in sources.items():
+            if self.pipeline.confined:
+                engine.session = replace(engine.session, functions={**engine.session.functions, name: UNKNOWN})
+            elif function := source.load(name):
+                engine.register_function(name, *function)
 
     @property
     def now(self) -> datetime:
@@ -41,7 +54,11 @@ class Lake:
     @cached_property
     def embedded(self) -> Engine:
         """An engine for small things, such as a condition, which are not worth a trip to a cluster."""
-        return self.engine if isinstance(self.engine, DuckDBEngine) else DuckDBEngine(self.engine.session, self.scratch)
+        if isinstance(self.engine, DuckDBEngine):
+            return self.engine
+        engine = DuckDBEngine(self.engine.session, self.scratch)
+        self._register_functions(engine)
+        return engine
 
     def store(self, id_: str) -> Store:
         store = self.pipeline.data_objects[id_]

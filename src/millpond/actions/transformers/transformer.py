@@ -8,9 +8,11 @@ from typing import ClassVar
 
 from millpond.actions.action import Step
 from millpond.actions.context import evaluate
-from millpond.engines import Frame
+from millpond.diagnostics import ProjectError
+from millpond.engines import Engine, Frame, trees
 from millpond.model import Settings, Typed
-from millpond.sql.types import STRING
+from millpond.sql.types import STRING, Schema
+from millpond.stores.store import missing_columns
 
 
 class Described(Typed):
@@ -29,6 +31,19 @@ class Transformer(Described):
     @abstractmethod
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
         """`name` is the frame's: the input's id, or the name of the transformer before. It also runs in `check`."""
+
+    def chosen(self, frame: Frame, field: str, *, listed: bool) -> Schema:
+        """The columns that a setting lists, or all others. One that does not exist is a mistake."""
+        names = getattr(self, field)
+        if missing := list(missing_columns(self, field, names, frame.schema, "column")):
+            raise ProjectError(missing)
+        folded = {name.lower() for name in names}
+        return Schema(tuple(column for column in frame.schema if (column.name.lower() in folded) == listed))
+
+    def keeping(self, engine: Engine, frame: Frame, field: str, *, listed: bool) -> Frame:
+        if not (names := self.chosen(frame, field, listed=listed).names):
+            raise ProjectError("no column would be left", self.origin_of(field))
+        return engine.select(frame, *map(trees.column, names))
 
 
 class ManyToManyTransformer(Described):
