@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import json
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatch
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from pydantic import Field as Setting
 
 from millpond import sql
-from millpond.diagnostics import DataError, Diagnostic, ProjectError, RunError, WriteConflictError
-from millpond.engines import Frame, WrittenFile
-from millpond.model import Local
+from millpond.diagnostics import DataError, Diagnostic, ProjectError, RunError
+from millpond.engines import Frame, Output, WrittenFile
+from millpond.model import Local, Settings
 from millpond.sql.types import STRING, Field, Schema
 from millpond.stores import partitions as parts
-from millpond.stores.connections import HadoopFileConnection
-from millpond.stores.evolution import conform, differences
-from millpond.stores.folders import Folder, open_folder
+from millpond.stores.connections import FileConnection
+from millpond.stores.evolution import differences
+from millpond.stores.file_writes import Repartition, StagedFiles, has_part_name, stage_files, stage_rows
+from millpond.stores.folders import MAX_DEPTH, Folder, location_problems, open_folder
 from millpond.stores.lake import Lake
-from millpond.stores.schemas import read_schema
+from millpond.stores.layouts import Layout
+from millpond.stores.manifest import Manifest
+from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
 from millpond.stores.store import (
     Ability,
@@ -34,18 +37,17 @@ from millpond.stores.store import (
     SaveMode,
     Staged,
     Store,
+    missing_columns,
 )
-
-MANIFEST = ".millpond.json"
-"""Holds the types that a text format would lose, and the marks of the actions that write the folder."""
-MANIFEST_VERSION = 1
 
 
 class SourceFile(NamedTuple):
     path: str
     shown: str
     """Its name in messages."""
-    partition: PartitionValues
+    stored: StoredFile
+    is_written: bool = False
+    """Millpond or Spark wrote it, so that it has none of the habits of people."""
 
 
 class Batch(NamedTuple):
@@ -55,35 +57,70 @@ class Batch(NamedTuple):
     rows: Frame
 
 
+class FileOptions(Settings):
+    """Which files are read."""
+
+    path_glob_filter: str = "*"
+    """Only files whose name fits this pattern, such as `*.csv`."""
+    recursive_file_lookup: bool = False
+    """Also files in folders that are not partitions."""
+
+
 class FileStore(Store):
     """Files in a folder."""
 
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read files", "write files"})
     pattern: ClassVar[str] = "*"
     """The names of its files, for FileTransferAction."""
+    extensions: ClassVar[tuple[str, ...]] = ()
+    """A path that ends in one of these names a file."""
 
     path: Local
-    """The folder; for reading it may be one file."""
+    """A folder, or one file. It may be a URL, such as `s3a://bucket/orders`."""
     partitions: tuple[str, ...] = ()
     """Columns whose values are `name=value` folders."""
     schema_: str | None = Setting(default=None, alias="schema")
-    """All columns and their types, as DDL such as `id int, name string`."""
+    """All columns and their types, as DDL such as `id int, name string`, or `PROVIDER#file`."""
     save_mode: SaveMode = "Overwrite"
     """What a write does to the files that are there."""
     connection_id: str | None = None
-    """A HadoopFileConnection."""
+    """A HadoopFileConnection or an SFtpFileRefConnection."""
+    filename_column: str | None = None
+    """On reading, adds a column of this name with the URL of each row's file."""
+    spark_repartition: Repartition | None = None
+    """How many files are written, in which order and under which name."""
+    files_are_collected: bool = False
+    """Another program takes the files away, so an empty folder does not put an increment's cursor in doubt."""
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
         """The rows of files. `schema` has their columns, if those are declared; all batches have the same ones."""
         raise NotImplementedError
 
-    def encode(self, lake: Lake, rows: Frame, folder: Path) -> list[WrittenFile]:
-        """Writes rows, whose partition columns are text, into `name=value` folders."""
+    def encode(self, lake: Lake, rows: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+        """Writes rows, whose partition columns are text, as the `partitions` and `one_file` of `output` say."""
         raise NotImplementedError
 
     def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema | None:
         """The columns, if headers or footers tell them."""
         return None
+
+    @property
+    def file_options(self) -> FileOptions:
+        return FileOptions.model_construct()
+
+    @property
+    def codec(self) -> str | None:
+        """What each file is packed with as a whole."""
+        return None
+
+    @property
+    def layout_setting(self) -> str | None:
+        """The setting that holds a layout, if its partitions are not `name=value` folders."""
+        return None
+
+    @property
+    def layout(self) -> Layout | None:
+        return Layout(getattr(self, self.layout_setting), self.partitions) if self.layout_setting else None
 
     @property
     def name_pattern(self) -> str:
@@ -94,31 +131,72 @@ class FileStore(Store):
         return self.partitions
 
     def location(self, lake: Lake) -> Path | str:
-        connection = lake.connection(self, HadoopFileConnection)
-        return lake.locate(self.path, connection.path_prefix if connection else None, self.origin_of("path"))
+        if connection := lake.connection(self, FileConnection):
+            return connection.locate(lake, self.path, self.origin_of("path"))
+        return lake.locate(self.path, None, self.origin_of("path"))
 
     def open(self, lake: Lake) -> Contents:
-        return Files(self, lake, open_folder(lake, self.location(lake)))
+        return Files(self, lake, self.folder(lake))
+
+    def folder(self, lake: Lake) -> Folder:
+        name = re.sub(r"\.(gz|bz2|xz|zip|zst)\Z", "", (self.path or "").lower())
+        is_many = self.partitions or self.spark_repartition or self.mode == "Append"
+        may_be_file = name.endswith(self.extensions) and not is_many
+        if connection := lake.connection(self, FileConnection):
+            return connection.open(lake, self.location(lake), may_be_file=may_be_file)
+        return open_folder(lake, self.location(lake), may_be_file=may_be_file)
 
     def declared_schema(self, lake: Lake) -> Schema | None:
         schema = read_schema(self, "schema_", lake.pipeline)
-        return schema and self.with_partitions(schema)
+        return schema and self.with_filename(self.with_partitions(schema))
 
     def with_partitions(self, schema: Schema) -> Schema:
-        return Schema((*schema, *(Field(name, STRING) for name in self.partitions if not schema.find(name))))
+        return _with(schema, self.partitions)
 
     def without_partitions(self, schema: Schema) -> Schema:
-        folded = {name.lower() for name in self.partitions}
-        return Schema(tuple(field for field in schema if field.name.lower() not in folded))
+        return _without(schema, self.partitions)
+
+    def with_filename(self, schema: Schema) -> Schema:
+        return _with(schema, [self.filename_column]) if self.filename_column else schema
+
+    def without_filename(self, schema: Schema) -> Schema:
+        return _without(schema, [self.filename_column]) if self.filename_column else schema
 
     def problems(self) -> Iterator[Diagnostic]:
-        if self.save_mode == "Merge":
+        yield from super().problems()
+        if self.save_mode == "Merge" and not self.can("change rows"):
             yield self.problem("save_mode", "files cannot be merged into", "use a DeltaLakeTableDataObject")
+        if "*" in (self.path or ""):
+            yield self.problem("path", "a path is no pattern", "name the folder, and set the option pathGlobFilter")
+        try:
+            _ = self.layout
+        except ValueError as error:
+            yield self.problem(self.layout_setting or "", f"this layout does not work: {error}")
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        yield from super().lacks()
+        yield from lacking_providers(self, "schema_")
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        yield from location_problems(lake, self.location(lake), self.origin_of("path"))
 
     def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         yield from super().unfit_to_write(lake, schema)
-        if (declared := self.declared_schema(lake)) and (found := differences(schema, declared)):
+        if (declared := self.declared_schema(lake)) and (found := differences(self.with_filename(schema), declared)):
             yield self.problem("schema_", f"the rows for '{self.id}' do not match its schema: {'; '.join(found)}")
+        if repartition := self.spark_repartition:
+            yield from missing_columns(repartition, "key_cols", repartition.key_cols, schema, "key column")
+            yield from missing_columns(repartition, "sort_cols", list(repartition.order), schema, "sort column")
+
+
+def _with(schema: Schema, names: Sequence[str]) -> Schema:
+    return Schema((*schema, *(Field(name, STRING) for name in names if not schema.find(name))))
+
+
+def _without(schema: Schema, names: Sequence[str]) -> Schema:
+    folded = {name.lower() for name in names}
+    return Schema(tuple(field for field in schema if field.name.lower() not in folded))
 
 
 class Files(Contents):
@@ -127,89 +205,122 @@ class Files(Contents):
     def __init__(self, store: FileStore, lake: Lake, folder: Folder) -> None:
         super().__init__(store, lake)
         self.folder = folder
+        self.is_staged = False
         self.staged_paths: Mapping[str, str] = {}
         """Where those of its files are that are not published yet."""
 
     @cached_property
     def files(self) -> list[StoredFile]:
-        return self.folder.files()
+        options = self.store.file_options
+        if layout := self.store.layout:
+            found = ((file, layout.partition_of(file.name)) for file in self.folder.files(layout.depth))
+            return [file._replace(partition=partition) for file, partition in found if partition is not None]
+        files = self.folder.files(MAX_DEPTH if options.recursive_file_lookup else None)
+        return files if options.path_glob_filter == "*" else _named(files, options.path_glob_filter)
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        try:
-            manifest: dict[str, Any] = json.loads(self.folder.read_text(MANIFEST) or "{}")
-        except ValueError as error:
-            raise RunError(f"{self.folder.show(MANIFEST)} is damaged: {error}") from error
-        if manifest.get("version", MANIFEST_VERSION) > MANIFEST_VERSION:
-            raise RunError(f"{self.folder.show(MANIFEST)} was written by a newer Millpond", hint="upgrade Millpond")
-        return manifest
+    def manifest(self) -> Manifest:
+        _ = self.files  # Listing finds an interrupted write, which may hold the manifest.
+        return Manifest.read(self.folder)
 
     @property
     def exists(self) -> bool:
-        return bool(self.staged_paths) or self.folder.exists()
+        return self.is_staged or self.folder.exists()
+
+    def is_written(self, file: StoredFile) -> bool:
+        return self.manifest.named.get(file.name) == file.size or has_part_name(file)
+
+    @cached_property
+    def written_schema(self) -> Schema | None:
+        """The columns that were written here, unless people have since replaced or removed all of those files."""
+        manifest = self.manifest
+        is_current = any(map(self.is_written, self.files)) if self.files else not manifest.expects_files
+        return sql.parse_schema(manifest.schema) if manifest.schema and is_current else None
 
     def _known_schema(self) -> Schema | None:
-        written = self.manifest.get("schema")
-        return self.store.declared_schema(self.lake) or (sql.parse_schema(written) if written else None)
+        declared = self.store.declared_schema(self.lake)
+        return self.store.without_filename(declared) if declared else self.written_schema
 
     def columns(self) -> Schema | None:
-        if schema := self._known_schema():
-            return schema
-        sources = self._sources([file for file in self.files if file.size])
-        schema = self.store.peek(self.lake, sources) if sources else None
-        return schema and self.store.with_partitions(self.store.without_partitions(schema))
+        store, schema = self.store, self._known_schema()
+        if not schema and (files := [file for file in self.files if file.size]):
+            found = store.peek(self.lake, self._sources(files if store.is_local(self.lake) else files[:1]))
+            schema = found and store.with_partitions(store.without_partitions(found))
+        return schema and store.with_filename(schema)
 
     def partitions(self) -> list[PartitionValues]:
         return parts.distinct(file.partition for file in self.files)
 
     def mark(self, action: str) -> Mark | None:
-        stored = self.manifest.get("marks", {}).get(action)
-        return Mark(action, *stored) if stored else None
+        if not (stored := self.manifest.marks.get(action)):
+            return None
+        mark = Mark(action, *stored)
+        if self.files or not self.manifest.expects_files or self.store.files_are_collected:
+            return mark
+        if mark.cursor is None:
+            return None
+        # Going on would leave the lost rows out; starting again would send collected ones twice.
+        message = f"the files of '{self.store.id}' are gone, but '{action}' has noted there how far it has read"
+        manifest = self.folder.show(Manifest.name_in(self.folder))
+        hint = f"delete {manifest} to load all again, or set filesAreCollected = true if a program takes the files"
+        raise RunError(message, self.store.origin_of("path"), hint)
 
     def select(self, selection: Selection) -> list[StoredFile]:
         files = self.files if selection.files is None else selection.files
-        declared = [name.lower() for name in self.store.partitions]
-        for partition in parts.distinct(file.partition for file in files) or ([{}] if files else []):
-            if [name.lower() for name in partition] != declared:
-                message = f"the folders of '{self.store.id}' are partitioned by [{', '.join(partition)}]"
-                raise RunError(message, self.store.origin_of("partitions"), "list just these columns in 'partitions'")
-        wanted = parts.matcher(selection.partitions or [{}])
+        declared = tuple(name.lower() for name in self.store.partitions)
+        for columns, file in {tuple(file.partition): file for file in files}.items():
+            if tuple(name.lower() for name in columns) != declared:
+                message = f"{self.folder.show(file.name)} is partitioned by [{', '.join(columns)}]"
+                hint = f"'partitions' of '{self.store.id}' must list just the columns of its folders"
+                raise RunError(message, self.store.origin_of("partitions"), hint)
+        if not selection.partitions:
+            return list(files)
+        wanted = parts.matcher(selection.partitions, self.typing(self._known_schema() or Schema(())))
         return [file for file in files if wanted(file.partition)]
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
-        engine, known = self.lake.engine, self._known_schema()
-        if not (sources := self._sources([file for file in self.select(selection) if file.size])):
+        store, engine, known = self.store, self.lake.engine, self._known_schema()
+        sources = self._sources([file for file in self.select(selection) if file.size])
+        if not (batches := sources and store.decode(self.lake, sources, known and store.without_partitions(known))):
             # A write of no rows may leave no file, and still is data.
-            return engine.empty(known) if "schema" in self.manifest and selection.files is None else None
-        batches = self.store.decode(self.lake, sources, known and self.store.without_partitions(known))
-        stored = Schema(batches[0].rows.schema.fields[:-1])
-        schema = known or self.store.with_partitions(stored)
+            is_data = known and self.written_schema and selection.files is None
+            return engine.empty(store.with_filename(known)) if known and is_data else None
+        schema = known or store.with_partitions(Schema(batches[0].rows.schema.fields[:-1]))
+        if store.filename_column and schema.find(store.filename_column):
+            message = f"the files of '{store.id}' have a column '{store.filename_column}' already"
+            raise DataError(message, store.origin_of("filename_column"), "give filenameColumn another name")
         frames = [
-            parts.with_partition_columns(engine, rows, [file.partition for file in files], schema)
+            parts.with_partition_columns(engine, rows, list(map(self._values, files)), store.with_filename(schema))
             for files, rows in batches
         ]
         return engine.select(engine.union(frames), where=selection.condition())
 
+    def _values(self, file: SourceFile) -> PartitionValues:
+        name, partition = self.store.filename_column, file.stored.partition
+        return {**partition, name: self.folder.uri(file.stored.name)} if name else partition
+
     def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
-        pattern, one_file = self.store.name_pattern.lower(), self.folder.location != self.store.location(self.lake)
-        files = [file for file in self.select(selection) if one_file or fnmatch(Path(file.name).name.lower(), pattern)]
-        return [
-            LooseFile(Path(source.path), Path(file.name).name, file.partition)
-            for file, source in zip(files, self._sources(files), strict=True)
-        ]
+        sources = self._sources(self.transferable(self.select(selection)))
+        return [LooseFile(Path(path), posixpath.basename(file.name), file.partition) for path, _, file, _ in sources]
+
+    def transferable(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Those that `fetch` gives."""
+        return list(files) if self.folder.only else _named(files, self.store.name_pattern)
 
     def _sources(self, files: Sequence[StoredFile]) -> list[SourceFile]:
-        stored = [file.name for file in files if file.name not in self.staged_paths]
-        paths = {**dict(zip(stored, self.folder.local(stored), strict=True)), **self.staged_paths}
+        staged = self.staged_paths
+        stored = [file.name for file in files if file.name not in staged]
+        paths = {**dict(zip(stored, self.folder.local(stored), strict=True)), **staged}
         shown = self.folder.show("-")[:-1]
-        return [SourceFile(paths[file.name], shown + file.name, file.partition) for file in files]
+        return [SourceFile(paths[file.name], shown + file.name, file, self.is_written(file)) for file in files]
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         if declared := self.store.declared_schema(self.lake):
             return declared
+        schema = self.store.with_filename(schema)
         if replacing or not self.files or not (stored := self.columns()):
             return schema
-        if "schema" not in self.manifest and all(type_ == STRING for _, type_ in stored):  # Only names are known.
+        if not self.written_schema and all(type_ == STRING for _, type_ in stored):  # Only names are known.
             stored = Schema(
                 tuple(Field(name, (schema.find(name) or Field(name, STRING)).type) for name in stored.names)
             )
@@ -219,70 +330,31 @@ class Files(Contents):
         return stored
 
     def stage(self, change: Change) -> Staged:
-        staging, engine = self.folder.staging(), self.lake.engine
-        rows = parts.with_text_partitions(engine, change.rows, self.store.partitions)
-        written = self.store.encode(self.lake, rows, staging)
-        staged = StagedFiles(self, staging, [file.path for file in written], change.replaces, change.rows.schema)
-        staged.added = sum(file.rows or 0 for file in written) if all(f.rows is not None for f in written) else None
-        return staged
+        return stage_rows(self, change)
 
     def stage_files(self, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool) -> Staged:
-        staging = self.folder.staging()
-        targets = [staging / parts.folder_of(file.partition, self.store.partitions) / file.name for file in files]
-        for file, target in zip(files, targets, strict=True):
-            if target.exists():
-                raise DataError(f"two files would both become {self.folder.show(str(target.relative_to(staging)))}")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file.path, target)
-        staged = StagedFiles(self, staging, targets, replaces, None)
-        taken = {file.name for file in self.files} - set(staged.remove)
-        if not overwrite and (name := next((file.name for file in staged.new if file.name in taken), None)):
-            raise DataError(f"{self.folder.show(name)} exists, and 'overwrite' is false")
-        staged.files = len(files)
-        return staged
+        return stage_files(self, files, replaces, overwrite=overwrite)
+
+    def reopened(self) -> Files:
+        return type(self)(self.store, self.lake, self.folder)
+
+    def remove(self, names: Collection[str]) -> None:
+        """Deletes files that have been read."""
+        self._release(names)
+        self.folder.remove(names)
+
+    def move(self, targets: Mapping[str, str]) -> None:
+        """Moves files that have been read, each to a name that is relative to this folder."""
+        self._release(targets)
+        for name, target in targets.items():
+            self.folder.move(name, target)
+
+    def _release(self, names: Collection[str]) -> None:
+        """Notes that it is Millpond that empties the folder."""
+        now = self.reopened()
+        if now.manifest.expects_files and {file.name for file in now.files} <= set(names):
+            StagedFiles(now, self.folder.staging(), [], "nothing", None).release()
 
 
-class StagedFiles(Staged):
-    def __init__(
-        self, before: Files, staging: Path, paths: Sequence[Path], replaces: Replaces, schema: Schema | None
-    ) -> None:
-        self._before, self._staging = before, staging
-        names = {path.relative_to(staging).as_posix(): path.stat() for path in paths}
-        self.new = [StoredFile(name, s.st_size, s.st_mtime_ns, parts.partition_of(name)) for name, s in names.items()]
-        gone = parts.replaced_partitions(replaces, [file.partition for file in self.new], before.store.id)
-        self.remove = [file.name for file in before.files if gone(file.partition)]
-        self._manifest = {key: value for key, value in before.manifest.items() if key != "schema"}
-        if schema and (len(self.remove) == len(before.files) or "schema" in before.manifest):
-            self._manifest["schema"] = sql.spark_ddl(schema)
-        self._schema = schema
-
-    def after(self) -> Files:
-        before = self._before
-        after = Files(before.store, before.lake, before.folder)
-        gone = {*self.remove, *(file.name for file in self.new)}
-        after.files = [*(file for file in before.files if file.name not in gone), *self.new]
-        after.manifest = self._manifest
-        after.staged_paths = {**before.staged_paths, **{file.name: str(self._staging / file.name) for file in self.new}}
-        after.staged_paths[MANIFEST] = ""
-        return after
-
-    def written(self) -> Frame:
-        engine = self._before.lake.engine
-        rows = self.after().read(Selection(files=self.new)) or engine.empty(self._schema)
-        return conform(engine, rows, self._schema) if self._schema else rows
-
-    def publish(self, mark: Mark | None) -> None:
-        before, manifest = self._before, dict(self._manifest)
-        if mark and (mark.cursor is not None or len(self.remove) < len(before.files) or before.store.mode == "Append"):
-            manifest["marks"] = {**manifest.get("marks", {}), mark.action: [mark.run, mark.cursor]}
-        if manifest != before.manifest:
-            (self._staging / MANIFEST).write_text(json.dumps({**manifest, "version": MANIFEST_VERSION}), "utf-8")
-
-        def confirm() -> None:
-            now = Files(before.store, before.lake, before.folder)
-            if now.manifest != before.manifest or (self.remove and now.files != before.files):
-                raise WriteConflictError(
-                    f"'{before.store.id}' changed during this run; nothing was written. Run again."
-                )
-
-        before.folder.switch(self._staging, self.remove, confirm)
+def _named(files: Sequence[StoredFile], pattern: str) -> list[StoredFile]:
+    return [file for file in files if fnmatchcase(posixpath.basename(file.name).lower(), pattern.lower())]

@@ -2,178 +2,269 @@
 
 from __future__ import annotations
 
-import errno
-import os
+import posixpath
 import shutil
-from abc import ABC, abstractmethod
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
-from millpond.diagnostics import ProjectError, RunError
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
 from millpond.engines.scratch import locked
+from millpond.stores.disks import journal, services
+from millpond.stores.disks.disk import Disk, Entry, reporting
+from millpond.stores.disks.journal import Journal
+from millpond.stores.disks.local import LocalDisk, everything, switch_at_once
 from millpond.stores.partitions import partition_of
 from millpond.stores.selection import StoredFile
 
 if TYPE_CHECKING:
     from millpond.stores.lake import Lake
 
+MAX_DEPTH = 32
+_LEFT_BY_PROGRAMS = ("Thumbs.db", "desktop.ini")
 
-class Folder(ABC):
-    """Files are named by their path within it."""
+Connect = Callable[[], tuple[Disk, str]]
 
-    def __init__(self, lake: Lake, location: Path | str) -> None:
+
+class Folder:
+    """Files are named by their path within it. Its location may also be that of one file."""
+
+    def __init__(self, lake: Lake, location: Path | str, connect: Connect, *, may_be_file: bool = False) -> None:
+        """With `may_be_file`, a location that does not exist yet is that of one file."""
         self.lake = lake
         self.location = location
+        self._connect = connect
+        self._may_be_file = may_be_file
+        self._copies: dict[str, str] = {}
 
-    @abstractmethod
-    def exists(self) -> bool: ...
+    @cached_property
+    def _place(self) -> tuple[Disk, str]:
+        with reporting(self.lake.show(self.location)):
+            return self._connect()
 
-    @abstractmethod
-    def files(self) -> list[StoredFile]:
-        """Sorted. Those in it and in its `name=value` folders, but for names that start with `.` or `_`."""
+    @property
+    def _disk(self) -> Disk:
+        return self._place[0]
 
-    @abstractmethod
-    def read_text(self, name: str) -> str | None: ...
+    @cached_property
+    def only(self) -> str | None:
+        """The name of the one file that the location names, if it does."""
+        with self._reporting():
+            found = self._disk.entry(self._place[1])
+        return posixpath.basename(self._place[1]) if (not found.is_folder if found else self._may_be_file) else None
 
-    @abstractmethod
+    @cached_property
+    def _base(self) -> str:
+        return (posixpath.dirname(self._place[1]) if self.only else self._place[1]).rstrip("/")
+
+    @cached_property
+    def _journal(self) -> Journal:
+        return Journal(self._disk, self._base, self.own(journal.NAME), self.lake.show(self.location))
+
+    def own(self, hidden: str) -> str:
+        """The name for a hidden file of ours, which beside a single file must be told from those of others."""
+        return f".{self.only}{hidden}" if self.only else hidden
+
+    def exists(self) -> bool:
+        with self._reporting():
+            return self._disk.entry(self._place[1]) is not None or bool(self._may_be_file and self.files())
+
+    def files(self, depth: int | None = None) -> list[StoredFile]:
+        """Sorted, without hidden ones. Those in it and in its `name=value` folders, or in all down to a depth."""
+        with self._reporting():
+            while True:
+                number = self._journal.finish()
+                files = self._listed(depth)
+                if self._journal.state().number == number:  # Otherwise the list may hold half of a write.
+                    return files
+
+    def _listed(self, depth: int | None) -> list[StoredFile]:
+        if self.only:
+            found = self._disk.entry(self._place[1])
+            return [StoredFile(self.only, found.size, found.modified_ns)] if found else []
+
+        def enters(path: str) -> bool:
+            name = posixpath.basename(path)
+            is_wanted = "=" in name or (depth is not None and name[0] != "_")
+            return is_wanted and name[0] != "." and path.count("/") < (MAX_DEPTH if depth is None else depth)
+
+        files = []
+        for prefix, entries in self._disk.walk(self._base, enters):
+            partition = partition_of(f"{prefix}-")
+            files += [StoredFile(prefix + e.name, e.size, e.modified_ns, partition) for e in entries if _is_data(e)]
+        return sorted(files, key=lambda file: file.name)
+
+    def read_text(self, name: str) -> str | None:
+        with self._reporting(name), suppress(FileNotFoundError, NotADirectoryError):
+            return self._disk.read(f"{self._base}/{name}").decode(errors="replace")
+        return None
+
     def local(self, names: Sequence[str]) -> list[str]:
-        """Paths at which an engine can read these files."""
+        """Paths at which an engine can read these files. They last until the scratch is released."""
+        wanted = [name for name in names if name not in self._copies or not Path(self._copies[name]).exists()]
+        if wanted:
+            folder = self.lake.scratch.folder()
+            copies = {name: folder / f"{n}-{posixpath.basename(name)[-200:]}" for n, name in enumerate(wanted)}
 
-    @abstractmethod
+            def download(name: str) -> None:
+                with self._reporting(name):
+                    self._disk.get(f"{self._base}/{name}", copies[name])
+
+            self._disk.each(download, wanted)
+            self._copies |= {name: str(path) for name, path in copies.items()}
+        return [self._copies[name] for name in names]
+
     def staging(self) -> Path:
         """A new local folder in which to lay out files for `add` or `switch`."""
+        return self.lake.scratch.folder()
 
-    @abstractmethod
     def add(self, staging: Path) -> None:
         """Moves files in one by one, for a store that has its own way to commit."""
+        disk, names = self._disk, list(everything(staging))
+        with self._reporting():
+            disk.each(disk.make_folder, {posixpath.dirname(f"{self._base}/{name}") for name in names})
+            disk.each(lambda name: disk.put(staging / name, f"{self._base}/{name}"), names)
 
-    @abstractmethod
     def switch(self, staging: Path, remove: Collection[str], confirm: Callable[[], None]) -> None:
-        """Moves files in and removes others, all or nothing. `confirm` runs first, with other writers kept out."""
+        """Moves files in and removes others, all or nothing. No other write comes between `confirm` and this one."""
+        with self._reporting():
+            self._journal.switch(staging, sorted(everything(staging)), remove, confirm)
 
-    @abstractmethod
     def remove(self, names: Collection[str]) -> None:
         """One by one; a file that is gone already is no error."""
+        with self._reporting():
+            self._disk.each(self._disk.delete, [f"{self._base}/{name}" for name in names])
 
-    @abstractmethod
     def move(self, name: str, to: str) -> None:
-        """`to` is relative to this folder too."""
+        """`to` is relative to this folder too. If it is taken, the time is appended to it."""
+        target = posixpath.normpath(posixpath.join(f"{self._base}/", to))
+        with self._reporting(name):
+            self._disk.make_folder(posixpath.dirname(target))
+            while self._disk.entry(target):
+                target += f".{time.time_ns() // 10**6}"
+            self._disk.rename(f"{self._base}/{name}", target)
 
     def delta_options(self) -> dict[str, str] | None:
         """What `deltalake` needs to reach this folder."""
-        return None
+        return services.delta_options(self.lake, services.Address.of(str(self.location)))
 
     def show(self, name: str) -> str:
-        return self.lake.show(f"{self.location}/{name}")
+        return self.lake.show(self._url(name))
 
+    def uri(self, name: str) -> str:
+        return self._url(name)
 
-def open_folder(lake: Lake, location: Path | str) -> Folder:
-    if isinstance(location, Path):
-        return LocalFolder(lake, location)
-    raise ProjectError(f"cannot reach {location}: only local paths are supported")
+    def _url(self, name: str) -> str:
+        location = str(self.location).rstrip("/")
+        return f"{location.rpartition('/')[0] if self.only else location}/{name}"
+
+    def _reporting(self, name: str | None = None) -> AbstractContextManager[None]:
+        return reporting(self.show(name) if name else self.lake.show(self.location))
 
 
 class LocalFolder(Folder):
-    """For reading, its path may also be that of one file."""
+    """Engines read its files where they are. Looking at it changes nothing, as `check` does that too."""
 
-    def __init__(self, lake: Lake, path: Path) -> None:
-        super().__init__(lake, path.parent if path.is_file() else path)
+    def __init__(self, lake: Lake, path: Path, *, may_be_file: bool = False) -> None:
+        super().__init__(lake, path, lambda: (LocalDisk(), str(path)), may_be_file=may_be_file)
         self.path = path
+        self._parked: dict[str, str] = {}
 
-    def exists(self) -> bool:
-        return self.path.exists()
-
-    def files(self) -> list[StoredFile]:
-        if self.path.is_file():
-            return [StoredFile(self.path.name, self.path.stat().st_size, self.path.stat().st_mtime_ns)]
-        return sorted(self._list(""), key=lambda file: file.name) if self.path.exists() else []
-
-    def _list(self, prefix: str) -> Iterator[StoredFile]:
-        partition = partition_of(f"{prefix}-")
-        with os.scandir(self.path / prefix) as entries:
-            for entry in entries:
-                if entry.is_dir():
-                    if "=" in entry.name and entry.name[0] != ".":
-                        yield from self._list(f"{prefix}{entry.name}/")
-                elif entry.name[0] not in "._":
-                    status = entry.stat()
-                    yield StoredFile(prefix + entry.name, status.st_size, status.st_mtime_ns, partition)
+    def files(self, depth: int | None = None) -> list[StoredFile]:
+        with self._reporting():
+            while True:
+                state, files = self._journal.state(), self._listed(depth)
+                if self._journal.state().number == state.number:
+                    break
+        self._parked = self._journal.parked(state.unfinished) if state.unfinished else {}
+        if not state.unfinished:
+            return files
+        gone = {*state.unfinished.remove, *self._parked}
+        files = [file for file in files if file.name not in gone]
+        for name, path in zip(self._parked, self.local(list(self._parked)), strict=True):
+            if (found := self._disk.entry(path)) and _is_data(Entry(posixpath.basename(name))):
+                files.append(StoredFile(name, found.size, found.modified_ns, partition_of(name)))
+        return sorted(files, key=lambda file: file.name)
 
     def read_text(self, name: str) -> str | None:
-        path = self.path / name
-        return path.read_text("utf-8") if path.is_file() else None
+        parked = self._parked.get(name)
+        return (parked and super().read_text(parked.removeprefix(f"{self._base}/"))) or super().read_text(name)
 
     def local(self, names: Sequence[str]) -> list[str]:
-        return [f"{self.location}/{name}" for name in names]
+        parked = {name: path for name, path in self._parked.items() if Path(path).exists()}
+        return [parked.get(name) or f"{self._base}/{name}" for name in names]
 
     def staging(self) -> Path:
-        if self.path.is_file():
-            raise RunError(
-                f"cannot write to {self.lake.show(self.path)}: it is a file", hint="give the path of a folder"
-            )
-        return self.lake.scratch.folder(beside=self.path)
-
-    def remove(self, names: Collection[str]) -> None:
-        for name in names:
-            Path(self.location, name).unlink(missing_ok=True)
-
-    def move(self, name: str, to: str) -> None:
-        _place(shutil.move, Path(self.location, name), Path(self.location, to))
-
-    def add(self, staging: Path) -> None:
-        for name in _everything(staging):
-            _place(os.rename, staging / name, self.path / name)
+        if self.only and not self._may_be_file:
+            place = self.lake.show(self.path)
+            raise RunError(f"cannot write to {place}: it is a file", hint="give the path of a folder")
+        return self.lake.scratch.folder(beside=Path(self._base))
 
     def switch(self, staging: Path, remove: Collection[str], confirm: Callable[[], None]) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(self.path.parent):
-            confirm()
-            new = set(_everything(staging))
-            if not self.path.exists():
-                staging.rename(self.path)
-            elif len(new) <= 1 and new.issuperset(remove):
-                self.add(staging)
-            else:
-                known = new | set(remove)
-                for name in set(_everything(self.path)) - known:
-                    _place(_link, self.path / name, staging / name)
-                    known.add(name)
-                shutil.copymode(self.path, staging)
-                _exchange(staging, self.path)
-                for name in set(_everything(staging)) - known:  # Somebody delivered it just now.
-                    _place(os.rename, staging / name, self.path / name)
+        with self._reporting():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with locked(self.path.parent):
+                new, has_journal = sorted(everything(staging)), Path(self._journal.path).exists()
+                if not has_journal:
+                    confirm()
+                    if len(new) == 1 and set(remove) <= set(new) and Path(self._base).exists():
+                        return self.add(staging)
+                    if not self.only and switch_at_once(self.path, staging, new, remove):
+                        return None
+                self._journal.switch(staging, new, remove, confirm)
+                if self.only:
+                    shutil.rmtree(self._journal.path)
+        return None
+
+    def remove(self, names: Collection[str]) -> None:
+        self._finish()
+        super().remove(names)
+
+    def move(self, name: str, to: str) -> None:
+        self._finish()
+        super().move(name, to)
+
+    def _finish(self) -> None:
+        if self._parked:
+            with self._reporting():
+                self._journal.finish()
+
+    def delta_options(self) -> None:
+        return None
+
+    def uri(self, name: str) -> str:
+        return f"file://{quote(f'{self._base}/{name}', safe='/=')}"
 
 
-def _everything(folder: Path, prefix: str = "") -> Iterator[str]:
-    for entry in list(os.scandir(folder / prefix)):
-        if entry.is_dir(follow_symlinks=False):
-            yield from _everything(folder, f"{prefix}{entry.name}/")
-        else:
-            yield prefix + entry.name
+def open_folder(lake: Lake, location: Path | str, *, may_be_file: bool = False) -> Folder:
+    """Nothing is reached until the folder is used."""
+    if isinstance(location, Path):
+        return LocalFolder(lake, location, may_be_file=may_be_file)
+    if problems := list(location_problems(lake, location, None)):
+        raise ProjectError(problems)
+    address = services.Address.of(location)
+
+    def connect() -> tuple[Disk, str]:
+        if address.scheme != "sftp":
+            return services.connect(lake, address)
+        from millpond.stores.sftp import connection_to
+
+        return connection_to(lake, address).connect(lake, address.path)
+
+    return Folder(lake, location, connect, may_be_file=may_be_file)
 
 
-def _place(move: Callable[[Path, Path], object], source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    move(source, target)
+def location_problems(
+    lake: Lake, location: Path | str, origin: Origin | None, *, is_delta: bool = False
+) -> Iterator[Diagnostic]:
+    """Why a location cannot be reached, as far as that shows offline."""
+    if isinstance(location, str):
+        yield from services.url_problems(lake, location, origin, is_delta=is_delta)
 
 
-def _link(source: Path, target: Path) -> None:
-    os.link(source, target, follow_symlinks=False)
-
-
-def _exchange(one: Path, other: Path) -> None:
-    """Swaps two folders in one step, for which Python has no call of its own."""
-    import ctypes
-
-    libc, here, swap = ctypes.CDLL(None, use_errno=True), -100, 2  # AT_FDCWD; RENAME_EXCHANGE and RENAME_SWAP
-    if hasattr(libc, "renameat2"):
-        failed = libc.renameat2(here, bytes(one), here, bytes(other), swap)
-    else:
-        failed = libc.renamex_np(bytes(one), bytes(other), swap)
-    if failed:
-        code = ctypes.get_errno()
-        if code in (errno.EINVAL, errno.ENOTSUP, errno.EBUSY):
-            hint = "use a folder on a local disk that is not itself a mount point, or a Delta table"
-            raise RunError(f"the file system cannot switch {other} in one step; nothing was changed", hint=hint)
-        raise OSError(code, os.strerror(code), str(other))
+def _is_data(entry: Entry) -> bool:
+    return not entry.name.startswith((".", "_", "~$")) and entry.name not in _LEFT_BY_PROGRAMS

@@ -2,173 +2,227 @@
 
 from __future__ import annotations
 
-import csv
-import gzip
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
+from uuid import uuid4
 
-from millpond.diagnostics import DataError, Diagnostic, MillpondError, suggest
+from millpond.diagnostics import DataError, Diagnostic, MillpondError
 from millpond.engines import FILE_NUMBER, CsvDialect, Frame, Output, WrittenFile, trees
-from millpond.engines.duckdb.engine import MAX_CSV_LINE_BYTES
-from millpond.model import Settings
-from millpond.sql.types import STRING, UNKNOWN, DecimalType, Field, Primitive, Schema
-from millpond.stores.evolution import conform
+from millpond.engines.trees import call, literal
+from millpond.sql.types import BINARY, BOOLEAN, STRING, UNKNOWN, DecimalType, Field, Primitive, Schema
 from millpond.stores.files import Batch, FileStore, SourceFile
-from millpond.stores.formats.conversion import Patterns, convert, infer
+from millpond.stores.formats import headers
+from millpond.stores.formats.conversion import as_text, convert, infer, is_filled
+from millpond.stores.formats.csv_layout import SMALL_FILE_BYTES, Inspector, Layout
+from millpond.stores.formats.csv_options import CsvOptions
+from millpond.stores.formats.csv_syntax import syntax_of
+from millpond.stores.formats.packing import is_utf8
+from millpond.stores.formats.spelling import SAMPLE_VALUES, Spelling, leaf_types, spell
 from millpond.stores.lake import Lake
 
-_DELIMITERS = ",;\t|"
+_SAMPLED_FILES = 200
+"""If this many files spell their values plainly, the rest are expected to."""
 
 
-class CsvOptions(Settings):
-    """How CSV files are laid out."""
+class _Kind(NamedTuple):
+    """What files must share to be read in one scan."""
 
-    header: bool = True
-    """Whether the first row names the columns."""
-    delimiter: str | None = None
-    """Without it, each file's header tells which of `,` `;` tab and `|` it uses; writing uses a comma."""
-    sep: str | None = None
-    """The same as `delimiter`."""
-    quote: str = '"'
-    """Encloses a value that holds the delimiter or a line break."""
-    escape: str | None = None
-    """Stands before a quote inside a quoted value. Without it, the quote is doubled."""
-    null_value: str = ""
-    """Text that means null, besides an empty field."""
-    infer_schema: bool = False
-    """Give each column the first type that holds all of its values. Otherwise columns are text."""
-    date_format: str | None = None
-    """A Spark pattern, for reading dates that are not ISO."""
-    timestamp_format: str | None = None
-    """A Spark pattern, for reading timestamps that are not ISO."""
-    multi_line: bool = True
-    """Accepted; quoted line breaks are always understood."""
-    mode: Literal["FAILFAST", "PERMISSIVE"] = "FAILFAST"
-    """Accepted; a malformed row always fails the read."""
-
-    def problems(self) -> Iterator[Diagnostic]:
-        for field in ("delimiter", "sep", "quote", "escape"):
-            if (value := getattr(self, field)) is not None and len(value.replace("\\t", "\t")) != 1:
-                yield self.problem(field, f"'{field}' must be one character")
-
-    def dialect(self, delimiter: str = ",") -> CsvDialect:
-        delimiter = (self.sep or self.delimiter or delimiter).replace("\\t", "\t")
-        return CsvDialect(delimiter, self.quote, self.escape or self.quote, self.header, self.null_value)
-
-
-class _Layout(NamedTuple):
-    dialect: CsvDialect
     names: tuple[str, ...]
+    dialect: CsvDialect
+    is_padded: bool
+    is_written: bool
+    spelling: Spelling
+
+
+class Member(NamedTuple):
+    file: SourceFile
+    layout: Layout
+    path: str
+    """Its own, or that of its tidied copy."""
 
 
 class CsvFileDataObject(FileStore):
     """CSV files. Columns are matched by their header, and a malformed row is an error."""
 
     pattern: ClassVar[str] = "*.csv*"
+    extensions: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".txt")
 
     csv_options: CsvOptions = CsvOptions.model_construct()
     """The layout of the files."""
     date_column_type: Literal["date", "string"] = "date"
     """Accepted; a date is always written as a date."""
 
-    def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema:
+    @property
+    def file_options(self) -> CsvOptions:
+        return self.csv_options
+
+    @property
+    def codec(self) -> str | None:
+        return self.csv_options.packing
+
+    def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema | None:
         type_ = UNKNOWN if self.csv_options.infer_schema else STRING
-        return Schema(tuple(Field(name, type_) for name in self._layout(files[0], None).names))
+        layout = next(filter(None, map(Inspector(self.csv_options, None).layout, files)), None)
+        return layout and Schema(tuple(Field(name, type_) for name in layout.names))
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
-        engine, options = lake.engine, self.csv_options
-        groups: dict[_Layout, list[SourceFile]] = defaultdict(list)
-        for file in files:
-            groups[self._layout(file, schema)].append(file)
-        columns = schema or Schema(tuple(Field(name, STRING) for name in next(iter(groups)).names))
-        texts = {}
-        for layout, group in groups.items():
-            self._match(layout.names, columns, group[0], "the schema" if schema else files[0].shown)
-            text = engine.read_csv([file.path for file in group], layout.names, layout.dialect, numbered=True)
-            text.explain = partial(self._explain, group, layout)
-            filled = trees.any_of(trees.not_(trees.is_null(trees.column(name))) for name in layout.names)
-            texts[layout] = engine.select(text, where=filled)
-        patterns = Patterns(options.date_format, options.timestamp_format)
-        if options.infer_schema and not schema:
-            columns = infer(engine, engine.union([conform(engine, text, columns) for text in texts.values()]), patterns)
-        origin = self.origin_of("schema_")
+        inspector, origin = Inspector(self.csv_options, schema.names if schema else None), self.origin_of("schema_")
+        if not (groups := self._grouped(lake, inspector, files, schema)):
+            return []
+        texts = {kind: self._text(lake, inspector, kind, members) for kind, members in groups.items()}
+        names = next(iter(groups)).names
+        if not schema and self.csv_options.infer_schema:
+            schema = infer(lake.engine, ((text, kind.spelling) for kind, text in texts.items()), names)
+        schema = schema or Schema(tuple(Field(name, STRING) for name in names))
         return [
-            Batch(group, convert(engine, texts[layout], columns, patterns, partial(_locate, group, layout), origin))
-            for layout, group in groups.items()
+            Batch(
+                [member.file for member in members],
+                convert(lake.engine, texts[kind], schema, kind.spelling, partial(locate, inspector, members), origin),
+            )
+            for kind, members in groups.items()
         ]
 
-    def _layout(self, file: SourceFile, schema: Schema | None) -> _Layout:
-        dialects = dict.fromkeys(self.csv_options.dialect(delimiter) for delimiter in _DELIMITERS)
-        firsts = {dialect: next(_records(file, dialect, strict=False), (1, []))[1] for dialect in dialects}
-        dialect = max(dialects, key=lambda candidate: len(firsts[candidate]))
-        if not dialect.header:
-            return _Layout(dialect, tuple(schema.names if schema else (f"_c{n}" for n in range(len(firsts[dialect])))))
-        names = tuple(name.strip() or f"_c{n}" for n, name in enumerate(firsts[dialect]))
-        if twice := [name for name, times in Counter(name.lower() for name in names).items() if times > 1]:
-            raise DataError(f"{file.shown}:1: the header names '{twice[0]}' twice", self.origin)
-        return _Layout(dialect, names)
+    def _grouped(
+        self, lake: Lake, inspector: Inspector, files: Sequence[SourceFile], schema: Schema | None
+    ) -> dict[_Kind, list[Member]]:
+        options, is_embedded = self.csv_options, lake.engine is lake.embedded
+        groups: dict[_Kind, list[Member]] = defaultdict(list)
+        known, other, copies, is_plain = schema.names if schema else None, "the schema", None, True
+        matched: dict[Layout, Layout] = {}
+        for index, file in enumerate(files):
+            layout, is_clean = inspector.inspect(file, thorough=is_embedded)
+            if not layout:
+                continue
+            if not known:
+                known, other = list(layout.names), file.shown
+            if layout not in matched:
+                matched[layout] = layout._replace(names=self._matched(layout, known, file, other))
+            layout, path, null = matched[layout], file.path, options.null_value if file.is_written else ""
+            # A cluster passes over the empty line that stands for the null of a single column.
+            if not is_clean or (file.is_written and len(known) == 1 and not is_embedded):
+                copies, is_clean = copies or lake.scratch.folder(), False
+                path, null = str(copies / f"{index}.csv"), null or (copies.name if file.is_written else "")
+                inspector.tidy(file, layout, Path(path), null)
+            member, spelling = Member(file, layout, path), Spelling(options.declared)
+            if not file.is_written and (index < _SAMPLED_FILES or not is_plain):
+                spelling = spelling_of(inspector, member, schema, max(SAMPLE_VALUES // len(files), 200))
+                is_plain &= not spelling.found
+            syntax = layout.syntax
+            dialect = CsvDialect(syntax.delimiter, syntax.quote, syntax.quote, layout.has_header and is_clean, null)
+            groups[_Kind(layout.names, dialect, layout.is_padded, file.is_written, spelling)].append(member)
+        return groups
 
-    def _match(self, names: Sequence[str], schema: Schema, file: SourceFile, other: str) -> None:
-        folded = {name.lower() for name in (*names, FILE_NUMBER)}
-        if extra := [name for name in names if not schema.find(name)]:
-            message = f"{file.shown}:1: the header has a column '{extra[0]}', which {other} lacks"
-            raise DataError(message, self.origin_of("schema_"), suggest(extra[0], schema.names))
-        if missing := [name for name in schema.names if name.lower() not in folded]:
-            message = f"{file.shown}:1: the header lacks the column '{missing[0]}', which {other} has"
-            raise DataError(message, self.origin_of("schema_"))
+    def _matched(self, layout: Layout, known: Sequence[str], file: SourceFile, other: str) -> tuple[str, ...]:
+        if self.csv_options.enforce_schema and len(layout.names) == len(known):
+            return tuple(known)
+        names = headers.respelled(layout.names, known)
+        headers.require_same(names, known, f"{file.shown}:{layout.skipped_lines + 1}", other, self.origin_of("schema_"))
+        return names
 
-    def _explain(self, files: Sequence[SourceFile], layout: _Layout, message: str) -> MillpondError | None:
-        for file in (file for file in files if file.path in message):
-            try:
-                for line, values in _records(file, layout.dialect):
-                    if len(values) != len(layout.names):
-                        problem = f"the row has {len(values)} fields, not {len(layout.names)}"
-                        return DataError(f"{file.shown}:{line}: {problem}", self.origin)
-            except DataError as error:
-                return error
-        return None
+    def _text(self, lake: Lake, inspector: Inspector, kind: _Kind, members: Sequence[Member]) -> Frame:
+        options = self.csv_options
+        text = lake.engine.read_csv([member.path for member in members], kind.names, kind.dialect, numbered=True)
+        text.explain = partial(_explain, inspector, members)
+        null = "" if kind.is_written else options.null_value
+        columns = [trees.named(cleaned(trees.column(name), options, kind.is_padded, null), name) for name in kind.names]
+        is_row = None if kind.is_written else trees.any_of(is_filled(trees.column(name)) for name in kind.names)
+        is_large = any(m.path == m.file.path and m.file.stored.size > SMALL_FILE_BYTES // 20 for m in members)
+        if is_row and is_large and lake.engine is not lake.embedded:  # Its middle has not been searched.
+            message = literal(f"a file of '{self.id}' mixes line ends; save it with one kind")
+            has_return = call("endswith", trees.column(kind.names[-1]), literal("\r"))
+            is_row = trees.when(has_return, trees.cast(call("raise_error", message), BOOLEAN), is_row)
+        return lake.engine.select(text, *columns, trees.column(FILE_NUMBER), where=is_row)
 
-    def encode(self, lake: Lake, rows: Frame, folder: Path) -> list[WrittenFile]:
-        text = [trees.named(trees.cast(trees.column(name), STRING), name) for name in rows.schema.names]
-        output = Output("csv", self.partitions, dialect=self.csv_options.dialect())
-        return lake.engine.write(lake.engine.select(rows, *text), folder, output)
+    def encode(self, lake: Lake, rows: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+        options, syntax = self.csv_options, self.csv_options.syntax()
+        text = as_text(lake.engine, rows, options.declared, lambda _: True)
+        is_standard = (
+            syntax.escape == syntax.quote != ""
+            and is_utf8(options.character_set)
+            and (options.null_value, options.line_sep, options.quote_all) == ("", "\n", False)
+        )
+        if not is_standard:
+            written = lake.engine.write(
+                text, folder, replace(output, format="csv", dialect=CsvDialect(header=options.header))
+            )
+            return [file._replace(path=_respelled(file.path, options)) for file in written]
+        dialect = CsvDialect(syntax.delimiter, syntax.quote, syntax.quote, options.header)
+        compression = "gzip" if self.codec == "gzip" else None
+        return lake.engine.write(text, folder, replace(output, format="csv", dialect=dialect, compression=compression))
 
     def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         yield from super().unfit_to_write(lake, schema)
-        for name, type_ in schema:
-            if not isinstance(type_, Primitive | DecimalType) or str(type_) == "binary":
-                message = f"cannot write '{self.id}': CSV has no form for column '{name}', which is {type_}"
-                yield Diagnostic(message, None, "make it text, with to_json or base64")
+        yield from not_flat(self, schema, "CSV")
 
 
-def _records(file: SourceFile, dialect: CsvDialect, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Rows with the line that each starts on. Only for headers, and for placing an error."""
-    csv.field_size_limit(MAX_CSV_LINE_BYTES)
-    escape = None if dialect.escape == dialect.quote else dialect.escape
-    line = 1
-    with (gzip.open if file.path.endswith(".gz") else open)(file.path, "rt", encoding="utf-8-sig", newline="") as text:
-        reader = csv.reader(
-            text, delimiter=dialect.delimiter, quotechar=dialect.quote, escapechar=escape, strict=strict
-        )
-        try:
-            for values in reader:
-                if values:
-                    yield line, values
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise DataError(f"{file.shown}:{line}: malformed CSV: {error}") from error
-        except UnicodeError as error:
-            raise DataError(f"{file.shown} is not UTF-8 text", hint="save it as UTF-8") from error
+def not_flat(store: FileStore, schema: Schema, format_: str) -> Iterator[Diagnostic]:
+    for name, type_ in schema:
+        if not isinstance(type_, Primitive | DecimalType) or type_ == BINARY:
+            message = f"cannot write '{store.id}': {format_} has no form for column '{name}', which is {type_}"
+            yield Diagnostic(message, None, "make it text, with to_json or base64")
 
 
-def _locate(files: Sequence[SourceFile], layout: _Layout, column: str, value: str) -> str | None:
-    index = [name.lower() for name in layout.names].index(column.lower())
-    for file in files:
-        for line, values in islice(_records(file, layout.dialect), int(layout.dialect.header), None):
-            if values[index : index + 1] == [value]:
+def cleaned(value: trees.Node, options: CsvOptions, is_padded: bool, null: str) -> trees.Node:
+    """Trimmed as the options ask, and null for `null`."""
+    ends = [r"^[ \t]+"] * (options.ignore_leading_white_space or is_padded)
+    ends += [r"[ \t]+\z"] * options.ignore_trailing_white_space
+    if ends:
+        trimmed = call("regexp_replace", value.copy(), literal("|".join(ends)), literal(""))
+        value = trees.when(value.copy().eq(literal("")), value, call("nullif", trimmed, literal("")))
+    return call("nullif", value, literal(null)) if null else value
+
+
+def spelling_of(inspector: Inspector, member: Member, schema: Schema | None, sample: int) -> Spelling:
+    options, (file, layout, _) = inspector.options, member
+    names = [name.lower() for name in layout.names]
+    types = leaf_types(schema) if schema else dict.fromkeys(names if options.infer_schema else (), UNKNOWN)
+
+    def values() -> Iterator[tuple[str, str | None]]:
+        for _, record in inspector.data(file, layout):
+            cells = layout.syntax.split(record, options.null_value)
+            if len(cells) > layout.positions[-1]:
+                yield from zip(names, map(cells.__getitem__, layout.positions), strict=True)
+
+    return spell(values(), types, options.declared, sample, commas_are_lists=layout.syntax.delimiter == ",")
+
+
+def locate(inspector: Inspector, members: Sequence[Member], column: str, value: str) -> str | None:
+    for file, layout, _ in members:
+        position = layout.positions[layout.names.index(column)]
+        for line, record in inspector.data(file, layout):
+            cells = layout.syntax.split(record)[position : position + 1]
+            if cells and (cells[0] or "").strip() == value.strip():
                 return f"{file.shown}:{line}"
     return None
+
+
+def _explain(inspector: Inspector, members: Sequence[Member], message: str) -> MillpondError | None:
+    named = [member for member in members if member.path in message]
+    for file, layout, _ in named or (members if "CSV" in message else ()):
+        try:
+            for line, record in inspector.records(file, layout.syntax, layout.skipped_lines):
+                if record:
+                    inspector.values(file, layout, line, record)
+        except DataError as error:
+            return error
+    return None
+
+
+def _respelled(path: Path, options: CsvOptions) -> Path:
+    """Writes standard CSV again in a form that engines do not write, or not alike."""
+    standard, syntax, target = syntax_of(), options.syntax(), path.with_name(f"part-{uuid4().hex}.csv")
+    with path.open(encoding="utf-8", newline="") as lines:
+        try:
+            with target.open("w", encoding=options.character_set, newline="") as out:
+                for _, record in standard.records(lines, path.name):
+                    values = standard.split(record)
+                    out.write(syntax.join(values, options.null_value, quote_all=options.quote_all) + options.line_sep)
+        except UnicodeEncodeError as error:
+            message = f"{options.character_set} has no '{error.object[error.start]}', which a value holds"
+            raise DataError(message, options.origin_of("encoding"), "write UTF-8") from error
+    path.unlink()
+    return target

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from millpond.diagnostics import DataError
 from millpond.engines import Frame, Output, WrittenFile
 from millpond.engines.duckdb.inspecting import ParquetLayout, first_sub_microsecond, parquet_layouts
-from millpond.model import Settings
 from millpond.sql.types import Schema
 from millpond.stores.evolution import fits, wider
-from millpond.stores.files import Batch, FileStore, SourceFile
+from millpond.stores.files import Batch, FileOptions, FileStore, SourceFile
 from millpond.stores.lake import Lake
 
 
-class ParquetOptions(Settings):
+class ParquetOptions(FileOptions):
     """How Parquet files are written."""
 
     compression: Literal["snappy", "zstd", "gzip", "lz4", "uncompressed", "none"] = "snappy"
     """The codec."""
+    datetime_rebase_mode: Literal["CORRECTED"] = "CORRECTED"
+    """Accepted; dates are always in the Gregorian calendar."""
     merge_schema: bool = True
     """Accepted; the columns of all files are always united."""
 
@@ -29,9 +31,14 @@ class ParquetFileDataObject(FileStore):
     """Parquet files. Their columns are united by name, and types that differ must widen without loss."""
 
     pattern: ClassVar[str] = "*.parquet*"
+    extensions: ClassVar[tuple[str, ...]] = (".parquet",)
 
     parquet_options: ParquetOptions = ParquetOptions.model_construct()
     """Options for writing."""
+
+    @property
+    def file_options(self) -> ParquetOptions:
+        return self.parquet_options
 
     def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema:
         return _united(parquet_layouts([file.path for file in files]), files, None)
@@ -47,24 +54,27 @@ class ParquetFileDataObject(FileStore):
                     raise DataError(message, self.origin, "round it at the source, or leave it out with 'schema'")
         return [Batch(files, lake.engine.read_parquet(paths, schema, numbered=True))]
 
-    def encode(self, lake: Lake, rows: Frame, folder: Path) -> list[WrittenFile]:
+    def encode(self, lake: Lake, rows: Frame, folder: Path, output: Output) -> list[WrittenFile]:
         compression = self.parquet_options.compression.replace("none", "uncompressed")
-        return lake.engine.write(rows, folder, Output("parquet", self.partitions, compression))
+        return lake.engine.write(rows, folder, replace(output, compression=compression))
 
 
 def _united(layouts: Sequence[ParquetLayout], files: Sequence[SourceFile], declared: Schema | None) -> Schema:
-    schema = declared or layouts[0].schema
-    for layout in layouts:
-        for name, type_ in layout.schema:
+    return united([(_shown(files, layout.files[0]), layout.schema) for layout in layouts], declared)
+
+
+def united(files: Sequence[tuple[str, Schema]], declared: Schema | None) -> Schema:
+    """The columns in which to read files that have types of their own, given each one's name and columns."""
+    schema = declared or files[0][1]
+    for shown, own in files:
+        for name, type_ in own:
             if (field := schema.find(name)) and not (fits(type_, field.type) if declared else wider(field.type, type_)):
                 other = "the schema says" if declared else "other files have"
-                raise DataError(
-                    f"{_shown(files, layout.files[0])}: column '{name}' is {type_}, but {other} {field.type}"
-                )
-        if not declared and isinstance(both := wider(schema, layout.schema), Schema):
+                raise DataError(f"{shown}: column '{name}' is {type_}, but {other} {field.type}")
+        if not declared and isinstance(both := wider(schema, own), Schema):
             schema = both
-    if missing := [name for name in schema.names if not any(layout.schema.find(name) for layout in layouts)]:
-        raise DataError(f"{files[0].shown}: the schema has a column '{missing[0]}', but no file does")
+    if missing := [name for name in schema.names if not any(own.find(name) for _, own in files)]:
+        raise DataError(f"{files[0][0]}: the schema has a column '{missing[0]}', but no file does")
     return schema
 
 

@@ -1,0 +1,1 @@
+"""File systems, each reduced to the few steps that folders and their journal need."""
