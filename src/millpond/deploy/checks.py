@@ -16,7 +16,7 @@ from millpond.run.selector import select
 
 def check(project: Project) -> list[Diagnostic]:
     schedules, found = read_schedules(project.configuration.merged)
-    pipeline, mistakes = project.loaded
+    pipeline, _, mistakes = project.loaded
     if not any(mistake.severity == "error" for mistake in mistakes):
         found += (problem for schedule in schedules.values() for problem in _check_schedule(schedule, pipeline))
     try:

@@ -143,7 +143,7 @@ class Worker:
 
     def _post(self, report: dict[str, str]) -> None:
         if (told := self._schedule.on_failure) and told.webhook:
-            alerts.post(self._project.loaded[0].secrets.reveal(told.webhook), report)
+            alerts.post(self._project.loaded.pipeline.secrets.reveal(told.webhook), report)
 
 
 def _shown(run: Run) -> str:

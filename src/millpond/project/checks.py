@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines.choice import EngineChoice
+from millpond.model import Pipeline
 from millpond.run.checking import Findings, check_pipeline
 from millpond.run.launch import Site, reference_time
 from millpond.stores.lake import Lake
@@ -48,7 +49,7 @@ def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]
 
 
 def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
-    return [*project.loaded[1], *check_actions(project, engine).diagnostics]
+    return [*project.loaded.diagnostics, *check_actions(project, engine).diagnostics]
 
 
 def _templates(project: Project, engine: EngineName) -> list[Diagnostic]:
@@ -71,13 +72,13 @@ def _deployment(project: Project, engine: EngineName) -> list[Diagnostic]:
 
 
 def check_actions(project: Project, engine: EngineName) -> Findings:
-    with _lake(project, engine) as lake:
+    with checking_lake(project, project.loaded.pipeline, engine) as lake:
         return check_pipeline(lake, stored=not project.confined)
 
 
 def data_paths(project: Project) -> list[Path]:
     paths = []
-    with suppress(ProjectError), _lake(project, "duckdb") as lake:
+    with suppress(ProjectError), checking_lake(project, project.loaded.pipeline) as lake:
         for store in lake.pipeline.data_objects.values():
             with suppress(ProjectError):
                 if isinstance(store, Store) and isinstance(location := store.location(lake), Path):
@@ -85,6 +86,6 @@ def data_paths(project: Project) -> list[Path]:
     return paths
 
 
-def _lake(project: Project, engine: EngineName) -> AbstractContextManager[Lake]:
-    site = Site(project.loaded[0], project.base, project.state)
+def checking_lake(project: Project, pipeline: Pipeline, engine: EngineName = "duckdb") -> AbstractContextManager[Lake]:
+    site = Site(pipeline, project.base, project.state)
     return site.lake(reference_time(None), EngineChoice(engine), for_checking=True)

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 
     from millpond.engines import Engine, Frame
     from millpond.model import Pipeline
+    from millpond.project.loading import Loaded
     from millpond.run.checking import Findings
     from millpond.run.launch import Site
     from millpond.run.results import Observer, RunResult
+    from millpond.sqrl import Script
 
 EngineName = Literal["duckdb", "spark"]
 
@@ -84,7 +86,10 @@ class Project:
         from millpond.run.launch import RunOptions, launch
         from millpond.run.results import Observer
 
-        return launch(self.site, RunOptions(feed, **options), observer or Observer())
+        given, observer = RunOptions(feed, **options), observer or Observer()
+        if not given.test and not given.preview and self.base == self.root:  # A release is never changed.
+            observer.noted(self.write_discovered()[1])
+        return launch(self.site, given, observer)
 
     def rollback(self, run: int | str) -> dict[str, int | None]:
         """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""
@@ -143,24 +148,40 @@ class Project:
 
     @cached_property
     def configuration(self) -> Configuration:
-        return read_configuration(self.tree, self.locations, self.overrides)
+        return read_configuration(self.tree, [x for x in self.locations if x not in self.packages], self.overrides)
 
     @cached_property
-    def loaded(self) -> tuple[Pipeline, list[Diagnostic]]:
-        """The pipeline as far as its mistakes allow, and those mistakes."""
-        from millpond.model.loading import load_pipeline
+    def packages(self) -> list[str]:
+        """Those of `locations` that are scripts or their package files."""
+        if not any(location.lower().endswith((".json", ".sqrl", ".graphqls")) for location in self.locations):
+            return []
+        from millpond.sqrl import is_package
 
-        merged, files = self.configuration
-        pipeline, diagnostics = load_pipeline(self.root, merged, files, confined=self.confined)
-        return pipeline, [*(found for file in files for found in file.warnings), *diagnostics, *pipeline.problems()]
+        return [location for location in self.locations if is_package(self.tree, location)]
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        from millpond.project.loading import load_project
+
+        return load_project(self)
 
     @property
     def pipeline(self) -> Pipeline:
         """Raises if there is a mistake in it."""
-        pipeline, diagnostics = self.loaded
-        if errors := [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]:
-            raise ProjectError(errors)
-        return pipeline
+        return self.loaded.without_errors().pipeline
+
+    @property
+    def scripts(self) -> list[Script]:
+        """Raises likewise."""
+        return self.loaded.without_errors().scripts
+
+    def write_discovered(self) -> tuple[list[str], list[Diagnostic]]:
+        """Writes the definitions of the data files that scripts import. Gives their names, and warnings."""
+        if not self.scripts:
+            return [], []
+        from millpond.sqrl import write_discovered
+
+        return write_discovered(self.scripts, self.data_paths())
 
     @property
     def site(self) -> Site:

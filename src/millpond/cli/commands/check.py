@@ -4,11 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from millpond.cli.commands import counted, engine_arguments, project_of
+from millpond.cli.commands import counted, engine_arguments, package_arguments, project_of
 
 
 def arguments(parser: ArgumentParser) -> None:
     engine_arguments(parser, remote=False)
+    package_arguments(parser)
 
 
 def run(args: Namespace) -> int:

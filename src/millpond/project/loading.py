@@ -1,0 +1,47 @@
+"""Makes one pipeline of a project's HOCON and its scripts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.model import Pipeline
+from millpond.model.loading import load_pipeline
+from millpond.sql.types import Schema
+
+if TYPE_CHECKING:
+    from millpond.project.project import Project
+    from millpond.sqrl import Script
+
+
+class Loaded(NamedTuple):
+    pipeline: Pipeline
+    """As far as its mistakes allow."""
+    scripts: list[Script]
+    diagnostics: list[Diagnostic]
+
+    def without_errors(self) -> Loaded:
+        if errors := [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]:
+            raise ProjectError(errors)
+        return self
+
+
+def load_project(project: Project) -> Loaded:
+    merged, files = project.configuration
+    pipeline, diagnostics = load_pipeline(project.root, merged, files, confined=project.confined)
+    scripts: list[Script] = []
+    if project.packages or project.tree.find(".sqrl"):
+        from millpond.project.checks import checking_lake
+        from millpond.run.checking import check_pipeline
+        from millpond.sqrl import add_scripts
+
+        def columns_of(declared: Pipeline, id_: str) -> Schema | None:
+            from millpond.sqrl import imported_columns
+
+            with checking_lake(project, declared) as lake:
+                return imported_columns(lake, check_pipeline(lake, stored=not project.confined).columns, id_)
+
+        pipeline, scripts, found = add_scripts(pipeline, project.tree, project.packages, project.overrides, columns_of)
+        diagnostics += found
+    warnings = [warning for file in files for warning in file.warnings]
+    return Loaded(pipeline, scripts, [*warnings, *diagnostics, *pipeline.problems()])
