@@ -1,0 +1,127 @@
+"""Runs cases, and holds what they give against the stored snapshots."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, suggest
+from millpond.testing.cases import Case, Outcome, Report, Snapshot
+from millpond.testing.comparison import begins_with, differences, same
+from millpond.testing.snapshots import SUFFIX, read_snapshot, write_snapshot
+
+_COMPLETE = {"complete": True}
+"""In `extensions`, it tells a table of exactly one page from the first page of a longer one."""
+
+
+def run_cases(
+    cases: Sequence[Case],
+    root: Path,
+    *,
+    folders: Sequence[Path] = (),
+    select: Sequence[str] = (),
+    update: bool = False,
+    ended: Callable[[Outcome], None] = lambda outcome: None,
+) -> Report:
+    """`select` has names, with `*` for anything. `folders` are searched for orphans besides those of the cases."""
+    suite, report = _Suite(root, update), Report()
+    for outcome in suite.run(_selected(cases, select), () if select else [*folders, *(c.folder for c in cases)]):
+        report.outcomes.append(outcome)
+        ended(outcome)
+    return report
+
+
+def _selected(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    chosen: set[str] = set()
+    for pattern in patterns:
+        if not (names := {case.name for case in cases if fnmatchcase(case.name.lower(), pattern.lower())}):
+            hint = suggest(pattern, (case.name for case in cases), listing="the tests are")
+            raise ProjectError(f"there is no test '{pattern}'", hint=hint)
+        chosen |= names
+    return [case for case in cases if case.name in chosen or not patterns]
+
+
+@dataclass
+class _Suite:
+    root: Path
+    update: bool
+    given: dict[Path, Case] = field(default_factory=dict)
+    broken: set[Path] = field(default_factory=set)
+    """Folders of cases that stopped early, so that their snapshots may only look like orphans."""
+
+    def run(self, cases: Sequence[Case], folders: Sequence[Path]) -> Iterator[Outcome]:
+        yield from map(self._outcome, cases)
+        for folder in (folder for folder in dict.fromkeys(folders) if folder not in self.broken):
+            for path in sorted(set(folder.glob(f"*{SUFFIX}")) - self.given.keys()):
+                if self.update:
+                    path.unlink()
+                    yield Outcome(path.stem, "updated", (Diagnostic(f"deleted {self._shown(path)}", severity="note"),))
+                else:
+                    hint = "bring its test back, or delete it with --update"
+                    yield Outcome(path.stem, "failed", (Diagnostic(f"no test has {self._shown(path)}", None, hint),))
+
+    def _outcome(self, case: Case) -> Outcome:
+        start, found, is_written = time.monotonic(), list[Diagnostic](), False
+        try:
+            for snapshot in list(case.run()):
+                path = case.folder / f"{snapshot.name}{SUFFIX}"
+                if (other := self.given.setdefault(path, case)) is not case:
+                    raise ProjectError(f"the test at {other.origin} has {self._shown(path)} too", case.origin)
+                if (finding := self._compare(case, snapshot, path)) and self.update:
+                    write_snapshot(path, _to_store(snapshot))
+                    finding, is_written = Diagnostic(f"wrote {self._shown(path)}", severity="note"), True
+                found += [finding] if finding else []
+        except MillpondError as error:
+            self.broken.add(case.folder)
+            found += error.diagnostics
+        has_failed = any(finding.severity == "error" for finding in found)
+        seconds = time.monotonic() - start
+        if has_failed:
+            return Outcome(case.name, "failed", tuple(found), seconds, case.origin)
+        return Outcome(case.name, "updated" if is_written else "passed", tuple(found), seconds, case.origin)
+
+    def _compare(self, case: Case, snapshot: Snapshot, path: Path) -> Diagnostic | None:
+        shown, actual = self._shown(path), snapshot.body
+        if not path.is_file():
+            return Diagnostic(f"there is no snapshot {shown}", case.origin, "write it with --update, and review it")
+        try:
+            stored = read_snapshot(path, shown)
+        except MillpondError as error:
+            return error.diagnostics[0]
+        is_complete = isinstance(stored, dict) and stored.pop("extensions", None) == _COMPLETE
+        if snapshot.page and (table := _table(stored)) is not None and (rows := _table(actual)) is not None:
+            stored = {"data": dict.fromkeys(stored["data"], table)}
+            if not is_complete and len(table) == snapshot.page < len(rows):
+                if begins_with(table, rows):
+                    message = f"{shown} holds only the first {len(table)} of {len(rows):,} rows, which match"
+                    return Diagnostic(message, None, "--update records them all", "note")
+                actual = {"data": dict.fromkeys(actual["data"], rows[: len(table)])}
+        if same(stored, actual):
+            return None
+        lines = "".join(f"\n    {line}" for line in differences(stored, actual))
+        return Diagnostic(f"the result differs from {shown}{lines}", None, "if it is right, accept it with --update")
+
+    def _shown(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+
+def _table(body: Any) -> list[Any] | None:
+    """Later versions of DataSQRL record a table of `LIMIT 1` as a bare row."""
+    if not (isinstance(body, dict) and list(body) == ["data"] and isinstance(body["data"], dict)):
+        return None
+    match list(body["data"].values()):
+        case [list(rows)]:
+            return rows
+        case [row]:
+            return [] if row is None else [row]
+    return None
+
+
+def _to_store(snapshot: Snapshot) -> Any:
+    is_one_page = snapshot.page and len(_table(snapshot.body) or ()) == snapshot.page
+    return {**snapshot.body, "extensions": _COMPLETE} if is_one_page else snapshot.body
