@@ -100,7 +100,8 @@ def test_typed_partitions_match_the_values_given(lake, type_, given, other, stor
 def test_merge_with_every_option(lake):
     options = """
         deleteCondition = "new.op = 'D'", updateCondition = "new.op = 'U'", updateColumns = [v]
-        updateExistingCondition = "new.op = 'R' and existing.v <> 'locked'", insertCondition = "new.id is distinct from 100"
+        updateExistingCondition = "new.op = 'R' and existing.v <> 'locked'"
+        insertCondition = "new.id is distinct from 100"
         insertColumnsToIgnore = [op], insertValuesOverride { n = "new.n * 10", first = "upper(v)" }
     """
     merging(lake, options)

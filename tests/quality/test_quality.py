@@ -145,6 +145,19 @@ def test_a_quarantine_is_an_output_that_takes_each_row_once(lake, monkeypatch):
     assert lake.delta(columns=["id"]) == [(1,), (2,), (3,)]
 
 
+def test_a_quarantine_keeps_the_rows_of_other_partitions(lake):
+    partitioned = f"{PARQUET}, partitions = [d]"
+    lake.one_action(source=partitioned, target=f"{partitioned}, {SIFTING}")
+    lake.deliver({"n": [1]}, folder="src/d=a")
+    lake.deliver({"n": [3]}, folder="src/d=b")
+    quarantine(lake)
+    assert "would overwrite the rows that earlier ones" in lake.failure(partition_values=[{"d": "a"}])
+    quarantine(lake, partitioned)
+    for value in "aba":
+        lake.run(partition_values=[{"d": value}])
+    assert lake.sql("select n, d from bad") == [(1, "a"), (3, "b")]
+
+
 def test_a_quarantined_row_does_not_close_its_key(lake):
     lake.one_action("type = HistorizeAction", target=f"{KEYED}, {SIFTING}")
     quarantine(lake)
@@ -180,6 +193,8 @@ def test_a_deletion_needs_no_valid_values(lake, action):
         ('constraints = [{ name = c, expression = "n > 0", errorMsgCols = [zz] }]', "zz", "not among"),
         ('constraints = [{ name = c, expression = "n > 0", quarantineId = zz }]', "zz", "unknown data object"),
         ('constraints = [{ name = c, expression = "n > 0", quarantineId = out }]', "out }", "for other rows too"),
+        ('constraints = [{ name = c, expression = "n in (select n from src)" }]', "src)", "cannot read 'src'"),
+        ("retentionPeriod = 1, minVacuumInterval = 5", "5", "iso duration"),
         ('expectations = [{ type = SQLExpectation, name = e, aggExpression = "n" }]', 'n" }', "'n'"),
         ('expectations = [{ type = CountExpectation, expectation = "> zz" }]', "zz", "zz"),
         ('expectations = [{ type = CountExpectation, expectation = "5" }]', '5"', "syntax error"),

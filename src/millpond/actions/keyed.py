@@ -6,9 +6,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+from sqlglot import exp
+
 from millpond.actions.action import Step
 from millpond.actions.frames import OneToOneAction
-from millpond.actions.keys import RANK_HINT, only, outside, stored_rows, without
+from millpond.actions.keys import RANK_HINT, outside, stored_rows, without
 from millpond.actions.saving import Saved
 from millpond.diagnostics import DataError, Diagnostic, ProjectError, suggest
 from millpond.engines import Frame, trees
@@ -76,7 +78,12 @@ class KeyedAction(OneToOneAction):
                 kept.append(Field(name, trimmed(type_, given.type)))
             elif given or not self.ignore_old_deleted_columns:
                 kept.append(Field(name, type_))
-        return both if tuple(kept) == both.fields else contents.accept(Schema(tuple(kept)), replacing=True)
+        if tuple(kept) == both.fields:
+            return both
+        if (narrowed := contents.accept(Schema(tuple(kept)), replacing=True)).fields != tuple(kept):
+            message = f"Millpond cannot remove a column from '{self.output_id}', a {contents.store.type}"
+            raise ProjectError(message, self.origin_of("ignore_old_deleted_columns"), "drop it in the database")
+        return narrowed
 
     def apply(self, contents: Contents, change: Change) -> Staged:
         """Stages a change by key. If it takes a column away, it becomes one that writes the whole table again."""
@@ -104,8 +111,11 @@ class KeyedAction(OneToOneAction):
         return trees.cast(trees.column(name), TIMESTAMP)
 
     def refuse_rows(self, step: Step, frame: Frame, condition: trees.Node, what: str, hint: str | None = None) -> None:
-        key = step.lake.store(self.output_id).primary_key
-        if shown := describe_keys(step.engine, only(step.engine, frame, key, condition)):
+        names = [
+            *step.lake.store(self.output_id).primary_key,
+            *(column.name for column in condition.find_all(exp.Column)),
+        ]
+        if shown := describe_keys(step.engine, step.engine.select(frame, where=condition), names):
             raise DataError(f"{what}: {shown}", self.origin, hint)
 
     def refuse_no_time(self, step: Step, frame: Frame, name: str) -> None:

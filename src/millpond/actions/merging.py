@@ -67,8 +67,9 @@ class Merge:
 
     def stage(self, contents: Contents, frame: Frame) -> Saved:
         engine, key = self._engine, self._key
-        schema = contents.accept(self.offered(contents, self.shape(frame).schema), replacing=False)
         frame = engine.settle(frame)
+        delivered = self._inserted(frame)
+        schema = contents.accept(self.offered(contents, delivered.schema), replacing=False)
         new = conform(engine, frame, Schema(tuple(schema.find(field.name) or field for field in frame.schema)))
         new, metrics = one_per_key(engine, new, key, self._origin), {"read": engine.count(frame)}
         if self._is_plain and not contents.exists:
@@ -87,7 +88,7 @@ class Merge:
         keys = Keys(only(engine, effects, key, trees.not_(_is("inserted"))))
         staged = contents.stage(Change(rows, keys if counts.keys() - {"inserted"} else "nothing"))
         metrics |= {"inserted": 0, "updated": 0, **counts}
-        return Saved(staged, metrics, self.shape(frame), rows)
+        return Saved(staged, metrics, delivered, rows)
 
     def _refuse(self, keys: Frame, what: str, hint: str) -> None:
         if shown := describe_keys(self._engine, keys):

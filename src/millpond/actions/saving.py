@@ -98,7 +98,8 @@ def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
 
 def check_output(step: Step, store: Store, mode: SaveMode) -> None:
     """Raises the mistakes in how a data object is written that need no columns to show."""
-    if mode == "Merge" and not store.can("change rows"):
+    is_reported = store.mode == "Merge" and store.can("write files")
+    if mode == "Merge" and not store.can("change rows") and not is_reported:
         hint = "use a table, such as a DeltaLakeTableDataObject"
         raise ProjectError(f"'{store.id}' is a {store.type}, which cannot be merged into", step.action.origin, hint)
     if mode == "Merge" and store.can("change rows") and not store.primary_key:

@@ -66,6 +66,15 @@ class Turn:
         if not (store := self._stores.get(id_)):
             return
         attempt(lambda: saving.check_output(step, store, action.save_mode(store)), inspection.mistakes)
+        if (
+            id_ in action.quarantine_ids
+            and step.partition_values
+            and saving.replaces_everything(step, store, store.mode)
+        ):
+            message = f"each run of some partitions would overwrite the rows that earlier ones have put in '{id_}'"
+            inspection.mistakes.append(
+                store.problem("save_mode", message, "give it those partitions, or saveMode = Append")
+            )
         shaped = self.shaped[id_] = attempt(lambda: action.shape(step, store, frame), inspection.mistakes) or unknown
         if shaped.known_schema is None:
             return

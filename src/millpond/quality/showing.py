@@ -36,9 +36,9 @@ def listing(count: int, lines: Sequence[str]) -> str:
     return "".join(f"\n    {line}" for line in (*lines, *more))
 
 
-def describe_keys(engine: Engine, keys: Frame) -> str:
+def describe_keys(engine: Engine, keys: Frame, names: Sequence[str] = ()) -> str:
     """The first few, on one line. Empty if there are none."""
-    count, lines = sample(engine, keys)
+    count, lines = sample(engine, keys, names)
     return "; ".join(lines) + (f" and {count - len(lines):,} more" if count > len(lines) else "")
 
 

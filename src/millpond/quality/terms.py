@@ -7,12 +7,19 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from millpond import sql
-from millpond.diagnostics import Text
+from millpond.diagnostics import ProjectError, Text
 from millpond.engines import Engine, Frame, trees
 
 
 def expression(text: Text) -> trees.Node:
-    return exp.Paren(this=sql.parse_expression(text).unalias())
+    value = sql.parse_expression(text).unalias()
+    for table in value.find_all(exp.Table):
+        if isinstance(table.this, exp.Identifier) and not value.find(exp.With):
+            hint = "join that table in a transformer"
+            raise ProjectError(
+                f"this expression cannot read '{table.name}'", text.locate(table.this.meta.get("start", 0)), hint
+            )
+    return exp.Paren(this=value)
 
 
 def is_true(condition: trees.Node) -> trees.Node:

@@ -16,7 +16,7 @@ from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.evolution import fits, unstorable
-from millpond.stores.schemas import read_schema
+from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, Typing
 
 if TYPE_CHECKING:
@@ -208,6 +208,7 @@ class Store(DataObject):
 
     def lacks(self) -> Iterator[Diagnostic]:
         yield from super().lacks()
+        yield from lacking_providers(self, "schema_min")
         if self.acl is not None:
             yield self.problem(
                 "acl", "Millpond cannot set an acl", "give the parent folder a default ACL, and remove this"

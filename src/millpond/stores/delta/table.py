@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar
 
 from pydantic import Field as Setting
+from pydantic import field_validator
 
 from millpond.diagnostics import Diagnostic
 from millpond.model import Local
 from millpond.stores.connections import DeltaLakeTableConnection
 from millpond.stores.delta.snapshot import Snapshot
 from millpond.stores.delta.upkeep import Retention
+from millpond.stores.folders import location_problems
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, Contents
 from millpond.stores.tables import TableStore
@@ -44,6 +47,14 @@ class DeltaLakeTableDataObject(TableStore):
     min_vacuum_interval: timedelta | None = None
     """Least time between two vacuums, such as `PT12H`; without it an hour, or `retentionPeriod` if that is less."""
 
+    @field_validator("min_vacuum_interval", mode="wrap")
+    @classmethod
+    def _is_duration(cls, value: object, parse: Callable[[object], timedelta]) -> timedelta:
+        with suppress(ValueError):
+            if str(value).upper().startswith("P"):
+                return parse(str(value).upper())
+        raise ValueError("should be an ISO duration, such as PT12H or P1D")
+
     @property
     def partition_columns(self) -> Sequence[str]:
         return self.partitions
@@ -56,6 +67,10 @@ class DeltaLakeTableDataObject(TableStore):
             in_database = f"{self.table.db}.db/" if self.table.db not in (None, "default") and not prefix else ""
             path, prefix = in_database + self.table.name, prefix or (warehouse.name if warehouse else "spark-warehouse")
         return lake.locate(path, prefix, self.origin_of("path"))
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        yield from location_problems(lake, self.location(lake), self.origin_of("path"), is_delta=True)
 
     def open(self, lake: Lake) -> Contents:
         if self.retention_period is None:
