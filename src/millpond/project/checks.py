@@ -41,7 +41,7 @@ def check_project(project: Project, engine: EngineName) -> list[Diagnostic]:
 
 
 def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]:
-    for check in (_pipeline, _templates, _oozie, _deployment):
+    for check in (_pipeline, _templates, _tests, _oozie, _deployment):
         try:
             yield from check(project, engine)
         except ProjectError as error:
@@ -54,6 +54,15 @@ def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
 
 def _templates(project: Project, engine: EngineName) -> list[Diagnostic]:
     return project.tree.problems(data_paths(project) if project.tree.templated else ())
+
+
+def _tests(project: Project, engine: EngineName) -> list[Diagnostic]:
+    is_sound = not any(found.severity == "error" for found in project.loaded.diagnostics)
+    if is_sound and not project.locations and any(name.startswith("tests/") for name in project.tree.find(".conf")):
+        from millpond.testing.pipelines import cases
+
+        cases(project.pipeline, project.tree)
+    return []
 
 
 def _oozie(project: Project, engine: EngineName) -> list[Diagnostic]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from millpond.run.launch import Site
     from millpond.run.results import Observer, RunResult
     from millpond.sqrl import Script
+    from millpond.testing.cases import Report
 
 EngineName = Literal["duckdb", "spark"]
 
@@ -90,6 +91,15 @@ class Project:
         if not given.test and not given.preview and self.base == self.root:  # A release is never changed.
             observer.noted(self.write_discovered()[1])
         return launch(self.site, given, observer)
+
+    def test(self, *, tests: str | None = None, snapshots: str | None = None, **options: Any) -> Report:
+        """Runs the snapshot tests in scratch storage. `options` are `select`, a list of names, and `update`."""
+        from millpond.testing import pipelines
+        from millpond.testing.running import run_tests
+
+        self.write_discovered()
+        more = pipelines.cases(self.pipeline, self.tree, tests or "tests", snapshots or "snapshots")
+        return run_tests(self.site, self.scripts, more_cases=more, tests=tests, snapshots=snapshots, **options)
 
     def rollback(self, run: int | str) -> dict[str, int | None]:
         """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""

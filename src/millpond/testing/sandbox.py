@@ -1,0 +1,99 @@
+"""A pipeline whose data objects are all in a scratch folder, and the delivery of fixture files to it."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Collection
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from millpond.diagnostics import Origin, ProjectError
+from millpond.model import Action, DataObject, Pipeline, registry
+from millpond.model.settings import Written
+from millpond.run.launch import RunOptions, launch
+from millpond.run.results import Observer
+from millpond.run.site import Site
+from millpond.stores.files import FileStore
+from millpond.stores.store import Store
+from millpond.stores.tables import Table, TableStore
+
+_FORMATS = {".csv": "Csv", ".tsv": "Csv", ".json": "Json", ".jsonl": "Json", ".parquet": "Parquet"}
+_KEPT = ("id", "written", "metadata", "schema_min", "constraints", "expectations", "expected_partitions_condition")
+_KEPT_OF_TABLES = ("save_mode", "allow_schema_evolution", "housekeeping_mode")
+_FIXTURE = "millpond-fixture"
+
+
+class Sandbox:
+    def __init__(self, pipeline: Pipeline, action_ids: Collection[str], folder: Path) -> None:
+        actions = {id_: _confined(pipeline.actions[id_]) for id_ in action_ids}
+        objects = {id_: _stand_in(item) for id_, item in pipeline.data_objects.items()}
+        self.site = Site(
+            replace(pipeline, connections={}, data_objects=objects, actions=actions), folder, folder / ".state"
+        )
+
+    def deliver(self, id_: str, fixture: Path, schema: str | None, origin: Origin | None, *, keep: bool) -> None:
+        """A file of the data object's own format is copied as it is, so that its reading options are tested too."""
+        target, folder = self.site.pipeline.data_objects[id_], self.site.base / id_
+        if not (isinstance(target, FileStore) and (fixture.is_dir() or _takes(target, fixture))):
+            self._load_rows(target, fixture, schema, origin, keep=keep)
+            return
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
+        if fixture.is_dir():
+            shutil.copytree(fixture, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        else:
+            shutil.copyfile(fixture, folder / fixture.name)
+
+    def _load_rows(
+        self, target: DataObject, fixture: Path, schema: str | None, origin: Origin | None, *, keep: bool
+    ) -> None:
+        if not (form := _FORMATS.get(fixture.suffix.lower())):
+            raise ProjectError(
+                f"cannot make rows for '{target.id}' of {fixture.name}", origin, "use CSV, JSON or Parquet"
+            )
+        written = Written(origin, root=self.site.pipeline.root)
+        settings: dict[str, Any] = {"path": str(fixture), "schema_": schema or target.__dict__.get("schema_")}
+        settings |= {"csv_options": {"infer_schema": True}} if form == "Csv" else {}
+        source = registry.find("data object", f"{form}FileDataObject")(id=_FIXTURE, written=written, **settings)
+        unchecked = {"save_mode": "Append" if keep else "Overwrite", "constraints": (), "expectations": ()}
+        copy = registry.find("action", "CopyAction")(
+            id=_FIXTURE, written=written, input_id=_FIXTURE, output_id=target.id
+        )
+        objects = {_FIXTURE: source, target.id: target.model_copy(update=unchecked)}
+        pipeline = replace(self.site.pipeline, data_objects=objects, actions={_FIXTURE: copy})
+        launch(Site(pipeline, self.site.base, self.site.base / ".fixtures"), RunOptions(), Observer())
+
+
+def _takes(store: FileStore, fixture: Path) -> bool:
+    is_its_format = (
+        fnmatch(fixture.name.lower(), store.name_pattern.lower()) or fixture.suffix.lower() in store.extensions
+    )
+    return is_its_format and not store.partitions
+
+
+def _stand_in(item: DataObject) -> DataObject:
+    """Files keep their format, and everything else that holds rows becomes a Delta table."""
+    if isinstance(item, FileStore) and item.can("read rows"):
+        return item.model_copy(update={"path": item.id, "connection_id": None})
+    settings = {name: item.__dict__[name] for name in _KEPT if name in item.__dict__}
+    settings |= {"path": item.id, "partitions": tuple(item.partition_columns) if isinstance(item, Store) else ()}
+    if isinstance(item, Store) and item.can("read files"):
+        type_ = "RawFileDataObject"
+        settings |= {"save_mode": item.mode}
+    else:
+        type_ = "DeltaLakeTableDataObject"
+        settings |= {name: item.__dict__[name] for name in _KEPT_OF_TABLES if name in item.__dict__}
+        table = item.table.model_copy(update={"query": None}) if isinstance(item, TableStore) else Table(name=item.id)
+        settings |= {"table": table, "options": item.__dict__.get("options", {}) if item.type == type_ else {}}
+    stand_in: DataObject = registry.find("data object", type_).model_construct(type=type_, **settings)
+    return stand_in
+
+
+def _confined(action: Action) -> Action:
+    mode = action.__dict__.get("execution_mode")
+    if mode and mode.__dict__.get("archive_path"):
+        return action.model_copy(update={"execution_mode": mode.model_copy(update={"archive_path": "archive"})})
+    return action
