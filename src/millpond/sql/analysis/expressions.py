@@ -142,17 +142,21 @@ def _connected(node: exp.Connector) -> Iterator[exp.Expr]:
             yield item
 
 
-def _connector(node: exp.Connector, scope: Scope) -> Value:
-    word, decided = ("AND", "false") if isinstance(node, exp.And) else ("OR", "true")
-    parts = [condition(part, scope).sql for part in _connected(node)]
+def _filters(node: exp.Expr) -> bool:
+    """Whether it only decides which rows stay, so that null and false come to the same."""
     parent = node.parent
     while isinstance(parent, exp.Paren | exp.Connector):
         parent = parent.parent
+    return isinstance(parent, exp.Where | exp.Join)
+
+
+def _connector(node: exp.Connector, scope: Scope) -> Value:
+    word, decided = ("AND", "false") if isinstance(node, exp.And) else ("OR", "true")
+    parts = [condition(part, scope).sql for part in _connected(node)]
     # Outside a filter DuckDB evaluates both sides, so `b <> 0 AND a / b > 1` would fail where Spark does not.
-    if not isinstance(parent, exp.Where | exp.Join):
-        if any("error(" in part for part in parts[1:]) and not any(map(is_volatile, parts)):
-            early = " ".join(f"WHEN {part} = {decided} THEN {decided}" for part in parts[:-1])
-            return Value(t.BOOLEAN, f"(CASE {early} ELSE {f' {word} '.join(parts)} END)")
+    if any("error(" in part for part in parts[1:]) and not _filters(node) and not any(map(is_volatile, parts)):
+        early = " ".join(f"WHEN {part} = {decided} THEN {decided}" for part in parts[:-1])
+        return Value(t.BOOLEAN, f"(CASE {early} ELSE {f' {word} '.join(parts)} END)")
     return Value(t.BOOLEAN, f"({f' {word} '.join(parts)})")
 
 
@@ -265,7 +269,10 @@ def _in(node: exp.In, scope: Scope) -> Value:
         ", ".join(cast(value, target, scope.mode).sql for value, target in zip(side, targets, strict=True))
         for side in (values, columns)
     )
-    return Value(t.BOOLEAN, f"(({left}) IN (SELECT {right} FROM {sql}))")
+    test = f"(({left}) IN (SELECT {right} FROM {sql}))"
+    denial = node.parent if isinstance(node.parent, exp.Not) else None
+    # Spark runs this as a join, which never gives null: neither IN nor NOT IN holds where the answer is unknown.
+    return Value(t.BOOLEAN, test if _filters(denial or node) else f"coalesce({test}, {denial is not None})")
 
 
 def _misplaced(node: exp.Expr, scope: Scope) -> Value:

@@ -56,6 +56,7 @@ class Grouping:
         columns = list(self.keys.values())
         if self.sets:
             clause = "GROUPING SETS ({})".format(", ".join(f"({', '.join(keys)})" for keys in self.sets))
+            clause += " HAVING count(*) > 0"  # Spark has no grand total of no rows.
         else:
             clause = ", ".join(columns) or "()"
         return f"(SELECT {', '.join([*columns, *results]) or 'count(*)'} {source} GROUP BY {clause})"

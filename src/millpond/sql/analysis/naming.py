@@ -73,6 +73,8 @@ def _call(node: exp.Anonymous) -> str:
     name, arguments = node.name.lower(), _list(node.expressions)
     if name == "count" and arguments == "*":
         return "count(1)"
+    if name in ("first", "last", "first_value", "last_value", "any_value"):
+        arguments = _list(node.expressions[:1])
     if name == "window":
         return name
     if name == "if":
@@ -127,6 +129,9 @@ def _window(node: exp.Window) -> str:
     default = "ROWS BETWEEN UNBOUNDED PRECEDING AND " + ("CURRENT ROW" if order else "UNBOUNDED FOLLOWING")
     if order and node.this.name.lower() not in ("row_number", "rank", "dense_rank", "ntile", "percent_rank"):
         default = default.replace("ROWS", "RANGE")
+    if node.this.name.lower() in ("lag", "lead"):
+        offset = "-" * (node.this.name.lower() == "lag") + (_list(node.this.expressions[1:2]) or "1")
+        default = f"ROWS BETWEEN {offset} FOLLOWING AND {offset} FOLLOWING"
     parts = [
         f"PARTITION BY {_list(keys)}" if keys else "",
         f"ORDER BY {_list(order.expressions)}" if order else "",

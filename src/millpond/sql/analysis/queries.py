@@ -12,8 +12,9 @@ from millpond.sql.analysis.selects import MODIFIERS, ordered, select
 from millpond.sql.analysis.sources import renamed, values
 from millpond.sql.translation.casts import cast
 from millpond.sql.translation.coercion import common_type
-from millpond.sql.translation.values import Mistake, Unsupported, Value
+from millpond.sql.translation.values import Mistake, Unsupported, Value, string
 
+_MAX_LEVELS = 100
 _SET_CLAUSES = MODIFIERS | {"this", "expression", "distinct"}
 
 
@@ -124,4 +125,10 @@ def _recursive(cte: exp.CTE, name: str, scope: Scope, ctes: dict[str, Relation])
         if own.value.type != other.value.type and t.UNKNOWN not in (own.value.type, other.value.type):
             message = f"the column '{own.name}' starts as {own.value.type} and goes on as {other.value.type}"
             raise Mistake(message, "cast one of them", union.expression)
-    return _combined("UNION ALL", [anchor, step], [union.this, union.expression], scope)
+    result = _combined("UNION ALL", [anchor, step], [union.this, union.expression], scope)
+    # Like Spark, it stops at a depth that only a cycle is likely to reach. The check names the row, to stay with it.
+    problem = string(f"the recursive query '{cte.alias}' goes deeper than {_MAX_LEVELS} levels, at the row ")
+    first, later = (", ".join(column.value.sql for column in part.columns) for part in (anchor, step))
+    deeper = f"SELECT {later}, _last + 1 FROM {step.sql}, (SELECT max(_level) AS _last FROM {name})"
+    guard = f"CASE WHEN _last >= {_MAX_LEVELS} THEN error({problem} || CAST(row({later}) AS VARCHAR)) ELSE true END"
+    return result._replace(sql=f"(SELECT {first}, 1 AS _level FROM {anchor.sql} UNION ALL {deeper} WHERE {guard})")

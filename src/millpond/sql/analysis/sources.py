@@ -58,7 +58,8 @@ def values(node: exp.Values, outer: Scope) -> Relation:
 
 
 def _aliased(sql: str, columns: list[Column], scope: Scope) -> str:
-    return f"(SELECT * FROM {sql} AS _t{scope.analysis.number()}({', '.join(c.value.sql for c in columns)}))"
+    names = ", ".join([column.value.sql for column in columns])
+    return f"(SELECT {names} FROM {sql} AS _t{scope.analysis.number()}({names}))"
 
 
 def _extended(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:

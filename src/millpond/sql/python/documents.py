@@ -161,7 +161,7 @@ def _fitted(value: Any, type_: t.DataType) -> Any:
     if value is None or value is _INVALID:
         return value
     if type_ == t.STRING:
-        return str(value) if isinstance(value, str) else _written(value)
+        return _as_text(value)
     if isinstance(type_, t.StructType) and type(value) is _Object:
         own = dict(value)
         members = {name: _fitted(own.get(name), member) for name, member in type_}

@@ -65,18 +65,15 @@ def to_char(text: str, format_: str) -> str:
     room = found.precision - found.scale
     if len(whole) > room or len(fraction) > found.scale:
         whole, fraction = "#" * room, "#" * found.scale
-    elif not whole and found.point and room:
-        whole = "0"
     digits, groups = whole.rjust(room), []
     for group in found.whole.split(","):
         own, digits = digits[: len(group)], digits[len(group) :]
         groups.append(own.replace(" ", "0") if group[:1] == "0" else own)
     body = "".join(group + ("," if group[-1:].isdigit() else " ") for group in groups)[:-1]
-    body += "." + fraction.ljust(found.scale, "0") if found.scale else " " * len(found.point)
+    body += found.point + fraction.ljust(found.scale, "0")
     sign = "-" if negative else "+" if "S" in (found.leading_sign, found.trailing_sign) else " "
     before = sign if found.leading_sign else "<" if found.trailing_sign == "PR" and negative else ""
     after = (">" if negative else "  ") if found.trailing_sign == "PR" else sign if found.trailing_sign else ""
     padding = body[: len(body) - len(body.lstrip(" "))]
-    if found.leading_dollar:
-        return before + "$" + body + after
-    return padding + before + body[len(padding) :] + after
+    number = before + "$" + body if found.leading_dollar else padding + before + body[len(padding) :]
+    return re.sub(r"\.$", " ", number.replace(" .", "0.")) + after

@@ -66,7 +66,8 @@ _element(
 
 def _keyed(call: Call, map_: Value, key: Value) -> tuple[str, str]:
     own = map_type(map_)
-    target = own.key if t.STRING in (own.key, key.type) else comparison_type(Value(own.key, ""), key, call.mode.ansi)
+    casts_key = call.name == "[]" or t.STRING in (own.key, key.type)
+    target = own.key if casts_key and own.key != t.VOID else comparison_type(Value(own.key, ""), key, call.mode.ansi)
     return call.cast(map_, t.MapType(target, own.value)).sql, call.cast(key, target).sql
 
 
@@ -75,7 +76,7 @@ def _lookup(call: Call, map_: Value, key: Value) -> Value:
     return typed("map_extract_value({}, {})".format(*_keyed(call, map_, key)), map_type(map_).value)
 
 
-rule("map_contains_key", "map, any -> boolean", lambda call, *both: "map_contains({}, {})".format(*_keyed(call, *both)))
+rule("map_contains_key", "map, any", lambda call, m, key: call.apply("array_contains", call.apply("map_keys", m), key))
 rule("map_keys", "map", lambda call, m: Value(t.ArrayType(map_type(m).key), f"map_keys({m.sql})"))
 rule("map_values", "map", lambda call, m: Value(t.ArrayType(map_type(m).value), f"map_values({m.sql})"))
 

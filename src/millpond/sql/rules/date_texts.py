@@ -52,4 +52,5 @@ for _names, _result in {
 
 @function("unix_timestamp to_unix_timestamp", f"{_SOURCE}, {_DEFAULT}")
 def _unix_timestamp(call: Call, value: Value, pattern: Value) -> Value:
-    return Value(t.BIGINT, f"(epoch_us({_to_time(t.TIMESTAMP, call, value, pattern).sql}) // 1000000)")
+    time = value if value.type == t.TIMESTAMP_NTZ else _to_time(t.TIMESTAMP, call, value, pattern)
+    return Value(t.BIGINT, f"(epoch_us({time.sql}) // 1000000)")

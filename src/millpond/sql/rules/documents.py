@@ -25,6 +25,8 @@ from millpond.sql.translation.values import (
 
 # DuckDB also takes a trailing comma, `nan` and `inf`.
 _PLAIN = r"json_valid($0) AND NOT regexp_matches($0, '(?i),\s*[\]}]|(?:^|[:,\[])\s*-?(?:nan|inf)')"
+# Of two members with one name, DuckDB takes the first and Spark the last.
+_UNIQUE = "invoke(lambda k: list_unique(k) = len(k), json_keys($0))"
 _SLOW = "for a document that is malformed, or has values of other types than those asked for"
 _PATTERN_OPTIONS = {t.DATE: "dateformat", t.TIMESTAMP: "timestampformat", t.TIMESTAMP_NTZ: "timestampntzformat"}
 _PATTERNS = {
@@ -44,7 +46,7 @@ for _name, _result, _kind, _native, _slow in (
     rule(_name, f"string -> {_result}", _template, slow="for a malformed document")
 
 
-def scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: Value) -> str:
+def _scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: Value) -> str:
     """Text, whole numbers and booleans are the same in both parsers."""
     fraction = call.cast(Value(t.DOUBLE, "CAST(j AS DOUBLE)"), t.STRING).sql
     native = (
@@ -52,13 +54,14 @@ def scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: Va
         f"THEN j ->> '$' WHEN json_type(j) = 'DOUBLE' AND contains(j, '.') AND abs(CAST(j AS DOUBLE)) < 1e18 THEN {fraction} "
         f"ELSE {slow}($0, $1) END, json_extract($0, {string(pointer)}))"
     )
-    return call.fill(f"CASE WHEN {_PLAIN} THEN {native} ELSE {slow}($0, $1) END", document, argument)
+    usual = f"CASE WHEN {_PLAIN} THEN {_UNIQUE} END" if call.name == "json_tuple" else _PLAIN
+    return call.fill(f"CASE WHEN {usual} THEN {native} ELSE {slow}($0, $1) END", document, argument)
 
 
 @function("get_json_object", "string, string -> string", slow="for an object, an array, `[*]` or a malformed document")
 def _get(call: Call, document: Value, path: Value) -> str:
     if path.literal and re.fullmatch(r"\$(?:\.[\w-]+|\[\d{1,9}\])+", path.literal):
-        return scalar_at(call, document, re.sub(r"\.([\w-]+)", r'."\1"', path.literal), "_mp_json_path", path)
+        return _scalar_at(call, document, re.sub(r"\.([\w-]+)", r'."\1"', path.literal), "_mp_json_path", path)
     return f"_mp_json_path({document.sql}, {path.sql})"
 
 
@@ -68,7 +71,7 @@ def _get(call: Call, document: Value, path: Value) -> str:
 def _json_tuple(call: Call, document: Value, *keys: Value) -> Value:
     def cell(key: Value) -> str:
         if key.literal and re.fullmatch(r"[\w -]+", key.literal):
-            return scalar_at(call, document, f'$."{key.literal}"', "_mp_json_field", key)
+            return _scalar_at(call, document, f'$."{key.literal}"', "_mp_json_field", key)
         return f"_mp_json_field({document.sql}, {key.sql})"
 
     return call.apply("array", make_struct([(f"c{i}", Value(t.STRING, cell(key))) for i, key in enumerate(keys)]))
@@ -148,7 +151,7 @@ def _schema(call: Call, ddl: Value) -> t.DataType:
 def _from_json(call: Call, document: Value, schema: Value, options: Value | None = None) -> Value:
     target = _schema(call, schema)
     ddl, shape = string(t.spark_ddl(target)), string(json.dumps(_shape(target)))
-    fits = f"CASE WHEN {_PLAIN} THEN _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
+    fits = f"CASE WHEN {_PLAIN} THEN {_UNIQUE} AND _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
     fitted = call.fill(f"CASE WHEN {fits} THEN $0 ELSE _mp_json_fitted($0, {ddl}) END", document)
     return _converted(call, f"from_json({fitted}, {shape})", target, _options(call, options))
 
@@ -203,6 +206,8 @@ def _from_text(call: Call, target: t.DataType, options: _Options) -> str:
         parsed = lenient.apply(f"to_{target}", text, literal(pattern)).sql
     else:
         parsed = lenient.cast(text, target).sql
-    if target != t.TIMESTAMP:
+    if target == t.DATE:
+        return f"coalesce({parsed}, CASE WHEN $0 ~ '-?[0-9]+' THEN TRY(DATE '1970-01-01' + CAST($0 AS INT)) END)"
+    if target == t.TIMESTAMP_NTZ:
         return parsed
     return f"CASE WHEN $0 LIKE '@%' THEN TRY(make_timestamptz(CAST($0[2:] AS BIGINT) * 1000000)) ELSE {parsed} END"

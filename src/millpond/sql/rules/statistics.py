@@ -27,10 +27,7 @@ aggregate("regr_count", "double, double -> bigint", "@regr_count($0; $1)")
 for _name in ("regr_slope", "regr_intercept", "regr_r2"):
     aggregate(_name, "double, double -> double", f"CASE WHEN @regr_sxx($0; $1) <> 0 THEN @{_name}($0; $1) END")
 aggregate(
-    "corr",
-    "double, double -> double",
-    "CASE WHEN @regr_count($0; $1) < 2 THEN NULL WHEN @regr_sxx($0; $1) * @regr_syy($0; $1) = 0 "
-    "THEN FAIL('division by zero: a column of corr is constant') ELSE @corr($0; $1) END",
+    "corr", "double, double -> double", "CASE WHEN @regr_sxx($0; $1) * @regr_syy($0; $1) <> 0 THEN @corr($0; $1) END"
 )
 # DuckDB's own are corrected for the sample, and lose their digits when the mean is large.
 for _name, (_power, _offset) in {"skewness": (3, 0), "kurtosis": (4, 3)}.items():

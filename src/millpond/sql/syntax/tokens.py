@@ -129,9 +129,11 @@ class _Rewriter:
             self.done.append(token)
 
     def string(self, token: Token) -> None:
-        value = token.text
+        value, last = token.text, token
         while self.ahead and self.ahead[-1].token_type in (_T.STRING, _T.RAW_STRING):
-            value += self.ahead.pop().text
+            quotes = self.text.value[last.end : self.ahead[-1].start + 1]
+            last = self.ahead.pop()
+            value += (quotes[0] if quotes in ("''", '""') else "") + last.text
         self.add(token, (_T.STRING, value))
 
     def alias(self, token: Token) -> None:
