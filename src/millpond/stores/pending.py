@@ -92,7 +92,8 @@ class PendingChange(Staged):
     def __init__(self, before: Contents, change: Change) -> None:
         self.before, self.change, self.engine = before, change, before.lake.engine
         self.schema = change.rows.schema
-        self.rows = self.engine.union([self.engine.settle(frame) for frame in (change.rows, change.retired) if frame])
+        self.pieces = [self.engine.settle(frame) for frame in (change.rows, change.retired) if frame]
+        self.rows = self.engine.union(self.pieces)
         self.added = self.engine.count(self.rows)
         self.replaced = self._replaced()
         """Stored rows that have one of these keys go."""

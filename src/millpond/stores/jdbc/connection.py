@@ -119,9 +119,10 @@ class JdbcTableConnection(Connection):
             address = replace(address, user=user, password=password)
         remember_secret(address.password or "")
         module = import_extra(kind.driver, extra=kind.extra)
+        failures: tuple[type[Exception], ...] = (*kind.failures(module), OSError)
         try:
             session = kind(module, address, lake.base, writing=writing)
-        except (*kind.failures(module), OSError) as error:
+        except failures as error:
             raise RunError(f"cannot connect to '{self.id}': {_one_line(kind, error)}", self.origin_of("url")) from None
         with closing(session), reporting(session, doing, origin):
             for statement in kind.opening:

@@ -115,7 +115,7 @@ class Dialect:
     """Values that it would change or reject."""
 
     def quote(self, name: str) -> str:
-        opening, closing = self.quotes
+        opening, closing = self.quotes[0], self.quotes[1]
         return opening + name.replace(closing, closing * 2) + closing
 
     def qualified(self, table: TableName) -> str:

@@ -72,7 +72,7 @@ _PASSED_ON = """
 """
 _JAVA_ONLY = "javax.net.ssl.trustStore javax.net.ssl.keyStore oracle.net.encryption_client"
 _NO_SUCH_TABLE = "ORA-00942"
-_BOUND_AS = {
+_BOUND_AS: dict[t.DataType, str] = {
     **dict.fromkeys((t.TIMESTAMP, t.TIMESTAMP_NTZ), "DB_TYPE_TIMESTAMP"),  # Or the fraction of a second is lost.
     t.FLOAT: "DB_TYPE_BINARY_FLOAT",
     t.DOUBLE: "DB_TYPE_BINARY_DOUBLE",

@@ -92,7 +92,7 @@ class StagedWrite(PendingChange):
                 self._write(session, columns)
                 row.write({**before.marks, **({mark.action: mark} if mark else {})})
                 self._script(session, "post_write_sql", self.post_write_sql)
-            except (MillpondError, *session.failures(session.module)):
+            except BaseException:
                 if is_new and session.dialect.ddl_commits:
                     self._drop(session, settled)
                 raise

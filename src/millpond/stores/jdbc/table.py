@@ -67,7 +67,7 @@ class JdbcTableDataObject(TableStore):
     def name_in(self, connection: JdbcTableConnection, dialect: Dialect) -> TableName:
         table = self.table
         name = dialect.table_name(table.catalog or connection.catalog, table.db or connection.db, table.name)
-        return TableName(*name[: dialect.name_parts])
+        return TableName(name.name, *name[1 : dialect.name_parts])
 
     def option(self, name: str) -> str | None:
         return next((value for key, value in self.jdbc_options.items() if key.lower() == name.lower()), None)

@@ -1,0 +1,196 @@
+"""What every store must do. A store joins by adding a `StoreCase`."""
+
+import tracemalloc
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from importlib import import_module
+from importlib.util import find_spec
+
+import pyarrow as pa
+import pytest
+from scratch_project import day, ordered
+
+from millpond import sql
+from millpond.diagnostics import WriteConflictError
+from millpond.engines.arrow import arrow_type, spark_type
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.engines.scratch import Scratch
+from millpond.stores.lake import Lake
+from millpond.stores.store import Change, Mark
+
+CASES = [case for name in ("store_cases", "file_store_cases") if find_spec(name) for case in import_module(name).CASES]
+WIDE = "12345678901234567890123456.123456789012"
+COLUMNS = {
+    "boolean": ("boolean", [True, False, True]),
+    "tinyint": ("tinyint", [-128, 127, 0]),
+    "smallint": ("smallint", [-32768, 32767, 0]),
+    "int": ("int", [-(2**31), 2**31 - 1, 0]),
+    "bigint": ("bigint", [-(2**63), 2**63 - 1, 2**53 + 1]),
+    "float": ("float", [16777216.0, -0.10000000149011612, 1.2345677614212036]),
+    "double": ("double", [0.30000000000000004, -1e300, 1.0]),
+    "decimal": ("decimal(10,2)", [Decimal("99999999.99"), Decimal("-0.01"), Decimal("10000.00")]),
+    "wide_decimal": ("decimal(38,12)", [Decimal(WIDE), Decimal("-0.000000000001"), Decimal(0)]),
+    "string": ("string", ["Zürich 東京 🦆", 'it\'s "a",\n\\ 100%; <b>&', "007"]),
+    "binary": ("binary", [b"\x00\xff\x80", b"'\\", b"text"]),
+    "date": ("date", [date(2024, 2, 29), date(1901, 1, 1), date(9999, 12, 31)]),
+    "timestamp": (
+        "timestamp",
+        [datetime(*parts, tzinfo=UTC) for parts in ((2024, 3, 31, 1, 30, 0, 123456), (1969, 12, 31), (9999, 12, 31))],
+    ),
+    "timestamp_ntz": (
+        "timestamp_ntz",
+        [datetime(2024, 3, 31, 2, 30, 0, 123456), datetime(1969, 12, 31, 23, 59, 59), datetime(2024, 1, 1)],
+    ),
+    "array": ("array<int>", [[1, None, 3], [0], [2, 1]]),
+    "struct": ("struct<a:int,b:string>", [{"a": 1, "b": "é"}, {"a": None, "b": "x"}, {"a": 2, "b": None}]),
+    "map": ("map<string,int>", [[("k", 1), ("l", 2)], [("é", 0)], [("z", 3)]]),
+}
+PLAIN = pa.schema({"id": pa.int64(), "name": pa.string()})
+
+
+class Subject:
+    """The store `out`, in a project whose action `load` copies Parquet files to it."""
+
+    def __init__(self, lake, case, text):
+        self.lake, self.case, self._text = lake, case, text
+
+    def configure(self, schema=PLAIN, select="*", more=""):
+        ddl = ", ".join(f"{field.name} {spark_type(field.type, field.name)}" for field in schema)
+        query = f"select {select} from src"
+        query = f"select struct(*) as value from ({query})" if self.case.wraps else query
+        self.lake.configure(f"""
+            {self._text.replace("SCHEMA", ddl)}
+            dataObjects.src {{ type = ParquetFileDataObject, path = src }}
+            actions.load {{
+              type = CopyAction, inputId = src, outputId = out
+              transformers = [{{ type = SQLDfTransformer, code = "{query}" }}]
+            }}
+            {more}
+        """)
+
+    def table(self, values="*"):
+        source = "(select value.* from out)" if self.case.wraps else "out"
+        return self.lake.project().sql(f"select {values} from {source}")
+
+    def ids(self):
+        return sorted(self.table("id")["id"].to_pylist())
+
+    @contextmanager
+    def opened(self):
+        """As an action sees it."""
+        pipeline, scratch = self.lake.project().pipeline, Scratch(self.lake.root.parent / "scratch")
+        engine = DuckDBEngine(sql.Session(now=day(0)), scratch)
+        try:
+            yield Lake(pipeline, engine).open("out")
+        finally:
+            engine.close()
+            scratch.close()
+
+    def stage(self, contents, ids):
+        engine = contents.lake.engine
+        rows = engine.from_arrow(pa.table({"id": ids, "name": ["x"] * len(ids)}, PLAIN))
+        rows = engine.sql("select struct(*) as value from t", {"t": rows}) if self.case.wraps else rows
+        contents.accept(rows.schema, replacing=not self.case.wraps)
+        return contents.stage(Change(rows, "nothing" if self.case.wraps else "everything"))
+
+    def after(self, old, new):
+        return [*old, *new] if self.case.wraps else new
+
+
+@pytest.fixture(params=CASES, ids=lambda case: case.name)
+def store(request, lake):
+    case = request.param
+    if reason := case.gaps.get(request.node.originalname):
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    return Subject(lake, case, case.configure(request))
+
+
+def test_types_round_trip(store, lake):
+    kept = {name: column for name, column in COLUMNS.items() if name not in store.case.lacks}
+    columns = {
+        f"a_{name}": pa.array([*values, None], arrow_type(sql.parse_type(ddl))) for name, (ddl, values) in kept.items()
+    }
+    given = pa.table({"id": pa.array(range(4), pa.int64()), **columns})
+    store.configure(given.schema)
+    lake.deliver(given)
+    lake.run()
+    found = store.table().sort_by("id")
+    assert found.to_pydict() == given.to_pydict()
+    types = {name: str(spark_type(found[f"a_{name}"].type, name)) for name in kept}
+    assert types == {name: store.case.widens.get(name, ddl) for name, (ddl, _) in kept.items()}
+
+
+def test_a_failed_write_leaves_the_old_data(store, lake):
+    store.configure(select="id, if(id < 0, raise_error('bad row'), name) as name")
+    lake.deliver({"id": [1, 2], "name": ["a", "b"]})
+    lake.run()
+    lake.deliver({"id": [*range(3, 3000), -1], "name": ["c"] * 2998})
+    assert "bad row" in lake.failure()
+    assert store.ids() == [1, 2]
+
+
+def test_a_mark_moves_with_its_data_and_neither_shows_before(store):
+    store.configure()
+    first, second = Mark("load", "one", {"offset": 1}), Mark("load", "two", {"offset": 2, "name": "é'\\"})
+    with store.opened() as contents:
+        assert contents.mark("load") is None
+        store.stage(contents, [1]).publish(first)
+    with store.opened() as contents:
+        staged = store.stage(contents, [2, 3])
+        assert contents.lake.engine.count(staged.after().read()) == len(store.after([1], [2, 3]))
+        with store.opened() as meanwhile:
+            assert (meanwhile.mark("load"), store.ids()) == (first, [1])
+        staged.publish(second)
+    with store.opened() as contents:
+        assert (contents.mark("load"), contents.mark("other")) == (second, None)
+    assert store.ids() == store.after([1], [2, 3])
+
+
+def test_of_two_writers_the_second_fails_cleanly(store):
+    store.configure()
+    for old, new in (([], [1]), ([1], [2])):
+        with store.opened() as winner, store.opened() as loser:
+            loser.mark("load")
+            winning, losing = store.stage(winner, new), store.stage(loser, [9])
+            winning.publish(Mark("load", f"winner {new}", new))
+            with pytest.raises(WriteConflictError):
+                losing.publish(Mark("load", "loser", [9]))
+        assert store.ids() == store.after(old, new)
+    with store.opened() as contents:
+        assert contents.mark("load").cursor == [2]
+
+
+@contextmanager
+def peak_memory():
+    """What Python and Arrow hold at most. The engine has a limit of its own."""
+    found, default = [], pa.default_memory_pool()
+    POOLS.append(pool := pa.proxy_memory_pool(default))
+    pa.set_memory_pool(pool)
+    tracemalloc.start()
+    try:
+        yield found
+        found.append(tracemalloc.get_traced_memory()[1] + pool.max_memory())
+    finally:
+        tracemalloc.stop()
+        pa.set_memory_pool(default)
+
+
+POOLS = []
+"""A pool must outlive its buffers."""
+
+
+def test_rows_stream_in_bounded_memory(store, lake, monkeypatch):
+    rows, width = 8000, 4000
+    for name, size in {"millpond.engines.duckdb.engine._BATCH_ROWS": 200, **store.case.batch_sizes}.items():
+        monkeypatch.setattr(name, size)
+    store.configure(select=f"id, repeat(name, {width}) as name")
+    lake.deliver({"id": [0], "name": ["x"]})
+    lake.run()
+    store.ids()  # So that what it imports is not counted.
+    lake.deliver({"id": range(1, rows + 1), "name": ["x"] * rows})
+    with peak_memory() as peak:
+        lake.run()
+        found = store.table("count_if(id > 0), sum(if(id > 0, length(name), 0))")
+    assert ordered(zip(*found.to_pydict().values(), strict=True)) == [(rows, rows * width)]
+    assert peak[0] < rows * width / 2
