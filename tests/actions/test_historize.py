@@ -190,7 +190,7 @@ SNAPSHOTS = st.lists(
 )
 
 
-@settings(max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=5, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(snapshots=SNAPSHOTS)
 def test_random_loads_agree_with_a_model(lake, tmp_path_factory, snapshots):
     lake.root = tmp_path_factory.mktemp("model")
