@@ -12,7 +12,7 @@ from millpond.actions.context import string_map
 from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
 from millpond.run.ledger import WHOLE, Stamps
-from millpond.run.results import ActionResult
+from millpond.run.results import ActionResult, Written
 from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
 from millpond.stores.selection import PartitionValues
@@ -31,17 +31,23 @@ class Flow:
     def is_start(self, id_: str) -> bool:
         return not any(writer in self.selected for writer in self.lake.pipeline.writers.get(id_, ()))
 
-    def arrival(self, action: Runnable, id_: str, owed: Collection[str] | None) -> Arrival:
-        """`owed` has the keys of the writes that the action has not processed; None goes by this run alone."""
+    def written(self, id_: str) -> list[Written]:
+        """What this run has done to a data object so far."""
+        results = (self.results.get(writer) for writer in self.lake.pipeline.writers.get(id_, ()))
+        return [result.outputs[id_] for result in results if result and id_ in result.outputs]
+
+    def arrival(self, action: Runnable, id_: str, owed: Collection[str]) -> Arrival:
+        """`owed` has the keys of the writes that the action has not processed, this run's among them."""
         columns = self.lake.store(id_).partition_columns
+        asked = restricted(self.asked, columns)
         if self.is_start(id_):
-            return Arrival(False, True, restricted(self.asked, columns))
-        results = (self.results.get(writer) for writer in self.lake.pipeline.writers[id_])
-        written = [result.outputs[id_] for result in results if result and id_ in result.outputs]
+            return Arrival(False, True, asked)
+        written = self.written(id_)
         measures = {key: value for one in written for key, value in one.measures.items()}
-        if self.asked or owed is None:
-            values = [one for write in written for one in write.partition_values or [{}]] or self.asked
-            return Arrival(not written and not owed, False, restricted(values, columns), measures)
+        if self.asked:
+            values = [one for write in written for one in write.partition_values or [{}]]
+            is_owed = WHOLE in owed or within(dict.fromkeys(owed, ""), asked)
+            return Arrival(not (written or is_owed), False, restricted(values or asked, columns), measures)
         if len(owed) > 1 and (action.mode or action.appends_any(self.lake)):
             owed = set(owed) - {WHOLE}  # It must not be handed the whole input in place of the partitions.
         return Arrival(not owed, False, restricted([json.loads(key) for key in sorted(owed)], columns), measures)
@@ -49,13 +55,11 @@ class Flow:
     def partition_values(self, action: Runnable, arrivals: Mapping[str, Arrival]) -> Sequence[PartitionValues]:
         """Those of the main input, and those in which another input has changed."""
         changed = [id_ for id_ in action.filtered_inputs if not arrivals[id_].is_skipped]
-        if not changed:
-            return (
-                restricted(self.asked, self.lake.store(action.main_input(self.lake)).partition_columns)
-                if arrivals
-                else ()
-            )
+        if not arrivals:
+            return ()
         main = action.main_input(self.lake)
+        if not changed:
+            return restricted(self.asked, self.lake.store(main).partition_columns)
         if main not in changed:
             main = max(reversed(changed), key=lambda id_: len(self.lake.store(id_).partition_columns))
         if not (values := arrivals[main].partition_values):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -37,6 +38,8 @@ def launch(site: Site, options: RunOptions, observer: Observer) -> RunResult:
     """Checks the selected actions, then runs them. Raises `RunFailedError` if one fails."""
     if options.resume and not any(options.scope.values()) and (last := last_unfinished(site.state)):
         options = replace(options, **last.scope)
+    switch = os.environ.get("SDL_REFERENCE_TIMESTAMP") or site.pipeline.options.environment.get("referenceTimestamp")
+    options = replace(options, reference_time=options.reference_time or switch)
     launcher = _Launcher(site, options, observer)
     now, choice = reference_time(options.reference_time), EngineChoice(options.engine, options.remote, options.master)
     if options.test == "config":

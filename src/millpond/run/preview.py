@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from millpond.actions.action import Runnable
-from millpond. import DELIMITED, END
+from millpond.actions.stamps import stamps_of
 from millpond.engines import Engine, Frame, trees
 from millpond.run.results import Difference
 from millpond.sql.types import BINARY, STRING, DataType
@@ -29,7 +29,7 @@ def differences(action: Runnable, before: Contents, staged: Staged, *, only_adds
     came = engine.settle(minus(engine, new, old)) if old else new
     went = engine.settle(minus(engine, old, new)) if old else engine.empty(new.schema)
     if action.keeps_history and before.store.id in action.declared_outputs:
-        is_open = trees.column(DELIMITED) >= trees.literal(END.replace(day=1))
+        is_open = stamps_of(before.lake.pipeline).current.ranges[0].condition()
         kinds = {"inserted": is_open, "closed": trees.not_(is_open.copy())}
         found = [_sampled(engine, kind, engine.select(came, where=where)) for kind, where in kinds.items()]
     elif key and old:

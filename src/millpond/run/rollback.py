@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from millpond.actions.action import Runnable
 from millpond.actions.step import restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines.choice import EngineChoice
-from millpond.run.flow import within
+from millpond.run.flow import owed, within
 from millpond.run.ledger import Ledger
 from millpond.run.options import reference_time
 from millpond.run.recording import holding, next_id
@@ -37,7 +38,7 @@ def rollback(site: Site, run: int | str) -> dict[str, int | None]:
         for write in (write for write in record.writes if "output" in write and not write.get("is_idle")):
             by_output[write["output"]].append(write)
         with ledger.locking(list(by_output), [], stop):
-            plans = {id_: plan for id_, plan in _plans(lake, record, by_output).items() if not plan.is_done}
+            plans = {id_: plan for id_, plan in _plans(lake, ledger, record, by_output).items() if not plan.is_done}
             if plans:
                 recorder.add("rollback")
             for id_ in reversed(plans):
@@ -57,7 +58,9 @@ def _run_id(site: Site, run: str) -> int:
     return run_id
 
 
-def _plans(lake: Lake, record: RunRecord, by_output: Mapping[str, Sequence[Write]]) -> dict[str, Restoring]:
+def _plans(
+    lake: Lake, ledger: Ledger, record: RunRecord, by_output: Mapping[str, Sequence[Write]]
+) -> dict[str, Restoring]:
     plans = {}
     obstacles = [
         Diagnostic(f"the files that it read from '{write['taken']}' have been taken away")
@@ -70,10 +73,24 @@ def _plans(lake: Lake, record: RunRecord, by_output: Mapping[str, Sequence[Write
                 plans[id_] = plan
         except RunError as error:
             obstacles += error.diagnostics
+    ran = {write["action"] for write in record.writes}
+    for id_ in (id_ for id_, plan in plans.items() if not plan.is_done):
+        for reader in _appended_since(lake, ledger, id_, ran):
+            hint = "roll back that run first, or they would be appended twice"
+            obstacles.append(Diagnostic(f"'{reader}' has since appended its rows of '{id_}'", None, hint))
     if obstacles:
         start = f"cannot roll back run {record.id}: "
         raise RunError(dict.fromkeys(replace(one, message=start + one.message) for one in obstacles))
     return plans
+
+
+def _appended_since(lake: Lake, ledger: Ledger, id_: str, ran: Collection[str]) -> Iterator[str]:
+    stamps = ledger.writes(id_).stamps
+    for reader in (lake.pipeline.actions[one] for one in lake.pipeline.readers.get(id_, ()) if one not in ran):
+        if not isinstance(reader, Runnable) or not reader.appends_any(lake) or (reader.mode and reader.mode.reads_all):
+            continue
+        if stamps and any(not owed(stamps, seen.get(id_, {})) for seen in ledger.progress(reader.id).seen.values()):
+            yield reader.id
 
 
 def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> Restoring | None:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from millpond.actions.action import Outcome, Runnable, Step
@@ -15,20 +14,19 @@ from millpond.actions.context import RunContext
 from millpond.actions.modes.mode import Choice, Position
 from millpond.actions.step import restricted, run_id_column
 from millpond.diagnostics import Diagnostic
-from millpond.run import flow as flows
-from millpond.run.ledger import Ledger, Stamps
+from millpond.run.flow import Flow, require_partitions
+from millpond.run.ledger import WHOLE, Ledger
 from millpond.run.rebuilding import Emptied
 from millpond.run.recording import Recorder
 from millpond.run.results import ActionResult, Written
-from millpond.run.safety import refuse_rereading
+from millpond.run.safety import is_stage, refuse_rereading
+from millpond.run.standing import Books, Standing
 from millpond.run.stopping import Stop
 from millpond.stores.delta.changes import identity
 from millpond.stores.delta.snapshot import Snapshot
+from millpond.stores.files import Files
 from millpond.stores.lake import Lake
 from millpond.stores.store import Contents, Mark, Staged
-
-_RUNS_REMEMBERED = 50
-"""For a retry that comes after other runs of the action."""
 
 
 @dataclass(frozen=True)
@@ -37,34 +35,29 @@ class Run:
 
     lake: Lake
     context: RunContext
-    flow: flows.Flow
+    flow: Flow
     ledger: Ledger
     stop: Stop
     recorder: Recorder | None
     """None in a preview."""
     rebuilt: Collection[str] = ()
 
-    @property
-    def token(self) -> str:
-        return self.recorder.token if self.recorder else ""
 
+class _Pass(NamedTuple):
+    """The work for some outputs that stand alike."""
 
-class _Standing(NamedTuple):
-    """Outputs that stand alike are staged together. Only a crash between two of them, or a new one, parts them."""
-
-    cursor: Any
-    is_tidy: bool
-    owed: Mapping[str, Collection[str] | None]
-
-
-@dataclass
-class _Pass:
-    outputs: list[str]
     choice: Choice
-    reason: str | None = None
-    """Why it was not even tried. What it owes then stays owed."""
     outcome: Outcome | None = None
-    staged: dict[str, Staged] = field(default_factory=dict)
+    reason: str | None = None
+    """Why it was not even tried."""
+
+
+class _Write(NamedTuple):
+    output: str
+    staged: Staged
+    step: Step
+    cursor: Any
+    written: Written
 
 
 class Turn:
@@ -74,39 +67,26 @@ class Turn:
         self._rebuilds = action.id in run.rebuilt
         self._lake = copy(run.lake)
         self._lake.stand_ins = dict(run.lake.stand_ins)
-        self._step = Step(self._lake, action, run.context, preview=run.recorder is None)
-        self._definition = hashlib.sha256(repr(action).encode()).hexdigest()[:16]
+        self._sources: dict[str, Contents] | None = None
         self.warnings: list[Diagnostic] = []
         self.published: list[str] = []
 
     def take(self) -> ActionResult:
-        run, action = self._run, self._action
-        written_by_some = [id_ for id_ in action.inputs if id_ in run.lake.pipeline.writers]
+        run, action, lake = self._run, self._action, self._lake
+        written_by_some = [id_ for id_ in action.inputs if id_ in lake.pipeline.writers]
         with run.ledger.locking(action.outputs, written_by_some, run.stop):
             with run.stop.at_once():
-                self._open()
-                passes = [self._pass(outputs, standing) for standing, outputs in self._standings()]
-                result = self._result(passes)
+                # Each output is opened once, so that its write conflicts with any other since its cursor was read.
+                self._targets = {id_: lake.open(id_) for id_ in action.outputs}
+                lake.stand_ins |= {k: Emptied(one) if self._empties(k) else one for k, one in self._targets.items()}
+                self._books = Books(run.flow, run.ledger, action, self._targets)
+                standings = self._books.standings(run.recorder.token if run.recorder else "", rebuilds=self._rebuilds)
+                passes = [self._pass(outputs, standing) for standing, outputs in standings]
+                writes = self._writes(passes)
                 if run.recorder is None:
-                    return self._preview(passes, result)
-            self._publish(passes, run.recorder)
-            return replace(result, warnings=tuple(self.warnings))
-
-    def _open(self) -> None:
-        """Each output is opened once, so that a write conflicts with any other since its cursor was read."""
-        action, ledger, lake = self._action, self._run.ledger, self._lake
-        self._targets = {id_: lake.open(id_) for id_ in action.outputs}
-        lake.stand_ins |= {id_: Emptied(one) if self._empties(id_) else one for id_, one in self._targets.items()}
-        self._stamps = {id_: ledger.writes(id_).stamps for id_ in action.inputs if id_ in lake.pipeline.writers}
-        self._progress = progress = ledger.progress(action.id)
-        self._is_new = progress.definition is None and not progress.seen and not progress.pending
-        self._sources: dict[str, Contents] | None = None
-        self._marks = {id_: self._mark(id_) for id_ in action.outputs if self._finds_work or progress.pending}
-        if pending := progress.pending:
-            for id_, seen in pending["seen"].items():
-                if (mark := self._marks.get(id_)) and mark.run == pending["run"]:
-                    self._note_published(pending["run"], id_, seen)
-            progress.pending = None
+                    return self._preview(writes, self._result(passes, writes))
+            self._publish(passes, writes, run.recorder)
+            return self._result(passes, writes)
 
     def _empties(self, id_: str) -> bool:
         if not self._rebuilds or len(self._lake.pipeline.writers[id_]) > 1:
@@ -114,84 +94,54 @@ class Turn:
         store = self._lake.store(id_)
         return not self._action.replaces(store) or bool(run_id_column(store))
 
-    def _mark(self, id_: str) -> Mark | None:
-        if (mark := self._targets[id_].mark(self._action.id)) or not self._finds_work:
-            return mark
-        gone = (one for one in self._run.ledger.writes(id_).actions if one not in self._lake.pipeline.actions)
-        earlier = filter(None, map(self._targets[id_].mark, reversed(list(gone))))
-        inputs = set(self._action.inputs)
-        return next((one for one in earlier if {key.partition("/")[2] for key in one.cursor or ()} & inputs), None)
-
-    def _note_published(self, token: str, output: str, seen: dict[str, Stamps]) -> None:
-        progress = self._progress
-        progress.seen[output] = seen
-        progress.published[token] = sorted({*progress.published.get(token, ()), output})
-        progress.published = dict(list(progress.published.items())[-_RUNS_REMEMBERED:])
-
-    def _standings(self) -> list[tuple[_Standing, list[str]]]:
-        action, progress = self._action, self._progress
-        done = () if self._finds_work else progress.published.get(self._run.token, ())
-        groups: list[tuple[_Standing, list[str]]] = []
-        for id_ in (id_ for id_ in action.outputs if id_ not in done):
-            mark = self._marks.get(id_) if self._finds_work and not self._rebuilds else None
-            seen = progress.seen.get(id_)
-            if id_ not in action.declared_outputs and not (mark or seen):  # A new quarantine has nothing to catch up.
-                main = action.main_output(self._lake)
-                mark = self._marks.get(main) if self._finds_work and not self._rebuilds else None
-                seen = progress.seen.get(main)
-            # Rows that were appended before there was a ledger must not be appended again.
-            is_unknown = self._is_new and action.appends_any(self._lake) and self._all_exist()
-            owed = {
-                input_: None if is_unknown else flows.owed(stamps, (seen or {}).get(input_, {}))
-                for input_, stamps in self._stamps.items()
-            }
-            standing = _Standing(mark and mark.cursor, bool(mark and mark.run in progress.tidy), owed)
-            if group := next((outputs for other, outputs in groups if other == standing), None):
-                group.append(id_)
-            else:
-                groups.append((standing, [id_]))
-        return groups
-
-    def _all_exist(self) -> bool:
-        return all(self._targets[id_].exists for id_ in self._action.declared_outputs)
-
-    def _pass(self, outputs: list[str], standing: _Standing) -> _Pass:
-        action, flow = self._action, self._run.flow
-        arrivals = {id_: flow.arrival(action, id_, standing.owed.get(id_)) for id_ in action.inputs}
-        step = replace(self._step, partition_values=flow.partition_values(action, arrivals), only=outputs)
+    def _pass(self, outputs: list[str], standing: Standing) -> _Pass:
+        run, action = self._run, self._action
+        arrivals = {id_: run.flow.arrival(action, id_, standing.owed.get(id_, ())) for id_ in action.inputs}
+        values = run.flow.partition_values(action, arrivals)
+        step = Step(self._lake, action, run.context, values, preview=run.recorder is None, only=outputs)
         if reason := self._reason_to_skip(step, arrivals, standing):
-            return _Pass(outputs, Choice(None), reason)
-        choice = self._choose(replace(step, sources=self._opened_inputs(step)), standing)
+            return _Pass(Choice(None), reason=reason)
+        choice, outcome = self._choose(replace(step, sources=self._opened_inputs(step)), standing), None
         self.warnings += choice.warnings
-        one = _Pass(outputs, choice)
         if choice.step:
             self._require(choice.step)
-            one.outcome = action.stage(choice.step)
-        if one.outcome:
-            self.warnings += one.outcome.warnings
-            one.staged = {id_: staged for id_, staged in one.outcome.staged.items() if id_ in outputs}
+            outcome = action.stage(choice.step)
+        self.warnings += outcome.warnings if outcome else []
         if action.metrics_fail_condition:
-            measures = one.outcome.measures if one.outcome else {}
-            judge_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not one.outcome)
+            measures = outcome.measures if outcome else {}
+            judge_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not outcome)
         for confirm in choice.confirm:
             confirm()
-        return one
+        return _Pass(choice, outcome)
 
-    def _reason_to_skip(self, step: Step, arrivals: Mapping[str, Arrival], standing: _Standing) -> str | None:
-        action, lake = self._action, self._lake
-        if action.execution_condition:
-            if not may_run(step, action.execution_condition, arrivals):
-                return f"executionCondition: {action.execution_condition.description or 'it does not hold'}"
-            return None
+    def _reason_to_skip(self, step: Step, arrivals: Mapping[str, Arrival], standing: Standing) -> str | None:
+        action, lake, books = self._action, self._lake, self._books
+        if condition := action.execution_condition:
+            reason = f"executionCondition: {condition.description or 'it does not hold'}"
+            return None if may_run(step, condition, arrivals) else reason
         skipped = [id_ for id_, arrival in arrivals.items() if arrival.is_skipped]
         if absent := next((id_ for id_ in skipped if not lake.open(id_).exists), None):
             return None if self._finds_work and len(arrivals) == 1 else f"'{absent}' has no data yet"
         if self._finds_work or self._rebuilds or not skipped:
             return None
-        if any(not one.is_skipped and (not one.is_start or standing.owed.get(id_)) for id_, one in arrivals.items()):
+        deciding = self._in_pieces() or [
+            id_ for id_, one in arrivals.items() if not one.is_start or standing.owed.get(id_)
+        ]
+        if not set(deciding) <= set(skipped):
             return None
-        is_current = self._progress.definition == self._definition or action.appends_any(lake)
-        return "its input has not changed" if is_current and self._all_exist() else None
+        cannot_redo = action.appends_any(lake) or bool(self._mode and not self._mode.reads_all)
+        return "its input has not changed" if (books.is_as_defined or cannot_redo) and books.outputs_exist else None
+
+    def _in_pieces(self) -> list[str]:
+        """Inputs that come a partition or an increment at a time. The others are then only looked things up in."""
+        pipeline, main = self._lake.pipeline, self._action.__dict__.get("main_input_id")
+        found = []
+        for id_ in () if self._mode and self._mode.reads_all else [main] if main else self._action.filtered_inputs:
+            writers = (pipeline.actions[one] for one in pipeline.writers.get(id_, ()))
+            is_staged = any(isinstance(one, Runnable) and is_stage(one, id_) for one in writers)
+            if is_staged or self._books.stamps.get(id_, {}).keys() - {WHOLE}:
+                found.append(id_)
+        return found
 
     def _opened_inputs(self, step: Step) -> dict[str, Contents]:
         """The same for all passes."""
@@ -201,7 +151,7 @@ class Turn:
             self._sources = {id_: self._lake.open(id_) for id_ in self._action.inputs}
         return self._sources
 
-    def _choose(self, step: Step, standing: _Standing) -> Choice:
+    def _choose(self, step: Step, standing: Standing) -> Choice:
         action, flow = self._action, self._run.flow
         main = action.main_input(self._lake) if action.inputs else None
         if self._rebuilds and not self._finds_work and main:
@@ -219,93 +169,76 @@ class Turn:
         if step.partition_values and not (self._mode and self._mode.increments(step, self._action)):
             for id_ in self._action.filtered_inputs:
                 if self._run.flow.is_start(id_) and id_ not in step.portions:
-                    flows.require_partitions(step, step.source(id_))
+                    require_partitions(step, step.source(id_))
 
-    def _result(self, passes: list[_Pass]) -> ActionResult:
-        metrics, outputs = Counter[str](), {}
-        for one in passes:
-            if one.outcome and one.choice.step:
-                metrics.update(one.outcome.metrics)
-                for id_ in one.staged:
-                    values = (
-                        () if self._rebuilds and not self._finds_work else one.choice.step.selection(id_).partitions
-                    )
-                    outputs[id_] = Written(values, one.outcome.measures.get(id_, {}))
-        self._outputs = outputs
-        if any(one.outcome for one in passes):
-            return ActionResult(self._action.id, "succeeded", metrics=dict(metrics), outputs=outputs)
+    def _writes(self, passes: Sequence[_Pass]) -> list[_Write]:
+        """In the order of publishing. The main output is last: a mode compares with it, so it must not get ahead."""
+        writes = [
+            _Write(
+                id_, staged, step, choice.cursor, Written(step.selection(id_).partitions, outcome.measures.get(id_, {}))
+            )
+            for choice, outcome, _ in passes
+            if outcome and (step := choice.step)
+            for id_, staged in outcome.staged.items()
+            if id_ in step.outputs
+        ]
+        return sorted(writes, key=lambda one: len(writes) > 1 and one.output == self._action.main_output(self._lake))
+
+    def _result(self, passes: Sequence[_Pass], writes: Sequence[_Write]) -> ActionResult:
+        id_, warnings = self._action.id, tuple(dict.fromkeys(self.warnings))
+        if outcomes := [one.outcome for one in passes if one.outcome]:
+            metrics = Counter[str]()
+            for outcome in outcomes:
+                metrics.update(outcome.metrics)
+            outputs = {one.output: one.written for one in writes}
+            return ActionResult(id_, "succeeded", metrics=dict(metrics), warnings=warnings, outputs=outputs)
         usual = "nothing new" if self._finds_work else "no input files"
         reason = next((one.reason or usual for one in passes), "published by an earlier attempt")
-        return ActionResult(self._action.id, "skipped", reason=reason)
+        return ActionResult(id_, "skipped", warnings=warnings, reason=reason)
 
-    def _preview(self, passes: list[_Pass], result: ActionResult) -> ActionResult:
+    def _preview(self, writes: Sequence[_Write], result: ActionResult) -> ActionResult:
         from millpond.run.preview import differences
 
         found = {}
-        for id_, staged in (pair for one in passes for pair in one.staged.items()):
+        for id_, staged, _, _, written in writes:
             target = self._targets[id_]
             only_adds = self._action.appends(target.store) and not self._empties(id_)
             found[id_] = differences(self._action, target, staged, only_adds=only_adds)
-            if id_ in self._lake.pipeline.readers or len(self._lake.pipeline.writers[id_]) > 1:
+            if target.store.can("read rows") or isinstance(target, Files):
                 self._run.lake.stand_ins[id_] = staged.after()
-            self._note_write(id_)
-        return replace(result, warnings=tuple(self.warnings), preview=found)
+            self._books.note_write(id_, written.partition_values)
+        return replace(result, preview=found)
 
-    def _note_write(self, id_: str) -> None:
-        writes = self._run.ledger.writes(id_)
-        writes.note(self._outputs[id_].partition_values)
-        if self._finds_work and self._action.id not in writes.actions:
-            writes.actions.append(self._action.id)
-        self._run.ledger.save(id_, writes)
-
-    def _seen(self, output: str, one: _Pass) -> dict[str, Stamps]:
-        """The writes to its inputs that an output has taken in, once it is published."""
-        if not (self._run.flow.asked and one.choice.step):
-            return self._stamps
-        before = self._progress.seen.get(output, {})
-        return {
-            id_: before.get(id_, {}) | flows.within(stamps, one.choice.step.selection(id_).partitions)
-            for id_, stamps in self._stamps.items()
-        }
-
-    def _publish(self, passes: list[_Pass], recorder: Recorder) -> None:
+    def _publish(self, passes: Sequence[_Pass], writes: Sequence[_Write], recorder: Recorder) -> None:
         """All that a retry or a rollback needs to know is written down first."""
-        action, ledger, progress = self._action, self._run.ledger, self._progress
-        staged = [(id_, change, one) for one in passes for id_, change in one.staged.items()]
-        main = action.main_output(self._lake) if len(staged) > 1 else None
-        staged.sort(key=lambda entry: entry[0] == main)  # A mode compares with it, so it must not get ahead.
+        action, books, token = self._action, self._books, recorder.token
         clearing = [work for one in passes for work in one.choice.afterwards]
-        if not staged and not clearing:
+        if not writes and not clearing:
             return
-        seen = {id_: self._seen(id_, one) for id_, _, one in staged}
-        for id_, change, one in staged:
-            self._note_write(id_)
-            recorder.add("write", action=action.id, output=id_, **self._before(id_, change, one))
-        if action.recursive_inputs or not all(action.replaces(target.store) for target in self._targets.values()):
-            progress.pending = {"run": recorder.token, "seen": seen}
-        if progress.pending or clearing:
-            progress.tidy = [token for token in progress.tidy if token != recorder.token]
-            ledger.save(action.id, progress)
-        for id_, change, one in staged:
-            change.publish(Mark(action.id, recorder.token, one.choice.cursor))
-            self.published.append(id_)
-            self._note_published(recorder.token, id_, seen[id_])
+        seen = {one.output: books.seen_after(one.output, one.step) for one in writes}
+        for one in writes:
+            books.note_write(one.output, one.written.partition_values)
+            recorder.add("write", action=action.id, output=one.output, **self._before(one))
+        can_repeat = all(action.replaces(target.store) for target in self._targets.values())
+        if clearing or action.recursive_inputs or not can_repeat:
+            books.note_pending(token, seen)
+        for one in writes:
+            one.staged.publish(Mark(action.id, token, one.cursor))
+            self.published.append(one.output)
+            books.note_published(token, one.output, seen[one.output])
         self._lake.stand_ins.clear()
         if clearing:
             recorder.add("write", action=action.id, taken=action.main_input(self._lake))
         for work in (*clearing, *(work for one in passes if one.outcome for work in one.outcome.afterwards)):
             work()
-        for id_, *_ in staged:
-            if isinstance(table := self._targets[id_], Snapshot) and table.store.housekeeping_mode:
-                recorder.add("write", action=action.id, output=id_, after=table.reopened().log.version)
-        progress.pending, progress.definition = None, self._definition
-        progress.tidy = [recorder.token, *(mark.run for mark in self._marks.values() if mark)] if clearing else []
-        ledger.save(action.id, progress)
+        for one in writes:
+            if isinstance(table := self._targets[one.output], Snapshot) and table.store.housekeeping_mode:
+                recorder.add("write", action=action.id, output=one.output, after=table.reopened().log.version)
+        books.note_finished(token)
 
-    def _before(self, id_: str, change: Staged, one: _Pass) -> dict[str, Any]:
-        target = self._targets[id_]
-        facts: dict[str, Any] = {"partition_values": one.choice.step.partition_values if one.choice.step else ()}
+    def _before(self, write: _Write) -> dict[str, Any]:
+        target, facts = self._targets[write.output], {"partition_values": write.step.partition_values}
         if isinstance(target, Snapshot):
             return {**facts, "table": identity(target.log), "before": target.log.version}
-        is_idle = change.added == 0 and self._action.appends(target.store) and one.choice.cursor is None
+        is_idle = write.staged.added == 0 and self._action.appends(target.store) and write.cursor is None
         return {**facts, "is_idle": is_idle and not self._rebuilds}

@@ -99,6 +99,9 @@ class DeleteAfterRead(Consuming):
 
     def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
         yield from super().check(step, action)
+        if any(action.save_mode(step.lake.store(id_)) == "Ignore" for id_ in action.outputs):
+            message = "under saveMode = Ignore, files would be deleted that were never loaded"
+            yield action.problem("delete_data_after_read", message, "set saveMode = Append on the output")
         if self.inner and self.inner.finds_work:
             message = f"deleteDataAfterRead finds the new files itself, and cannot go with a {self.inner.type}"
             hint = "keep one of the two, or use a FileIncrementalMoveMode alone"

@@ -53,7 +53,7 @@ class NewFiles:
 
     def unchanged(self, files: Sequence[StoredFile]) -> tuple[Files, list[StoredFile]]:
         """The data object as it is now, and those of the files that are still as they were listed."""
-        now = self._source if self._source.staged_paths is not None else self._source.reopened()
+        now = self._source if self._source.staged_paths else self._source.reopened()
         listed = {file[:3] for file in now.files}
         return now, [file for file in files if file[:3] in listed]
 
@@ -72,9 +72,9 @@ class NewFiles:
         return bool(digest and file.size > size and digest == self._digest(file, size))
 
     def _path(self, file: StoredFile) -> Path | None:
-        location = self._source.folder.location
-        staged = (self._source.staged_paths or {}).get(file.name)
-        return Path(staged) if staged else location / file.name if isinstance(location, Path) else None
+        folder = self._source.folder
+        staged = self._source.staged_paths.get(file.name)
+        return Path(staged or folder.local([file.name])[0]) if staged or isinstance(folder.location, Path) else None
 
     def _digest(self, file: StoredFile, size: int) -> str | None:
         """Of its first bytes. A remote file is not fetched for this."""
@@ -92,5 +92,5 @@ class NewFiles:
             paths[file.name] = str(self._source.lake.scratch.folder() / Path(file.name).name)
             shutil.copyfile(str(self._path(file)), paths[file.name])
             os.truncate(paths[file.name], self._known[file.name][0])
-        earlier.staged_paths = {**(self._source.staged_paths or {}), **paths}
+        earlier.staged_paths = {**self._source.staged_paths, **paths}
         return earlier.read(Selection(files=files))

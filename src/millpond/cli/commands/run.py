@@ -3,7 +3,7 @@
 import os
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
-from millpond.cli.commands import engine_arguments, project_of
+from millpond.cli.commands import engine_arguments, package_arguments, project_of
 from millpond.diagnostics import ProjectError
 
 _KERBEROS = (("-d", "--kerberos-domain"), ("-u", "--username"), ("-k", "--keytab-path"))
@@ -28,6 +28,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("--reference-time", metavar="ISO", help="the run's clock, in UTC unless it has a zone (default: now)")
     add("--test", choices=("config", "dry-run"), help="stop after loading, or after checking")
     add("--state-path", metavar="DIR", help="(default: .millpond)")
+    package_arguments(parser)
     engine_arguments(parser)
     add("-m", "--master", help="the master of a Spark that Millpond starts")
     for flags in (("-x", "--deploy-mode"), ("--override-jars",)):  # They only concern the JVM.
