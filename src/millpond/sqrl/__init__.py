@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from millpond.sqrl.assembly import add_scripts
     from millpond.sqrl.discovery import write_discovered
+    from millpond.sqrl.imported import imported_columns
     from millpond.sqrl.packages import Package, is_package
     from millpond.sqrl.script import Function, Mutation, Parameter, Script, Table
 
@@ -17,11 +18,18 @@ __all__ = [
     "Script",
     "Table",
     "add_scripts",
+    "imported_columns",
     "is_package",
     "write_discovered",
 ]
 
-_MODULES = {"add_scripts": "assembly", "write_discovered": "discovery", "Package": "packages", "is_package": "packages"}
+_MODULES = {
+    "imported_columns": "imported",
+    "add_scripts": "assembly",
+    "write_discovered": "discovery",
+    "Package": "packages",
+    "is_package": "packages",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -47,10 +47,14 @@ def add_scripts(
     try:
         for package in read_packages(tree, packages, overrides):
             pipeline = _in_time_zone(pipeline, package)
-            assembly = _Assembly(pipeline, Files(tree, package), columns_of)
-            pipeline = assembly.compile()
+            with closing(Files(tree, package)) as files:
+                assembly = _Assembly(pipeline, files, columns_of)
+                pipeline = assembly.compile()
             scripts.append(assembly.script)
             diagnostics += assembly.diagnostics
+        if not scripts and tree.find(".sqrl"):
+            hint = "name its package file, or put it at the top of the project"
+            diagnostics.append(Diagnostic(f"{tree.find('.sqrl')[0]} is not compiled", hint=hint, severity="warning"))
     except ProjectError as error:
         diagnostics += error.diagnostics
     return pipeline, scripts, list(dict.fromkeys(diagnostics))

@@ -58,7 +58,7 @@ class Compiler:
         self.diagnostics: list[Diagnostic] = []
         self._columns_of = columns_of
         self._open: list[str] = []
-        self._namespaces: dict[str, Namespace] = {}
+        self._namespaces: dict[tuple[str, str], Namespace] = {}
 
     def run(self, file: str, config: Location, space: Namespace, preface: Preface, only: str | None = None) -> None:
         """With `only`, just the declarations that this table needs are read."""
@@ -121,8 +121,8 @@ class Compiler:
                 reading.space.declarations[statement.name] = self._declared(statement, reading.file, reading.space)
 
     def _declared(self, table: CreateTable, file: str, space: Namespace) -> Declaration:
-        if table.like and (pattern := space.catalog.tables.get(table.like[0], False)) is not False:
-            if pattern is None:
+        if table.like and table.like[0] in space.catalog.tables:
+            if not (pattern := space.catalog.tables[table.like[0]]):
                 raise AlreadyReportedError
             self.tables.use_as_pattern(pattern.name)
         return declare(table, file, self.files, space.declarations)
@@ -179,12 +179,12 @@ class Compiler:
 
     def _namespace(self, script: str, place: Location, name: str, at: Place) -> Namespace:
         self._refuse_cycle(script, at)
-        if script not in self._namespaces:
+        if (key := (script, repr(place.config))) not in self._namespaces:
             prefixes = {space.prefix for space in self._namespaces.values()}
             prefix = next(p for i in range(len(prefixes) + 1) if (p := f"{name}{i or ''}.") not in prefixes)
-            self._namespaces[script] = Namespace(prefix)
-            self.run(script, place, self._namespaces[script], Preface())
-        return self._namespaces[script]
+            self._namespaces[key] = Namespace(prefix)
+            self.run(script, place, self._namespaces[key], Preface())
+        return self._namespaces[key]
 
     def _refuse_cycle(self, script: str, at: Place) -> None:
         if script in self._open:
@@ -237,7 +237,7 @@ class Compiler:
         preface: Preface,
         prefix: str = "",
     ) -> None:
-        """DataSQRL 0.7 names a table as the import does, and later ones as its definition does. The script tells which."""
+        """DataSQRL 0.7 names a table as its import does, and later ones as its definition does. Its use tells."""
         table = declaration.table
         names = [prefix + name for name in ((table.name, spelled) if table.like else (spelled, table.name))]
         name = next((name for name in names if name in reading.words), names[0])
@@ -272,7 +272,7 @@ class Compiler:
             if not (own := f.from_spark(type_)):
                 raise at.error(f"the column '{name}' of '{id_}' has the type {type_}", "declare the source's schema")
             columns.append(f.Column(name, own))
-        shape = Shape(*(tuple(x for x in columns if (x.name == ARRIVAL) == is_extra) for is_extra in (False, True)))
+        shape = Shape(tuple(x for x in columns if x.name != ARRIVAL), tuple(x for x in columns if x.name == ARRIVAL))
         name = statement.alias or id_.replace("-", "_")
         space.claim(name, at)
         stored, _ = self.tables.record(Stored(space.prefix + name, id_, shape), preface, at)
@@ -290,7 +290,7 @@ class Compiler:
         stored, declaration = space.catalog.tables.get(name, False), space.declarations.get(name)
         if stored is None:
             raise AlreadyReportedError
-        if declaration and not declaration.table.options:
+        if declaration and "connector" not in declaration.table.options:
             raise at.error(f"'{name}' gets its rows from the API, and cannot be written by a script")
         if not declaration and len(path) == 2 and path[0] in ("print", "logger", "log"):
             if path[0] == "logger" and self.script.package.get("compiler", "logger") == "none":

@@ -6,24 +6,20 @@ import json
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
-from millpond.engines import Frame
-from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.engines.scratch import Scratch
-from millpond.model import Pipeline, registry
+from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink import types as f
-from millpond.sql.flink.terms import Node, column, fill, member
+from millpond.sql.flink.terms import Node, column, fill, member, own
 from millpond.sqrl.modules import TABLE_FILE, Files
 from millpond.stores.files import SourceFile
 from millpond.stores.formats.packing import open_text
 from millpond.stores.lake import Lake
+from millpond.stores.selection import StoredFile
 
 if TYPE_CHECKING:
     from millpond.sqrl.script import Script
@@ -56,40 +52,43 @@ def is_csv(name: str) -> bool:
 
 def discover(files: Files, name: str, origin: Origin | None) -> tuple[f.Column, ...]:
     try:
-        with _lake(files.tree.root) as lake:
-            rows, row = _as_text(lake, files.path(name), name)
-            probes = [probe for field in row.fields for probe in _probes(column(field.name), field.type, 0)]
-            [found] = lake.engine.rows(lake.engine.select(rows, *(fill("bit_or($0)", probe) for probe in probes)))
+        rows, row = _as_text(files.lake, files.path(name), name)
+        places = [values for field in row.fields for values in _places(column(field.name), field.type, 0)]
+        found = _kinds(files.lake.engine, rows, places)
     except (MillpondError, OSError) as error:
         causes = error.diagnostics if isinstance(error, MillpondError) else [Diagnostic(str(error))]
-        raise ProjectError(
-            replace(x, message=f"cannot discover {name}: {x.message}", origin=origin) for x in causes
-        ) from None
-    kinds = iter(found)
+        placed = (replace(x, message=f"cannot discover a table in {name}: {x.message}", origin=origin) for x in causes)
+        raise ProjectError(placed) from None
+    if not found:
+        raise ProjectError(f"cannot discover a table in {name}: it holds no record", origin)
+    kinds = (found.get(place, 0) for place in range(len(places)))
     return tuple(field._replace(type=_decided(field.type, kinds)) for field in row.fields)
 
 
-@contextmanager
-def _lake(root: Path) -> Iterator[Lake]:
-    with (
-        closing(Scratch(None)) as scratch,
-        closing(DuckDBEngine(sql.Session(now=datetime.now(UTC)), scratch)) as engine,
-    ):
-        yield Lake(Pipeline(root), engine)
+def _kinds(engine: Engine, rows: Frame, places: Sequence[Node]) -> dict[int, int]:
+    """All values go into one column, as a test for each place would take longer to compile than to run."""
+    place, values = column("pos"), column("col")
+    lists = engine.select(rows, fill("posexplode(array($*))", *places))
+    cells = engine.select(lists, place, fill("explode($0)", values))
+    query = trees.select(cells, own(place), fill("bit_or($0)", fill(_KIND, values, *_SHAPES)))
+    return dict(engine.rows(engine.derive(query.group_by(own(place), copy=False), cells)))
 
 
 def _as_text(lake: Lake, path: Path, name: str) -> tuple[Frame, f.Type]:
     """The rows, with every value as text."""
     settings: dict[str, Any] = {} if is_csv(name) else {"jsonOptions": {"primitivesAsString": True}}
-    kind = registry.find("data object", "CsvFileDataObject" if is_csv(name) else "JsonFileDataObject")
-    rows = kind.model_validate({"id": name, "path": str(path), **settings}).open(lake).read()
+    if is_csv(name):
+        from millpond.stores.formats.csv import CsvFileDataObject as Format
+    else:
+        from millpond.sqrl.json_lines import JsonLines as Format  # type: ignore[assignment]
+    rows = Format.model_validate({"id": name, "path": str(path), **settings}).open(lake).read()
     if not rows or not (row := f.from_spark(rows.schema)):
         raise DataError("it holds no record")
     return rows, row if is_csv(name) else _as_written(row, _first_records(path, name))
 
 
 def _first_records(path: Path, name: str) -> list[Any]:
-    with open_text(SourceFile(str(path), name, {}), "utf-8") as file:
+    with open_text(SourceFile(str(path), name, StoredFile(name, 0, 0)), "utf-8") as file:
         text = file.read(_ORDER_SAMPLE)
     records, end = [], 0
     with suppress(ValueError, RecursionError):  # The sample ends inside a record.
@@ -113,22 +112,19 @@ def _as_written(type_: f.Type, samples: list[Any]) -> f.Type:
     return replace(type_, fields=tuple(inner))
 
 
-def _probes(value: Node, type_: f.Type, depth: int) -> Iterator[Node]:
-    """For a value and each place inside it, the kinds that one row has there."""
-    if type_.kind == "STRING":
-        yield fill(_KIND, value, *_SHAPES)
-        return
-    yield fill(f"if($0 IS NULL, {_NULL}, 0)", value)
+def _places(value: Node, type_: f.Type, depth: int) -> Iterator[Node]:
+    """For a value and each place inside it, the list of the texts that one row has there."""
+    yield fill("array($0)" if type_.kind == "STRING" else "array(if($0 IS NULL, NULL, ''))", value)
     for name, inner, _ in type_.fields:
-        for probe in _probes(member(value, name), inner, depth):
-            yield fill("if($0 IS NULL, 0, $1)", value, probe)
+        for texts in _places(member(value, name), inner, depth):
+            yield fill("if($0 IS NULL, CAST(array() AS array<string>), $1)", value, texts)
     for item in type_.items:
-        for probe in _probes(column(f"item{depth}"), item, depth + 1):
-            yield fill(f"aggregate($0, 0, (kinds{depth}, item{depth}) -> kinds{depth} | $1)", value, probe)
+        for texts in _places(column(f"item{depth}"), item, depth + 1):
+            yield fill(f"coalesce(flatten(transform($0, item{depth} -> $1)), array())", value, texts)
 
 
-def _decided(type_: f.Type, found: Iterator[int | None]) -> f.Type:
-    kinds = next(found) or 0
+def _decided(type_: f.Type, found: Iterator[int]) -> f.Type:
+    kinds = next(found)
     if type_.kind == "STRING":
         values = kinds & ~_NULL
         type_ = next((fitting for allowed, fitting in _TYPES if values and not values & ~allowed), f.STRING)
@@ -166,7 +162,7 @@ def table_text(name: str, columns: Sequence[f.Column]) -> str:
 def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ()) -> tuple[list[str], list[Diagnostic]]:
     """Writes a definition beside each data file that has none. Gives their names, and a warning for each failure.
 
-    Files that a definition names already are passed over, as are those under `data_paths`, which belong to data objects.
+    Files that a definition names already are passed over, as are those under the `data_paths` of data objects.
     """
     texts = {name: text for script in scripts for name, text in script.discovered.items()}
     sources = [script.files for script in scripts if script.files]
@@ -178,6 +174,8 @@ def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ())
                 texts[table_file(name)] = table_text(name, discover(sources[0], name, None))
         except ProjectError as error:
             warnings += [replace(found, severity="warning") for found in error.diagnostics]
+    for files in sources:
+        files.close()
     for name, text in texts.items():
         try:
             with sources[0].path(name).open("x", encoding="utf-8") as file:

@@ -1,4 +1,4 @@
-"""Sends a table to a sink. A table of the project remembers what was sent, so that a run sends only what has changed."""
+"""Sends a table to a sink. A table of the project remembers what was sent, so that a run sends only changes."""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface)
     mutation = Mutation(name, declaration.stored, generated, log, doc=preface.doc, origin=declaration.table.at.origin)
     match preface.hints.get("insert"):
         case ["batch" | "transaction" as how]:
-            mutation.insert = how  # type: ignore[assignment]
+            mutation.insert = how
     return mutation
 
 

@@ -49,6 +49,8 @@ def function_of(view: View, preface: Preface, at: Place, parent: Table | None = 
         hints=preface.hints,
         doc=preface.doc,
         origin=at.origin,
+        written=len(result.shape.order),
+        clock_columns=result.shape.clock_columns,
     )
     return function, result
 

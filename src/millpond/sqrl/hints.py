@@ -73,8 +73,8 @@ def _hints(comment: Token) -> Iterator[tuple[str, tuple[str, ...], Place]]:
             raise at.error("syntax error in a hint", "write hints as in /*+ no_query, primary_key(a, b) */")
         name, position = match[1].lower(), match.end()
         arguments = tuple(filter(None, (word.strip(" \t\r\n`'") for word in (match[2] or "").split(","))))
-        if name not in (*_KNOWN, *_TUNING):
-            raise at.error(f"unknown hint '{match[1]}'", suggest(name, (*_KNOWN, *_TUNING), listing="the hints are"))
+        if name not in (*_KNOWN, *_TUNING) and (meant := suggest(name, (*_KNOWN, *_TUNING))):
+            raise at.error(f"unknown hint '{match[1]}'", meant)
         if name in _WORDS:
             arguments = tuple(word.lower() for word in arguments)
             if len(arguments) > 1 or not set(arguments) <= set(_WORDS[name]):
@@ -98,7 +98,8 @@ def _read_doc(preface: Preface, text: str) -> None:
 
 
 def warnings_of(preface: Preface) -> Iterator[Diagnostic]:
-    if at := preface.places.get("ttl"):
-        yield Diagnostic(
-            "the hint ttl has no effect: rows are kept", at.origin, "filter by time in the query", "warning"
-        )
+    for name, at in preface.places.items():
+        if name == "ttl":
+            yield Diagnostic("the hint ttl has no effect: rows are kept", at.origin, "filter by time", "warning")
+        elif name not in (*_KNOWN, *_TUNING):
+            yield Diagnostic(f"the hint '{name}' is unknown, and has no effect", at.origin, severity="warning")

@@ -7,14 +7,20 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from millpond import sql
 from millpond.diagnostics import ProjectError, Text, suggest
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.engines.scratch import Scratch
+from millpond.model import Pipeline
 from millpond.render import Tree
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sqrl.packages import Package, joined, read_package
+from millpond.stores.lake import Lake
 
 TABLE_FILE = ".table.sql"
 DATA_FILE = re.compile(r"([^.]+)\.(jsonl|csv)(\.gz|\.gzip)?", re.IGNORECASE)
@@ -34,6 +40,17 @@ class Files:
         self.tree, self.package = tree, package
         self.root = Location(package.prefix, package.get("script", "config", default={}))
         self.mounts = dict(self._mounts())
+
+    @cached_property
+    def lake(self) -> Lake:
+        """For discovery. It lasts until `close`."""
+        engine = DuckDBEngine(sql.Session(now=datetime.now(UTC)), Scratch(None))
+        return Lake(Pipeline(self.tree.root), engine)
+
+    def close(self) -> None:
+        if lake := self.__dict__.pop("lake", None):
+            lake.engine.close()
+            lake.scratch.close()
 
     def _mounts(self) -> Iterator[tuple[tuple[str, ...], Location]]:
         package, config = self.package, self.root.config
@@ -135,7 +152,7 @@ class Files:
             raise at.error(f"the project has no data file {written}", suggest(written, names))
 
         def closeness(name: str) -> tuple[bool, bool, int]:
-            shared = os.path.commonprefix([name.split("/"), beside.split("/")])
+            shared = [folder for folder in Path(name).parents if Path(beside).is_relative_to(folder)]
             is_mounted = any(name.startswith(f"{mount.path}/") for mount in self.mounts.values())
             return posixpath.dirname(name) == beside, is_mounted, len(shared)
 

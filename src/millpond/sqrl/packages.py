@@ -137,7 +137,9 @@ def read_package(tree: Tree, files: Sequence[str], overrides: Sequence[str] = ()
     if problems := list(_problems(settings, _KEYS, "")):
         raise ProjectError(problems)
     main = Package(settings, tree.root).get("script", "main", default="")
-    prefix = next((x for x in (*folders, "") if main and tree.source(joined(x, str(main)), {})), (*folders, "")[0])
+    prefix = next(
+        (x for x in (*folders, "") if main and tree.original(joined(x, str(main))).is_file()), (*folders, "")[0]
+    )
     if named:
         paths = {key: os.path.relpath(tree.root / name, tree.root / prefix) for key, name in named.items()}
         extra = [f"script.{key}={path}" for key, path in paths.items()]

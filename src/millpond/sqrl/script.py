@@ -59,6 +59,10 @@ class Function:
     hints: Hints = field(default_factory=dict)
     doc: str | None = None
     origin: Origin | None = None
+    written: int = 0
+    """How many leading keys of `order` were written or inherited."""
+    clock_columns: frozenset[str] = frozenset()
+    """They hold NOW(), and so move with every run."""
 
     @cached_property
     def calls_schema(self) -> t.Schema:

@@ -150,10 +150,14 @@ class Tables:
         declaration.check()
         result = external.with_computed_columns(declaration, space.catalog)
         connector = declaration.table.options.get("connector", [None])[0]
-        is_internal, full = not declaration.table.options, space.prefix + name
+        is_internal, full = connector is None, space.prefix + name
+        if is_internal and declaration.table.options and not {"engine", "exec"} & set(preface.hints):
+            raise at.error(f"the table '{name}' has options, but no 'connector'")
         id_ = self.units.new_id(full)
         if not (declaration.key and (is_internal or connector in _UPSERTING)):
             stored, table = self.record(Stored(full, id_, result.shape, collapses=bool(declaration.key)), preface, at)
+            if declaration.key and (time := stored.shape.event_time):
+                stored = replace(stored, versions=Versions(stored, declaration.key, time))
         else:
             changes = Stored(f"_{full}.changes", self.units.new_id(f"{id_}-changes"), replace(result.shape, key=()))
             changes, table = self.record(changes, Preface(), at)

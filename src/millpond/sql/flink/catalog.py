@@ -35,6 +35,8 @@ class Versions(NamedTuple):
     key: tuple[str, ...]
     time: str
     only_changes: bool = False
+    ties: tuple[SortKey, ...] = ()
+    """Of the rows of one time, the last in this order counts."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,8 @@ def term(node: n.Expression, scope: Scope) -> Term:
     except Refusal as refusal:
         raise node.at.error(refusal.message, refusal.hint) from None
     placed(result.node, node.at)
+    if isinstance(node, n.Call) and isinstance(result.node, exp.Cast):
+        placed(result.node.this, node.at)
     return result
 
 

@@ -50,7 +50,11 @@ def versions_of(node: n.Query, source: Stored | View | None) -> Versions | None:
     types = {name: type_ for name, type_, _ in source.shape.columns}
     if not isinstance(time, n.Name) or types.get(time.parts[-1], f.NULL).kind not in f.DATETIMES:
         return None
-    return Versions(source, tuple(name.parts[-1] for name in node.key), time.parts[-1], node.only_changes)
+    names = [(key.value.parts[-1], key) for key in node.ranking[1:] if isinstance(key.value, n.Name)]
+    if len(names) < len(node.ranking) - 1:
+        return None
+    ties = tuple(SortKey(name, not key.descending, not key.nulls_first) for name, key in names)
+    return Versions(source, tuple(name.parts[-1] for name in node.key), time.parts[-1], node.only_changes, ties)
 
 
 def query(node: n.Query, scope: Scope) -> Result:

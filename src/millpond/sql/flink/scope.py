@@ -98,7 +98,7 @@ class Translation:
         """A table or a subquery, under a new alias."""
         alias = self.alias()
         source.set("alias", exp.TableAlias(this=identifier(alias)))
-        times = {shape.event_time: "event", **dict.fromkeys(shape.clock_columns, "clock")}
+        times = {shape.event_time or "": "event", **dict.fromkeys(shape.clock_columns, "clock")}
         terms = {
             name: Term(column(name, alias), type_, time=times.get(name), doc=doc)
             for name, type_, doc in (*shape.columns, *shape.extra)

@@ -66,7 +66,8 @@ def history(translation: Translation, versions: Versions) -> Relation:
     if versions.only_changes:
         rows = only_changes(translation, rows, versions.key, versions.time)
     time = rows.term(versions.time)
-    order = [SortKey("").node(own(time)), *_tie_breakers(rows, descending=False)]
+    ranking = (key.node(own(rows.term(key.column))) for key in (SortKey(versions.time), *versions.ties))
+    order = [*ranking, *_tie_breakers(rows, descending=False)]
     end = windowed(fill("lead($0)", time), over([rows.term(name) for name in versions.key], order))
     rows = replace(rows, carried={**rows.carried, VALID_FROM: time, VALID_TO: Term(end, time.type.or_null())})
     return translation.with_columns(rows, {})

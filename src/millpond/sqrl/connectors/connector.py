@@ -35,8 +35,6 @@ class Connector:
     known: ClassVar[tuple[str, ...]] = ()
     """Patterns of the options that it follows, or that only tune Flink."""
     delivery: Delivery = "table"
-    upserts = False
-    """As a source, a later row takes the place of an earlier one with its key."""
     has_keys = False
     """As a sink, it can replace rows by their key."""
 
@@ -45,6 +43,7 @@ class Connector:
         self.name = self.table.options["connector"][0]
         self.id = f"{id_}-{self.name.removesuffix('system')}"
         self.connections: list[Connection] = []
+        self.names_in_store: dict[str, str] = {}
         self.lacking: list[Diagnostic] = []
         for option, (_, at) in self.table.options.items():
             if not any(fnmatchcase(option, pattern) for pattern in ("connector", *self.known, *_TUNING)):
@@ -58,7 +57,10 @@ class Connector:
     def rows(self) -> dict[str, exp.Query]:
         """Steps from the data object to the declared columns, but for computed ones, and then `ARRIVAL`."""
         self.refuse_metadata()
-        values = {c.name: as_declared(column(c.name), c.type) for c in self.declaration.stored}
+        values = {
+            c.name: as_declared(column(self.names_in_store.get(c.name, c.name)), c.type)
+            for c in self.declaration.stored
+        }
         return {"_read": select(self.id.lower(), {**values, ARRIVAL: fill("monotonically_increasing_id()")})}
 
     def encoding(self) -> exp.Query | None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from sqlglot import exp
 
 from millpond import sql
+from millpond.diagnostics import MillpondError
 from millpond.model import DataObject
 from millpond.sql.flink import types as f
+from millpond.sql.flink.rules.operators import EPOCH
 from millpond.sql.flink.terms import fill
 from millpond.sqrl.connectors.connector import DATA_PATH, Connector
 from millpond.sqrl.declarations import place_of, retyped
+from millpond.stores.store import Store
 
 _TYPES = {
     **dict.fromkeys(("json", "flexible-json"), "JsonFileDataObject"),
@@ -57,7 +61,28 @@ class FileSystem(Connector):
         }
         if self.format.endswith("csv"):
             settings["csvOptions"] = self._csv_options()
-        return self.element(DataObject, settings, "path")
+            if not written and settings["csvOptions"]["header"] and (header := self._other_header(settings)):
+                self.names_in_store = {x.name: name for x, name in zip(row.fields, header, strict=True)}
+                renamed = (x._replace(name=name) for x, name in zip(row.fields, header, strict=True))
+                settings["schema"] = sql.spark_ddl(f.schema(renamed))
+        store = self.element(DataObject, settings, "path")
+        if self.format.endswith("json") and not written:
+            from millpond.sqrl.json_lines import JsonLines
+
+            return JsonLines.model_construct(**store.__dict__)
+        return store
+
+    def _other_header(self, settings: dict[str, Any]) -> list[str] | None:
+        """Flink goes by position, so a header may have other names. Those that it shares have to be in their places."""
+        own = [column.name.lower() for column in self.declaration.physical]
+        store = self.element(DataObject, {**settings, "schema": None}, "path")
+        with suppress(MillpondError, OSError):  # The run reports a file that cannot be read.
+            if isinstance(store, Store) and self.files.tree.env != {} and store.is_local(self.files.lake):
+                header = schema.names if (schema := store.open(self.files.lake).columns()) else []
+                pairs = list(zip(own, map(str.lower, header), strict=False))
+                if len(header) == len(own) and all(name == given or given not in own for name, given in pairs):
+                    return header
+        return None
 
     def _path(self, written: bool) -> str:
         """A source is a part of the project. A sink is data, which a release keeps apart from its files."""
@@ -86,5 +111,5 @@ class FileSystem(Connector):
         steps = super().rows()
         for cast in list(steps["_read"].find_all(exp.Cast)) if self._has_utc_clocks else ():
             if str(cast.to.args.get("kind")) == str(f.TIMESTAMP.spark):
-                cast.replace(fill("convert_timezone(current_timezone(), 'UTC', CAST($0 AS timestamp_ntz))", cast.this))
+                cast.replace(fill(f"{EPOCH} + INTERVAL '0.000001' SECOND * unix_micros($0)", cast.this))
         return steps

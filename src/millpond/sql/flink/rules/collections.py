@@ -28,12 +28,13 @@ rule("array_except", "[T], [T] -> [T]", "array_except($0, $1)")
 rule("array_sort", "[T] -> [T]", "sort_array($0)")
 rule("array_sort", "[T], BOOLEAN -> [T]", "CASE WHEN $1 THEN sort_array($0) WHEN NOT $1 THEN sort_array($0, false) END")
 rule("array_join", "ARRAY, STRING, STRING... -> STRING", "array_join($0, $1, $*)")
+_TO = "i < if($2 < 0, $2 + size($0) + 1, greatest($2, 1))"
 _FROM = "(item, i) -> i + 1 >= if($1 < 0, $1 + size($0) + 1, $1)"
 rule("array_slice", "[T], INT -> [T]", f"CASE WHEN $1 IS NOT NULL THEN filter($0, {_FROM}) END")
 rule(
     "array_slice",
     "[T], INT, INT -> [T]",
-    f"CASE WHEN $1 + $2 IS NOT NULL THEN filter($0, {_FROM} AND i < if($2 < 0, $2 + size($0) + 1, greatest($2, 1))) END",
+    f"CASE WHEN $1 + $2 IS NOT NULL THEN filter($0, {_FROM} AND {_TO}) END",
 )
 
 

@@ -113,6 +113,8 @@ def _plus_span(call: Call, time: Term, span: Term) -> Term:
 
 
 rule("+, -, *, /, %, mod", "NUMBER, NUMBER -> NUMBER", _arithmetic)
+rule("+, -, *, /, %, mod", "NUMBER, NULL -> $0?", "NULL")
+rule("+, -, *, /, %, mod", "NULL, NUMBER -> ANY", lambda call, null, number: apply(call, number, null))
 rule("+, -", "DATETIME, SPAN -> $0", _plus_span)
 rule("+", "SPAN, DATETIME -> $0", lambda call, span, time: _plus_span(call, time, span))
 for _operator in "+-":

@@ -2,10 +2,10 @@
 
     rule("lpad", "STRING, INT, STRING -> STRING", "lpad($0, $1, $2)")
 
-A parameter is a type, to which the argument is converted, or a family in `_FAMILIES`. `T` and `[T]` stand for one common
-type and for an array of it, `=x` gives a default and `...` repeats. The result is a type, `T`, `[T]` or `$0`. It is null
-only if an argument is, unless it ends in `?` (it may always be) or `!` (never). A body is a template for `terms.fill`,
-or a function. Of the rules for one name, the first that fits is used.
+A parameter is a type, to which the argument is converted, or a family in `_FAMILIES`. `T` and `[T]` stand for one
+common type and for an array of it, `=x` gives a default and `...` repeats. The result is a type, `T`, `[T]` or `$0`. It
+is null only if an argument is, unless it ends in `?` (it may always be) or `!` (never). A body is a template for
+`terms.fill`, or a function. Of the rules for one name, the first that fits is used.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _FAMILIES = {
     "INTEGER": f.INTEGERS,
     "DATETIME": f.DATETIMES,
     "SPAN": f.INTERVALS,
-    **{kind: (kind,) for kind in ("ARRAY", "MULTISET", "ROW", "DECIMAL", *f.INTERVALS)},
+    **{kind: (kind,) for kind in ("NULL", "ARRAY", *f.INTERVALS)},
     "MAP": ("MAP", "MULTISET"),
     "[T]": ("ARRAY",),
 }

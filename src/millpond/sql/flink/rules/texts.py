@@ -87,5 +87,10 @@ def _regexp_replace(call: Call, text: Term, pattern: Term, replacement: Term) ->
 
 @function("printf, format", "STRING, ANY... -> STRING")
 def _format(call: Call, pattern: Term, *values: Term) -> Node:
-    shown = [coerce(value, f.STRING) if value.type.kind in f.DATETIMES else value for value in values]
+    letters = re.findall(r"%[-+ #,(\d.]*([a-mo-zA-Z])", (pattern.constant or "").replace("%%", ""))
+    shown = []
+    for value, letter in zip(values, [*letters, *"s" * len(values)], strict=False):
+        if value.type.kind == "DECIMAL" and letter in "feg":
+            value = coerce(value, f.DOUBLE)
+        shown.append(coerce(value, f.STRING) if value.type.kind in f.DATETIMES else value)
     return fill("format_string($0, $*)", pattern, *shown)

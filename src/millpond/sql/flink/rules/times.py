@@ -5,7 +5,7 @@ from __future__ import annotations
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.operators import EPOCH, MILLISECOND, shifted
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import Call, apply, function, rule
 from millpond.sql.flink.syntax.data_types import MILLISECONDS, MONTHS
 from millpond.sql.flink.terms import Node, Refusal, Term, fill, spark_cast
 
@@ -57,18 +57,18 @@ rule(
     "STRING, STRING -> TIMESTAMP(3)?",
     "CASE WHEN try_to_timestamp($0, $1) IS NOT NULL THEN to_timestamp_ntz($0, $1) END",
 )
-rule("to_timestamp_ltz", f"STRING, {_PATTERN} -> TIMESTAMP_LTZ(3)?", "try_to_timestamp($0, $1)")
-rule(
-    "to_timestamp_ltz",
-    "STRING, STRING, STRING -> TIMESTAMP_LTZ(3)?",
-    "CASE WHEN try_to_timestamp($0, $1) IS NOT NULL THEN "
-    "convert_timezone($2, current_timezone(), to_timestamp_ntz($0, $1)) END",
-)
 rule(
     "convert_tz",
     "STRING, STRING, STRING -> STRING?",
     "date_format(convert_timezone($1, $2, try_cast($0 AS timestamp_ntz)), 'yyyy-MM-dd HH:mm:ss')",
 )
+
+
+@function("to_timestamp_ltz", "STRING, STRING='', STRING='UTC' -> TIMESTAMP_LTZ(3)?")
+def _from_text(call: Call, text: Term, pattern: Term, zone: Term) -> Node:
+    clock = apply("to_timestamp", text, *([] if pattern.constant == "" else [pattern]))
+    in_utc = Term(fill("convert_timezone($0, 'UTC', $1)", zone, clock), f.TIMESTAMP)
+    return fill("timestamp_millis($0)", local_milliseconds(in_utc))
 
 
 @function("to_timestamp_ltz", "NUMBER, INT=3 -> TIMESTAMP_LTZ(3)?")

@@ -91,7 +91,7 @@ def time_unit(cursor: Cursor) -> str:
 
 def interval(cursor: Cursor, at: Place, amount: str) -> Constant:
     """The units that follow an interval's amount."""
-    span = []
+    span: list[str] = []
     while not span or (len(span) == 1 and cursor.accept("TO")):
         span.append(time_unit(cursor))
         if cursor.sees("("):

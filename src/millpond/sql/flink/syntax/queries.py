@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from millpond.sql.flink.syntax import nodes as n
@@ -119,6 +120,9 @@ class QueryParser(ExpressionParser):
 
     def source(self) -> n.Source:
         source = self._bare_source()
+        for comment in self.peek().comments:
+            if re.match(r"(?i)/\*\+\s*OPTIONS", comment.text):
+                raise comment.at.error("options in a query are not supported", "put them into CREATE TABLE")
         if hint := _REFUSED.get(self.peek().key):
             raise self.at.error(f"{self.peek().key} is not supported", hint)
         if alias := self._alias():

@@ -1,0 +1,35 @@
+"""`millpond compile`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from importlib import import_module
+
+from millpond.cli.commands import counted, package_arguments, project_of
+from millpond.diagnostics import ProjectError
+
+
+def arguments(parser: ArgumentParser) -> None:
+    package_arguments(parser)
+    parser.add_argument("-t", "--target", default="build", metavar="DIR", help="for the schema (default: build)")
+
+
+def run(args: Namespace) -> None:
+    project = project_of(args)
+    found = [*project.loaded.diagnostics, *project.findings().diagnostics]
+    if errors := [diagnostic for diagnostic in found if diagnostic.severity == "error"]:
+        raise ProjectError(dict.fromkeys(errors))
+    if not project.scripts:
+        raise ProjectError("the project has no script", hint="write a .sqrl file, or name a package that has one")
+    written, warnings = project.write_discovered()
+    for diagnostic in (*found, *warnings):
+        print(diagnostic, end="\n\n", file=sys.stderr)
+    for script in project.scripts:
+        if script.queries or script.mutations or script.subscriptions:
+            text = import_module("millpond.api").schema_text(script)
+            written.append(f"{args.target}/{script.name}.graphqls")
+            (project.root / args.target).mkdir(parents=True, exist_ok=True)
+            (project.root / written[-1]).write_text(text, "utf-8")
+        parts = {"table": script.tables, "export": script.exports, "test": script.tests}
+        print(f"Compiled {script.name}: {', '.join(counted(len(items), noun) for noun, items in parts.items())}")
+    for name in written:
+        print(f"Wrote {name}")

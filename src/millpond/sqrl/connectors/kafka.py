@@ -1,0 +1,103 @@
+"""The connectors `kafka` and `upsert-kafka`, for records in JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from millpond import sql
+from millpond.model import Connection, DataObject
+from millpond.sql.flink import types as f
+from millpond.sql.flink.catalog import ARRIVAL
+from millpond.sql.flink.expressions import over
+from millpond.sql.flink.terms import Node, column, fill, member, own
+from millpond.sql.flink.versions import windowed
+from millpond.sqrl.connectors.connector import Connector, as_declared, select
+from millpond.sqrl.declarations import Declaration, place_of
+from millpond.sqrl.exports import GONE, ROWS
+from millpond.sqrl.modules import Files
+
+_FORMATS = ("json", "flexible-json")
+_METADATA = ("timestamp", "topic", "partition", "offset")
+_OWN_PROPERTIES = ("bootstrap.servers", "group.id", "auto.offset.reset", "isolation.level", "enable.auto.commit")
+_MOST_PARTITIONS = 2**16
+_DELETED = "_deleted_at"
+
+
+class Kafka(Connector):
+    known = (
+        *("topic", "format", "value.format", "key.format", "key.fields", "value.fields-include", "properties.*"),
+        *("scan.startup.mode", "scan.topic-partition-discovery.interval", "scan.bounded.mode", "*json.*"),
+        *("scan.deser-failure.*", "avro*", "value.avro*", "key.avro*"),
+    )
+
+    def __init__(self, declaration: Declaration, id_: str, files: Files) -> None:
+        super().__init__(declaration, id_, files)
+        self.has_keys = self.name.startswith("upsert")
+        self.delivery = "upsert log" if self.has_keys else "log"
+        if self.has_keys and not declaration.key:
+            raise self.table.at.error(f"the connector {self.name} needs a PRIMARY KEY")
+        self.choice(["value.format", "format"], _FORMATS)
+        listed = [name.strip() for name in (self.option("key.fields") or "").split(";") if name.strip()]
+        names, columns = declaration.key if self.has_keys else listed, {x.name: x for x in declaration.physical}
+        if unknown := [name for name in names if name not in columns]:
+            raise place_of(declaration, "key.fields").error(f"the key names an unknown column '{unknown[0]}'")
+        self._key = [columns[name] for name in names]
+        self._is_raw = bool(names) and self.choice(["key.format"], (*_FORMATS, "raw"), "json") == "raw"
+        if self._is_raw and [x.type.kind for x in self._key] != ["STRING"]:
+            raise place_of(declaration, "key.format").error("a raw key is supported only for one STRING column")
+        apart = self.choice(["value.fields-include"], ["ALL", "EXCEPT_KEY"], "ALL") == "EXCEPT_KEY"
+        self._value = [x for x in columns.values() if not (apart and x in self._key)]
+
+    def store(self, *, written: bool) -> DataObject:
+        given = [name.removeprefix("properties.") for name in self.table.options if name.startswith("properties.")]
+        options = {name: self.option(f"properties.{name}") for name in given if name not in _OWN_PROPERTIES}
+        brokers = self.required("properties.bootstrap.servers")
+        self.element(Connection, {"type": "KafkaConnection", "brokers": brokers, "options": options})
+        settings: dict[str, Any] = {
+            "type": "KafkaTopicDataObject",
+            "topicName": self.required("topic"),
+            "connectionId": self.id,
+            "valueType": "Json",
+            "valueSchema": sql.spark_ddl(f.schema(self._value)),
+            "keyType": "String" if self._is_raw else "Json" if self._key else "Binary",
+            "selectCols": ["key", "value", *_METADATA],
+        }
+        if self._key and not self._is_raw:
+            settings["keySchema"] = sql.spark_ddl(f.schema(self._key))
+        return self.element(DataObject, settings, "topic")
+
+    def rows(self) -> dict[str, exp.Query]:
+        self.refuse_metadata(*_METADATA)
+        self.choice(["scan.startup.mode"], ["earliest-offset", "group-offsets"], "earliest-offset")
+        arrival = fill("$0 * $1 + $2", column("offset"), _MOST_PARTITIONS, column("partition"))
+        has_value = fill("$0 IS NOT NULL", column("value"))
+        values = {x.name: as_declared(self._field(x), x.type) for x in self.declaration.stored}
+        if not self.has_keys:
+            return {"_read": select(self.id.lower(), {**values, ARRIVAL: arrival}, has_value)}
+        # A record with no value deletes its key, and so all that came before it.
+        deleted = windowed(fill("max(if($0, -1, $1))", has_value, arrival), over([column("key")], []))
+        records = select(self.id.lower(), {**values, ARRIVAL: own(arrival), _DELETED: deleted})
+        kept = {name: column(name) for name in (*values, ARRIVAL)}
+        return {
+            "_records": records,
+            "_read": select("_records", kept, fill("$0 > $1", column(ARRIVAL), column(_DELETED))),
+        }
+
+    def _field(self, given: f.Column) -> Node:
+        if definition := self.declaration.metadata.get(given.name):
+            return column(str(definition.metadata))
+        if given in self._value:
+            return member(column("value"), given.name)
+        return column("key") if self._is_raw else member(column("key"), given.name)
+
+    def encoding(self) -> exp.Query:
+        def record(columns: Sequence[f.Column]) -> Node:
+            return fill("named_struct($*)", *(part for x in columns for part in (own(x.name), column(x.name))))
+
+        sides = {"value": fill("CASE WHEN NOT $0 THEN $1 END", column(GONE), record(self._value))}
+        if self._key:
+            sides["key"] = column(self._key[0].name) if self._is_raw else record(self._key)
+        return select(ROWS, sides)
