@@ -134,3 +134,12 @@ def test_a_type_that_we_lack_loads_but_does_not_run(lake, type_):
     result = lake.cli("run")
     assert result.status == 2
     assert "Python" in result.err
+
+
+def test_a_quoted_line_shows_no_password(lake):
+    auth = 'authMode { type = BasicAuthMode, pasword = "hunter2", usr = a }'
+    lake.configure(f'dataObjects.a {{ type = WebserviceFileDataObject, url = "http://h/?token=hunter3", {auth} }}')
+    shown = lake.cli("check").err
+    assert "hunter" not in shown + lake.cli("config").out
+    line, caret = shown.split("unknown key 'usr'")[1].splitlines()[1:3]
+    assert line[caret.index("^") :].startswith("usr")

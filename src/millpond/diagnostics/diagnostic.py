@@ -48,7 +48,8 @@ class Diagnostic:
 
 
 def _excerpt(origin: Origin) -> list[str]:
-    text, at = mask_line(origin.line_text).replace("\t", " "), origin.column - 1
+    line = origin.line_text.replace("\t", " ")
+    text, at = mask_line(line), len(mask_line(line[: origin.column - 1]))
     start = max(at - _EXCERPT_WIDTH // 2, 0) if len(text) > _EXCERPT_WIDTH else 0
     number = str(origin.line)
     return [f"  {number} | {text[start : start + _EXCERPT_WIDTH]}", f"  {' ' * len(number)} | {' ' * (at - start)}^"]

@@ -1,6 +1,7 @@
 """Keeps literal credentials out of anything that is shown."""
 
 import re
+from functools import cache
 
 MASK = "***"
 
@@ -14,11 +15,8 @@ _IN_URL = re.compile(
     rf"|([?&;][\w.-]{{0,40}}?(?:{_WORDS}|{_KEYS}|\bkey|\bsig|signature)=)(?:\{{[^}}]*\}}|[^&;\s\"']+)",
     re.IGNORECASE,
 )
-_ASSIGNMENT = re.compile(
-    rf"""((?:{_WORDS}|{_KEYS})["']?\s*[=:]\s*)("{{3}}.*|"(?:[^"\\]|\\.)*"?|'[^']*'?|[^,}}\n]+)|(CLEAR#)[^"]+""",
-    re.IGNORECASE,
-)
-
+_KEY = re.compile(r"""(?<![\w.-])([\w.-]+)["']?\s*[=:]\s*|CLEAR#""")
+_VALUE = re.compile(r"""\"{3}.*|"(?:[^"\\]|\\.)*"?|'[^']*'?|[^,}"\n]+""")
 
 _SHORTEST_SECRET = 4  # Masking every "a" or "12" would only garble messages.
 _revealed: set[str] = set()
@@ -41,19 +39,28 @@ def mask_value(key: str, value: str) -> str:
     """A configuration value as it may be shown. A reference to a secret stays as written."""
     if _REFERENCE.fullmatch(value):
         return value
-    if _SECRET_KEY.search(key) or value.lstrip("#").startswith("CLEAR#"):
+    if _is_secret(key) or value.lstrip("#").startswith("CLEAR#"):
         return MASK
     return mask_urls(value)
 
 
 def mask_line(line: str) -> str:
     """A line of a user's file as it may be quoted."""
+    line, pieces, position = mask_urls(line), [], 0
+    for key in _KEY.finditer(line):
+        value = (
+            _VALUE.match(line, key.end()) if key.start() >= position and (not key[1] or _is_secret(key[1])) else None
+        )
+        if value and not _REFERENCE.fullmatch(value[0].strip('"')) and not value[0].startswith(("${", "{", MASK)):
+            pieces += [line[position : value.start()], MASK]
+            position = value.end()
+    return "".join(pieces) + line[position:]
 
-    def hide(match: re.Match[str]) -> str:
-        if match[3]:
-            return match[3] + MASK
-        if _REFERENCE.fullmatch(match[2].strip('"')) or match[2].startswith(("${", "{{")):
-            return match[0]
-        return match[1] + MASK.ljust(len(match[2]))  # Padded, so that a caret further right stays in place.
 
-    return _ASSIGNMENT.sub(hide, mask_urls(line))
+@cache
+def _is_secret(key: str) -> bool:
+    """Also with a slip in it, as that is just when its line gets quoted."""
+    from difflib import get_close_matches
+
+    word = key.rpartition(".")[2].lower()
+    return bool(_SECRET_KEY.search(key) or get_close_matches(word, ["password"], cutoff=0.8))

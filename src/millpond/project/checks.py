@@ -37,7 +37,9 @@ def check_project(project: Project, engine: EngineName) -> list[Diagnostic]:
         one if len(names) == len(variants) else replace(one, message=f"{one.message} (profile {', '.join(names)})")
         for one, names in found.values()
     ]
-    return sorted(diagnostics, key=lambda one: (_SEVERITIES.index(one.severity), one.file or "", one.line or 0))
+    return sorted(
+        diagnostics, key=lambda one: (_SEVERITIES.index(one.severity), one.file or "", one.line or 0, one.column or 0)
+    )
 
 
 def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]:

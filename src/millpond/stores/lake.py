@@ -80,9 +80,8 @@ class Lake:
     def require(self, contents: Contents) -> None:
         if not contents.exists:
             store, writers = contents.store, self.pipeline.writers.get(contents.store.id)
-            place = f" at {self.show(location)}" if (location := store.location(self)) else ""
             hint = f"run the action '{writers[0]}' first" if writers else None
-            raise RunError(f"'{store.id}' does not exist{place}", store.origin_of("path"), hint)
+            raise RunError(f"'{store.id}' does not exist{contents.place}", store.origin_of("path"), hint)
 
     def connection(self, store: DataObject, kind: type[C]) -> C | None:
         """The connection that a data object names, if it does."""

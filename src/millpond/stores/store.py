@@ -122,6 +122,12 @@ class Contents(ABC):
     @abstractmethod
     def exists(self) -> bool: ...
 
+    @property
+    def place(self) -> str:
+        """Where it is, as the end of a sentence."""
+        location = self.store.location(self.lake)
+        return f" at {self.lake.show(location)}" if location else ""
+
     def columns(self) -> Schema | None:
         """As far as they can be told without reading rows; a type may be `UNKNOWN`."""
         return None
