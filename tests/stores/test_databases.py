@@ -5,46 +5,10 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from database_projects import add, into, out_of
 from scratch_project import END, day, ordered
 
 INCREMENTAL = "executionMode.type = DataObjectStateIncrementalMode"
-
-
-def into(lake, database, action="type = CopyAction", target="", key="id", sql=None):
-    """The action `load`, from Parquet files to the table `out`."""
-    transformers = f'transformers = [{{ type = SQLDfTransformer, code = """{sql}""" }}]' if sql else ""
-    lake.configure(f"""
-        {database.connection()}
-        dataObjects.src {{ type = ParquetFileDataObject, path = src }}
-        dataObjects.out {{
-          type = JdbcTableDataObject, connectionId = db, table {{ name = sales, primaryKey = [{key}] }}
-          {target}
-        }}
-        actions.load {{
-          inputId = src, outputId = out, {action}
-          {transformers}
-        }}
-    """)
-
-
-def out_of(lake, database, source="", action="", table="name = sales"):
-    """The action `load`, which appends the table `src` to a Delta table."""
-    lake.configure(f"""
-        {database.connection()}
-        dataObjects.src {{
-          type = JdbcTableDataObject, connectionId = db, table {{ {table} }}
-          {source}
-        }}
-        dataObjects.out {{ type = DeltaLakeTableDataObject, path = out, table.name = out, saveMode = Append }}
-        actions.load {{
-          type = CopyAction, inputId = src, outputId = out
-          {action}
-        }}
-    """)
-
-
-def add(lake, text):
-    lake.write("lake.conf", f"{(lake.root / 'lake.conf').read_text()}\n{text}")
 
 
 def test_a_history_keeps_keys_apart_that_differ_only_in_case_space_or_null(lake, database):
@@ -129,8 +93,13 @@ def test_an_overwrite_replaces_only_its_virtual_partitions(lake, database):
     lake.deliver({"id": [5, 6], "region": ["n", None]})
     lake.run()
     assert ordered(database.sql("select * from sales")) == [(2, "N"), (3, "s"), (5, "n"), (6, None)]
+    lake.deliver({"id": [7]}, folder="parts/region=s")
+    parts = "dataObjects.src { path = parts, partitions = [region] }"
+    into(lake, database, target="virtualPartitions = [region]", sql="select id, 'S' as region from src")
+    add(lake, parts)
     assert "not among the partitions" in lake.failure(partition_values=[{"region": "s"}])
-    lake.deliver({"id": [], "region": []}, pa.schema({"id": pa.int64(), "region": pa.string()}))
+    into(lake, database, target="virtualPartitions = [region]", sql="select * from src where false")
+    add(lake, parts)
     lake.run(partition_values=[{"region": "s"}])
     assert ordered(database.sql("select * from sales")) == [(2, "N"), (5, "n"), (6, None)]
 

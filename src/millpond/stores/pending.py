@@ -94,7 +94,8 @@ class PendingChange(Staged):
         self.schema = change.rows.schema
         self.pieces = [self.engine.settle(frame) for frame in (change.rows, change.retired) if frame]
         self.rows = self.engine.union(self.pieces)
-        self.added = self.engine.count(self.rows)
+        # By a query, so that rows which a database has yet to deliver are fetched now, and not during the write.
+        [(self.added,)] = self.engine.rows(self.engine.select(self.rows, trees.count_all()))
         self.replaced = self._replaced()
         """Stored rows that have one of these keys go."""
 

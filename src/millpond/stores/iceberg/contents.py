@@ -70,11 +70,14 @@ class IcebergTable(Contents):
         """Those that may hold rows of the selection."""
         if not self.table:
             return []
-        conditions = [self._within(range_) for range_ in selection.ranges]
-        if 0 < len(selection.partitions) <= _MOST_PARTITIONS:
-            conditions.append(reduce(where.Or, map(self._in_partition, selection.partitions)))
+        is_few = 0 < len(selection.partitions) <= _MOST_PARTITIONS
+        partitions = reduce(where.Or, map(self._in_partition, selection.partitions if is_few else [{}]))
+        scan = self.table.scan(partitions, snapshot_id=snapshot)
         with reporting("read", self.store):
-            return list(self.table.scan(_all_of(conditions), snapshot_id=snapshot).plan_files())
+            try:
+                return list(scan.filter(_all_of(map(self._within, selection.ranges))).plan_files())
+            except TypeError:  # pyiceberg 0.12 compares a bound with the value of a null partition.
+                return list(scan.plan_files())
 
     def _in_partition(self, values: PartitionValues) -> where.BooleanExpression:
         typing = self.typing()

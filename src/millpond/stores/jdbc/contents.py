@@ -46,6 +46,7 @@ class DatabaseTable(Contents):
             self.described = self.retyped(
                 session.describe_query(f"{query}\n") if query else session.describe(self.name)
             )
+        self.place = f" as the table {self.name} of '{self.connection.id}'"
         self.revision = row.revision
         self.marks = marks if self.described else {}
         """Those of a table that has been dropped no longer count."""

@@ -27,7 +27,8 @@ DIALECT = Dialect(
         Native(r"tinyint\(1\)|boolean", t.BOOLEAN),
         Native(r"bit\(1\)", t.BOOLEAN, "{} + 0"),
         Native(rf"tinyint{_WIDTH}", t.TINYINT),
-        Native(rf"(smallint|year){_WIDTH}|tinyint.*", t.SMALLINT),
+        Native(r"year.*", t.SMALLINT, compared=None),  # It takes 5 for 2005.
+        Native(rf"smallint{_WIDTH}|tinyint.*", t.SMALLINT),
         Native(rf"int{_WIDTH}|smallint.*|mediumint.*", t.INT),
         Native(rf"bigint{_WIDTH}|int\b.*", t.BIGINT),
         Native(r"bigint.*", t.DecimalType(20, 0)),

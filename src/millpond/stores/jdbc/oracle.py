@@ -85,7 +85,6 @@ class OracleSession(Session):
     driver = "oracledb"
     extra = "oracle"
     opening = ("ALTER SESSION SET TIME_ZONE = '+00:00'",)
-    read_only = "SET TRANSACTION READ ONLY"
 
     @staticmethod
     def parse(url: str) -> Address:

@@ -17,7 +17,7 @@ from millpond.stores.jdbc.urls import Address, Parameters, UrlError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_WAIT_MS = 60_000
+_WAIT_MS = 600_000
 # The order is that of https://www.sqlite.org/datatype3.html#determination_of_column_affinity
 DIALECT = Dialect(
     name="SQLite",
