@@ -46,7 +46,6 @@ class DatabaseTable(Contents):
             self.described = self.retyped(
                 session.describe_query(f"{query}\n") if query else session.describe(self.name)
             )
-        self.place = f" as the table {self.name} of '{self.connection.id}'"
         self.revision = row.revision
         self.marks = marks if self.described else {}
         """Those of a table that has been dropped no longer count."""
@@ -72,6 +71,10 @@ class DatabaseTable(Contents):
             else column
             for name, column in zip(names, columns, strict=True)
         ]
+
+    @property
+    def place(self) -> str:
+        return f" as the table {self.name} of '{self.connection.id}'"
 
     @property
     def exists(self) -> bool:
