@@ -29,7 +29,9 @@ _PYTHON_FUNCTION = re.compile(r"\b_mp_(\w+)\(")
 
 class Query:
     def __init__(self, text: str | None, tree: exp.Expr, analysis: Analysis, result: Relation) -> None:
-        self._text, self._tree, self._analysis, self._result = text, tree, analysis, result
+        self._text, self._analysis, self._result = text, analysis, result
+        self.tree = self._tree = tree
+        """As it was parsed or given. It is not to be changed."""
         schema = t.StructType(tuple([t.Field(column.name, column.value.type) for column in result.columns]))
         undecided = result.open or (analysis.incomplete and t.holds(schema, t.UNKNOWN))
         self.schema: t.Schema | None = None if undecided else schema
@@ -59,7 +61,7 @@ class Query:
     def spark(self, relations: Mapping[str, str]) -> str:
         """`relations` has the plain, unquoted name in Spark of each of `tables`."""
         if self._text is None:
-            return generated_text(self._tree, self._analysis.edits, relations)
+            return generated_text(self.tree, self._analysis.edits, relations)
         return edited_text(self._text, self._analysis.edits, relations)
 
     @cached_property

@@ -48,3 +48,4 @@ select g, sum(i) s, rank() over (order by sum(i) desc) r, sum(sum(i)) over () to
 select id, row_number() over (partition by g order by id desc) r from t qualify r = 1
 select id from t qualify row_number() over (partition by g order by id) <= 2
 select row_number() over () from t
+select g, vector_sum(cast(array(i, j) as array<float>)) a, vector_avg(array(f, 1F)) b from t group by g

@@ -91,6 +91,7 @@ shiftleft(l, i)
 shiftrightunsigned(l, j)
 i << 2 + 1
 i | j & 6 ^ 1
+big >>> j + 3 >> 1
 bit_count(i)
 bit_count(y)
 bit_count(l)

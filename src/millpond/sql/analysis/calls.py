@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -33,7 +32,7 @@ from millpond.sql.translation.values import (
 from millpond.sql.translation.zones import find_zone
 
 _WRAPPERS = (exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
-_CLOCKS = {
+CLOCKS = {
     **dict.fromkeys(("current_timestamp", "now"), t.TIMESTAMP),
     **dict.fromkeys(("current_date", "curdate"), t.DATE),
     "localtimestamp": t.TIMESTAMP_NTZ,
@@ -98,8 +97,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if not isinstance(node, exp.Anonymous):
         raise Unsupported(describe(node))
     name, nodes = node.name.lower(), node.expressions
-    if name in _CLOCKS and not nodes:
-        return _clock(node, _CLOCKS[name], scope)
+    if name in CLOCKS and not nodes:
+        return _clock(node, CLOCKS[name], scope)
     for own, result in scope.analysis.session.functions.items():
         if own.lower() == name and not wrappers:
             scope.analysis.row_wise = False
@@ -124,7 +123,7 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
     if name in SPARK_ONLY:
         mistake: Mistake = Unsupported(f"the function {name}")
     else:
-        known = [*all_names(), *_CLOCKS, *SPARK_ONLY, *scope.analysis.session.functions]
+        known = [*all_names(), *CLOCKS, *SPARK_ONLY, *scope.analysis.session.functions]
         mistake = Mistake(f"unknown function '{node.name}'", suggest(name, known))
     scope.analysis.report(mistake, node)
     # It may be an aggregate, so its arguments are checked but not taken for ungrouped columns.
@@ -136,8 +135,9 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
 def _clock(node: exp.Anonymous, type_: t.DataType, scope: Scope) -> Value:
     now = scope.analysis.now
     local = now.astimezone(find_zone(scope.mode.zone)).replace(tzinfo=None)
-    content = {t.TIMESTAMP: now, t.TIMESTAMP_NTZ: local, t.DATE: local.date(), t.BIGINT: int(now.timestamp())}[type_]
-    text = f"CAST('{content.isoformat(' ') if isinstance(content, datetime) else content}' AS {type_})"
+    readings: dict[t.DataType, object] = {t.TIMESTAMP: now, t.TIMESTAMP_NTZ: local, t.DATE: local.date()}
+    content = readings.get(type_, int(now.timestamp()))
+    text = f"CAST('{content}' AS {type_})"
     if isinstance(node.parent, exp.Select) and node.arg_key == "expressions":
         text += f" AS {backticks(node.name.lower() + '()')}"
     scope.analysis.edits.clocks.append((node, text))

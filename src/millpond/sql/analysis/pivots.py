@@ -16,7 +16,7 @@ from millpond.sql.translation.values import Mistake, Value, literal
 
 def pivot(node: exp.Pivot, scope: Scope) -> Relation:
     scope.analysis.row_wise = False
-    fields = node.args.get("fields") or ()
+    fields = node.args.get("fields") or []
     if len(fields) != 1 or not isinstance(fields[0], exp.In) or not fields[0].expressions:
         raise Mistake("PIVOT and UNPIVOT take one FOR ... IN (...)")
     if scope.relation.open:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -128,7 +128,7 @@ class Scope:
         self.block = Block()
         self.clause = "FROM"
         self.variables: list[dict[str, Value]] = []
-        self.aliases: dict[str, list[Callable[[], Value]]] = {}
+        self.aliases: dict[str, list[partial[Value]]] = {}
         self.aliases_first = False
         self._index: dict[str, list[Column]] = {}
         for column in self.relation.columns:
@@ -201,7 +201,7 @@ class Scope:
         return not any(parts[0] in column.qualifier for column in self.relation.columns)
 
     @staticmethod
-    def _alias(candidates: list[Callable[[], Value]], name: str) -> Value:
+    def _alias(candidates: Sequence[Callable[[], Value]], name: str) -> Value:
         values = {candidate() for candidate in candidates}
         if len(values) > 1:
             raise Mistake(f"the name '{name}' is ambiguous: the select list has it {len(candidates)} times")

@@ -1,4 +1,4 @@
-"""The few functions that DuckDB cannot compute itself. It calls them with Arrow batches, under the name `_mp_<name>`."""
+"""The few functions that DuckDB cannot compute itself. It calls them with Arrow batches, as `_mp_<name>`."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _create(connection: duckdb.DuckDBPyConnection, name: str, body: Callable[...
         connection.create_function(
             f"_mp_{name}",
             batched,
-            parameters,
+            [*parameters],
             result,
             type=PythonUDFType.ARROW,
             null_handling=FunctionNullHandling.SPECIAL,

@@ -79,7 +79,7 @@ def _xx(values: _Bytes, seeds: _Array) -> _Array:
         state[rows] = _rotated(state[rows] ^ words[:, 0] * _P5, 11) * _P1
     for shift, factor in ((33, _P2), (29, _P3), (32, 1)):
         state = (state ^ state >> shift) * factor
-    return state.view(np.int64)
+    return np.asarray(state).view(np.int64)
 
 
 def _hash(algorithm: Callable[[_Bytes, _Array], _Array], column: pa.ChunkedArray, seed: pa.ChunkedArray) -> pa.Array:

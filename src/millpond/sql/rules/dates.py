@@ -137,9 +137,7 @@ def _truncate(call: Call, time: Value, level: Value, templates: dict[str, str]) 
     """An unknown level gives null."""
     if level.literal is not None:
         return call.fill(_by_spelling(templates).get(level.literal.lower(), "NULL"), time)
-    whens = (
-        f"WHEN lower($1) IN {tuple([*names.split(), names.split()[0]])} THEN {sql}" for names, sql in templates.items()
-    )
+    whens = (f"WHEN lower($1) IN {names.split()} THEN {sql}" for names, sql in templates.items())
     return call.fill(f"CASE {' '.join(whens)} END", time, level)
 
 
@@ -181,7 +179,7 @@ def _months_between(call: Call, end: Value, start: Value, rounds: Value) -> str:
     return call.fill(template, *days, *since_midnight, rounds)
 
 
-def _unit(call: Call, unit: Value) -> str:
+def _unit_name(call: Call, unit: Value) -> str:
     name = str(call.constant(unit, "unit")).lower().replace("dayofyear", "day")
     if name not in _MONTHS_IN and name not in _MICROS_IN:
         raise Mistake(f"unknown unit '{name}'", suggest(name, [*_MONTHS_IN, *_MICROS_IN], listing="the units are"))
@@ -190,7 +188,7 @@ def _unit(call: Call, unit: Value) -> str:
 
 @function("timestampadd dateadd date_add", f"string!, bigint, {ANY_TIME}")
 def _add_units(call: Call, unit: Value, count: Value, time: Value) -> Value:
-    name = _unit(call, unit)
+    name = _unit_name(call, unit)
     type_, size = (t.YEAR_TO_MONTH, _MONTHS_IN[name]) if name in _MONTHS_IN else (t.DAY_TO_SECOND, _MICROS_IN[name])
     interval = intervals.of_amount(f"{count.sql} * {size}", type_)
     if not type_.in_months and size < intervals.MICROS["day"]:  # Even 48 hours are not two days.
@@ -200,23 +198,24 @@ def _add_units(call: Call, unit: Value, count: Value, time: Value) -> Value:
 
 @function("timestampdiff datediff date_diff timediff", "string!, timestamp, timestamp -> bigint")
 def _count_units(call: Call, unit: Value, start: Value, end: Value) -> str:
-    name = _unit(call, unit)
+    name = _unit_name(call, unit)
     if name in _MICROS_IN:
         return f"(epoch_us({local(call, end)}) - epoch_us({local(call, start)})) // {_MICROS_IN[name]}"
     # As in Java: the end moves a day towards the start if its time of day has not been reached.
     day = (
-        "CAST($1 AS DATE) + CASE WHEN CAST($1 AS DATE) > CAST($0 AS DATE) AND CAST($1 AS TIME) < CAST($0 AS TIME) THEN -1 "
+        "CAST($1 AS DATE) + CASE WHEN CAST($1 AS DATE) > CAST($0 AS DATE) "
+        "AND CAST($1 AS TIME) < CAST($0 AS TIME) THEN -1 "
         "WHEN CAST($1 AS DATE) < CAST($0 AS DATE) AND CAST($1 AS TIME) > CAST($0 AS TIME) THEN 1 ELSE 0 END"
     )
     months = "(((year(e) - year($0)) * 12 + month(e) - month($0)) * 32 + day(e) - day($0)) // 32"
     return call.fill(f"invoke(lambda e: {months} // {_MONTHS_IN[name]}, {day})", local(call, start), local(call, end))
 
 
-_NO_SUCH = "FAIL('there is no such {}: ' || {})"
+_YEAR_MONTH_DAY = "$0 || '-' || $1 || '-' || $2"
 rule(
     "make_date",
     "int, int, int -> date",
-    f"coalesce(TRY(make_date($0, $1, $2)), {_NO_SUCH.format('date', '$0 || {0} || $1 || {0} || $2'.format(repr('-')))})",
+    f"coalesce(TRY(make_date($0, $1, $2)), FAIL('there is no date ' || {_YEAR_MONTH_DAY}))",
 )
 
 
@@ -227,7 +226,7 @@ def _in_zone(result: t.DataType, call: Call, time: str, zone: Value | None) -> V
 def _from_parts(result: t.DataType, call: Call, *parts: Value) -> Value:
     valid = "$3 BETWEEN 0 AND 23 AND $4 BETWEEN 0 AND 59 AND $5 BETWEEN 0 AND 60"
     time = "TRY(make_timestamp($0, $1, $2, $3, $4, 0) + to_microseconds(CAST($5 * 1000000 AS BIGINT)))"
-    problem = _NO_SUCH.format("time", "$0 || '-' || $1 || '-' || $2 || ' ' || $3 || ':' || $4 || ':' || $5")
+    problem = f"FAIL('there is no time ' || {_YEAR_MONTH_DAY} || ' ' || $3 || ':' || $4 || ':' || $5)"
     made = call.fill(f"coalesce(CASE WHEN {valid} THEN {time} END, {problem})", *parts[:6])
     return _in_zone(result, call, made, parts[6] if len(parts) > 6 else None)
 
@@ -237,7 +236,10 @@ rule("?make_timestamp ?make_timestamp_ltz", f"{_PARTS}, string?", partial(_from_
 rule("?make_timestamp_ntz", _PARTS, partial(_from_parts, t.TIMESTAMP_NTZ))
 rule("?make_timestamp", "date", partial(Call.cast, target=t.TIMESTAMP))
 rule("make_ym_interval", "int=0, int=0 -> interval year to month", "to_months($0 * 12 + $1)")
-_TIME_OF_DAY = "CAST(${} AS BIGINT) * 3600000000 + CAST(${} AS BIGINT) * 60000000 + CAST(CAST(${} AS DECIMAL(38,6)) * 1000000 AS BIGINT)"
+_TIME_OF_DAY = (
+    "CAST(${} AS BIGINT) * 3600000000 + CAST(${} AS BIGINT) * 60000000 "
+    "+ CAST(CAST(${} AS DECIMAL(38,6)) * 1000000 AS BIGINT)"
+)
 rule(
     "make_dt_interval",
     "int=0, int=0, int=0, decimal(18,6)=0 -> interval day to second",

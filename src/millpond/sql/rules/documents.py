@@ -28,7 +28,11 @@ _PLAIN = r"json_valid($0) AND NOT regexp_matches($0, '(?i),\s*[\]}]|(?:^|[:,\[])
 # Of two members with one name, DuckDB takes the first and Spark the last.
 _UNIQUE = "invoke(lambda k: list_unique(k) = len(k), json_keys($0))"
 _SLOW = "for a document that is malformed, or has values of other types than those asked for"
-_PATTERN_OPTIONS = {t.DATE: "dateformat", t.TIMESTAMP: "timestampformat", t.TIMESTAMP_NTZ: "timestampntzformat"}
+_PATTERN_OPTIONS: dict[t.DataType, str] = {
+    t.DATE: "dateformat",
+    t.TIMESTAMP: "timestampformat",
+    t.TIMESTAMP_NTZ: "timestampntzformat",
+}
 _PATTERNS = {
     t.DATE: "yyyy-MM-dd",
     t.TIMESTAMP: "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
@@ -50,8 +54,10 @@ def _scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: V
     """Text, whole numbers and booleans are the same in both parsers."""
     fraction = call.cast(Value(t.DOUBLE, "CAST(j AS DOUBLE)"), t.STRING).sql
     native = (
-        "invoke(lambda j: CASE WHEN j IS NULL THEN NULL WHEN json_type(j) IN ('VARCHAR', 'BIGINT', 'UBIGINT', 'BOOLEAN') "
-        f"THEN j ->> '$' WHEN json_type(j) = 'DOUBLE' AND contains(j, '.') AND abs(CAST(j AS DOUBLE)) < 1e18 THEN {fraction} "
+        "invoke(lambda j: CASE WHEN j IS NULL THEN NULL "
+        "WHEN json_type(j) IN ('VARCHAR', 'BIGINT', 'UBIGINT', 'BOOLEAN') "
+        "THEN j ->> '$' WHEN json_type(j) = 'DOUBLE' AND contains(j, '.') AND abs(CAST(j AS DOUBLE)) < 1e18 "
+        f"THEN {fraction} "
         f"ELSE {slow}($0, $1) END, json_extract($0, {string(pointer)}))"
     )
     usual = f"CASE WHEN {_PLAIN} THEN {_UNIQUE} END" if call.name == "json_tuple" else _PLAIN

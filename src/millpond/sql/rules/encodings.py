@@ -125,7 +125,10 @@ def _hashed(algorithm: str, value: Value, seed: str) -> str:
             step = _hashed(algorithm, Value(element, "b.item"), "a.seed")
             blank = literal(None, element).sql
             items = "list_transform($0, lambda x: {'seed': CAST(0 AS BIGINT), 'item': x})"
-            folded = f"list_reduce({items}, lambda a, b: {{'seed': {step}, 'item': {blank}}}, {{'seed': $1, 'item': {blank}}})"
+            folded = (
+                f"list_reduce({items}, lambda a, b: "
+                f"{{'seed': {step}, 'item': {blank}}}, {{'seed': $1, 'item': {blank}}})"
+            )
             return fill(f"coalesce(({folded}).seed, $1)", value, seed)
         case t.MapType():
             raise Mistake("Spark does not hash maps", "hash sort_array(map_entries(...))")
@@ -146,7 +149,7 @@ def _hashable(value: Value) -> tuple[str, str]:
         return (
             ("int", f"CAST({intervals.amount(value)} AS INT)") if type_.in_months else ("long", intervals.amount(value))
         )
-    return {
+    forms: dict[t.DataType, tuple[str, str]] = {
         t.STRING: ("bytes", f"encode({sql})"),
         t.BINARY: ("bytes", sql),
         t.BIGINT: ("long", sql),
@@ -155,7 +158,8 @@ def _hashable(value: Value) -> tuple[str, str]:
         t.DATE: ("int", f"CAST({sql} - DATE '1970-01-01' AS INT)"),
         t.TIMESTAMP: ("long", f"epoch_us({sql})"),
         t.TIMESTAMP_NTZ: ("long", f"epoch_us({sql})"),
-    }.get(type_, ("int", f"CAST({sql} AS INT)"))
+    }
+    return forms.get(type_, ("int", f"CAST({sql} AS INT)"))
 
 
 def _hash(algorithm: str, call: Call, *values: Value) -> str:

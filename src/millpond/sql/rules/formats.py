@@ -6,7 +6,7 @@ import re
 
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
-from millpond.sql.translation.coercion import FLOATS, is_numeric
+from millpond.sql.translation.coercion import FLOATS, as_decimal, is_numeric
 from millpond.sql.translation.number_formats import decimal_pattern, number_format
 from millpond.sql.translation.values import Mistake, Unsupported, Value, literal, string, typed
 
@@ -36,8 +36,8 @@ def _binary_to_text(call: Call, data: Value, format_: Value) -> Value:
 def _number_to_text(call: Call, number: Value, format_: Value) -> str:
     text = _format(call, format_)
     number_format(text)
-    sizes = {t.FLOAT: t.DecimalType(14, 7), t.DOUBLE: t.DecimalType(30, 15), t.STRING: t.DecimalType(38, 18)}
-    return f"_mp_to_char(CAST({call.cast(number, sizes.get(number.type, number.type)).sql} AS VARCHAR), {string(text)})"
+    exact = call.cast(number, t.DecimalType(38, 18) if number.type == t.STRING else as_decimal(number.type))
+    return f"_mp_to_char(CAST({exact.sql} AS VARCHAR), {string(text)})"
 
 
 @function("?to_number", "string, string")
@@ -78,7 +78,8 @@ def _format_string(call: Call, format_: Value, *values: Value) -> str:
         text = _formatted(call, values[number - 1], kind, flags, precision)
         if "0" in flags and width:
             text = call.fill(
-                rf"regexp_replace($0, '^[+-]?', '\0' || repeat('0', CASE WHEN $0 ~ '[-+0-9a-fA-F.,]+' THEN {width} - length($0) ELSE 0 END))",
+                r"regexp_replace($0, '^[+-]?', '\0' || repeat('0', CASE WHEN $0 ~ '[-+0-9a-fA-F.,]+' "
+                rf"THEN {width} - length($0) ELSE 0 END))",
                 text,
             )
         text = f"coalesce({text}, {string(('NULL' if kind.isupper() else 'null')[: int(precision or 4)])})"
@@ -103,7 +104,10 @@ def _formatted(call: Call, value: Value, kind: str, flags: str, precision: str |
     elif kind == "f" and value.type in FLOATS and int(precision or 6) <= 18:
         rounded = f"TRY_CAST(CAST(abs($0) AS VARCHAR) AS DECIMAL(38,{precision or 6}))"
         special = call.cast(Value(t.DOUBLE, "$0"), t.STRING).sql
-        finite = f"CASE WHEN signbit($0) THEN '-' ELSE '' END || coalesce(CAST({rounded} AS VARCHAR), error('cannot format ' || $0))"
+        finite = (
+            "CASE WHEN signbit($0) THEN '-' ELSE '' END || "
+            f"coalesce(CAST({rounded} AS VARCHAR), error('cannot format ' || $0))"
+        )
         digits = call.fill(f"CASE WHEN isfinite($0) THEN {finite} ELSE {special} END", call.cast(value, t.DOUBLE))
     else:
         raise Unsupported(f"%{flags}{kind} for {value.type}")

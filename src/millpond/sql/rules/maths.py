@@ -139,9 +139,7 @@ def _to_whole(direction: str, call: Call, value: Value) -> Value:
 
 
 def _to_scale(direction: str, call: Call, value: Value, places: Value) -> Value:
-    sizes = {t.FLOAT: t.DecimalType(14, 7), t.DOUBLE: t.DecimalType(30, 15)}
-    exact = call.cast(value, sizes.get(value.type) or as_decimal(value.type))
-    return _round(direction, call, exact, places)
+    return _round(direction, call, call.cast(value, as_decimal(value.type)), places)
 
 
 for _name in ("round", "bround"):

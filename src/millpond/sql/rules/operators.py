@@ -1,4 +1,4 @@
-"""Comparisons and arithmetic. A comparison of like types stays plain, so that DuckDB can push it down and join on it."""
+"""Comparisons and arithmetic. Comparisons stay plain, so that DuckDB can push them down and join on them."""
 
 from __future__ import annotations
 
@@ -140,7 +140,10 @@ def shift_time(call: Call, time: Value, interval: Value, sign: str) -> Value:
             calendar = f"to_days(CAST(epoch_us($1) // {intervals.MICROS['day']} AS INT))"
         # In the repeated hour of autumn, Java keeps the offset that the time had.
         kept = "make_timestamptz(epoch_us($0) + epoch_us(l) - epoch_us(LOCAL($0)))"
-        moved = f"invoke(lambda l: CASE WHEN LOCAL({kept}) = l THEN {kept} ELSE INSTANT(l) END, LOCAL($0) {sign} {calendar})"
+        moved = (
+            f"invoke(lambda l: CASE WHEN LOCAL({kept}) = l THEN {kept} "
+            f"ELSE INSTANT(l) END, LOCAL($0) {sign} {calendar})"
+        )
         template = f"make_timestamptz(epoch_us({moved}) {sign} (epoch_us($1) - epoch_us({calendar})))"
     return typed(call.fill(template, time, interval), time.type)
 

@@ -2,7 +2,7 @@
 
     rule("lpad", "string, int, string=' ' -> string", "lpad($0, $1, $2)")
 
-A rule has Spark's names for a function, a signature (see `signatures`) and a body: a DuckDB template, or a function of the
+A rule has a function's names, a signature (see `signatures`) and a body: a DuckDB template, or a function of the
 call and its arguments. Of the rules for one name, the first whose signature fits is used. In a template,
 `FAIL(message)` and `CHECKED(...)` follow the ANSI mode, `LOCAL(...)` and `INSTANT(...)` convert by the session's time
 zone, and `@corr($0; $1 WHERE condition)` is an aggregate that gets the call's DISTINCT, FILTER and OVER.
@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
+from threading import Lock
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from millpond.sql import types as t
@@ -24,25 +25,10 @@ from millpond.sql.translation.casts import cast
 from millpond.sql.translation.constants import constant
 from millpond.sql.translation.values import Mistake, Mode, Value, closing_parenthesis, typed, unknown
 
-TOPICS = {
-    "operators": "Operators",
-    "conditionals": "Conditions and casts",
-    "aggregates": "Aggregates and windows",
-    "strings": "Text",
-    "dates": "Dates and times",
-    "date_texts": "Date patterns",
-    "maths": "Numbers",
-    "patterns": "LIKE and regular expressions",
-    "collections": "Arrays, maps and structs",
-    "lambdas": "Lambdas",
-    "generators": "Generators",
-    "text_search": "Searching text",
-    "encodings": "Encodings and hashes",
-    "documents": "JSON",
-    "statistics": "Statistics",
-    "formats": "Number formats",
-    "series": "Sequences, time windows and vectors",
-}
+TOPICS = (
+    *("operators", "conditionals", "aggregates", "strings", "dates", "date_texts", "maths", "patterns", "collections"),
+    *("lambdas", "generators", "text_search", "encodings", "documents", "statistics", "formats", "series"),
+)
 """In the order in which they are loaded, until a name is found."""
 
 Kind = Literal["scalar", "aggregate", "window", "generator"]
@@ -103,6 +89,7 @@ class Call:
 
 
 _RULES: dict[str, list[Rule]] = {}
+_LOADING = Lock()
 
 
 def rule(
@@ -131,13 +118,14 @@ def function(names: str, signature: str, **options: Any) -> Callable[[_B], _B]:
     return register
 
 
+@lru_cache(maxsize=4096)
 def find_rules(name: str) -> list[Rule]:
-    if name not in _RULES:
+    with _LOADING:  # Another thread must not see half of a topic's rules.
         for topic in TOPICS:
-            import_module(f"{__package__}.{topic}")
             if name in _RULES:
                 break
-    return _RULES.get(name, [])
+            import_module(f"{__package__}.{topic}")
+        return _RULES.get(name, [])
 
 
 def all_names() -> list[str]:

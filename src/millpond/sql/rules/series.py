@@ -77,7 +77,10 @@ def _window(call: Call, time: Value, length: Value, slide: Value | None = None, 
     if size // step > _MOST_WINDOWS or call.column_of is None:
         raise Unsupported(f"putting each row in more than {_MOST_WINDOWS} windows")
     latest = f"{floor_divide(f'(epoch_us($0) - ({offset}))', step)} * {step} + ({offset})"
-    starts = f"list_filter(list_transform(range({-(-size // step)}), lambda i: {latest} - i * {step}), lambda s: s + {size} > epoch_us($0))"
+    starts = (
+        f"list_filter(list_transform(range({-(-size // step)}), lambda i: {latest} - i * {step}), lambda s: s "
+        f"+ {size} > epoch_us($0))"
+    )
     window = make_struct([("start", _from_micros("s", time.type)), ("end", _from_micros(f"s + {size}", time.type))])
     return Value(window.type, call.column_of(call.fill(f"list_transform({starts}, lambda s: {window.sql})", time)))
 
@@ -115,13 +118,16 @@ _VECTOR = "array<float>!"
 _WHOLE = "list_count($0) = len($0)"
 _NORM = (
     f"CASE WHEN NOT {_WHOLE} THEN NULL WHEN $1 = 1 THEN list_sum(list_transform($0 || [0], lambda x: abs(x))) "
-    "WHEN $1 = 2 THEN sqrt(list_inner_product($0, $0)) WHEN $1 = 'inf' THEN list_max(list_transform($0 || [0], lambda x: abs(x))) "
+    "WHEN $1 = 2 THEN sqrt(list_inner_product($0, $0)) WHEN $1 = 'inf' THEN list_max(list_transform($0 "
+    "|| [0], lambda x: abs(x))) "
     "ELSE error('the degree of a norm is 1, 2 or infinity, not ' || $1) END"
 )
 for _name, _template in {
     "vector_inner_product": "list_inner_product($0, $1)",
     "vector_l2_distance": "list_distance($0, $1)",
-    "vector_cosine_similarity": "list_inner_product($0, $1) / nullif(sqrt(list_inner_product($0, $0) * list_inner_product($1, $1)), 0)",
+    "vector_cosine_similarity": (
+        "list_inner_product($0, $1) / nullif(sqrt(list_inner_product($0, $0) * list_inner_product($1, $1)), 0)"
+    ),
 }.items():
     rule(
         _name,

@@ -1,7 +1,7 @@
 """Matches a call's arguments against a signature such as `string, int, string=' ' -> string`.
 
 A parameter is a type, to which the argument is cast implicitly, or one of the kinds in `_KINDS`. `a|b` takes either,
-`a!` takes no cast, `a?` is optional, `a=1` has a default and `a...` repeats. All `T` and `array<T>` share a common type;
+`a!` takes no cast, `a?` is optional, `a=1` has a default and `a...` repeats. All `T` and `array<T>` share one type;
 `S` is the same but keeps strings apart from other types. The result is a type, `T`, `array<T>`, or `$0` for the type of
 the first argument; without one, the rule works it out.
 """

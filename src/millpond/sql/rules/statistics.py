@@ -16,7 +16,10 @@ _BITMAP_BYTES = 4096
 def _finite(name: str) -> str:
     """DuckDB fails on NaN and infinity, where Spark gives NaN."""
     least = 2 if name.endswith("samp") else 1
-    return f"CASE WHEN @count($0) < {least} THEN NULL WHEN @bool_and(isfinite($0)) THEN @{name}($0 WHERE isfinite($0)) ELSE 'nan'::DOUBLE END"
+    return (
+        f"CASE WHEN @count($0) < {least} THEN NULL WHEN @bool_and(isfinite($0)) "
+        f"THEN @{name}($0 WHERE isfinite($0)) ELSE 'nan'::DOUBLE END"
+    )
 
 
 for _names in ("stddev_samp stddev std", "stddev_pop", "var_samp variance", "var_pop"):
@@ -110,6 +113,16 @@ def _mode(call: Call, value: Value | None = None, lowest: Value | None = None) -
     return typed(call.fill(f"list_aggregate({ordered}, 'mode')", value), value.type)
 
 
+for _name in ("sum", "avg"):
+    aggregate(
+        f"vector_{_name}",
+        "array<float>! -> array<float>",
+        "invoke(lambda l: list_transform(l[1], lambda x, i: CASE WHEN list_unique(list_transform(l, lambda v: len(v))) > 1 "
+        f"THEN error('the vectors differ in length') ELSE list_{_name}(list_transform(l, lambda v: v[i])) END), "
+        "@list($0 WHERE (list_count($0) = len($0))))",
+    )
+
+
 def _combine_bitmaps(name: str, fill: str, call: Call, bitmap: Value) -> str:
     bits = f"CAST(unhex(rpad(hex($0), {2 * _BITMAP_BYTES}, '0')) AS BIT)"
     return call.fill(f"coalesce(CAST(@{name}({bits}) AS BLOB), unhex(repeat('{fill}', {_BITMAP_BYTES})))", bitmap)
@@ -121,6 +134,7 @@ aggregate(
     "bitmap_construct_agg",
     "bigint -> binary",
     # A BIT counts from the highest bit of each byte, and Spark from the lowest.
-    f"coalesce(CAST(@bitstring_agg(xor($0, 7); 0; {8 * _BITMAP_BYTES - 1}) AS BLOB), unhex(repeat('00', {_BITMAP_BYTES})))",
+    "coalesce(CAST(@bitstring_agg(xor($0, 7); 0; "
+    f"{8 * _BITMAP_BYTES - 1}) AS BLOB), unhex(repeat('00', {_BITMAP_BYTES})))",
 )
 rule("bitmap_count", "binary -> bigint", "CASE WHEN octet_length($0) = 0 THEN 0 ELSE bit_count(CAST($0 AS BIT)) END")

@@ -17,7 +17,10 @@ _LIGATURES = "ßŉǰΐΰևẖẗẘẙẚﬀﬁﬂﬃﬄﬅﬆ"
 
 def _expanded(text: str) -> str:
     pairs = ", ".join(f"'{letter}': '{letter.upper()}'" for letter in _LIGATURES)
-    return f"array_to_string(list_transform(string_split({text}, ''), lambda c: coalesce(MAP {{{pairs}}}[c], upper(c))), '')"
+    return (
+        f"array_to_string(list_transform(string_split({text}, ''), "
+        f"lambda c: coalesce(MAP {{{pairs}}}[c], upper(c))), '')"
+    )
 
 
 rule("upper ucase", "string -> string", _UPPER.format(_expanded("$0")))

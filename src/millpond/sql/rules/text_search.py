@@ -57,7 +57,8 @@ rule(
     "luhn_check",
     "string -> boolean",
     r"CASE WHEN regexp_full_match($0, '\d+') THEN list_sum(list_transform(string_split(reverse($0), ''), lambda d, i: "
-    "CASE WHEN i % 2 = 1 THEN d::INT ELSE d::INT * 2 % 10 + d::INT // 5 END)) % 10 = 0 WHEN $0 IS NOT NULL THEN false END",
+    "CASE WHEN i % 2 = 1 THEN d::INT ELSE d::INT * 2 % 10 + d::INT // 5 END)) % 10 = 0 WHEN $0 IS NOT NULL "
+    "THEN false END",
 )
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from millpond.diagnostics import ProjectError, Text
 from millpond.sql.ddl import TypeReader
 from millpond.sql.syntax.places import attach_text
-from millpond.sql.syntax.tokens import CAST_MARK, DIALECT, INTERVAL_CALL, TYPED_LITERAL_CALL, tokenize
+from millpond.sql.syntax.tokens import CAST_MARK, DIALECT, INTERVAL_CALL, TYPED_LITERAL_CALL, UNSIGNED_MARK, tokenize
 from millpond.sql.types import DataType, spark_ddl
 
 TOO_DEEP = "the SQL is nested too deeply"
@@ -161,7 +161,7 @@ def _tidy_precedence(node: exp.Binary) -> None:
     def reduce(down_to: int) -> None:
         while operators and _PRECEDENCE[operators[-1]] >= down_to:
             right = operands.pop()
-            operands.append(operators.pop()(this=operands.pop(), expression=right))
+            operands.append(_operation(operators.pop(), operands.pop(), right))
 
     while pending:
         item = pending.pop()
@@ -174,6 +174,15 @@ def _tidy_precedence(node: exp.Binary) -> None:
             operands.append(item)
     reduce(0)
     node.replace(operands[0])
+
+
+def _operation(kind: type[exp.Expr], left: exp.Expr, right: exp.Expr) -> exp.Expr:
+    if isinstance(left, exp.Column) and left.name == UNSIGNED_MARK:
+        right.meta[UNSIGNED_MARK] = True
+        return right
+    if kind is exp.BitwiseRightShift and any(part.meta.pop(UNSIGNED_MARK, False) for part in right.dfs()):
+        return exp.Anonymous(this="shiftrightunsigned", expressions=[left, right])
+    return kind(this=left, expression=right)
 
 
 _TIDY: dict[type[exp.Expr], Callable[[Any], None]] = {

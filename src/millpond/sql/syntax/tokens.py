@@ -1,7 +1,7 @@
 """Rewrites tokens so that sqlglot's parser loses nothing.
 
 Left alone, it turns each function that it knows into a node of its own, adding and dropping arguments, and reads types
-and intervals of other dialects. Its compiled classes cannot be subclassed. So a call's name gets a trailing space, which
+and intervals of other dialects. Its compiled classes cannot be subclassed. A call's name gets a trailing space, which
 no table of sqlglot's holds, and special syntax becomes a plain call. `parsing` tidies the tree afterwards.
 """
 
@@ -10,13 +10,14 @@ from __future__ import annotations
 import re
 
 from sqlglot.dialects.spark import Spark
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from millpond.diagnostics import ProjectError, Text
 from millpond.sql.ddl import TypeReader
 
 DIALECT = Spark()
 CAST_MARK = "\0::"
+UNSIGNED_MARK = "\0unsigned"
 INTERVAL_CALL = "\0interval"
 TYPED_LITERAL_CALL = "\0literal"
 
@@ -90,7 +91,8 @@ class _Rewriter:
         if word in _INFIX:
             return before in _BEFORE_OPERAND
         if word in ("EXISTS", "ANY", "SOME"):
-            return inside not in (*_QUERY_STARTS, _T.L_PAREN) and before not in (_T.LIKE, _T.ILIKE)
+            inside = next((part.token_type for part in reversed(self.ahead) if part.token_type is not _T.L_PAREN), None)
+            return inside not in _QUERY_STARTS and before not in (_T.LIKE, _T.ILIKE)
         if word == "FILTER":
             return inside is not _T.WHERE
         return word in _KNOWN or token.token_type in _PARSER.TYPE_TOKENS
@@ -145,6 +147,14 @@ class _Rewriter:
     def double_colon(self, token: Token) -> None:
         self.add(token, (_T.L_BRACKET, "["), (_T.STRING, CAST_MARK + self.type_after(token)), (_T.R_BRACKET, "]"))
 
+    def greater(self, token: Token) -> None:
+        if not self.text.value.startswith(">>>", token.start):
+            self.done.append(token)
+            return
+        # sqlglot has no >>>. So `a >>> n` is read as `a >> mark + n`.
+        self.skip_to(token.start + 3)
+        self.add(token, (_T.GT, ">"), (_T.GT, ">"), (_T.VAR, UNSIGNED_MARK), (_T.PLUS, "+"))
+
     def interval(self, token: Token) -> None:
         if match := _INTERVAL.match(self.text.value, token.end + 1):
             self.skip_to(match.end())
@@ -187,6 +197,7 @@ _STEPS = {
     _T.RAW_STRING: _Rewriter.string,
     _T.ALIAS: _Rewriter.alias,
     _T.DCOLON: _Rewriter.double_colon,
+    _T.GT: _Rewriter.greater,
     _T.INTERVAL: _Rewriter.interval,
     **dict.fromkeys(_BARE_CALLS, _Rewriter.bare_call),
 }

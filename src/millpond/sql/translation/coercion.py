@@ -12,7 +12,11 @@ FLOATS = (t.FLOAT, t.DOUBLE)
 NESTED = (t.ArrayType, t.MapType, t.StructType)
 BITS: dict[t.DataType, int] = dict(zip(t.INTEGERS, (8, 16, 32, 64), strict=True))
 
-_DIGITS: dict[t.DataType, int] = dict(zip(t.INTEGERS, (3, 5, 10, 20), strict=True))
+_AS_DECIMAL: dict[t.DataType, t.DecimalType] = {
+    **{type_: t.DecimalType(digits, 0) for type_, digits in zip(t.INTEGERS, (3, 5, 10, 20), strict=True)},
+    t.FLOAT: t.DecimalType(14, 7),
+    t.DOUBLE: t.DecimalType(30, 15),
+}
 _WIDTHS = (*t.INTEGERS, *FLOATS)
 
 
@@ -25,7 +29,7 @@ def is_interval(type_: t.DataType) -> bool:
 
 
 def as_decimal(type_: t.DataType) -> t.DecimalType:
-    return type_ if isinstance(type_, t.DecimalType) else t.DecimalType(_DIGITS[type_], 0)
+    return type_ if isinstance(type_, t.DecimalType) else _AS_DECIMAL[type_]
 
 
 def operand_decimal(value: Value) -> t.DecimalType:

@@ -11,7 +11,8 @@ LOOSE_UTF8 = "coalesce(TRY(decode($0)), _mp_mend_utf8($0))"
 
 _BLANK = r"[\x00-\x20\x7f]*"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_JAVA_FLOAT = """CASE WHEN isnan($0) THEN 'NaN' WHEN isinf($0) THEN CASE WHEN $0 > 0 THEN 'Infinity' ELSE '-Infinity' END
+_JAVA_FLOAT = """CASE WHEN isnan($0) THEN 'NaN'
+WHEN isinf($0) THEN CASE WHEN $0 > 0 THEN 'Infinity' ELSE '-Infinity' END
 WHEN $0 = 0 OR abs($0) >= 0.001 AND abs($0) < 10000000 THEN CAST($0 AS VARCHAR)
 ELSE invoke(lambda s: CASE WHEN $0 < 0 THEN '-' ELSE '' END
  || invoke(lambda d: d[1] || '.' || CASE WHEN length(d) > 1 THEN d[2:] ELSE '0' END,

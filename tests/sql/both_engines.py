@@ -8,8 +8,8 @@ import warnings
 from functools import cache
 
 import duckdb
-from sql_answers import connect, in_order, plain_rows, run
-from sql_sample import ROWS, SAMPLE
+from sql.answers import connect, in_order, plain_rows, run
+from sql.sample import ROWS, SAMPLE
 
 from millpond.diagnostics import ProjectError
 from millpond.sql import Session, analyze, parse_type, types
@@ -21,6 +21,14 @@ _BATCH = 40
 
 def is_query(sql):
     return sql.lstrip("( ").upper().startswith(("SELECT ", "WITH ", "VALUES ", "FROM "))
+
+
+def failing_rows(answer):
+    return [row for row, value in enumerate(answer[1]) if value == FAILS]
+
+
+def _other_rows(rows):
+    return f"id NOT IN ({', '.join(map(str, [-1, *rows]))})"
 
 
 def _query_answer(sql, schema, rows):
@@ -36,9 +44,12 @@ class OnDuckDB:
         self.connection.execute(f"CREATE TABLE t AS {sample.duckdb({})}")
         self.tables = {"t": sample.schema}
 
-    def answer(self, sql):
+    def answer(self, sql, expected=INVALID):
+        """What is expected only decides which rows are asked for together."""
         try:
-            return self._query(sql) if is_query(sql) else self._expression(sql)
+            if is_query(sql):
+                return self._query(sql)
+            return self._expression(sql, [] if isinstance(expected, str) else failing_rows(expected))
         except ProjectError as error:
             return REFUSED if "--engine spark" in str(error) else INVALID
 
@@ -52,11 +63,13 @@ class OnDuckDB:
         schema, rows = self._run(sql)
         return FAILS if rows is None else _query_answer(sql, schema, rows)
 
-    def _expression(self, sql):
-        schema, rows = self._run(f"SELECT {sql} FROM t")
-        if rows is None:
-            rows = [(self._run(f"SELECT {sql} FROM t WHERE id = {row}")[1] or [[FAILS]])[0] for row in range(ROWS)]
-        return [str(schema.fields[0].type), [row[0] for row in rows]]
+    def _expression(self, sql, failing):
+        def cell(row):
+            return (self._run(f"SELECT {sql} FROM t WHERE id = {row}")[1] or [[FAILS]])[0][0]
+
+        schema, rows = self._run(f"SELECT id, {sql} FROM t WHERE {_other_rows(failing)}")
+        values = dict(rows or ())
+        return [str(schema.fields[1].type), [values[row] if row in values else cell(row) for row in range(ROWS)]]
 
 
 class OnSpark:
@@ -80,7 +93,7 @@ class OnSpark:
             elif isinstance(ours, str):
                 answers |= self._expressions({sql: []}, 0)
             else:
-                batch[sql] = [row for row, value in enumerate(ours[1]) if value == FAILS]
+                batch[sql] = failing_rows(ours)
         items = list(batch.items())
         for start in range(0, len(items), _BATCH):
             answers |= self._expressions(dict(items[start : start + _BATCH]), most_failures)
@@ -102,17 +115,14 @@ class OnSpark:
         result = self._run(f"SELECT {sql} FROM t WHERE id = {row}")
         return result if isinstance(result, str) else result[1][0][0]
 
-    def _expressions(self, failing_rows, most_failures):
+    def _expressions(self, failing, most_failures):
         """Asks for all at once, without the rows that should fail, and for those one by one."""
-        items = [
-            f"CASE WHEN id NOT IN ({', '.join(map(str, [-1, *rows]))}) THEN {sql} END"
-            for sql, rows in failing_rows.items()
-        ]
+        items = [f"CASE WHEN {_other_rows(rows)} THEN {sql} END" for sql, rows in failing.items()]
         result = self._run(f"SELECT {', '.join(f'{item} AS c{index}' for index, item in enumerate(items))} FROM t")
         if isinstance(result, str):
-            return self._after_failure(list(failing_rows.items()), result, most_failures)
+            return self._after_failure(list(failing.items()), result, most_failures)
         answers = {}
-        for index, (sql, rows) in enumerate(failing_rows.items()):
+        for index, (sql, rows) in enumerate(failing.items()):
             values = [FAILS if number in rows else row[index] for number, row in enumerate(result[1])]
             for row in rows[:most_failures]:
                 values[row] = self._cell(sql, row)
