@@ -48,8 +48,8 @@ def test_csv(engines, tmp_path, on_the_cluster):
     paths = files(
         tmp_path,
         {
-            "plain.csv": 'a,b\n x ,""\n\n,#\n5" pipe,\\',
-            "_crlf [1] {x}*.csv": '\ufeff"a",b\r\n"x\r\ny\nz","say ""no"""\r\n,\r\n',
+            "_plain.csv": 'a,b\n x ,""\n\n,#\n5" pipe,\\',
+            "crlf [1] {x}*.csv": '\ufeff"a",b\r\n"x\r\ny\nz","say ""no"""\r\n,\r\n',
             "p=50% +;'/#?.csv": 'a,b\n"x\r\ny","\n"\n12",NA\n',
             "zürich: 1.csv.gz": "a,b\nü,2\n",
             "header.csv": "a,b",
@@ -118,9 +118,10 @@ def test_malformed_json_is_named(engines, tmp_path, content):
 
 
 def parquet(folder, *tables):
-    for number, table in enumerate(tables):
-        pq.write_table(pa.table(table), folder / f"{number}.parquet")
-    return [str(folder / f"{number}.parquet") for number in range(len(tables))]
+    paths = [str(folder / f"[{number}] %20+.parquet") for number in range(len(tables))]
+    for path, table in zip(paths, tables, strict=True):
+        pq.write_table(pa.table(table), path)
+    return paths
 
 
 def test_parquet_types_widen(engines, tmp_path, on_the_cluster):
@@ -133,7 +134,7 @@ def test_parquet_types_widen(engines, tmp_path, on_the_cluster):
         "z": pa.array([twice], pa.timestamp("ns", "UTC")),
     }
     wide = {"n": [Decimal("1.25")], "s": [[{"y": "b"}, None]], "t": pa.array([1000], pa.timestamp("ms"))}
-    paths = parquet(tmp_path, narrow, wide, {"other": [1]})
+    paths = parquet(tmp_path, narrow, wide, {"other": [1]}, {"other": [2]})
     schema = sql.parse_schema(
         "n decimal(22,2), f double, s array<struct<x:bigint,y:string>>, t timestamp_ntz, z timestamp"
     )
@@ -142,7 +143,7 @@ def test_parquet_types_widen(engines, tmp_path, on_the_cluster):
         for engine in engines
     )
     assert on_spark == on_duckdb
-    assert on_spark["t"].to_pylist() == [twice, datetime(1970, 1, 1, 0, 0, 1), None]
+    assert on_spark["t"].to_pylist() == [twice, datetime(1970, 1, 1, 0, 0, 1), None, None]
 
 
 def test_parquet_types_that_spark_lacks(engines, tmp_path):

@@ -32,7 +32,7 @@ from millpond.engines.functions import over_batches
 from millpond.engines.scratch import Scratch
 from millpond.engines.spark import connection, csv, json, parquet, storage, writing
 from millpond.engines.spark.options import session_options
-from millpond.engines.spark.scans import MALFORMED, Reading, Scan, quoted, reader, url
+from millpond.engines.spark.scans import MALFORMED, Reading, Scan, pattern, quoted, reader
 from millpond.engines.spark.schemas import schema_of
 from millpond.engines.spark.server import SparkServer
 from millpond.sql import types as t
@@ -135,7 +135,7 @@ class SparkEngine(Engine):
         if not (count := sum(file.rows or 0 for file in files)):
             return self.empty(frame.schema)
         cached = Frame(frame.schema, is_settled=True)
-        cached.handle = reader(self.spark, "parquet", frame.schema).load([url(file.path) for file in files])
+        cached.handle = reader(self.spark, "parquet", frame.schema).load([pattern(file.path) for file in files])
         self._counts[cached] = count
         return cached
 

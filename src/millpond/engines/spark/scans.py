@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -22,7 +23,7 @@ from millpond.sql.types import Schema
 NO_CHECKSUMS = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
 MALFORMED = "MALFORMED_RECORD"
 """How Spark's messages about a row that it cannot parse begin, and ours."""
-_JUST_THESE_FILES = {"__globPaths__": "false", "recursiveFileLookup": "true"}
+_NO_PARTITION_COLUMNS = {"recursiveFileLookup": "true"}
 _COMPRESSED = (".bz2", ".deflate", ".lz4", ".snappy", ".zst", ".zstd", ".gzip")
 
 
@@ -62,7 +63,9 @@ class Reading:
         return united if self.frame.schema.find(FILE_NUMBER) else united.drop(FILE_NUMBER)
 
     def load(self, numbers: Sequence[int], format_: str, schema: Schema | None = None, **options: object) -> DataFrame:
-        source = reader(self.spark, format_, schema, **options).load([url(self.paths[number]) for number in numbers])
+        source = reader(self.spark, format_, schema, **options).load(
+            [pattern(self.paths[number]) for number in numbers]
+        )
         return source.select("*", self._number(source, numbers).alias(FILE_NUMBER))
 
     def _number(self, source: DataFrame, numbers: Sequence[int]) -> Column:
@@ -81,12 +84,12 @@ class Reading:
         rows = self.scan.on_duckdb(self.embedded, [self.scan.files[number] for number in numbers])
         rows.explain = self.frame.explain
         written = self.embedded.write(rows, self.embedded.scratch.folder(), Output())
-        copy = reader(self.spark, "parquet", rows.schema).load([url(file.path) for file in written])
+        copy = reader(self.spark, "parquet", rows.schema).load([pattern(file.path) for file in written])
         return [copy.withColumn(FILE_NUMBER, f.get(f.lit(list(numbers)), f.col(FILE_NUMBER)))]
 
 
 def reader(spark: SparkSession, format_: str, schema: Schema | None = None, **options: object) -> DataFrameReader:
-    settings = {**NO_CHECKSUMS, **_JUST_THESE_FILES, **{key: str(value) for key, value in options.items()}}
+    settings = {**NO_CHECKSUMS, **_NO_PARTITION_COLUMNS, **{key: str(value) for key, value in options.items()}}
     source = spark.read.format(format_).options(**settings)
     return (
         source.schema(", ".join(f"{quoted(name)} {sql.spark_ddl(type_)}" for name, type_ in schema))
@@ -98,6 +101,11 @@ def reader(spark: SparkSession, format_: str, schema: Schema | None = None, **op
 def url(path: Path | str) -> str:
     """A cluster takes a bare path for one on HDFS."""
     return f"file:{path}"
+
+
+def pattern(path: Path | str) -> str:
+    """Spark takes every path that it reads for a pattern."""
+    return url(re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", str(path)))
 
 
 def quoted(name: str) -> str:

@@ -16,7 +16,7 @@ from pyspark.sql.connect.session import SparkSession
 from millpond.diagnostics import RunError
 from millpond.engines.scratch import Scratch, nearest_existing
 from millpond.engines.spark.connection import is_lost
-from millpond.engines.spark.scans import NO_CHECKSUMS, reader, url
+from millpond.engines.spark.scans import NO_CHECKSUMS, pattern, reader, url
 
 HINT = "mount the project, its state and its data at the same paths on every machine of the cluster"
 
@@ -33,7 +33,9 @@ def require_shared(spark: SparkSession, address: str, scratch: Scratch, places: 
                 expected[str(number)] = place
         stats = {name: (links / name).stat() for name in expected}
         name = f.substring_index("path", "/", -1)
-        facts = reader(spark, "binaryFile").load(url(links)).select(name, "length", f.unix_seconds("modificationTime"))
+        facts = (
+            reader(spark, "binaryFile").load(pattern(links)).select(name, "length", f.unix_seconds("modificationTime"))
+        )
         try:
             facts.toDF("name", "size", "time").coalesce(1).write.options(**NO_CHECKSUMS).json(url(answer))
         except PySparkException as error:
