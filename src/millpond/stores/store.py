@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
@@ -122,7 +123,7 @@ class Contents(ABC):
     @abstractmethod
     def exists(self) -> bool: ...
 
-    @property
+    @cached_property
     def place(self) -> str:
         """Where it is, as the end of a sentence."""
         location = self.store.location(self.lake)
