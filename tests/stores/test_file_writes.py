@@ -101,6 +101,12 @@ def test_an_append_never_replaces_a_named_file(lake):
     assert "out/all.csv exists, and appending would replace it" in lake.failure()
 
 
+def test_files_are_not_written_out_of_sight(lake):
+    lake.one_action(target='type = CsvFileDataObject, csvOptions.pathGlobFilter = "*.txt"')
+    lake.deliver({"id": [1]})
+    assert "pathGlobFilter would hide files" in lake.failure()
+
+
 def test_partition_values_stay_text(lake):
     assert copy(lake, {"id": [1], "code": ["007"]}, "partitions = [code]") == [(1, "007")]
     (lake.root / "out/.millpond.json").unlink()

@@ -55,6 +55,17 @@ def test_excel_cells_that_were_typed_as_text(lake):
     assert read(lake, "Excel", 'schema = "n double, day date"') == expected
 
 
+def test_a_cover_sheet_is_not_taken_for_the_table(lake):
+    book = openpyxl.Workbook()
+    book.active.append(["Sales report"])
+    for row in (["t", "u"], ["01-02-2024 10:00:00", "2024/02/01 10:00"]):
+        (book["Data"] if "Data" in book else book.create_sheet("Data")).append(row)
+    book.save(lake.write("src/a.xlsx", ""))
+    assert "may be a cover, with the table on 'Data'" in refusal(lake, "Excel")
+    found = read(lake, "Excel", 'excelOptions.sheetName = data, schema = "t timestamp, u timestamp"')
+    assert found == [dict.fromkeys("tu", datetime(2024, 2, 1, 10, tzinfo=UTC))]
+
+
 def test_workbooks_are_united_by_name(lake):
     workbook(lake, [["a", "b"], [1, "x"]])
     workbook(lake, [["C", "A"], [time(9, 30), 2]], "src/b.xlsx")

@@ -100,6 +100,10 @@ def test_a_row_of_null_values_is_no_empty_row(lake):
     assert read(lake, "a,b\nNA,NA\n,\n", "csvOptions.nullValue = NA") == [(None, None)]
 
 
+def test_labels_above_groups_of_columns(lake):
+    assert read(lake, "Key,,Place,\nid,n,town,land\n1,2,Bern,CH\n") == [("1", "2", "Bern", "CH")]
+
+
 def test_an_unnamed_first_column_is_no_title(lake):
     assert read(lake, ",a\n0,x\n1,y\n") == [("0", "x"), ("1", "y")]
 
@@ -138,6 +142,7 @@ def test_unpacking_has_a_limit(lake, monkeypatch):
         ("timestamp", ["2/1/2024 1:05 PM", "2/13/2024 1:05:06 AM"], datetime(2024, 2, 1, 13, 5, tzinfo=UTC)),
         ("timestamp_ntz", ["01.02.2024 13:05:06.5"], datetime(2024, 2, 1, 13, 5, 6, 500000)),
         ("double", ["1,5"], 1.5),
+        ("double", ["−7.75"], -7.75),
         ("double", ["1.234", "2000,5"], 1234),
         ("decimal(9,3)", ["1,234", "1.234,50"], Decimal("1.234")),
         ("decimal(9,2)", ["1,234", "1,234.50"], Decimal(1234)),

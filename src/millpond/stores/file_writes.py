@@ -150,6 +150,9 @@ class StagedFiles(Staged):
         partition_of = layout.partition_of if layout else parts.partition_of
         names = {path.relative_to(staging).as_posix(): path.stat() for path in paths}
         self.new = [StoredFile(name, s.st_size, s.st_mtime_ns, partition_of(name) or {}) for name, s in names.items()]
+        if len(before.filtered(self.new)) < len(self.new):
+            origin = before.store.file_options.origin_of("path_glob_filter")
+            raise ProjectError(f"pathGlobFilter would hide files that are written to '{before.store.id}'", origin)
         typing = before.typing(
             schema or before.store.declared_schema(before.lake) or before.written_schema or Schema(())
         )

@@ -214,9 +214,12 @@ class Files(Contents):
         options = self.store.file_options
         if layout := self.store.layout:
             found = ((file, layout.partition_of(file.name)) for file in self.folder.files(layout.depth))
-            return [file._replace(partition=partition) for file, partition in found if partition is not None]
+            return self.filtered([file._replace(partition=values) for file, values in found if values is not None])
         files = self.folder.files(MAX_DEPTH if options.recursive_file_lookup else None)
-        return files if options.path_glob_filter == "*" else _named(files, options.path_glob_filter)
+        return self.filtered(files)
+
+    def filtered(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        return _named(files, self.store.file_options.path_glob_filter)
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -357,4 +360,6 @@ class Files(Contents):
 
 
 def _named(files: Sequence[StoredFile], pattern: str) -> list[StoredFile]:
+    if pattern == "*":
+        return list(files)
     return [file for file in files if fnmatchcase(posixpath.basename(file.name).lower(), pattern.lower())]

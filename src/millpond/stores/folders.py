@@ -211,14 +211,11 @@ class LocalFolder(Folder):
                 new, has_journal = sorted(everything(staging)), Path(self._journal.path).exists()
                 if not has_journal:
                     confirm()
-                    if len(new) == 1 and set(remove) <= set(new) and Path(self._base).exists():
-                        return self.add(staging)
-                    if not self.only and switch_at_once(self.path, staging, new, remove):
-                        return None
+                    if switch_at_once(Path(self._base), staging, new, remove, is_shared=bool(self.only)):
+                        return
                 self._journal.switch(staging, new, remove, confirm)
                 if self.only:
                     shutil.rmtree(self._journal.path)
-        return None
 
     def remove(self, names: Collection[str]) -> None:
         self._finish()

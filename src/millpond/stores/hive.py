@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -13,7 +13,7 @@ from millpond.model import Local
 from millpond.sql.types import Schema
 from millpond.stores.connections import FileConnection
 from millpond.stores.evolution import conform
-from millpond.stores.files import Batch, Files, SourceFile
+from millpond.stores.files import Files
 from millpond.stores.formats.parquet import ParquetFileDataObject
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, Change, Contents, Keys, Mark, Staged
@@ -36,6 +36,7 @@ class HiveTableDataObject(ParquetFileDataObject, TableStore):
 
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "change rows"})
     extensions: ClassVar[tuple[str, ...]] = ()
+    grows_columns: ClassVar[bool] = True
 
     path: Local = ""
     """Its folder. Without it, the table's name under the connection's `pathPrefix` or under `spark-warehouse`."""
@@ -65,11 +66,6 @@ class HiveTableDataObject(ParquetFileDataObject, TableStore):
 
     def open(self, lake: Lake) -> Contents:
         return HiveFiles(self, lake, self.folder(lake))
-
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
-        if schema and all(file.is_written for file in files):  # Older files may lack a column that came later.
-            return [Batch(files, lake.engine.read_parquet([file.path for file in files], schema, numbered=True))]
-        return super().decode(lake, files, schema)
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()

@@ -12,7 +12,16 @@ from uuid import uuid4
 
 from millpond.stores.disks.disk import Disk, Entry
 
-_UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES}
+_UNSUPPORTED = {
+    errno.EINVAL,
+    errno.ENOTSUP,
+    errno.ENOSYS,
+    errno.EBUSY,
+    errno.EXDEV,
+    errno.EPERM,
+    errno.EACCES,
+    errno.EROFS,
+}
 
 
 class LocalDisk(Disk):
@@ -76,12 +85,18 @@ def everything(folder: Path, prefix: str = "") -> Iterator[str]:
             yield prefix + entry.name
 
 
-def switch_at_once(folder: Path, staging: Path, new: Collection[str], remove: Collection[str]) -> bool:
-    """False, with nothing changed, where the file system cannot."""
-    if folder.is_mount():
-        return False
+def switch_at_once(
+    folder: Path, staging: Path, new: Collection[str], remove: Collection[str], *, is_shared: bool
+) -> bool:
+    """False, with nothing changed, where the file system cannot. A folder that `is_shared` is not ours to swap."""
     known = {*new, *remove}
     try:
+        if len(new) == len(known) == 1 and folder.exists():
+            [name] = new
+            (staging / name).rename(_with_parent(folder / name))
+            return True
+        if is_shared or folder.is_mount():
+            return False
         if not folder.exists():
             staging.rename(folder)
             return True

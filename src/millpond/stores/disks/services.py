@@ -113,6 +113,10 @@ def _google_key_file(lake: Lake) -> str | None:
     return name and str(lake.root / name)
 
 
+def _is_google_anonymous(lake: Lake) -> bool:
+    return _first(lake, "fs.gs.auth.type") == "UNAUTHENTICATED"
+
+
 def connect(lake: Lake, address: Address) -> tuple[Disk, str]:
     """A client, and the path on it."""
     fresh = {"use_listings_cache": False}
@@ -133,8 +137,12 @@ def connect(lake: Lake, address: Address) -> tuple[Disk, str]:
         )
         return AzureContainer(system), container + address.path
     if address.scheme == "gs":
-        settings = _given(token=_google_key_file(lake), project=_first(lake, "fs.gs.project.id"))
-        system = import_extra("gcsfs", extra="gcs").GCSFileSystem(**settings, **fresh)
+        settings = _given(
+            token="anon" if _is_google_anonymous(lake) else _google_key_file(lake),
+            project=_first(lake, "fs.gs.project.id"),
+            endpoint_url=(_first(lake, "fs.gs.storage.root.url") or "").rstrip("/"),
+        )
+        system = import_extra("gcsfs.core", extra="gcs").GCSFileSystem(**settings, **fresh)
         return Bucket(system), address.authority + address.path
     return WebHdfs(_webhdfs(lake, address)), address.path
 
@@ -161,7 +169,11 @@ def delta_options(lake: Lake, address: Address) -> dict[str, str]:
     if address.scheme in AZURE:
         return {f"azure_storage_{name}": value for name, value in _azure_settings(lake, address).items()}
     if address.scheme == "gs":
-        return _given(google_service_account=_google_key_file(lake))
+        return _given(
+            google_service_account=_google_key_file(lake),
+            google_base_url=(_first(lake, "fs.gs.storage.root.url") or "").rstrip("/"),
+            google_skip_signature="true" if _is_google_anonymous(lake) else None,
+        )
     if address.scheme == "hdfs":
         return {name: _first(lake, name) or "" for name in _options(lake) if name.startswith("dfs.")}
     if os.environ.get("AWS_S3_LOCKING_PROVIDER", "").lower() == "dynamodb":

@@ -13,11 +13,14 @@ from millpond.diagnostics import DataError, Diagnostic, MillpondError, import_ex
 from millpond.engines import Frame, Output, WrittenFile
 from millpond.sql import types as t
 from millpond.stores.files import Batch, FileOptions, FileStore, SourceFile
+from millpond.stores.formats.conversion import fields_with_leaves
 from millpond.stores.formats.packing import open_bytes
 from millpond.stores.formats.parquet import united
 from millpond.stores.formats.records import Record, park, write_each
 from millpond.stores.lake import Lake
 from millpond.stores.schema_files.avro import from_avro, to_avro
+
+_SMALL = (t.TINYINT, t.SMALLINT)
 
 
 class AvroOptions(FileOptions):
@@ -49,8 +52,12 @@ class AvroFileDataObject(FileStore):
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
         columns = [_columns(file) for file in files]
-        # Avro has no small integers, so the files that we wrote are taken at their schema's word.
-        told = [(f.shown, schema if schema and f.is_written else own) for f, own in zip(files, columns, strict=True)]
+        # Avro has no small integers, so those that we wrote come back as int.
+        as_written = schema and fields_with_leaves(schema, lambda type_: t.INT if type_ in _SMALL else type_)
+        told = [
+            (file.shown, schema if schema and file.is_written and own == as_written else own)
+            for file, own in zip(files, columns, strict=True)
+        ]
         schema = self.without_partitions(united(told, schema))
         paths = [park(lake, self.without_partitions(own), _records(f)) for f, (_, own) in zip(files, told, strict=True)]
         return [Batch(files, lake.engine.read_parquet(paths, schema, numbered=True))]

@@ -154,10 +154,10 @@ def _plain_number(text: Node, separator: str | None) -> Node:
     if not separator:
         return text.copy()
     point = "," if separator == "," else "."
-    digits = call("regexp_replace", text.copy(), literal(rf"[^0-9eE+{point}-]"), literal(""))
+    digits = call("regexp_replace", text.copy(), literal(rf"[^0-9eE+−{point}-]"), literal(""))
     is_spelled_so = matches(text, rf"^\s*{NUMBER_SHAPES[separator]}\s*\z")
     otherwise = trees.when(trees.not_(matches(text, "[.,]")), text.copy()) if point == "," else text.copy()
-    return trees.when(is_spelled_so, call("replace", digits, literal(point), literal(".")), otherwise)
+    return trees.when(is_spelled_so, call("translate", digits, literal(f"{point}−"), literal(".-")), otherwise)
 
 
 def _number(text: Node, type_: t.DataType, *, is_settled: bool) -> Node:

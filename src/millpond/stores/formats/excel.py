@@ -22,11 +22,12 @@ from millpond.stores.formats.conversion import convert, fields_with_leaves
 from millpond.stores.formats.csv import not_flat
 from millpond.stores.formats.headers import Header, Row
 from millpond.stores.formats.records import Record, park, write_each
-from millpond.stores.formats.spelling import Declared, Spelling, leaf_types, spell
+from millpond.stores.formats.spelling import Declared, Spelling, Style, leaf_types, spell
 from millpond.stores.formats.text_options import pattern_problems
 from millpond.stores.formats.workbooks import Sheet, cell_text, column_number, write_workbook
 from millpond.stores.lake import Lake
 
+_USUAL_TIMESTAMP = Style(("dd-MM-yyyy HH:mm:ss",))
 _KINDS: dict[type, t.DataType] = {float: t.DOUBLE, int: t.DOUBLE, bool: t.BOOLEAN, date: t.DATE, datetime: t.TIMESTAMP}
 
 
@@ -49,8 +50,8 @@ class ExcelOptions(FileOptions):
     """Without a schema, columns take the type of their cells. Otherwise they are text."""
     date_format: str | None = None
     """A Spark pattern for dates that were typed as text."""
-    timestamp_format: str = "dd-MM-yyyy HH:mm:ss"
-    """A Spark pattern for timestamps that were typed as text."""
+    timestamp_format: str | None = None
+    """A Spark pattern for timestamps that were typed as text. Without it, what they prove or `dd-MM-yyyy HH:mm:ss`."""
     decimal_separator: Literal[".", ","] | None = None
     """For numbers such as `1,234` that were typed as text."""
     treat_empty_values_as_nulls: bool = True
@@ -150,7 +151,9 @@ class ExcelFileDataObject(FileStore):
             options.date_format, options.timestamp_format, options.timestamp_format, options.decimal_separator
         )
         cells = (pair for _, values in table.rows() for pair in zip(names, values, strict=True))
-        return spell((pair for pair in cells if isinstance(pair[1], str)), leaf_types(schema), declared)
+        found = dict(spell((pair for pair in cells if isinstance(pair[1], str)), leaf_types(schema), declared).found)
+        usual = {name.lower(): _USUAL_TIMESTAMP for name, type_ in schema if type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ)}
+        return Spelling(declared, tuple((usual | found).items()))
 
     def _type(self, kinds: set[t.DataType]) -> t.DataType:
         if kinds == {t.DATE, t.TIMESTAMP}:

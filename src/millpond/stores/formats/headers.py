@@ -54,7 +54,7 @@ def title_rows(rows: Sequence[Row]) -> tuple[int, bool]:
     def is_title(cells: Cells) -> bool:
         count, first = len(filled(cells)), next(n for n, cell in enumerate(header) if filled([cell]))
         is_unnamed_index = count == width - 1 and len(cells) == len(header) and not filled(cells[first : first + 1])
-        is_narrow = count == 1 or (count * 2 <= width and (len(cells) < len(header) or is_set_apart))
+        is_narrow = count * 2 <= width
         return not is_unnamed_index and (is_narrow or (len(cells) < len(header) and is_set_apart))
 
     names = filled(header)
@@ -98,6 +98,6 @@ def respelled(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
 def require_same(names: Sequence[str], known: Sequence[str], place: str, other: str, origin: Origin | None) -> None:
     if extra := [name for name in names if name not in known]:
         message = f"{place}: the header has a column '{extra[0][:200]}', which {other} lacks"
-        raise DataError(message, origin, suggest(extra[0], known))
+        raise DataError(message, origin, suggest(extra[0], known) or "add it to 'schema' if it belongs there")
     if missing := [name for name in known if name not in names]:
         raise DataError(f"{place}: the header lacks the column '{missing[0]}', which {other} has", origin)

@@ -32,6 +32,8 @@ class ParquetFileDataObject(FileStore):
 
     pattern: ClassVar[str] = "*.parquet*"
     extensions: ClassVar[tuple[str, ...]] = (".parquet",)
+    grows_columns: ClassVar[bool] = False
+    """Whether all files of a read may be older than a column."""
 
     parquet_options: ParquetOptions = ParquetOptions.model_construct()
     """Options for writing."""
@@ -41,12 +43,12 @@ class ParquetFileDataObject(FileStore):
         return self.parquet_options
 
     def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema:
-        return _united(parquet_layouts([file.path for file in files]), files, None)
+        return united(_columns(parquet_layouts([file.path for file in files]), files), None)
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
         paths = [file.path for file in files]
         layouts = parquet_layouts(paths)
-        schema = self.without_partitions(_united(layouts, files, schema))
+        schema = self.without_partitions(united(_columns(layouts, files), schema, may_lack=self.grows_columns))
         for layout in layouts:
             for name in layout.nanosecond_columns:
                 if schema.find(name) and (found := first_sub_microsecond(layout.files, name)):
@@ -59,11 +61,11 @@ class ParquetFileDataObject(FileStore):
         return lake.engine.write(rows, folder, replace(output, compression=compression))
 
 
-def _united(layouts: Sequence[ParquetLayout], files: Sequence[SourceFile], declared: Schema | None) -> Schema:
-    return united([(_shown(files, layout.files[0]), layout.schema) for layout in layouts], declared)
+def _columns(layouts: Sequence[ParquetLayout], files: Sequence[SourceFile]) -> list[tuple[str, Schema]]:
+    return [(_shown(files, layout.files[0]), layout.schema) for layout in layouts]
 
 
-def united(files: Sequence[tuple[str, Schema]], declared: Schema | None) -> Schema:
+def united(files: Sequence[tuple[str, Schema]], declared: Schema | None, *, may_lack: bool = False) -> Schema:
     """The columns in which to read files that have types of their own, given each one's name and columns."""
     schema = declared or files[0][1]
     for shown, own in files:
@@ -73,7 +75,8 @@ def united(files: Sequence[tuple[str, Schema]], declared: Schema | None) -> Sche
                 raise DataError(f"{shown}: column '{name}' is {type_}, but {other} {field.type}")
         if not declared and isinstance(both := wider(schema, own), Schema):
             schema = both
-    if missing := [name for name in schema.names if not any(own.find(name) for _, own in files)]:
+    missing = [name for name in schema.names if not any(own.find(name) for _, own in files)]
+    if missing and not may_lack:
         raise DataError(f"{files[0][0]}: the schema has a column '{missing[0]}', but no file does")
     return schema
 

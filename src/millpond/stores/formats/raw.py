@@ -12,7 +12,7 @@ from millpond.engines import FILE_NUMBER, Frame, Output, WrittenFile
 from millpond.sql import types as t
 from millpond.stores.files import Batch, FileOptions, FileStore, SourceFile
 from millpond.stores.formats.packing import encoding_problems, open_text
-from millpond.stores.formats.records import BATCH_ROWS, Record, park, write_each
+from millpond.stores.formats.records import Record, park, write_each
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability
 
@@ -99,7 +99,7 @@ class RawFileDataObject(FileStore):
             for record in (self._lines(file, own.names[0]) if self._format == "text" else [self._whole(lake, file)])
         )
         is_whole = self._format != "text" or self.options.wholetext
-        batch_rows = max(1, 2**26 // max(file.stored.size for file in files)) if is_whole else BATCH_ROWS
+        batch_rows = max(1, 2**26 // max(file.stored.size for file in files)) if is_whole else 64
         return [Batch(files, lake.engine.read_parquet([park(lake, numbered, records, batch_rows)], numbered))]
 
     def _lines(self, file: SourceFile, name: str) -> Iterator[Record]:

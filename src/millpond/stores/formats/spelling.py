@@ -12,9 +12,9 @@ from millpond.sql import types as t
 SAMPLE_VALUES = 20_000
 _FIXED_SPACES = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 NUMBER_SHAPES = {
-    ".": r"[+-]?(?:\d+|[1-9]\d{0,2}(?:[,'’ " + _FIXED_SPACES + r"]\d{3})+)(?:\.\d+)?(?:[eE][+-]?\d+)?",
-    ",": r"[+-]?(?:\d+|[1-9]\d{0,2}(?:[.'’ " + _FIXED_SPACES + r"]\d{3})+)(?:,\d+)?(?:[eE][+-]?\d+)?",
-    "'": r"[+-]?(?:\d+|[1-9]\d{0,2}(?:['’ " + _FIXED_SPACES + r"]\d{3})+)(?:\.\d+)?",
+    ".": r"[+−-]?(?:\d+|[1-9]\d{0,2}(?:[,'’ " + _FIXED_SPACES + r"]\d{3})+)(?:\.\d+)?(?:[eE][+-]?\d+)?",
+    ",": r"[+−-]?(?:\d+|[1-9]\d{0,2}(?:[.'’ " + _FIXED_SPACES + r"]\d{3})+)(?:,\d+)?(?:[eE][+-]?\d+)?",
+    "'": r"[+−-]?(?:\d+|[1-9]\d{0,2}(?:['’ " + _FIXED_SPACES + r"]\d{3})+)(?:\.\d+)?",
 }
 """By decimal separator. The last has a point, and groups that cannot be taken for a separator."""
 

@@ -45,6 +45,11 @@ class Sheet:
                     hint = suggest(name or "", book.sheet_names, listing="its sheets are")
                     raise DataError(f"{file.shown} has no sheet '{name or ''}'", hint=hint)
                 self._sheet = book.get_sheet_by_name(chosen)
+                if not name and self._sheet.width < 2:
+                    wider = (other for other in visible if book.get_sheet_by_name(other).width > 1)
+                    if table := next(wider, None):
+                        message = f"{file.shown}: the sheet '{chosen}' may be a cover, with the table on '{table}'"
+                        raise DataError(message, hint="set the option sheetName")
         except (calamine.CalamineError, zipfile.BadZipFile) as error:
             raise DataError(f"{file.shown} cannot be read as a workbook: {error}") from error
 
