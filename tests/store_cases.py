@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from file_servers import place
+
 NESTED = {"array", "struct", "map"}
 
 
@@ -43,6 +45,12 @@ def in_iceberg_catalog(request):
     """
 
 
+def in_iceberg_on_s3(request):
+    connection, _ = place("s3", request)
+    table = "dataObjects.out { type = IcebergTableDataObject, connectionId = server, table.name = out }"
+    return f"{connection.replace('HadoopFileConnection', 'IcebergTableConnection')}\n{table}"
+
+
 def in_topic(request):
     brokers, producer = request.getfixturevalue("kafka")
     producer.list_topics("sales", timeout=30)
@@ -60,6 +68,7 @@ _ICEBERG = {"millpond.stores.iceberg.staged._FILE_BYTES": 2**20}
 CASES = [
     StoreCase("delta", in_folder("DeltaLakeTableDataObject")),
     StoreCase("iceberg", in_folder("IcebergTableDataObject"), widens=_SMALL, batch_sizes=_ICEBERG),
+    StoreCase("iceberg-s3", in_iceberg_on_s3, widens=_SMALL, batch_sizes=_ICEBERG),
     StoreCase("iceberg-catalog", in_iceberg_catalog, widens=_SMALL, batch_sizes=_ICEBERG),
     StoreCase(
         "sqlite",

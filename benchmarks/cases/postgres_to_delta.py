@@ -53,7 +53,7 @@ def dlt(bench, port, backend):
         import dlt
         from dlt.sources.sql_database import sql_table
 
-        url = "postgresql://mill:{quote(PASSWORD, safe="")}@127.0.0.1:{port}/postgres?sslmode=disable"
+        url = "postgresql+psycopg2://mill:{quote(PASSWORD, safe="")}@127.0.0.1:{port}/postgres?sslmode=disable"
         orders = sql_table(url, "orders", backend="{backend}", chunk_size=100_000)
         destination = dlt.destinations.filesystem("out/lake")
         pipeline = dlt.pipeline("orders", "out/state", destination=destination, dataset_name="shop")

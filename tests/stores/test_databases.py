@@ -135,8 +135,8 @@ def test_statements_around_a_write_share_its_transaction(lake, database):
 
 
 def test_statements_around_a_read(lake, database):
-    database.sql("create table sales (id int)")
-    out_of(lake, database, 'preReadSql = "insert into sales values (7)", postReadSql = "delete from sales"')
+    statements = 'preReadSql = "create table sales as select 7 as id", postReadSql = "delete from sales"'
+    out_of(lake, database, statements, table='name = q, query = "select id from sales"')
     lake.run()
     assert (lake.delta(), database.sql("select * from sales")) == ([(7,)], [])
 

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
 
-from millpond.diagnostics import DataError, Diagnostic, Origin, ProjectError, RunError, import_extra, suggest
+from millpond.diagnostics import DataError, Diagnostic, Origin, RunError, import_extra, suggest
 from millpond.diagnostics.masking import remember_secret
 from millpond.model import Connection, Settings, Unavailable
 from millpond.stores.auth import AuthMode, BasicAuthMode
@@ -111,9 +111,7 @@ class JdbcTableConnection(Connection):
     @contextmanager
     def session(self, lake: Lake, doing: str, origin: Origin | None, *, writing: bool = False) -> Iterator[Session]:
         """A new session, which ends with the block. `doing` completes "cannot ..." in the message of a failure."""
-        if not (usable := self.usable()):
-            raise ProjectError([*self.problems(), *self.lacks()])
-        kind, address = usable
+        kind, address = self.parsed()
         if isinstance(self.auth_mode, BasicAuthMode):
             user, password = self.auth_mode.credentials(lake.secrets)
             address = replace(address, user=user, password=password)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from millpond.diagnostics import DataError, ProjectError, suggest
 from millpond.engines import Frame
@@ -28,29 +28,42 @@ if TYPE_CHECKING:
     from millpond.stores.jdbc.table import JdbcTableDataObject
 
 
+class State(NamedTuple):
+    columns: Sequence[Column]
+    revision: str | None
+    marks: dict[str, Mark]
+
+
 class DatabaseTable(Contents):
     store: JdbcTableDataObject
 
     def __init__(self, store: JdbcTableDataObject, lake: Lake) -> None:
         super().__init__(store, lake)
         self.connection = store.connection(lake)
-        query = (store.table.query or "").strip().rstrip(";")
-        with self.session("read", "query" if query else "name") as session:
-            self.dialect = session.dialect
-            self.name = store.name_in(self.connection, self.dialect)
-            # The line break ends a comment on the query's last line.
-            self.source = f"({query}\n) q" if query else self.dialect.qualified(self.name)
-            row = MarkRow(session, self.name, store.id)
-            # Before any row is read, so that a write in between shows as a conflict. A source may not let us look.
-            marks = row.read() if store.id in lake.pipeline.writers and not query else {}
-            self.described = self.retyped(
-                session.describe_query(f"{query}\n") if query else session.describe(self.name)
-            )
-        self.revision = row.revision
-        self.marks = marks if self.described else {}
-        """Those of a table that has been dropped no longer count."""
+        if not (usable := self.connection.usable()):
+            raise ProjectError([*self.connection.problems(), *self.connection.lacks()])
+        self.dialect = usable[0].dialect
+        self.name = store.name_in(self.connection, self.dialect)
+        self._query = (store.table.query or "").strip().rstrip(";")
+        # The line break ends a comment on the query's last line.
+        self.source = f"({self._query}\n) q" if self._query else self.dialect.qualified(self.name)
         self.left_out: set[str] = set()
         """Columns that the offered rows lack, in lower case."""
+
+    @cached_property
+    def state(self) -> State:
+        """Looked at on first use, and not before, as `preReadSql` may make what a query reads."""
+        store, query = self.store, self._query
+        with self.session("read", "query" if query else "name") as session:
+            row = MarkRow(session, self.name, store.id)
+            # Before any row is read, so that a write in between shows as a conflict. A source may not let us look.
+            marks = row.read() if store.id in self.lake.pipeline.writers and not query else {}
+            columns = self.retyped(session.describe_query(f"{query}\n") if query else session.describe(self.name))
+        return State(columns, row.revision, marks if columns else {})  # Those of a dropped table no longer count.
+
+    @property
+    def described(self) -> Sequence[Column]:
+        return self.state.columns
 
     def session(self, verb: str, field: str = "name", *, writing: bool = False) -> AbstractContextManager[Session]:
         origin = self.store.table.origin_of(field)
@@ -96,7 +109,7 @@ class DatabaseTable(Contents):
         return Filters(self.dialect, self.typed, self.typing(_schema(self.typed)))
 
     def mark(self, action: str) -> Mark | None:
-        return self.marks.get(action)
+        return self.state.marks.get(action)
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         if not self.exists:

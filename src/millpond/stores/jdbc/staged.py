@@ -72,7 +72,7 @@ class StagedWrite(PendingChange):
         with before.session("write", writing=True) as session:
             if obstacle := session.obstacle(before.name):
                 raise ProjectError(f"cannot write '{before.store.id}': {obstacle}", before.store.origin)
-            row = MarkRow(session, before.name, before.store.id, before.revision)
+            row = MarkRow(session, before.name, before.store.id, before.state.revision)
             hint = f"have it created with: {row.creation()}"
             with reporting(session, "create the table in which Millpond notes its writes", before.store.origin, hint):
                 row.prepare()
@@ -90,7 +90,7 @@ class StagedWrite(PendingChange):
                     session.commit()
                     row.claim()
                 self._write(session, columns)
-                row.write({**before.marks, **({mark.action: mark} if mark else {})})
+                row.write({**before.state.marks, **({mark.action: mark} if mark else {})})
                 self._script(session, "post_write_sql", self.post_write_sql)
             except BaseException:
                 if is_new and session.dialect.ddl_commits:
