@@ -144,3 +144,8 @@ def test_scripts_hand_on_their_parameters(lake):
     assert lake.sql("select id from out") == [("$HOME",)]
     lake.write("make.sh", "exit 3")
     assert "sh ended with status 3" in lake.failure()
+
+
+def test_a_literal_key_is_not_shown(lake):
+    configure(lake, f"{{ type = EncryptColumnsTransformer, encryptColumns = [nmae], key = {KEY} }}")
+    assert KEY not in lake.cli("config").out + lake.cli("check").err

@@ -7,7 +7,8 @@ MASK = "***"
 
 _WORDS = r"password|passwd|passphrase|pwd|secret|token|credentials?|authorization|cookie|jaas\.config"
 _KEYS = r"(?:api|access|secret|private|account|subscription)[._-]?key|(?:store|key)[._-]?pass"
-_SECRET_KEY = re.compile(rf"(?:{_WORDS}|{_KEYS})$|account\.key\.", re.IGNORECASE)
+_PATHS = r"(?:^|jwt\.|transformers?\.)key|pubSecKeys\.buffer"  # A whole configuration path starts with a dot.
+_SECRET_KEY = re.compile(rf"(?:{_WORDS}|{_KEYS}|{_PATHS})$|account\.key\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"###(?!CLEAR#)[^#]+#.*###", re.DOTALL)
 _IN_URL = re.compile(
     r"(://[^/:@\s]*:)[^\s/]*(?=@)"
@@ -51,7 +52,7 @@ def mask_line(line: str) -> str:
         value = (
             _VALUE.match(line, key.end()) if key.start() >= position and (not key[1] or _is_secret(key[1])) else None
         )
-        if value and not _REFERENCE.fullmatch(value[0].strip('"')) and not value[0].startswith(("${", "{", MASK)):
+        if value and not _REFERENCE.fullmatch(value[0].strip('"')) and not value[0].startswith(("${", "{", "[", MASK)):
             pieces += [line[position : value.start()], MASK]
             position = value.end()
     return "".join(pieces) + line[position:]

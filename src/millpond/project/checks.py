@@ -51,7 +51,13 @@ def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]
 
 
 def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
-    return [*project.loaded.diagnostics, *check_actions(project, engine).diagnostics]
+    (pipeline, scripts, loading), findings = project.loaded, check_actions(project, engine)
+    found, config = [*loading, *findings.diagnostics], project.configuration.merged
+    if (scripts or "api" in config.fields) and not any(one.severity == "error" for one in loading):
+        from millpond import api
+
+        found += api.check(config, pipeline, scripts, findings.columns)
+    return found
 
 
 def _templates(project: Project, engine: EngineName) -> list[Diagnostic]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from millpond.render import Tree, declared_profiles, render
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from millpond.api.server import Server
     from millpond.engines import Engine, Frame
     from millpond.model import Pipeline
     from millpond.project.loading import Loaded
@@ -100,6 +101,12 @@ class Project:
         self.write_discovered()
         more = pipelines.cases(self.pipeline, self.tree, tests or "tests", snapshots or "snapshots")
         return run_tests(self.site, self.scripts, more_cases=more, tests=tests, snapshots=snapshots, **options)
+
+    def serve(self, **options: Any) -> AbstractContextManager[Server]:
+        """Serves the GraphQL API at the result's `url`, for the length of a block. `options` are `ServeOptions`."""
+        from millpond.api.server import ServeOptions, serving
+
+        return serving(self.site, self.scripts, self.configuration.merged, ServeOptions(**options))
 
     def rollback(self, run: int | str) -> dict[str, int | None]:
         """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""
