@@ -75,6 +75,7 @@ def test_lineage_follows_ctes_aggregates_and_unions():
         Session(),
     )
     assert query.tables == ("orders", "crm.people")
+    assert query.deciding == {("orders", "id"), ("crm.people", "id")}
     assert query.lineage == {
         "top": {("orders", "note"), ("crm.people", "name")},
         "one": set(),

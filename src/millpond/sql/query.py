@@ -17,7 +17,7 @@ from millpond.sql.session import Session
 from millpond.sql.syntax.parsing import TOO_DEEP, parse_query
 from millpond.sql.syntax.places import origin_of
 from millpond.sql.syntax.spark_text import edited_text, generated_text
-from millpond.sql.translation.values import COLUMN, TABLE_MARK, UNTRANSLATED, finish, is_volatile
+from millpond.sql.translation.values import COLUMN, TABLE_MARK, UNTRANSLATED, Unsupported, finish, is_volatile
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -30,7 +30,7 @@ _PYTHON_FUNCTION = re.compile(r"\b_mp_(\w+)\(")
 class Query:
     def __init__(self, text: str | None, tree: exp.Expr, analysis: Analysis, result: Relation) -> None:
         self._text, self._analysis, self._result = text, analysis, result
-        self.tree = self._tree = tree
+        self.tree = tree
         """As it was parsed or given. It is not to be changed."""
         schema = t.StructType(tuple([t.Field(column.name, column.value.type) for column in result.columns]))
         undecided = result.open or (analysis.incomplete and t.holds(schema, t.UNKNOWN))
@@ -67,10 +67,19 @@ class Query:
     @cached_property
     def lineage(self) -> dict[str, frozenset[tuple[str, str]]]:
         """For each column of the result, the (table, column) pairs that it is computed from."""
+        return {column.name: self._sources.get(column.value.sql, frozenset()) for column in self._result.columns}
+
+    @cached_property
+    def deciding(self) -> frozenset[tuple[str, str]]:
+        """The (table, column) pairs that filter, join, group, repeat or order rows, at any depth."""
+        return _union(self._sources, " ".join(self._analysis.deciders))
+
+    @cached_property
+    def _sources(self) -> dict[str, frozenset[tuple[str, str]]]:
         sources = {c.value.sql: frozenset({(key, c.name)}) for key, columns in self._analysis.scans for c in columns}
         for column, sql in self._analysis.definitions.items():  # Each comes after those that it uses.
-            sources[column] = frozenset().union(*(sources.get(name, ()) for name in COLUMN.findall(sql)))
-        return {column.name: sources.get(column.value.sql, frozenset()) for column in self._result.columns}
+            sources[column] = _union(sources, sql)
+        return sources
 
     @cached_property
     def python_functions(self) -> frozenset[str]:
@@ -83,6 +92,8 @@ def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], s
     text = sql.value if isinstance(sql, Text) else sql if isinstance(sql, str) else None
     tree = sql if isinstance(sql, exp.Expr) else parse_query(sql)
     analysis = Analysis(tables, session, _HANDLERS)
+    if tree.meta.get("piped"):
+        analysis.report(Unsupported("the pipe syntax"), tree)
     try:
         result = Scope(analysis).query(tree)
     except RecursionError:
@@ -98,6 +109,10 @@ def prepare_duckdb(connection: DuckDBPyConnection, query: Query) -> None:
         from millpond.sql.python import register
 
         register(connection, query.python_functions)
+
+
+def _union(sources: Mapping[str, frozenset[tuple[str, str]]], sql: str) -> frozenset[tuple[str, str]]:
+    return frozenset(source for name in set(COLUMN.findall(sql)) for source in sources.get(name, ()))
 
 
 def _position(diagnostic: Diagnostic) -> tuple[str, int]:

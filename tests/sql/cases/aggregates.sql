@@ -49,3 +49,18 @@ select id, row_number() over (partition by g order by id desc) r from t qualify 
 select id from t qualify row_number() over (partition by g order by id) <= 2
 select row_number() over () from t
 select g, vector_sum(cast(array(i, j) as array<float>)) a, vector_avg(array(f, 1F)) b from t group by g
+select g, sum(i / j) filter (where j <> 0) a, max(cast(n as int)) filter (where n rlike '^[0-9]$') b, sum(case when j <> 0 then i div j end) c from t group by g
+select g, count(*) from t group by 1 having count(*) > (select 4)
+select case when i > 0 then 'p' else 'n' end k, count(*) from t group by case when i > 0 then 'p' else 'n' end order by k -- ordered
+select try_cast(n as int) + 1 a, count(*) from t group by try_cast(n as int)
+select date_format(ts, 'yyyy-MM') mo, date_trunc('month', ts) k, round(avg(m), 1) a from t group by date_format(ts, 'yyyy-MM'), date_trunc('month', ts)
+select concat(upper(g), '!') a, round(d, 1) * 2 b, transform(a, e -> e + 1) c from t group by upper(g), round(d, 1), transform(a, e -> e + 1)
+select upper(cast(i as string)) a, length(cast(i as string)) b from t group by cast(i as string)
+select m + 1 a, i + 1 + 2 b from t group by m, i + 1
+select x.g, max(x.i) from t x group by g order by x.g, min(id) -- ordered
+select 'all' k, g, sum(i) from t group by rollup(1, 2)
+select distinct count(*) c from t group by g
+select g, transform(sort_array(collect_set(j)), e -> e * count(*)) a, max(struct(i, id)).id b from t group by g
+select sum(m) / sum(i) a, sum(m * i) / count(*) b, avg(m) * 1.1 c, sum(m) / nullif(sum(j), 0) d from t
+select g, max(NULL) a, first(NULL) b, size(collect_list(NULL)) c, min(array()) is null d from t group by g
+select id, sum(i) over (partition by g order by id) - lag(i, 1, 0) over (partition by g order by id) a, first(s, true) over (order by id rows between current row and unbounded following) b, listagg(g) over (order by id rows 2 preceding) c from t

@@ -134,3 +134,37 @@ m * NULL
 -NULL
 not n
 n and b
+cast('1.50' as decimal(4,2)) + m
+cast('1.5' as int)
+cast(100 as decimal(4,2))
+cast('-0' as double)
+cast(2.50 as string)
+cast(cast(3 as decimal(5,2)) as string)
+cast(cast(3 as decimal(5,2)) as int)
+m * cast(3 as decimal(5,2))
+m / cast(3 as bigint)
+m + int('3')
+m * -2
+m / (2)
+year(tx)
+date_add(dt, '2')
+datediff(tx, dt2)
+lpad(l, 3, 0)
+sum(n) over (partition by id)
+max(n) over ()
+round(n, 1)
+if(b, i, s)
+case when b then dt else 'x' end
+tx between dt2 and ts
+dt in ('2024-02-29', '2023-12-31')
+m in (1.25, 0, 100)
+f in (0.1, 0)
+array_contains(a, '1')
+concat_ws(',', d, dt, b)
+dt - NULL
+ts + NULL
+tx - dt2
+if(i, 1, 2)
+b + 1
+dt > 1
+dt + l

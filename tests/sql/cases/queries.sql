@@ -88,3 +88,28 @@ select id from t p join t q on p.id = q.id
 select t.id from t p
 select id from t limit -1
 select nope from t
+select id from t where i = 1 or j in (select i from t where i < 0)
+select id from t where not (i in (select j from t) or b)
+select id from t where case when i in (select j from t) then 1 when i not in (select j from t) then 2 end is null
+select g from t group by g having max(i) - 8 not in (select j from t)
+select p.id, q.id from t p left join t q on p.id = q.i and q.j in (select i from t)
+select p.id, q.id from t p join t q on p.j <> 0 and p.i / p.j = q.id
+select p.id from t p join (select * from t where n rlike '^[0-9]$') q on p.id = q.n
+select id from t where (j <> 0 and i / j > 1) or (j <> 0 and i % j = 1)
+select id from t where size(a) > 1 and a[1] > 0
+select id from t where j = 0 or i div j > 1
+select NULL k, array(NULL) l from t where id < 2 union all select NULL, array(NULL)
+select * from (select NULL k) p join t on p.k <=> t.i where id < 5
+select * from (select id, g from t where id < 3) join (select id, b from t) using (id) join (select id, u from t) using (id)
+select p.id, q.id, id from (select id from t where id < 2) p full join (select id + 1 id from t where id < 2) q using (id)
+select id, i as k from t where id < 5 order by k + j, id -- ordered
+select st.p from t order by st.q desc, id limit 4 -- ordered
+select count(*) from (select explode(sequence(1, 3))) lateral view explode(array(1, 2)) p
+select id, e from t lateral view explode(a) p as e where e > 2 order by e, id -- ordered
+select p.id, e from t p join t q on p.id = q.id lateral view explode(q.a2) z as e where p.id < 3
+select * from (select 1 a, 2 a)
+select * from ((select 1 k) union all (select 2)) p order by k desc limit 1 -- ordered
+(select id from t order by id desc limit 3) order by id limit 1 -- ordered
+select id from t p where i > (select avg(i) from t q where q.g = p.g)
+with p as (select rand() r from range(3)) select count(distinct r) from p
+select 1 + /* two */ 2 as `a.b`, 1e-2 c, 1.e1 d, 0x e from (select 1 0x)

@@ -186,3 +186,32 @@ try_parse_url('http://' || s || '/a', 'HOST')
 try_parse_url(s, 'FILE')
 parse_url('ftp://u@h.org/a?b#' || g, 'REF')
 try_parse_url(tx, 'PROTOCOL')
+upper(s || 'ﬁᾳǆ')
+lower('ΣΑΣ.Σ ÀǄ' || g)
+trim(s || '\t')
+s like ''
+s like '%'
+repeat(s, 0)
+s rlike ''
+s rlike '[]a]'
+s rlike '[a-z&]'
+s rlike '[*+?]|[(?]'
+s rlike '[^\\s\\d]{5,}?'
+s rlike '\\W\\Z'
+s rlike 'a{2}|\\u00fc'
+s rlike 'd$|x'
+s rlike '\\\\$'
+regexp_replace(s, '[^\\p{L}\\p{N}]+', '_')
+regexp_replace(s, '\\P{Alpha}', '')
+regexp_replace(s, '(a)|(b)', '[$2]')
+regexp_replace(tx, '$', '!')
+regexp_replace(tx, '.*', 'x')
+regexp_replace(tx, '\\d*?', '')
+regexp_replace(tx, '|2', '')
+regexp_replace(s, 'RE2|l', 'RE2')
+regexp_extract(s, '^(.*?)(,|$)')
+split(s, '\\s*,\\s*')
+split(s, '$')
+split(tx, '[^0-9]', -1)
+split(s, '\\|')
+split(s, '\\\\')

@@ -19,8 +19,10 @@ from millpond.sql.rules.registry import Call, all_names, apply_rule, find_rules
 from millpond.sql.rules.signatures import LAMBDA
 from millpond.sql.rules.spark_only import SPARK_ONLY
 from millpond.sql.syntax.spark_text import backticks
+from millpond.sql.translation.constants import is_constant
 from millpond.sql.translation.values import (
     UNTRANSLATED,
+    Computed,
     Mistake,
     Unsupported,
     Value,
@@ -136,7 +138,7 @@ def _clock(node: exp.Anonymous, type_: t.DataType, scope: Scope) -> Value:
     now = scope.analysis.now
     local = now.astimezone(find_zone(scope.mode.zone)).replace(tzinfo=None)
     readings: dict[t.DataType, object] = {t.TIMESTAMP: now, t.TIMESTAMP_NTZ: local, t.DATE: local.date()}
-    content = readings.get(type_, int(now.timestamp()))
+    content = readings.get(type_, Computed(now.timestamp()))
     text = f"CAST('{content}' AS {type_})"
     if isinstance(node.parent, exp.Select) and node.arg_key == "expressions":
         text += f" AS {backticks(node.name.lower() + '()')}"
@@ -196,6 +198,9 @@ def _aggregate(
         else:
             values = _arguments(call.name, nodes, scope)
         conditions = [condition(wrappers[exp.Filter].expression.this, scope).sql] if exp.Filter in wrappers else []
+        if conditions:  # DuckDB evaluates the arguments for the rows that FILTER leaves out, where they might fail.
+            guarded = f"(CASE WHEN {conditions[0]} THEN "
+            values = [v if is_constant(v) else Value(v.type, f"{guarded}{v.sql} END)") for v in values]
         if exp.WithinGroup in wrappers:
             keys = wrappers[exp.WithinGroup].expression.expressions
             call.order = [(scope.value(key.this), direction(key)) for key in keys]

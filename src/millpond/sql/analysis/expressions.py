@@ -270,9 +270,12 @@ def _in(node: exp.In, scope: Scope) -> Value:
         for side in (values, columns)
     )
     test = f"(({left}) IN (SELECT {right} FROM {sql}))"
-    denial = node.parent if isinstance(node.parent, exp.Not) else None
+    denied = False
+    whole: exp.Expr = node
+    while isinstance(whole.parent, exp.Paren | exp.Connector | exp.Not):
+        denied, whole = denied != isinstance(whole.parent, exp.Not), whole.parent
     # Spark runs this as a join, which never gives null: neither IN nor NOT IN holds where the answer is unknown.
-    return Value(t.BOOLEAN, test if _filters(denial or node) else f"coalesce({test}, {denial is not None})")
+    return Value(t.BOOLEAN, test if _filters(whole) else f"coalesce({test}, {denied})")
 
 
 def _misplaced(node: exp.Expr, scope: Scope) -> Value:

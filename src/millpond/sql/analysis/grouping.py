@@ -11,7 +11,7 @@ from sqlglot import exp
 from millpond.sql import types as t
 from millpond.sql.analysis.naming import own_name
 from millpond.sql.analysis.scope import Column, Scope
-from millpond.sql.translation.values import COLUMN, COLUMN_MARK, Mistake, Value, is_volatile
+from millpond.sql.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value, is_volatile
 
 _MAX_SETS = 4096
 
@@ -115,6 +115,8 @@ class Grouping:
             sql = sql.replace(column, step)
         if any(column in sql for column in block.aggregates.values()) or " OVER (" in sql:
             raise Mistake("GROUP BY cannot use an aggregate or a window function", node=node)
+        if t.holds(value.type, t.MapType):
+            self.scope.analysis.report(Unsupported("grouping by a map"), node)
         if value.type == t.UNKNOWN:
             self._sound = False
         if sql not in self.keys:

@@ -55,6 +55,7 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
         if any(column.value.sql in result.value.sql for column in scope.relation.columns):
             raise Mistake("PIVOT computes aggregates, and a column here is outside of one")
     inner = [f"{sql} AS {column}" for sql, column in block.aggregates.items()]
+    scope.analysis.deciders += [group.value.sql for group in groups]
     grouped = _fresh(groups, scope)
     items = [f"{old.value.sql} AS {new.value.sql}" for old, new in zip(groups, grouped, strict=True)]
     by = ", ".join(str(position + 1) for position in range(len(groups))) or "()"

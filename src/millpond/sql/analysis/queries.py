@@ -58,7 +58,7 @@ def _body(node: exp.Expr, outer: Scope) -> Relation:
 
 
 def _keyword(node: exp.Expr) -> str:
-    return f"{node.key.upper()}{'' if node.args.get('distinct') else ' ALL'}"
+    return f"{node.key.upper()}{' ALL' if node.args.get('distinct') is False else ''}"
 
 
 def _set_operation(node: exp.SetOperation, outer: Scope) -> Relation:
@@ -89,6 +89,8 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
                 types[index] = common_type((types[index], column.value.type), scope.mode.ansi)
             except Mistake as mistake:
                 raise Mistake(f"{mistake.message} in the column '{first[index].name}'", mistake.hint, node) from None
+    if keyword != "UNION ALL" and any(t.holds(type_, t.MapType) for type_ in types):
+        raise Mistake(f"{keyword} cannot compare maps", "select sort_array(map_entries(...))")
     columns = [
         Column(
             column.name,
@@ -96,6 +98,9 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
         )
         for index, (column, type_) in enumerate(zip(first, types, strict=True))
     ]
+
+    if keyword != "UNION ALL":
+        scope.analysis.deciders += [column.value.sql for column in columns]
 
     def branch(relation: Relation) -> str:
         pairs = zip(relation.columns, columns, strict=True)
@@ -111,7 +116,7 @@ def _reads_itself(cte: exp.CTE) -> bool:
 
 def _recursive(cte: exp.CTE, name: str, scope: Scope, ctes: dict[str, Relation]) -> Relation:
     union = cte.this
-    if not isinstance(union, exp.Union) or union.args.get("distinct") or any(map(union.args.get, MODIFIERS)):
+    if not isinstance(union, exp.Union) or _keyword(union) != "UNION ALL" or any(map(union.args.get, MODIFIERS)):
         ctes[cte.alias.lower()] = UNKNOWN_RELATION
         scope.query(union)
         raise Unsupported("a recursive query that is not a plain UNION ALL")

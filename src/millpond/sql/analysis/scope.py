@@ -56,6 +56,8 @@ class Analysis:
         """Each mention of a table. Its text is written when the table's name in DuckDB is known."""
         self.definitions: dict[str, str] = {}
         """The SQL from which each derived column is computed."""
+        self.deciders: list[str] = []
+        """The SQL of each clause that decides which rows come out, or in which order."""
         self.row_wise = True
         self.incomplete = False
         """Whether a table's columns are not known yet."""
@@ -146,6 +148,9 @@ class Scope:
         try:
             handler = self.analysis.handlers.get(type(node))
             if handler is None:
+                for part in node.iter_expressions():  # On Spark, the tables and clocks inside still count.
+                    if isinstance(part, exp.Query | exp.Anonymous):
+                        self.value(part)
                 raise Unsupported(describe(node))
             result: Value = handler(node, self)
         except Mistake as mistake:

@@ -12,13 +12,13 @@ from millpond.sql.analysis.calls import generate, is_generator
 from millpond.sql.analysis.expressions import condition
 from millpond.sql.analysis.grouping import Grouping, output_at
 from millpond.sql.analysis.naming import column_name
-from millpond.sql.analysis.scope import Column, Relation, Scope
+from millpond.sql.analysis.scope import Column, Relation, Scope, describe
 from millpond.sql.analysis.sources import from_clause, renamed
 from millpond.sql.analysis.stars import expand_star, is_star
 from millpond.sql.analysis.windows import direction, sorted_by
 from millpond.sql.translation.casts import sort_key
 from millpond.sql.translation.constants import is_constant
-from millpond.sql.translation.values import COLUMN, Mistake, Value, is_volatile
+from millpond.sql.translation.values import COLUMN, Mistake, Unsupported, Value, is_volatile
 
 MODIFIERS = frozenset({"with_", "order", "sort", "cluster", "distribute", "limit", "offset"})
 _CLAUSES = MODIFIERS | {"expressions", "from_", "joins", "laterals", "where", "group", "having", "qualify"}
@@ -66,6 +66,9 @@ class _Select:
         grouping = Grouping(scope, node.args.get("group"), None if self.is_open else self.outputs)
         having, qualify, order = self._later_clauses(grouping)
         values = [output.value.sql for output in self.outputs]
+        generators = [sql for _, sql in block.steps if sql.startswith("unnest(")]
+        self.analysis.deciders += [where, having, qualify, *order, *grouping.keys, *generators]
+        self.analysis.deciders += values if self.distinct else ()
         source = f"FROM {scope.relation.sql}"
         for items, column in block.expansions.items():
             source = f"FROM (SELECT *, unnest({items}) AS {column} {source})"
@@ -87,6 +90,8 @@ class _Select:
     def _add_item(self, item: exp.Expr) -> None:
         scope = self.scope
         inner = item.this if isinstance(item, exp.Alias | exp.Aliases) else item
+        if isinstance(item, exp.Alias) and not isinstance(item.args["alias"], exp.Identifier):
+            raise Unsupported(describe(item))
         if is_star(item):
             columns = expand_star(item, scope)
         elif is_generator(inner):
@@ -160,6 +165,10 @@ class _Select:
         return not COLUMN.search(rest) or value.type == t.UNKNOWN
 
     def _projection(self, source: str, values: list[str], order: list[str]) -> Relation:
+        if not self.outputs and not self.is_open:
+            raise Mistake("this select list has no columns")
+        if self.distinct and any(t.holds(output.value.type, t.MapType) for output in self.outputs):
+            raise Mistake("DISTINCT cannot compare maps", "select sort_array(map_entries(...))")
         if self.distinct and self.distinct.args.get("on"):
             raise Mistake("Spark has no DISTINCT ON", "keep the rows where row_number() OVER (...) is 1")
         columns = [

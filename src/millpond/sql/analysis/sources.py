@@ -149,6 +149,7 @@ def _view(left: Relation, node: exp.Expr, outer: Scope) -> Relation:
     if not node.args.get("view"):
         raise Unsupported(describe(node))
     rows = generate(node.this, outer.over(left), outer=bool(node.args.get("outer")))
+    outer.analysis.deciders.append(rows.sql)
     right = _with_alias(Relation("", rows.columns or [], () if rows.columns else ((),)), node)
     sql = f"(SELECT *, {rows.sql} AS {rows.column} FROM {left.sql})"
     return Relation(sql, left.columns + right.columns, left.open + right.open)
@@ -169,6 +170,7 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
         test, columns = _using(left, right, node, scope)
     else:
         test = condition(node.args["on"], scope).sql if node.args.get("on") else "true"
+    outer.analysis.deciders.append(test)
     sql = f"({left.sql} {keyword} {right.sql} ON {test})"
     if node.kind in ("SEMI", "ANTI"):
         return Relation(sql, [c for c in columns if not any(c.value is r.value for r in right.columns)], left.open)

@@ -117,7 +117,8 @@ for _name in ("sum", "avg"):
     aggregate(
         f"vector_{_name}",
         "array<float>! -> array<float>",
-        "invoke(lambda l: list_transform(l[1], lambda x, i: CASE WHEN list_unique(list_transform(l, lambda v: len(v))) > 1 "
+        "invoke(lambda l: list_transform(l[1], lambda x, i: "
+        "CASE WHEN list_unique(list_transform(l, lambda v: len(v))) > 1 "
         f"THEN error('the vectors differ in length') ELSE list_{_name}(list_transform(l, lambda v: v[i])) END), "
         "@list($0 WHERE (list_count($0) = len($0))))",
     )

@@ -9,22 +9,22 @@ from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation.casts import unify
 from millpond.sql.translation.values import Mistake, Value, literal
 
-# Java maps some letters to two, such as ß to SS, and a final sigma to ς. DuckDB maps one to one.
-_EXPANDING = r"ßŉǰΐΰևẖ-ẚὐ-ὖᾀ-ῼﬀ-ﬗ"
-_UPPER = f"CASE WHEN strlen($0) = length($0) OR NOT regexp_matches($0, '[{_EXPANDING}]') THEN upper($0) ELSE {{}} END"
-_LIGATURES = "ßŉǰΐΰևẖẗẘẙẚﬀﬁﬂﬃﬄﬅﬆ"
-
-
-def _expanded(text: str) -> str:
-    pairs = ", ".join(f"'{letter}': '{letter.upper()}'" for letter in _LIGATURES)
-    return (
-        f"array_to_string(list_transform(string_split({text}, ''), "
-        f"lambda c: coalesce(MAP {{{pairs}}}[c], upper(c))), '')"
-    )
-
-
-rule("upper ucase", "string -> string", _UPPER.format(_expanded("$0")))
-_FINAL_SIGMA = r"regexp_replace(replace($0, 'İ', 'i̇'), '(\pL\p{M}*)Σ(\PL|\z)', '\1ς\2', 'g')"
+# Java maps some letters to several, such as ß to SS, and a final sigma to ς. DuckDB maps one to one.
+_CANDIDATES = "ßŉǰΐΰև" + "".join(map(chr, [*range(0x1E96, 0x1E9B), *range(0x1F50, 0x2000), *range(0xFB00, 0xFB18)]))
+_EXPANDING = "".join(letter for letter in _CANDIDATES if len(letter.upper()) > 1)
+_EXPANDED = f"nullif(split_part('{' '.join(_EXPANDING).upper()}', ' ', strpos('{_EXPANDING}', c)), '')"
+rule(
+    "upper ucase",
+    "string -> string",
+    "CASE WHEN strlen($0) = length($0) OR NOT regexp_matches($0, '[ßŉǰΐΰևẖ-ẚὐ-ῼﬀ-ﬗ]') THEN upper($0) "
+    f"ELSE list_aggregate(list_transform(string_split($0, ''), lambda c: coalesce({_EXPANDED}, upper(c))), "
+    "'string_agg', '') END",
+)
+_IGNORED = r"\pM.:''’·"
+_FINAL_SIGMA = (
+    rf"regexp_replace(replace($0, 'İ', 'i̇'), "
+    rf"'(\pL[{_IGNORED}]*)Σ([{_IGNORED}]*(?:[^\pL{_IGNORED}]|\z))', '\1ς\2', 'g')"
+)
 _LOWER = f"lower(CASE WHEN strlen($0) = length($0) THEN $0 ELSE {_FINAL_SIGMA} END)"
 rule("lower lcase", "string -> string", _LOWER)
 rule("length len char_length character_length", "binary! -> int", "octet_length($0)")

@@ -37,7 +37,10 @@ def parse_query(sql: Text | str) -> exp.Expr:
     if tokens[0].token_type not in _QUERY_STARTS:
         hint = "a query starts with SELECT, WITH or VALUES"
         raise ProjectError(f"expected a query, found '{tokens[0].text.strip()}'", text.locate(tokens[0].start), hint)
-    return _parse(text, tokens)
+    tree = _parse(text, tokens)
+    # sqlglot turns pipe syntax into CTEs by rules of its own.
+    tree.meta["piped"] = "|>" in text.value and any(token.token_type is TokenType.PIPE_GT for token in tokens)
+    return tree
 
 
 def parse_expression(sql: Text | str) -> exp.Expression:

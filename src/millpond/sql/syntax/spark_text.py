@@ -69,6 +69,8 @@ def generated_text(tree: exp.Expr, edits: Edits, relations: Mapping[str, str]) -
     for node in nodes:
         if isinstance(node, exp.TryCast):  # Otherwise it is printed as CAST.
             node.set("safe", True)
+        elif isinstance(node, exp.Ordered) and node.args.get("nulls_first") is None:
+            node.set("nulls_first", not node.args.get("desc"))
         elif isinstance(node, exp.Interval) and isinstance(node.this, exp.Var):
             node.replace(exp.Var(this=f"INTERVAL {node.this.name}"))
     _parenthesize(nodes)

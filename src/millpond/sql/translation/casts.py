@@ -13,6 +13,7 @@ from millpond.sql.translation import intervals, zones
 from millpond.sql.translation.coercion import BITS, FLOATS, NESTED, as_decimal, common_type, is_numeric
 from millpond.sql.translation.text_casts import from_text, to_text
 from millpond.sql.translation.values import (
+    Computed,
     Mistake,
     Mode,
     Unsupported,
@@ -26,7 +27,7 @@ from millpond.sql.translation.values import (
     unknown,
 )
 
-_ISO_LOCAL = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?)?", re.ASCII)
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
 
 
 def cast(value: Value, target: t.DataType, mode: Mode) -> Value:
@@ -85,24 +86,31 @@ def sort_key(value: Value) -> str:
 def _fold(value: Value, target: t.DataType, mode: Mode) -> Value | None:
     """A literal that stays a literal lets DuckDB push a filter down to the files."""
     content = value.literal
-    if value.type == t.STRING and target in t.DATETIMES and _ISO_LOCAL.fullmatch(content):
+    if value.type == t.STRING and target in t.DATETIMES and _ISO_TIME.fullmatch(content):
         with suppress(ValueError, OverflowError):
             return _fold_time(datetime.fromisoformat(content), target, mode)
     if value.type == t.DATE and target in t.DATETIMES and isinstance(content, date):
         with suppress(OverflowError):
             return _fold_time(datetime(content.year, content.month, content.day), target, mode)
-    whole = value.type in t.INTEGERS or (value.type == t.STRING and re.fullmatch(r"-?[0-9]{1,18}", content))
-    if whole and target in t.INTEGERS and abs(int(content)) < 2 ** (BITS[target] - 1):
-        return literal(int(content), target)
-    if target == t.DOUBLE and (whole or isinstance(content, Decimal)):
-        return literal(float(content), target)
+    written = value.type == t.STRING and re.fullmatch(r"-?[0-9]{1,38}(?:\.[0-9]{1,38})?", content)
+    if written or value.type in t.INTEGERS or isinstance(content, Decimal):
+        return _fold_number(Decimal(content), target)
     return None
 
 
-def _fold_time(local: datetime, target: t.DataType, mode: Mode) -> Value:
+def _fold_number(number: Decimal, target: t.DataType) -> Value | None:
+    scale = -int(number.as_tuple().exponent)
+    if target in t.INTEGERS and not scale and abs(int(number)) < 2 ** (BITS[target] - 1):
+        return literal(Computed(number), target)
+    if isinstance(target, t.DecimalType) and scale <= target.scale:
+        return literal(number, target) if number.copy_abs() < 10 ** (target.precision - target.scale) else None
+    return literal(float(number), target) if target == t.DOUBLE else None
+
+
+def _fold_time(time: datetime, target: t.DataType, mode: Mode) -> Value:
     if target == t.TIMESTAMP:
-        return literal(local.replace(tzinfo=zones.find_zone(mode.zone)).astimezone(UTC), target)
-    return literal(local.date() if target == t.DATE else local, target)
+        return literal(time.replace(tzinfo=time.tzinfo or zones.find_zone(mode.zone)).astimezone(UTC), target)
+    return literal(time.date() if target == t.DATE else time.replace(tzinfo=None), target)
 
 
 def _or_fail(attempt: str, value: Value, target: t.DataType, mode: Mode) -> str:

@@ -34,7 +34,7 @@ def as_decimal(type_: t.DataType) -> t.DecimalType:
 
 def operand_decimal(value: Value) -> t.DecimalType:
     """Beside a decimal, an integer literal has only the digits that it needs."""
-    if isinstance(value.literal, int) and value.type != t.TINYINT:
+    if type(value.literal) is int and value.type != t.TINYINT:
         return t.DecimalType(len(str(abs(value.literal))), 0)
     return as_decimal(value.type)
 

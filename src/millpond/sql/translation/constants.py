@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from millpond.sql.translation.values import (
@@ -17,8 +18,9 @@ from millpond.sql.translation.values import (
 
 
 def is_constant(value: Value) -> bool:
-    marks = (COLUMN_MARK, TABLE_MARK, UNTRANSLATED, "_v", "_mp_")
-    return value.literal is not None or not (is_volatile(value.sql) or any(mark in value.sql for mark in marks))
+    marks = (COLUMN_MARK, TABLE_MARK, UNTRANSLATED, "_mp_")
+    varies = is_volatile(value.sql) or any(mark in value.sql for mark in marks) or re.search(r"\b_v\d", value.sql)
+    return value.literal is not None or not varies
 
 
 def constant(value: Value, what: str) -> Any:

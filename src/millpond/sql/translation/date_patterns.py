@@ -81,6 +81,8 @@ def _printed(token: str, zone: str | None) -> str:
 
 def parser(pattern: str) -> tuple[str, str, bool]:
     """A template that splits the text `$0` into the struct `p`, the local time of `p`, and whether `p.z` is a zone."""
+    if re.search(r"yyy[MdHms]*S", pattern):
+        raise Unsupported("parsing a year and a fraction of a second with no separator between them")
     expression, tokens = "", {}
     for token, text in _tokens(pattern):
         if token in ("", "[", "]"):

@@ -19,12 +19,12 @@ ELSE invoke(lambda s: CASE WHEN $0 < 0 THEN '-' ELSE '' END
   trim(regexp_replace(s, 'e.*|\\.', '', 'g'), '0')) || 'E'
  || CASE WHEN contains(s, 'e') THEN split_part(s, 'e', 2)::INT WHEN s LIKE '0.%' THEN 1 + length(ltrim(s[3:], '0'))
   - length(s) ELSE strpos(s, '.') - 2 END, CAST(abs($0) AS VARCHAR)) END"""
-_TO_BOOLEAN = rf"""CASE WHEN regexp_full_match($0, '(?i){_BLANK}(?:t|true|y|yes|1){_BLANK}') THEN true
+_TO_BOOLEAN = rf"""CASE WHEN $0 = 'true' THEN true WHEN $0 = 'false' THEN false
+WHEN regexp_full_match($0, '(?i){_BLANK}(?:t|true|y|yes|1){_BLANK}') THEN true
 WHEN regexp_full_match($0, '(?i){_BLANK}(?:f|false|n|no|0){_BLANK}') THEN false END"""
-_TO_DATE = rf"""CASE WHEN regexp_full_match($0, '\d{{4}}-\d\d-\d\d') THEN TRY_CAST($0 AS DATE)
-ELSE invoke(lambda p: TRY(make_date(TRY_CAST(p.y AS INT), coalesce(TRY_CAST(p.m AS INT), 1),
+_TO_DATE = rf"""invoke(lambda p: TRY(make_date(TRY_CAST(p.y AS INT), coalesce(TRY_CAST(p.m AS INT), 1),
  coalesce(TRY_CAST(p.d AS INT), 1))), regexp_extract($0,
- '(?s)^{_BLANK}([+-]?\d{{4,7}})(?:-(\d\d?)(?:-(\d\d?)(?:[ T].*)?)?)?{_BLANK}\z', ['y', 'm', 'd'])) END"""
+ '(?s)^{_BLANK}([+-]?\d{{4,7}})(?:-(\d\d?)(?:-(\d\d?)(?:[ T].*)?)?)?{_BLANK}\z', ['y', 'm', 'd']))"""
 _TIMESTAMP_PARTS = (
     rf"regexp_extract($0, '^{_BLANK}([+-]?\d{{4,6}})(?:-(\d\d?)(?:-(\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)"
     rf"(?:\.(\d*))? *([A-Za-z+-][\w/:+-]*)?)?)?)?)?)?{_BLANK}\z', ['y', 'm', 'd', 'h', 'mi', 's', 'f', 'z'])"
@@ -60,30 +60,34 @@ def from_text(text: str, target: t.DataType, mode: Mode) -> str:
     if target == t.BOOLEAN:
         return fill(_TO_BOOLEAN, text)
     if target == t.DATE:
-        return fill(_TO_DATE, text)
-    if target in t.INTEGERS and mode.ansi:
-        return fill(_number(r"[+-]?\d+", r"([+-]?\d+)", name), text)
+        return fill(_quickly(name, "strlen($0) = 10 AND CAST(n AS VARCHAR) = $0", _TO_DATE), text)
     if target in t.INTEGERS:
-        bare_fraction = rf"CASE WHEN regexp_full_match($0, '{_BLANK}[+-]?\.\d*{_BLANK}') THEN CAST(0 AS {name}) END"
-        return fill("coalesce({}, {})".format(_number(r"[+-]?\d+", r"([+-]?\d+)(?:\.\d*)?", name), bare_fraction), text)
+        careful = _extracted(r"([+-]?\d+)" if mode.ansi else r"([+-]?\d+)(?:\.\d*)?", name)
+        if not mode.ansi:
+            bare_fraction = rf"regexp_full_match($0, '{_BLANK}[+-]?\.\d*{_BLANK}')"
+            careful = f"CASE WHEN {bare_fraction} THEN CAST(0 AS {name}) ELSE {careful} END"
+        return fill(_quickly(name, "CAST(n AS VARCHAR) = $0", careful), text)
     if target in FLOATS:
-        unusual = rf"({_NUMBER}|(?i:[+-]?inf(?:inity)?|nan)|[+-]NaN)[dDfF]?"
-        # DuckDB refuses a number that is too large for a FLOAT, which Java reads as infinity.
-        overflow = f"CAST('inf'::FLOAT * sign({_number(_NUMBER, unusual, 'DOUBLE')}) AS FLOAT)"
-        parsed = _number(_NUMBER, unusual, name)
-        return fill(f"coalesce({parsed}, {overflow})" if target == t.FLOAT else parsed, text)
+        pattern = rf"({_NUMBER}|(?i:[+-]?inf(?:inity)?|nan)|[+-]NaN)[dDfF]?"
+        careful = _extracted(pattern, name)
+        if target == t.FLOAT:  # DuckDB refuses a number that is too large, which Java reads as infinity.
+            careful = f"coalesce({careful}, CAST('inf'::FLOAT * sign({_extracted(pattern, 'DOUBLE')}) AS FLOAT))"
+        return fill(_quickly(name, "isfinite(n) AND NOT contains($0, '_') AND NOT contains($0, '+-')", careful), text)
     if isinstance(target, t.DecimalType):
-        return fill(_number(_NUMBER, f"({_NUMBER})", name), text)
+        plain = "n IS NOT NULL AND NOT contains($0, '_') AND unicode(right($0, 1)) BETWEEN 48 AND 57"
+        return fill(_quickly(name, plain, _extracted(f"({_NUMBER})", name)), text)
     if target in t.DATETIMES:
         return fill(_timestamp(target, mode), text)
     raise Unsupported(f"a cast from string to {target}")
 
 
-def _number(usual: str, unusual: str, name: str) -> str:
-    return (
-        f"TRY_CAST(CASE WHEN regexp_full_match($0, '{usual}') THEN $0 "
-        rf"ELSE regexp_extract($0, '^{_BLANK}{unusual}{_BLANK}\z', 1) END AS {name})"
-    )
+def _quickly(name: str, trusted: str, careful: str) -> str:
+    """DuckDB's own cast `n` where it can be trusted, which spares the usual value a regular expression."""
+    return f"invoke(lambda n: CASE WHEN {trusted} THEN n ELSE {careful} END, TRY_CAST($0 AS {name}))"
+
+
+def _extracted(pattern: str, name: str) -> str:
+    return rf"TRY_CAST(nullif(regexp_extract($0, '^{_BLANK}{pattern}{_BLANK}\z', 1), '') AS {name})"
 
 
 def _timestamp(target: t.DataType, mode: Mode) -> str:

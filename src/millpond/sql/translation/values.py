@@ -32,6 +32,10 @@ class Value(NamedTuple):
     literal: Any = None
 
 
+class Computed(int):
+    """A constant that was not written as a literal, and so has the full precision of its type beside a decimal."""
+
+
 class Mistake(Exception):
     """Something wrong in the node that is being analysed, or in `node`."""
 
