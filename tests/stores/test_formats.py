@@ -138,7 +138,7 @@ def test_xml(lake):
         (ORDERS, 'rowTag = order, schema = "item string"', "src/a.xml:3: <item> is repeated"),
         (ORDERS[:-9], "rowTag = order", "src/a.xml:7: malformed XML"),
         ('<!DOCTYPE a [<!ENTITY e SYSTEM "lake.conf">]>\n<ROW><a>&e;</a></ROW>', "", "src/a.xml:2: an entity"),
-        ("<ROW>" + "<a>" * 100, "", "nested more than 64 deep"),
+        ("<ROW>" + "<a>" * 100, "", "nested more than 32 deep"),
     ],
     ids=range(6),
 )

@@ -104,6 +104,19 @@ def test_labels_above_groups_of_columns(lake):
     assert read(lake, "Key,,Place,\nid,n,town,land\n1,2,Bern,CH\n") == [("1", "2", "Bern", "CH")]
 
 
+def test_a_single_column_may_hold_delimiters(lake):
+    assert read(lake, "note\na;b\nplain\nc;d\n") == [("a;b",), ("c;d",), ("plain",)]
+    assert read(lake, "name\nMiller;John\nSmith;Jane\n", "csvOptions.skipRows = 0") == [
+        ("Miller;John",),
+        ("Smith;Jane",),
+    ]
+    assert read(lake, "n\n1,5\n2\n", 'schema = "n double"') == [(1.5,), (2,)]
+
+
+def test_a_partition_column_may_be_in_the_file_too(lake):
+    assert read(lake, "D,a\n1,x\n", 'partitions = [d], schema = "a string, d int"', name="d=1/a.csv") == [("x", 1)]
+
+
 def test_an_unnamed_first_column_is_no_title(lake):
     assert read(lake, ",a\n0,x\n1,y\n") == [("0", "x"), ("1", "y")]
 
@@ -233,8 +246,9 @@ def test_the_same_json(lake, content, settings):
         ('[{"a":{"b":1}},\n{"a":5}]', 'schema = "a struct<b:int>"', "src/a.json:2: column 'a': 5 is not an object"),
         ('{"a":"Zürich"}'.encode("cp1252"), "", "src/a.json is not UTF-8"),
         ('{"a":1}'.encode("utf-16"), "", "src/a.json is not UTF-8"),
+        ('{"a":' * 50 + "1" + "}" * 50, "", "nested more than 32 deep"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_json_is_placed(lake, content, settings, message):
     assert message in refusal(lake, content, settings, "Json")

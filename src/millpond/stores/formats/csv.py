@@ -70,6 +70,11 @@ class CsvFileDataObject(FileStore):
         return layout and Schema(tuple(Field(name, type_) for name in layout.names))
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+        if schema and self.partitions and (declared := self.declared_schema(lake)) and not files[0].is_written:
+            # People may repeat a partition column in the file.
+            first = Inspector(self.csv_options, schema.names).layout(files[0])
+            repeated = {name.lower() for name in self.partitions} & {n.lower() for n in (first.names if first else ())}
+            schema = Schema((*schema, *(field for field in declared if field.name.lower() in repeated)))
         inspector, origin = Inspector(self.csv_options, schema.names if schema else None), self.origin_of("schema_")
         if not (groups := self._grouped(lake, inspector, files, schema)):
             return []

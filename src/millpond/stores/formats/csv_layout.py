@@ -142,10 +142,11 @@ class Inspector:
         if len(samples) == 1:
             return next(iter(samples))
         if self._names:
-            for delimiter, rows in samples.items():
-                fits = bool(rows) and all(len(row.cells) == len(self._names) for row in rows)
-                if headers.row_naming(rows, self._names) is not None if self.options.header else fits:
-                    return delimiter
+            names = self._names
+            fitting = [d for d, rows in samples.items() if {len(row.cells) for row in rows} == {len(names)}]
+            named = [d for d, rows in samples.items() if headers.row_naming(rows, names) is not None]
+            if chosen := ([d for d in named if d in fitting] or named) if self.options.header else fitting:
+                return chosen[0]
         # The width of the first row, where all rows have it.
         even = {d: len(rows[0].cells) for d, rows in samples.items() if len({len(row.cells) for row in rows}) == 1}
         wide = sorted((d for d, width in even.items() if width > 1), key=lambda d: -even[d])
@@ -154,7 +155,7 @@ class Inspector:
             raise DataError(message, hint="set the option delimiter")
         if wide or file.is_written:
             return wide[0] if wide else ","
-        return max(samples, key=lambda delimiter: _score(samples[delimiter]))
+        return max(samples, key=lambda delimiter: _score(samples[delimiter], self.options.skip_rows is None))
 
     def records(self, file: SourceFile, syntax: Syntax, skipped: int) -> Iterator[tuple[int, str]]:
         comment = "" if file.is_written else self.options.comment or ""
@@ -206,13 +207,14 @@ def _lines(text: IO[str], file: SourceFile) -> Iterator[str]:
         yield line.removeprefix("\ufeff") if number == 1 else line
 
 
-def _score(rows: Sequence[Row]) -> tuple[bool, int, int]:
+def _score(rows: Sequence[Row], may_have_title: bool) -> tuple[bool, int, int]:
     """How well a delimiter explains rows that are not all of one width."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     if not widths:
         return False, 0, 0
     width, times = widths.most_common(1)[0]
-    is_used = len(rows[0].cells) > 1 or (headers.title_rows(rows)[0] > 0 and times > 1)
+    title = headers.title_rows(rows)[0] if may_have_title else 0
+    is_used = len(rows[0].cells) > 1 or (title > 0 and times >= max(2, (len(rows) - title) * 0.9))
     return (True, times, width) if is_used else (False, -1, 0)
 
 

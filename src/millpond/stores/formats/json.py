@@ -22,6 +22,7 @@ from millpond.stores.formats.spelling import SAMPLE_VALUES, Spelling, leaf_types
 from millpond.stores.formats.text_options import TextOptions
 from millpond.stores.lake import Lake
 
+MAX_DEPTH = 32
 _LEAVES = {
     "BIGINT": t.BIGINT,
     "UBIGINT": t.BIGINT,
@@ -117,6 +118,9 @@ class JsonFileDataObject(FileStore):
             raise self._explain(files, paths, None, str(error)) or error from error
         if structure is None:
             return None
+        if _is_deeper(structure, MAX_DEPTH):
+            message = f"the JSON of '{self.id}' is nested more than {MAX_DEPTH} deep"
+            raise DataError(message, self.origin, "declare its 'schema', with string for the deep part")
         if not isinstance(found := _type_of(structure), t.StructType) or not found.fields:
             unclear = DataError(
                 f"{files[0].shown} holds no JSON object with a key", self.origin, "declare its 'schema'"
@@ -160,6 +164,11 @@ class JsonFileDataObject(FileStore):
         yield from super().unfit_to_write(lake, schema)
         if not is_utf8(self.json_options.character_set):
             yield self.json_options.problem("encoding", "JSON is written only as UTF-8, as its standard asks")
+
+
+def _is_deeper(structure: Any, depth: int) -> bool:
+    inner = structure.values() if isinstance(structure, dict) else structure if isinstance(structure, list) else ()
+    return depth < 0 or any(_is_deeper(item, depth - 1) for item in inner)
 
 
 def _type_of(structure: Any) -> t.DataType:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -44,9 +44,10 @@ class Sheet:
                 if not (chosen := next(named if name else visible, None)):
                     hint = suggest(name or "", book.sheet_names, listing="its sheets are")
                     raise DataError(f"{file.shown} has no sheet '{name or ''}'", hint=hint)
-                self._sheet = book.get_sheet_by_name(chosen)
+                load = partial(book.get_sheet_by_name, load_merged_cells=False)
+                self._sheet = load(chosen)
                 if not name and self._sheet.width < 2:
-                    wider = (other for other in visible if book.get_sheet_by_name(other).width > 1)
+                    wider = (other for other in visible if load(other).width > 1)
                     if table := next(wider, None):
                         message = f"{file.shown}: the sheet '{chosen}' may be a cover, with the table on '{table}'"
                         raise DataError(message, hint="set the option sheetName")

@@ -16,7 +16,7 @@ from millpond.sql import types as t
 from millpond.stores.files import SourceFile
 from millpond.stores.formats.packing import open_bytes, open_text
 
-MAX_DEPTH = 64
+MAX_DEPTH = 32
 MAX_ROW_BYTES = 64 * 2**20
 _CHUNK = 2**16
 _LEAF_SHAPES: dict[t.DataType, re.Pattern[str]] = {
