@@ -29,6 +29,8 @@ class Snapshot:
     """JSON values, as `api.values` makes them."""
     page: int | None = None
     """The number of rows at which DataSQRL would have stopped recording this table."""
+    optional: tuple[str, ...] = ()
+    """Columns that DataSQRL would not have recorded."""
 
     @classmethod
     def of_rows(cls, name: str, schema: Schema, rows: Iterable[Mapping[str, Any]]) -> Snapshot:

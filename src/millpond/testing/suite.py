@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, suggest
-from millpond.testing.cases import Case, Outcome, Report, Snapshot
+from millpond.testing.cases import Case, Outcome, Report, Rows, Snapshot
 from millpond.testing.comparison import begins_with, differences, same
 from millpond.testing.snapshots import SUFFIX, read_snapshot, write_snapshot
 
 _COMPLETE = {"complete": True}
-"""In `extensions`, it tells a table of exactly one page from the first page of a longer one."""
+"""In `extensions`, it tells a whole table from the part of one that DataSQRL records."""
 
 
 def run_cases(
@@ -94,15 +94,17 @@ class _Suite:
         except MillpondError as error:
             return error.diagnostics[0]
         is_complete = isinstance(stored, dict) and stored.pop("extensions", None) == _COMPLETE
-        if snapshot.page and (table := _table(stored)) is not None and (rows := _table(actual)) is not None:
+        gaps: list[str] = []
+        if snapshot.page and (table := _table(stored)) is not None:
             stored = {"data": dict.fromkeys(stored["data"], table)}
-            if not is_complete and len(table) == snapshot.page < len(rows):
-                if begins_with(table, rows):
-                    message = f"{shown} holds only the first {len(table)} of {len(rows):,} rows, which match"
-                    return Diagnostic(message, None, "--update records them all", "note")
-                actual = {"data": dict.fromkeys(actual["data"], rows[: len(table)])}
+            if not is_complete:
+                rows, gaps = _as_recorded(snapshot, table)
+                actual = {"data": dict.fromkeys(actual["data"], rows)}
+        if isinstance(stored, dict) and "error" in stored:
+            stored.pop("cause", None)  # DataSQRL adds the text of a Java exception to a refused token.
         if same(stored, actual):
-            return None
+            message = f"{shown} {' and '.join(gaps)}; what it holds matches"
+            return Diagnostic(message, None, "--update records the whole table", "note") if gaps else None
         lines = "".join(f"\n    {line}" for line in differences(stored, actual))
         return Diagnostic(f"the result differs from {shown}{lines}", None, "if it is right, accept it with --update")
 
@@ -122,6 +124,19 @@ def _table(body: Any) -> list[Any] | None:
     return None
 
 
+def _as_recorded(snapshot: Snapshot, table: list[Any]) -> tuple[list[Any], list[str]]:
+    """The part of a table that a snapshot of DataSQRL's covers, and what it leaves out."""
+    (rows,) = snapshot.body["data"].values()
+    gaps = []
+    if absent := [name for name in snapshot.optional if table and isinstance(table[0], dict) and name not in table[0]]:
+        rows = Rows(({key: item for key, item in row.items() if key not in absent} for row in rows), rows.ranks)
+        gaps.append(f"leaves out {', '.join(absent)}")
+    if len(table) == snapshot.page < len(rows):  # type: ignore[operator]
+        gaps.append(f"holds only the first {len(table)} of {len(rows):,} rows")
+        rows = table if begins_with(table, rows) else rows[: len(table)]
+    return rows, gaps
+
+
 def _to_store(snapshot: Snapshot) -> Any:
-    is_one_page = snapshot.page and len(_table(snapshot.body) or ()) == snapshot.page
-    return {**snapshot.body, "extensions": _COMPLETE} if is_one_page else snapshot.body
+    looks_partial = snapshot.optional or (snapshot.page and len(_table(snapshot.body) or ()) == snapshot.page)
+    return {**snapshot.body, "extensions": _COMPLETE} if looks_partial else snapshot.body

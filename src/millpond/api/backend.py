@@ -1,0 +1,127 @@
+"""Everything behind a server: its tables, kept up to date, and what answers requests from them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from millpond import hocon
+from millpond.api.auth import Key, Tokens, Verifier, tokens_of
+from millpond.api.database import Database
+from millpond.api.executor import Executor
+from millpond.api.journal import Journal
+from millpond.api.mutations import Intake, Record
+from millpond.api.refreshing import Exports, Watcher, Worker
+from millpond.api.section import ApiSection, read_section, served_ids, service_of_section
+from millpond.api.service import Service, joined, service_of
+from millpond.api.subscriptions import Publisher
+from millpond.api.tables import Tables
+from millpond.diagnostics import ProjectError
+from millpond.engines.choice import EngineChoice
+from millpond.run.options import reference_time
+from millpond.run.site import Site
+from millpond.sqrl.script import Mutation, Script
+from millpond.stores.lake import Lake
+
+_EXPORT_PAUSE_SECONDS = 2
+
+
+class Backend:
+    def __init__(
+        self,
+        site: Site,
+        scripts: Sequence[Script],
+        config: hocon.Object,
+        closing: ExitStack,
+        *,
+        timeout: float,
+        refresh: float,
+    ) -> None:
+        section = read_section(config, site.pipeline)
+        self._lake = lake = closing.enter_context(site.lake(reference_time(None), EngineChoice()))
+        self.verifier = _verifier(lake, scripts, section)
+        service = _service(lake, scripts, section)
+        writing = closing.enter_context(site.lake(lake.now, EngineChoice()))
+        self._journal = Journal(writing, service.mutations.values(), site.state, closing)
+        self._intake = Intake(self._store, self._journal.last_arrival())
+        database = Database(service.stored(), replace(lake.engine.session, now=None), lake.scratch)
+        closing.callback(database.close)
+        self.executor = Executor(service, database, self._intake, seconds=timeout, discreet=bool(self.verifier))
+        for function in service.functions():
+            database.prepare(function)
+        self.publisher, self._tables = Publisher(database), Tables(lake, database.stored)
+        exports = Exports(site, [id_ for script in scripts for id_ in script.exports])
+        watcher = Watcher(lake, (self._tables.inputs | exports.inputs) - set(self._journal.logs), refresh)
+        self._workers = [Worker(self._refresh), Worker(exports.run, _EXPORT_PAUSE_SECONDS)]
+        for part in (*self._workers, watcher):
+            closing.callback(part.close)
+        exports.run()
+        self._refresh(set(self._tables.inputs))
+        threading.Thread(target=watcher.watch, args=[self._changed], daemon=True).start()
+
+    @property
+    def is_current(self) -> bool:
+        return not any(worker.has_failed for worker in self._workers)
+
+    def _store(self, mutation: Mutation, rows: list[Record]) -> None:
+        try:
+            self._journal.append(mutation, rows)
+        finally:
+            self._changed({mutation.log})
+
+    def _changed(self, ids: set[str]) -> None:
+        for worker in self._workers:
+            worker.add(ids)
+
+    def _refresh(self, changed: set[str]) -> None:
+        lake = self._lake
+        lake.engine.session = replace(lake.engine.session, now=reference_time(None))
+        try:
+            with self._intake.lock:  # So no mutation shows without those that came before it.
+                changed |= self._workers[0].take()
+                lake.stand_ins |= {id_: lake.open(id_) for id_ in changed.intersection(self._journal.logs)}
+            lake.stand_ins |= {id_: lake.open(id_) for id_ in changed & self._tables.inputs}
+            self.publisher.publish(lake.engine, self._tables.refresh(changed))
+        finally:
+            for id_ in changed:
+                lake.stand_ins.pop(id_, None)
+            lake.engine.release()
+            lake.scratch.release()
+
+
+def _service(lake: Lake, scripts: Sequence[Script], section: ApiSection | None) -> Service:
+    services = [service_of(script) for script in scripts]
+    if section:
+        frames = {id_: lake.read(lake.open(id_)) for id_ in served_ids(section).values()}
+        schemas = {id_: frame.schema if frame else lake.open(id_).columns() for id_, frame in frames.items()}
+        if unknown := [id_ for id_, schema in schemas.items() if not schema]:
+            raise ProjectError(f"'{unknown[0]}' holds no files", lake.store(unknown[0]).origin, "declare its schema")
+        services.append(service_of_section(section, lake.pipeline, schemas))
+    service = joined(services)
+    if not (service.queries or service.mutations or service.subscriptions):
+        hint = "write a script, or name a data object as in api.tables.Customers { dataObjectId = customers }"
+        raise ProjectError("there is nothing to serve", hint=hint)
+    return service
+
+
+def _verifier(lake: Lake, scripts: Sequence[Script], section: ApiSection | None) -> Verifier | None:
+    found = [tokens for script in scripts if (tokens := tokens_of(script.package))]
+    if section and (jwt := section.jwt):
+        key = Key(jwt.algorithm, lake.secrets.reveal(jwt.key), jwt.origin_of("key"))
+        found.append(
+            Tokens([key], [jwt.issuer] if jwt.issuer else [], [jwt.audience] if jwt.audience else [], jwt.leeway)
+        )
+    if len(found) > 1:
+        raise ProjectError("JWT is configured more than once", hint="keep one setting: it guards the whole API")
+    for package in (script.package for script in scripts):
+        endpoints, protocols = (("compiler", "api", name) for name in ("endpoints", "protocols"))
+        for path, is_closed in (
+            (endpoints, str(package.get(*endpoints)).upper() == "OPS_ONLY"),
+            (protocols, "GRAPHQL" not in str(package.get(*protocols, default="GRAPHQL")).upper()),
+        ):
+            if is_closed:
+                message = f"'{path[-1]}' keeps callers from sending their own GraphQL, and Millpond serves nothing else"
+                raise ProjectError(message, package.origin(*path), "narrow the API with a hand-written schema")
+    return Verifier(found[0]) if found else None

@@ -1,0 +1,46 @@
+"""`millpond test`"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from millpond.cli.commands import package_arguments, project_of
+
+if TYPE_CHECKING:
+    from millpond.testing.cases import Outcome
+
+
+def arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    package_arguments(parser)
+    add("-k", "--select", action="append", default=[], metavar="NAME", help="only this test; * stands for anything")
+    add("--update", action="store_true", help="write missing and changed snapshots, and delete orphaned ones")
+    add("--tests", metavar="DIR", help="the folder of test files (default: the package's, or tests)")
+    add("--snapshots", metavar="DIR", help="the folder of snapshots (default: the package's, or snapshots)")
+    add("--junit", metavar="FILE", help="also write the outcomes as JUnit XML")
+    add("--reference-time", metavar="ISO", help="the clock of scripts (default: 2030-01-01T00:00:00Z)")
+
+
+def run(args: Namespace) -> int:
+    project = project_of(args)
+    options = {name: getattr(args, name) for name in ("tests", "snapshots", "select", "update", "reference_time")}
+    report = project.test(**options, ended=_print)
+    if args.junit:
+        from millpond.testing.junit import write_junit
+
+        write_junit(report, project.root / args.junit, project.root.name)
+    counts = Counter(outcome.state for outcome in report.outcomes)
+    print(
+        ", ".join(f"{counts[state]} {state}" for state in ("passed", "updated", "failed") if counts[state])
+        or "No tests"
+    )
+    return int(report.has_failed)
+
+
+def _print(outcome: Outcome) -> None:
+    print(f"{outcome.state:<8}{outcome.name}", flush=True)
+    for diagnostic in outcome.diagnostics:
+        print(diagnostic, file=sys.stderr, flush=True)
