@@ -271,7 +271,19 @@ def test_a_transfer_takes_only_the_files_that_it_copies(lake):
     assert (list(lake.files("src")), list(lake.files("out"))) == (["notes.txt"], ["a.csv"])
 
 
-def test_spark_streaming_can_recompute_a_whole_result(lake):
+def test_a_web_service_gets_each_file_once_if_it_is_moved_away(lake, web):
+    service = f'dataObjects.out {{ type = WebserviceFileDataObject, url = "{web.url}/in" }}\n'
+    declare(lake, csv("src"), service, copy("src", "out", NEW, kind="FileTransferAction"))
+    assert "'out' cannot keep a cursor" in lake.failure()
+    declare(lake, csv("src"), service, copy("src", "out", MOVE % "archivePath = sent", kind="FileTransferAction"))
+    web.answers["/in"] = "thanks"
+    for id_ in (1, 2):
+        arrive(lake, f"src/{id_}.csv", id_)
+        lake.run()
+    assert [request.body for request in web.requests] == [b"id,v\n1,a\n", b"id,v\n2,a\n"]
+
+
+def test_a_stream_can_recompute_a_whole_result(lake):
     mode = "executionMode { type = SparkStreamingMode, checkpointLocation = x, outputMode = complete }"
     declare(lake, csv("src"), delta("out"), copy("src", "out", mode, "select count(*) id from src"))
     for name in "ab":

@@ -112,7 +112,8 @@ class _Checker:
                 self.report(safety.joined_increments(step, action, outputs))
         is_wrong = any(found.severity == "error" for found in self.findings.diagnostics[before:])
         source = next((source for id_ in inputs if (source := self._unknown_sources.get(id_))), None)
-        if source and isinstance(action, Runnable) and action.needs_of_inputs == "read rows":
+        is_checked = bool(outputs) and all(one.known_schema for last in outputs.values() for one in last.ancestry())
+        if source and not is_checked and isinstance(action, Runnable) and action.needs_of_inputs == "read rows":
             message = f"could not check the columns in '{action.id}': those of '{source}' are not known yet"
             self.report([Diagnostic(message, action.origin, "declare its schema to check them now", "note")])
         for id_ in action.outputs:

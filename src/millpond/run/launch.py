@@ -50,7 +50,7 @@ def launch(site: Site, options: RunOptions, observer: Observer) -> RunResult:
         return RunResult(now)
     # A preview leaves nothing in the project, unless a cluster has to see its scratch folder.
     is_private = options.preview and choice.name == "duckdb"
-    with launcher.stop.listening(), site.lake(now, choice, for_checking=is_private) as lake:
+    with site.lake(now, choice, for_checking=is_private) as lake, launcher.stop.listening(lake.engine.interrupt):
         lake.engine.require_shared(_local_places(lake, launcher.selected))
         return launcher.stream(lake) if options.streaming else launcher.once(lake)
 

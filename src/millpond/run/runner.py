@@ -14,7 +14,6 @@ from millpond.run.results import ActionResult, Observer, RunResult
 from millpond.run.turn import Run, Turn
 
 DEBUG = "MILLPOND_DEBUG"
-_POLL_SECONDS = 0.05
 
 
 class Runner:
@@ -49,12 +48,10 @@ class Runner:
                 while graph.is_active():
                     for id_ in graph.get_ready():
                         running.add(pool.submit(self._result_of, by_id[id_]))
-                    done, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+                    done, running = wait(running, return_when=FIRST_COMPLETED)
                     for result in (future.result() for future in done):
                         self._end(result)
                         graph.done(result.id)
-                    if stop.is_asked:
-                        self._run.lake.engine.interrupt()
             except BaseException:
                 stop.is_asked = True
                 raise
@@ -90,7 +87,8 @@ class Runner:
             else:
                 result = _failure(action, error, turn)
         finally:
-            if run.recorder:  # In a preview, later actions read what is staged.
+            # In a preview, later actions read what is staged. After a stop, closing the engine frees it all.
+            if run.recorder and not run.stop.is_asked:
                 run.lake.engine.release()
                 run.lake.scratch.release()
         return replace(result, seconds=time.perf_counter() - start)

@@ -18,7 +18,11 @@ def unsafe_writes(step: Step, action: Runnable) -> Iterator[Diagnostic]:
     increments = mode.increments(step, action) if mode else []
     if mode and increments:
         for store in map(lake.store, action.outputs):
-            if problem := _loses_earlier_rows(step, action, store, increments):
+            if not store.can("write rows") and "save_mode" not in store.__dict__:  # Such as a web service.
+                if not mode.consumes:
+                    message = f"'{store.id}' cannot keep a cursor, so it would be sent every file on every run"
+                    yield Diagnostic(message, mode.origin, "use a FileIncrementalMoveMode")
+            elif problem := _loses_earlier_rows(step, action, store, increments):
                 yield Diagnostic(
                     problem, mode.origin, _fix(lake.store(mode.__dict__.get("alternative_output_id") or store.id))
                 )
@@ -112,7 +116,7 @@ def _joins(frame: Frame, behind: Mapping[Frame, set[str]]) -> bool:
     """Whether one branch of its query, and not just a union of branches, reads two of the increments."""
     if not frame.query:
         return False
-    tree, sources = frame.query._tree, {name: behind[source] for name, source in frame.inputs.items()}
+    tree, sources = frame.query.tree, {name: behind[source] for name, source in frame.inputs.items()}
 
     def reads(node: exp.Expr) -> set[str]:
         return set().union(*(sources.get(table.name.lower(), ()) for table in node.find_all(exp.Table)))
