@@ -32,6 +32,14 @@ def test_csv_as_people_save_it(scripts):
     assert scripts.script.tables["people"].event_time == "event_time"
 
 
+def test_other_spellings_are_followed_unless_they_are_ambiguous(scripts):
+    scripts.lake.write("a.csv", "n;t\n1,5;28.11.2024 08:00\n2;01.02.2024 09:00\n")
+    scripts.lake.write("b.csv", "n,t\n1,01/02/2024 08:00\n")
+    scripts.run("CREATE TABLE A LIKE `a.csv`; CREATE TABLE B LIKE `b.csv`;")
+    assert scripts.rows("A")[1] == (2.0, datetime(2024, 2, 1, 9, tzinfo=UTC))
+    assert scripts.rows("B") == [(1, "01/02/2024 08:00")]
+
+
 def test_check_writes_nothing_and_a_run_writes_what_can_be_edited(scripts):
     lake = scripts.lake
     scripts.records("data/rows.jsonl", {"n": 1})

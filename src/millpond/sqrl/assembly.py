@@ -103,10 +103,14 @@ class _Assembly:
             units.by_id[id_].is_wanted = False
             script.queries.pop(self._tables.of[id_].name, None)
         self._name_mutations()
-        needed = units.needed(self._roots())
-        elements = [element for id_ in needed for element in self._built(units.by_id[id_].build)]
-        self.diagnostics += [found for id_ in needed for found in units.by_id[id_].lacking]
-        for sink in (sink for sink in self._tables.sinks.values() if sink.queries):
+        elements: list[Element] = []
+        failed: set[str] = set()
+        for id_ in units.needed(self._roots()):
+            unit = units.by_id[id_]
+            elements += (made := self._built(unit.build) if failed.isdisjoint(unit.reads) else [])
+            failed.update([] if made else [id_])
+            self.diagnostics += unit.lacking
+        for sink in (sink for sink in self._tables.sinks.values() if sink.queries and failed.isdisjoint(sink.reads)):
             elements += (made := self._built(lambda: sink.elements(units, self._files)))  # noqa: B023
             script.exports += [element.id for element in made if isinstance(element, Action)]
         pipeline = _with(self._pipeline, elements)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink import types as f
@@ -24,19 +25,25 @@ from millpond.stores.selection import StoredFile
 if TYPE_CHECKING:
     from millpond.sqrl.script import Script
 
-_NULL, _BOOLEAN, _WHOLE, _LONG, _FRACTION, _TIME, _TEXT = (1 << bit for bit in range(7))
+_NULL, _BOOLEAN, _WHOLE, _LONG, _FRACTION, _TIME, _TEXT, _COMMA, _OTHER_TIME = (1 << bit for bit in range(9))
 _KIND = f"""CASE WHEN $0 IS NULL THEN {_NULL}
     WHEN $0 RLIKE $1 THEN if(length($0) <= 15, {_WHOLE}, if(try_cast($0 AS bigint) IS NULL, {_TEXT}, {_LONG}))
     WHEN $0 RLIKE $2 THEN {_FRACTION}
     WHEN lower(trim($0)) IN ('true', 'false') THEN {_BOOLEAN}
     WHEN $0 RLIKE $3 THEN if(try_cast($0 AS timestamp) IS NULL, {_TEXT}, {_TIME})
+    WHEN $0 RLIKE $4 THEN {_COMMA}
+    WHEN $0 RLIKE $5 THEN {_OTHER_TIME}
     ELSE {_TEXT} END"""
 _NUMBER = r"^ *-?(0|[1-9]\d*)"  # A leading zero marks a code, not a number.
 _SHAPES = (
     _NUMBER + r" *\z",
     _NUMBER + r"(\.\d+)?([eE][+-]?\d\d?)? *\z",
     r"^ *\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d)?)? *\z",
+    _NUMBER + r",\d+ *\z",
+    r"^ *\w{1,9}[-./ ]\w{1,9}[-./, ]+\d{2,4},?[ T]\d\d?:\d\d",
 )
+_SPELLED = ((_WHOLE | _COMMA, f.DOUBLE), (_OTHER_TIME, f.TIMESTAMP_LTZ))
+"""What a column of CSV may be in another spelling, which only the reader can tell."""
 _ORDER_SAMPLE = 2**18
 _TYPES = (
     (_BOOLEAN, f.BOOLEAN),
@@ -62,7 +69,26 @@ def discover(files: Files, name: str, origin: Origin | None) -> tuple[f.Column, 
     if not found:
         raise ProjectError(f"cannot discover a table in {name}: it holds no record", origin)
     kinds = (found.get(place, 0) for place in range(len(places)))
-    return tuple(field._replace(type=_decided(field.type, kinds)) for field in row.fields)
+    columns = [field._replace(type=_decided(field.type, kinds)) for field in row.fields]
+    for index, field in enumerate(columns if is_csv(name) else ()):
+        for allowed, type_ in _SPELLED if field.type.kind == "STRING" else ():
+            if (values := found[index] & ~_NULL) and not values & ~allowed:
+                tried = field._replace(type=type_.or_null(field.type.nullable))
+                columns[index] = tried if _is_readable(files, name, row, tried) else field
+    return tuple(columns)
+
+
+def _is_readable(files: Files, name: str, row: f.Type, tried: f.Column) -> bool:
+    """The reader refuses what is ambiguous, such as 01/02/2024, and that stays text."""
+    from millpond.stores.formats.csv import CsvFileDataObject
+
+    schema = sql.spark_ddl(f.schema(tried if field.name == tried.name else field for field in row.fields))
+    store, engine = CsvFileDataObject(id=name, path=str(files.path(name)), schema=schema), files.lake.engine
+    try:
+        rows = store.open(files.lake).read()
+        return bool(rows and engine.rows(engine.select(rows, fill("max($0)", column(tried.name)))))
+    except MillpondError:
+        return False
 
 
 def _kinds(engine: Engine, rows: Frame, places: Sequence[Node]) -> dict[int, int]:

@@ -20,7 +20,7 @@ from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Refusal, Term, column, fill, identifier, spark_cast
 from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors import connector_for
-from millpond.sqrl.connectors.connector import select
+from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import Files
@@ -81,11 +81,10 @@ def log_elements(mutation: Mutation, table: Table, result: Translated, units: Un
 
 
 def source_elements(
-    declaration: Declaration, table: Table, result: Translated, units: Units, files: Files, *, written: bool
+    connector: Connector, table: Table, result: Translated, units: Units, *, written: bool
 ) -> list[Element]:
-    connector = connector_for(declaration, table.data_object, files)
     store, steps = connector.store(written=written), connector.rows()
-    steps |= {_DECLARED: _checked(declaration, next(reversed(steps))), "": result.tree}
+    steps |= {_DECLARED: _checked(connector.declaration, next(reversed(steps))), "": result.tree}
     plan = Plan(steps, connector.columns(), tuple(dict.fromkeys(connector.lacking)))
     stores = [store] if store else []
     return [*connector.connections, *stores, *units.table(table, plan, [store.id for store in stores])]

@@ -14,6 +14,7 @@ from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sqrl import external, functions
 from millpond.sqrl.actions import Plan
+from millpond.sqrl.connectors import connector_for
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.external import Sink
 from millpond.sqrl.hints import Preface
@@ -147,11 +148,14 @@ class Tables:
         space.declarations[name] = declaration
         if not declaration.stored and "connector" in declaration.table.options and declaration.table.like:
             return  # A sink that takes the columns of what is exported to it.
+        has_engine = bool({"engine", "exec", "insert"} & set(preface.hints))
+        if space.prefix and not declaration.table.options and not has_engine:
+            return  # It only lends its columns to LIKE.
         declaration.check()
         result = external.with_computed_columns(declaration, space.catalog)
         connector = declaration.table.options.get("connector", [None])[0]
         is_internal, full = connector is None, space.prefix + name
-        if is_internal and declaration.table.options and not {"engine", "exec"} & set(preface.hints):
+        if is_internal and declaration.table.options and not has_engine:
             raise at.error(f"the table '{name}' has options, but no 'connector'")
         id_ = self.units.new_id(full)
         if not (declaration.key and (is_internal or connector in _UPSERTING)):
@@ -170,8 +174,8 @@ class Tables:
         else:
 
             def elements() -> list[Element]:
-                written = id_ in self.sinks
-                return external.source_elements(declaration, table, result, self.units, self.files, written=written)
+                connector = connector_for(declaration, id_, self.files)
+                return external.source_elements(connector, table, result, self.units, written=id_ in self.sinks)
 
             self.units.by_id[table.data_object] = Unit([], elements, table, result.lacking)
         self.register(name, stored, space, preface, at)

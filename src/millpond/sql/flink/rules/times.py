@@ -162,10 +162,11 @@ def _whole(name: str, value: Term) -> Term:
 
 
 @function("tumble, tumble_start, tumble_end, tumble_rowtime", "DATETIME, INTERVAL -> TIMESTAMP(3)")
-def _group_window(call: Call, time: Term, size: Term) -> Term | Node:
-    """The older form of windows, in GROUP BY."""
+def _group_window(call: Call, time: Term, size: Term) -> Term:
+    """The older form of windows. Each is made from the start, as that is what GROUP BY has."""
     start = local_time(fill("$0 - pmod($0, $1)", local_milliseconds(time), size))
+    start = start._replace(type=start.type.or_null(time.type.nullable))
     if call.name in ("tumble", "tumble_start"):
-        return start.node
+        return start
     end = shifted(start, fill("$0 - $1", size, int(call.name == "tumble_rowtime")), months=False)
-    return end.node if call.name == "tumble_end" else coerce(end, time.type)._replace(time="event")
+    return end if call.name == "tumble_end" else coerce(end, time.type)._replace(time="event")
