@@ -16,8 +16,8 @@ from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 from uuid import uuid4
 
+import asyncssh
 import httpx
-import pytest
 
 PASSWORD = "open-sesame"
 
@@ -29,7 +29,6 @@ def free_port():
 
 @cache
 def _moto():
-    pytest.importorskip("moto")
     port = free_port()
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -59,7 +58,6 @@ def s3_bucket(monkeypatch):
 @cache
 def sftp_server():
     """It serves this machine's files to `ada`, who signs in with `PASSWORD` or with `user_key`."""
-    asyncssh = pytest.importorskip("asyncssh")
     host_key, user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
     passwords = []
 
