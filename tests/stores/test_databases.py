@@ -208,7 +208,7 @@ FILTERS = {
 }
 
 
-def test_filters_give_what_spark_sql_would(lake, database):
+def test_filters_give_what_the_engine_would(lake, database):
     time = "datetime" if database.kind == "mariadb" else "timestamp"
     database.sql(
         f"create table sales (id int, name {blind_text(database)}, day date, at {time})",

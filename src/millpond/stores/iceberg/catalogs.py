@@ -155,7 +155,8 @@ class NamedCatalog(NoopCatalog):
         self, table: Table, requirements: tuple[TableRequirement, ...], updates: tuple[TableUpdate, ...]
     ) -> CommitTableResponse:
         if not isinstance(table, StagedTable):
-            requirements += (AssertRefSnapshotId(ref="main", **{"snapshot-id": table.metadata.current_snapshot_id}),)
+            unmoved = {"ref": "main", "snapshot-id": table.metadata.current_snapshot_id}
+            requirements += (AssertRefSnapshotId.model_validate(unmoved),)
         try:
             return self._catalog.commit_table(table, requirements, updates)
         except (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError):

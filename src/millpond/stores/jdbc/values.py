@@ -15,6 +15,9 @@ from millpond.stores.jdbc.dialect import Column, Dialect
 
 _FAILURES = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
 _SHOWN = 60
+_DAYS = range(-719_162, 2_932_897)
+"""The years 1 to 9999, from 1970."""
+_MICROS_A_DAY = 86_400 * 10**6
 
 
 def loose_array(values: Sequence[Any]) -> pa.Array:
@@ -51,8 +54,11 @@ def _read(values: pa.Array, target: pa.DataType) -> pa.Array:
     if is_time and values.type == pa.string():
         values = _as_arrow_spells(values, target)
     values = values.cast(target)
-    if is_time:
-        pc.max(values).as_py(), pc.min(values).as_py()  # Overflows on PostgreSQL's `infinity`.
+    if is_time:  # PostgreSQL's `infinity` arrives as a number far outside these.
+        per_day = 1 if target == pa.date32() else _MICROS_A_DAY
+        ends = pc.min_max(values.view(pa.int32() if per_day == 1 else pa.int64())).as_py().values()
+        if any(end is not None and end // per_day not in _DAYS for end in ends):
+            raise OverflowError
     return values
 
 
