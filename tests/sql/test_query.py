@@ -1,5 +1,6 @@
 """What the rest of Millpond relies on: schemas, lineage, composed trees, plans, and the text for Spark."""
 
+import gc
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -10,7 +11,17 @@ from sql.answers import connect, run
 from sqlglot import exp
 
 from millpond.diagnostics import ProjectError, RunError, Source, Text
-from millpond.sql import Session, analyze, parse_expression, parse_schema, parse_type, spark_ddl, type_node, types
+from millpond.sql import (
+    Session,
+    analyze,
+    parse_expression,
+    parse_query,
+    parse_schema,
+    parse_type,
+    spark_ddl,
+    type_node,
+    types,
+)
 from millpond.sql.reference import function_table
 from millpond.sql.rules.registry import all_names
 from millpond.sql.rules.spark_only import SPARK_ONLY
@@ -114,6 +125,20 @@ def test_a_mistake_inside_a_tree_is_reported_where_the_user_wrote_it():
 def test_a_users_function_is_called_by_name(database):
     database.execute("CREATE MACRO twice(x) AS x * 2")
     assert rows(database, "select max(Twice(id)) from orders", Session(functions={"twice": types.BIGINT})) == [[16]]
+
+
+def test_python_functions_outlive_the_cursor_that_prepared_them(database):
+    for _ in range(2):
+        with database.cursor() as cursor:
+            assert rows(cursor, "select soundex('Robert')") == [["R163"]]
+        del cursor
+        gc.collect()
+
+
+def test_a_tree_keeps_its_inner_ctes_for_spark(database):
+    inner = "with w as (select 2) select * from w"
+    tree = parse_query(f"with w as (select 1 k) select * from w union all select * from ({inner})")
+    assert rows(database, analyze(tree, {}, Session()).spark({})) == [[1], [2]]
 
 
 def test_text_that_looks_like_a_template_stays_text(database):

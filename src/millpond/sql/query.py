@@ -14,9 +14,10 @@ from millpond.sql import types as t
 from millpond.sql.analysis import calls, expressions, queries
 from millpond.sql.analysis.scope import Analysis, Relation, Scope
 from millpond.sql.session import Session
-from millpond.sql.syntax.parsing import TOO_DEEP, parse_query
+from millpond.sql.syntax.parsing import parse_query
 from millpond.sql.syntax.places import origin_of
 from millpond.sql.syntax.spark_text import edited_text, generated_text
+from millpond.sql.syntax.tokens import TOO_DEEP
 from millpond.sql.translation.values import COLUMN, TABLE_MARK, UNTRANSLATED, Unsupported, finish, is_volatile
 
 if TYPE_CHECKING:

@@ -146,6 +146,10 @@ def duckdb_type(type_: DataType) -> str:
     return str(type_).upper()
 
 
+def backticks(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
+
+
 def spark_ddl(type_: DataType) -> str:
     """Like `str()`, but with field names quoted, so that any of them can be read back."""
     match type_:
@@ -154,7 +158,7 @@ def spark_ddl(type_: DataType) -> str:
         case MapType(key, value):
             return f"map<{spark_ddl(key)},{spark_ddl(value)}>"
         case StructType(fields):
-            members = (f"`{name.replace('`', '``')}`:{spark_ddl(member)}" for name, member in fields)
+            members = (f"{backticks(name)}:{spark_ddl(member)}" for name, member in fields)
             return f"struct<{','.join(members)}>"
     return str(type_)
 

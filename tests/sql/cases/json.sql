@@ -45,3 +45,5 @@ to_json(array(chr(i + 12), chr(31), chr(127), '/'))
 to_json(struct(dt), map('dateFormat', 'dd.MM.yyyy'))
 to_json(mp, map('sortKeys', 'true'))
 select id, json_tuple(js, 'a', 'b') from t
+schema_of_json('{"b":[1,2.5],"a b":{"c":null,"B":[{"x":true},{"y":""}]},"e":[],"f":[1,"x"]}')
+from_json(js, schema_of_json('{"a":1,"b":"x"}'))

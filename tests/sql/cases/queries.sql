@@ -113,3 +113,6 @@ select * from ((select 1 k) union all (select 2)) p order by k desc limit 1 -- o
 select id from t p where i > (select avg(i) from t q where q.g = p.g)
 with p as (select rand() r from range(3)) select count(distinct r) from p
 select 1 + /* two */ 2 as `a.b`, 1e-2 c, 1.e1 d, 0x e from (select 1 0x)
+(select 1 k) union (select 2) except (select 3) intersect (select 3)
+select (1) k, not(b) and(b) or(b) l, case(i) when(1) then(2) else(3) end m, i between(1) and(2) n, s like('a%') o, i div(2) p, -(i) q from(t) where(id in(1, 2)) group by(i),(b),(s) having(true) order by(i) limit(5)
+select date(ts) k, timestamp(dt) l, char(65) m, left(s, 1) n, right(s, 1) o, filter(a, e -> true) p, mod(i, 2) q from t left join (select 1) on (true) right join (select 2) on true

@@ -17,8 +17,7 @@ from millpond.sql.analysis.stars import expand_star, is_star
 from millpond.sql.analysis.windows import direction, over_clause
 from millpond.sql.rules.registry import Call, all_names, apply_rule, find_rules
 from millpond.sql.rules.signatures import LAMBDA
-from millpond.sql.rules.spark_only import SPARK_ONLY
-from millpond.sql.syntax.spark_text import backticks
+from millpond.sql.rules.spark_only import INSTEAD, SPARK_ONLY
 from millpond.sql.translation.constants import is_constant
 from millpond.sql.translation.values import (
     UNTRANSLATED,
@@ -124,6 +123,8 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
     name = node.name.lower()
     if name in SPARK_ONLY:
         mistake: Mistake = Unsupported(f"the function {name}")
+        if name in INSTEAD:
+            mistake.hint = f"use {INSTEAD[name]}, or {mistake.hint}"
     else:
         known = [*all_names(), *CLOCKS, *SPARK_ONLY, *scope.analysis.session.functions]
         mistake = Mistake(f"unknown function '{node.name}'", suggest(name, known))
@@ -141,7 +142,7 @@ def _clock(node: exp.Anonymous, type_: t.DataType, scope: Scope) -> Value:
     content = readings.get(type_, Computed(now.timestamp()))
     text = f"CAST('{content}' AS {type_})"
     if isinstance(node.parent, exp.Select) and node.arg_key == "expressions":
-        text += f" AS {backticks(node.name.lower() + '()')}"
+        text += f" AS {t.backticks(node.name.lower() + '()')}"
     scope.analysis.edits.clocks.append((node, text))
     return literal(content, type_)
 

@@ -23,6 +23,7 @@ from millpond.sql.translation.intervals import parse_interval
 from millpond.sql.translation.values import NULL, Mistake, Unsupported, Value, identifier, is_volatile, literal, unknown
 
 _NUMBER = re.compile(r"(-?[\d.]+(e[+-]?\d+)?)(bd|[lsydf])?", re.IGNORECASE)
+_REPEATABLE_LENGTH = 20_000
 _SUFFIXES = {"y": t.TINYINT, "s": t.SMALLINT, "l": t.BIGINT, "d": t.DOUBLE, "f": t.FLOAT}
 
 
@@ -154,7 +155,8 @@ def _connector(node: exp.Connector, scope: Scope) -> Value:
     word, decided = ("AND", "false") if isinstance(node, exp.And) else ("OR", "true")
     parts = [condition(part, scope).sql for part in _connected(node)]
     # Outside a filter DuckDB evaluates both sides, so `b <> 0 AND a / b > 1` would fail where Spark does not.
-    if any("error(" in part for part in parts[1:]) and not _filters(node) and not any(map(is_volatile, parts)):
+    repeatable = not any(is_volatile(part) or len(part) > _REPEATABLE_LENGTH for part in parts[:-1])
+    if repeatable and any("error(" in part for part in parts[1:]) and not _filters(node):
         early = " ".join(f"WHEN {part} = {decided} THEN {decided}" for part in parts[:-1])
         return Value(t.BOOLEAN, f"(CASE {early} ELSE {f' {word} '.join(parts)} END)")
     return Value(t.BOOLEAN, f"({f' {word} '.join(parts)})")

@@ -87,6 +87,8 @@ class Grouping:
             if group.args.get("grouping_sets"):  # In `GROUP BY a, b GROUPING SETS (...)`, the sets alone count.
                 factors = factors[-1:]
             self.sets = [list(dict.fromkeys(key for keys in chosen for key in keys)) for chosen in product(*factors)]
+            if set(self.keys.values()).difference(*self.sets):
+                raise Unsupported("a key that is in none of the grouping sets", group)
 
     def _sets(self, node: exp.Expr, members: list[exp.Expr]) -> list[list[str]]:
         if isinstance(node, exp.GroupingSets):

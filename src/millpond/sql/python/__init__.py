@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from inspect import Parameter, Signature
 from typing import Any
@@ -73,40 +73,44 @@ _RESULTS = {
 
 def register(connection: duckdb.DuckDBPyConnection, names: Iterable[str]) -> None:
     for name in names:
-        algorithm, _, kind = name.partition("_")
-        if algorithm in ("murmur", "xx") and kind in _HASHED:
-            _create(connection, name, _load("hashes", algorithm), [_HASHED[kind], "bigint", "bigint"])
-        for module, functions in _BY_ROW.items():
-            if types := functions.get(name, "").split():
-                _create(connection, name, partial(_each_row, _load(module, name), _RESULTS[types[-1]]), types)
+        if not (found := _find(name)):
+            continue
+        body, types = found
+        *parameters, result = (connection.sqltype(duckdb_type(parse_type(type_))) for type_ in types)
+        try:
+            connection.create_function(
+                f"_mp_{name}",
+                body,
+                [*parameters],
+                result,
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
+            )
+        except duckdb.Error as error:
+            if "already" not in str(error):
+                raise
 
 
-def _load(module: str, name: str) -> Callable[..., Any]:
-    body: Callable[..., Any] = getattr(import_module(f"{__name__}.{module}"), name)
-    return body
-
-
-def _create(connection: duckdb.DuckDBPyConnection, name: str, body: Callable[..., Any], types: list[str]) -> None:
-    *parameters, result = (connection.sqltype(duckdb_type(parse_type(type_))) for type_ in types)
+@cache  # It must outlive the cursor that registers it: DuckDB goes on calling it for other cursors, and would crash.
+def _find(name: str) -> tuple[Callable[..., Any], list[str]] | None:
+    algorithm, _, kind = name.partition("_")
+    module = next((module for module, functions in _BY_ROW.items() if name in functions), None)
+    if module:
+        types = _BY_ROW[module][name].split()
+        body = partial(_each_row, getattr(import_module(f"{__name__}.{module}"), name), _RESULTS[types[-1]])
+    elif algorithm in ("murmur", "xx") and kind in _HASHED:
+        types = [_HASHED[kind], "bigint", "bigint"]
+        body = getattr(import_module(f"{__name__}.hashes"), algorithm)
+    else:
+        return None
 
     def batched(*columns: pa.ChunkedArray) -> Any:
         return body(*columns)
 
     # DuckDB counts the parameters.
-    signature = Signature([Parameter(f"p{index}", Parameter.POSITIONAL_ONLY) for index in range(len(parameters))])
+    signature = Signature([Parameter(f"p{index}", Parameter.POSITIONAL_ONLY) for index in range(len(types) - 1)])
     batched.__dict__["__signature__"] = signature
-    try:
-        connection.create_function(
-            f"_mp_{name}",
-            batched,
-            [*parameters],
-            result,
-            type=PythonUDFType.ARROW,
-            null_handling=FunctionNullHandling.SPECIAL,
-        )
-    except duckdb.Error as error:
-        if "already" not in str(error):
-            raise
+    return batched, types
 
 
 def _each_row(body: Callable[..., Any], result: pa.DataType, *columns: pa.ChunkedArray) -> pa.Array:

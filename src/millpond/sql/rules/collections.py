@@ -11,7 +11,11 @@ from millpond.sql.translation.values import Mistake, Value, identifier, typed
 
 _OUT_OF_BOUNDS = "FAIL('the index ' || $1 || ' is out of bounds: the array has ' || len($0) || ' element(s)')"
 _PRESENT = "list_filter($0, lambda x: x IS NOT NULL)"
-_DISTINCT = "list_filter({0}, lambda x, i: list_position({0}, x) = i)"
+# DuckDB's list_distinct loses the order and the null. This sorts the positions, and keeps the first of each value.
+_DISTINCT = (
+    "invoke(lambda o: list_select({0}, list_sort(list_filter(o, lambda p, i: i = 1 OR list_extract({0}, p) "
+    "IS DISTINCT FROM list_extract({0}, o[i - 1])))), list_grade_up(list_transform({0}, lambda x, i: row(x, i))))"
+)
 
 
 def _of_elements(template: str, call: Call, array: Value, *others: Value) -> Value:

@@ -217,3 +217,33 @@ def _from_text(call: Call, target: t.DataType, options: _Options) -> str:
     if target == t.TIMESTAMP_NTZ:
         return parsed
     return f"CASE WHEN $0 LIKE '@%' THEN TRY(make_timestamptz(CAST($0[2:] AS BIGINT) * 1000000)) ELSE {parsed} END"
+
+
+@function("schema_of_json", "string, map<string,string>?")
+def _schema_of_json(call: Call, document: Value, options: Value | None = None) -> Value:
+    _options(call, options)
+    try:
+        sample = json.loads(call.constant(document, "document"))
+    except (ValueError, TypeError, RecursionError):
+        raise Unsupported("schema_of_json of anything but standard JSON") from None
+    return literal(_inferred([sample]))
+
+
+def _inferred(samples: list[Any]) -> str:
+    """The DDL of the type that holds all of them."""
+    samples = [sample for sample in samples if sample is not None and sample != ""]
+    kinds = set(map(type, samples))
+    if kinds == {list}:
+        return f"ARRAY<{_inferred([item for sample in samples for item in sample])}>"
+    if kinds == {dict}:
+        names = sorted({name for sample in samples for name in sample})
+        if not names:
+            raise Unsupported("schema_of_json of an empty object")
+        quoted = (name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else t.backticks(name) for name in names)
+        types = (_inferred([sample.get(name) for sample in samples]) for name in names)
+        return f"STRUCT<{', '.join(f'{name}: {type_}' for name, type_ in zip(quoted, types, strict=True))}>"
+    if kinds == {int}:
+        if not all(-(2**63) <= sample < 2**63 for sample in samples):
+            raise Unsupported("schema_of_json of a number that is beyond bigint")
+        return "BIGINT"
+    return "BOOLEAN" if kinds == {bool} else "DOUBLE" if kinds in ({float}, {int, float}) else "STRING"

@@ -157,8 +157,8 @@ def _time_between(call: Call, left: Value, right: Value) -> Value:
 
 
 def _add_intervals(operator: str, call: Call, left: Value, right: Value) -> Value:
-    result = common_type((left.type, right.type), call.mode.ansi)
-    return Value(result, call.fill(f"{'TRY' if call.mode.trying else ''}($0 {operator} $1)", left, right))
+    left, right = unify([left, right], call.mode)
+    return Value(left.type, call.fill(f"{'TRY' if call.mode.trying else ''}($0 {operator} $1)", left, right))
 
 
 def _scale_interval(operator: str, call: Call, interval: Value, factor: Value) -> Value:

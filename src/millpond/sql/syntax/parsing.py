@@ -13,10 +13,16 @@ from sqlglot.tokenizer_core import Token, TokenType
 from millpond.diagnostics import ProjectError, Text
 from millpond.sql.ddl import TypeReader
 from millpond.sql.syntax.places import attach_text
-from millpond.sql.syntax.tokens import CAST_MARK, DIALECT, INTERVAL_CALL, TYPED_LITERAL_CALL, UNSIGNED_MARK, tokenize
+from millpond.sql.syntax.tokens import (
+    CAST_MARK,
+    DIALECT,
+    INTERVAL_CALL,
+    TOO_DEEP,
+    TYPED_LITERAL_CALL,
+    UNSIGNED_MARK,
+    tokenize,
+)
 from millpond.sql.types import DataType, spark_ddl
-
-TOO_DEEP = "the SQL is nested too deeply"
 
 _QUERY_STARTS = (TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN, TokenType.FROM)
 _CLOSED = re.compile(

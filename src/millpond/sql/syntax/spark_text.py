@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from millpond.sql.syntax.tokens import DIALECT
+from millpond.sql.types import backticks
 
 _NO_ARGUMENTS = re.compile(r"`?\w+`?(\s*\(\s*\))?")
 _LOOSE = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
@@ -22,10 +23,6 @@ class Edits:
     """The `db` of each `db.table.column`, which the table's new name does not have."""
     clocks: list[tuple[exp.Expr, str]] = field(default_factory=list)
     """Each call that reads the clock, with the text that replaces it."""
-
-
-def backticks(name: str) -> str:
-    return f"`{name.replace('`', '``')}`"
 
 
 def edited_text(text: str, edits: Edits, relations: Mapping[str, str]) -> str:
@@ -74,6 +71,9 @@ def generated_text(tree: exp.Expr, edits: Edits, relations: Mapping[str, str]) -
         elif isinstance(node, exp.Interval) and isinstance(node.this, exp.Var):
             node.replace(exp.Var(this=f"INTERVAL {node.this.name}"))
     _parenthesize(nodes)
+    for node in reversed(nodes[1:]):
+        if node.args.get("with_"):  # Otherwise it is moved to the top, where its names may be taken.
+            node.replace(exp.Var(this=node.sql(DIALECT, comments=False)))
     return copy.sql(DIALECT, copy=False, comments=False)
 
 

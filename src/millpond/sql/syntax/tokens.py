@@ -20,7 +20,9 @@ CAST_MARK = "\0::"
 UNSIGNED_MARK = "\0unsigned"
 INTERVAL_CALL = "\0interval"
 TYPED_LITERAL_CALL = "\0literal"
+TOO_DEEP = "the SQL is nested too deeply"
 
+_MAX_DEPTH = 150
 _T = TokenType
 _PARSER = DIALECT.parser_class
 _INFIX = {"LIKE", "ILIKE", "RLIKE", "REGEXP", "DIV", "AND", "OR"}
@@ -95,7 +97,7 @@ class _Rewriter:
             return inside not in _QUERY_STARTS and before not in (_T.LIKE, _T.ILIKE)
         if word == "FILTER":
             return inside is not _T.WHERE
-        return word in _KNOWN or token.token_type in _PARSER.TYPE_TOKENS
+        return word in _KNOWN or (token.token_type in _PARSER.TYPE_TOKENS and word != "UNION")
 
     def call(self, token: Token, word: str) -> None:
         name, opening = token.text, self.ahead.pop()
@@ -103,14 +105,18 @@ class _Rewriter:
         if word == "TRIM" and first.token_type is not _T.STRING and first.text.upper() in _TRIMS:
             name = _TRIMS[self.ahead.pop().text.upper()]
         self.add(token, (_T.VAR, f"{name} "))
-        self.done.append(opening)
-        self.calls.append(word)
+        self.enter(word, opening)
         if word == "EXTRACT" and len(self.ahead) > 1 and self.ahead[-2].token_type is _T.FROM:
             self.add(self.ahead.pop(), (_T.STRING, first.text))
 
     def opening(self, token: Token) -> None:
-        self.calls.append("")
-        self.done.append(token)
+        self.enter("", token)
+
+    def enter(self, name: str, opening: Token) -> None:
+        if len(self.calls) > _MAX_DEPTH:
+            raise ProjectError(f"{TOO_DEEP}: the limit is {_MAX_DEPTH} parentheses", self.text.locate(opening.start))
+        self.calls.append(name)
+        self.done.append(opening)
 
     def closing(self, token: Token) -> None:
         if len(self.calls) > 1:
