@@ -103,9 +103,12 @@ def test_json(engines, tmp_path, on_the_cluster):
 
 
 def test_json_that_spark_would_misread(engines, tmp_path):
-    paths = files(tmp_path, {"a.json": '{"o":{"N":["x"]}}', "b.json": '{"a":NaN}', "c.json": '{"a":"1.0E7"}'})
+    paths = files(
+        tmp_path,
+        {"a.json": '{"o":{"N":["x"]}}', "b.json": '{"a":NaN}', "c.json": '{"a":"1.0E7"}', "d.json": '{"a":"2",}'},
+    )
     found = agreed(engines, lambda engine: engine.read_json(paths, SHAPE))
-    assert found == [("1.0E7", None, None), ("NaN", None, None), (None, {"n": ["x"]}, None)]
+    assert found == [("1.0E7", None, None), ("2", None, None), ("NaN", None, None), (None, {"n": ["x"]}, None)]
 
 
 @pytest.mark.parametrize(

@@ -45,15 +45,16 @@ def read(reading: Reading) -> list[DataFrame]:
 
 
 def _misread_pattern(schema: t.Schema) -> str:
-    """A key in another letter case, a bare NaN, or text that `_respelled` would take for a number."""
+    """What only DuckDB accepts, and text that `_respelled` would take for a number."""
     spellings: dict[str, set[str]] = defaultdict(set)
     for name in _keys(schema):
         spellings[name.lower()].add("".join(f"\\x{{{ord(c):x}}}" for c in name))
     exact = "|".join(name for names in spellings.values() if len(names) == 1 for name in names)
     every = "|".join(name for names in spellings.values() for name in names)
-    return (
-        rf'"(?:(?!(?:{exact})")(?iu:{every})"\s*+:|{_JAVA_NUMBER}")|[:,\[]\s*+-?(?i:nan|inf|infinity)\s*+(?:[,\]}}]|\z)'
-    )
+    other_case = rf'"(?!(?:{exact})")(?iu:{every})"\s*+:'
+    bare_nan = r"[:,\[]\s*+-?(?i:nan|inf|infinity)\s*+(?:[,\]}]|\z)"
+    trailing_comma = r",\s*+[\]}]"
+    return "|".join((other_case, bare_nan, trailing_comma, f'"{_JAVA_NUMBER}"'))
 
 
 def _keys(type_: t.DataType) -> Iterator[str]:
