@@ -307,6 +307,17 @@ def test_full_refresh_rebuilds_an_output_with_its_new_columns(lake, target):
     assert lake.sql("select * from out") == [(2, 4), (3, 6)]
 
 
+def test_full_refresh_is_the_way_out_when_the_files_of_an_output_are_gone(lake):
+    declare(lake, csv("src"), parquet("out", APPEND), copy("src", "out", NEW))
+    arrive(lake, "src/a.csv", 1)
+    lake.run()
+    for name in lake.files("out"):
+        (lake.root / "out" / name).unlink()
+    assert "the files of 'out' are gone" in lake.failure()
+    lake.run(full_refresh=True)
+    assert ids(lake, "out") == [1]
+
+
 def test_full_refresh_spares_a_history_and_what_cannot_be_read_again(lake):
     history = copy("src", "history", f"{NEW}, closeMissing = false", kind="HistorizeAction")
     moved = copy("inbox", "out", "executionMode.type = FileIncrementalMoveMode")

@@ -64,7 +64,8 @@ def test_attempts_with_one_key_are_one_run_whatever_comes_between(lake):
 
 def test_a_record_has_times_metrics_and_errors_but_no_rows(lake):
     rule = 'constraints = [{ name = short, expression = "length(v) < 3", errorMsgCols = [v] }]'
-    stores = csv("src"), delta("good"), delta("checked", rule), delta("keyed", key="v"), delta("cast")
+    highest = 'expectations = [{ type = SQLExpectation, name = top, aggExpression = "max(v)" }]'
+    stores = csv("src"), delta("good", highest), delta("checked", rule), delta("keyed", key="v"), delta("cast")
     cast = copy("src", "cast", sql="select cast(v as int) id from src")
     declare(
         lake, *stores, copy("src", "good"), copy("src", "checked"), copy("src", "keyed", kind="HistorizeAction"), cast

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
@@ -18,7 +19,7 @@ from millpond.engines.scratch import locked
 from millpond.run.ledger import replace_file
 from millpond.run.options import RunOptions
 from millpond.run.records import VERSION, RunRecord, read_run, record_path, run_ids
-from millpond.run.results import ActionResult
+from millpond.run.results import ActionResult, Written
 from millpond.run.stopping import Stop
 
 UNFINISHED = ("running", "failed", "interrupted", "killed")
@@ -56,9 +57,9 @@ class Recorder:
             started=datetime.now(UTC) - timedelta(seconds=result.seconds),
             seconds=round(result.seconds, 6),
             metrics=result.metrics,
-            outputs={id_: written._asdict() for id_, written in result.outputs.items()},
+            outputs={id_: _numbers_of(written) for id_, written in result.outputs.items()},
             reason=result.reason,
-            warnings=[_kept(one, None) for one in result.warnings],
+            warnings=[_kept(one, names) for one in result.warnings],
             errors=[_kept(one, names if result.may_quote_rows else None) for one in result.diagnostics],
         )
 
@@ -67,6 +68,12 @@ class Recorder:
 
     def discard(self) -> None:
         self._path.unlink()
+
+
+def _numbers_of(written: Written) -> dict[str, Any]:
+    """An expectation such as `max(name)` has a row's own text for its value."""
+    numbers = {key: value for key, value in written.measures.items() if isinstance(value, int | float | Decimal)}
+    return written._replace(measures=numbers)._asdict()
 
 
 def _kept(diagnostic: Diagnostic, names: Collection[str] | None) -> str:

@@ -100,7 +100,9 @@ class Runner:
         self._observer.ended(result)
         earlier = self._earlier.get(result.id)
         if self._run.recorder and not (earlier and earlier.state in ("succeeded", "skipped")):
-            self._run.recorder.action(result, set(self._names(result.id)) if result.may_quote_rows else ())
+            self._run.recorder.action(
+                result, set(self._names(result.id)) if result.diagnostics or result.warnings else ()
+            )
 
     def _names(self, action_id: str) -> Iterator[str]:
         """The words of the project that a message about this action may quote."""

@@ -31,16 +31,19 @@ class Standing(NamedTuple):
 class Books:
     """One action's entries in the ledger, for a caller that holds its locks."""
 
-    def __init__(self, flow: Flow, ledger: Ledger, action: Runnable, targets: Mapping[str, Contents]) -> None:
+    def __init__(
+        self, flow: Flow, ledger: Ledger, action: Runnable, targets: Mapping[str, Contents], *, rebuilds: bool
+    ) -> None:
         self._flow, self._lake, self._ledger, self._action, self._targets = flow, flow.lake, ledger, action, targets
         self._finds_work = bool(action.mode and action.mode.finds_work)
         self._definition = _digest(repr(action))
         self._progress = progress = ledger.progress(action.id)
         self.stamps = self._stamps()
-        self._marks = {id_: self._mark(id_) for id_ in targets if self._finds_work or progress.pending}
+        needs_marks = (self._finds_work or progress.pending) and not rebuilds
+        self._marks = {id_: self._mark(id_) for id_ in targets if needs_marks}
         if pending := progress.pending:
             for id_, seen in pending["seen"].items():
-                if (mark := self._marks[id_] if id_ in targets else None) and mark.run == pending["run"]:
+                if (mark := self._marks.get(id_)) and mark.run == pending["run"]:
                     self.note_published(pending["run"], id_, seen)
             progress.pending = None
         elif not progress.seen and self.stamps and action.appends_any(self._lake) and self.outputs_exist:
@@ -81,11 +84,11 @@ class Books:
         self._progress.seen = dict.fromkeys(self._targets, seen)
         self._ledger.save(self._action.id, self._progress)
 
-    def standings(self, token: str, *, rebuilds: bool) -> list[tuple[Standing, list[str]]]:
+    def standings(self, token: str) -> list[tuple[Standing, list[str]]]:
         """Leaves out what an earlier attempt of this run has published, unless a cursor sees to that."""
         action, progress = self._action, self._progress
         done = () if self._finds_work else progress.published.get(token, ())
-        marks = self._marks if self._finds_work and not rebuilds else {}
+        marks = self._marks if self._finds_work else {}
         groups: list[tuple[Standing, list[str]]] = []
         for id_ in (id_ for id_ in action.outputs if id_ not in done):
             is_new_quarantine = id_ in action.quarantine_ids and not (marks.get(id_) or id_ in progress.seen)

@@ -79,8 +79,8 @@ class Turn:
                 # Each output is opened once, so that its write conflicts with any other since its cursor was read.
                 self._targets = {id_: lake.open(id_) for id_ in action.outputs}
                 lake.stand_ins |= {k: Emptied(one) if self._empties(k) else one for k, one in self._targets.items()}
-                self._books = Books(run.flow, run.ledger, action, self._targets)
-                standings = self._books.standings(run.recorder.token if run.recorder else "", rebuilds=self._rebuilds)
+                self._books = Books(run.flow, run.ledger, action, self._targets, rebuilds=self._rebuilds)
+                standings = self._books.standings(run.recorder.token if run.recorder else "")
                 passes = [self._pass(outputs, standing) for standing, outputs in standings]
                 writes = self._writes(passes)
                 if run.recorder is None:
