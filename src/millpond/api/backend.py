@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from millpond import hocon
@@ -26,6 +27,7 @@ from millpond.sqrl.script import Mutation, Script
 from millpond.stores.lake import Lake
 
 _EXPORT_PAUSE_SECONDS = 2
+_WRITERS = 64
 
 
 class Backend:
@@ -43,52 +45,55 @@ class Backend:
         self._lake = lake = closing.enter_context(site.lake(reference_time(None), EngineChoice()))
         self.verifier = _verifier(lake, scripts, section)
         service = _service(lake, scripts, section)
-        writing = closing.enter_context(site.lake(lake.now, EngineChoice()))
-        self._journal = Journal(writing, service.mutations.values(), site.state, closing)
-        self._intake = Intake(self._store, self._journal.last_arrival())
+        self._journal = Journal(lake, service.mutations.values(), site.state, closing)
+        self._lock = threading.Lock()
+        intake = Intake(self._store, self._journal.last_arrival())
         database = Database(service.stored(), replace(lake.engine.session, now=None), lake.scratch)
         closing.callback(database.close)
-        self.executor = Executor(service, database, self._intake, seconds=timeout, discreet=bool(self.verifier))
+        self.executor = Executor(service, database, intake, seconds=timeout, discreet=bool(self.verifier))
         for function in service.functions():
             database.prepare(function)
-        self.publisher, self._tables = Publisher(database), Tables(lake, database.stored)
         exports = Exports(site, [id_ for script in scripts for id_ in script.exports])
+        self.publisher, self._tables = Publisher(database), Tables(lake, database.stored)
         watcher = Watcher(lake, (self._tables.inputs | exports.inputs) - set(self._journal.logs), refresh)
-        self._workers = [Worker(self._refresh), Worker(exports.run, _EXPORT_PAUSE_SECONDS)]
-        for part in (*self._workers, watcher):
-            closing.callback(part.close)
         exports.run()
-        self._refresh(set(self._tables.inputs))
+        self._refresh(self._tables.inputs)
+        self._refreshing, self._exporting = Worker(self._refresh), Worker(exports.run, _EXPORT_PAUSE_SECONDS)
         threading.Thread(target=watcher.watch, args=[self._changed], daemon=True).start()
+        for close in (self._refreshing.close, self._exporting.close, watcher.close):
+            closing.callback(close)
+        self.writers = closing.enter_context(ThreadPoolExecutor(_WRITERS))
 
     @property
     def is_current(self) -> bool:
-        return not any(worker.has_failed for worker in self._workers)
-
-    def _store(self, mutation: Mutation, rows: list[Record]) -> None:
-        try:
-            self._journal.append(mutation, rows)
-        finally:
-            self._changed({mutation.log})
+        return not (self._refreshing.has_failed or self._exporting.has_failed)
 
     def _changed(self, ids: set[str]) -> None:
-        for worker in self._workers:
-            worker.add(ids)
+        self._refreshing.add(ids)
+        self._exporting.add(ids)
 
     def _refresh(self, changed: set[str]) -> None:
-        lake = self._lake
-        lake.engine.session = replace(lake.engine.session, now=reference_time(None))
-        try:
-            with self._intake.lock:  # So no mutation shows without those that came before it.
-                changed |= self._workers[0].take()
-                lake.stand_ins |= {id_: lake.open(id_) for id_ in changed.intersection(self._journal.logs)}
-            lake.stand_ins |= {id_: lake.open(id_) for id_ in changed & self._tables.inputs}
-            self.publisher.publish(lake.engine, self._tables.refresh(changed))
-        finally:
-            for id_ in changed:
-                lake.stand_ins.pop(id_, None)
-            lake.engine.release()
-            lake.scratch.release()
+        with self._turn(), self._tables.refreshed(changed) as frames:
+            self.publisher.publish(self._lake.engine, frames)
+
+    def _store(self, mutation: Mutation, rows: list[Record]) -> None:
+        """The tables come first: a stored row that made one fail would keep it failing for good."""
+        with self._turn():
+            staged = self._journal.stage(mutation, rows)
+            with self._tables.refreshed([mutation.log], {mutation.log: staged.after()}) as frames:
+                self.publisher.publish(self._lake.engine, frames, lambda: self._journal.commit(mutation, staged))
+        self._exporting.add([mutation.log])
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        engine = self._lake.engine
+        with self._lock:
+            engine.session = replace(engine.session, now=reference_time(None))
+            try:
+                yield
+            finally:
+                engine.release()
+                engine.scratch.release()
 
 
 def _service(lake: Lake, scripts: Sequence[Script], section: ApiSection | None) -> Service:

@@ -86,8 +86,12 @@ class Reader:
         if seconds:
             self._watch.start()
 
+    @property
+    def is_late(self) -> bool:
+        return self._deadline is not None and time.monotonic() >= self._deadline
+
     def check_time(self) -> None:
-        if self._deadline and time.monotonic() >= self._deadline:
+        if self.is_late:
             raise LimitExceeded(f"the request took more than {self._seconds:g} s")
 
     def rows(self, function: Function, statement: Bound) -> list[tuple[Any, ...]]:

@@ -14,7 +14,7 @@ from millpond.api.database import Database, Reader
 from millpond.api.documents import InvalidRequestError, parse_document, validate_document
 from millpond.api.inputs import Claims
 from millpond.api.mutations import Intake
-from millpond.api.resolving import Event, Level, Resolver, call_of
+from millpond.api.resolving import Event, Info, Level, Resolver, call_of
 from millpond.api.schema import build_schema, find
 from millpond.api.service import LimitExceeded, RequestError, Service
 from millpond.api.subscriptions import Delivery, Subscriber
@@ -84,12 +84,12 @@ class Executor:
     def subscriber(self, request: Request, deliver: Callable[[Delivery], None]) -> Subscriber:
         asked: list[tuple[str, dict[str, Any]]] = []
 
-        def note(parent: Any, info: g.GraphQLResolveInfo, /, **arguments: Any) -> None:
+        def note(parent: Any, info: Info, /, **arguments: Any) -> None:
             asked.append((info.field_name, arguments))
 
         result = self._run(request, note)
         if not asked or not (function := find(self._service.subscriptions, asked[0][0])):
-            raise InvalidRequestError(*result.errors or ["the subscription selects no field"])
+            raise InvalidRequestError(*(result.errors or [g.GraphQLError("the subscription selects no field")]))
         try:
             return Subscriber(function, call_of(function, asked[0][1], request.claims), deliver)
         except RequestError as error:

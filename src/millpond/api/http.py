@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from collections.abc import Mapping
 from decimal import Decimal
@@ -14,6 +15,7 @@ from starlette.responses import Response
 from millpond.api.auth import UnauthorizedError
 from millpond.api.backend import Backend
 from millpond.api.documents import InvalidRequestError
+from millpond.api.executor import Request as Operation
 from millpond.api.executor import refusal
 from millpond.api.values import json_text
 
@@ -64,18 +66,25 @@ async def answer(backend: Backend, request: Request) -> Response:
     except ClientDisconnect:
         return _problem("the request was cut short", 400)
 
-    def work() -> Response:
+    def work() -> Response | Operation:
         try:
             asked = backend.executor.request(_payload(request, form, bytes(body)), claims)
         except InvalidRequestError as error:
             return _reply(refusal(error), 400)
         if asked.kind == "subscription":
             return _problem("a subscription needs a WebSocket, at this same path", 400)
-        if asked.kind == "mutation" and request.method != "POST":
-            return _problem("a mutation needs POST", 405, {"allow": "POST"})
-        return _reply(backend.executor.execute(asked))
+        if asked.kind == "query":
+            return _reply(backend.executor.execute(asked))
+        return asked if request.method == "POST" else _problem("a mutation needs POST", 405, {"allow": "POST"})
 
-    return await run_in_threadpool(work)
+    done = await run_in_threadpool(work)
+    return done if isinstance(done, Response) else _reply(await execute(backend, done))
+
+
+async def execute(backend: Backend, operation: Operation) -> Any:
+    """Mutations wait in threads of their own, so that queries are not held up behind them."""
+    threads = backend.writers if operation.kind == "mutation" else None
+    return await asyncio.get_running_loop().run_in_executor(threads, backend.executor.execute, operation)
 
 
 def _payload(request: Request, form: str, body: bytes) -> Any:

@@ -15,7 +15,7 @@ from millpond.sql.flink.catalog import ARRIVAL
 from millpond.sqrl.script import Mutation
 from millpond.stores.evolution import conform
 from millpond.stores.lake import Lake
-from millpond.stores.store import Change
+from millpond.stores.store import Change, Staged
 
 
 class Journal:
@@ -35,18 +35,16 @@ class Journal:
         frames = filter(None, (lake.open(id_).read() for id_ in self.logs))
         return max((lake.engine.rows(lake.engine.select(frame, last))[0][0] or 0 for frame in frames), default=0)
 
-    def append(self, mutation: Mutation, rows: list[Record]) -> None:
+    def stage(self, mutation: Mutation, rows: list[Record]) -> Staged:
         engine, contents = self._lake.engine, self._lake.open(mutation.log)
-        try:
-            given = conform(engine, frame_of(engine, mutation, rows), contents.accept(mutation.stored, replacing=False))
-            staged = contents.stage(Change(given))
-            staged.publish(None)
-            with suppress(MillpondError, OSError):  # The rows are stored, and the next write tidies again.
-                staged.tidy()
-            self._sync(mutation.log)
-        finally:
-            engine.release()
-            self._lake.scratch.release()
+        given = conform(engine, frame_of(engine, mutation, rows), contents.accept(mutation.stored, replacing=False))
+        return contents.stage(Change(given))
+
+    def commit(self, mutation: Mutation, staged: Staged) -> None:
+        staged.publish(None)
+        with suppress(MillpondError, OSError):  # The rows are stored, and the next write tidies again.
+            staged.tidy()
+        self._sync(mutation.log)
 
     def _folder(self, id_: str) -> Path:
         return Path(str(self._lake.store(id_).location(self._lake)))
@@ -57,7 +55,7 @@ class Journal:
     def _sync(self, id_: str) -> None:
         files, folder = self._files(id_), self._folder(id_)
         above = () if self._synced[id_] else folder.parents[:2]
-        for path in (*(files - self._synced[id_]), folder / "_delta_log", folder, *above):
+        for path in (*map(Path, files - self._synced[id_]), folder / "_delta_log", folder, *above):
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

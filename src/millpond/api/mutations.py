@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from typing import Any
 from uuid import UUID, uuid4
 
 from millpond.api.inputs import Claims, accept, accept_row, claim
 from millpond.api.values import instant_text
+from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame
 from millpond.sql.flink.catalog import ARRIVAL
 from millpond.sqrl.script import Mutation
@@ -17,6 +21,13 @@ from millpond.sqrl.script import Mutation
 Record = dict[str, Any]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+@dataclass(eq=False)
+class _Waiting:
+    mutation: Mutation
+    rows: list[Record]
+    outcome: Future[None] = field(default_factory=Future)
 
 
 class Intake:
@@ -29,28 +40,57 @@ class Intake:
         now: Callable[[], datetime] = lambda: datetime.now(UTC),
         new_id: Callable[[], UUID] = uuid4,
     ) -> None:
+        """`store` raises `DataError`, and stores nothing, if the rows make a table fail."""
         self._store, self._last, self._now, self._new_id = store, last_arrival, now, new_id
-        self.lock = threading.Lock()
+        self._waiting: list[_Waiting] = []
+        self._queue_lock, self._store_lock = threading.Lock(), threading.Lock()
 
     def append(self, mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> list[Record]:
-        """All of the events, or none."""
+        """All of the events, or none. Those that have come during one write share the next."""
         types = {column.name: column.type for column in mutation.columns}
         given = [column for column in mutation.columns if column.name not in mutation.generated]
         sources = mutation.generated.items()
         claimed = {name: claim(claims, at[5:], types[name]) for name, at in sources if at.startswith("auth.")}
-        rows = [{**accept_row(event, given), **claimed} for event in events]
-        if not rows:
-            return rows
-        with self.lock:
-            millisecond = max((self._now() - _EPOCH) // _MICROSECOND // 1000, self._last // 1000 + 1)
-            time = instant_text(_EPOCH + timedelta(milliseconds=millisecond))
-            times = {name: accept(time, types[name], name) for name, source in sources if source == "timestamp"}
-            self._last = millisecond * 1000 + len(rows) - 1
-            for arrival, row in enumerate(rows, millisecond * 1000):
-                row |= {name: str(self._new_id()) for name, source in sources if source == "uuid"}
-                row |= {**times, ARRIVAL: arrival}
-            self._store(mutation, rows)
-        return rows
+        own = _Waiting(mutation, [{**accept_row(event, given), **claimed} for event in events])
+        if not own.rows:
+            return []
+        with self._queue_lock:
+            self._stamp(own)
+            self._waiting.append(own)
+        with self._store_lock:
+            if not own.outcome.done():
+                with self._queue_lock:
+                    taken, self._waiting = self._waiting, []
+                for _, group in groupby(taken, lambda one: one.mutation):
+                    self._write(list(group))
+        own.outcome.result()
+        return own.rows
+
+    def _stamp(self, waiting: _Waiting) -> None:
+        types, sources = (
+            {name: type_ for name, type_, _ in waiting.mutation.columns},
+            waiting.mutation.generated.items(),
+        )
+        millisecond = max((self._now() - _EPOCH) // _MICROSECOND // 1000, self._last // 1000 + 1)
+        time = instant_text(_EPOCH + timedelta(milliseconds=millisecond))
+        times = {name: accept(time, types[name], name) for name, source in sources if source == "timestamp"}
+        self._last = millisecond * 1000 + len(waiting.rows) - 1
+        for arrival, row in enumerate(waiting.rows, millisecond * 1000):
+            row |= {name: str(self._new_id()) for name, source in sources if source == "uuid"}
+            row |= {**times, ARRIVAL: arrival}
+
+    def _write(self, group: list[_Waiting]) -> None:
+        try:
+            self._store(group[0].mutation, [row for one in group for row in one.rows])
+        except Exception as error:
+            for one in group:
+                if len(group) > 1 and isinstance(error, DataError):  # It is not everybody's fault.
+                    self._write([one])
+                else:
+                    one.outcome.set_exception(error)
+        else:
+            for one in group:
+                one.outcome.set_result(None)
 
 
 def frame_of(engine: Engine, mutation: Mutation, rows: list[Record]) -> Frame:

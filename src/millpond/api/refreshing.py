@@ -40,7 +40,7 @@ class Worker:
             self._pending.update(ids)
             self._wake.set()
 
-    def take(self) -> set[str]:
+    def _take(self) -> set[str]:
         with self._lock:
             self._wake.clear()
             ids, self._pending = self._pending, set()
@@ -55,7 +55,7 @@ class Worker:
         ids: set[str] = set()
         while not (self._stop.is_set() and not self._pending):
             self._wake.wait(0 if self._stop.is_set() else RETRY_SECONDS if ids else None)
-            if not (ids := ids | self.take()):
+            if not (ids := ids | self._take()):
                 continue
             try:
                 self._job(ids)

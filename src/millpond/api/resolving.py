@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from graphql import GraphQLResolveInfo
 from graphql.pyutils import Path
@@ -14,12 +14,13 @@ from millpond.api.inputs import Claims, accept, claim
 from millpond.api.mutations import Intake
 from millpond.api.schema import find, is_list, is_page
 from millpond.api.service import MAX_ROWS, LimitExceeded, RequestError, Service
-from millpond.api.statements import Call
+from millpond.api.statements import Bound, Call
 from millpond.api.values import Convert, converter, instant_text
 from millpond.diagnostics import MillpondError
 from millpond.sql.flink.types import Column
 from millpond.sqrl.script import Function, Mutation
 
+Info: TypeAlias = "GraphQLResolveInfo[Any]"
 MAX_VALUES = 1_000_000
 MAX_CHARACTERS = 64 * 2**20
 _VALUES_BETWEEN_CHECKS = 1000
@@ -62,16 +63,17 @@ class Resolver:
     def __init__(self, service: Service, reader: Reader, intake: Intake, claims: Claims) -> None:
         self._service, self._reader, self._intake, self._claims = service, reader, intake, claims
         self._rows = self._values = self._characters = 0
+        self._has_stored = False
         self._failure: MillpondError | None = None
         self.lists: list[tuple[Path, Function, list[Row]]] = []
         """Where in the response the rows of each call stand."""
 
-    def __call__(self, parent: Any, info: GraphQLResolveInfo, /, **arguments: Any) -> Any:
+    def __call__(self, parent: Any, info: Info, /, **arguments: Any) -> Any:
         value = self._value(parent, info, arguments)
         self._count(value)
         return value
 
-    def _value(self, parent: Any, info: GraphQLResolveInfo, arguments: dict[str, Any]) -> Any:
+    def _value(self, parent: Any, info: Info, arguments: dict[str, Any]) -> Any:
         name = info.field_name
         if isinstance(parent, Row):
             level = parent.level
@@ -102,10 +104,10 @@ class Resolver:
             raise LimitExceeded(f"the response would have more than {MAX_VALUES:,} values")
         if self._characters > MAX_CHARACTERS:
             raise LimitExceeded(f"the response would have more than {MAX_CHARACTERS // 2**20} MiB of text")
-        if not self._values % _VALUES_BETWEEN_CHECKS:
+        if not (self._values % _VALUES_BETWEEN_CHECKS or self._has_stored):  # The caller has to learn what is stored.
             self._reader.check_time()
 
-    def _call(self, function: Function, parent: Row | None, info: GraphQLResolveInfo, arguments: dict[str, Any]) -> Any:
+    def _call(self, function: Function, parent: Row | None, info: Info, arguments: dict[str, Any]) -> Any:
         as_page, as_list = is_page(info.return_type, function), is_list(info.return_type)
         limit, offset = _paging(function, arguments) if as_page or as_list else (1, _paging(function, arguments)[1])
         if not parent:
@@ -139,11 +141,10 @@ class Resolver:
 
     def _totals(self, function: Function, call: Call) -> tuple[Any, ...]:
         table = self._service.tables.get(function.name if function.kind == "table" else function.base or "")
-        return self._run(function, self._reader.database.statements(function).totals(call, table and table.event_time))[
-            0
-        ]
+        statement = self._reader.database.statements(function).totals(call, table.event_time if table else None)
+        return self._run(function, statement)[0]
 
-    def _run(self, function: Function, statement: Any) -> list[tuple[Any, ...]]:
+    def _run(self, function: Function, statement: Bound) -> list[tuple[Any, ...]]:
         if self._failure:  # It may have ended the transaction, and another one could see another version.
             raise RequestError("left out, as an earlier query of this request has failed")
         try:
@@ -156,7 +157,9 @@ class Resolver:
         events = given if isinstance(given, list) else [given]
         if None in events:
             raise RequestError("an event cannot be null")
-        self._reader.check_time()
+        if self._reader.is_late:
+            raise RequestError("not stored, as the request has run out of time")
+        self._has_stored = True
         level = Level(mutation.columns, {})
         for record in self._intake.append(mutation, events, self._claims):
             level.add((0, *(record[column.name] for column in mutation.columns)))

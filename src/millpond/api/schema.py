@@ -33,7 +33,7 @@ def find(named: Mapping[str, T], name: str) -> T | None:
 
 
 def is_page(type_: g.GraphQLOutputType, function: Function) -> bool:
-    inner = g.get_nullable_type(type_)  # type: ignore[call-overload]
+    inner = g.get_nullable_type(type_)
     has_own = any(column.name.lower() == "results" for column in function.columns)
     return isinstance(inner, g.GraphQLObjectType) and "results" in inner.fields and not has_own
 
@@ -43,7 +43,7 @@ def is_list(type_: Any) -> bool:
 
 
 def origin_in(source: Source, error: g.GraphQLError) -> Origin:
-    return source.origin(min(error.positions[0], len(source.text)) if error.positions else 0)
+    return source.origin(min(next(iter(error.positions or ()), 0), len(source.text)))
 
 
 def build_schema(service: Service) -> g.GraphQLSchema:
@@ -131,7 +131,7 @@ class _Binding:
                 yield from self._value(key, argument, parameter.type)
             elif key not in ("limit", "offset"):
                 yield self._at(argument, f"'{function.name}' has no argument '{key}'", suggest(key, parameters))
-            elif g.get_nullable_type(argument.type) is not g.GraphQLInt:  # type: ignore[call-overload]
+            elif g.get_nullable_type(argument.type) is not g.GraphQLInt:
                 yield self._at(argument, f"'{key}' must be an Int")
         for key, parameter in parameters.items():
             if not parameter.type.nullable and not find(field.args, key):

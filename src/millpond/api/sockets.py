@@ -14,7 +14,7 @@ from millpond.api.auth import UnauthorizedError
 from millpond.api.backend import Backend
 from millpond.api.documents import InvalidRequestError
 from millpond.api.executor import Request, refusal
-from millpond.api.http import encoded, parse_json
+from millpond.api.http import encoded, execute, parse_json
 from millpond.api.inputs import Claims
 from millpond.api.service import MAX_ROWS
 from millpond.api.subscriptions import Delivery
@@ -124,7 +124,7 @@ class _Connection:
                     await self._stream(id_, request, ready)
                 else:
                     ready.set()
-                    await self._next(id_, await run_in_threadpool(executor.execute, request))
+                    await self._next(id_, await execute(self._backend, request))
             except InvalidRequestError as error:
                 errors = refusal(error)["errors"]
                 end = {"type": "error", "payload": errors[0] if self._is_earlier else errors}

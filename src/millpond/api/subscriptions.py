@@ -42,8 +42,10 @@ class Publisher:
         with self._lock:
             self._subscribers.pop(subscriber, None)
 
-    def publish(self, engine: Engine, frames: Mapping[str, Frame]) -> None:
+    def publish(self, engine: Engine, frames: Mapping[str, Frame], store: Callable[[], None] = lambda: None) -> None:
+        """Nobody sees the new version unless `store` has succeeded."""
         with self._database.replacing(engine, frames) as reader:
+            store()
             with self._lock:
                 subscribers = [one for one in self._subscribers if not frames.keys().isdisjoint(one.function.reads)]
             deliveries = list(_deliveries(reader, subscribers, frozenset(frames)))

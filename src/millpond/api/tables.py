@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
@@ -67,19 +68,39 @@ class Tables:
         self.inputs = read - {action.output_id for action in self._actions}
         self._folders: dict[str, Path] = {}
 
-    def refresh(self, changed: Collection[str]) -> dict[str, Frame]:
-        """The served data objects that follow from those inputs. The first call computes all."""
-        lake, stale = self._lake, set(changed)
+    @contextmanager
+    def refreshed(self, changed: Collection[str], given: Mapping[str, Contents] = {}) -> Iterator[dict[str, Frame]]:
+        """The served data objects that follow from changed inputs, some of which may be `given` as they will be.
+
+        The first call computes all. If it fails, or the block does, every table stays as it was.
+        """
+        lake, held, folders = self._lake, dict(self._lake.stand_ins), dict(self._folders)
+        made: dict[str, Path] = {}
+        try:
+            # Each input is opened once, so that all tables see one version of it.
+            lake.stand_ins |= {id_: given.get(id_) or lake.open(id_) for id_ in self.inputs.intersection(changed)}
+            stale = self._compute(set(changed), made)
+            served = ((id_, schema) for id_, schema in self._served.items() if id_ in stale)
+            yield {id_: lake.read(lake.open(id_)) or lake.engine.empty(schema) for id_, schema in served}
+            held |= {id_: lake.stand_ins[id_] for id_ in made}
+            self._folders |= made
+        finally:
+            lake.stand_ins = held
+            for folder in {*folders.values(), *made.values()} - set(self._folders.values()):
+                shutil.rmtree(folder)
+
+    def _compute(self, stale: set[str], made: dict[str, Path]) -> set[str]:
         for action in self._actions:
-            if action.output_id not in self._folders or not stale.isdisjoint(action.inputs):
+            if (id_ := action.output_id) not in self._folders or not stale.isdisjoint(action.inputs):
+                made[id_] = self._lake.scratch.root() / uuid4().hex
+                made[id_].mkdir()
                 try:
-                    self._keep(action.output_id, self._rows(action))
+                    self._keep(id_, self._rows(action), made[id_])
                 except MillpondError as error:
                     placed = (replace(found, origin=found.origin or action.origin) for found in error.diagnostics)
                     raise type(error)(placed) from error
-                stale.add(action.output_id)
-        served = ((id_, schema) for id_, schema in self._served.items() if id_ in stale)
-        return {id_: lake.read(lake.open(id_)) or lake.engine.empty(schema) for id_, schema in served}
+                stale.add(id_)
+        return stale
 
     def _rows(self, action: ScriptAction) -> Frame:
         step = Step(self._lake, action, RunContext(self._lake.now))
@@ -90,16 +111,8 @@ class Tables:
             raise ProjectError(mistakes)
         return frames[action.output_id]
 
-    def _keep(self, id_: str, rows: Frame) -> None:
-        engine, folder = self._lake.engine, self._lake.scratch.root() / uuid4().hex
-        folder.mkdir()
-        try:
-            files = [str(file.path) for file in engine.write(rows, folder, Output(compression="lz4"))]
-        except BaseException:
-            shutil.rmtree(folder)
-            raise
+    def _keep(self, id_: str, rows: Frame, folder: Path) -> None:
+        engine = self._lake.engine
+        files = [str(file.path) for file in engine.write(rows, folder, Output(compression="lz4"))]
         kept = engine.read_parquet(files, rows.schema) if files else engine.empty(rows.schema)
         self._lake.stand_ins[id_] = Held(self._lake, id_, kept)
-        if id_ in self._folders:
-            shutil.rmtree(self._folders[id_])
-        self._folders[id_] = folder

@@ -67,7 +67,6 @@ class Conversation:
         self._verifier = Verifier(tokens) if (tokens := tokens_of(self._script.package)) else None
         for file in (file for file in self.files if file.kind != "query"):
             self._responses[file.name] = self._send(file)
-            stage.refresh()
 
     def response(self, name: str) -> Any:
         file = next(file for file in self.files if file.name == name)

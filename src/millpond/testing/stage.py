@@ -43,20 +43,18 @@ class Stage:
         ids = (UUID(int=number, version=4) for number in count(1))
         self.intake = Intake(self._log, now=lambda: now, new_id=lambda: next(ids))
         self._logged: dict[str, list[Record]] = defaultdict(list)
-        self._changed = set(self._tables.inputs)
         for mutation in service.mutations.values():
             lake.stand_ins[mutation.log] = Held(lake, mutation.log, lake.engine.empty(mutation.stored))
-        self.refresh()
-
-    def refresh(self) -> None:
-        self.publisher.publish(self._lake.engine, self._tables.refresh(self._changed))
-        self._changed.clear()
+        with self._tables.refreshed(self._tables.inputs) as frames:
+            self.publisher.publish(lake.engine, frames)
 
     def _log(self, mutation: Mutation, rows: list[Record]) -> None:
         lake, id_ = self._lake, mutation.log
+        log = Held(lake, id_, frame_of(lake.engine, mutation, self._logged[id_] + rows))
+        with self._tables.refreshed([id_], {id_: log}) as frames:
+            self.publisher.publish(lake.engine, frames)
         self._logged[id_] += rows
-        lake.stand_ins[id_] = Held(lake, id_, frame_of(lake.engine, mutation, self._logged[id_]))
-        self._changed.add(id_)
+        lake.stand_ins[id_] = log
 
 
 def _run_in_scratch(site: Site, actions: Sequence[Action], logs: Sequence[str], folder: Path, now: datetime) -> Site:
