@@ -1,0 +1,95 @@
+"""What the site may show of settings, code and the messages of runs: no credential, and no value from the data."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from millpond import hocon
+from millpond.diagnostics.masking import MASK, mask_line, mask_urls, mask_value
+from millpond.model import Secret, Settings
+
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])[\w.-]+["']?\s*[=:]\s*(?:'[^'\n]*'|"[^"\n]*")""")
+_SIGN_IN = re.compile(r"(\b(?:Bearer|Basic) +)(?=[A-Za-z]*[0-9=._-])[\w.+/=-]{8,}|(https?://)[^/:@\s]+(?=@)")
+_PLACE = re.compile(r".*?:\d+:\d+: |")
+_MEASURE = re.compile(r"^('.*?' of '[\w-]+') is .*?(?:, but (should be .*))?$")
+_QUOTED = re.compile(r"(?<!\w)'(.*?)(?:'(?!\w)|$)|\"(.*?)(?:\"|$)")
+_NOT_SETTINGS = {"written", "id", "reason", "metadata"}
+
+
+def without_credentials(text: str) -> str:
+    """For code and prose, where `a.token = b.token` is no secret, and `token = 'abc'` is."""
+    text = _SIGN_IN.sub(lambda match: (match[1] or match[2]) + MASK, mask_urls(text))
+    return _ASSIGNMENT.sub(lambda match: mask_line(match[0]), text)
+
+
+def without_data(message: str, names: Collection[str]) -> str:
+    """A run's message. Values stand after a colon, in quotes, or as an expectation's measure; `names` may stay."""
+    place = _PLACE.match(message)
+    start = place.end() if place else 0
+    text = message[start:].partition("\n")[0]
+    if measure := _MEASURE.match(text):
+        return without_credentials(f"{message[:start]}{measure[1]} {measure[2] or 'is not as expected'}")
+    text = _QUOTED.sub(lambda match: match[0] if (match[1] or match[2]) in names else f"'{MASK}'", text)
+    return without_credentials(message[:start] + text.partition(": ")[0])
+
+
+class Discretion:
+    def __init__(self, config: hocon.Object) -> None:
+        self._masked = dict(_differences(config, json.loads(hocon.to_masked_json(config))))
+
+    def settings(self, block: Settings) -> dict[str, Any]:
+        """Those that the project has set, as plain data under today's keys."""
+        written, shown = block.written.values if block.written else {}, {}
+        element = block.written.element if block.written else ""
+        for field, info in type(block).model_fields.items():
+            if field in block.model_fields_set and field not in _NOT_SETTINGS:
+                value, key = getattr(block, field), info.alias or field
+                if field == "own_settings":  # Nothing tells which of the keys of a user's own type are secret.
+                    shown |= {own: MASK for own in value if own not in shown}
+                elif field.endswith("_cmd"):  # Nor which of a program's arguments.
+                    shown[key] = re.sub(r"(?s)([\s=]).*", rf"\1{MASK}", value.strip(), count=1)
+                elif field.endswith("headers") and isinstance(value, Mapping):
+                    shown[key] = dict.fromkeys(value, MASK)
+                elif (plain := self._value(key, value, written.get(field), element)) not in (None, [], {}):
+                    shown[key] = plain
+        return shown
+
+    def _value(self, key: str, value: Any, written: hocon.Value | None, element: str) -> Any:
+        if isinstance(value, Secret):
+            return repr(value)
+        if isinstance(value, Settings):
+            return self.settings(value)
+        if isinstance(value, tuple) and not (isinstance(written, hocon.Array) and all(map(_is_plain, value))):
+            return [self._value(key, item, None, element) for item in value]
+        if isinstance(value, dict) and not (written and all(map(_is_plain, value.values()))):
+            return {name: self._value(name, item, None, element) for name, item in value.items()}
+        if written:
+            return self._written(key, written, element)
+        return without_credentials(mask_value(key, str(value))) if isinstance(value, str | int | float) else None
+
+    def _written(self, key: str, value: hocon.Value, element: str) -> Any:
+        if isinstance(value, hocon.Array):
+            return [self._written(key, item, element) for item in value.items]
+        if isinstance(value, hocon.Object):
+            return {name: self._written(f"{key}.{name}", item, element) for name, item in value.fields.items()}
+        text = self._masked.get(value, value.text).replace("~{id}", element)
+        return without_credentials(text if isinstance(value.value, bool) else mask_value(key, text))
+
+
+def _is_plain(value: Any) -> bool:
+    return not isinstance(value, Settings | Secret)
+
+
+def _differences(value: hocon.Value, masked: Any) -> Iterator[tuple[hocon.Scalar, str]]:
+    """Masking the whole configuration finds a secret that a substitution has carried to a harmless key."""
+    if isinstance(value, hocon.Object):
+        for key, field in value.fields.items():
+            yield from _differences(field, masked[key])
+    elif isinstance(value, hocon.Array):
+        for item, shown in zip(value.items, masked, strict=True):
+            yield from _differences(item, shown)
+    elif masked != value.value:
+        yield value, masked

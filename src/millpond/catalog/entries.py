@@ -1,0 +1,203 @@
+"""Each element with all that its page says of it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from textwrap import dedent
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from millpond.catalog.discretion import Discretion, without_credentials
+from millpond.catalog.lineage import Edge, Lineage
+from millpond.catalog.markup import Description, Descriptions, highlighted
+from millpond.catalog.runs import History, Operations
+from millpond.catalog.survey import survey
+from millpond.diagnostics import Diagnostic, Origin, Source, Text, suggest
+from millpond.model import Element
+from millpond.project import Project
+from millpond.sql.flink.syntax.tokens import statements
+from millpond.sql.types import UNKNOWN
+from millpond.sqrl.script import Table
+
+SECTIONS = {"data object": "dataObjects", "action": "actions", "connection": "connections"}
+_SHOWN_APART = ("type", "transformers", "constraints", "expectations", "inputId", "inputIds", "outputId", "outputIds")
+
+
+class Column(NamedTuple):
+    name: str
+    node: str
+    type: str
+    description: Markup
+    roles: list[str]
+    upstream: list[Edge]
+    downstream: list[Edge]
+
+
+class Part(NamedTuple):
+    """A transformer or a check."""
+
+    type: str
+    name: str
+    description: str
+    code: dict[str, Markup]
+    """By the name of its result, where it has one."""
+    settings: dict[str, str]
+
+
+@dataclass(eq=False)
+class Entry:
+    element: Element
+    url: str
+    description: Description
+    facets: dict[str, list[str]]
+    table: Table | None
+    title: str
+    settings: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return self.element.id
+
+    @cached_property
+    def teaser(self) -> str:
+        """The start of its description, as plain text."""
+        paragraph = str(self.description.body).partition("<p>")[2].partition("</p>")[0]
+        return Markup(paragraph).striptags()[:200]
+
+    @property
+    def other_settings(self) -> dict[str, str]:
+        return dict(_flat({key: v for key, v in self.settings.items() if key not in _SHOWN_APART}))
+
+    def parts(self, key: str) -> list[Part]:
+        return [_part(dict(settings)) for settings in self.settings.get(key, ()) if isinstance(settings, dict)]
+
+
+class Catalog:
+    def __init__(self, project: Project, *, runs: int) -> None:
+        self.project, self.pipeline = project, project.pipeline
+        self.survey = survey(project, counting=True)
+        self.lineage = Lineage(self.survey)
+        self.history = History(project, runs, set(self._names()))
+        self.operations = Operations(project)
+        self._discretion, self._descriptions = Discretion(project.configuration.merged), Descriptions(project.root)
+        self._tables = {x.data_object: (one.name, x) for one in project.scripts for x in one.tables.values()}
+        self._statements = cache(_statements)
+        self.data_objects = self._entries(self.pipeline.data_objects)
+        self.actions = self._entries(self.pipeline.actions)
+        self.connections = self._entries(self.pipeline.connections)
+        self.sections = {"data object": self.data_objects, "action": self.actions, "connection": self.connections}
+        self.diagnostics = [*self.survey.errors, *self._descriptions.warnings, *self._strays()]
+
+    def columns(self, entry: Entry) -> list[Column]:
+        docs = {one.name.lower(): one.doc for one in entry.table.columns if one.doc} if entry.table else {}
+        return [
+            Column(
+                name,
+                node := f"{entry.id}.{name}",
+                "" if type_ == UNKNOWN else str(type_),
+                entry.description.columns.get(name.lower()) or self._descriptions.html(docs.get(name.lower(), "")),
+                self.lineage.roles(node),
+                self.lineage.next_to(node, "upstream"),
+                self.lineage.next_to(node, "downstream"),
+            )
+            for name, type_ in self.survey.columns.get(entry.id) or ()
+        ]
+
+    def statement(self, origin: Origin | None) -> Markup:
+        """The statement of a script that stands at this place."""
+        if not origin or not origin.file.lower().endswith((".sqrl", ".sql")):
+            return Markup()
+        spans = self._statements(origin.source)
+        start, end = spans[max(bisect_right(spans, origin.offset, key=lambda span: span[0]) - 1, 0)]
+        return highlighted(without_credentials(origin.source.text[start:end]), "sql")
+
+    def users(self, connection: str) -> list[Entry]:
+        return [one for one in self.data_objects.values() if vars(one.element).get("connection_id") == connection]
+
+    def _entries(self, elements: Mapping[str, Element]) -> dict[str, Entry]:
+        entries, taken = {}, set[str]()
+        for id_ in sorted(elements, key=lambda id_: (id_.lower(), id_)):
+            name = id_[:200]
+            while name.lower() in taken:  # Many file systems do not tell letter case apart.
+                name += "~"
+            taken.add(name.lower())
+            entries[id_] = self._entry(elements[id_], name)
+        return entries
+
+    def _entry(self, element: Element, name: str) -> Entry:
+        section, metadata = SECTIONS[element.kind], vars(element)["metadata"]
+        given = self._discretion.settings(metadata)
+        script, table = self._tables.get(element.id, ("", None)) if section == "dataObjects" else ("", None)
+        head, _, rest = given.get("description", "").partition("\n")
+        summary = self._descriptions.html(f"{head.strip()}\n{dedent(rest)}", section, metadata.origin_of("description"))
+        description = self._descriptions.of(section, element.id)
+        facets = {
+            "type": [element.type],
+            "layer": [given.get("layer")],
+            "subject area": [given.get("subjectArea")],
+            "feed": self._feeds(element),
+            "tag": given.get("tags", []),
+            "script": [script],
+        }
+        return Entry(
+            element,
+            f"{element.kind.replace(' ', '-')}s/{name}.html",
+            description._replace(body=summary + description.body),
+            {facet: kept for facet, values in facets.items() if (kept := list(dict.fromkeys(filter(None, values))))},
+            table,
+            table.name if table and table.name != element.id else given.get("name", ""),
+            self._discretion.settings(element),
+        )
+
+    def _feeds(self, element: Element) -> list[str | None]:
+        """A data object belongs to the feeds that write it."""
+        writers = self.pipeline.writers.get(element.id, []) if element.kind == "data object" else []
+        ids = [element.id] if element.kind == "action" else writers
+        return [self.pipeline.actions[id_].metadata.feed for id_ in ids]
+
+    def _names(self) -> Iterator[str]:
+        """The words of the project itself, which a message may quote."""
+        for element in self.pipeline.elements():
+            yield element.id
+            checks = (*vars(element).get("constraints", ()), *vars(element).get("expectations", ()))
+            yield from (check.name for check in checks)
+        yield from (name for schema in self.survey.columns.values() if schema for name in schema.names)
+
+    def _strays(self) -> Iterator[Diagnostic]:
+        for kind, entries in self.sections.items():
+            for id_, path in self._descriptions.files(SECTIONS[kind]).items():
+                if id_ not in entries and id_.lower() != "readme":
+                    message = f"{path.relative_to(self.project.root).as_posix()} describes no {kind}"
+                    yield Diagnostic(message, None, suggest(id_, entries), "warning")
+        for id_, entry in self.data_objects.items():
+            for name, origin in entry.description.places.items():
+                if (schema := self.survey.columns.get(id_)) and not schema.find(name.partition(".")[0]):
+                    yield Diagnostic(f"'{id_}' has no column '{name}'", origin, suggest(name, schema.names), "warning")
+
+
+def _statements(source: Source) -> list[tuple[int, int]]:
+    return [(tokens[0].at.offset, tokens[-1].at.offset + 1) for tokens in statements(Text.of(source))] or [(0, 0)]
+
+
+def _part(settings: dict[str, Any]) -> Part:
+    type_, name, description = (settings.pop(key, "") for key in ("type", "name", "description"))
+    code = settings.pop("code", None) or settings.pop("expression", {})
+    language = next((word.lower() for word in ("Python", "Scala") if word in type_), "sql")
+    texts = code if isinstance(code, dict) else {"": code}
+    shown = {result: highlighted(text, language) for result, text in _flat(texts)}
+    return Part(type_, name, description, shown, dict(_flat(settings)))
+
+
+def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flat(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and not all(isinstance(item, str) for item in value):
+        for index, item in enumerate(value):
+            yield from _flat(item, f"{path}[{index}]")
+    else:
+        yield path, ", ".join(value) if isinstance(value, list) else str(value)

@@ -1,0 +1,174 @@
+"""Lineage as edges between nodes. A node is a data object's id, or `id.column`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from millpond.actions.action import Runnable
+from millpond.catalog.survey import Survey
+from millpond.diagnostics import ProjectError, suggest
+from millpond.engines import Frame
+from millpond.model import Action
+from millpond.stores.store import Store
+
+Direction = Literal["upstream", "downstream"]
+
+_UNTRACED = frozenset({""})
+_NOT_SQL = {"written", "type", "name", "description", "scope", "failed_severity", "quarantine_id"}
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    action: str
+    kind: Literal["data", "value", "rows", "unknown"]
+    """`data` joins data objects, and `value` columns. `rows` leads from a column to a data object whose rows it
+    decides. `unknown` joins a column and a data object on the other side of a step that cannot be looked into."""
+
+
+class _Trace(NamedTuple):
+    """The input columns behind a frame."""
+
+    columns: dict[str, frozenset[str]]
+    """By lower-case name."""
+    deciding: frozenset[str]
+
+    def of(self, column: str) -> frozenset[str]:
+        return self.columns.get(column.lower(), _UNTRACED)
+
+
+def data_object_of(node: str) -> str:
+    return node.partition(".")[0]
+
+
+class Lineage:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        actions = survey.pipeline.actions.values()
+        self.edges = [edge for action in actions for id_ in action.outputs for edge in self._edges(action, id_)]
+        self._index: dict[tuple[Direction, str], list[Edge]] = defaultdict(list)
+        for edge in self.edges:
+            if edge.kind == "data" or "." in edge.source:
+                self._index["downstream", edge.source].append(edge)
+            if edge.kind == "data" or "." in edge.target:
+                self._index["upstream", edge.target].append(edge)
+
+    def next_to(self, node: str, direction: Direction) -> list[Edge]:
+        """From a data object, only `data` edges lead on."""
+        return self._index.get((direction, node), [])
+
+    def walk(self, node: str, direction: Direction, depth: int | None = None) -> list[Edge]:
+        """The nearest first."""
+        seen, level, found = {node}, [node], list[Edge]()
+        while level and depth != 0:
+            edges = [edge for one in level for edge in self.next_to(one, direction)]
+            ends = dict.fromkeys(far_end(edge, direction) for edge in edges)
+            level, depth = [end for end in ends if end not in seen], depth and depth - 1
+            seen.update(level)
+            found += edges
+        return found
+
+    def find(self, name: str) -> str:
+        """The node that a user means. As in SQL, letter case does not count, and `_` may stand for `-`."""
+        given, dot, column = name.partition(".")
+        known = self._survey.pipeline.data_objects
+        alike = (id_ for id_ in known if id_.replace("-", "_").lower() == given.replace("-", "_").lower())
+        if not (id_ := next(alike, None)):
+            action = self._survey.pipeline.actions.get(given)
+            hint = f"that is an action, which writes {', '.join(action.outputs)}" if action else None
+            raise ProjectError(
+                f"unknown data object '{given}'", hint=hint or suggest(given, known, listing="there are")
+            )
+        if not dot:
+            return id_
+        if not (schema := self._survey.columns.get(id_)):
+            raise ProjectError(f"the columns of '{id_}' are not known yet", hint="declare its schema, or run it once")
+        if not (field := schema.find(column)):
+            hint = suggest(column, schema.names, listing="the columns are")
+            raise ProjectError(f"'{id_}' has no column '{column}'", hint=hint)
+        return f"{id_}.{field.name}"
+
+    def roles(self, node: str) -> list[str]:
+        """What a column's own data object, and the expectations of its writers, need it for."""
+        id_, _, column = node.partition(".")
+        pipeline = self._survey.pipeline
+        if not column or not isinstance(store := pipeline.data_objects[id_], Store):
+            return []
+        keys = {"primary key": store.primary_key, "partition": store.partition_columns}
+        for key in getattr(getattr(store, "table", None), "foreign_keys", ()):
+            keys[f"refers to {key.data_object_id or key.table}"] = list(key.columns)
+        roles = [role for role, names in keys.items() if column.lower() in map(str.lower, names)]
+        writers = (pipeline.actions[one] for one in pipeline.writers.get(id_, ()))
+        own = (one for writer in writers for one in getattr(writer, "expectations", ()))
+        for check in (*store.constraints, *store.expectations, *own):
+            text = " ".join(str(getattr(check, field)) for field in check.model_fields_set - _NOT_SQL)
+            if re.search(rf"(?<!\w){re.escape(column)}(?![\w(])", text, re.IGNORECASE):
+                roles.append(f"check {check.name}")
+        return roles
+
+    def _nodes(self, id_: str) -> dict[str, str]:
+        return {field.name.lower(): f"{id_}.{field.name}" for field in self._survey.columns.get(id_) or ()}
+
+    def _edges(self, action: Action, output: str) -> Iterator[Edge]:
+        inputs = list(dict.fromkeys([*action.inputs, *getattr(action, "recursive_inputs", ())]))
+        yield from (Edge(id_, output, action.id, "data") for id_ in inputs)
+        frame = self._survey.plans.get(action.id, {}).get(output)
+        trace = self._trace(frame) if frame else _Trace({}, _UNTRACED)
+        deciding = trace.deciding | frozenset(self._steering(action, output, trace))
+        for name, node in self._nodes(output).items():
+            if frame and frame.known_schema and name not in trace.columns and frame.query:
+                continue  # It is stored, and this action does not write it.
+            for source in sorted(trace.of(name)):
+                if source:
+                    yield Edge(source, node, action.id, "value")
+                else:
+                    yield from (Edge(id_, node, action.id, "unknown") for id_ in inputs)
+        yield from (Edge(source, output, action.id, "rows") for source in sorted(deciding - _UNTRACED))
+        if deciding >= _UNTRACED:
+            read = (node for id_ in inputs for node in self._nodes(id_).values())
+            yield from (Edge(node, output, action.id, "unknown") for node in read if node not in deciding)
+
+    def _steering(self, action: Action, output: str, trace: _Trace) -> Iterable[str]:
+        """Columns that decide rows outside the plan: the key of a merge, a quarantine's checks, and a cursor."""
+        store = self._survey.pipeline.data_objects[output]
+        if not isinstance(action, Runnable) or not isinstance(store, Store):
+            return
+        names = [*store.primary_key] if action.save_mode(store) == "Merge" else []
+        sifting = {f"check {check.name}" for check in store.constraints if check.quarantine_id}
+        if sifting:
+            names += [name for name, node in self._nodes(output).items() if sifting.intersection(self.roles(node))]
+        for name in names:
+            yield from trace.of(name)
+        if cursor := getattr(action.execution_mode, "compare_col", None):
+            read = filter(None, [getattr(action, "main_input_id", None)])
+            yield from filter(None, (self._nodes(id_).get(cursor.lower()) for id_ in list(read) or action.inputs))
+
+    def _trace(self, last: Frame) -> _Trace:
+        traces: dict[Frame, _Trace] = {}
+        for frame in last.ancestry():
+            if frame.query:
+                traces[frame] = _through(frame, traces)
+            elif frame.data_object and frame.known_schema:
+                nodes = self._nodes(frame.data_object)
+                traces[frame] = _Trace({name: frozenset({node}) for name, node in nodes.items()}, frozenset())
+            else:
+                traces[frame] = _Trace({}, _UNTRACED)
+        return traces[last]
+
+
+def _through(frame: Frame, traces: dict[Frame, _Trace]) -> _Trace:
+    assert frame.query
+    blind = frozenset[str]() if all(one.known_schema for one in frame.inputs.values()) else _UNTRACED
+
+    def behind(pairs: Iterable[tuple[str, str]]) -> frozenset[str]:
+        return blind.union(*(traces[frame.inputs[table]].of(column) for table, column in pairs))
+
+    columns = {name.lower(): behind(pairs) for name, pairs in frame.query.lineage.items()}
+    return _Trace(columns, behind(frame.query.deciding).union(*(traces[one].deciding for one in frame.inputs.values())))
+
+
+def far_end(edge: Edge, direction: Direction) -> str:
+    return edge.source if direction == "upstream" else edge.target

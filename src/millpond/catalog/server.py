@@ -1,0 +1,98 @@
+"""Serves the site on loopback, and makes it again when the project or its state has changed."""
+
+from __future__ import annotations
+
+import mimetypes
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
+from threading import Lock
+from urllib.parse import unquote
+
+from millpond.catalog.entries import Catalog
+from millpond.catalog.site import Site, site_of
+from millpond.deploy.sites import home_of
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
+from millpond.project import Project
+from millpond.run.records import record_path, run_ids
+
+_HOSTS = ("127.0.0.1", "localhost", "[::1]")
+_SOURCES = (".conf", ".json", ".properties", ".sqrl", ".sql", ".py", ".xml", ".plug")
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+
+
+class CatalogServer(ThreadingHTTPServer):
+    def __init__(self, project: Project, port: int, runs: int, report: Callable[[Iterable[Diagnostic]], None]) -> None:
+        self._project, self._runs, self.report, self._lock = project, runs, report, Lock()
+        self._site: Site = {}
+        self._seen: object = None
+        self._refresh()
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except (OSError, OverflowError) as error:
+            raise ProjectError(f"cannot listen on port {port}: {error}", hint="choose another with --port") from None
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}/"
+
+    def file(self, name: str) -> str | None:
+        with self._lock:
+            if name.endswith(".html"):
+                self._refresh()
+            return self._site[name]() if name in self._site else None
+
+    def _refresh(self) -> None:
+        project = replace(self._project)  # It has read nothing yet.
+        if (seen := self._stamps(project)) != self._seen:
+            catalog = Catalog(project, runs=self._runs)
+            self._site, self._seen = site_of(catalog), seen
+            self.report(catalog.diagnostics)
+
+    def _stamps(self, project: Project) -> object:
+        root, state = project.root, project.state
+        paths = [root / name for name in (".conf", *project.tree.find(*_SOURCES), *project.locations)]
+        paths += [record_path(state, id_) for id_ in islice(run_ids(state), max(self._runs, 1))]
+        paths += [*root.glob("description/**/*"), *root.glob(".plugins/**/*")]
+        paths += [*home_of(root).glob("*/*.*"), *home_of(root).glob("*/schedules/*")]
+        stamps = {}
+        for path in paths:
+            with suppress(OSError):
+                stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size
+        return stamps
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: CatalogServer
+    timeout = 60
+
+    def do_GET(self) -> None:
+        # A page from the web can reach loopback under a name of its own, which the Host header gives away.
+        host = self.headers.get("Host", "").lower()
+        if host not in _HOSTS and host.rpartition(":")[0] not in _HOSTS:
+            return self._send(HTTPStatus.FORBIDDEN, f"The catalog is served only as {self.server.url}")
+        name = unquote(self.path.partition("?")[0]).removeprefix("/") or "index.html"
+        try:
+            text = self.server.file(name)
+        except MillpondError as error:
+            self.server.report(error.diagnostics)
+            return self._send(HTTPStatus.SERVICE_UNAVAILABLE, "The project has a mistake. `millpond check` shows it.")
+        if text is None:
+            return self._send(HTTPStatus.NOT_FOUND, "There is no such page.")
+        return self._send(HTTPStatus.OK, text, mimetypes.guess_type(name)[0])
+
+    def _send(self, status: HTTPStatus, text: str, form: str | None = None) -> None:
+        body = text.encode(errors="replace")
+        headers = {**_HEADERS, "Content-Type": f"{form or 'text/plain'}; charset=utf-8", "Content-Length": len(body)}
+        with suppress(ConnectionError):  # The reader has gone on to another page.
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass

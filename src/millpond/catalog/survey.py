@@ -1,0 +1,86 @@
+"""What is known of each data object's columns and size, and how each action makes its outputs. No row is read."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from millpond.actions.action import Runnable, Step
+from millpond.actions.context import RunContext
+from millpond.diagnostics import Diagnostic, MillpondError
+from millpond.engines import Frame
+from millpond.model import Pipeline
+from millpond.project import Project
+from millpond.project.checks import checking_lake
+from millpond.run.checking import check_pipeline
+from millpond.sql.types import Schema
+from millpond.stores.delta.snapshot import Snapshot
+from millpond.stores.lake import Lake
+from millpond.stores.store import Contents, Store
+
+
+@dataclass
+class Survey:
+    pipeline: Pipeline
+    columns: dict[str, Schema | None]
+    plans: dict[str, dict[str, Frame]]
+    errors: list[Diagnostic]
+    as_stored: set[str] = field(default_factory=set)
+    """Data objects whose columns are known only from what is stored there or upstream. A run may change them."""
+    rows: dict[str, int] = field(default_factory=dict)
+
+
+def survey(project: Project, *, counting: bool = False) -> Survey:
+    pipeline = project.pipeline
+    with checking_lake(project, pipeline) as lake:
+        findings = check_pipeline(lake)
+        errors = [one for one in findings.diagnostics if one.severity == "error"]
+        found = Survey(pipeline, findings.columns, findings.plans, errors)
+        for action in pipeline.in_order(pipeline.actions):
+            if isinstance(action, Runnable) and not found.as_stored.isdisjoint(action.inputs):
+                _plan_again(found, lake, action)
+            for id_ in action.outputs:
+                _fall_back(found, lake, id_)
+        for id_ in pipeline.data_objects:
+            _fall_back(found, lake, id_)
+            if counting and (rows := _rows(_open(lake, id_))) is not None:
+                found.rows[id_] = rows
+    return found
+
+
+def _plan_again(found: Survey, lake: Lake, action: Runnable) -> None:
+    """With stored columns for the inputs that checking could not tell, so that a Python step hides only itself."""
+    inputs = {id_: lake.engine.empty(found.columns.get(id_)) for id_ in (*action.inputs, *action.recursive_inputs)}
+    for id_, frame in inputs.items():
+        frame.data_object = id_
+    with suppress(MillpondError):  # What is stored may be out of date.
+        found.plans[action.id] = action.plan(Step(lake, action, RunContext(lake.now, phase="Init")), inputs)
+        for id_, frame in found.plans[action.id].items():
+            if frame.known_schema and not found.columns.get(id_):
+                found.columns[id_] = frame.known_schema
+                found.as_stored.add(id_)
+
+
+def _fall_back(found: Survey, lake: Lake, id_: str) -> None:
+    if not found.columns.get(id_) and isinstance(store := lake.pipeline.data_objects[id_], Store):
+        with suppress(MillpondError, OSError):
+            found.columns[id_] = store.declared_schema(lake)
+            if not found.columns[id_] and (contents := _open(lake, id_)) and (stored := contents.columns()):
+                found.columns[id_] = stored
+                found.as_stored.add(id_)
+
+
+def _open(lake: Lake, id_: str) -> Contents | None:
+    store = lake.pipeline.data_objects[id_]
+    with suppress(MillpondError, OSError):
+        if isinstance(store, Store) and store.is_local(lake) and store.can("read rows"):
+            return lake.open(id_)
+    return None
+
+
+def _rows(contents: Contents | None) -> int | None:
+    """From a Delta table's log, which does not count the rows that deletion vectors take away."""
+    if not isinstance(contents, Snapshot) or not contents.exists or not contents.log.is_plain:
+        return None
+    counts = [file.rows for file in contents.files if file.rows is not None]
+    return sum(counts) if len(counts) == len(contents.files) else None
