@@ -186,6 +186,16 @@ def test_aggregates(scripts):
     assert list(zip((text for text, _, _ in AGGREGATES), scripts.rows("T")[0], types, strict=True)) == AGGREGATES
 
 
+def test_an_argument_is_computed_once_however_often_its_rule_uses_it(scripts):
+    nested = "s"
+    for _ in range(12):
+        nested = f"LPAD(SPLIT_INDEX({nested}, ',', 0), 3, 'x')"
+    values = ", ".join(["('a,b')"] * 64)
+    scripts.compiled(f"""/*+test */ T := SELECT DISTINCT {nested}, COALESCE(NULLIF(RAND_INTEGER(2), 0), 1)
+        FROM (VALUES {values}) AS v(s);""")
+    assert scripts.rows("T") == [("xxa", 1)]
+
+
 def test_an_instant_moves_by_24_hours_across_a_change_of_the_clocks(scripts):
     scripts.package(engines={"flink": {"config": {"table.local-time-zone": "Europe/Zurich"}}})
     scripts.compiled("""/*+test */ T := SELECT CAST(t + INTERVAL '1' DAY AS STRING) AS later, HOUR(t) AS h

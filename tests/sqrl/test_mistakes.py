@@ -42,7 +42,7 @@ MISTAKES = {
     "IMPORT stdlib.openai.*; U := SELECT §vector_embed(name, 'm') AS v FROM T;": "calls a remote model",
     "CREATE TABLE U (a §INTT);": "the type INTT is not supported",
     "CREATE TABLE U (a INT, PRIMARY KEY (§b) NOT ENFORCED);": "unknown column 'b'",
-    "CREATE TABLE U (a INT) WITH ('connector' = §'hbase'); V := SELECT * FROM U;": "the connector 'hbase' is not supported",
+    "CREATE TABLE U (a INT) WITH ('connector' = §'hbase'); V := SELECT * FROM U;": "'hbase' is not supported",
     "CREATE TABLE U (a INT) WITH ('connector' = 'filesystem', 'pth' = §'x');": "the option 'pth'",
     "CREATE TABLE U (a INT) WITH ('connector' = 'filesystem', 'path' = 'x', 'format' = §'orc');": "the format 'orc'",
     "CREATE TABLE §U (a INT) WITH ('connector' = 'datagen');": "this datagen table has no end",

@@ -206,7 +206,9 @@ class _Parser(QueryParser):
         self.accept("TEMPORARY")
         if not (kind := self.one_of("TABLE", "VIEW")):
             word = self.peek(self.sees("SYSTEM")).key
-            raise self.at.error(f"CREATE {word} is not supported", _REFUSED.get(word))
+            if word not in _REFUSED:
+                raise self.unexpected("TABLE or VIEW")
+            raise self.at.error(f"CREATE {word} is not supported", _REFUSED[word])
         self.accept("IF", "NOT", "EXISTS")
         at, name = self.at, self.name()
         if kind == "VIEW":

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -16,6 +18,7 @@ from millpond.sql.syntax.places import attach_text
 
 Node = exp.Expr
 _SLOT = re.compile(r"\$(\d+|\*)")
+_MOST_REPEATED_NODES = 40
 _AGGREGATE = "_aggregate_"
 
 
@@ -51,7 +54,13 @@ def fill(template: str, *values: Term | Node | str | int, aggregate: Callable[[N
 
     `@sum(...)` is an aggregate, which passes through `aggregate` to get its DISTINCT, FILTER and OVER.
     """
-    parsed, rest = _parsed(template)
+    if "@" not in template and any(_is_worth_binding(values[index]) for index in _parsed(template)[2]):
+        return _bound(template, values)
+    return _filled(template, values, aggregate)
+
+
+def _filled(template: str, values: Sequence[Term | Node | str | int], aggregate: Callable[[Node], Node] | None) -> Node:
+    parsed, rest, _ = _parsed(template)
     holder = exp.Paren(this=parsed.copy())
     nodes = list(holder.dfs())
     for node in nodes:
@@ -68,13 +77,37 @@ def fill(template: str, *values: Term | Node | str | int, aggregate: Callable[[N
     return filled
 
 
+def _is_worth_binding(value: Term | Node | str | int) -> bool:
+    node = value.node if isinstance(value, Term) else value
+    if isinstance(node, str | int):
+        return False
+    parts = list(islice(node.dfs(), _MOST_REPEATED_NODES))
+    is_random = any(isinstance(part, exp.Anonymous) and part.name in ("rand", "uuid") for part in parts)
+    return is_random or len(parts) == _MOST_REPEATED_NODES
+
+
+def _bound(template: str, values: Sequence[Term | Node | str | int]) -> Node:
+    """Computes each value once. Repeated, a random one would differ, and nested calls would double at each level."""
+    nodes, fields = [own(value) for value in values], list[Node]()
+    for index, node in enumerate(nodes):
+        if node.find(exp.Column, exp.Anonymous, exp.Query):  # Patterns and their like have to stay literals.
+            fields += [own(f"a{index}"), node]
+            nodes[index] = member(exp.column("_bound"), f"a{index}")
+    if not fields:
+        return _filled(template, nodes, None)
+    body = exp.Lambda(this=_filled(template, nodes, None), expressions=[exp.to_identifier("_bound")])
+    return fill("get(transform(array(named_struct($*)), $0), 0)", body, *fields)
+
+
 @cache
-def _parsed(template: str) -> tuple[Node, int]:
+def _parsed(template: str) -> tuple[Node, int, list[int]]:
+    """With the index at which `$*` starts, and those of the values that it uses more than once."""
     text = _SLOT.sub(lambda match: f"_slot_{match[1].replace('*', 'rest')}", template).replace("@", _AGGREGATE)
     tree = sql.parse_expression(text)
     for node in tree.walk():
         node.meta.clear()  # Mistakes are reported where the script has the call.
-    return tree, max((int(slot) + 1 for slot in _SLOT.findall(template) if slot != "*"), default=0)
+    slots = Counter(int(slot) for slot in _SLOT.findall(template) if slot != "*")
+    return tree, max(slots, default=-1) + 1, [index for index, uses in slots.items() if uses > 1]
 
 
 def spark_cast(value: Term | Node | str | int, type_: f.Type, *, trying: bool = False) -> Node:

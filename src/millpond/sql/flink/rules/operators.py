@@ -150,13 +150,14 @@ def _coalesce(call: Call, *choices: Term) -> Term:
 
 @function("nullif", "ANY, ANY -> $0?")
 def _nullif(call: Call, value: Term, other: Term) -> Node:
-    return fill("CASE WHEN $0 THEN NULL ELSE $1 END", apply("=", value, other), value)
+    return fill("CASE WHEN $0 = $1 THEN NULL ELSE $0 END", value, unify([value, other])[0][1])
 
 
 @function("greatest, least", "T, T, T... -> T")
 def _extreme(call: Call, *values: Term) -> Node:
-    known = connected(exp.And, [fill("$0 IS NOT NULL", value) for value in values])
-    return fill(f"CASE WHEN $0 THEN {call.name}($*) END", known, *values)
+    slots = [f"${index}" for index in range(len(values))]
+    known = " AND ".join(f"{slot} IS NOT NULL" for slot in slots)
+    return fill(f"CASE WHEN {known} THEN {call.name}({', '.join(slots)}) END", *values)
 
 
 @function(".", "ANY, STRING -> ANY")
