@@ -45,7 +45,7 @@ def measure(bench):
     for name, query in {
         "customers": f"SELECT range AS id, 'customer ' || range AS name FROM range({customers})",
         "products": f"SELECT range AS id, 'product ' || range AS title FROM range({products})",
-        "orders": f"""SELECT range AS id, range % {customers} AS customer, range % {products} AS product,
+        "orders": f"""SELECT range AS id, range % {customers} AS customer, range // 7 % {products} AS product,
             range / 4 AS amount FROM range({orders}) ORDER BY hash(range)""",
     }.items():
         duckdb.sql(query).write_parquet(str(bench.folder / f"{name}.parquet"))
@@ -55,7 +55,7 @@ def measure(bench):
 
     def is_customer(data, id_):
         own = range(id_, orders, customers)[:10]
-        expected = [{"id": n, "amount": n / 4, "item": {"title": f"product {n % products}"}} for n in own]
+        expected = [{"id": n, "amount": n / 4, "item": {"title": f"product {n // 7 % products}"}} for n in own]
         return data["Customers"] == [{"name": f"customer {id_}", "orders": expected}]
 
     loads = {

@@ -12,10 +12,11 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from millpond.api.inputs import Claims, accept, accept_row, claim
-from millpond.api.values import instant_text
+from millpond.api.values import for_duckdb, instant_text, json_text
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame
 from millpond.sql.flink.catalog import ARRIVAL
+from millpond.sql.flink.types import BIGINT, Column, Type
 from millpond.sqrl.script import Mutation
 
 Record = dict[str, Any]
@@ -94,8 +95,10 @@ class Intake:
 
 
 def frame_of(engine: Engine, mutation: Mutation, rows: list[Record]) -> Frame:
-    import pyarrow as pa
-
-    from millpond.engines.arrow import arrow_schema
-
-    return engine.from_arrow(pa.Table.from_pylist(rows, arrow_schema(mutation.stored)))
+    """Not through Arrow, which would import pandas for it: that takes longer than a script's tests."""
+    whole, file = (
+        Type("ROW", fields=(*mutation.columns, Column(ARRIVAL, BIGINT))),
+        engine.scratch.folder() / "rows.json",
+    )
+    file.write_text(json_text([for_duckdb(record, whole) for record in rows]), encoding="utf-8")
+    return engine.read_json([str(file)], mutation.stored)

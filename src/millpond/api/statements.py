@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 
 from millpond import sql
-from millpond.api.values import json_text
+from millpond.api.values import for_duckdb, json_text
 from millpond.engines import trees
 from millpond.engines.duckdb.connection import identifier
 from millpond.sql.flink.catalog import SortKey
@@ -161,14 +161,4 @@ def _is_sent_as_json(type_: Type) -> bool:
 
 
 def _bindable(value: Any, type_: Type) -> Any:
-    return json_text(_plain(value, type_)) if value is not None and _is_sent_as_json(type_) else value
-
-
-def _plain(value: Any, type_: Type) -> Any:
-    if value is None or isinstance(value, bool):
-        return value
-    if type_.kind in ("MAP", "MULTISET"):
-        return {str(key): _plain(item, type_.items[-1]) for key, item in dict(value).items()}
-    if type_.kind == "ROW":
-        return {field.name: _plain(value[field.name], field.type) for field in type_.fields}
-    return [_plain(item, (*type_.items, type_)[0]) for item in value] if isinstance(value, list) else str(value)
+    return json_text(for_duckdb(value, type_)) if value is not None and _is_sent_as_json(type_) else value

@@ -81,6 +81,19 @@ _SCALARS: dict[str, Convert] = {
 }
 
 
+def for_duckdb(value: Any, type_: Type) -> Any:
+    """A value as JSON from which DuckDB reads it back exactly."""
+    if value is None or isinstance(value, bool):
+        return value
+    if type_.kind in ("MAP", "MULTISET"):
+        return {str(key): for_duckdb(item, type_.items[-1]) for key, item in dict(value).items()}
+    if type_.kind == "ROW":
+        return {field.name: for_duckdb(value[field.name], field.type) for field in type_.fields}
+    if isinstance(value, list):
+        return [for_duckdb(item, (*type_.items, type_)[0]) for item in value]
+    return "".join(f"\\x{byte:02x}" for byte in value) if isinstance(value, bytes) else str(value)
+
+
 def json_text(value: Any) -> str:
     """Compact JSON, in which a decimal keeps every digit."""
     try:
