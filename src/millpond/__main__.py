@@ -1,3 +1,3 @@
-from millpond.cli import main
+from millpond.cli import command
 
-raise SystemExit(main())
+raise SystemExit(command())

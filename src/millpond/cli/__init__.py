@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -29,6 +30,14 @@ COMMANDS = {
     "schema": "print the JSON Schema of the configuration",
 }
 _INTERRUPTED = 130
+
+
+def command() -> int:
+    """The program. A process of its own can spare itself most of Python's search for cyclic garbage."""
+    gc.set_threshold(200_000, 10, 10)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -74,10 +83,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
         parser.error(f"unknown command '{args.command}'; {suggest(args.command, COMMANDS, listing='choose from')}")
     summary = COMMANDS[args.command]
-    command = argparse.ArgumentParser(f"millpond {args.command}", description=f"{summary[0].upper()}{summary[1:]}.")
-    _project_arguments(command)
-    import_module(f"millpond.cli.commands.{args.command}").arguments(command)
-    return command.parse_args(args.rest, args)
+    own = argparse.ArgumentParser(f"millpond {args.command}", description=f"{summary[0].upper()}{summary[1:]}.")
+    _project_arguments(own)
+    import_module(f"millpond.cli.commands.{args.command}").arguments(own)
+    return own.parse_args(args.rest, args)
 
 
 def _project_arguments(parser: argparse.ArgumentParser) -> None:

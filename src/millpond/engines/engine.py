@@ -87,7 +87,12 @@ class Engine(ABC):
         return self.sql(tree, {frame.name: frame for frame in frames})
 
     def select(self, frame: Frame, *values: trees.Node, where: trees.Node | None = None) -> Frame:
-        return self.derive(trees.select(frame, *values, where=where), frame) if values or where else frame
+        if not values and where is None:
+            return frame
+        selected = self.derive(trees.select(frame, *values, where=where), frame)
+        if where is None and selected.query and selected.query.is_row_wise:
+            selected.row_count = frame.row_count
+        return selected
 
     def union(self, frames: Sequence[Frame]) -> Frame:
         """The rows of frames that have the same columns."""
@@ -98,19 +103,21 @@ class Engine(ABC):
         return united
 
     def count(self, frame: Frame) -> int:
-        known = frame.known_count()
-        return int(self.rows(self.select(frame, trees.count_all()))[0][0]) if known is None else known
+        if (count := frame.known_count()) is None:
+            count = int(self.rows(self.select(frame, trees.count_all()))[0][0])
+            frame.row_count = count if frame.is_settled else None
+        return count
 
     def settle(self, frame: Frame) -> Frame:
         """The same rows, of any number, in a form that can be read several times."""
         if frame.is_settled:
             return frame
         written = self.write(frame, self.scratch.folder(), Output(compression="lz4"))
-        return (
-            self.read_parquet([str(file.path) for file in written], frame.schema)
-            if written
-            else self.empty(frame.schema)
-        )
+        if not (count := sum(file.rows or 0 for file in written)):
+            return self.empty(frame.schema)
+        settled = self.read_parquet([str(file.path) for file in written], frame.schema)
+        settled.row_count = count
+        return settled
 
     def from_arrow(self, data: pa.Table | pa.RecordBatchReader) -> Frame:
         """Takes in a table or a stream of any length."""
@@ -126,8 +133,8 @@ class Engine(ABC):
     def require_shared(self, places: Iterable[Path]) -> None:  # noqa: B027
         """Raises unless the machines that run queries see the scratch folder and these places as we do."""
 
-    @abstractmethod
-    def empty(self, schema: Schema | None) -> Frame: ...
+    def empty(self, schema: Schema | None) -> Frame:
+        return Frame(schema, is_settled=True, row_count=0)
 
     @abstractmethod
     def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:

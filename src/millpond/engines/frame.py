@@ -31,6 +31,8 @@ class Frame:
     """The engine's own form of the frame."""
     is_settled: bool = False
     """Reading it again is cheap and gives the same rows."""
+    row_count: int | None = None
+    """Where a log, a footer or an earlier count tells."""
     origin: Origin | None = None
     """Where the user wrote `query`."""
     data_object: str | None = None
@@ -51,7 +53,7 @@ class Frame:
 
     def known_count(self) -> int | None:
         """The number of rows, if it can be had without the engine."""
-        return None
+        return self.row_count
 
     def ancestry(self) -> list[Frame]:
         """This frame and all that it is made from, each after its inputs."""

@@ -104,8 +104,7 @@ class Lake:
 
     def show(self, location: Path | str) -> str:
         """A location as messages give it."""
-        path = Path(location)
-        return path.relative_to(self.base).as_posix() if path.is_relative_to(self.base) else str(location)
+        return str(location).removeprefix(f"{self.base}/")
 
 
 def view_name(id_: str) -> str:

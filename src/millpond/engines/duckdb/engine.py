@@ -64,9 +64,6 @@ class DuckDBEngine(Engine):
             self._workers[thread] = _Worker(connection)
         return self._workers[thread]
 
-    def empty(self, schema: Schema | None) -> Frame:
-        return Frame(schema, is_settled=True)
-
     def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
         columns = ", ".join(
             f"{string(name)}: {{name: {string(name)}, type: {string(sql.duckdb_type(type_))}, default_value: NULL}}"
@@ -98,7 +95,7 @@ class DuckDBEngine(Engine):
     def cache(self, frame: Frame) -> Frame:
         cached = Frame(frame.schema, is_settled=True)
         table = f"{cached.name}_rows"
-        self._execute(frame, f"CREATE TABLE {table} AS ")
+        [(cached.row_count,)] = self._execute(frame, f"CREATE TABLE {table} AS ")
         self._worker.cached.append(table)
         cached.handle = f"SELECT * FROM {table}"
         return cached

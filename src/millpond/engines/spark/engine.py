@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
 import pyarrow as pa
 from pyspark import cloudpickle
@@ -57,9 +57,6 @@ class SparkEngine(Engine):
         self._embedded = DuckDBEngine(session, scratch)
         self._views: dict[int, dict[Frame, str]] = {}
         """By thread. Names are used again after `release`, which saves dropping each view."""
-        self._counts: WeakKeyDictionary[Frame, int] = WeakKeyDictionary()
-        self._projections: WeakKeyDictionary[Frame, Frame] = WeakKeyDictionary()
-        """Frames that have as many rows as another."""
         self._built: WeakSet[Frame] = WeakSet()
         """Frames that were built from others with `trees`."""
         self._is_lost = False
@@ -86,33 +83,11 @@ class SparkEngine(Engine):
             self._built.add(frame)
         return frame
 
-    def select(self, frame: Frame, *values: trees.Node, where: trees.Node | None = None) -> Frame:
-        selected = super().select(frame, *values, where=where)
-        if selected is not frame and where is None and selected.query and selected.query.is_row_wise:
-            self._projections[selected] = frame
-        return selected
-
-    def count(self, frame: Frame) -> int:
-        """Where footers or an earlier count tell, no job is needed."""
-        while frame in self._projections:
-            frame = self._projections[frame]
-        if (known := self._counts.get(frame)) is not None or (known := frame.known_count()) is not None:
-            return known
-        if isinstance(frame.handle, Scan) and frame.handle.on_spark is parquet.read:
-            return sum(int(parquet.footer(path).num_rows) for path in frame.handle.files)
-        count = super().count(frame)
-        if frame.is_settled:
-            self._counts[frame] = count
-        return count
-
-    def empty(self, schema: t.Schema | None) -> Frame:
-        frame = Frame(schema, is_settled=True)
-        self._counts[frame] = 0
-        return frame
-
     def read_parquet(self, files: Sequence[str], schema: t.Schema, *, numbered: bool = False) -> Frame:
         scan = Scan(files, schema, parquet.read, lambda on, some: on.read_parquet(some, schema, numbered=True))
-        return _scanning(scan, numbered, is_settled=True)
+        frame = _scanning(scan, numbered, is_settled=True)
+        frame.row_count = sum(int(parquet.footer(path).num_rows) for path in files)  # It saves Spark a job.
+        return frame
 
     def read_csv(
         self, files: Sequence[str], names: Sequence[str], dialect: CsvDialect, *, numbered: bool = False
@@ -134,9 +109,8 @@ class SparkEngine(Engine):
         files = self.write(frame, self.scratch.folder(), Output(compression="snappy"))
         if not (count := sum(file.rows or 0 for file in files)):
             return self.empty(frame.schema)
-        cached = Frame(frame.schema, is_settled=True)
+        cached = Frame(frame.schema, is_settled=True, row_count=count)
         cached.handle = reader(self.spark, "parquet", frame.schema).load([pattern(file.path) for file in files])
-        self._counts[cached] = count
         return cached
 
     def rows(self, frame: Frame) -> list[tuple[Any, ...]]:
