@@ -37,12 +37,5 @@ def test_the_production_package_gives_the_same_answer(bikes, kafka, sqlite, monk
 
 def test_the_manual_lists_every_function():
     listed = set(re.findall(r"\w+", (REPOSITORY / "docs/scripts.md").read_text().partition("## Functions")[2].lower()))
-    assert {*names_in(None), *names_in("math")} - listed == {
-        "case",
-        "between",
-        "and",
-        "or",
-        "not",
-        "in",
-        "negative",
-    } - listed
+    operators = {"case", "between", "and", "or", "not", "in", "negative"}
+    assert {*names_in(None), *names_in("math")} - operators - listed == set()
