@@ -142,7 +142,7 @@ class SparkEngine(Engine):
     def _needs_no_job(self, frame: Frame) -> bool:
         """Whether it is our own logic over no rows at all, as in most steps of a load that changes nothing."""
         steps = frame.ancestry()
-        if not all(step in self._built or (not step.query and self._counts.get(step) == 0) for step in steps):
+        if not all(step in self._built or (not step.query and step.handle is None) for step in steps):
             return False
         try:
             for query in filter(None, (step.query for step in steps)):
