@@ -155,7 +155,7 @@ max(n) over ()
 round(n, 1)
 if(b, i, s)
 case when b then dt else 'x' end
-tx between dt2 and ts
+tx between date '2024-01-02' and date '2024-03-01'
 dt in ('2024-02-29', '2023-12-31')
 m in (1.25, 0, 100)
 f in (0.1, 0)

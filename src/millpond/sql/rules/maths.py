@@ -118,7 +118,7 @@ def _round_float(direction: str, call: Call, value: Value, digits: int) -> Value
 def _round(direction: str, call: Call, value: Value, places: Value) -> Value:
     digits = call.constant(places, "number of digits")
     if digits is None:
-        return literal(None, value.type)
+        return literal(None, _round(direction, call, value, literal(0)).type)
     if isinstance(value.type, t.DecimalType):
         return _round_decimal(direction, call, value, digits)
     if value.type in FLOATS:

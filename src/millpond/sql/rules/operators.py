@@ -108,7 +108,7 @@ def _whole_quotient(call: Call, left: Value, right: Value) -> str:
         raise Mistake(f"div needs integers or decimals, not {left.type}")
     if _is_decimal(left, right):
         return wrapped(call.fill(_dividing("($0 // $1)", right), *decimals.aligned(left, right)), t.BIGINT)
-    if not call.mode.ansi and left.type == t.BIGINT and not right.literal:
+    if not call.mode.ansi and left.type == t.BIGINT and right.literal in (None, -1):
         return wrapped(call.fill(_dividing("(CAST($0 AS HUGEINT) // $1)", right), left, right), t.BIGINT)
     return call.fill(_dividing("(CAST($0 AS BIGINT) // $1)", right), left, right)
 

@@ -180,7 +180,10 @@ def _number(value: Value, target: t.DataType, mode: Mode) -> str:
     if source in t.INTEGERS and BITS[source] < BITS[target]:
         return typed(value.sql, target).sql
     if mode.ansi:
-        return _or_fail(f"TRY_CAST({'$0' if source in t.INTEGERS else 'trunc($0)'} AS {name})", value, target, mode)
+        attempt = f"TRY_CAST({'$0' if source in t.INTEGERS else 'trunc($0)'} AS {name})"
+        if source in FLOATS and target == t.BIGINT:  # The largest bigint, as a double, is one too large.
+            attempt = f"CASE WHEN $0 = {2**63}e0 THEN {2**63 - 1} ELSE {attempt} END"
+        return _or_fail(attempt, value, target, mode)
     if source not in FLOATS:
         return wrapped(f"CAST(trunc({value.sql}) AS HUGEINT) % {2 ** BITS[target]}", target)
     via = t.BIGINT if target == t.BIGINT else t.INT

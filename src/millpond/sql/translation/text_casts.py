@@ -19,6 +19,10 @@ ELSE invoke(lambda s: CASE WHEN $0 < 0 THEN '-' ELSE '' END
   trim(regexp_replace(s, 'e.*|\\.', '', 'g'), '0')) || 'E'
  || CASE WHEN contains(s, 'e') THEN split_part(s, 'e', 2)::INT WHEN s LIKE '0.%' THEN 1 + length(ltrim(s[3:], '0'))
   - length(s) ELSE strpos(s, '.') - 2 END, CAST(abs($0) AS VARCHAR)) END"""
+# The double with the fewest digits that stands for a FLOAT. DuckDB prints some floats with all the digits of a double.
+_SHORTEST = "CAST(CASE {} ELSE printf('%.9g', $0) END AS DOUBLE)".format(
+    " ".join(f"WHEN TRY_CAST(printf('%.{n}g', $0) AS FLOAT) = $0 THEN printf('%.{n}g', $0)" for n in (6, 7, 8))
+)
 _TO_BOOLEAN = rf"""CASE WHEN $0 = 'true' THEN true WHEN $0 = 'false' THEN false
 WHEN regexp_full_match($0, '(?i){_BLANK}(?:t|true|y|yes|1){_BLANK}') THEN true
 WHEN regexp_full_match($0, '(?i){_BLANK}(?:f|false|n|no|0){_BLANK}') THEN false END"""
@@ -40,7 +44,7 @@ def to_text(value: Value, mode: Mode) -> str:
     if source == t.STRING:
         return value.sql
     if source in FLOATS:
-        return fill(_JAVA_FLOAT, value)
+        return fill(_JAVA_FLOAT, fill(_SHORTEST, value) if source == t.FLOAT else value)
     if source == t.BINARY:
         return fill(LOOSE_UTF8, value)
     if source == t.TIMESTAMP:
