@@ -156,3 +156,26 @@ def test_mistakes_on_a_socket(shop):
         socket.send("[")
         with pytest.raises(ConnectionClosed, match="4400"):
             socket.hear()
+
+
+def test_a_failing_subscription_ends_alone(api):
+    api.shop("Shared(k INT) := SUBSCRIBE SELECT stars / :k AS part FROM Rating;").start()
+    with api.socket() as socket:
+        for k in "01":
+            socket.say("subscribe", id=k, payload={"query": f"subscription {{ Shared(k: {k}) {{ part }} }}"})
+        socket.say("ping")
+        socket.hear()
+        rate(api, (1, 4))
+        heard = {message["id"]: message["payload"] for message in (socket.hear(), socket.hear())}
+    assert heard == {
+        "0": [{"message": "the query of the subscription has failed"}],
+        "1": {"data": {"Shared": {"part": 4}}},
+    }
+    assert api.data("{ Rating { stars } }") == {"Rating": [{"stars": 4}]}
+
+
+def test_an_error_names_the_fields_that_were_stored_before_it(api):
+    fields = (f"{name}: Rating(event: {{item: 1, stars: {stars}}}) {{ id }}" for name, stars in [("a", 1), ("b", 999)])
+    (error,) = api.shop().start().post(f"mutation {{ {' '.join(fields)} }}").json()["errors"]
+    assert (error["path"], error["extensions"]) == (["b"], {"stored": ["a"]})
+    assert api.data("{ Rating { stars } }") == {"Rating": [{"stars": 1}]}

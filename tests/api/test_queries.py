@@ -185,3 +185,18 @@ def test_pages_of_other_sites_cannot_open_a_socket(shop):
     assert shop.url.startswith("http://127.0.0.1:")
     with pytest.raises(InvalidStatus, match="403"), shop.socket(origin="https://other.example"):
         pass
+
+
+def test_a_request_keeps_its_version_while_the_next_one_comes(api, monkeypatch):
+    api.shop().start()
+    rows, pending = Reader.rows, ["mutation { Rating(event: {item: 1, stars: 1}) { id } }"]
+
+    def read_then_mutate(self, function, statement):
+        found = rows(self, function, statement)
+        while pending:
+            api.data(pending.pop())
+        return found
+
+    monkeypatch.setattr(Reader, "rows", read_then_mutate)
+    assert api.data("{ Rating { item } Stars { item } }") == {"Rating": [], "Stars": []}
+    assert api.data("{ Rating { item } Stars { item } }") == {"Rating": [{"item": 1}], "Stars": [{"item": 1}]}

@@ -59,15 +59,20 @@ class Database:
 
     @contextmanager
     def replacing(self, engine: Engine, frames: Mapping[str, Frame]) -> Iterator[Reader]:
-        """Inside the block, the old and the next tables can be compared. At its end, all of them switch at once."""
-        with self.reading() as reader:
+        """Inside the block, the old and the next tables can be compared. At its end, all of them switch at once.
+
+        One caller at a time. The block is in no transaction, which a failed query would end.
+        """
+        with self._root.cursor() as connection:
+            reader = Reader(self, connection, None)
             for id_, frame in frames.items():
                 rows = engine.to_arrow(conform(engine, frame, self.stored[id_]))
                 columns = ", ".join(f"{identifier(name)} {sql.duckdb_type(type_)}" for name, type_ in self.stored[id_])
-                reader.run(f"CREATE TABLE {identifier(NEXT + id_)} ({columns})")
-                reader.connection.register("_mp_rows", rows)
+                reader.run(f"CREATE OR REPLACE TABLE {identifier(NEXT + id_)} ({columns})")
+                connection.register("_mp_rows", rows)
                 reader.run(f"INSERT INTO {identifier(NEXT + id_)} SELECT * FROM _mp_rows")
             yield reader
+            reader.run("BEGIN")
             for id_ in frames:
                 reader.run(f"DROP TABLE IF EXISTS {identifier(id_)}")
                 reader.run(f"ALTER TABLE {identifier(NEXT + id_)} RENAME TO {identifier(id_)}")

@@ -108,11 +108,12 @@ class Executor:
     def _execute(self, request: Request, resolver: Resolver, root: Event | None = None) -> Response:
         try:
             result = self._run(request, resolver, root)
+            errors, data = [self._shown(error) for error in (result.errors or [])[:_MAX_ERRORS]], result.data
         except (LimitExceeded, RecursionError) as error:
-            return {"errors": [{"message": str(error)}], "data": None}
-        if not result.errors:
-            return {"data": result.data}
-        return {"errors": [self._shown(error) for error in result.errors[:_MAX_ERRORS]], "data": result.data}
+            errors, data = [{"message": str(error)}], None
+        if data is None and resolver.stored:  # Or the caller would send those again.
+            errors[0]["extensions"] = {"stored": resolver.stored}
+        return {"errors": errors, "data": data} if errors else {"data": data}
 
     def _run(self, request: Request, resolver: Callable[..., Any], root: Event | None = None) -> g.ExecutionResult:
         name = request.operation.name.value if request.operation.name else None

@@ -63,7 +63,8 @@ class Resolver:
     def __init__(self, service: Service, reader: Reader, intake: Intake, claims: Claims) -> None:
         self._service, self._reader, self._intake, self._claims = service, reader, intake, claims
         self._rows = self._values = self._characters = 0
-        self._has_stored = False
+        self.stored: list[str] = []
+        """The fields of a mutation that have been stored."""
         self._failure: MillpondError | None = None
         self.lists: list[tuple[Path, Function, list[Row]]] = []
         """Where in the response the rows of each call stand."""
@@ -88,7 +89,9 @@ class Resolver:
         if isinstance(parent, _Page):
             return parent.field(name)
         if info.parent_type is info.schema.mutation_type and (mutation := find(self._service.mutations, name)):
-            return self._mutate(mutation, next(iter(arguments.values()), None))
+            result = self._mutate(mutation, next(iter(arguments.values()), None))
+            self.stored.append(str(info.path.key))
+            return result
         function = find(self._service.queries, name)
         return function and self._call(function, None, info, arguments)
 
@@ -104,7 +107,7 @@ class Resolver:
             raise LimitExceeded(f"the response would have more than {MAX_VALUES:,} values")
         if self._characters > MAX_CHARACTERS:
             raise LimitExceeded(f"the response would have more than {MAX_CHARACTERS // 2**20} MiB of text")
-        if not (self._values % _VALUES_BETWEEN_CHECKS or self._has_stored):  # The caller has to learn what is stored.
+        if not (self._values % _VALUES_BETWEEN_CHECKS or self.stored):  # The caller has to learn what is stored.
             self._reader.check_time()
 
     def _call(self, function: Function, parent: Row | None, info: Info, arguments: dict[str, Any]) -> Any:
@@ -159,7 +162,6 @@ class Resolver:
             raise RequestError("an event cannot be null")
         if self._reader.is_late:
             raise RequestError("not stored, as the request has run out of time")
-        self._has_stored = True
         level = Level(mutation.columns, {})
         for record in self._intake.append(mutation, events, self._claims):
             level.add((0, *(record[column.name] for column in mutation.columns)))

@@ -74,7 +74,7 @@ _SCALARS: dict[str, Convert] = {
     "DATE": lambda day: day.isoformat(),
     "DOUBLE": _double,
     "FLOAT": _single,
-    "JSONB": json.loads,
+    "JSONB": lambda text: json.loads(text, parse_float=Decimal, parse_constant=str),
     "BYTES": lambda data: b64encode(data).decode(),
     "INTERVAL": str,
     "INTERVAL_MONTHS": str,
@@ -101,7 +101,7 @@ def json_text(value: Any) -> str:
     except OverflowError:
         if isinstance(value, dict):
             return "{" + ",".join(f"{json_text(key)}:{json_text(item)}" for key, item in value.items()) + "}"
-        return "[" + ",".join(map(json_text, value)) + "]" if isinstance(value, list) else format(value, "f")
+        return "[" + ",".join(map(json_text, value)) + "]" if isinstance(value, list) else str(value)
 
 
 def _as_double(number: Decimal) -> float:
@@ -110,4 +110,4 @@ def _as_double(number: Decimal) -> float:
     return double
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_double)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_as_double)

@@ -24,7 +24,7 @@ def read_snapshot(path: Path, shown: str) -> Any:
     hint = "repair it, or write it anew with --update"
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return json.loads(text, parse_float=Decimal)
+        return json.loads(text, parse_float=Decimal, parse_constant=str)
     except json.JSONDecodeError as error:
         raise RunError(f"the snapshot is not JSON: {error.msg}", Source(shown, text).origin(error.pos), hint) from None
     except (ValueError, RecursionError) as error:
