@@ -113,3 +113,34 @@ def test_paths_with_odd_characters(lake):
     lake.run()
     assert lake.sql("select * from out") == [(1,)]
     assert sorted(path.name for path in lake.root.iterdir()) == [".millpond", "lake.conf", "my lake", "src"]
+
+
+REQUIRED = pa.field("a", pa.int64(), nullable=False)
+
+
+@pytest.mark.parametrize(
+    ("type_", "good", "bad", "place"),
+    [
+        (pa.struct([REQUIRED]), {"a": 1}, {"a": None}, "v.a"),
+        (pa.list_(REQUIRED), [1], [1, None], "v.element"),
+        (pa.list_(pa.struct([REQUIRED])), [{"a": 1}, None], [{"a": None}], "v.element.a"),
+        (pa.map_(pa.string(), REQUIRED), [("k", 1)], [("k", None)], "v.value"),
+    ],
+)
+def test_not_null_is_kept_at_any_depth(lake, type_, good, bad, place):
+    write_deltalake(lake.root / "out", pa.table({"v": pa.array([good], type_)}))
+    lake.one_action(target=APPENDING)
+    loose = pa.map_(pa.string(), pa.int64()) if pa.types.is_map(type_) else pa.array([good]).type
+    lake.deliver({"v": pa.array([good, bad], loose)})
+    assert f"NOT NULL on '{place}' of the table 'out' fails for 1 row" in lake.failure()
+    lake.deliver({"v": pa.array([good, None], loose)})
+    lake.run()
+    assert sorted(pa.table(DeltaTable(lake.root / "out").scan())["v"].to_pylist(), key=bool) == [None, good, good]
+
+
+def test_the_options_of_spark_for_schema_evolution_load(lake):
+    lake.one_action(target=f"{APPENDING}, options.mergeSchema = true")
+    lake.deliver({"id": [1]})
+    assert "'mergeSchema' has no effect" in lake.cli("check").err
+    lake.run()
+    assert "mergeSchema" not in DeltaTable(lake.root / "out").metadata().configuration

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from millpond.diagnostics import RunError, WriteConflictError
+from millpond.engines import trees
 from millpond.sql.types import TIMESTAMP_NTZ, Field, Schema, holds
 from millpond.stores.delta import statistics
-from millpond.stores.delta.schema import schema_from_delta, to_delta
+from millpond.stores.delta.schema import forbidden_nulls, schema_from_delta, to_delta
 from millpond.stores.delta.statistics import DataFile
 from millpond.stores.folders import Folder
 
@@ -93,9 +94,8 @@ class Log:
         """As a shallow clone does."""
         return any(_ABSOLUTE.match(file.name) for file in self.files)
 
-    @cached_property
-    def required_columns(self) -> list[str]:
-        return [field["name"] for field in self._struct["fields"] if not field["nullable"]]
+    def forbidden_nulls(self, schema: Schema) -> dict[str, trees.Node]:
+        return forbidden_nulls(self._struct, schema)
 
     @property
     def constraints(self) -> dict[str, str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from millpond.diagnostics import RunError
+from millpond.engines import trees
 from millpond.sql import types as t
 
 _NAMES: dict[t.DataType, str] = {t.TINYINT: "byte", t.SMALLINT: "short", t.INT: "integer", t.BIGINT: "long"}
@@ -40,3 +42,41 @@ def _from_delta(type_: Any) -> t.DataType:
     if type_ not in _TYPES:
         raise RunError(f"Delta's type {type_} is not supported")
     return _TYPES[type_]
+
+
+def forbidden_nulls(struct: Any, schema: t.Schema) -> dict[str, trees.Node]:
+    """For each place, at any depth, where a table takes no null: whether a row of `schema` has one there."""
+    return {
+        path: broken
+        for field in struct["fields"]
+        if (found := schema.find(field["name"]))
+        for path, broken in _nulls(found.name, trees.column(found.name), found.type, field["type"], field["nullable"])
+    }
+
+
+def _nulls(
+    path: str, value: trees.Node, type_: t.DataType, stored: Any, nullable: bool
+) -> Iterator[tuple[str, trees.Node]]:
+    if not nullable:
+        yield path, trees.is_null(value.copy())
+    kind = stored["type"] if isinstance(stored, dict) else stored
+    lists = []
+    if kind == "struct" and isinstance(type_, t.StructType):
+        for field in stored["fields"]:
+            if found := type_.find(field["name"]):
+                inner = f"{path}.{found.name}", trees.member(value.copy(), found.name), found.type
+                for place, broken in _nulls(*inner, field["type"], field["nullable"]):
+                    yield place, trees.all_of([trees.not_(trees.is_null(value.copy())), broken])
+    elif kind == "array" and isinstance(type_, t.ArrayType):
+        lists = [("element", value, type_.element, stored["containsNull"])]
+    elif kind == "map" and isinstance(type_, t.MapType):
+        lists = [
+            ("key", trees.call("map_keys", value.copy()), type_.key, True),
+            ("value", trees.call("map_values", value.copy()), type_.value, stored["valueContainsNull"]),
+        ]
+    item = f"item{path.count('.')}"
+    for part, items, item_type, may_be_null in lists:
+        for place, broken in _nulls(
+            f"{path}.{part}", trees.column(item), item_type, stored[f"{part}Type"], may_be_null
+        ):
+            yield place, trees.call("array_contains", trees.each(items.copy(), item, broken), trees.literal(True))

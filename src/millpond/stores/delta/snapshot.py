@@ -103,6 +103,7 @@ class Snapshot(Contents):
         paths = [file.staged_at or next(stored) for file in files]
         in_files = Schema(tuple(field for field in self.schema if field.name not in partition_columns))
         rows = engine.read_parquet(paths, in_files, numbered=numbered or bool(partition_columns))
+        rows.row_count = None if any(file.rows is None for file in files) else sum(file.rows or 0 for file in files)
         if not partition_columns:
             return rows
         schema = Schema((*self.schema, *(rows.schema.fields[-1:] if numbered else ())))

@@ -112,11 +112,7 @@ class StagedCommit(Staged):
         if self._gone and log.configuration.get("delta.appendOnly", "").lower() == "true":
             message = f"the table of '{log.id}' is append-only, and this write would replace stored rows"
             raise DataError(message, store.origin, "use saveMode = Append, or unset its property delta.appendOnly")
-        rules = {
-            f"NOT NULL on '{name}'": trees.is_null(trees.column(name))
-            for name in log.required_columns
-            if self._schema.find(name)
-        }
+        rules = {f"NOT NULL on '{path}'": broken for path, broken in log.forbidden_nulls(self._schema).items()}
         rules |= {
             f"the constraint {name} ({text})": trees.not_(
                 trees.same(sql.parse_expression(Text(f"({text})")), trees.literal(True))

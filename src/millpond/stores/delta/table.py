@@ -22,6 +22,8 @@ from millpond.stores.store import Ability, Contents
 from millpond.stores.tables import TableStore
 
 _WAREHOUSE = "spark.sql.warehouse.dir"
+_EVOLUTION = ("mergeschema", "overwriteschema")
+"""Spark's options for what `allowSchemaEvolution` decides."""
 _UNWRITABLE = {
     "delta.columnMapping.mode": "none",
     "delta.enableDeletionVectors": "false",
@@ -73,17 +75,16 @@ class DeltaLakeTableDataObject(TableStore):
         yield from location_problems(lake, self.location(lake), self.origin_of("path"), is_delta=True)
 
     def open(self, lake: Lake) -> Contents:
+        properties = {name: value for name, value in self.options.items() if name.lower() not in _EVOLUTION}
         if self.retention_period is None:
-            return Snapshot(self, lake, self.location(lake), self.options)
+            return Snapshot(self, lake, self.location(lake), properties)
         interval = (
             timedelta(hours=min(self.retention_period, 1))
             if self.min_vacuum_interval is None
             else self.min_vacuum_interval
         )
         retention = Retention(self.retention_period, interval)
-        return Snapshot(
-            self, lake, self.location(lake), {**self.options, **retention.properties(self.options)}, retention
-        )
+        return Snapshot(self, lake, self.location(lake), {**properties, **retention.properties(properties)}, retention)
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()
@@ -96,7 +97,10 @@ class DeltaLakeTableDataObject(TableStore):
                 )
         if self.table.query:
             yield self.table.problem("query", "only a database table can be a query", "use an SQLDfTransformer")
-        for name in self.options:
-            if not name.startswith("delta."):
-                hint = "for mergeSchema or overwriteSchema, set allowSchemaEvolution = true"
-                yield Diagnostic(f"unknown Delta option '{name}'", self.origin_of("options", name), hint)
+        for name, value in self.options.items():
+            origin = self.origin_of("options", name)
+            if name.lower() in _EVOLUTION:
+                if value.lower() == "true" and not self.allow_schema_evolution:
+                    yield Diagnostic(f"'{name}' has no effect", origin, "set allowSchemaEvolution = true", "warning")
+            elif not name.startswith("delta."):
+                yield Diagnostic(f"unknown Delta option '{name}'", origin, "a table's properties start with 'delta.'")
