@@ -182,3 +182,15 @@ def test_many_small_files(lake):
     lake.one_action(source='type = CsvFileDataObject, partitions = [day], schema = "id int, v string, day int"')
     lake.run()
     assert lake.sql("select count(*), sum(id), count_if(id % 50 = day) from out") == [(2000, 1999000, 2000)]
+
+
+@pytest.mark.parametrize("type_", ["ParquetFile", "DeltaLakeTable"])
+def test_the_hour_that_comes_twice_is_two_partitions(lake, type_):
+    table = "table.name = out, " * (type_ == "DeltaLakeTable")
+    lake.one_action(target=f"type = {type_}DataObject, {table}partitions = [at]")
+    lake.configure('global.sparkOptions { "spark.sql.session.timeZone" = Europe/Zurich }', "zone.conf")
+    rows = [(hour, datetime(2023, 10, 29, hour, 30, tzinfo=UTC)) for hour in (0, 1)]
+    for id_, at in rows:
+        lake.deliver([{"id": id_, "at": at}])
+        lake.run()
+    assert lake.sql("select id, at from out") == rows

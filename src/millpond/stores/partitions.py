@@ -12,7 +12,7 @@ from sqlglot import exp
 from millpond.diagnostics import DataError
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.quality.terms import is_true
-from millpond.sql.types import INTEGERS, STRING, Schema
+from millpond.sql.types import INTEGERS, STRING, TIMESTAMP, Schema
 from millpond.stores.selection import PartitionValues, Typing
 from millpond.stores.store import Partitions, Replaces
 
@@ -98,6 +98,17 @@ def per_file(values: Sequence[str | None]) -> trees.Node:
     return trees.call("element_at", trees.call("array", *map(trees.literal, values)), position)
 
 
+def as_text(schema: Schema, column: str) -> trees.Node:
+    """A time in the hour that comes twice a year carries its offset, if it would otherwise be read as the other."""
+    value, field = trees.column(column), schema.find(column)
+    text = trees.cast(value.copy(), STRING)
+    if not field or field.type != TIMESTAMP:
+        return text
+    offset = trees.call("date_format", value.copy(), trees.literal("xxx"))
+    is_other = trees.cast(text.copy(), TIMESTAMP).neq(value.copy())
+    return trees.when(is_other, trees.call("concat", text.copy(), offset), text)
+
+
 def with_text_partitions(engine: Engine, frame: Frame, partitions: Sequence[str]) -> Frame:
     """The frame as `Engine.write` takes it."""
     names = {name.lower(): name for name in partitions}
@@ -106,7 +117,7 @@ def with_text_partitions(engine: Engine, frame: Frame, partitions: Sequence[str]
         if name.lower() not in names:
             columns.append(trees.column(name))
             continue
-        text = trees.cast(trees.column(name), STRING)
+        text = as_text(frame.schema, name)
         like_null = exp.In(this=text.copy(), expressions=[trees.literal(""), trees.literal(NULL_FOLDER)])
         message = f"partition column '{name}' holds an empty string, which would be read back as null"
         checked = trees.when(like_null, trees.call("raise_error", trees.literal(message)), text)

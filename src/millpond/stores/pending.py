@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame, trees
-from millpond.sql.types import STRING, Schema
+from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
-from millpond.stores.partitions import describe
+from millpond.stores.partitions import as_text, describe
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Contents, Increment, Keys, Mark, Partitions, Staged
 from millpond.stores.tables import TableStore
@@ -81,7 +81,7 @@ def selected(engine: Engine, frame: Frame, selection: Selection) -> Frame:
 
 
 def partitions_in(engine: Engine, frame: Frame, columns: Sequence[str]) -> list[PartitionValues]:
-    texts = (trees.named(trees.cast(trees.column(name), STRING), name) for name in columns)
+    texts = (trees.named(as_text(frame.schema, name), name) for name in columns)
     rows = engine.rows(distinct(engine, frame, *texts)) if columns else []
     return [dict(zip(columns, row, strict=True)) for row in rows]
 

@@ -11,8 +11,8 @@ from millpond.actions.step import Step, restricted, run_id_column
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import trees
 from millpond.model import Settings, Typed
-from millpond.sql.types import STRING, Schema
-from millpond.stores.partitions import distinct
+from millpond.sql.types import Schema
+from millpond.stores.partitions import as_text, distinct
 from millpond.stores.selection import PartitionValues
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def in_whole_partitions(step: Step, action: Runnable) -> Step:
     engine, touched = step.engine, list[PartitionValues]()
     for portion in step.portions.values():
         if portion.rows:
-            texts = (trees.named(trees.cast(trees.column(name), STRING), name) for name in columns)
+            texts = (trees.named(as_text(portion.rows.schema, name), name) for name in columns)
             found = engine.rows(engine.derive(trees.select(portion.rows, *texts).distinct(copy=False), portion.rows))
             touched += [dict(zip(columns, row, strict=True)) for row in found]
         else:
