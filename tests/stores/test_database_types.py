@@ -225,3 +225,21 @@ def test_a_dropped_table_is_loaded_from_the_start(lake, sqlite):
     sqlite.sql("drop table sales")
     lake.run()
     assert sqlite.sql("select * from sales") == [(1,)]
+
+
+def test_sqlite_makes_no_number_of_text(lake):
+    lake.configure("""
+        connections.db { type = JdbcTableConnection, url = "jdbc:sqlite:lake.db", driver = org.sqlite.JDBC }
+        dataObjects.src { type = ParquetFileDataObject, path = src }
+        dataObjects.out {
+          type = JdbcTableDataObject, connectionId = db, table { db = main, name = out }
+          createSql = "create table out (zip string)"
+        }
+        actions.load { type = CopyAction, inputId = src, outputId = out }
+    """)
+    for text in ("007", "1e3", "1.50", " 1", "12345678901234567890"):
+        lake.deliver({"zip": ["a", text]})
+        assert f"SQLite would make a number of '{text}'" in lake.failure()
+    lake.deliver({"zip": ["1.5", "7", "a"]})
+    lake.run()
+    assert lake.sql("select zip from out") == [("1.5",), ("7",), ("a",)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -65,6 +66,9 @@ DIALECT = Dialect(
     refuses=frozenset({"nan"}),
 )
 _STORAGE_CLASSES = {"integer": t.BIGINT, "real": t.DOUBLE, "integer,real": t.DOUBLE, "blob": t.BINARY}
+_KEEPS_TEXT = re.compile(r"^$|char|clob|text|blob", re.IGNORECASE)
+_NUMBER = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
+_PLAIN_NUMBER = r"^(0|-?[1-9]\d{0,17}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9])$"
 
 
 class SqliteSession(Session):
@@ -144,7 +148,8 @@ class SqliteSession(Session):
 
     def insert(self, table: str, columns: Sequence[Column], batches: Any) -> None:
         numbers = [index for index, column in enumerate(columns) if _is_rounded(column)]
-        super().insert(table, columns, (_with_few_digits(batch, numbers) for batch in batches))
+        batches = (_with_text_kept(_with_few_digits(batch, numbers), columns) for batch in batches)
+        super().insert(table, columns, batches)
 
     def parameters(self, values: pa.Array) -> list[Any]:
         import pyarrow as pa
@@ -175,4 +180,18 @@ def _with_few_digits(batch: pa.RecordBatch, numbers: Sequence[int]) -> pa.Record
         if len(long := texts.filter(pc.greater(pc.utf8_length(digits), 15))):
             message = f"SQLite would round {long[0]} in the column '{batch.schema.names[index]}' to 15 digits"
             raise DataError(message, hint="declare the column as DECIMAL_TEXT(precision, scale)")
+    return batch
+
+
+def _with_text_kept(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.RecordBatch:
+    """A column of any other type than text, even STRING or UUID, makes a number of text that looks like one."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for texts, column in zip(batch.columns, columns, strict=True):
+        if texts.type == pa.string() and not _KEEPS_TEXT.search(column.native):
+            numbers = texts.filter(pc.match_substring_regex(texts, _NUMBER))
+            if len(changed := numbers.filter(pc.invert(pc.match_substring_regex(numbers, _PLAIN_NUMBER)))):
+                message = f"SQLite would make a number of '{changed[0]}' in the {column.native} column '{column.name}'"
+                raise DataError(message, hint="declare the column as TEXT, or cast the value to a number")
     return batch
