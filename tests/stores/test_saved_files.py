@@ -45,7 +45,7 @@ SAME_CSV = {
     "empty rows": ('\n,\nid,town\n\n1,Zürich\n  \n,,,\n"",""\n2,Bern\n,\n\x1a', ""),
     "a sep line": ("sep=|\n" + CLEAN.replace(",", "|"), ""),
     "a title": ("Towns\nExported 2024-01-02, by hand, in Bern\n\n" + CLEAN, "csvOptions.skipRows = 2"),
-    "a title above numbers": ("Towns,\n" + CLEAN, ""),
+    "a title above numbers": ("Towns\n" + CLEAN, ""),
     "a title and a gap": ("Towns\n\n" + CLEAN.replace(",", ";"), ""),
     "a title and a schema": ("a,b\nc,d,e\n" + CLEAN, 'schema = "id string, town string"'),
     "empty columns at both sides": (",id,town,\n,1,Zürich,\n,2,Bern,\n", ""),
@@ -258,3 +258,15 @@ def test_dates_in_json(lake):
     assert read(lake, '{"o":{"day":"13.02.2024"}}', 'schema = "o struct<day:date>"', "Json") == [
         ({"day": date(2024, 2, 13)},)
     ]
+
+
+def test_a_header_that_lacks_its_last_name_is_not_dropped_as_a_title(lake):
+    content = "name,\nann,none\nbob,1\n"
+    assert "this may be a title" in refusal(lake, content)
+    assert read(lake, content, "csvOptions.skipRows = 0") == [("ann", "none"), ("bob", "1")]
+
+
+def test_an_empty_json_key_is_named(lake):
+    content = '{"id": 1, "tags": [{"": 2}]}'
+    assert "the JSON of 'src' has an empty key" in refusal(lake, content, type_="Json")
+    assert read(lake, content, 'schema = "id int, tags array<string>"', "Json") == [(1, ['{"":2}'])]

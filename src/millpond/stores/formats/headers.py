@@ -64,7 +64,9 @@ def title_rows(rows: Sequence[Row]) -> tuple[int, bool]:
         return (index, False) if width > 2 and len(filled(rows[0].cells)) == 1 else (0, True)
     columns = (filled([cells[n] for cells in below if n < len(cells)]) for n in range(len(header)))
     heads_values = any(values and all(map(_VALUE.fullmatch, values)) for values in columns)
-    return index, is_set_apart or heads_values
+    # A line such as `name,` may as well be a header whose last column has no name.
+    may_be_header = len(filled(rows[0].cells)) == width - 1 and len(rows[0].cells) == len(header)
+    return index, is_set_apart or (heads_values and not may_be_header)
 
 
 def header_index(rows: Sequence[Row], names: Sequence[str] | None, place: str, option: str) -> int:

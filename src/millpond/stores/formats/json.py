@@ -121,6 +121,9 @@ class JsonFileDataObject(FileStore):
         if _is_deeper(structure, MAX_DEPTH):
             message = f"the JSON of '{self.id}' is nested more than {MAX_DEPTH} deep"
             raise DataError(message, self.origin, "declare its 'schema', with string for the deep part")
+        if _has_empty_key(structure):
+            message = f"the JSON of '{self.id}' has an empty key, which cannot name a column"
+            raise DataError(message, self.origin, "declare its 'schema', with string for the object that has this key")
         if not isinstance(found := _type_of(structure), t.StructType) or not found.fields:
             unclear = DataError(
                 f"{files[0].shown} holds no JSON object with a key", self.origin, "declare its 'schema'"
@@ -169,6 +172,12 @@ class JsonFileDataObject(FileStore):
 def _is_deeper(structure: Any, depth: int) -> bool:
     inner = structure.values() if isinstance(structure, dict) else structure if isinstance(structure, list) else ()
     return depth < 0 or any(_is_deeper(item, depth - 1) for item in inner)
+
+
+def _has_empty_key(structure: Any) -> bool:
+    if isinstance(structure, dict):
+        return "" in structure or any(map(_has_empty_key, structure.values()))
+    return isinstance(structure, list) and any(map(_has_empty_key, structure))
 
 
 def _type_of(structure: Any) -> t.DataType:
