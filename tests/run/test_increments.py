@@ -345,3 +345,13 @@ def test_full_refresh_refuses_to_double_or_discard_the_work_of_others(lake):
     assert ids(lake, "out") == [1]
     declare(lake, *chain, copy("src", "out", NEW).replace("to-out", "also"))
     assert "would discard what" in lake.failure(full_refresh=True)
+
+
+def test_rows_in_quarantine_do_not_hide_a_late_row(lake):
+    checked = f'{APPEND}, constraints = [{{ name = odd, expression = "id % 2 = 1", quarantineId = bad }}]'
+    declare(lake, csv("src"), delta("out", checked), delta("bad", APPEND), copy("src", "out", ABOVE % "id"))
+    arrive(lake, "src/a.csv", 4, 5)
+    lake.run()
+    arrive(lake, "src/b.csv", 2, 3)
+    lake.run()
+    assert (ids(lake, "out"), ids(lake, "bad")) == ([3, 5], [2, 4])

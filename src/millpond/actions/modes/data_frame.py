@@ -120,6 +120,9 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         contents = step.lake.open(main if main in step.outputs else step.outputs[0])
         stored = contents.read() if contents.exists else None
         missing = _lacking(engine, old, stored, contents.store.primary_key) if stored else None
+        for quarantine in map(step.lake.open, action.quarantine_ids):
+            if missing and quarantine.exists and (held := quarantine.read()):
+                missing = _lacking(engine, missing, held, ()) or missing
         # More than came late means that the transformers drop or change rows, and then some would be loaded twice.
         found = count if missing and (count := engine.count(missing)) <= late else 0
         if found < late:
