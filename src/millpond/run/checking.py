@@ -115,7 +115,9 @@ class _Checker:
         is_checked = bool(outputs) and all(one.known_schema for last in outputs.values() for one in last.ancestry())
         if source and not is_checked and isinstance(action, Runnable) and action.needs_of_inputs == "read rows":
             message = f"could not check the columns in '{action.id}': those of '{source}' are not known yet"
-            self.report([Diagnostic(message, action.origin, "declare its schema to check them now", "note")])
+            has_schema = "schema_" in type(self.lake.pipeline.data_objects[source]).model_fields
+            hint = "declare its schema to check them now" if has_schema else "they are checked once it has been written"
+            self.report([Diagnostic(message, action.origin, hint, "note")])
         for id_ in action.outputs:
             schema = outputs[id_].known_schema if id_ in outputs else None
             self.findings.columns[id_] = self._output(step, id_, schema)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import Connection
 from millpond.stores.folders import Folder, open_folder
+from millpond.stores.store import lacking_acl
 
 if TYPE_CHECKING:
     from millpond.stores.lake import Lake
@@ -27,9 +28,7 @@ class FileConnection(Connection):
         return open_folder(lake, location, may_be_file=may_be_file)
 
     def lacks(self) -> Iterator[Diagnostic]:
-        if self.acl is not None:
-            hint = "give the parent folder a default ACL, and remove this"
-            yield self.problem("acl", "Millpond cannot set an acl", hint)
+        return lacking_acl(self, self.acl)
 
 
 class HadoopFileConnection(FileConnection):

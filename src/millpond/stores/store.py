@@ -216,10 +216,7 @@ class Store(DataObject):
     def lacks(self) -> Iterator[Diagnostic]:
         yield from super().lacks()
         yield from lacking_providers(self, "schema_min")
-        if self.acl is not None:
-            yield self.problem(
-                "acl", "Millpond cannot set an acl", "give the parent folder a default ACL, and remove this"
-            )
+        yield from lacking_acl(self, self.acl)
 
     def quarantines(self) -> list[Reference]:
         named = (one for one in self.constraints if one.quarantine_id)
@@ -292,3 +289,10 @@ def missing_columns(
         if not schema.find(name):
             hint = suggest(name, schema.names, listing="the columns are")
             yield Diagnostic(f"{what} '{name}' is not among the columns", settings.origin_of(field, index), hint)
+
+
+def lacking_acl(block: Settings, acl: Any) -> Iterator[Diagnostic]:
+    if acl is not None:
+        yield block.problem(
+            "acl", "Millpond cannot set an acl", "give the parent folder a default ACL, and remove this"
+        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field as Setting
 
@@ -12,7 +12,7 @@ from millpond.diagnostics import Diagnostic, import_extra
 from millpond.model import Connection, Local, Secret
 from millpond.stores.disks import services
 from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, Contents
+from millpond.stores.store import Ability, Contents, lacking_acl
 from millpond.stores.tables import TableStore
 
 
@@ -31,6 +31,11 @@ class IcebergTableConnection(Connection):
     """Accepted; it only concerns the JVM."""
     add_files_parallelism: int | None = None
     """Accepted; it only concerns the JVM."""
+    acl: Any = None
+    """HDFS permissions, which Millpond cannot set."""
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        return lacking_acl(self, self.acl)
 
 
 class IcebergTableDataObject(TableStore):
