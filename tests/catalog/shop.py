@@ -25,22 +25,28 @@ dataObjects {
   }
   customers = ${table} {
     table.primaryKey = [id]
-    metadata { layer = integration, subjectArea = customers, tags = [personal], description = "Every version of each customer" }
+    metadata { layer = integration, subjectArea = customers, tags = [personal] }
+    metadata.description = "Every version of each customer"
   }
   orders = ${table} {
     table.primaryKey = [id]
-    constraints = [{ name = positive, expression = "amount > 0", description = "Refunds come in a file of their own" }]
-    metadata { layer = integration, subjectArea = sales, tags = [finance], description = "Each order as it was last seen" }
+    constraints = [{ name = positive, expression = "amount > 0", description = "Refunds have their own file" }]
+    metadata { layer = integration, subjectArea = sales, tags = [finance] }
+    metadata.description = "Each order as it was last seen"
   }
   revenue = ${table} {
     expectations = [{
-      type = SQLExpectation, name = best-buyer, aggExpression = "max(buyer)", expectation = "= 'nobody'", failedSeverity = Warn
+      type = SQLExpectation, name = best-buyer, aggExpression = "max(buyer)", expectation = "= 'nobody'"
+      failedSeverity = Warn
     }]
     metadata { name = "Revenue by country and day", layer = report, subjectArea = sales, tags = [finance, daily] }
   }
-  scores = ${table} { metadata { layer = report, subjectArea = customers, description = "How likely each is to return" } }
+  scores = ${table} { metadata { layer = report, subjectArea = customers, description = "Who will return" } }
   loyal = ${table} { metadata { layer = report, subjectArea = customers, tags = [personal] } }
-  published { type = JdbcTableDataObject, connectionId = warehouse, table { db = public, name = revenue }, metadata.layer = export }
+  published {
+    type = JdbcTableDataObject, connectionId = warehouse, table { db = public, name = revenue }
+    metadata.layer = export
+  }
 }
 
 actions {
@@ -99,7 +105,9 @@ COORDINATOR = """\
       <uri-template>s3a://shop:dataset-secret@exports/${YEAR}-${MONTH}-${DAY}</uri-template>
     </dataset>
   </datasets>
-  <input-events><data-in name="today" dataset="exports"><instance>${coord:current(0)}</instance></data-in></input-events>
+  <input-events>
+    <data-in name="today" dataset="exports"><instance>${coord:current(0)}</instance></data-in>
+  </input-events>
   <action><workflow><app-path>/apps/archive</app-path></workflow></action>
 </coordinator-app>
 """

@@ -4,36 +4,64 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import millpond
 from millpond import hocon
-from millpond.diagnostics.masking import MASK, mask_line, mask_urls, mask_value
+from millpond.diagnostics.masking import MASK, mask_urls, mask_value
 from millpond.model import Secret, Settings
 
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])[\w.-]+["']?\s*[=:]\s*(?:'[^'\n]*'|"[^"\n]*")""")
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?\s*[=:]\s*(?=((?:'[^']*')+|(?:"(?:[^"\\]|\\.)*")+))""")
 _SIGN_IN = re.compile(r"(\b(?:Bearer|Basic) +)(?=[A-Za-z]*[0-9=._-])[\w.+/=-]{8,}|(https?://)[^/:@\s]+(?=@)")
-_PLACE = re.compile(r".*?:\d+:\d+: |")
+_PLACE = re.compile(r"[^:\n]+:\d+:\d+: ")
 _MEASURE = re.compile(r"^('.*?' of '[\w-]+') is .*?(?:, but (should be .*))?$")
-_QUOTED = re.compile(r"(?<!\w)'(.*?)(?:'(?!\w)|$)|\"(.*?)(?:\"|$)")
+_EXCEPTIONS_TEXT = re.compile(r"( failed: [A-Z]\w+): .*")
+_QUOTED = re.compile(r"(?<!\w)'.*?(?:'(?!\w)|$)|\".*?(?:\"|$)")
+_COUNT_OR_WORD = re.compile(r"(\d[\d,]* (?:rows?|files?|versions?)\b)|\w+")
 _NOT_SETTINGS = {"written", "id", "reason", "metadata"}
 
 
 def without_credentials(text: str) -> str:
     """For code and prose, where `a.token = b.token` is no secret, and `token = 'abc'` is."""
     text = _SIGN_IN.sub(lambda match: (match[1] or match[2]) + MASK, mask_urls(text))
-    return _ASSIGNMENT.sub(lambda match: mask_line(match[0]), text)
+    pieces, position = [], 0
+    for match in _ASSIGNMENT.finditer(text):
+        key, quote, value = match[1], match[2][0], match[2][1:-1]
+        if match.start() >= position and value and not value.startswith("${") and mask_value(key, value) == MASK:
+            pieces += [text[position : match.end()], quote + MASK + quote]
+            position = match.end(2)
+    return "".join(pieces) + text[position:]
 
 
-def without_data(message: str, names: Collection[str]) -> str:
-    """A run's message. Values stand after a colon, in quotes, or as an expectation's measure; `names` may stay."""
+def without_data(message: str, own: Collection[str]) -> str:
+    """A run's message, in which an engine or `raise_error` may have put a value anywhere.
+
+    So it keeps only its place, counts of rows, the project's `own` words, and words that Millpond itself uses.
+    """
     place = _PLACE.match(message)
     start = place.end() if place else 0
-    text = message[start:].partition("\n")[0]
+    text = _EXCEPTIONS_TEXT.sub(r"\1", message[start:].partition("\n")[0])
     if measure := _MEASURE.match(text):
-        return without_credentials(f"{message[:start]}{measure[1]} {measure[2] or 'is not as expected'}")
-    text = _QUOTED.sub(lambda match: match[0] if (match[1] or match[2]) in names else f"'{MASK}'", text)
-    return without_credentials(message[:start] + text.partition(": ")[0])
+        text = f"{measure[1]} {measure[2] or 'is not as expected'}"
+    text = _QUOTED.sub(lambda quoted: quoted[0] if words_of([quoted[0]]).issubset(own) else f"'{MASK}'", text)
+
+    def shown(word: re.Match[str]) -> str:
+        return word[0] if word[1] or word[0] in own or word[0] in _our_words() else MASK
+
+    return message[:start] + _COUNT_OR_WORD.sub(shown, text)
+
+
+def words_of(texts: Iterable[str]) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(texts)))
+
+
+@cache
+def _our_words() -> set[str]:
+    sources = (path.read_text("utf-8") for path in Path(millpond.__file__).parent.rglob("*.py"))
+    return {word for word in words_of(sources) if word.isalpha()}
 
 
 class Discretion:
@@ -42,7 +70,7 @@ class Discretion:
 
     def settings(self, block: Settings) -> dict[str, Any]:
         """Those that the project has set, as plain data under today's keys."""
-        written, shown = block.written.values if block.written else {}, {}
+        written, shown = block.written.values if block.written else {}, dict[str, Any]()
         element = block.written.element if block.written else ""
         for field, info in type(block).model_fields.items():
             if field in block.model_fields_set and field not in _NOT_SETTINGS:
@@ -68,6 +96,8 @@ class Discretion:
             return {name: self._value(name, item, None, element) for name, item in value.items()}
         if written:
             return self._written(key, written, element)
+        if isinstance(value, bool):
+            return str(value).lower()
         return without_credentials(mask_value(key, str(value))) if isinstance(value, str | int | float) else None
 
     def _written(self, key: str, value: hocon.Value, element: str) -> Any:

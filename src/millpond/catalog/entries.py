@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from millpond.catalog.discretion import Discretion, without_credentials
+from millpond.catalog.discretion import Discretion, without_credentials, words_of
 from millpond.catalog.lineage import Edge, Lineage
 from millpond.catalog.markup import Description, Descriptions, highlighted
 from millpond.catalog.runs import History, Operations
 from millpond.catalog.survey import survey
-from millpond.diagnostics import Diagnostic, Origin, Source, Text, suggest
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, Text, suggest
 from millpond.model import Element
 from millpond.project import Project
 from millpond.sql.flink.syntax.tokens import statements
@@ -81,7 +81,7 @@ class Catalog:
         self.project, self.pipeline = project, project.pipeline
         self.survey = survey(project, counting=True)
         self.lineage = Lineage(self.survey)
-        self.history = History(project, runs, set(self._names()))
+        self.history = History(project, runs, words_of(self._names()))
         self.operations = Operations(project)
         self._discretion, self._descriptions = Discretion(project.configuration.merged), Descriptions(project.root)
         self._tables = {x.data_object: (one.name, x) for one in project.scripts for x in one.tables.values()}
@@ -164,7 +164,8 @@ class Catalog:
         for element in self.pipeline.elements():
             yield element.id
             checks = (*vars(element).get("constraints", ()), *vars(element).get("expectations", ()))
-            yield from (check.name for check in checks)
+            texts = (vars(check).get(key) for check in checks for key in ("name", "description", "expectation"))
+            yield from filter(None, (*texts, vars(element).get("path")))
         yield from (name for schema in self.survey.columns.values() if schema for name in schema.names)
 
     def _strays(self) -> Iterator[Diagnostic]:
@@ -180,12 +181,16 @@ class Catalog:
 
 
 def _statements(source: Source) -> list[tuple[int, int]]:
-    return [(tokens[0].at.offset, tokens[-1].at.offset + 1) for tokens in statements(Text.of(source))] or [(0, 0)]
+    try:
+        spans = [(tokens[0].at.offset, tokens[-1].at.offset + 1) for tokens in statements(Text.of(source))]
+    except ProjectError:  # A template need not be SQL before it is filled in.
+        spans = []
+    return spans or [(0, 0)]
 
 
 def _part(settings: dict[str, Any]) -> Part:
     type_, name, description = (settings.pop(key, "") for key in ("type", "name", "description"))
-    code = settings.pop("code", None) or settings.pop("expression", {})
+    code = settings.pop("code", None) or settings.pop("expression", None) or settings.pop("filterClause", {})
     language = next((word.lower() for word in ("Python", "Scala") if word in type_), "sql")
     texts = code if isinstance(code, dict) else {"": code}
     shown = {result: highlighted(text, language) for result, text in _flat(texts)}

@@ -76,8 +76,8 @@ def lay_out(count: int, links: Sequence[Link]) -> Layout:
     )
     layout, top, linked = Layout({}, {}), 0.0, {node for link in links for node in link}
     for positions, _, _, pieces in sorted(parts, key=lambda part: -len(part[0])):
-        left, first = min(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
-        points = {int(n): (round((first - y) / _UNIT), round(top + (x - left) / _UNIT, 2)) for n, (x, y) in positions}
+        start, first = max(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
+        points = {int(n): (round((first - y) / _UNIT), round(top + (start - x) / _UNIT, 2)) for n, (x, y) in positions}
         layout.points.update({node: point for node, point in points.items() if node in linked})
         following = {int(source): int(target) for source, target in pieces or ()}
         for source, target in ((int(one), int(other)) for one, other in pieces or () if one in linked):

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from millpond.catalog.options import Block, Option, Shape, describe
-from millpond.model import registry
 from millpond.model.respelling import fold
 
 Schema = dict[str, Any]
@@ -31,7 +30,10 @@ def json_schema(subject: str = "config") -> Schema:
     }
     is_ours = {"type": "object", "anyOf": [{"required": ["tables"]}, {"required": ["jwt"]}]}
     properties |= {"global": roots["Global"], "api": {"if": is_ours, "then": roots["API"]}}
-    tops = {"config": {"properties": properties}, "deploy": {"properties": {"deploy": roots["Deploy"]}}}
+    tops: dict[str, Schema] = {
+        "config": {"properties": properties},
+        "deploy": {"properties": {"deploy": roots["Deploy"]}},
+    }
     top = tops.get(subject) or {"allOf": [roots["Tests"]]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",  # The newest that editors support in full.
@@ -61,10 +63,10 @@ def _reference(name: str) -> Schema:
 
 
 def _family(kind: str, blocks: list[Block]) -> Schema:
-    """A type that we lack, or a class of the user's own, loads with any keys."""
+    """Any other name may be the user's own type, which loads with any keys, unless it is one slip from ours."""
     known = [name for block in blocks for name in (block.name, *block.older_names)]
-    names = [{"enum": [block.name for block in blocks]}, _type([*known, *registry.LACKING.get(kind, ())])]
-    names.append({"pattern": r"^(?!io\.smartdatalake\.)\w+(\.\w+)+$"})
+    slips = (rf"{block.name[:at]}\w{{0,2}}{block.name[at + 1 :]}" for block in blocks for at in range(len(block.name)))
+    names = [{"enum": [block.name for block in blocks]}, _type(known), {"not": _type(slips)}]
     choices = [
         {
             "if": {"properties": {"type": _type([block.name, *block.older_names])}, "required": ["type"]},

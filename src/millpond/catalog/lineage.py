@@ -106,7 +106,7 @@ class Lineage:
         for check in (*store.constraints, *store.expectations, *own):
             text = " ".join(str(getattr(check, field)) for field in check.model_fields_set - _NOT_SQL)
             if re.search(rf"(?<!\w){re.escape(column)}(?![\w(])", text, re.IGNORECASE):
-                roles.append(f"check {check.name}")
+                roles.append(f"check {vars(check)['name']}")
         return roles
 
     def _nodes(self, id_: str) -> dict[str, str]:

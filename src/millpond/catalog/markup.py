@@ -39,6 +39,7 @@ class Description(NamedTuple):
     """Of each `@column` line, by the name as written."""
 
 
+@lru_cache(maxsize=4096)
 def highlighted(code: str, language: str) -> Markup:
     return Markup(highlight(dedent(code).strip("\n").rstrip(), _lexer(language), _FORMATTER).rstrip("\n"))
 
@@ -46,7 +47,8 @@ def highlighted(code: str, language: str) -> Markup:
 @cache
 def _lexer(language: str) -> Lexer:
     try:
-        return get_lexer_by_name(language or "text")
+        # MySQL quotes as Spark does, and the general lexer takes aliases such as `c` for keywords.
+        return get_lexer_by_name("mysql" if language.lower() == "sql" else language or "text")
     except ClassNotFound:
         return get_lexer_by_name("text")
 
@@ -59,7 +61,7 @@ def inline(text: str) -> Markup:
 
 @cache
 def _markdown() -> MarkdownIt:
-    options = {"html": False, "highlight": lambda code, language, _: highlighted(code, language)}
+    options = {"html": False, "highlight": lambda code, language, _: str(highlighted(code, language))}
     markdown = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
     markdown.add_render_rule("image", _image)
     return markdown

@@ -199,8 +199,9 @@ class Options:
         own = {fold(name) for name in class_.model_fields}
         for key, (type_name, target) in aliases.TRANSFORMER_KEYS.items():
             if "inputid" in own and fold(key) not in own:
-                annotation = _field(registry.find("transformer", type_name), target).annotation if target else bool
-                yield Option(key, self._shape(annotation), f"The older spelling of a last `{type_name}`.")
+                transformer = registry.find("transformer", type_name)
+                shape = self._shape(_field(transformer, target).annotation) if target else Shape("boolean")
+                yield Option(key, shape, f"The older spelling of a last `{type_name}`.")
 
 
 def _field(class_: type[Settings], key: str) -> FieldInfo:

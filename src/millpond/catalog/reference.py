@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from millpond.catalog.options import Block, Option, Shape, Topic, describe
+from millpond.diagnostics import ProjectError
 
 _NOTICE = "<!-- Written by `millpond schema --markdown docs/reference`, from the settings classes. -->"
 _INTRODUCTION = """\
@@ -20,13 +21,15 @@ Every type and option. `millpond catalog` has the same with a search, and `millp
 def write_reference(folder: Path) -> list[str]:
     """Also removes the pages that it wrote earlier and that are gone."""
     pages = reference_pages()
+    ours = [path for path in folder.glob("*.md") if path.read_bytes().startswith(_NOTICE.encode())]
+    for path in (folder / name for name in pages):
+        if path.exists() and path not in ours:
+            raise ProjectError(f"{path} was not written by this command", hint="name another folder")
+    for path in ours:
+        path.unlink()
     folder.mkdir(parents=True, exist_ok=True)
-    for path in folder.glob("*.md"):
-        if path.read_bytes().startswith(_NOTICE.encode()):
-            path.unlink()
     for name, text in pages.items():
-        with (folder / name).open("x", encoding="utf-8") as file:
-            file.write(text)
+        (folder / name).write_text(text, "utf-8")
     return list(pages)
 
 

@@ -25,7 +25,6 @@ class Turn(NamedTuple):
     action: ActionRecord
     errors: list[str]
     warnings: list[str]
-    reason: str
 
     @property
     def ended(self) -> datetime:
@@ -87,7 +86,6 @@ def _turns(record: RunRecord, names: Collection[str]) -> list[Turn]:
             action,
             [without_data(text, names) for text in action.errors],
             [without_data(text, names) for text in action.warnings],
-            without_data(action.reason, names) if action.reason else "",
         )
         for action in sorted(record.actions.values(), key=lambda action: action.started)
     ]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from millpond.catalog.discretion import without_credentials
 from millpond.catalog.entries import Catalog, Entry
@@ -32,8 +33,13 @@ def site_of(catalog: Catalog) -> Site:
     options, made = describe(), datetime.now(UTC)
     site: Site = {}
 
+    @cache
+    def frame(root: str, section: str) -> Markup:
+        template = _templates().get_template("frame.html")
+        return Markup(template.render(catalog=catalog, made=made, root=root, section=section))
+
     def page(path: str, template: str, **facts: Any) -> None:
-        facts |= {"catalog": catalog, "options": options, "made": made, "root": "../" * path.count("/")}
+        facts |= {"catalog": catalog, "options": options, "frame": frame, "root": "../" * path.count("/")}
         site[path] = lambda: _templates().get_template(f"{template}.html").render(facts)
 
     for name in ("index", "lineage", "runs", "schedules", "options"):
@@ -113,7 +119,13 @@ def _findable(catalog: Catalog) -> Iterator[tuple[str, str, str, str, str]]:
             url = f"options/{topic.name}.html#{block.name}"
             yield block.name, "type", url, block.doc.partition("\n")[0].replace("`", ""), " ".join(block.older_names)
             for option in block.options:
-                yield option.key, "option", f"{url}.{option.key}", block.name, " ".join(option.other_keys)
+                yield (
+                    option.key,
+                    "option",
+                    f"{url}.{option.key}",
+                    block.name,
+                    " ".join([*option.other_keys, option.doc]),
+                )
 
 
 def _facets(entries: Iterable[Entry]) -> dict[str, list[tuple[str, int]]]:

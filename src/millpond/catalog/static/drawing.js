@@ -32,12 +32,13 @@ function place(boxes, links, isWhole) {
   const bends = links.flatMap((link) => link.bends), byLayer = Map.groupBy([...boxes, ...bends], (item) => item.layer);
   const layers = [...byLayer.keys()].sort((a, b) => a - b).map((key) => byLayer.get(key).sort((a, b) => a.row - b.row));
   let left = 0;
-  for (const layer of layers) {
-    const width = highest(layer, (item) => item.width);
+  for (const [at, layer] of layers.entries()) {
+    const fan = Math.abs(layer.length - (layers[at + 1] ?? layer).length), width = highest(layer, (item) => item.width);
     for (const item of layer) Object.assign(item, { x: left, width, y: isWhole ? item.row * ROW : 0, near: [] });
-    left += width + (boxes[0].columns ? 2 * GAP : GAP);
+    left += width + (boxes[0].columns ? 2 * GAP : GAP) + Math.min(4 * fan, 160);
   }
   if (isWhole) return;
+  layers.forEach(closeUp);
   for (const { from, bends, to } of links) {
     [from, ...bends, to].reduce((one, other) => (one.near.push(other), other.near.push(one), other));
   }

@@ -39,7 +39,10 @@ function drawColumns(canvas, focus, edges) {
     columns: columnsOf(id).map((name) => [name, `${id}.${name}`]).filter(([, key]) => keys.has(key))
       .map(([name, key]) => ({ name, href: hrefOf(key), isFocus: key === focus })),
   }]));
-  canvas.draw([...boxes.values()], edges.map(({ source, target, action, kind }) => {
+  const pair = (edge) => `${split(edge.source)[0]} ${split(edge.target)[0]}`;
+  const joined = new Set(edges.filter((edge) => edge.kind !== "data").map(pair));
+  const shown = edges.filter((edge) => edge.kind !== "data" || !joined.has(pair(edge)));
+  canvas.draw([...boxes.values()], shown.map(({ source, target, action, kind }) => {
     const [from, fromColumn] = split(source), [to, toColumn] = split(target);
     return { from: boxes.get(from), to: boxes.get(to), fromColumn, toColumn, kind, title: action, bends: [] };
   }), false);
@@ -90,7 +93,7 @@ function setUpExplorer(frame, form, panel) {
     if (focus) describe(panel, focus, walks);
     if (column) drawColumns(canvas, focus, Object.values(walks).flat());
     else drawElements(canvas, focus, focus ? Object.values(walks).flat() : links, hrefOf);
-    canvas.fit(0.6);
+    canvas.fit(0.7);
   }
 
   form.querySelector("datalist").append(...[...nodes.keys()].map((key) => new Option("", key)));
