@@ -238,3 +238,36 @@ def test_days_hold_each_instant_once_in_any_zone_of_the_machine(lake, monkeypatc
     finally:
         time.tzset()
     assert ([run.actions["to-out"].metrics["inserted"] for run in runs], ids(lake, "out")) == ([2, 1], [1, 2, 3])
+
+
+ARCHIVING = f"""{BY_DAY}
+    housekeepingMode {{
+      type = PartitionArchiveCompactionMode
+      archivePartitionExpression = "map('d', if(elements.d < '3', '0', elements.d))"
+    }}"""
+
+
+@pytest.mark.parametrize("kind", [csv, delta])
+def test_an_archived_partition_is_not_loaded_twice(lake, kind):
+    declare(lake, csv("src", BY_DAY), kind("out", ARCHIVING), copy("src", "out", DIFF))
+    for day in (1, 2, 3):
+        days(lake, day)
+        lake.run()
+    assert (states(lake.run()), ids(lake, "out")) == ({"to-out": "skipped"}, [1, 2, 3])
+    assert "d=1 of 'out' is archived" in lake.cli("run", "--partition-values", "d=1").err
+    arrive(lake, "src/d=1/late.csv", 7)
+    assert "d=1 of 'src' changed after it was loaded" in lake.cli("run").err
+    lake.run(full_refresh=True)
+    assert lake.sql("select id, d from out") == [(1, "0"), (2, "0"), (3, "3"), (7, "0")]
+    declare(lake, csv("src", BY_DAY), kind("out", ARCHIVING), copy("src", "out"))
+    assert "overwriting it would double its rows" in lake.failure()
+
+
+def test_a_rollback_forgets_what_its_run_archived(lake):
+    declare(lake, csv("src", BY_DAY), delta("out", ARCHIVING), copy("src", "out", DIFF))
+    for day in (1, 2):
+        days(lake, day)
+        lake.run()
+    assert (lake.cli("rollback", 2).status, ids(lake, "out")) == (0, [1])
+    lake.run()
+    assert ids(lake, "out") == [1, 2]

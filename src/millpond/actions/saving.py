@@ -9,7 +9,9 @@ from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Frame, trees
 from millpond.model import Unavailable
+from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
+from millpond.stores.pending import partitions_in
 from millpond.stores.store import Change, Contents, Mark, Partitions, Replaces, SaveMode, Staged, Store
 
 Metrics = dict[str, int]
@@ -93,6 +95,13 @@ def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
     replaced = replaces(step, contents.store, mode)
     rows = conform(step.engine, frame, contents.accept(frame.schema, replacing=replaced == "everything"))
     staged = contents.stage(Change(rows, replaced))
+    if isinstance(replaced, Partitions) and (archived := contents.archived()):
+        store = contents.store
+        written = replaced.values or partitions_in(step.engine, staged.written(), store.partition_columns)
+        if again := next(filter(parts.matcher(written, contents.typing()), archived), None):
+            message = f"{parts.describe(again)} of '{store.id}' is archived, so overwriting it would double its rows"
+            hint = "load only newer partitions, such as with a PartitionDiffMode, which --full-refresh can rebuild"
+            raise RunError(message, store.origin_of("housekeeping_mode"), hint)
     return Saved(staged, {"inserted": step.engine.count(staged.written()) if staged.added is None else staged.added})
 
 

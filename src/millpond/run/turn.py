@@ -92,7 +92,8 @@ class Turn:
         if not self._rebuilds or len(self._lake.pipeline.writers[id_]) > 1:
             return False
         store = self._lake.store(id_)
-        return not self._action.replaces(store) or bool(run_id_column(store))
+        keeps_old_rows = run_id_column(store) or self._targets[id_].archived()
+        return not self._action.replaces(store) or bool(keeps_old_rows)
 
     def _pass(self, outputs: list[str], standing: Standing) -> _Pass:
         run, action = self._run, self._action

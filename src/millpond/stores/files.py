@@ -265,7 +265,10 @@ class Files(Contents):
         # Going on would leave the lost rows out; starting again would send collected ones twice.
         message = f"the files of '{self.store.id}' are gone, but '{action}' has noted there how far it has read"
         manifest = self.folder.show(Manifest.name_in(self.folder))
-        hint = f"delete {manifest} to load all again, or set filesAreCollected = true if a program takes the files"
+        hint = (
+            f"to load all again, run with --full-refresh or delete {manifest};"
+            " if a program takes the files, set filesAreCollected = true"
+        )
         raise RunError(message, self.store.origin_of("path"), hint)
 
     def select(self, selection: Selection) -> list[StoredFile]:

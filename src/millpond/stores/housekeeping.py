@@ -15,7 +15,7 @@ from millpond.sql.types import STRING, ArrayType, MapType
 from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Change, Contents, HousekeepingMode, Partitions, Store
+from millpond.stores.store import ARCHIVING, Change, Contents, HousekeepingMode, Mark, Partitions, Store
 
 Facts = Mapping[str, trees.Node]
 _TEXTS = MapType(STRING, STRING)
@@ -125,11 +125,13 @@ class PartitionArchiveCompactionMode(_PerPartition):
                     for n, type_ in rows.schema
                 )
                 frames.append(engine.select(rows, *columns))
-        _replace(
-            contents, [*targets, *(one for sources in moves.values() for one in sources)], list(filter(None, frames))
-        )
+        moved = [one for sources in moves.values() for one in sources]
+        mark = Mark(ARCHIVING, "", parts.distinct([*contents.archived(), *moved]))
+        _replace(contents, [*targets, *moved], list(filter(None, frames)), mark)
 
 
-def _replace(contents: Contents, partitions: Sequence[PartitionValues], frames: Sequence[Frame]) -> None:
+def _replace(
+    contents: Contents, partitions: Sequence[PartitionValues], frames: Sequence[Frame], mark: Mark | None = None
+) -> None:
     if frames:
-        contents.stage(Change(contents.lake.engine.union(frames), Partitions(partitions))).publish(None)
+        contents.stage(Change(contents.lake.engine.union(frames), Partitions(partitions))).publish(mark)

@@ -66,6 +66,10 @@ class LooseFile(NamedTuple):
     page: int | None = None
 
 
+ARCHIVING = "housekeeping/archive"
+"""Stands for an action in the mark that lists archived partitions."""
+
+
 class Mark(NamedTuple):
     """What an action stores along with its data, so that both move together."""
 
@@ -151,6 +155,11 @@ class Contents(ABC):
     def mark(self, action: str) -> Mark | None:
         """What the action last published here."""
         return None
+
+    def archived(self) -> list[PartitionValues]:
+        """The partitions whose rows housekeeping has moved into others."""
+        mark = self.mark(ARCHIVING) if self.store.housekeeping_mode and self.exists else None
+        return list(mark.cursor) if mark else []
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
         """What has come since a cursor that it gave earlier, or everything for None. None if nothing has."""

@@ -89,14 +89,16 @@ class PartitionDiffMode(Comparing, ExecutionMode):
             step.lake.require(source)
         there = restricted(source.partitions(), columns) if source.exists else []
         stored = self._stored(step, action, position, [one for one in there if _key(one) in earlier], columns)
-        is_stored = parts.matcher(stored, step.lake.open(self.compared(step, action)).typing())
+        target = step.lake.open(self.compared(step, action))
+        is_stored = parts.matcher(stored, target.typing())
         done = [one for one in there if is_stored(one)]
         changed = [one for one in done if earlier.get(_key(one), sizes.get(_key(one))) != sizes.get(_key(one))]
         changed += [] if position.is_asked else list(filter(is_stored, restricted(step.partition_values, columns)))
         choice = Choice(None)
-        if changed and not _can_redo(step, action):
-            choice.warnings.append(self._cannot_redo(id_, parts.distinct(changed)))
-            changed = []
+        is_archived = parts.matcher(restricted(target.archived(), columns), target.typing())
+        if stuck := list(filter(is_archived, changed)) if _can_redo(step, action) else changed:
+            choice.warnings.append(self._cannot_redo(id_, parts.distinct(stuck)))
+            changed = [one for one in changed if one not in stuck]
         found = parts.distinct([*(one for one in there if not is_stored(one)), *changed])
         # One that gave no rows stays missing, and must not keep the others from their turn.
         found.sort(key=lambda one: (_key(one) in earlier and not is_stored(one), _order(one)))
@@ -116,7 +118,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         if position.rebuilds or action.main_output(step.lake) not in step.outputs:
             return noted
         target = step.lake.open(self.compared(step, action))
-        return restricted(target.partitions(), columns) if target.exists else []
+        return restricted([*target.partitions(), *target.archived()], columns) if target.exists else []
 
     def _columns(self, step: Step, action: Runnable) -> list[str]:
         source, target = step.lake.store(action.main_input(step.lake)), step.lake.store(self.compared(step, action))
@@ -167,7 +169,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
     def _cannot_redo(self, id_: str, changed: Values) -> Diagnostic:
         shown = "; ".join(map(parts.describe, changed[:_SHOWN])) + ("; ..." if len(changed) > _SHOWN else "")
         message = f"{shown} of '{id_}' changed after it was loaded, and loading it again would append its rows twice"
-        hint = "overwrite partitions in place of appending, or use a DataObjectStateIncrementalMode"
+        hint = "run with --full-refresh, overwrite in place of appending, or use a DataObjectStateIncrementalMode"
         return Diagnostic(message, self.origin, hint, "warning")
 
 

@@ -10,6 +10,7 @@ from millpond.stores.delta import marks
 from millpond.stores.delta.changes import NO_VERSION, commit_actions, file_changes, require_files
 from millpond.stores.delta.log import Log
 from millpond.stores.delta.snapshot import Snapshot
+from millpond.stores.store import ARCHIVING
 
 _COMMITS_OF_A_WRITE = 4
 """New columns and features get commits of their own, before that of the rows."""
@@ -89,4 +90,5 @@ def _names(log: Log) -> set[str]:
 
 
 def _marks(log: Log, spans: Sequence[Span]) -> Mapping[str, int]:
-    return {span.action: log.transaction(marks.application(span.action)) or 0 for span in spans}
+    actions = [*(span.action for span in spans), ARCHIVING]
+    return {action: log.transaction(marks.application(action)) or 0 for action in actions}
