@@ -29,7 +29,7 @@ class PastIsGoneError(RunError):
 
 def identity(log: Log) -> str | None:
     """Differs for a table that was deleted and made again."""
-    return log.table.metadata().id if log.table else None
+    return str(log.table.metadata().id) if log.table else None
 
 
 def commit_actions(log: Log, version: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -77,7 +77,8 @@ def increment(table: Snapshot, cursor: Any, selection: Selection) -> Increment |
         rows = _from_scans(table, read, selection)
     asked = [dict(values) for values in selection.partitions or [{}]]
     earlier = [[values, version] for values, version in read if selection.partitions and values not in asked]
-    return rows and Increment(rows, {"table": identity(log), "read": [*earlier, *([one, now] for one in asked)]})
+    reached = {"table": identity(log), "read": [*earlier, *([one, now] for one in asked)]}
+    return Increment(rows, reached) if rows else None
 
 
 def _from_files(table: Snapshot, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
