@@ -81,3 +81,10 @@ def test_a_change_in_a_derived_column_counts(lake):
         lake.one_action(action, sql=f"select id, v * {number} as renamed from src")
         lake.run(number)
     assert lake.delta() == [(1, 0, day(1)), (2, 2, day(2))]
+
+
+def test_a_table_that_is_kept_by_key_is_not_archived(lake):
+    archiving = """type = PartitionArchiveCompactionMode, archivePartitionExpression = "map('p', 'old')" """
+    table = "type = DeltaLakeTableDataObject, partitions = [p], table { name = t, primaryKey = [id] }"
+    lake.one_action("type = DeduplicateAction", target=f"{table}, housekeepingMode {{ {archiving} }}")
+    assert ["archiving changes values" in error.message for error in lake.errors()] == [True]

@@ -271,3 +271,13 @@ def test_a_rollback_forgets_what_its_run_archived(lake):
     assert (lake.cli("rollback", 2).status, ids(lake, "out")) == (0, [1])
     lake.run()
     assert ids(lake, "out") == [1, 2]
+
+
+def test_a_day_does_not_replace_its_month(lake):
+    source = "type = ParquetFileDataObject, partitions = [month, day]"
+    lake.one_action(source=source, target="type = DeltaLakeTableDataObject, table.name = t, partitions = [month]")
+    for number in (1, 2):
+        lake.deliver({"id": [number]}, folder=f"src/month=1/day={number}")
+    lake.run(partition_values=[{"month": 1}])
+    assert "with rows that leave out month=1,day=1" in lake.failure(partition_values=[{"month": 1, "day": 2}])
+    assert lake.delta(columns=["id"]) == [(1,), (2,)]

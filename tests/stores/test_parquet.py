@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -40,3 +42,11 @@ def test_a_broken_file_is_named(lake):
     lake.one_action()
     lake.write("src/a.parquet", "this is not Parquet")
     assert "a.parquet" in lake.failure()
+
+
+def test_what_duckdb_would_round_or_rename_is_refused(lake):
+    lake.one_action()
+    lake.deliver({"id": pa.array([Decimal("1" * 45)], pa.decimal256(50, 0))})
+    assert "rows.parquet: column 'id' is a decimal of more than 38 digits" in lake.failure()
+    lake.deliver({"id": [1], "ID": [2]})
+    assert "two columns are named 'ID'" in lake.failure()

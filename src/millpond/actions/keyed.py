@@ -59,6 +59,9 @@ class KeyedAction(OneToOneAction):
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         store = lake.store(self.output_id)
+        if (housekeeping := store.housekeeping_mode) and housekeeping.__dict__.get("archive_partition_expression"):
+            message = f"archiving changes values in '{store.id}', which '{self.id}' would take for changes on every run"
+            yield housekeeping.problem("archive_partition_expression", message, "compact its partitions instead")
         for field in ("ignore_old_deleted_columns", "ignore_old_deleted_nested_columns"):
             if getattr(self, field) and not getattr(store, "allow_schema_evolution", True):
                 message = f"this has no effect while the columns of '{store.id}' cannot change"

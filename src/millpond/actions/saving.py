@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from millpond.actions.step import Step
+from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Frame, trees
 from millpond.model import Unavailable
@@ -93,6 +93,8 @@ def _holds_data(step: Step, contents: Contents) -> bool:
 
 def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
     replaced = replaces(step, contents.store, mode)
+    if isinstance(replaced, Partitions):
+        _refuse_coarser_partitions(step, contents, replaced)
     rows = conform(step.engine, frame, contents.accept(frame.schema, replacing=replaced == "everything"))
     staged = contents.stage(Change(rows, replaced))
     if isinstance(replaced, Partitions) and (archived := contents.archived()):
@@ -102,7 +104,27 @@ def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
             message = f"{parts.describe(again)} of '{store.id}' is archived, so overwriting it would double its rows"
             hint = "load only newer partitions, such as with a PartitionDiffMode, which --full-refresh can rebuild"
             raise RunError(message, store.origin_of("housekeeping_mode"), hint)
-    return Saved(staged, {"inserted": step.engine.count(staged.written()) if staged.added is None else staged.added})
+    inserted = step.engine.count(staged.written()) if staged.added is None else staged.added
+    return Saved(staged, {"inserted": inserted})
+
+
+def _refuse_coarser_partitions(step: Step, contents: Contents, replaced: Partitions) -> None:
+    """One day's rows must not take the place of their whole month."""
+    store, own = contents.store, {name.lower() for name in contents.store.partition_columns}
+    if not replaced.values or not contents.exists or run_id_column(store):
+        return
+    wanted = parts.matcher(step.partition_values)
+    for id_ in step.action.inputs:
+        if not any(name.lower() not in own for values in step.selection(id_).partitions for name in values):
+            continue
+        inside = parts.matcher(replaced.values, contents.typing())
+        left_out = (one for one in step.source(id_).partitions() if inside(one) and not wanted(one))
+        if (lost := next(left_out, None)) and any(map(inside, contents.partitions())):
+            message = (
+                f"this would replace whole partitions of '{store.id}' with rows that leave out {parts.describe(lost)}"
+            )
+            hint = f"give values only for {', '.join(store.partition_columns)}, partition it like '{id_}', or merge"
+            raise RunError(message, store.origin_of("partitions"), hint)
 
 
 def check_output(step: Step, store: Store, mode: SaveMode) -> None:

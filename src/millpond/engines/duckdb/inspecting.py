@@ -41,17 +41,22 @@ class ParquetLayout(NamedTuple):
 def parquet_layouts(files: Sequence[str]) -> list[ParquetLayout]:
     """Reads only footers."""
     groups = _ask(f"""
-        SELECT list(file_name ORDER BY file_name), any_value(int96) FROM (
-            SELECT file_name, list(name) FILTER (type = 'INT96') AS int96,
+        SELECT list(file_name ORDER BY file_name), any_value(int96), any_value(wide), any_value(names) FROM (
+            SELECT file_name, list(name) FILTER (type = 'INT96') AS int96, list(name) AS names,
+                min(name) FILTER (precision > 38) AS wide,
                 list((name, type, logical_type, converted_type, precision, scale, num_children) ORDER BY column_id)
                     AS layout
             FROM parquet_schema({file_list(files)}) GROUP BY file_name)
         GROUP BY layout ORDER BY 1""")
     layouts = []
-    for group, int96 in groups:
+    for group, int96, wide, names in groups:
+        if wide:  # DuckDB would read it as a double.
+            raise DataError(f"{group[0]}: column '{wide}' is a decimal of more than 38 digits", hint="write it as text")
         with _database().cursor() as connection:
             relation = connection.sql(f"FROM read_parquet({file_list(group[:1])}, hive_partitioning = false)")
             columns = list(zip(relation.columns, relation.types, strict=True))
+        if renamed := next((name for name, _ in columns if name not in names), None):
+            raise DataError(f"{group[0]}: two columns are named '{renamed.rpartition('_')[0]}', in some letter case")
         # Spark and Hive store instants as INT96, which says nothing of a zone.
         fields = [
             t.Field(name, t.TIMESTAMP if name in (int96 or ()) else _type(type_, name)) for name, type_ in columns
