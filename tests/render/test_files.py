@@ -125,3 +125,17 @@ def test_confined_tree_sees_no_environment(project, monkeypatch):
     monkeypatch.setenv("SERVER_KEY", "k")
     files = {".conf": "a: none, a: ${?SERVER_KEY}", "a": "{{a}}"}
     assert [project(files, confined=confined).source("a").text for confined in (False, True)] == ["k", "none"]
+
+
+@pytest.mark.parametrize(("used", "other"), [("m_package_a", "m_package_b"), ("package", "test-package")])
+def test_a_released_script_keeps_only_the_tags_that_its_own_package_fills(project, used, other):
+    script = '{"config": {"db": {"port": 2}}, "shared": {"lib": {"path": "lib", "config": {"v": 3}}}}'
+    files = {
+        ".conf": "profiles: [{name: a}, {name: b}], v: 1, db { host: h, port: 1 }",
+        f"{used}.json": f'{{"script": {script} }}',
+        f"{other}.json": '{"script": {"config": {"v": 9} } }',
+        "m.sqrl": "{{v}} {{db.host}} {{db.port}}",
+        "lib/part.sqrl": "{{v}}",
+    }
+    contents = project(files, "a").contents()
+    assert (contents["m.sqrl"][1], contents["lib/part.sqrl"][1]) == ("1 h {{db.port}}", "{{v}}")

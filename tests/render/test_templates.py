@@ -177,3 +177,10 @@ def test_script_config_is_laid_over_the_folder(project):
     tree = project({".conf": "db { host: h, port: 1 }", "a.sqrl": "{{db.host}} {{db.port}} {{only}}"})
     assert tree.source("a.sqrl", {"db": {"port": 2}, "only": "{{x}}"}).text == "h 2 {{x}}"
     assert tree.problems() == []
+
+
+@pytest.mark.parametrize("name", ["a.sqrl", "a.table.sql"])
+def test_a_value_cannot_end_a_quote_or_a_comment_in_a_script(project, name):
+    text = "-- it's {{n}}\n/* it's {{c}} */ 'it''s {{v}}' `{{v}}` {{v}} '{{{v}}}'"
+    tree = project({".conf": 'v: "a\'b`", n: "x\\ny", c: "*/"', name: text})
+    assert tree.source(name).text == "-- it's x y\n/* it's * / */ 'it''s a''b`' `a'b``` a'b` 'a'b`'"

@@ -25,6 +25,8 @@ _XML_MOVES = {  # (what the text is inside, mark) -> what it is inside after the
     ("tag", "'"): "'",
     ("'", "'"): "tag",
 }
+_SCRIPT_ENDS = {"'": "'", "`": "`", "--": "\n", "/*": "*/"}
+_SCRIPT_STARTS = re.compile(r"['`]|--|/\*")
 _STARTS = re.compile(r'"""|"|#|//')
 _ENDS = {'"""': re.compile(r'"{3,}'), '"': re.compile(r'\\.|(["\n])'), "#": re.compile(r"\n")}
 _SAFE_IN_HOCON = re.compile(r"(?!.*//)[\w.%~()-][\w.%~()/-]*(?<!/)")
@@ -65,6 +67,26 @@ class _Xml(Escaper):
             return plain(value).replace("]]>", "]]]]><![CDATA[>")
         text = plain(value).translate(_XML_ATTRIBUTE if self.inside in ('"', "'") else _XML)
         return re.sub("-(?=-|$)", "- ", text) if self.inside == "comment" else text
+
+
+class _Script(Escaper):
+    """Flink SQL, in which a quote is doubled and a backslash is itself."""
+
+    end = ""
+
+    def feed(self, text: str) -> None:
+        while text:
+            if self.end:
+                _, found, text = text.partition(self.end)
+                self.end = "" if found else self.end
+            elif match := _SCRIPT_STARTS.search(text):
+                self.end, text = _SCRIPT_ENDS[match[0]], text[match.end() :]
+            else:
+                return
+
+    def escape(self, value: hocon.Value, following: str) -> str:
+        inert = {"'": "''", "`": "``", "\n": " ", "*/": "* /"}
+        return plain(value).replace(self.end, inert[self.end]) if self.end else plain(value)
 
 
 class _Hocon(Escaper):
@@ -115,4 +137,6 @@ _BY_EXTENSION = {".xml": _Xml, ".conf": _Hocon, ".hocon": _Hocon, ".json": _Json
 
 
 def escaper_for(name: str) -> Escaper:
+    if name.lower().endswith((".sqrl", ".table.sql")):
+        return _Script()
     return _BY_EXTENSION.get("." + posixpath.basename(name).rpartition(".")[2].lower(), Escaper)()

@@ -115,7 +115,7 @@ class Filling:
                 self._partial(node, source, indent, depth)
             else:
                 value = self._look_up(node.name)
-                if self.later is not None and (value is None or node.name.partition(".")[0] in self.later):
+                if self.later is not None and (value is None or node.name in self.later):
                     self._keep(node, source, indent, depth)
                 elif node.closing:
                     self._section(node, value, source, indent, depth)

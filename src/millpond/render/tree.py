@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -156,13 +156,20 @@ class Tree:
         return Verbatim(self._scopes.of("").get("verbatim") if self.templated else None)
 
     @cached_property
-    def _script_config_keys(self) -> set[str]:
-        keys: set[str] = set()
-        for name in self._names:
-            if name.endswith(".json") and "package" in posixpath.basename(name):
-                with suppress(ProjectError):  # The package's own reader reports this.
-                    keys.update(self.document(name).keys("script", "config"))
-        return keys
+    def _script_configs(self) -> list[tuple[str, set[str]]]:
+        """The names that this profile's packages give values, by the folder of the scripts that get them."""
+        found = [n for n in self._names if n.endswith(".json") and "package" in posixpath.basename(n)]
+        top = [name for name in found if "/" not in name and self._is_for_profile(name)]
+        used = list(filter(profile_of_file, top)) or [name for name in top if name == "package.json"] or top
+        configs = []
+        for name in (*used, *(name for name in found if "/" in name and self._is_for_profile(name))):
+            with suppress(ProjectError, AttributeError):  # The package's own reader reports its mistakes.
+                script = hocon.to_python(hocon.resolve([self.document(name)], env=self.env)).get("script", {})
+                for one in (script, *script.get("include", {}).values(), *script.get("shared", {}).values()):
+                    inner = one.get("path") or posixpath.dirname(str(one.get("package", "")))
+                    folder = self._folder.name(posixpath.join(posixpath.dirname(name), str(inner)))
+                    configs.append((folder, set(_dotted_names(one.get("config")))))
+        return configs
 
     def _is_only_input(self, name: str) -> bool:
         is_ours = self.templated and name.lower().endswith((".plug", ".mustache"))
@@ -223,7 +230,10 @@ class Tree:
 
     def _for_release(self, templates: Templates, name: str) -> Source | None:
         """A script keeps the tags that `script.config` fills in when it is compiled."""
-        return self._render(templates, name, later=self._script_config_keys if _is_script(name) else None)
+        if not _is_script(name):
+            return self._render(templates, name)
+        later = {key for folder, keys in self._script_configs if Path(name).is_relative_to(folder) for key in keys}
+        return self._render(templates, name, later=later)
 
     def _render(
         self, templates: Templates, name: str, *, extra: Mapping[str, Any] | None = None, later: set[str] | None = None
@@ -237,6 +247,12 @@ class Tree:
         folder = posixpath.dirname(name)
         scope = self._expansion.scope(output, folder) if output else self._scope_of_folder(folder)
         return Filling(templates, name, laid_over(scope, extra) if extra else scope, later).fill(template)
+
+
+def _dotted_names(values: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in values.items() if isinstance(values, dict) else ():
+        yield prefix + key
+        yield from _dotted_names(value, f"{prefix}{key}.")
 
 
 def _is_script(name: str) -> bool:
