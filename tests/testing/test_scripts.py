@@ -201,3 +201,15 @@ def test_an_imported_data_object_is_made_in_scratch_storage(lake):
     assert json.loads(snapshot(lake, "Total")) == {"data": {"Total": [{"n": 6}]}}
     assert list(lake.files("src")) == ["rows.parquet"]
     assert not (lake.root / "out").exists()
+
+
+def test_tables_between_an_imported_data_object_and_a_test_are_computed(lake):
+    lake.one_action()
+    lake.deliver({"id": [1, 2]})
+    lake.write(
+        "report.sqrl",
+        "IMPORT dataObjects.out;\nSums := SELECT SUM(id) AS n FROM `out`;\n/*+test */ T := SELECT n FROM Sums;",
+    )
+    result = lake.cli("test", "--update")
+    assert result.status == 0, result.err
+    assert json.loads(snapshot(lake, "T")) == {"data": {"T": [{"n": 3}]}}

@@ -78,8 +78,8 @@ def _run_in_scratch(site: Site, actions: Sequence[Action], logs: Sequence[str], 
             raise ProjectError(f"a script's test does not run '{id_}', a {action.type}", action.origin, hint)
         moves_files = getattr(action.__dict__.get("execution_mode"), "type", "") == "FileIncrementalMoveMode"
         chosen[id_] = action.model_copy(update={"execution_mode": None}) if moves_files else action
-    site = Site(replace(pipeline, data_objects=objects, actions=chosen), site.base, folder / ".state")
-    launch(site, RunOptions(reference_time=now), Observer())
+    site = Site(replace(pipeline, data_objects=objects), site.base, folder / ".state")
+    launch(replace(site, pipeline=replace(site.pipeline, actions=chosen)), RunOptions(reference_time=now), Observer())
     return site
 
 
