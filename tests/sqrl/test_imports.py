@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 TABLE = "CREATE TABLE {} ({}) WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = '${{DATA_PATH}}/{}');"
 
 
@@ -132,3 +134,21 @@ def test_a_project_without_scripts_does_not_load_their_code(lake):
     lake.one_action()
     code = "import sys, millpond; millpond.load('.').check(); print([m for m in sys.modules if 'sqrl' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=lake.root, text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("name", ["Rows", "Sorted"])
+def test_an_action_gets_only_the_columns_that_the_script_names(scripts, name):
+    scripts.records("data/rows.jsonl", {"id": 1, "n": 5}, {"id": 2, "n": 4})
+    scripts.lake.configure(f"""
+        dataObjects.report {{ type = DeltaLakeTableDataObject, path = report, table.name = report }}
+        actions.publish {{ type = CopyAction, inputId = {name}, outputId = report }}
+    """)
+    scripts.run("""
+        CREATE TABLE `Rows` (id BIGINT, n BIGINT)
+        WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = 'data/rows.jsonl');
+        Sorted := SELECT id, n + 0 AS n FROM `Rows` ORDER BY -id;
+        IMPORT dataObjects.report;
+        Total := SELECT SUM(n) AS n FROM report;
+    """)
+    assert sorted(scripts.lake.delta("report")) == [(1, 5), (2, 4)]
+    assert (scripts.rows("Sorted"), scripts.rows("Total")) == ([(2, 4), (1, 5)], [(9,)])

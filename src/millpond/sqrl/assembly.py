@@ -91,7 +91,8 @@ class _Assembly:
             hint = suggest(self._main, files.tree.find(".sqrl"))
             raise ProjectError(f"there is no script {self._main}", package.origin("script", "main"), hint)
         self.script = Script(posixpath.basename(self._main).removesuffix(".sqrl"), package, files=files)
-        self._units = Units({view_name(id_) for id_ in (*pipeline.data_objects, *pipeline.actions)}, self.script.name)
+        taken = {view_name(id_) for id_ in (*pipeline.data_objects, *pipeline.actions)}
+        self._units = Units(taken, self.script.name, pipeline.readers)
         self._tables = Tables(self.script, files, self._units, sql.Session(time_zone=pipeline.options.time_zone))
         self._compiler = Compiler(self._tables, self._imported_columns)
         self.diagnostics = self._compiler.diagnostics
@@ -157,6 +158,8 @@ class _Assembly:
                 elements += self._units.by_id[needed].build()
         if not (schema := self._columns_of(_with(self._pipeline, elements), id_)):
             hint = "declare its schema or that of its source; a table that it is made from has to be defined first"
+            if self._pipeline.confined:
+                hint = f"a push is checked without reading data or running code: {hint}"
             raise at.error(f"the columns of '{id_}' are not known", hint)
         return schema
 

@@ -110,7 +110,7 @@ def _found(tree: Tree) -> list[list[str]]:
     if "package.json" in packages or len(packages) == 1:
         return [["package.json" if "package.json" in packages else packages[0]]]
     if any(not re.search(r"_package_.+\.json", name) for name in packages):
-        hint = "name those to use, as in `millpond run -c FILE`; a file named package.json is the default"
+        hint = "name them, as in `millpond run -c FILE`; package.json is the default, and X_package_P.json profile P's"
         raise ProjectError(f"choose among the package files: {', '.join(packages)}", hint=hint)
     return [] if packages else [[name] for name in _main_scripts(tree, [n for n in top if n.endswith(".sqrl")])]
 

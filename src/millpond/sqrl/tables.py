@@ -119,11 +119,15 @@ class Tables:
         if key := preface.columns("primary_key", names):
             is_unique = bool(shape.key) and set(shape.key) <= set(key) and not stored.collapses
             stored, shape = replace(stored, collapses=not is_unique), replace(shape, key=key)
-        stored = replace(stored, shape=shape)
+        stored, id_ = replace(stored, shape=shape), stored.data_object
+        if shape.extra and id_ in self.units.read_outside:
+            stored = replace(stored, data_object=self.units.new_id(f"{id_}-ordered"))
         table = Table(stored.name, shape.columns, stored.data_object, stored_schema(stored), shape.key, shape.order)
         table.event_time, table.base = shape.event_time, stored.name
         table.hints, table.doc, table.origin = preface.hints, preface.doc, at.origin
         self.script.tables[table.name] = self.of[table.data_object] = table
+        if table.data_object != id_:
+            self.units.add_plain_copy(id_, table)
         return stored, table
 
     def register(
@@ -175,7 +179,8 @@ class Tables:
 
             def elements() -> list[Element]:
                 connector = connector_for(declaration, id_, self.files)
-                return external.source_elements(connector, table, result, self.units, written=id_ in self.sinks)
+                written = stored.data_object in self.sinks
+                return external.source_elements(connector, table, result, self.units, written=written)
 
             self.units.by_id[table.data_object] = Unit([], elements, table, result.lacking)
         self.register(name, stored, space, preface, at)
@@ -199,5 +204,5 @@ class Tables:
         stored, table = self.record(Stored(name, id_, result.shape, versions), preface, at)
         plan = Plan({"": result.tree}, schemas_read(result))
         reads = [changes.data_object]
-        self.units.by_id[id_] = Unit(reads, partial(self.units.table, table, plan, reads), table)
+        self.units.by_id[table.data_object] = Unit(reads, partial(self.units.table, table, plan, reads), table)
         return stored

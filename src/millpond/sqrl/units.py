@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import ActionMetadata, Element, Metadata
@@ -39,6 +42,8 @@ class Units:
     taken: set[str]
     """The names in SQL of all data objects and actions."""
     feed: str
+    read_outside: Container[str] = ()
+    """The data objects that actions other than this script's read."""
     by_id: dict[str, Unit] = field(default_factory=dict)
 
     def new_id(self, name: str) -> str:
@@ -64,6 +69,14 @@ class Units:
             logs=tuple(logs),
         )
         return [delta_table(id_, table.origin, table.doc), action]
+
+    def add_plain_copy(self, id_: str, table: Table) -> None:
+        """Without the columns that keep the order, which would end up in an action's output, or count as changes."""
+        source = table.data_object
+        columns = (exp.column(column.name, quoted=True) for column in table.columns)
+        plan = Plan({"": exp.select(*columns).from_(exp.table_(source.lower(), quoted=True))}, {source: table.stored})
+        self.by_id[source] = Unit([], list)  # Holds its place in the order of definition, ahead of the copy.
+        self.by_id[id_] = Unit([source], partial(self.table, replace(table, data_object=id_), plan, [source]))
 
     def needed(self, roots: Iterable[str]) -> list[str]:
         """In the order of their definition."""
