@@ -133,3 +133,10 @@ def test_mistaken_options(api, shop):
         pass
     assert "'*' is not an origin" in api.refusal(allow_origin=["*"])
     assert "--timeout is 0" in api.refusal(timeout=0)
+
+
+def test_a_written_schema_may_query_a_subscription(api):
+    api.write("package.json", '{"script": {"main": "news.sqrl", "graphql": "api.graphqls"}}')
+    api.write("news.sqrl", "News := SUBSCRIBE SELECT 7 AS n;")
+    api.write("api.graphqls", "type Query { News: [Row!] } type Subscription { News: Row } type Row { n: Int }").start()
+    assert api.data("{ News { n } }") == {"News": [{"n": 7}]}

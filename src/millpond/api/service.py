@@ -78,15 +78,17 @@ def service_of(script: Script, *, generated: bool = False) -> Service:
     if type(limit) is not int or not 1 <= limit <= MAX_ROWS:
         origin = package.origin("compiler", "api", "default-limit")
         raise ProjectError(f"'default-limit' must be a number from 1 to {MAX_ROWS:,}", origin)
+    written = None if generated else _written(script)
     return Service(
-        dict(script.queries),
+        # A written schema may also offer a subscription's rows as a query.
+        {**script.subscriptions, **script.queries} if written else dict(script.queries),
         dict(script.subscriptions),
         dict(script.mutations),
         dict(script.tables),
         limit,
         switch(package, "compiler", "extended-scalar-types", default=True),
         switch(package, "compiler", "api", "paginated-results", default=False),
-        None if generated else _written(script),
+        written,
     )
 
 
