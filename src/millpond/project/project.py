@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from millpond.diagnostics import Diagnostic, ProjectError, Source, Text, suggest
 from millpond.project.configuration import Configuration, read_configuration
-from millpond.render import Tree, declared_profiles, render
+from millpond.render import Tree, declared_profiles, profile_of_file, render
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -144,6 +144,9 @@ class Project:
     @cached_property
     def profile(self) -> str | None:
         named, declared = self.named_profile, self.profiles
+        of_files = {profile_of_file(Path(location).name) for location in self.locations}.intersection(declared)
+        if not named and len(of_files) == 1:  # Naming a profile's package chooses that profile.
+            return of_files.pop()
         if named and named not in declared and (declared or self.base == self.root):  # A release declares none.
             raise ProjectError(f"unknown profile '{named}'", hint=suggest(named, declared, listing="the profiles are"))
         if not named and len(declared) > 1 and not self.locations:

@@ -25,6 +25,8 @@ _PARSERS: dict[t.DataType, Callable[[str], Any]] = {
 
 def copy_options(folder: Path, output: Output) -> str:
     options = [f"FORMAT {output.format}", "RETURN_STATS" if output.format == "parquet" else "RETURN_FILES"]
+    if output.format == "parquet":  # Giving up early on a dictionary for mostly distinct values saves a fifth.
+        options += ["DICTIONARY_SIZE_LIMIT 8192", "WRITE_BLOOM_FILTER false"]
     if output.compression:
         options.append(f"COMPRESSION {string(output.compression)}")
     if output.format == "csv":
