@@ -46,5 +46,7 @@ def file_list(files: Iterable[str]) -> str:
 
 def first_sentence(error: Exception) -> str:
     """DuckDB's message without its prefix, its advice about options and the SQL that we generated."""
+    if large := re.search(r'"maximum_object_size" of (\d+) bytes exceeded while reading file "(.*)"', str(error)):
+        return f"{large[2]}: a record is larger than {int(large[1]) // 2**20} MiB"
     text = re.split(r"\n\s*\n|\nPossible |\nLINE \d| when casting from source column", str(error), maxsplit=1)[0]
     return re.sub(r"^[\w ]+ Error: (Python exception occurred .*?: (RuntimeError: )?)?", "", text).strip()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_CSV_LINE_BYTES = 16 * 2**20
 MAX_JSON_OBJECT_BYTES = 64 * 2**20
+MAX_JSON_LINE_BYTES = 16 * 2**20
 _BATCH_ROWS = 122_880
 
 
@@ -81,14 +82,14 @@ class DuckDBEngine(Engine):
             f"{_columns(schema)}, auto_detect = false, strict_mode = true, max_line_size = {MAX_CSV_LINE_BYTES}, "
             f"delim = {string(dialect.delimiter)}, quote = {string(dialect.quote)}, escape = {string(dialect.escape)}, "
             f"header = {dialect.header}, nullstr = ['', {string(dialect.null)}], allow_quoted_nulls = false, "
-            f"comment = {string(dialect.comment)}"
+            f"comment = {string(dialect.comment)}, buffer_size = {2 * MAX_CSV_LINE_BYTES}"
         )
         return _scan("read_csv", files, schema, options, numbered)
 
     def read_json(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
         options = (
             f"{_columns(schema)}, format = 'auto', records = true, case_insensitive_keys = true, "
-            f"maximum_object_size = {MAX_JSON_OBJECT_BYTES}"
+            f"maximum_object_size = {json_object_bytes(files)}"
         )
         return _scan("read_json", files, schema, options, numbered)
 
@@ -195,6 +196,19 @@ class DuckDBEngine(Engine):
             if str(error) == "Query interrupted":  # How DuckDB passes on a signal.
                 raise KeyboardInterrupt from None
             raise
+
+
+def json_object_bytes(files: Sequence[str]) -> int:
+    """The limit for a record. The larger one costs a gigabyte and a core, so only a large document gets it."""
+    for path in map(Path, files):
+        if path.suffix.lower() in (".gz", ".zst"):
+            return MAX_JSON_OBJECT_BYTES
+        if path.stat().st_size > MAX_JSON_LINE_BYTES:
+            with path.open("rb") as file:
+                start = file.read(2**20)
+            if b"\n{" not in start and not start.lstrip().startswith(b"["):
+                return MAX_JSON_OBJECT_BYTES
+    return MAX_JSON_LINE_BYTES
 
 
 def _columns(schema: Schema) -> str:

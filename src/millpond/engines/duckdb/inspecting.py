@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from millpond.diagnostics import DataError
 from millpond.engines.duckdb.connection import connect, file_list, first_sentence, identifier
-from millpond.engines.duckdb.engine import MAX_JSON_OBJECT_BYTES
+from millpond.engines.duckdb.engine import json_object_bytes
 from millpond.sql import types as t
 
 if TYPE_CHECKING:
@@ -76,8 +76,10 @@ def first_sub_microsecond(files: Sequence[str], name: str) -> tuple[str, str] | 
 
 def json_structure(files: Sequence[str]) -> Any:
     """The shape of all values in the files, with names such as `BIGINT`, `DOUBLE` and `JSON` (mixed) as leaves."""
-    options = f"format = 'auto', hive_partitioning = false, maximum_object_size = {MAX_JSON_OBJECT_BYTES}"
-    [(structure,)] = _ask(f"SELECT json_group_structure(json) FROM read_json_objects({file_list(files)}, {options})")
+    options = f"format = 'auto', hive_partitioning = false, maximum_object_size = {json_object_bytes(files)}"
+    # The aggregate holds all that it is given, so it gets one record of each shape.
+    shapes = f"SELECT any_value(json) AS json FROM read_json_objects({file_list(files)}, {options})"
+    [(structure,)] = _ask(f"SELECT json_group_structure(json) FROM ({shapes} GROUP BY json_structure(json))")
     return json.loads(structure) if structure else None
 
 

@@ -102,8 +102,8 @@ def convert(
 
 
 def is_filled(text: Node) -> Node:
-    """Null for null."""
-    return call("trim", text.copy()).neq(literal(""))
+    """Null for null. Most text shows it by its first character, and need not be trimmed."""
+    return trees.any_of([text >= literal("!"), call("trim", text.copy()).neq(literal(""))])
 
 
 def leaf_name(path: str) -> str:
