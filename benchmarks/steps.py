@@ -1,6 +1,7 @@
 """One project of chained SQL steps, written for Millpond, dbt and SQLMesh."""
 
 import shutil
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
@@ -57,6 +58,10 @@ class Steps:
     def building(self):
         return [
             self._cold("millpond", [MILLPOND, "run"], self._delta_rows),
+            replace(
+                self._cold("millpond", [MILLPOND, "run", "--parallelism", "2"], self._delta_rows),
+                name="  --parallelism 2",
+            ),
             self._cold("sqlmesh", [self.sqlmesh, "plan", "--auto-apply", "--no-prompts"], self._duckdb_rows),
             self._cold("dbt", [self.dbt, "run"], self._duckdb_rows),
         ]
