@@ -16,7 +16,7 @@ from millpond.stores import partitions as parts
 from millpond.stores.delta import marks, pending, upkeep
 from millpond.stores.delta.log import Log, only_adds_columns
 from millpond.stores.delta.statistics import DataFile, key_slices
-from millpond.stores.delta.writing import write_files
+from millpond.stores.delta.writing import write_slices
 from millpond.stores.evolution import conform
 from millpond.stores.selection import EVERYTHING, spanning
 from millpond.stores.store import Change, Keys, Mark, Staged
@@ -62,7 +62,7 @@ class StagedCommit(Staged):
         match = trees.all_of([trees.same_key(key, "old", "keys"), *([inside] if inside is not None else [])])
         touched = self._touched(keys, match)
         self._gone, self.removed = list(touched), sum(touched.values())
-        written = 0
+        slices = []
         for part in key_slices(self._gone, key[0], engine.slice_rows):
             selection = EVERYTHING.narrowed(part)
             old, gone, new = (
@@ -70,7 +70,8 @@ class StagedCommit(Staged):
                 for frame in (self._stored(before.select(selection, self._gone)), keys.frame, rows)
             )
             kept = trees.join(trees.select(old, alias="old"), "LEFT ANTI", gone, "keys", match.copy())
-            written += self._write(engine.union([engine.derive(kept, old, gone), new]) if touched else new)
+            slices.append(engine.union([engine.derive(kept, old, gone), new]) if touched else new)
+        written = self._write(*slices)
         rewritten = _rows(touched)
         self.added = engine.count(rows) if rewritten is None else written - rewritten + self.removed
 
@@ -101,8 +102,8 @@ class StagedCommit(Staged):
     def _stored(self, files: Sequence[DataFile]) -> Frame:
         return conform(self._engine, self._before.scan(files), self._schema)
 
-    def _write(self, rows: Frame, *, retired: bool = False) -> int:
-        files = write_files(self._engine, rows, self._staging, self._after.partition_columns, retired=retired)
+    def _write(self, *slices: Frame, retired: bool = False) -> int:
+        files = write_slices(self._engine, slices, self._staging, self._after.partition_columns, retired=retired)
         self._new |= files
         return _rows(files) or 0
 

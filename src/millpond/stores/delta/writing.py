@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from millpond.engines import Engine, Frame, Output, trees
@@ -16,6 +17,19 @@ from millpond.stores.delta.statistics import RETIRED, DataFile
 FILE_BYTES = 32 * 2**20
 """Small enough that a change to a few rows rewrites little."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def write_slices(
+    engine: Engine, slices: Sequence[Frame], staging: Path, partitions: Sequence[str], *, retired: bool
+) -> dict[DataFile, str]:
+    """Two at a time, as each ends with work that only one core can do."""
+    write = partial(write_files, engine, staging=staging, partitions=partitions, retired=retired)
+    if len(slices) == 1:
+        return write(slices[0])
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(2) as pool:
+        return {file: stats for files in pool.map(write, slices) for file, stats in files.items()}
 
 
 def write_files(
