@@ -143,3 +143,19 @@ def test_a_quoted_line_shows_no_password(lake):
     assert "hunter" not in shown + lake.cli("config").out
     line, caret = shown.split("unknown key 'usr'")[1].splitlines()[1:3]
     assert line[caret.index("^") :].startswith("usr")
+
+
+def test_spark_settings_in_the_default_engine(lake):
+    lake.configure("""
+        connections.default-engine { type = SparkClassicConnection, master = local, enableHive = false }
+        connections.default-engine.sparkOptions { "spark.sql.session.timeZone" = Asia/Tokyo }
+        global.sparkOptions { "spark.sql.ansi.enabled" = false }
+    """)
+    assert lake.project().check() == []
+    assert lake.sql("select hour(timestamp'2024-01-01 00:00:00Z'), 1 / 0") == [(9, None)]
+
+
+def test_naming_a_profiles_file_chooses_that_profile(lake):
+    lake.write(".conf", "profiles = [{ name = dev }, { name = prod }], dev.size = 1, prod.size = 2")
+    lake.write("envConfig/prod.conf", "size = {{size}}")
+    assert json.loads(lake.cli("config", "-c", "envConfig/prod.conf").out) == {"size": 2}

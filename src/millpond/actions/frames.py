@@ -19,6 +19,7 @@ from millpond.actions.turn import Turn
 from millpond.diagnostics import Diagnostic
 from millpond.engines import Frame, trees
 from millpond.model import Unavailable
+from millpond.model.global_options import DEFAULT_ENGINE
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
@@ -36,6 +37,14 @@ class FrameAction(Runnable):
     """Accepted; it only tunes Spark's cache."""
     cache_output: bool = False
     """Accepted; it only tunes Spark's cache."""
+    engine_connection_id: str = DEFAULT_ENGINE
+    """Accepted only as `default-engine`: a run has one engine."""
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        yield from super().lacks()
+        if self.engine_connection_id != DEFAULT_ENGINE:
+            hint = "remove this, and choose the engine with --engine"
+            yield self.problem("engine_connection_id", "all actions of a run use one engine", hint)
 
     @abstractmethod
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:

@@ -12,7 +12,7 @@ from millpond.diagnostics import Diagnostic, Origin
 from millpond.hocon import Document, Object
 from millpond.model.building import Builder
 from millpond.model.elements import Action, Connection, DataObject, Element
-from millpond.model.global_options import Global
+from millpond.model.global_options import DEFAULT_ENGINE, Global, SparkClassicConnection
 from millpond.model.pipeline import Pipeline
 from millpond.model.respelling import fold
 
@@ -30,10 +30,13 @@ def load_pipeline(
     options = None
     if "global" in config.fields:
         options = builder.build(Global, config.fields["global"], config.key_origins["global"])
+    options, connections = options or Global.model_construct(), _section(builder, config, "connections", Connection)
+    if isinstance(engine := connections.get(DEFAULT_ENGINE), SparkClassicConnection):
+        options = engine.over(options)
     pipeline = Pipeline(
         root,
-        options or Global.model_construct(),
-        _section(builder, config, "connections", Connection),
+        options,
+        connections,
         _section(builder, config, "dataObjects", DataObject),
         _section(builder, config, "actions", Action),
         confined,

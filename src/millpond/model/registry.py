@@ -20,6 +20,7 @@ TYPES: dict[str, dict[str, str]] = {
         "JdbcTableConnection": "stores.jdbc.connection",
         "KafkaConnection": "stores.kafka.connection",
         "SFtpFileRefConnection": "stores.sftp",
+        "SparkClassicConnection": "model.global_options",
     },
     "data object": {
         "ActionsExporterDataObject": "stores.exporters",

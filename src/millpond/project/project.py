@@ -144,8 +144,10 @@ class Project:
     @cached_property
     def profile(self) -> str | None:
         named, declared = self.named_profile, self.profiles
-        of_files = {profile_of_file(Path(location).name) for location in self.locations}.intersection(declared)
-        if not named and len(of_files) == 1:  # Naming a profile's package chooses that profile.
+        of_files = {
+            profile_of_file(os.path.relpath(self.root / location, self.root)) for location in self.locations
+        }.intersection(declared)
+        if not named and len(of_files) == 1:  # Naming one of its files chooses that profile.
             return of_files.pop()
         if named and named not in declared and (declared or self.base == self.root):  # A release declares none.
             raise ProjectError(f"unknown profile '{named}'", hint=suggest(named, declared, listing="the profiles are"))
