@@ -40,10 +40,6 @@ class _Trace(NamedTuple):
         return self.columns.get(column.lower(), _UNTRACED)
 
 
-def data_object_of(node: str) -> str:
-    return node.partition(".")[0]
-
-
 class Lineage:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey

@@ -38,7 +38,7 @@ def mask_urls(text: str) -> str:
 
 def mask_value(key: str, value: str) -> str:
     """A configuration value as it may be shown. A reference to a secret stays as written."""
-    if _REFERENCE.fullmatch(value):
+    if not value or _REFERENCE.fullmatch(value):
         return value
     if _is_secret(key) or value.lstrip("#").startswith("CLEAR#"):
         return MASK

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.actions.context import constants, plan
+from millpond.actions.keys import extended
 from millpond.actions.step import Step
 from millpond.actions.transformers.transformer import Transformer
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
@@ -19,13 +20,6 @@ from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import ArrayType, Field, StructType
 
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue", "ß": "ss"})
-
-
-def with_columns(engine: Engine, frame: Frame, values: Mapping[str, trees.Node]) -> Frame:
-    """Each takes the place of the column of its name, or comes last."""
-    new = {name.lower(): trees.named(value, name) for name, value in values.items()}
-    kept = [new.pop(name.lower()) if name.lower() in new else trees.column(name) for name in frame.schema.names]
-    return engine.select(frame, *kept, *new.values())
 
 
 def renamed(engine: Engine, frame: Frame, names: Mapping[str, str]) -> Frame:
@@ -56,9 +50,9 @@ class ColumnsTransformer(Transformer):
             value = plan(step.lake.embedded, self.text_of("additional_columns", column), facts)
             [(_, type_)] = value.schema
             constant = None if step.context.phase == "Init" else step.lake.embedded.rows(value)[0][0]
-            frame = with_columns(engine, frame, {column: trees.cast(trees.literal(constant), type_)})
+            frame = extended(engine, frame, {column: trees.cast(trees.literal(constant), type_)})
         for column in self.additional_derived_columns:
-            frame = with_columns(
+            frame = extended(
                 engine, frame, {column: sql.parse_expression(self.text_of("additional_derived_columns", column))}
             )
         for old in self.renamed_columns:
@@ -160,7 +154,7 @@ class SparkFlattenDfTransformer(Transformer):
     def _flattened(self, engine: Engine, frame: Frame, nested: Field) -> Frame:
         column = trees.column(nested.name)
         if not isinstance(nested.type, StructType):
-            return with_columns(engine, frame, {nested.name: trees.call("explode_outer", column)})
+            return extended(engine, frame, {nested.name: trees.call("explode_outer", column)})
         members: dict[str, exp.Expr] = {
             f"{nested.name}_{name}": trees.member(column, name) for name in nested.type.names
         }

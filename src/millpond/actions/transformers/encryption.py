@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
+from millpond.actions.keys import extended
 from millpond.actions.step import Step
-from millpond.actions.transformers.columns import with_columns
 from millpond.actions.transformers.transformer import Transformer
 from millpond.diagnostics import RunError, import_extra
 from millpond.engines import Frame, trees
@@ -37,7 +37,7 @@ class _Aes(Transformer):
             function = f"aes_{uuid4().hex[:8]}"
             step.engine.register_function(function, _cipher(key, self.algorithm, encrypts), STRING)
             values = {name: trees.call(function, value) for name, value in values.items()}
-        return with_columns(step.engine, frame, values)
+        return extended(step.engine, frame, values)
 
 
 class EncryptColumnsTransformer(_Aes):

@@ -11,9 +11,8 @@ from pydantic import PositiveInt
 from sqlglot import exp
 
 from millpond import sql
-from millpond.actions.keys import one_per_key
+from millpond.actions.keys import extended, one_per_key
 from millpond.actions.step import Step
-from millpond.actions.transformers.columns import with_columns
 from millpond.actions.transformers.transformer import ManyToManyTransformer, Transformer
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame, trees
@@ -62,7 +61,7 @@ class DeduplicateTransformer(Transformer):
             expressions=[exp.Ordered(this=value, desc=True, nulls_first=False) for value in (rank, *ties)]
         )
         window = exp.Window(this=trees.call("row_number"), partition_by=[*map(trees.column, key)], order=order)
-        ranked = with_columns(engine, frame, {_RANK: window})
+        ranked = extended(engine, frame, {_RANK: window})
         return engine.select(ranked, *map(trees.column, frame.schema.names), where=trees.column(_RANK).eq(1))
 
     def _key(self, step: Step, frame: Frame) -> list[str]:
@@ -109,7 +108,7 @@ class DataValidationTransformer(Transformer):
             if not isinstance(rule, Unavailable)
         )
         broken = trees.call("array_compact", trees.cast(trees.call("array", *messages), ArrayType(STRING)))
-        return with_columns(step.engine, frame, {self.errors_column: broken})
+        return extended(step.engine, frame, {self.errors_column: broken})
 
 
 class SparkRepartitionTransformer(Transformer):

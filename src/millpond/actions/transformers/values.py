@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar
 
+from millpond.actions.keys import extended
 from millpond.actions.step import Step
-from millpond.actions.transformers.columns import with_columns
 from millpond.actions.transformers.transformer import Transformer
 from millpond.diagnostics import Diagnostic
 from millpond.engines import Frame, trees
@@ -42,7 +42,7 @@ class ConvertNullValuesTransformer(Transformer):
             if type_ in (t.STRING, *t.INTEGERS, t.FLOAT, t.DOUBLE) or isinstance(type_, t.DecimalType):
                 filler = trees.literal(self.value_for_string if type_ == t.STRING else self.value_for_number)
                 values[column] = trees.call("coalesce", trees.column(column), trees.cast(filler, type_))
-        return with_columns(step.engine, frame, values)
+        return extended(step.engine, frame, values)
 
 
 class StandardizeSparkDatatypesTransformer(Transformer):
@@ -56,4 +56,4 @@ class StandardizeSparkDatatypesTransformer(Transformer):
             if isinstance(type_, t.DecimalType):
                 fitting = (to for digits, to in (_FRACTIONAL if type_.scale else _WHOLE) if type_.precision <= digits)
                 values[column] = trees.cast(trees.column(column), next(fitting, type_))
-        return with_columns(step.engine, frame, values)
+        return extended(step.engine, frame, values)
