@@ -140,6 +140,7 @@ def test_a_merge_predicate_never_doubles_a_key(lake):
     assert lake.delta() == [(1, 1), (2, 3)]
 
 
+@pytest.mark.both_engines
 def test_merge_changes_columns_only_where_allowed(lake):
     merging(lake, "updateColumns = []")
     load(lake, {"id": pa.array([1, 2], pa.int32()), "v": [1, 2]})

@@ -71,6 +71,8 @@ class SparkEngine(Engine):
     def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
         frame = super().sql(text, views)
         ours = frame.known_schema
+        if any(source.known_schema and t.holds(source.known_schema, t.UNKNOWN) for source in frame.inputs.values()):
+            return frame  # A rehearsal with a column whose type only the store knows: Spark has no name for that.
         if ours is None or t.holds(ours, t.UNKNOWN) or not isinstance(text, exp.Query):
             # Spark has the last word on the types in a user's query. Inputs without rows are enough to ask it.
             steps = {source.name: _no_rows(source.schema) for source in frame.inputs.values()}
