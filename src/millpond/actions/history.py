@@ -34,6 +34,7 @@ from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
 from millpond.stores.selection import EVERYTHING, Range
+from millpond.stores.slices import sliced
 from millpond.stores.store import Change, Contents, Keys
 
 if TYPE_CHECKING:
@@ -143,13 +144,9 @@ class HistoryLoad:
         engine, contents, schema, current = self._engine, self._contents, self._schema, self._stamps.current
         closable = self._action.closable(self._step, schema) if self._is_snapshot else exp.false()
         if closable is None:
-            parts = [
-                Part(
-                    stored_rows(contents, schema, current.narrowed(part)),
-                    engine.select(rows, where=EVERYTHING.narrowed(part).condition()),
-                )
-                for part in contents.slices(self._key[0], current)
-            ]
+            ranges = contents.slices(self._key[0], current)
+            stored = (stored_rows(contents, schema, current.narrowed(range_)) for range_ in ranges)
+            parts = list(map(Part, stored, sliced(engine, rows, ranges)))
             return compare(engine, parts, Part(stored_rows(contents, schema, current), rows), self._key, self._compared)
         # A key that comes is matched wherever it is, so that it never has two current versions.
         old = [engine.select(stored_for(contents, schema, keys, current), where=trees.not_(closable.copy()))]

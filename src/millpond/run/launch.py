@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,6 +15,7 @@ from millpond.actions.context import RunContext
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
 from millpond.engines.choice import EngineChoice
+from millpond.engines.duckdb.connection import opening_ahead
 from millpond.run.checking import check_pipeline
 from millpond.run.flow import Flow, unused_partition_columns
 from millpond.run.ledger import Ledger
@@ -44,7 +45,8 @@ def launch(site: Site, options: RunOptions, observer: Observer) -> RunResult:
     now, choice = reference_time(options.reference_time), EngineChoice(options.engine, options.remote, options.master)
     if options.test == "config":
         return RunResult(now)
-    with site.lake(now, choice, for_checking=True) as lake:
+    will_query = choice.name == "duckdb" and not options.test and not launcher.may_find_nothing
+    with opening_ahead() if will_query else nullcontext(), site.lake(now, choice, for_checking=True) as lake:
         launcher.check(lake)
     if options.test:
         return RunResult(now)
@@ -62,6 +64,11 @@ class _Launcher:
         self._rebuilt: Collection[str] = ()
         self.selected = select(site.pipeline, options.feed)
         self.stop = Stop()
+
+    @property
+    def may_find_nothing(self) -> bool:
+        actions = (self._site.pipeline.actions[id_] for id_ in self.selected)
+        return any(isinstance(one, Runnable) and one.mode and one.mode.finds_work for one in actions)
 
     def check(self, lake: Lake) -> None:
         options, context = self._options, replace(self._context, reference_time=lake.now)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from millpond.diagnostics import ProjectError
@@ -13,22 +15,42 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY_LIMIT = "MILLPOND_MEMORY_LIMIT"
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "enable_external_file_cache": False,
+}
+_ready: list[DuckDBPyConnection] = []
 
 
 def connect() -> DuckDBPyConnection:
+    """A database of the caller's own."""
     import duckdb
 
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "python_enable_replacements": False,
-        "enable_external_file_cache": False,
-    }
-    if limit := os.environ.get(MEMORY_LIMIT):
-        if not re.fullmatch(r"\d+(\.\d+)? ?[KMGT]i?B", limit, re.IGNORECASE):
-            raise ProjectError(f"{MEMORY_LIMIT} is '{limit}'", hint="give a size such as 4GB")
-        config["memory_limit"] = limit
-    return duckdb.connect(config=config)
+    limit = os.environ.get(MEMORY_LIMIT)
+    if limit and not re.fullmatch(r"\d+(\.\d+)? ?[KMGT]i?B", limit, re.IGNORECASE):
+        raise ProjectError(f"{MEMORY_LIMIT} is '{limit}'", hint="give a size such as 4GB")
+    try:
+        database = _ready.pop()
+    except IndexError:
+        database = duckdb.connect(config=_SETTINGS)
+    return database.execute(f"SET memory_limit = {string(limit)}") if limit else database
+
+
+@contextmanager
+def opening_ahead() -> Iterator[None]:
+    """Has another core open the database for a `connect` after the block."""
+    import duckdb
+
+    opened = []
+    opener = threading.Thread(target=lambda: opened.append(duckdb.connect(config=_SETTINGS)))
+    opener.start()
+    try:
+        yield
+    finally:
+        opener.join()
+    _ready[:] = opened
 
 
 def identifier(name: str) -> str:

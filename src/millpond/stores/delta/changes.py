@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from millpond.diagnostics import RunError
 from millpond.engines import Frame
 from millpond.stores import partitions as parts
-from millpond.stores.delta.log import Log
+from millpond.stores.delta.log import Log, commit_text
 from millpond.stores.delta.snapshot import Snapshot
 from millpond.stores.delta.statistics import DataFile
 from millpond.stores.difference import minus
@@ -34,7 +34,7 @@ def identity(log: Log) -> str | None:
 
 def commit_actions(log: Log, version: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each with its kind, such as `add` or `txn`."""
-    if (text := log.folder.read_text(f"_delta_log/{version:020}.json")) is None:
+    if (text := commit_text(log.folder, version)) is None:
         raise PastIsGoneError(f"version {version} of '{log.id}' has expired from its log")
     for line in filter(None, text.split("\n")):
         yield from json.loads(line).items()

@@ -42,7 +42,7 @@ _COLUMN_RULES = {
 class Log:
     """One version of a table, which need not exist."""
 
-    def __init__(self, id_: str, folder: Folder) -> None:
+    def __init__(self, id_: str, folder: Folder, version: int | None = None) -> None:
         self.id = id_
         self.folder = folder
         self.table: DeltaTable | None = None
@@ -52,7 +52,7 @@ class Log:
 
             with self.reporting():
                 try:
-                    self.table = DeltaTable(self._uri, storage_options=folder.delta_options())
+                    self.table = DeltaTable(self._uri, version, storage_options=folder.delta_options())
                 except TableNotFoundError:
                     self.table = None
         self.version = self.table.version() if self.table else -1
@@ -240,6 +240,10 @@ class Log:
             ) or "already exists" in cause:
                 raise self._conflict() from error
             raise RunError(f"Delta table '{self.id}': {cause}") from error
+
+
+def commit_text(folder: Folder, version: int) -> str | None:
+    return folder.read_text(f"_delta_log/{version:020}.json")
 
 
 def only_adds_columns(before: Schema, after: Schema) -> bool:

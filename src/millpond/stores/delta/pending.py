@@ -14,7 +14,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from millpond.diagnostics import WriteConflictError
-from millpond.stores.delta.log import Log
+from millpond.stores.delta.log import Log, commit_text
 from millpond.stores.folders import Folder, open_folder
 from millpond.stores.selection import StoredFile
 
@@ -66,7 +66,7 @@ def sweep(folder: Folder, version: int) -> None:
     """Deletes the files of writers that have lost their turn, given a version that the table has reached."""
     for note in list(notes(folder)):
         if note.commit <= version:
-            entry = folder.read_text(f"_delta_log/{note.commit:020}.json")
+            entry = commit_text(folder, note.commit)
             # A log escapes folders, but has the random part of each name as it is.
             if entry and not any(PurePosixPath(name).name.partition(".")[0] in entry for name in note.files):
                 folder.remove(note.files)

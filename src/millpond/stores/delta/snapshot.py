@@ -37,10 +37,15 @@ class Snapshot(Contents):
     ) -> None:
         super().__init__(store, lake)
         self.folder = open_folder(lake, location)
-        self.log = Log(store.id, self.folder)
-        self.schema = self.log.schema
         self.properties = properties
         self.retention = retention
+        published = lake.published.get(location)
+        self._published = published if published and published.is_newest(self.folder) else None
+        self.schema = self._published.schema if self._published else self.log.schema
+
+    @cached_property
+    def log(self) -> Log:
+        return Log(self.store.id, self.folder, self._published.version if self._published else None)
 
     def reopened(self) -> Snapshot:
         """The table as it is now."""
@@ -48,7 +53,7 @@ class Snapshot(Contents):
 
     @cached_property
     def files(self) -> list[DataFile]:
-        return self.log.files
+        return self._published.files if self._published else self.log.files
 
     @property
     def exists(self) -> bool:
@@ -57,6 +62,8 @@ class Snapshot(Contents):
     @property
     def partition_columns(self) -> Sequence[str]:
         """The table's own, or for a new one those declared, spelled as its columns are."""
+        if self._published:
+            return ()
         if self.log.table:
             return self.log.partition_columns
         found = (self.schema.find(name) if self.schema else None for name in self.store.partition_columns)
@@ -87,7 +94,7 @@ class Snapshot(Contents):
         if not self.schema:
             return None
         engine = self.lake.engine
-        if self.log.is_plain or not self.log.table:
+        if self._published or self.log.is_plain or not self.log.table:
             return engine.select(self.scan(self.select(selection)), where=selection.condition())
         with self.log.reporting():
             rows = conform(engine, engine.from_arrow(self.log.table.scan()), self.schema)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from millpond import sql
@@ -15,10 +16,12 @@ from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.delta import marks, pending, upkeep
 from millpond.stores.delta.log import Log, only_adds_columns
+from millpond.stores.delta.published import Published
 from millpond.stores.delta.statistics import DataFile, key_slices
 from millpond.stores.delta.writing import write_slices
 from millpond.stores.evolution import conform
 from millpond.stores.selection import EVERYTHING, spanning
+from millpond.stores.slices import sliced
 from millpond.stores.store import Change, Keys, Mark, Staged
 
 if TYPE_CHECKING:
@@ -62,13 +65,10 @@ class StagedCommit(Staged):
         match = trees.all_of([trees.same_key(key, "old", "keys"), *([inside] if inside is not None else [])])
         touched = self._touched(keys, match)
         self._gone, self.removed = list(touched), sum(touched.values())
-        slices = []
-        for part in key_slices(self._gone, key[0], engine.slice_rows):
-            selection = EVERYTHING.narrowed(part)
-            old, gone, new = (
-                engine.select(frame, where=selection.condition())
-                for frame in (self._stored(before.select(selection, self._gone)), keys.frame, rows)
-            )
+        slices, ranges = [], key_slices(self._gone, key[0], engine.slice_rows)
+        for range_, gone, new in zip(ranges, *(sliced(engine, one, ranges) for one in (keys.frame, rows)), strict=True):
+            selection = EVERYTHING.narrowed(range_)
+            old = engine.select(self._stored(before.select(selection, self._gone)), where=selection.condition())
             kept = trees.join(trees.select(old, alias="old"), "LEFT ANTI", gone, "keys", match.copy())
             slices.append(engine.union([engine.derive(kept, old, gone), new]) if touched else new)
         written = self._write(*slices)
@@ -148,6 +148,10 @@ class StagedCommit(Staged):
             partitions = self._after.partition_columns
             log.commit(self._schema, partitions, self._new, self._gone, transactions, before.properties)
         self._version = version
+        if transactions and not partitions:
+            files = sorted((replace(file, staged_at=None) for file in self._after.files), key=lambda file: file.name)
+            published = Published(version, max(transactions.values()), self._schema, files)
+            before.lake.published[before.folder.location] = published
 
     def tidy(self) -> None:
         """The table is opened again only for work that is due."""
