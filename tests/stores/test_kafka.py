@@ -57,6 +57,14 @@ def test_json_is_read_exactly_or_not_at_all(lake, kafka, value, words):
     assert lake.sql("select value.* from out") == [(1, Decimal("123456789012345678.91"))]
 
 
+def test_json_that_is_read_as_text_keeps_its_digits(lake, kafka):
+    consume(lake, kafka, 'valueType = Json, valueSchema = "rest string", selectCols = [value]')
+    rest = '{"prices":[123456789012345678.91,1.10,1e400,7],"é":null}'
+    send(kafka, f'{{"rest": {rest}}}')
+    lake.run()
+    assert lake.sql("select value.rest from out") == [(rest,)]
+
+
 def test_records_that_expired_unread_are_an_error(lake, kafka):
     consume(lake, kafka)
     send(kafka, "first")

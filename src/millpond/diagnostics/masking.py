@@ -6,7 +6,7 @@ from functools import cache
 MASK = "***"
 
 _WORDS = r"password|passwd|passphrase|pwd|secret|token|credentials?|authorization|cookie|jaas\.config"
-_KEYS = r"(?:api|access|secret|private|account|subscription)[._-]?key|(?:store|key)[._-]?pass"
+_KEYS = r"(?:api|access|secret|private|account|subscription)[._-]?key|(?:store|key)[._-]?pass|key\.pem"
 _PATHS = r"(?:^|jwt\.|transformers?\.)key|pubSecKeys\.buffer"  # A whole configuration path starts with a dot.
 _SECRET_KEY = re.compile(rf"(?:{_WORDS}|{_KEYS}|{_PATHS})$|account\.key\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"###(?!CLEAR#)[^#]+#.*###", re.DOTALL)
@@ -40,7 +40,7 @@ def mask_value(key: str, value: str) -> str:
     """A configuration value as it may be shown. A reference to a secret stays as written."""
     if not value or _REFERENCE.fullmatch(value):
         return value
-    if _is_secret(key) or value.lstrip("#").startswith("CLEAR#"):
+    if names_secret(key) or value.lstrip("#").startswith("CLEAR#"):
         return MASK
     return mask_urls(value)
 
@@ -50,7 +50,7 @@ def mask_line(line: str) -> str:
     line, pieces, position = mask_urls(line), [], 0
     for key in _KEY.finditer(line):
         value = (
-            _VALUE.match(line, key.end()) if key.start() >= position and (not key[1] or _is_secret(key[1])) else None
+            _VALUE.match(line, key.end()) if key.start() >= position and (not key[1] or names_secret(key[1])) else None
         )
         if value and not _REFERENCE.fullmatch(value[0].strip('"')) and not value[0].startswith(("${", "{", "[", MASK)):
             pieces += [line[position : value.start()], MASK]
@@ -59,8 +59,8 @@ def mask_line(line: str) -> str:
 
 
 @cache
-def _is_secret(key: str) -> bool:
-    """Also with a slip in it, as that is just when its line gets quoted."""
+def names_secret(key: str) -> bool:
+    """Whether a key holds a credential. Also with a slip in it, as that is just when its line gets quoted."""
     from difflib import get_close_matches
 
     word = key.rpartition(".")[2].lower()

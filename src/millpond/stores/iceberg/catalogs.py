@@ -21,7 +21,7 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.table.update import AssertRefSnapshotId, TableRequirement, TableUpdate, update_table_metadata
 
 from millpond.diagnostics import MillpondError, ProjectError, RunError, WriteConflictError
-from millpond.diagnostics.masking import MASK, mask_value
+from millpond.diagnostics.masking import names_secret
 from millpond.stores.disks import services
 from millpond.stores.disks.disk import Disk
 from millpond.stores.disks.local import LocalDisk
@@ -125,7 +125,7 @@ class NamedCatalog(NoopCatalog):
         super().__init__("named")
         connection, self._location, self._store = store.connection(lake), store.location(lake), store
         properties = {
-            name: lake.secrets.reveal(value, credential=mask_value(name, "") == MASK)
+            name: lake.secrets.reveal(value, credential=value.is_reference or names_secret(name))
             for name, value in connection.catalog_options.items()
         }
         name = store.table.catalog or connection.catalog or "default"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -57,11 +57,10 @@ def _side(store: KafkaTopicDataObject, record: Any, side: str, type_: t.DataType
         raise DataError(message, store.origin_of(f"{side}_type"), f"read it with {side}Type = Binary") from None
 
 
-class _Number(float):
-    """Keeps its digits, which a decimal column needs."""
+class _Number(NamedTuple):
+    """With its digits as they were written."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    text: str
 
 
 def _shaped(value: Any, type_: t.DataType, path: str) -> Any:
@@ -77,9 +76,15 @@ def _shaped(value: Any, type_: t.DataType, path: str) -> Any:
         return [_shaped(inner, type_.element, f"{path}[]") for inner in value]
     if isinstance(type_, t.StructType | t.MapType | t.ArrayType):
         raise ValueError(f"{path} is not {'an array' if isinstance(type_, t.ArrayType) else 'an object'}")
-    if isinstance(value, _Number):
-        return value.text
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return value if isinstance(value, str) else _json(value)
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_json(key)}:{_json(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_json, value))}]"
+    return value.text if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
 def encode(engine: Engine, store: KafkaTopicDataObject, rows: Frame) -> Frame:

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 
 from millpond.diagnostics import Diagnostic, ProjectError
-from millpond.diagnostics.masking import MASK, mask_value, remember_secret
+from millpond.diagnostics.masking import names_secret, remember_secret
 from millpond.model import Connection, Secret, Unavailable
 from millpond.stores.auth import AuthMode, BasicAuthMode
 from millpond.stores.lake import Lake
@@ -107,7 +107,7 @@ class KafkaConnection(Connection):
             settings |= _sasl("PLAIN", *self.auth_mode.credentials(lake.secrets))
         for written, secret in {**self.options, **more}.items():
             name = written.removeprefix("kafka.")
-            value = lake.secrets.reveal(secret, credential=mask_value(name, "") == MASK)
+            value = lake.secrets.reveal(secret, credential=secret.is_reference or names_secret(name))
             if name == "sasl.jaas.config":
                 settings |= _from_jaas(value, secret)
             elif name not in _TUNING:
