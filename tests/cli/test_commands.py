@@ -26,6 +26,32 @@ def test_a_new_project_runs(lake):
     assert "exists already" in lake.cli("init").err
 
 
+def test_the_test_of_a_new_project_notices_a_change(lake):
+    lake.cli("init")
+    text = (lake.root / "config/customers.conf").read_text()
+    lake.write("config/customers.conf", text.replace("sum(credit)", "max(credit)"))
+    assert "credit: 7.5 -> 5.5" in lake.cli("test").err
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_a_folder_with_no_project_gets_a_warning(lake, command):
+    lake.write("notes.txt", "")
+    result = lake.cli(command)
+    assert (result.status, "there is no configuration or script in" in result.err) == (0, True)
+    lake.cli("init")
+    assert "warning" not in lake.cli(command).err
+
+
+def test_an_id_in_a_query_gets_its_name_in_sql(lake):
+    lake.cli("init")
+    assert "hint: in SQL, it is src_customers" in lake.cli("sql", "select * from src-customers").err
+
+
+def test_a_failure_of_the_system_names_the_file(lake):
+    lake.write("file", "")
+    assert lake.cli("init", "file/shop").err.endswith("file/shop/config: Not a directory\n")
+
+
 def test_formats(lake):
     query = """select 1.10 as d, 'a,"b"' as s, null as n, date'2024-01-02' as day, map('k', array(1)) as m"""
     assert lake.cli("sql", query, "--format", "csv").out == 'd,s,n,day,m\n1.10,"a,""b""",,2024-01-02,{k -> [1]}\n'
@@ -42,7 +68,10 @@ def test_formats(lake):
         (["chek"], "did you mean 'check'?"),
         (["run", "--reference-time", "yesterday"], "not an ISO time"),
         (["run", "-c", "nowhere"], "there is no configuration at nowhere"),
-        (["run", "--profile", "x"], "unknown profile 'x'"),
+        (["run", "--profile", "x"], "unknown profile 'x'\n  hint: declare it with envConfig/x.conf"),
+        (["run", "--perview"], "unknown argument '--perview'; did you mean '--preview'?"),
+        (["run", "load"], "to run one action, write -f ids:load"),
+        (["test", "history"], "to run one test, write -k history"),
         (["sql", "select * from ou"], "did you mean 'out'?"),
     ],
 )

@@ -12,7 +12,7 @@ from oozie.stand_ins import Refusal
 from millpond import Project
 from millpond.deploy.progress import Progress
 from millpond.deploy.records import locked
-from millpond.deploy.scheduler import status
+from millpond.deploy.status import status
 
 NIGHTLY = 'cron = "0 2 * * *", start = "2024-01-01"'
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from scratch_project import ScratchProject
 
 import millpond
-from millpond.deploy.scheduler import status
 from millpond.deploy.sites import Site, home_of
+from millpond.deploy.status import status
 from millpond.deploy.worker import Worker
 
 PIPELINE = """

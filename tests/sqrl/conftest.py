@@ -2,9 +2,14 @@ import json
 from datetime import UTC, datetime
 from textwrap import dedent
 
+import pyarrow as pa
 import pytest
+from sqlglot import exp
 
+from millpond.engines import trees
+from millpond.engines.arrow import arrow_schema
 from millpond.engines.choice import EngineChoice
+from millpond.sqrl.script import CALL, CALLS
 
 NOW = datetime(2024, 6, 1, 12, tzinfo=UTC)
 
@@ -43,8 +48,18 @@ class ScriptProject:
     def call(self, function, *calls):
         """The rows of each call, as tuples."""
         with self.project.site.lake(NOW, EngineChoice("duckdb"), for_checking=True) as lake:
-            tables = {id_: lake.read(lake.open(id_)) for id_ in function.reads}
-            return [[tuple(row.values()) for row in rows] for rows in function.evaluate(lake.engine, tables, calls)]
+            engine, schema = lake.engine, function.calls_schema
+            given = [dict(zip(schema.names, (index, *call), strict=True)) for index, call in enumerate(calls)]
+            views = {id_.lower(): lake.read(lake.open(id_)) for id_ in function.reads}
+            views[CALLS] = engine.from_arrow(pa.Table.from_pylist(given, arrow_schema(schema)))
+            frame = engine.sql(function.batched, views)
+            query = trees.select(frame, trees.column(CALL), *(trees.column(x.name) for x in function.columns))
+            if function.order:
+                query.set("order", exp.Order(expressions=[key.node() for key in function.order]))
+            results = [[] for _ in calls]
+            for row in engine.to_arrow(engine.derive(query, frame)).read_all().to_pylist():
+                results[row.pop(CALL)].append(tuple(row.values()))
+            return results
 
     def rows(self, name, *arguments):
         return self.call({**self.script.queries, **self.script.tests}[name], arguments)[0]

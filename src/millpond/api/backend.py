@@ -9,11 +9,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from millpond import hocon
-from millpond.api.auth import Key, Tokens, Verifier, tokens_of
+from millpond.api.auth import Key, Tokens, Verifier
 from millpond.api.database import Database
 from millpond.api.executor import Executor
 from millpond.api.journal import Journal
 from millpond.api.mutations import Intake, Record
+from millpond.api.package_auth import tokens_of
 from millpond.api.refreshing import Exports, Watcher, Worker
 from millpond.api.section import ApiSection, read_section, served_ids, service_of_section
 from millpond.api.service import Service, joined, service_of

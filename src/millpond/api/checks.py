@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from millpond import hocon
-from millpond.api.auth import tokens_of
 from millpond.api.generating import generate
+from millpond.api.package_auth import tokens_of
 from millpond.api.section import read_section, service_of_section
 from millpond.api.service import joined, service_of
 from millpond.diagnostics import Diagnostic, ProjectError

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
-from typing import Literal
 
 from pydantic import Field as Setting
 from sqlglot import exp
 
 from millpond import hocon, sql
+from millpond.api.auth import Algorithm
 from millpond.api.generating import NAME
 from millpond.api.service import Service
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, suggest
@@ -59,9 +58,7 @@ class ServedTable(Settings):
 class Jwt(Settings):
     """Every request has to carry a token that this key has signed."""
 
-    algorithm: Literal[
-        "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"
-    ]
+    algorithm: Algorithm
     """The only one that is accepted."""
     key: Secret
     """The secret, or the public key in PEM."""
@@ -86,13 +83,15 @@ def read_section(config: hocon.Object, pipeline: Pipeline) -> ApiSection | None:
     """Top-level keys are free, so an `api` with nothing like our settings in it is the project's own."""
     block = config.fields.get("api")
     if not isinstance(block, hocon.Object) or not any(
-        get_close_matches(k.lower(), ["tables", "jwt"], cutoff=0.75) for k in block.fields
+        suggest(key, ("tables", "jwt"), cutoff=0.75) for key in block.fields
     ):
         return None
     builder = Builder(pipeline.root)
     section = builder.build(ApiSection, block, config.key_origins["api"])
-    if not section or (builder.diagnostics or list(_mistakes(section, pipeline))):
-        raise ProjectError(builder.diagnostics or (_mistakes(section, pipeline) if section else ()))
+    if not section or builder.diagnostics:
+        raise ProjectError(builder.diagnostics)
+    if mistakes := list(_mistakes(section, pipeline)):
+        raise ProjectError(mistakes)
     return section
 
 

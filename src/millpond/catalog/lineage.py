@@ -12,6 +12,7 @@ from millpond.catalog.survey import Survey
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame
 from millpond.model import Action
+from millpond.stores.lake import view_name
 from millpond.stores.store import Store
 
 Direction = Literal["upstream", "downstream"]
@@ -71,7 +72,7 @@ class Lineage:
         """The node that a user means. As in SQL, letter case does not count, and `_` may stand for `-`."""
         given, dot, column = name.partition(".")
         known = self._survey.pipeline.data_objects
-        alike = (id_ for id_ in known if id_.replace("-", "_").lower() == given.replace("-", "_").lower())
+        alike = (id_ for id_ in known if view_name(id_) == view_name(given))
         if not (id_ := next(alike, None)):
             action = self._survey.pipeline.actions.get(given)
             hint = f"that is an action, which writes {', '.join(action.outputs)}" if action else None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from millpond.catalog.lineage import Direction, Edge, Lineage, far_end
+from millpond.diagnostics.wording import printable
 
 Walks = Mapping[Direction, Sequence[Edge]]
 
@@ -23,7 +24,7 @@ def as_tree(lineage: Lineage, node: str, walks: Walks) -> str:
         lines += (
             [f"{heading}:", *_branches(lineage, node, direction, set(edges))] if edges else [f"{heading} {nothing}"]
         )
-    return "\n".join(map(_printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def as_list(edges: Sequence[Edge]) -> str:
@@ -49,11 +50,6 @@ def _branches(lineage: Lineage, root: str, direction: Direction, edges: set[Edge
 
 def _with_roles(lineage: Lineage, node: str) -> str:
     return f"{node} [{', '.join(roles)}]" if (roles := lineage.roles(node)) else node
-
-
-def _printable(text: str) -> str:
-    """A column's name must not steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def as_mermaid(nodes: Sequence[str], edges: Sequence[Edge]) -> str:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from millpond import oozie
 from millpond.catalog.discretion import without_data
-from millpond.deploy import scheduler
 from millpond.deploy.schedules import Schedule, read_schedules
 from millpond.deploy.sites import Release, home_of, sites
+from millpond.deploy.status import ScheduleStatus, is_running, status
 from millpond.project import Project
 from millpond.run.records import ActionRecord, RunRecord, recent_runs
 
@@ -95,7 +95,7 @@ class Deployment(NamedTuple):
     profile: str
     releases: dict[str, list[Release]]
     """By target, the newest first."""
-    schedules: list[scheduler.ScheduleStatus]
+    schedules: list[ScheduleStatus]
     is_running: bool
 
 
@@ -106,5 +106,5 @@ class Operations:
         self.deployments = []
         for site in sites(home_of(project.root)):
             releases = {str(target): found[::-1] for target, found in site.deployments().releases.items() if found}
-            schedules = scheduler.status(site) if "local" in releases else []
-            self.deployments.append(Deployment(site.profile, releases, schedules, scheduler.is_running(site)))
+            schedules = status(site) if "local" in releases else []
+            self.deployments.append(Deployment(site.profile, releases, schedules, is_running(site)))

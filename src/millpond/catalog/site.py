@@ -21,6 +21,7 @@ from millpond.catalog.json_schema import json_schema
 from millpond.catalog.markup import inline
 from millpond.catalog.options import describe
 from millpond.diagnostics import ProjectError
+from millpond.diagnostics.wording import counted
 from millpond.render.folder import RENDERED_MARK
 
 Site = dict[str, Callable[[], str]]
@@ -160,6 +161,6 @@ def _templates() -> Environment:
         "discreet": without_credentials,
         "number": "{:,}".format,
         "utc": lambda time: time.astimezone(UTC),
-        "counted": lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
+        "counted": counted,
     }
     return templates

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from millpond.actions.action import Runnable, Step
 from millpond.actions.context import RunContext
-from millpond.diagnostics import Diagnostic, MillpondError
+from millpond.diagnostics import Diagnostic, MillpondError, errors_in
 from millpond.engines import Frame
 from millpond.model import Pipeline
 from millpond.project import Project
@@ -34,8 +34,7 @@ def survey(project: Project, *, counting: bool = False) -> Survey:
     pipeline = project.pipeline
     with checking_lake(project, pipeline) as lake:
         findings = check_pipeline(lake)
-        errors = [one for one in findings.diagnostics if one.severity == "error"]
-        found = Survey(pipeline, findings.columns, findings.plans, errors)
+        found = Survey(pipeline, findings.columns, findings.plans, errors_in(findings.diagnostics))
         for action in pipeline.in_order(pipeline.actions):
             if isinstance(action, Runnable) and not found.as_stored.isdisjoint(action.inputs):
                 _plan_again(found, lake, action)

@@ -60,7 +60,8 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:
-        print(millpond.Diagnostic(str(error)), file=sys.stderr)
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        print(millpond.Diagnostic(message), file=sys.stderr)
         return 1
     return status
 
@@ -86,7 +87,15 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     own = argparse.ArgumentParser(f"millpond {args.command}", description=f"{summary[0].upper()}{summary[1:]}.")
     _project_arguments(own)
     import_module(f"millpond.cli.commands.{args.command}").arguments(own)
-    return own.parse_args(args.rest, args)
+    args, unknown = own.parse_known_args(args.rest, args)
+    if unknown:
+        import re
+
+        from millpond.diagnostics import suggest
+
+        hint = suggest(unknown[0].partition("=")[0], re.findall(r"--[\w-]+", own.format_help()), cutoff=0.75)
+        own.error(f"unknown argument '{unknown[0]}'" + (f"; {hint}" if hint else ""))
+    return args
 
 
 def _project_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from millpond.cli.commands import show
 from millpond.cli.tables import format_table
 from millpond.diagnostics import Diagnostic
+from millpond.diagnostics.wording import shortened
 from millpond.run.results import ActionResult, Difference, Observer, RunResult
 
 _METRICS = ("files", "read", "inserted", "updated", "closed", "deleted", "quarantined")
@@ -32,8 +34,7 @@ def watching(*, streaming: bool = False) -> Iterator[Observer]:
 
 class _Pipe(Observer):
     def noted(self, diagnostics: Iterable[Diagnostic]) -> None:
-        for diagnostic in diagnostics:
-            print(diagnostic, file=sys.stderr)
+        show(diagnostics)
 
     def ended(self, result: ActionResult) -> None:
         metrics = "".join(f" {name}={result.metrics[name]}" for name in _METRICS if name in result.metrics)
@@ -73,17 +74,13 @@ def _show_preview(id_: str, differences: Sequence[Difference]) -> None:
     counts = ", ".join(f"{one.total:,} {one.kind}" for one in differences)
     print(f"\n{id_}: {counts or 'no change'}")
     rows = [
-        [one.kind, *("null" if cell is None else _cut(cell) for cell in row)]
+        [one.kind, *("null" if cell is None else shortened(cell, _CELL_WIDTH) for cell in row)]
         for one in differences
         for row in one.sample
         if one.columns == differences[0].columns
     ]
     if rows:
         print(format_table(["", *differences[0].columns], rows))
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
 
 
 class _Terminal(_Pipe):

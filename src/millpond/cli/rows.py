@@ -10,9 +10,10 @@ from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
 
-from millpond.cli.commands import counted
 from millpond.cli.tables import format_table
+from millpond.diagnostics.wording import counted
 from millpond.engines import Engine, Frame, trees
+from millpond.quality.showing import as_text
 from millpond.sql import types as t
 
 TABLE_ROWS = 1000
@@ -27,29 +28,23 @@ def print_rows(engine: Engine, frame: Frame, format_: str) -> None:
         writer.writerow(frame.schema.names)
         writer.writerows(_rows(engine, _as_text(engine, frame)))
     else:
-        print(table_of(engine, frame))
+        print(_table(engine, frame))
 
 
-def table_of(engine: Engine, frame: Frame, most: int = TABLE_ROWS) -> str:
+def _table(engine: Engine, frame: Frame) -> str:
     text = _as_text(engine, frame)
-    rows = engine.rows(engine.derive(trees.select(text).limit(most + 1), text))
-    cells = [["null" if value is None else value for value in row] for row in rows[:most]]
+    rows = engine.rows(engine.derive(trees.select(text).limit(TABLE_ROWS + 1), text))
+    cells = [["null" if value is None else value for value in row] for row in rows[:TABLE_ROWS]]
     right = [n for n, (_, type_) in enumerate(frame.schema) if type_ in _NUMBERS or isinstance(type_, t.DecimalType)]
-    end = (
-        f"the first {counted(most, 'row')}; --format csv or json gives all"
-        if len(rows) > most
-        else counted(len(rows), "row")
-    )
+    count = counted(len(cells), "row")
+    end = f"the first {count}; --format csv or json gives all" if len(rows) > TABLE_ROWS else count
     return f"{format_table(frame.schema.names, cells, right=right)}\n({end})"
 
 
 def _as_text(engine: Engine, frame: Frame) -> Frame:
-    """As Spark shows values. Columns go by position, as a query may give two the same name."""
+    """Columns go by position, as a query may give two the same name."""
     names = [f"c{index}" for index in range(len(frame.schema.fields))]
-    columns = [
-        trees.call("hex", trees.column(name)) if type_ == t.BINARY else trees.cast(trees.column(name), t.STRING)
-        for name, (_, type_) in zip(names, frame.schema, strict=True)
-    ]
+    columns = [as_text(trees.column(name), type_) for name, (_, type_) in zip(names, frame.schema, strict=True)]
     query = trees.select(frame, *map(trees.named, columns, names), alias="result")
     query.args["from_"].this.args["alias"].set("columns", [trees.column(name).this for name in names])
     return engine.derive(query, frame)

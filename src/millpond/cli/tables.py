@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from millpond.diagnostics.wording import printable
+
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> str:
     """`right` are the indexes of columns that hold numbers."""
-    cells = [[_printable(cell) for cell in row] for row in (header, *rows)]
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(_width(row[index]) for row in cells) for index in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
 
@@ -16,11 +18,6 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, right:
         return padding + cell if index in right else cell + padding
 
     return "\n".join("  ".join(padded(index, cell) for index, cell in enumerate(row)).rstrip() for row in cells)
-
-
-def _printable(text: str) -> str:
-    """Data must not steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _width(text: str) -> int:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from millpond.deploy.orders import DEFAULT_PROFILE, STARTS, Orders, Target, read_orders
 from millpond.deploy.schedules import Schedule, read_schedules
-from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.diagnostics import Diagnostic, ProjectError, errors_in, suggest
 from millpond.model import Pipeline
 from millpond.project import Project
 from millpond.run.selector import select
@@ -17,7 +17,7 @@ from millpond.run.selector import select
 def check(project: Project) -> list[Diagnostic]:
     schedules, found = read_schedules(project.configuration.merged)
     pipeline, _, mistakes = project.loaded
-    if not any(mistake.severity == "error" for mistake in mistakes):
+    if not errors_in(mistakes):
         found += (problem for schedule in schedules.values() for problem in _check_schedule(schedule, pipeline))
     try:
         targets = read_orders(project.tree)

@@ -11,11 +11,12 @@ from millpond.deploy import local
 from millpond.deploy.checks import unknown_names
 from millpond.deploy.orders import LOCAL, Orders, Target, read_orders
 from millpond.deploy.records import locked
-from millpond.deploy.releases import checked_out, refuse_errors
+from millpond.deploy.releases import checked_out
 from millpond.deploy.repository import Commit, Repository
 from millpond.deploy.sites import Release, Site, home_of
-from millpond.diagnostics import ProjectError
+from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.diagnostics.masking import mask_urls
+from millpond.diagnostics.wording import first_few, printable
 from millpond.model import Secrets
 from millpond.project import Project
 
@@ -115,16 +116,15 @@ class Deployer:
             secrets = Secrets(repository.folder, {})
             plan = OozieDeploy(project, commit, orders, site, secrets=secrets, allowed_env=allowed, leaving=leaving)
         if not leaving:
-            refuse_errors(list(unknown_names(plan.draft.project, target, orders)))
+            refuse_errors(unknown_names(plan.draft.project, target, orders))
         return plan
 
     def _say(self, line: str) -> None:
-        self.report("".join(c if c.isprintable() else " " for c in mask_urls(line)))
+        self.report(printable(mask_urls(line)))
 
 
 def _refuse_uncommitted(repository: Repository) -> None:
     changed, new = repository.uncommitted()
     if files := changed + [name for name in new if name.endswith(_PROJECT_FILES) or name.startswith(".plugins/")]:
-        listed = ", ".join(files[:_LISTED]) + (", ..." if len(files) > _LISTED else "")
         hint = "a release is made from a commit: commit them, or leave them out with --commit HEAD"
-        raise ProjectError(f"there are uncommitted changes: {listed}", hint=hint)
+        raise ProjectError(f"there are uncommitted changes: {first_few(files, _LISTED)}", hint=hint)

@@ -12,11 +12,11 @@ from pathlib import Path
 from millpond.deploy.deploying import Deployer
 from millpond.deploy.orders import DEFAULT_PROFILE, FILE, Orders, Target, read_orders
 from millpond.deploy.records import locked, writing
-from millpond.deploy.releases import checked_out, refuse_errors
+from millpond.deploy.releases import checked_out
 from millpond.deploy.repository import Commit, Repository
 from millpond.deploy.sites import home_of
 from millpond.deploy.write_back import written_back
-from millpond.diagnostics import MillpondError, ProjectError, RunError
+from millpond.diagnostics import MillpondError, ProjectError, RunError, errors_in, refuse_errors
 from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project
 
@@ -153,9 +153,7 @@ class Receiver:
                 replace(self.deployer, profile=profile, target=target).deploy(commit.id)
             except MillpondError as error:
                 failures += error.diagnostics
-                outcomes[target][1].extend(
-                    mask_urls(one.message) for one in error.diagnostics if one.severity == "error"
-                )
+                outcomes[target][1].extend(mask_urls(one.message) for one in errors_in(error.diagnostics))
         if (updated := written_back(content, outcomes)) != content:
             subject = f"Record {'a failed' if failures else 'the'} deploy of {commit.id[:12]} [skip ci]"
             try:

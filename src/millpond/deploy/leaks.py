@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source
 from millpond.diagnostics.masking import MASK, mask_urls, mask_value, remember_secret
-from millpond.hocon.syntax import Block, Node
+from millpond.hocon.syntax import Block
 from millpond.project import Project
 from millpond.render.filling import Rendered
 
@@ -39,7 +39,7 @@ def leaks(project: Project, files: Mapping[str, str | None], harmless: Collectio
     merged, documents = project.configuration
     # A value that is overridden is still in its file.
     trees: list[hocon.Object | Block] = [merged, *(document.root for document in documents)]
-    found = [leak for tree in trees for path, scalar in _scalars(tree) for leak in _in_setting(path, scalar)]
+    found = [leak for tree in trees for path, scalar in hocon.scalars(tree) for leak in _in_setting(path[1:], scalar)]
     for name, text in files.items():
         kind = "package" if re.search(r"package[^/]*\.json$", name) else name[name.rfind(".") :].lower()
         if text is None and kind not in _SETTINGS:
@@ -58,7 +58,7 @@ def leaks(project: Project, files: Mapping[str, str | None], harmless: Collectio
 
 
 def secrets_files(project: Project) -> set[str]:
-    texts = (scalar.text for _, scalar in _scalars(project.configuration.merged))
+    texts = (scalar.text for _, scalar in hocon.scalars(project.configuration.merged))
     return {match[1].removeprefix("./") for text in texts if (match := _FILE_SECRET.match(text))}
 
 
@@ -70,21 +70,6 @@ def _in_url(text: str) -> bool:
     """Whether a URL holds a password that is not a reference to one."""
     marked = _PLACEHOLDER.sub("\0", text)
     return any(mask_urls(url) != url and mask_urls(url).count("\0") == url.count("\0") for url in _URL.findall(marked))
-
-
-def _scalars(value: hocon.Value | Node, path: str = "") -> Iterator[tuple[str, hocon.Scalar]]:
-    if isinstance(value, hocon.Object):
-        for key, field in value.fields.items():
-            yield from _scalars(field, f"{path}.{key}".lstrip("."))
-    elif isinstance(value, hocon.Array):
-        for item in value.items:
-            yield from _scalars(item, path)
-    elif isinstance(value, Block):
-        for key, definitions in value.fields.items():
-            for _, node in definitions:
-                yield from _scalars(node, f"{path}.{key}".lstrip("."))
-    elif isinstance(value, hocon.Scalar):
-        yield path, value
 
 
 def _in_setting(path: str, scalar: hocon.Scalar) -> Iterator[_Leak]:

@@ -2,44 +2,37 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
 from millpond.diagnostics import RunError
+from millpond.run.stopping import try_lock
 
 
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
     """Says whether the lock was got. The system frees it when its process dies."""
-    import fcntl
-
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a")
     with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        if wait:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if got := wait or try_lock(file):
             file.truncate(0)
             print(os.getpid(), file=file, flush=True)  # For whoever has to find the holder.
-            got = True
-        except BlockingIOError:
-            got = False
         yield got
 
 
 def is_locked(path: Path) -> bool:
-    import fcntl
-
-    try:
-        with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    with suppress(OSError), path.open() as file:
+        return not try_lock(file, shared=True)
     return False
 
 

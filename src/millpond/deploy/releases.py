@@ -14,7 +14,7 @@ from millpond.deploy.leaks import leaks, secrets_files
 from millpond.deploy.orders import harmless_names
 from millpond.deploy.records import writing
 from millpond.deploy.repository import Commit, Repository
-from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.project import Project, load
 from millpond.render import render
 from millpond.render.folder import Folder
@@ -36,11 +36,6 @@ def checked_out(repository: Repository, commit: Commit, profile: str | None, *, 
         del system["CURRENT_PROFILE"]
         system |= {"CURRENT_NAMESPACE": namespace, "CURRENT_PROJECT": name, "CURRENT_REF": commit.id}
         yield load(root, profile=profile, confined=confined, system=system)
-
-
-def refuse_errors(diagnostics: list[Diagnostic]) -> None:
-    if errors := [found for found in diagnostics if found.severity == "error"]:
-        raise ProjectError(errors)
 
 
 @dataclass

@@ -79,11 +79,12 @@ class Repository:
 
     def deploy_branch(self, arriving: Collection[str] = ()) -> str:
         """The one that was set, or else the default branch. In a new repository, that may not be the one in use."""
-        default = self.ask("branch", "--show-current") or "main"
-        usual = (
-            name for name in (default, "main", "master") if name in arriving or self.commit_id(f"refs/heads/{name}")
-        )
-        return self.setting("branch") or next(usual, default)
+        usual = self.usual_branches()
+        present = (name for name in usual if name in arriving or self.commit_id(f"refs/heads/{name}"))
+        return self.setting("branch") or next(present, usual[0])
+
+    def usual_branches(self) -> list[str]:
+        return list(dict.fromkeys([self.ask("branch", "--show-current") or "main", "main", "master"]))
 
     def names(self) -> tuple[str, str]:
         """The namespace and the name of the project, alike in a repository and in its clones."""

@@ -7,94 +7,23 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
-from millpond.deploy.progress import Progress, Run
+from millpond.deploy.progress import Progress
 from millpond.deploy.records import is_locked, locked
-from millpond.deploy.sites import Release, Site
+from millpond.deploy.sites import Site
+from millpond.deploy.status import ScheduleStatus, current_release, status, timings
 from millpond.deploy.timing import Timing
-from millpond.diagnostics import ProjectError, RunError, suggest
+from millpond.diagnostics import RunError
 
 _IDLE_SECONDS, _BUSY_SECONDS = 1.0, 0.1
 _CRASHES_IN_ONE_PASS = 4
 
 
-@dataclass(frozen=True)
-class ScheduleStatus:
-    name: str
-    timing: Timing
-    state: str
-    """`waiting`, `due`, `running`, `retrying`, `suspended`, `killed` or `ended`."""
-    next_time: datetime | None
-    current: Run | None
-    runs: list[Run]
-    """The latest that are over, oldest first."""
-    failed: list[datetime]
-
-
 def log(text: str) -> None:
     with suppress(OSError):  # A closed terminal must not stop a run.
         print(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {text}", file=sys.stderr, flush=True)
-
-
-def current_release(site: Site) -> Release:
-    if release := site.deployments().current("local"):
-        return release
-    raise ProjectError(f"the profile '{site.profile}' has no local release", hint="run millpond deploy first")
-
-
-def _timings(site: Site, only: str | None) -> dict[str, Timing]:
-    schedules = site.manifest(current_release(site).commit).schedules
-    if only and only not in schedules:
-        raise ProjectError(f"there is no schedule '{only}'", hint=suggest(only, schedules, listing="schedules"))
-    return {only: schedules[only]} if only else schedules
-
-
-def status(site: Site, only: str | None = None, now: datetime | None = None) -> list[ScheduleStatus]:
-    """Changes nothing."""
-    now, found = now or datetime.now(UTC), []
-    for name, timing in _timings(site, only).items():
-        progress = Progress.read(site.progress_file(name))
-        run, upcoming = progress.current, progress.next_time(timing, now)
-        if run and not run.retry_at and is_locked(site.run_lock(name)):
-            state = "running"
-        elif progress.mode != "active":
-            state, upcoming = progress.mode, None
-        elif run:
-            state, upcoming = "retrying", run.retry_at or now
-        else:
-            state = "ended" if not upcoming else "due" if upcoming <= now else "waiting"
-        found.append(ScheduleStatus(name, timing, state, upcoming, run, progress.runs, progress.failed))
-    return found
-
-
-def is_running(site: Site) -> bool:
-    return is_locked(site.folder / "scheduler.lock")
-
-
-def rerun(site: Site, name: str, time: str | None = None) -> list[datetime]:
-    """Queues one earlier time of a schedule, or all that failed."""
-    schedules = _timings(site, name)
-    with Progress.editing(site.progress_file(name)) as progress:
-        times = [_past_time(schedules[name], time, progress)] if time else progress.failed
-        progress.reruns = sorted({*progress.reruns, *times})
-    return times
-
-
-def _past_time(timing: Timing, text: str, progress: Progress) -> datetime:
-    try:
-        time = timing.instant(text)
-    except (ValueError, OverflowError):
-        raise ProjectError(f"'{text}' is not a time", hint="write one like 2024-05-06T02:30") from None
-    if time not in progress.failed and (nearest := next(timing.after(time - timedelta(seconds=1)), None)) != time:
-        raise ProjectError(
-            f"the schedule has no run at {text}", hint=f"the next is {nearest.isoformat()}" if nearest else None
-        )
-    if time > (progress.cursor or progress.first_deployed) or (timing.start and not progress.cursor):
-        raise ProjectError(f"the run at {text} is still to come")
-    return time
 
 
 class Scheduler:
@@ -113,7 +42,7 @@ class Scheduler:
     def run(self, *, once: bool = False) -> None:
         """With `once`, only for the times that are due now; then a run that failed meanwhile is an error."""
         began = datetime.now(UTC)
-        names = _timings(self.site, None)
+        names = timings(self.site, None)
         self._until = began.isoformat() if once else None
         with locked(self.site.folder / "scheduler.lock", wait=False) as alone:
             if not alone:
@@ -149,8 +78,8 @@ class Scheduler:
 
     def _start_due(self, now: datetime) -> list[str]:
         if (commit := current_release(self.site).commit) != self._release[0]:
-            timings = self.site.manifest(commit).schedules
-            self._release = commit, {name: timing.until(self._until) for name, timing in timings.items()}
+            released = self.site.manifest(commit).schedules
+            self._release = commit, {name: timing.until(self._until) for name, timing in released.items()}
         schedules = self._release[1]
         due = [name for name in schedules if name not in self._workers and self._is_due(name, schedules[name], now)]
         for name in sorted(due, key=lambda name: (name in self._turns, self._turns.get(name, now))):

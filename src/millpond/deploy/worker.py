@@ -15,9 +15,10 @@ from threading import Event
 from millpond.deploy import alerts
 from millpond.deploy.progress import Progress, Run
 from millpond.deploy.records import locked
-from millpond.deploy.scheduler import current_release, log
+from millpond.deploy.scheduler import log
 from millpond.deploy.schedules import Schedule, read_schedules
 from millpond.deploy.sites import Release, Site
+from millpond.deploy.status import current_release
 from millpond.deploy.timing import Timing
 from millpond.diagnostics import MillpondError, ProjectError
 from millpond.diagnostics.masking import mask_urls

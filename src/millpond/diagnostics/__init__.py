@@ -1,6 +1,6 @@
 """Where something was written, what is wrong with it, and the exceptions that carry both."""
 
-from millpond.diagnostics.diagnostic import Diagnostic, Severity, suggest
+from millpond.diagnostics.diagnostic import Diagnostic, Severity, errors_in, suggest
 from millpond.diagnostics.errors import (
     DataError,
     MillpondError,
@@ -9,6 +9,8 @@ from millpond.diagnostics.errors import (
     RunError,
     WriteConflictError,
     import_extra,
+    refuse_errors,
+    refuse_newer,
 )
 from millpond.diagnostics.origin import Origin, Source, Text
 
@@ -24,6 +26,9 @@ __all__ = [
     "Source",
     "Text",
     "WriteConflictError",
+    "errors_in",
     "import_extra",
+    "refuse_errors",
+    "refuse_newer",
     "suggest",
 ]

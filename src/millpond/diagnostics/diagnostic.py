@@ -8,6 +8,7 @@ from typing import Literal
 
 from millpond.diagnostics.masking import mask_line, mask_urls
 from millpond.diagnostics.origin import Origin
+from millpond.diagnostics.wording import first_few
 
 Severity = Literal["error", "warning", "note"]
 
@@ -55,14 +56,15 @@ def _excerpt(origin: Origin) -> list[str]:
     return [f"  {number} | {text[start : start + _EXCERPT_WIDTH]}", f"  {' ' * len(number)} | {' ' * (at - start)}^"]
 
 
-def suggest(word: str, choices: Iterable[str], *, listing: str | None = None) -> str | None:
-    """A "did you mean" hint. With nothing close, the choices follow `listing`, if that is given."""
+def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [found for found in diagnostics if found.severity == "error"]
+
+
+def suggest(word: str, choices: Iterable[str], *, listing: str | None = None, cutoff: float = 0.6) -> str | None:
+    """A "did you mean" hint. With nothing as alike as `cutoff`, the choices follow `listing`, if that is given."""
     from difflib import get_close_matches
 
     by_folded = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), by_folded, n=1):
+    if close := get_close_matches(word.lower(), by_folded, n=1, cutoff=cutoff):
         return f"did you mean '{by_folded[close[0]]}'?"
-    if not listing or not by_folded:
-        return None
-    names = list(by_folded.values())
-    return f"{listing}: {', '.join(names[:_LISTED_CHOICES])}{', ...' if len(names) > _LISTED_CHOICES else ''}"
+    return f"{listing}: {first_few([*by_folded.values()], _LISTED_CHOICES)}" if listing and by_folded else None

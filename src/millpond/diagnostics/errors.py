@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 
-from millpond.diagnostics.diagnostic import Diagnostic
+from millpond.diagnostics.diagnostic import Diagnostic, errors_in
 from millpond.diagnostics.origin import Origin
 
 
@@ -51,6 +51,17 @@ class DataError(RunError):
 
 class WriteConflictError(RunError):
     pass
+
+
+def refuse_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    if errors := errors_in(diagnostics):
+        raise ProjectError(dict.fromkeys(errors))
+
+
+def refuse_newer(version: int, known: int, what: object) -> None:
+    """A release reads every earlier version of a stored format, and no later one."""
+    if version > known:
+        raise RunError(f"{what} was written by a newer Millpond", hint="upgrade Millpond")
 
 
 def import_extra(module: str, *, extra: str) -> ModuleType:

@@ -1,14 +1,15 @@
 """HOCON, JSON and Java properties, to values that keep their origin."""
 
 from millpond.hocon.files import parse_file, read_source
-from millpond.hocon.output import to_masked_json, to_python
+from millpond.hocon.output import scalars, to_masked_json, to_python
 from millpond.hocon.overrides import from_python, parse_override
-from millpond.hocon.parser import Includer, parse
+from millpond.hocon.parser import EXTENSIONS, Includer, parse
 from millpond.hocon.resolver import resolve
 from millpond.hocon.syntax import Document
-from millpond.hocon.values import Array, Object, Scalar, Value
+from millpond.hocon.values import Array, Object, Scalar, Value, value_at
 
 __all__ = [
+    "EXTENSIONS",
     "Array",
     "Document",
     "Includer",
@@ -21,6 +22,8 @@ __all__ = [
     "parse_override",
     "read_source",
     "resolve",
+    "scalars",
     "to_masked_json",
     "to_python",
+    "value_at",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from millpond.diagnostics.masking import MASK, mask_value
+from millpond.hocon.syntax import Block, Node
 from millpond.hocon.values import Array, Object, Scalar, Value
 
 
@@ -21,7 +22,7 @@ def to_masked_json(value: Value) -> str:
     """JSON without literal credentials. One stays hidden wherever a substitution carries it."""
     import json
 
-    secrets = {scalar for path, scalar in _scalars(value, "") if _is_secret(path, scalar)}
+    secrets = {scalar for path, scalar in scalars(value) if _is_secret(path, scalar)}
     texts: dict[Scalar, str] = {}
 
     def shown(value: Value, path: str) -> Any:
@@ -37,14 +38,19 @@ def to_masked_json(value: Value) -> str:
     return json.dumps(shown(value, ""), indent=2, ensure_ascii=False)
 
 
-def _scalars(value: Value, path: str) -> Iterator[tuple[str, Scalar]]:
+def scalars(value: Value | Node, path: str = "") -> Iterator[tuple[str, Scalar]]:
+    """Each with its path, which starts with a dot. An unresolved block also gives those that are overridden."""
     if isinstance(value, Object):
         for key, field in value.fields.items():
-            yield from _scalars(field, f"{path}.{key}")
+            yield from scalars(field, f"{path}.{key}")
     elif isinstance(value, Array):
         for item in value.items:
-            yield from _scalars(item, path)
-    else:
+            yield from scalars(item, path)
+    elif isinstance(value, Block):
+        for key, definitions in value.fields.items():
+            for _, node in definitions:
+                yield from scalars(node, f"{path}.{key}")
+    elif isinstance(value, Scalar):
         yield path, value
 
 

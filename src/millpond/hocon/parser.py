@@ -16,7 +16,7 @@ from millpond.hocon.values import Scalar
 Includer: TypeAlias = Callable[[str, Source | None], Source | None]
 """Finds a named file beside a source or, given none, in the project. Returns None if there is no such file."""
 
-_EXTENSIONS = (".properties", ".json", ".conf")  # Lowest priority first.
+EXTENSIONS = (".properties", ".json", ".conf")  # Lowest priority first.
 _INCLUDE = re.compile(r"include(?=[\s\"])(?!\s*+(?:[=:{]|\+=))")
 _SIMPLE_KEY = re.compile(r"(?!include)([\w-]++) *+(?:(?=\{)|[=:] *+(?=[\w\"\[{$]))")
 _WRAPPER = re.compile(r"(?:required|file|classpath|url)\(")
@@ -245,7 +245,7 @@ class _Parser(Scanner):
         if self.reading.abandoned:
             return
         beside = None if {"file(", "classpath("} & wrappers else self.source
-        names = [name.text] if name.text.endswith(_EXTENSIONS) else [name.text + suffix for suffix in _EXTENSIONS]
+        names = [name.text] if name.text.endswith(EXTENSIONS) else [name.text + suffix for suffix in EXTENSIONS]
         sources = self._find(names, beside, name)
         if not sources and name.text not in names:  # An extension of the user's own, such as `.hocon`.
             sources = self._find([name.text], beside, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from millpond.diagnostics import Origin, Text
@@ -80,3 +80,9 @@ class Object:
 
 
 Value: TypeAlias = Scalar | Array | Object
+
+
+def value_at(value: Value | None, path: Iterable[str]) -> Value | None:
+    for key in path:
+        value = value.fields.get(key) if isinstance(value, Object) else None
+    return value

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
-from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.diagnostics import Diagnostic, ProjectError, errors_in, suggest
 from millpond.oozie import schemas
 from millpond.oozie.applications import DEFAULT_NAMES, Applications
 from millpond.oozie.coordination import check_bundle, check_coordinator, check_datasets
@@ -46,7 +46,7 @@ def _check_file(root: Element, links: Links, forks_are_free: Callable[[], bool])
         yield Diagnostic(f"Oozie has no <{root.name}>", root.origin(), suggest(root.name, DEFAULT_NAMES))
         return
     yield from (structure := list(check_structure(root)))
-    if any(found.severity == "error" for found in structure):
+    if errors_in(structure):
         return
     for name in root.find("parameters", "property", "name"):
         if not name.text:

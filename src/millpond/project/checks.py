@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.diagnostics import Diagnostic, ProjectError, errors_in
 from millpond.engines.choice import EngineChoice
 from millpond.model import Pipeline
 from millpond.run.checking import Findings, check_pipeline
@@ -53,10 +53,10 @@ def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]
 def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
     (pipeline, scripts, loading), findings = project.loaded, check_actions(project, engine)
     found, config = [*loading, *findings.diagnostics], project.configuration.merged
-    if (scripts or "api" in config.fields) and not any(one.severity == "error" for one in loading):
-        from millpond import api
+    if (scripts or "api" in config.fields) and not errors_in(loading):
+        from millpond.api.checks import check
 
-        found += api.check(config, pipeline, scripts, findings.columns)
+        found += check(config, pipeline, scripts, findings.columns)
     return found
 
 
@@ -65,7 +65,7 @@ def _templates(project: Project, engine: EngineName) -> list[Diagnostic]:
 
 
 def _tests(project: Project, engine: EngineName) -> list[Diagnostic]:
-    is_sound = not any(found.severity == "error" for found in project.loaded.diagnostics)
+    is_sound = not errors_in(project.loaded.diagnostics)
     if is_sound and not project.locations and any(name.startswith("tests/") for name in project.tree.find(".conf")):
         from millpond.testing.pipelines import cases
 

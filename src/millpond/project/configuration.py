@@ -10,9 +10,6 @@ from millpond import hocon
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.render import Tree
 
-_EXTENSIONS = (".properties", ".json", ".conf")
-"""From the weakest to the strongest."""
-
 
 class Configuration(NamedTuple):
     merged: hocon.Object
@@ -36,7 +33,7 @@ def read_configuration(tree: Tree, locations: Sequence[str], overrides: Sequence
 
 
 def _strength(path: PurePosixPath) -> int:
-    return _EXTENSIONS.index(suffix if (suffix := path.suffix.lower()) in _EXTENSIONS else ".conf")
+    return hocon.EXTENSIONS.index(suffix if (suffix := path.suffix.lower()) in hocon.EXTENSIONS else ".conf")
 
 
 def _found(tree: Tree) -> list[str]:
@@ -44,7 +41,7 @@ def _found(tree: Tree) -> list[str]:
         name
         for name in tree.find()
         if not name.startswith(("tests/", "envConfig/"))
-        and name.lower().endswith(_EXTENSIONS if name.startswith("config/") else ".conf")
+        and name.lower().endswith(hocon.EXTENSIONS if name.startswith("config/") else ".conf")
     )
 
 
@@ -56,7 +53,7 @@ def _given(tree: Tree, location: str) -> list[str]:
     if not names and path.is_dir():
         inside = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
         names = [str(file) for file in inside if file.is_file()]
-    if found := _in_walking_order(name for name in names if name.lower().endswith(_EXTENSIONS)):
+    if found := _in_walking_order(name for name in names if name.lower().endswith(hocon.EXTENSIONS)):
         return found
     if path.is_dir() or not tree.source(location):
         raise ProjectError(f"there is no configuration {'in' if path.is_dir() else 'at'} {location}")

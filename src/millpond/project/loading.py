@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.diagnostics import Diagnostic, refuse_errors
 from millpond.model import Pipeline
 from millpond.model.loading import load_pipeline
 from millpond.sql.types import Schema
 
 if TYPE_CHECKING:
     from millpond.project.project import Project
-    from millpond.sqrl import Script
+    from millpond.sqrl.script import Script
 
 
 class Loaded(NamedTuple):
@@ -21,8 +21,7 @@ class Loaded(NamedTuple):
     diagnostics: list[Diagnostic]
 
     def without_errors(self) -> Loaded:
-        if errors := [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]:
-            raise ProjectError(errors)
+        refuse_errors(self.diagnostics)
         return self
 
 
@@ -33,10 +32,10 @@ def load_project(project: Project) -> Loaded:
     if project.packages or project.tree.find(".sqrl"):
         from millpond.project.checks import checking_lake
         from millpond.run.checking import check_pipeline
-        from millpond.sqrl import add_scripts
+        from millpond.sqrl.assembly import add_scripts
 
         def columns_of(declared: Pipeline, id_: str) -> Schema | None:
-            from millpond.sqrl import imported_columns
+            from millpond.sqrl.imported import imported_columns
 
             with checking_lake(project, declared) as lake:
                 return imported_columns(lake, check_pipeline(lake, stored=not project.confined).columns, id_)

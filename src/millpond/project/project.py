@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from millpond.diagnostics import Diagnostic, ProjectError, Source, Text, suggest
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, Text, suggest
 from millpond.project.configuration import Configuration, read_configuration
 from millpond.render import Tree, declared_profiles, profile_of_file, render
 
@@ -24,10 +25,12 @@ if TYPE_CHECKING:
     from millpond.run.checking import Findings
     from millpond.run.launch import Site
     from millpond.run.results import Observer, RunResult
-    from millpond.sqrl import Script
+    from millpond.sqrl.script import Script
     from millpond.testing.cases import Report
 
 EngineName = Literal["duckdb", "spark"]
+
+_DECLARING = (".conf", ".json", ".properties", ".sqrl", ".xml")
 
 
 def load(
@@ -126,16 +129,29 @@ class Project:
         """The plan of `sql`, for a caller that streams its rows."""
         from millpond.engines.choice import EngineChoice
         from millpond.run.launch import reference_time
-        from millpond.stores.lake import Views
+        from millpond.stores.lake import Views, view_name
 
-        with self.site.lake(
-            reference_time(None), EngineChoice(engine, remote), for_checking=engine == "duckdb"
-        ) as lake:
-            yield lake.engine, lake.engine.sql(Text.of(Source("query", query)), Views(lake, self.pipeline.data_objects))
+        ids, choice = self.pipeline.data_objects, EngineChoice(engine, remote)
+        with self.site.lake(reference_time(None), choice, for_checking=engine == "duckdb") as lake:
+            try:
+                frame = lake.engine.sql(Text.of(Source("query", query)), Views(lake, ids))
+            except ProjectError as error:
+                found = error.diagnostics[0]
+                if found.file == "query" and found.origin and (id_ := _word_at(found.origin)) in ids and "-" in id_:
+                    raise ProjectError(found.message, found.origin, f"in SQL, it is {view_name(id_)}") from None
+                raise
+            yield lake.engine, frame
 
     def render(self, out: str | os.PathLike[str]) -> None:
         """Writes the project as its profile sees it."""
         self.tree.write(self.root / out, self.data_paths())
+
+    @property
+    def is_empty(self) -> bool:
+        """Nothing is declared, which mostly means that this is the wrong folder."""
+        if self.locations or self.overrides or self.named_profile or (self.root / ".conf").exists() or self.profiles:
+            return False
+        return not any(name.lower().endswith(_DECLARING) for name in self.tree.find())
 
     @cached_property
     def profiles(self) -> list[str]:
@@ -150,7 +166,8 @@ class Project:
         if not named and len(of_files) == 1:  # Naming one of its files chooses that profile.
             return of_files.pop()
         if named and named not in declared and (declared or self.base == self.root):  # A release declares none.
-            raise ProjectError(f"unknown profile '{named}'", hint=suggest(named, declared, listing="the profiles are"))
+            hint = suggest(named, declared, listing="the profiles are") or f"declare it with envConfig/{named}.conf"
+            raise ProjectError(f"unknown profile '{named}'", hint=hint)
         if not named and len(declared) > 1 and not self.locations:
             raise ProjectError(
                 f"choose a profile: {', '.join(declared)}", hint="give --profile, or set MILLPOND_PROFILE"
@@ -177,7 +194,7 @@ class Project:
         """Those of `locations` that are scripts or their package files."""
         if not any(location.lower().endswith((".json", ".sqrl", ".graphqls")) for location in self.locations):
             return []
-        from millpond.sqrl import is_package
+        from millpond.sqrl.packages import is_package
 
         return [location for location in self.locations if is_package(self.tree, location)]
 
@@ -201,7 +218,7 @@ class Project:
         """Writes the definitions of the data files that scripts import. Gives their names, and warnings."""
         if not self.scripts:
             return [], []
-        from millpond.sqrl import write_discovered
+        from millpond.sqrl.discovery import write_discovered
 
         return write_discovered(self.scripts, self.data_paths())
 
@@ -222,3 +239,8 @@ class Project:
         from millpond.project.checks import data_paths
 
         return data_paths(self)
+
+
+def _word_at(origin: Origin) -> str:
+    words = re.finditer(r"[\w-]+", origin.source.text)
+    return next((word[0] for word in words if word.end() > origin.offset), "")

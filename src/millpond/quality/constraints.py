@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
-from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.diagnostics import Diagnostic
+from millpond.diagnostics.wording import counted
 from millpond.engines import Engine, Frame, trees
 from millpond.model import Settings
 from millpond.quality import terms
-from millpond.quality.showing import counted, listing, sample
+from millpond.quality.showing import listing, sample
 
 REASON = "dl_quarantine_reason"
 TIME = "dl_ts_quarantined"
@@ -37,10 +38,7 @@ class Constraint(Settings):
         """Raises its mistakes."""
         bad = engine.select(rows, where=self.is_broken())
         bad.origin = self.origin_of("expression")
-        for name, origin in ((name, self.origin_of("error_msg_cols", i)) for i, name in enumerate(self.error_msg_cols)):
-            if not rows.schema.find(name):
-                hint = suggest(name, rows.schema.names, listing="the columns are")
-                raise ProjectError(f"column '{name}' is not among the columns", origin, hint)
+        terms.require_columns(self, "error_msg_cols", rows, "column")
         return bad
 
     def failures(self, engine: Engine, rows: Frame, id_: str, key: Sequence[str]) -> Iterator[Diagnostic]:

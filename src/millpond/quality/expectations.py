@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field as Setting
 from sqlglot import exp
 
-from millpond.diagnostics import Diagnostic, ProjectError, Text, suggest
+from millpond.diagnostics import Diagnostic, ProjectError, Text
 from millpond.engines import Engine, Frame, trees
 from millpond.quality import terms
 from millpond.quality.expectation import VALUE, Expectation, Subject, aggregate
@@ -114,10 +114,7 @@ class UniqueKeyExpectation(Share):
     def measure(self, subject: Subject, rows: Frame, groups: Sequence[str]) -> Frame:
         if not (key := self.key or subject.key):
             raise ProjectError(f"'{subject.id}' has no primary key", self.origin, "add key = [...] to the expectation")
-        for index, name in enumerate(self.key):
-            if not rows.schema.find(name):
-                hint = suggest(name, rows.schema.names, listing="the columns are")
-                raise ProjectError(f"key column '{name}' is not among the columns", self.origin_of("key", index), hint)
+        terms.require_columns(self, "key", rows, "key column")
         keys = subject.engine.derive(trees.select(rows, *map(trees.column, key)).distinct(copy=False), rows)
         return self.ratio(subject.engine, keys, rows)
 

@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from millpond.diagnostics.wording import counted as counted
+from millpond.diagnostics.wording import shortened
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 
 _ROWS_SHOWN = 5
 _COLUMNS_SHOWN = 12
 _TEXT_SHOWN = 80
+
+
+def as_text(value: trees.Node, type_: t.DataType) -> trees.Node:
+    """As Spark shows it."""
+    return trees.call("hex", value) if type_ == t.BINARY else trees.cast(value, t.STRING)
 
 
 def sample(engine: Engine, rows: Frame, names: Sequence[str] = ()) -> tuple[int, list[str]]:
@@ -20,10 +27,7 @@ def sample(engine: Engine, rows: Frame, names: Sequence[str] = ()) -> tuple[int,
     fields = list(dict.fromkeys(filter(None, map(rows.schema.find, names or rows.schema.names))))[:_COLUMNS_SHOWN]
     order = [trees.comparable(trees.column(name), type_) for name, type_ in fields]
     first = engine.derive(trees.select(rows).order_by(*order, copy=False).limit(_ROWS_SHOWN, copy=False), rows)
-    texts = (
-        trees.call("hex", trees.column(name)) if type_ == t.BINARY else trees.cast(trees.column(name), t.STRING)
-        for name, type_ in fields
-    )
+    texts = (as_text(trees.column(name), type_) for name, type_ in fields)
     shown = engine.rows(engine.select(first, *(trees.named(text, f"c{index}") for index, text in enumerate(texts))))
     return count, [
         ", ".join(f"{f.name}={_brief(value)}" for f, value in zip(fields, row, strict=True)) for row in shown
@@ -42,12 +46,8 @@ def describe_keys(engine: Engine, keys: Frame, names: Sequence[str] = ()) -> str
     return "; ".join(lines) + (f" and {count - len(lines):,} more" if count > len(lines) else "")
 
 
-def counted(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _brief(value: Any) -> str:
     if value is None:
         return "null"
-    text = value[:_TEXT_SHOWN] + "..." * (len(value) > _TEXT_SHOWN)
+    text = shortened(value, _TEXT_SHOWN)
     return text if text and text.isprintable() and text == text.strip() and text != "null" else repr(text)

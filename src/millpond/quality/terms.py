@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from millpond import sql
-from millpond.diagnostics import ProjectError, Text
+from millpond.diagnostics import ProjectError, Text, suggest
 from millpond.engines import Engine, Frame, trees
+from millpond.model import Settings
 
 
 def expression(text: Text) -> trees.Node:
@@ -29,6 +30,13 @@ def is_true(condition: trees.Node) -> trees.Node:
 
 def is_false(condition: trees.Node) -> trees.Node:
     return trees.call("coalesce", trees.not_(condition), exp.false())
+
+
+def require_columns(settings: Settings, field: str, rows: Frame, what: str) -> None:
+    for index, name in enumerate(getattr(settings, field)):
+        if not rows.schema.find(name):
+            hint = suggest(name, rows.schema.names, listing="the columns are")
+            raise ProjectError(f"{what} '{name}' is not among the columns", settings.origin_of(field, index), hint)
 
 
 def repeated_keys(engine: Engine, frame: Frame, key: Sequence[str]) -> Frame:

@@ -184,14 +184,8 @@ class Filling:
         if name == ".":
             return self._context[-1] if self._context else None
         first, *rest = name.split(".")
-        for fields in self._visible():
-            value = fields.get(first)
-            if value is None:
-                continue
-            for key in rest:
-                value = value.fields.get(key) if isinstance(value, hocon.Object) else None
-            return value
-        return None
+        holder = next((fields for fields in self._visible() if first in fields), None)
+        return hocon.value_at(holder[first], rest) if holder else None
 
     def _visible(self) -> list[Mapping[str, hocon.Value]]:
         return [*(item.fields for item in reversed(self._context) if isinstance(item, hocon.Object)), *self.scope.maps]
@@ -218,16 +212,10 @@ class Filling:
     def _doubt(self, tag: Tag, source: Source) -> None:
         """A section over a missing variable is how a template asks whether it is set, so only a near miss is shown."""
         if (source.name, tag.start) not in self.templates.doubts:
-            from difflib import get_close_matches
-
-            names = {name.lower(): name for name in self._names(tag.name)}
-            close = get_close_matches(tag.name.lower(), names, n=1, cutoff=0.8)
+            hint = suggest(tag.name, self._names(tag.name), cutoff=0.8)
             message = f"there is no variable '{tag.name}', so it counts as false"
-            self.templates.doubts[source.name, tag.start] = (
-                Diagnostic(message, source.origin(tag.start), f"did you mean '{names[close[0]]}'?", "warning")
-                if close
-                else None
-            )
+            doubt = Diagnostic(message, source.origin(tag.start), hint, "warning") if hint else None
+            self.templates.doubts[source.name, tag.start] = doubt
 
     def _random(self, length: int) -> str:
         """New at each occurrence, but the same whenever one commit is rendered for one profile."""

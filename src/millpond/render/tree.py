@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from millpond import hocon
-from millpond.diagnostics import Diagnostic, ProjectError, Source
+from millpond.diagnostics import Diagnostic, ProjectError, Source, refuse_errors
 from millpond.render.filling import Filling, Templates
 from millpond.render.folder import VARIABLES_FILE, Folder, parents
 from millpond.render.plugs import Expansion, Output
@@ -126,8 +126,7 @@ class Tree:
         Each file comes with its original, and with its rendered text unless it is a plain copy.
         """
         verbatim = list(verbatim)
-        if errors := [found for found in self.problems(verbatim) if found.severity == "error"]:
-            raise ProjectError(errors)
+        refuse_errors(self.problems(verbatim))
         names = self._released_names()
         candidates = [*self._names, *self._included] if self.templated else []
         templates = set(self._template_names(candidates, verbatim))

@@ -114,10 +114,7 @@ class Scopes:
         if not self.profile:
             return values.fields, None
         path = tuple(self.profile.split("."))
-        block: hocon.Value | None = values
-        for key in path:
-            block = block.fields.get(key) if isinstance(block, hocon.Object) else None
-        if block is None:
+        if (block := hocon.value_at(values, path)) is None:
             return values.fields, None
         if not isinstance(block, hocon.Object):
             message = f"'{self.profile}' is a profile, so it must be a block of variables"

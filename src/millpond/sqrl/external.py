@@ -135,14 +135,10 @@ class Sink:
                 ).node
             except Refusal as refusal:
                 raise export.target_at.error(refusal.message, refusal.hint) from None
-        query = select(
-            "", {**values, ARRIVAL: column(ARRIVAL) if result.shape.has_arrival else spark_cast(0, f.BIGINT)}
+        sent = exp.Subquery(this=result.tree.copy(), alias=exp.TableAlias(this=identifier("_sent")))
+        return select(
+            sent, {**values, ARRIVAL: column(ARRIVAL) if result.shape.has_arrival else spark_cast(0, f.BIGINT)}
         )
-        query.set(
-            "from_",
-            exp.From(this=exp.Subquery(this=result.tree.copy(), alias=exp.TableAlias(this=identifier("_sent")))),
-        )
-        return query
 
     @property
     def reads(self) -> list[str]:

@@ -59,18 +59,12 @@ class Package:
     prefix: str = ""
     """The same folder, as the project's tree names it."""
 
-    def value(self, *path: str) -> hocon.Value | None:
-        value: hocon.Value | None = self.settings
-        for key in path:
-            value = value.fields.get(key) if isinstance(value, hocon.Object) else None
-        return value
-
     def get(self, *path: str, default: Any = None) -> Any:
-        value = self.value(*path)
+        value = hocon.value_at(self.settings, path)
         return default if value is None else hocon.to_python(value)
 
     def origin(self, *path: str) -> Origin | None:
-        value = self.value(*path)
+        value = hocon.value_at(self.settings, path)
         return value.origin if value else None
 
     def name_of(self, path: str) -> str:

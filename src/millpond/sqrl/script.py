@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sqlglot import exp
 
 from millpond.diagnostics import Origin
-from millpond.engines import Engine, Frame, trees
+from millpond.engines import trees
 from millpond.sql import types as t
 from millpond.sql.flink.catalog import ARRIVAL, SortKey
 from millpond.sql.flink.types import Column, Type, schema
@@ -78,26 +78,6 @@ class Function:
             from_=exp.From(this=exp.Table(this=exp.to_identifier(CALLS))),
             joins=[exp.Join(this=exp.Lateral(this=exp.Subquery(this=self.body.copy(), alias=result)), kind="CROSS")],
         )
-
-    def evaluate(
-        self, engine: Engine, tables: Mapping[str, Frame], calls: Sequence[Sequence[Any]] = ((),)
-    ) -> list[list[dict[str, Any]]]:
-        """The ordered rows for each call, which has a value for each parameter. `tables` has `reads` by id."""
-        import pyarrow as pa
-
-        from millpond.engines.arrow import arrow_schema
-
-        given = [dict(zip(self.calls_schema.names, (index, *call), strict=True)) for index, call in enumerate(calls)]
-        views = {id_.lower(): tables[id_] for id_ in self.reads}
-        views[CALLS] = engine.from_arrow(pa.Table.from_pylist(given, arrow_schema(self.calls_schema)))
-        frame = engine.sql(self.batched, views)
-        query = trees.select(frame, trees.column(CALL), *(trees.column(column.name) for column in self.columns))
-        if self.order:
-            query.set("order", exp.Order(expressions=[key.node() for key in self.order]))
-        results: list[list[dict[str, Any]]] = [[] for _ in calls]
-        for row in engine.to_arrow(engine.derive(query, frame)).read_all().to_pylist():
-            results[row.pop(CALL)].append(row)
-        return results
 
 
 @dataclass(eq=False)

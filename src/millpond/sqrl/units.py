@@ -9,6 +9,7 @@ from functools import partial
 
 from sqlglot import exp
 
+from millpond import sql
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import ActionMetadata, Element, Metadata
 from millpond.model.settings import Written
@@ -95,8 +96,6 @@ class MutationLog(DeltaLakeTableDataObject):
     columns: str
 
     def declared_schema(self, lake: object) -> Schema:
-        from millpond import sql
-
         return sql.parse_schema(self.columns)
 
 

@@ -9,7 +9,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from millpond.api.values import Single, json_text, widened
+from millpond.api.values import Single, widened
+from millpond.diagnostics.wording import printable, shortened
 from millpond.testing.cases import Rows
 from millpond.testing.snapshots import rounded, value_text
 
@@ -139,7 +140,4 @@ def _likeness(stored: Any, actual: Any) -> float:
 
 
 def _shown(value: Any) -> str:
-    """Data must not steer the terminal."""
-    text = value_text(value) if isinstance(value, float) else json_text(value)
-    text = text if len(text) <= _SHOWN_WIDTH else f"{text[:_SHOWN_WIDTH]}..."
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return printable(shortened(value_text(value), _SHOWN_WIDTH))

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+from millpond.diagnostics import errors_in
 from millpond.testing.cases import Report
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -22,8 +23,8 @@ def write_junit(report: Report, path: Path, name: str) -> None:
             suite, "testcase", place, name=outcome.name, classname=name, time=f"{outcome.seconds:.3f}"
         )
         text = "\n".join(map(str, outcome.diagnostics))
-        if errors := [found.message for found in outcome.diagnostics if found.severity == "error"]:
-            ElementTree.SubElement(case, "failure", message=errors[0].partition("\n")[0]).text = text
+        if errors := errors_in(outcome.diagnostics):
+            ElementTree.SubElement(case, "failure", message=errors[0].message.partition("\n")[0]).text = text
         elif text:
             ElementTree.SubElement(case, "system-out").text = text
     ElementTree.indent(root)

@@ -13,9 +13,10 @@ from typing import Any
 import graphql as g
 
 from millpond import hocon
-from millpond.api.auth import UnauthorizedError, Verifier, tokens_of
+from millpond.api.auth import UnauthorizedError, Verifier
 from millpond.api.documents import InvalidRequestError, parse_document, validate_document
 from millpond.api.executor import Executor, Request, refusal
+from millpond.api.package_auth import tokens_of
 from millpond.api.resolving import Row
 from millpond.api.schema import origin_in
 from millpond.api.service import Service

@@ -9,6 +9,7 @@ from typing import Any
 
 from millpond.api.values import json_text
 from millpond.diagnostics import RunError, Source
+from millpond.run.ledger import replace_file
 
 SUFFIX = ".snapshot"
 _PLACES = Decimal("1e-8")
@@ -32,10 +33,7 @@ def read_snapshot(path: Path, shown: str) -> Any:
 
 
 def write_snapshot(path: Path, body: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_bytes(_text(body, "\n").encode())
-    draft.replace(path)
+    replace_file(path, _text(body, "\n"))
 
 
 def _text(value: Any, margin: str) -> str:

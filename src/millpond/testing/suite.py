@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, suggest
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors_in, suggest
 from millpond.testing.cases import Case, Outcome, Report, Rows, Snapshot
 from millpond.testing.comparison import begins_with, differences, same
 from millpond.testing.snapshots import SUFFIX, read_snapshot, write_snapshot
@@ -23,14 +23,13 @@ def run_cases(
     cases: Sequence[Case],
     root: Path,
     *,
-    folders: Sequence[Path] = (),
     select: Sequence[str] = (),
     update: bool = False,
     ended: Callable[[Outcome], None] = lambda outcome: None,
 ) -> Report:
-    """`select` has names, with `*` for anything. `folders` are searched for orphans besides those of the cases."""
+    """`select` has names, with `*` for anything."""
     suite, report = _Suite(root, update), Report()
-    for outcome in suite.run(_selected(cases, select), () if select else [*folders, *(c.folder for c in cases)]):
+    for outcome in suite.run(_selected(cases, select), () if select else [case.folder for case in cases]):
         report.outcomes.append(outcome)
         ended(outcome)
     return report
@@ -79,9 +78,8 @@ class _Suite:
         except MillpondError as error:
             self.broken.add(case.folder)
             found += error.diagnostics
-        has_failed = any(finding.severity == "error" for finding in found)
         seconds = time.monotonic() - start
-        if has_failed:
+        if errors_in(found):
             return Outcome(case.name, "failed", tuple(found), seconds, case.origin)
         return Outcome(case.name, "updated" if is_written else "passed", tuple(found), seconds, case.origin)
 

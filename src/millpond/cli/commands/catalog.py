@@ -1,13 +1,12 @@
 """`millpond catalog`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import millpond
-from millpond.cli.commands import counted, project_of
+from millpond.cli.commands import project_of, show, state_argument
+from millpond.diagnostics.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="write static files in place of serving")
     add("--port", type=int, default=8090, help="on 127.0.0.1; 0 takes a free one (default: 8090)")
     add("--runs", type=int, default=50, metavar="N", help="how many of the last runs to show (default: 50)")
-    add("--state-path", metavar="DIR", help="where runs are recorded (default: .millpond)")
+    state_argument(parser)
 
 
 def run(args: Namespace) -> None:
@@ -27,17 +26,12 @@ def run(args: Namespace) -> None:
         from millpond.catalog.site import site_of, write_site
 
         catalog = Catalog(project, runs=args.runs)
-        _report(catalog.diagnostics)
+        show(catalog.diagnostics)
         write_site(site := site_of(catalog), project.root / args.out)
         print(f"Wrote {counted(sum(name.endswith('.html') for name in site), 'page')} to {args.out}")
     else:
         from millpond.catalog.server import CatalogServer
 
-        with CatalogServer(project, args.port, args.runs, _report) as server, suppress(KeyboardInterrupt):
+        with CatalogServer(project, args.port, args.runs, show) as server, suppress(KeyboardInterrupt):
             print(f"The catalog is at {server.url}", flush=True)
             server.serve_forever()
-
-
-def _report(diagnostics: Iterable[millpond.Diagnostic]) -> None:
-    for diagnostic in diagnostics:
-        print(diagnostic, file=sys.stderr)

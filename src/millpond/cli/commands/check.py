@@ -1,10 +1,10 @@
 """`millpond check`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from millpond.cli.commands import counted, engine_arguments, package_arguments, project_of
+from millpond.cli.commands import engine_arguments, package_arguments, project_of, show
+from millpond.diagnostics.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -14,8 +14,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     diagnostics = project_of(args).check(engine=args.engine)
-    for diagnostic in diagnostics:
-        print(diagnostic, end="\n\n", file=sys.stderr)
+    show(diagnostics, end="\n\n")
     counts = Counter(diagnostic.severity for diagnostic in diagnostics)
     summary = [counted(number, severity) for severity, number in counts.items()]
     print(", ".join(summary if counts["error"] else ["No mistakes found", *summary]))

@@ -1,11 +1,10 @@
 """`millpond compile`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
-from importlib import import_module
 
-from millpond.cli.commands import counted, package_arguments, project_of
-from millpond.diagnostics import ProjectError
+from millpond.cli.commands import package_arguments, project_of, show
+from millpond.diagnostics import ProjectError, refuse_errors
+from millpond.diagnostics.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -14,18 +13,18 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from millpond.api.checks import schema_text
+
     project = project_of(args)
     found = [*project.loaded.diagnostics, *project.findings().diagnostics]
-    if errors := [diagnostic for diagnostic in found if diagnostic.severity == "error"]:
-        raise ProjectError(dict.fromkeys(errors))
+    refuse_errors(found)
     if not project.scripts:
         raise ProjectError("the project has no script", hint="write a .sqrl file, or name a package that has one")
     written, warnings = project.write_discovered()
-    for diagnostic in (*found, *warnings):
-        print(diagnostic, end="\n\n", file=sys.stderr)
+    show([*found, *warnings], end="\n\n")
     for script in project.scripts:
         if script.queries or script.mutations or script.subscriptions:
-            text = import_module("millpond.api").schema_text(script)
+            text = schema_text(script)
             written.append(f"{args.target}/{script.name}.graphqls")
             (project.root / args.target).mkdir(parents=True, exist_ok=True)
             (project.root / written[-1]).write_text(text, "utf-8")

@@ -28,7 +28,11 @@ def run(args: Namespace) -> None:
         options = {"branch": args.branch, "home": args.home, "allowed_env": args.allow_env}
         repository = hook.install(folder, project_folder=args.folder, **options)
         known = repository.setting("branch") or repository.commit_id("HEAD")
-        branch = repository.deploy_branch() if known else "main or master, whichever comes first,"
+        branch = (
+            repository.deploy_branch()
+            if known
+            else f"{' or '.join(repository.usual_branches())}, whichever comes first,"
+        )
         print(f"Pushes to {repository.folder} are now checked, and those to {branch} can deploy")
         return
     receiver = hook.Receiver.at(folder, _report, args.home, args.allow_env)

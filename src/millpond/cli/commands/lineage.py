@@ -1,10 +1,9 @@
 """`millpond lineage`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 import millpond
-from millpond.cli.commands import project_of
+from millpond.cli.commands import project_of, show
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -27,8 +26,7 @@ def run(args: Namespace) -> int:
         raise millpond.ProjectError("--upstream, --downstream and --depth need a data object or a column")
     found = survey(project_of(args))
     lineage = Lineage(found)
-    for error in found.errors:
-        print(error, file=sys.stderr)
+    show(found.errors)
     if args.node:
         node, both = lineage.find(args.node), args.upstream == args.downstream
         sides: tuple[Direction, ...] = ("upstream", "downstream")

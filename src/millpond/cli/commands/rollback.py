@@ -1,21 +1,17 @@
 """`millpond rollback`"""
 
-import os
 from argparse import ArgumentParser, Namespace
 
-from millpond.cli.commands import project_of
+from millpond.cli.commands import project_of, state_argument
 
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="the id that the run printed at its end, or 'last'")
-    parser.add_argument("--state-path", metavar="DIR", help="(default: .millpond)")
+    state_argument(parser)
 
 
 def run(args: Namespace) -> None:
-    from millpond.run.rollback import rollback
-
-    args.state_path = args.state_path or os.environ.get("SDL_STATE_PATH")
-    restored = rollback(project_of(args).site, args.run)
+    restored = project_of(args).rollback(args.run)
     for id_, version in restored.items():
         print(f"{id_} emptied: the run had made it" if version is None else f"{id_} restored to version {version}")
     if not restored:

@@ -3,7 +3,7 @@
 import os
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
-from millpond.cli.commands import engine_arguments, package_arguments, project_of
+from millpond.cli.commands import engine_arguments, package_arguments, project_of, state_argument
 from millpond.diagnostics import ProjectError
 
 _KERBEROS = (("-d", "--kerberos-domain"), ("-u", "--username"), ("-k", "--keytab-path"))
@@ -27,7 +27,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("-n", "--name", help="the application's name; with --state-path, a failed run of it is resumed")
     add("--reference-time", metavar="ISO", help="the run's clock, in UTC unless it has a zone (default: now)")
     add("--test", choices=("config", "dry-run"), help="stop after loading, or after checking")
-    add("--state-path", metavar="DIR", help="(default: .millpond)")
+    state_argument(parser)
     package_arguments(parser)
     engine_arguments(parser)
     add("-m", "--master", help="the master of a Spark that Millpond starts")
@@ -45,7 +45,6 @@ def run(args: Namespace) -> None:
         hint = "leave out -d, -u and -k; get a ticket with kinit, or run on a Spark Connect server that has one"
         raise ProjectError("Millpond does not log in to Kerberos", hint=hint)
     args.config = args.config or list(filter(None, [os.environ.get("SDL_CONFIGURATION")]))
-    args.state_path = args.state_path or os.environ.get("SDL_STATE_PATH")
     if args.engine == "spark" and not (args.master or args.remote):
         args.master = os.environ.get("SDL_SPARK_MASTER_URL")
     options = {name: getattr(args, name) for name in _PASSED_ON}

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import millpond
-from millpond.cli.commands import counted
 from millpond.cli.commands.deploy import home_argument, profile_of
+from millpond.diagnostics.wording import counted
 
 if TYPE_CHECKING:
-    from millpond.deploy.scheduler import ScheduleStatus
     from millpond.deploy.sites import Site
+    from millpond.deploy.status import ScheduleStatus
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -30,8 +30,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from millpond.deploy import scheduler
     from millpond.deploy.sites import Site, home_of
+    from millpond.deploy.status import rerun
 
     if args.action != "status" and (args.action == "rerun") != bool(args.schedule):
         raise millpond.ProjectError("rerun needs a schedule's name, and run takes none")
@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
     if args.action == "status":
         _show(site, args.schedule)
     elif args.action == "rerun":
-        print(f"Queued {counted(len(scheduler.rerun(site, args.schedule, args.time)), 'run')} of {args.schedule}")
+        print(f"Queued {counted(len(rerun(site, args.schedule, args.time)), 'run')} of {args.schedule}")
     else:
         _serve(site, args)
 
@@ -67,10 +67,10 @@ def _serve(site: Site, args: Namespace) -> None:
 
 def _show(site: Site, name: str | None) -> None:
     from millpond.cli.tables import format_table
-    from millpond.deploy import scheduler
+    from millpond.deploy.status import current_release, is_running, status
 
-    release, schedules = scheduler.current_release(site), scheduler.status(site, name)
-    state = "running" if scheduler.is_running(site) else "not running"
+    release, schedules = current_release(site), status(site, name)
+    state = "running" if is_running(site) else "not running"
     print(f"Release {release.commit[:12]} ({release.subject}), profile {site.profile}; the scheduler is {state}\n")
     header = ["schedule", "cron", "zone", "state", "next", "last", "outcome", "failed"]
     print(format_table(header, [_row(one) for one in schedules], right=[7]))

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from millpond.cli.commands import counted
+from millpond.diagnostics.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:

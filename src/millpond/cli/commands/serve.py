@@ -6,7 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from millpond.cli.commands import package_arguments, project_of
+from millpond.cli.commands import package_arguments, project_of, state_argument
 from millpond.diagnostics import Diagnostic
 
 _PASSED_ON = ("host", "port", "allow_host", "allow_origin", "timeout", "refresh")
@@ -21,7 +21,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("--allow-origin", action="append", default=[], metavar="URL", help="a site whose pages may call the server")
     add("--timeout", type=float, default=30, metavar="SECONDS", help="for one request (default: 30)")
     add("--refresh", type=float, default=60, metavar="SECONDS", help="between reads of remote inputs (default: 60)")
-    add("--state-path", metavar="DIR", help="(default: .millpond)")
+    state_argument(parser)
 
 
 def run(args: Namespace) -> None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from millpond.cli.commands import package_arguments, project_of
+from millpond.cli.commands import package_arguments, project_of, show
 
 if TYPE_CHECKING:
     from millpond.testing.cases import Outcome
@@ -42,5 +41,4 @@ def run(args: Namespace) -> int:
 
 def _print(outcome: Outcome) -> None:
     print(f"{outcome.state:<8}{outcome.name}", flush=True)
-    for diagnostic in outcome.diagnostics:
-        print(diagnostic, file=sys.stderr, flush=True)
+    show(outcome.diagnostics)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from sqlglot import exp
 
 from millpond import hocon
-from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.diagnostics import Diagnostic, refuse_errors, suggest
 from millpond.diagnostics.masking import remember_secret
 from millpond.model import Connection, DataObject, Element
 from millpond.model.building import Builder
@@ -121,18 +121,18 @@ class Connector:
         builder = Builder(self.files.tree.root)
         given = hocon.resolve([hocon.from_python(settings, origin)], env={})
         element = builder.element(base, self.id, given, origin)
-        if (errors := [found for found in builder.diagnostics if found.severity == "error"]) and not self.lacking:
-            raise ProjectError(errors)
+        if not self.lacking:
+            refuse_errors(builder.diagnostics)
         assert element
         if isinstance(element, Connection):
             self.connections.append(element)
         return element
 
 
-def select(table: str, values: Mapping[str, Term | Node], where: Node | None = None) -> exp.Select:
+def select(source: str | exp.Expr, values: Mapping[str, Term | Node], where: Node | None = None) -> exp.Select:
     return exp.Select(
         expressions=[named(value, name) for name, value in values.items()],
-        from_=exp.From(this=exp.Table(this=identifier(table))),
+        from_=exp.From(this=exp.Table(this=identifier(source)) if isinstance(source, str) else source),
         where=exp.Where(this=where) if where is not None else None,
     )
 

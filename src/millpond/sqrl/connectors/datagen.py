@@ -37,9 +37,8 @@ class DataGen(Connector):
         if not sizes:
             raise self.table.at.error("this datagen table has no end", "set 'number-of-rows'")
         values = {name: spark_cast(self._value(name, type_), type_) for name, type_, _ in columns}
-        query = select("", {**values, ARRIVAL: column("id")})
-        query.set("from_", exp.From(this=exp.Table(this=fill("range($0)", max(int(min(sizes)), 0)))))
-        return {"_read": query}
+        numbers = exp.Table(this=fill("range($0)", max(int(min(sizes)), 0)))
+        return {"_read": select(numbers, {**values, ARRIVAL: column("id")})}
 
     def _is_sequence(self, name: str) -> bool:
         return self.choice([f"fields.{name}.kind"], ["random", "sequence"], "random") == "sequence"

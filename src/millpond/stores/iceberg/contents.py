@@ -15,7 +15,7 @@ from pyiceberg.io.pyarrow import ArrowScan
 from pyiceberg.table import FileScanTask
 from pyiceberg.transforms import IdentityTransform
 
-from millpond.diagnostics import ProjectError, RunError
+from millpond.diagnostics import ProjectError, RunError, refuse_newer
 from millpond.engines import FILE_NUMBER, Frame
 from millpond.engines.arrow import arrow_schema, spark_schema
 from millpond.sql import types as t
@@ -62,8 +62,7 @@ class IcebergTable(Contents):
         if not (text := self.table and self.table.properties.get(MARK + action)):
             return None
         stored = json.loads(text)
-        if stored.pop("version") > VERSION:
-            raise RunError(f"'{self.store.id}' was written by a newer Millpond", hint="upgrade Millpond")
+        refuse_newer(stored.pop("version"), VERSION, f"'{self.store.id}'")
         return Mark(**stored)
 
     def files(self, selection: Selection = EVERYTHING, snapshot: int | None = None) -> list[FileScanTask]:
@@ -169,10 +168,7 @@ class IcebergTable(Contents):
 
 
 def _all_of(conditions: Iterable[where.BooleanExpression]) -> where.BooleanExpression:
-    result: where.BooleanExpression = where.AlwaysTrue()
-    for condition in conditions:
-        result = where.And(result, condition)
-    return result
+    return reduce(where.And, [where.AlwaysTrue(), *conditions])
 
 
 def _identity(file: FileScanTask) -> tuple[str, ...]:

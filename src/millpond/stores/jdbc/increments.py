@@ -14,7 +14,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from millpond import sql
-from millpond.diagnostics import ProjectError, RunError
+from millpond.diagnostics import ProjectError, RunError, refuse_newer
 from millpond.engines import Engine, Frame, trees
 from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
@@ -71,8 +71,8 @@ def _floor(table: DatabaseTable, cursor: Any, type_: t.DataType) -> Any:
     store, origin = table.store, table.store.origin_of("incremental_output_expr")
     if cursor is None:
         return None
-    if isinstance(cursor, dict) and cursor.get("version", 0) > VERSION:
-        raise RunError(f"'{store.id}' was last read by a newer Millpond", hint="upgrade Millpond")
+    if isinstance(cursor, dict):
+        refuse_newer(cursor.get("version", 0), VERSION, f"the cursor of '{store.id}'")
     if isinstance(cursor, dict) and cursor.get("expression") == store.incremental_output_expr:
         with suppress(pa.ArrowInvalid):
             return _parse(cursor["floor"], type_)

@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping
 from uuid import uuid4
 
-from millpond.diagnostics import RunError, WriteConflictError
+from millpond.diagnostics import WriteConflictError, refuse_newer
 from millpond.sql.types import STRING
 from millpond.stores.jdbc.dialect import TableName
 from millpond.stores.jdbc.session import Session
@@ -25,8 +25,7 @@ def encode(marks: Mapping[str, Mark]) -> str:
 
 def decode(text: str | None, id_: str) -> dict[str, Mark]:
     stored = json.loads(text or encode({}))
-    if stored["version"] > VERSION:
-        raise RunError(f"'{id_}' was written by a newer Millpond", hint="upgrade Millpond")
+    refuse_newer(stored["version"], VERSION, f"'{id_}'")
     return {mark["action"]: Mark(**mark) for mark in stored["marks"]}
 
 

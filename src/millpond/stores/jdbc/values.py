@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from millpond.diagnostics import DataError
+from millpond.diagnostics.wording import shortened
 from millpond.engines.arrow import arrow_type
 from millpond.model import DataObject
 from millpond.stores.jdbc.dialect import Column, Dialect
@@ -87,7 +88,7 @@ def _first_failure(values: pa.Array, convert: Callable[[pa.Array], object]) -> s
 
 def _shown(value: object) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return f"'{text[:_SHOWN]}...'" if len(text) > _SHOWN else f"'{text}'"
+    return f"'{shortened(text, _SHOWN)}'"
 
 
 def for_database(values: pa.Array, column: Column, dialect: Dialect, store: DataObject) -> pa.Array:

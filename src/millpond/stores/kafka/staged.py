@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from millpond.diagnostics import ProjectError, RunError
+from millpond.diagnostics import ProjectError, RunError, refuse_newer
 from millpond.stores.kafka.client import PATIENCE, Client
 from millpond.stores.kafka.coding import encode
 from millpond.stores.pending import PendingChange
@@ -26,8 +26,7 @@ def read_marks(client: Client, marks_topic: str) -> dict[str, Mark]:
     for record in (record for batch in client.records(marks_topic, {0: spans[0]} if spans else {}) for record in batch):
         if (record.key() or b"").startswith(prefix) and record.value():
             stored = json.loads(record.value())
-            if stored.pop("version") > VERSION:
-                raise RunError(f"'{client.store.id}' was written by a newer Millpond", hint="upgrade Millpond")
+            refuse_newer(stored.pop("version"), VERSION, f"'{client.store.id}'")
             marks[stored["action"]] = Mark(**stored)
     return marks
 
