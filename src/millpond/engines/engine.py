@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 from uuid import uuid4
 
 from sqlglot import exp
@@ -20,6 +20,9 @@ from millpond.sql.types import DataType, Schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 FILE_NUMBER = "_mp_file"
 """The last column of a frame that was read with `numbered`: the index of each row's file."""
@@ -129,6 +132,22 @@ class Engine(ABC):
     def register_function(self, name: str, function: Callable[..., Any], returns: DataType) -> None:
         """Lets queries call a Python function of one row's values, of which there is at least one. Null is None."""
         self.session = replace(self.session, functions={**self.session.functions, name: returns})
+
+    def spread(self, work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
+        """Does work on files on the machines that run queries, and gives a result for each run of items, in order.
+
+        On a cluster, `work` and its results are pickled, so it holds no engine or lake. It may be run twice there,
+        so it gives the files that it writes a `fresh_path`.
+        """
+        return [work(items)] if items else []
+
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Like `spread`, with a result for each item."""
+        return [result for share in self.spread(lambda some: list(map(work, some)), items) for result in share]
+
+    def apart(self, work: Callable[[], R]) -> R:
+        """Like `spread`, for one piece of work."""
+        return self.each(lambda _: work(), [None])[0]
 
     def require_shared(self, places: Iterable[Path]) -> None:  # noqa: B027
         """Raises unless the machines that run queries see the scratch folder and these places as we do."""

@@ -31,6 +31,10 @@ def nearest_existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
+def fresh_path(folder: Path, suffix: str) -> Path:
+    return folder / f"{uuid4().hex}{suffix}"
+
+
 class Scratch:
     """Nothing is created until a folder is asked for."""
 

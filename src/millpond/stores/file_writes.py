@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,12 +16,13 @@ from sqlglot import exp
 from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, ProjectError, WriteConflictError
 from millpond.engines import Frame, Output, WrittenFile, trees
+from millpond.engines.scratch import fresh_path
 from millpond.engines.trees import call, literal
 from millpond.model import Settings
 from millpond.sql.types import INT, STRING, Schema
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
-from millpond.stores.formats.packing import pack
+from millpond.stores.formats.packing import pack, packed_name
 from millpond.stores.manifest import Manifest
 from millpond.stores.selection import Selection, StoredFile
 from millpond.stores.store import Change, LooseFile, Mark, Replaces, Staged
@@ -69,12 +71,60 @@ def by_folder(lake: Lake, rows: Frame, partitions: Sequence[str]) -> dict[str, F
     """The rows of each `name=value/` folder, without those columns. The whole is computed once."""
     if not partitions:
         return {"": rows}
+    schema, paths = parked_by_folder(lake, rows, partitions)
+    return {prefix: lake.engine.read_parquet(files, schema) for prefix, files in paths.items()}
+
+
+def parked_by_folder(
+    lake: Lake, rows: Frame, partitions: Sequence[str], *, one_file: bool = False
+) -> tuple[Schema, dict[str, list[str]]]:
+    """The same as Parquet files, with their columns."""
     folder, paths = lake.scratch.folder(), defaultdict(list)
-    for file in lake.engine.write(rows, folder, Output("parquet", partitions, "lz4")):
+    for file in lake.engine.write(rows, folder, Output("parquet", partitions, "lz4", one_file=one_file)):
         values = parts.partition_of(file.path.relative_to(folder).as_posix())
         paths[parts.folder_of(values, partitions)].append(str(file.path))
-    schema = Schema(tuple(field for field in rows.schema if field.name not in partitions))
-    return {prefix: lake.engine.read_parquet(files, schema) for prefix, files in paths.items()}
+    return Schema(tuple(field for field in rows.schema if field.name not in partitions)), paths
+
+
+@contextmanager
+def drafts(staging: Path) -> Iterator[Path]:
+    """A folder for tasks to write in. What is not moved out goes with it, such as the file of a first attempt."""
+    (folder := fresh_path(staging, "")).mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
+def rewrite(lake: Lake, staging: Path, targets: Mapping[Path, Path], write: Callable[[Path, Path], object]) -> None:
+    """Has the engine's machines make each target from its source. `write` gets the source, and a path of that name."""
+    if not targets:
+        return
+    with drafts(staging) as draft:
+
+        def attempt(target: Path) -> Path:
+            (own := fresh_path(draft, "")).mkdir()
+            write(targets[target], own / target.name)
+            return own / target.name
+
+        for target, made in zip(targets, lake.engine.each(attempt, list(targets)), strict=True):
+            made.rename(target)
+
+
+def _packed(lake: Lake, staging: Path, files: Sequence[tuple[Path, str | None]], codec: str | None) -> list[Path]:
+    """Gives written files their names, and packs them as the codec or a name says."""
+    targets, codecs, sources = [], {}, {}
+    for path, name in files:
+        target, packing = packed_name(path, codec, name)
+        targets.append(target)
+        if packing:
+            sources[target], codecs[path] = path, packing
+        else:
+            path.rename(target)
+    rewrite(lake, staging, sources, lambda path, target: pack(path, target, codecs[path]))
+    for path in sources.values():
+        path.unlink()
+    return targets
 
 
 def _repartitioned(
@@ -110,7 +160,7 @@ def stage_rows(before: Files, change: Change) -> StagedFiles:
     else:
         output = Output(partitions=store.partitions, one_file=bool(before.folder.only))
         written = [(file, before.folder.only) for file in store.encode(lake, rows, staging, output)]
-    paths = [pack(file.path, store.codec, name) for file, name in written]
+    paths = _packed(lake, staging, [(file.path, name) for file, name in written], store.codec)
     staged = StagedFiles(before, staging, paths, change.replaces, schema)
     if taken := staged.overwritten():
         message = f"{before.folder.show(taken)} exists, and appending would replace it"
@@ -122,18 +172,19 @@ def stage_rows(before: Files, change: Change) -> StagedFiles:
 
 def stage_files(before: Files, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool) -> StagedFiles:
     store, folder, layout = before.store, before.folder, before.store.layout
-    staging, targets = folder.staging(), []
+    staging, targets = folder.staging(), dict[Path, Path]()
     for file in files:
         partition = {column: parts.value_of(file.partition, column) for column in store.partitions}
         name = (
             layout.name_of(partition, file.name) if layout else parts.folder_of(partition, store.partitions) + file.name
         )
         target = staging / (folder.only or name)
-        if target.exists():
+        if target in targets:
             raise DataError(f"two files would both become {folder.show(folder.only or name)}")
         target.parent.mkdir(parents=True, exist_ok=True)
-        targets.append(shutil.copyfile(file.path, target))
-    staged = StagedFiles(before, staging, targets, replaces, None)
+        targets[target] = file.path
+    rewrite(before.lake, staging, targets, shutil.copyfile)
+    staged = StagedFiles(before, staging, list(targets), replaces, None)
     if not overwrite and (taken := staged.overwritten()):
         raise DataError(f"{folder.show(taken)} exists, and 'overwrite' is false")
     staged.files = len(files)

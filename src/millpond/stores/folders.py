@@ -5,15 +5,15 @@ from __future__ import annotations
 import posixpath
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
-from millpond.engines.scratch import locked
+from millpond.engines.scratch import fresh_path, locked
 from millpond.stores.disks import journal, services
 from millpond.stores.disks.disk import Disk, Entry, reporting
 from millpond.stores.disks.journal import Journal
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MAX_DEPTH = 32
 _LEFT_BY_PROGRAMS = ("Thumbs.db", "desktop.ini")
 
+R = TypeVar("R")
 Connect = Callable[[], tuple[Disk, str]]
 
 
@@ -107,16 +108,31 @@ class Folder:
         """Paths at which an engine can read these files. They last until the scratch is released."""
         wanted = [name for name in names if name not in self._copies or not Path(self._copies[name]).exists()]
         if wanted:
-            folder = self.lake.scratch.folder()
-            copies = {name: folder / f"{n}-{posixpath.basename(name)[-200:]}" for n, name in enumerate(wanted)}
+            folder, disk, base, shown = self.lake.scratch.folder(), self._disk, self._base, self.show("-")[:-1]
 
-            def download(name: str) -> None:
-                with self._reporting(name):
-                    self._disk.get(f"{self._base}/{name}", copies[name])
+            def download(name: str) -> str:
+                copy = fresh_path(folder, f"-{posixpath.basename(name)[-200:]}")
+                with reporting(shown + name):
+                    disk.get(f"{base}/{name}", copy)
+                return str(copy)
 
-            self._disk.each(download, wanted)
-            self._copies |= {name: str(path) for name, path in copies.items()}
+            self._copies.update(zip(wanted, self._transfer(download, wanted), strict=True))
         return [self._copies[name] for name in names]
+
+    def _upload(self, staging: Path, paths: Mapping[str, str]) -> None:
+        disk = self._disk
+
+        def upload(name: str) -> None:
+            disk.put(staging / name, paths[name])
+
+        disk.each(upload, [name for name in paths if not _is_data(Entry(name))])  # Our own notes hold no rows.
+        self._transfer(upload, [name for name in paths if _is_data(Entry(name))])
+
+    def _transfer(self, step: Callable[[str], R], names: Sequence[str]) -> list[R]:
+        """On the engine's machines, if they can reach the disk."""
+        if not self._disk.is_portable:
+            return self._disk.each(step, names)
+        return [result for share in self.lake.engine.spread(partial(self._disk.each, step), names) for result in share]
 
     def staging(self) -> Path:
         """A new local folder in which to lay out files for `add` or `switch`."""
@@ -127,12 +143,12 @@ class Folder:
         disk, names = self._disk, list(everything(staging))
         with self._reporting():
             disk.each(disk.make_folder, {posixpath.dirname(f"{self._base}/{name}") for name in names})
-            disk.each(lambda name: disk.put(staging / name, f"{self._base}/{name}"), names)
+            self._upload(staging, {name: f"{self._base}/{name}" for name in names})
 
     def switch(self, staging: Path, remove: Collection[str], confirm: Callable[[], None]) -> None:
         """Moves files in and removes others, all or nothing. No other write comes between `confirm` and this one."""
         with self._reporting():
-            self._journal.switch(staging, sorted(everything(staging)), remove, confirm)
+            self._journal.switch(sorted(everything(staging)), remove, partial(self._upload, staging), confirm)
 
     def remove(self, names: Collection[str]) -> None:
         """One by one; a file that is gone already is no error."""
@@ -213,7 +229,7 @@ class LocalFolder(Folder):
                     confirm()
                     if switch_at_once(Path(self._base), staging, new, remove, is_shared=bool(self.only)):
                         return
-                self._journal.switch(staging, new, remove, confirm)
+                self._journal.switch(new, remove, partial(self._upload, staging), confirm)
                 if self.only:
                     shutil.rmtree(self._journal.path)
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql.connect import functions as f
 
-from millpond.engines.engine import FILE_NUMBER, CsvDialect
-from millpond.engines.spark.scans import Reading
+from millpond.engines.engine import CsvDialect
+from millpond.engines.spark.scans import NUMBER, Reading
 
 _NO_VALUE = "\0"
 """Stands for null, so that Spark tells an empty field from an empty string. A file that holds it goes to DuckDB."""
@@ -49,7 +49,7 @@ def read(dialect: CsvDialect, reading: Reading) -> list[DataFrame]:
     numbers = range(len(reading.paths))
     if dialect.comment or dialect.escape != dialect.quote:
         return reading.through_duckdb(numbers)
-    surveyed = {row[FILE_NUMBER]: row for row in _survey(dialect, reading).collect()}
+    surveyed = {row[NUMBER]: row for row in _survey(dialect, reading).collect()}
     groups: dict[str | None, list[int]] = defaultdict(list)
     for number in numbers:
         groups[_row_ending(surveyed[number]) if number in surveyed else ""].append(number)
@@ -96,7 +96,7 @@ def _survey(dialect: CsvDialect, reading: Reading) -> DataFrame:
         return f.bool_or(condition).alias(name)
 
     return (
-        lines.groupBy(FILE_NUMBER)
+        lines.groupBy(NUMBER)
         .agg(
             some(misread, "misread"),
             some(opens, "has_breaks"),
@@ -106,7 +106,7 @@ def _survey(dialect: CsvDialect, reading: Reading) -> DataFrame:
             f.max(f.when(opens != closes, f.struct(place, opens))).alias("last"),
             f.collect_list(f.when(opens & closes, place)).alias("flips"),
         )
-        .select(FILE_NUMBER, "misread", "has_breaks", "has_parts", "has_crlf", "has_lf", _ends_in_quotes())
+        .select(NUMBER, "misread", "has_breaks", "has_parts", "has_crlf", "has_lf", _ends_in_quotes())
     )
 
 

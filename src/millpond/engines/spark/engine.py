@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from uuid import uuid4
 from weakref import WeakSet
 
 import pyarrow as pa
@@ -23,7 +24,6 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.diagnostics import DataError, MillpondError, ProjectError, RunError, Text
-from millpond.engines import trees
 from millpond.engines.arrow import arrow_type, conformed
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure, origin_of
@@ -35,7 +35,11 @@ from millpond.engines.spark.options import session_options
 from millpond.engines.spark.scans import MALFORMED, Reading, Scan, pattern, quoted, reader
 from millpond.engines.spark.schemas import schema_of
 from millpond.engines.spark.server import SparkServer
+from millpond.engines.spark.tasks import Tasks
 from millpond.sql import types as t
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class SparkEngine(Engine):
@@ -55,6 +59,9 @@ class SparkEngine(Engine):
                 self._server.stop()
             raise
         self._embedded = DuckDBEngine(session, scratch)
+        self._tasks = Tasks(self.spark)
+        self._view_prefix = f"_mp_view_{uuid4().hex}"
+        """Other runs may be in the same session, if the address gives a `session_id`."""
         self._views: dict[int, dict[Frame, str]] = {}
         """By thread. Names are used again after `release`, which saves dropping each view."""
         self._built: WeakSet[Frame] = WeakSet()
@@ -67,6 +74,10 @@ class SparkEngine(Engine):
         if not (self._server and self._server.is_on_this_machine):
             with self.reporting():
                 storage.require_shared(self.spark, self._address, self.scratch, places)
+
+    def spread(self, work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
+        with self.reporting():
+            return self._tasks.spread(work, items) if items else []
 
     def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
         frame = super().sql(text, views)
@@ -189,9 +200,9 @@ class SparkEngine(Engine):
             return _no_rows(frame.schema)
         views = self._views.setdefault(threading.get_ident(), {})
         if frame not in views:
-            rows, name = frame.handle, f"_mp_view_{threading.get_ident()}_{len(views)}"
+            rows, name = frame.handle, f"{self._view_prefix}_{threading.get_ident()}_{len(views)}"
             if isinstance(rows, Scan):
-                rows = Reading(self.spark, self._embedded, rows, frame).rows()
+                rows = Reading(self.spark, self, rows, frame).rows()
             rows.createOrReplaceTempView(name)
             views[frame] = name
         return f"SELECT * FROM {views[frame]}"
@@ -255,10 +266,7 @@ class SparkEngine(Engine):
         """Spark does not say where a file is malformed. This raises the error that does."""
         for step in frame.ancestry():
             if isinstance(scan := step.handle, Scan):
-                rows = scan.on_duckdb(self._embedded, scan.files)
-                rows.explain = step.explain
-                counts = (trees.call("count", trees.column(name)) for name in scan.schema.names)
-                self._embedded.rows(self._embedded.select(rows, *counts))
+                Reading(self.spark, self, scan, step).require_well_formed()
 
 
 def _scanning(scan: Scan, numbered: bool, *, is_settled: bool = False) -> Frame:

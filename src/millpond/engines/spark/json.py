@@ -15,8 +15,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.connect import functions as f
 
 from millpond import sql
-from millpond.engines.engine import FILE_NUMBER
-from millpond.engines.spark.scans import MALFORMED, Reading, column
+from millpond.engines.spark.scans import MALFORMED, NUMBER, Reading, column
 from millpond.sql import types as t
 
 MAX_DOCUMENT_BYTES = 32 * 2**20
@@ -29,9 +28,10 @@ _JAVA_NUMBER = r"-?\d\.\d+E-?\d+"
 
 def read(reading: Reading) -> list[DataFrame]:
     numbers, line = range(len(reading.paths)), f.col("value")
-    misread = ~f.is_valid_utf8(line) | line.rlike(_misread_pattern(reading.scan.schema))
+    has_several = line.rlike(r"\}\s*+\{") & line.rlike(_UP_TO_NEXT_OBJECT)
+    misread = ~f.is_valid_utf8(line) | has_several | line.rlike(_misread_pattern(reading.scan.schema))
     is_object = line.rlike(r"(?s)\A\s*+(\{.*\}\s*+)?\z")
-    survey = reading.load(numbers, "text").groupBy(FILE_NUMBER).agg(f.bool_or(misread), f.bool_and(is_object))
+    survey = reading.load(numbers, "text").groupBy(NUMBER).agg(f.bool_or(misread), f.bool_and(is_object))
     found = {number: (is_misread, is_lines) for number, is_misread, is_lines in survey.collect()}
     groups: dict[str, list[int]] = defaultdict(list)
     for number, path in enumerate(reading.scan.files):
@@ -77,8 +77,8 @@ def _parsed(reading: Reading, numbers: Sequence[int], *, whole: bool) -> DataFra
     found = f.from_json(wrapped, f"rows {sql.spark_ddl(t.ArrayType(schema))}, end boolean", _STRICT)
     left_over = f.raise_error(f.lit(f"{MALFORMED}: text follows the JSON"))
     parsed = f.flatten(f.transform(f.array(found), lambda one: f.when(one["end"], one["rows"]).otherwise(left_over)))
-    rows = reading.load(numbers, "text", wholetext=whole).select(f.inline(parsed), FILE_NUMBER)
-    return rows.select(*(_respelled(column(name), type_).alias(name) for name, type_ in schema), FILE_NUMBER)
+    rows = reading.load(numbers, "text", wholetext=whole).select(f.inline(parsed), NUMBER)
+    return rows.select(*(_respelled(column(name), type_).alias(name) for name, type_ in schema), NUMBER)
 
 
 def _respelled(value: Column, type_: t.DataType) -> Column:

@@ -18,8 +18,8 @@ from pyspark.sql.connect import functions as f
 from millpond import sql
 from millpond.diagnostics import DataError
 from millpond.engines.arrow import spark_type
-from millpond.engines.engine import FILE_NUMBER, ColumnStatistics, WrittenFile
-from millpond.engines.spark.scans import Reading, column
+from millpond.engines.engine import ColumnStatistics, WrittenFile
+from millpond.engines.spark.scans import NUMBER, Reading, column
 from millpond.sql import types as t
 
 _EPOCH = datetime(1970, 1, 1)
@@ -46,7 +46,7 @@ def read(reading: Reading) -> list[DataFrame]:
     for stored, numbers in groups.items():
         assert stored
         columns = (_widened(name, found.type, type_) for found, (name, type_) in zip(stored, wanted, strict=True))
-        frames.append(reading.load(numbers, "parquet", stored).select(*columns, FILE_NUMBER))
+        frames.append(reading.load(numbers, "parquet", stored).select(*columns, NUMBER))
     return frames
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 from pyspark.sql import Column, DataFrame
@@ -15,12 +17,20 @@ from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
 from millpond import sql
+from millpond.diagnostics import DataError
+from millpond.engines import trees
+from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.engine import FILE_NUMBER, Engine, Output
 from millpond.engines.frame import Frame
-from millpond.sql.types import Schema
+from millpond.engines.scratch import Scratch
+from millpond.sql.types import INT, Field, Schema
+
+R = TypeVar("R")
 
 # Hadoop's usual local file system writes `.crc` files, and refuses a file that has changed since.
 NO_CHECKSUMS = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+NUMBER = "_mp_number"
+"""Becomes `FILE_NUMBER` in the end, as a working file may have a column of that name."""
 MALFORMED = "MALFORMED_RECORD"
 """How Spark's messages about a row that it cannot parse begin, and ours."""
 _NO_PARTITION_COLUMNS = {"recursiveFileLookup": "true"}
@@ -41,10 +51,10 @@ class Scan:
 
 @dataclass
 class Reading:
-    """One scan on its way to Spark. Files are known by their numbers, and every data frame ends in `FILE_NUMBER`."""
+    """One scan on its way to Spark. Files are known by their numbers, and every data frame ends in `NUMBER`."""
 
     spark: SparkSession
-    embedded: Engine
+    engine: Engine
     scan: Scan
     frame: Frame
     paths: list[str] = field(init=False)
@@ -52,7 +62,7 @@ class Reading:
     def __post_init__(self) -> None:
         self.paths = list(self.scan.files)
         awkward = [number for number, path in enumerate(self.paths) if _is_awkward(path)]
-        links = self.embedded.scratch.folder() if awkward else Path()
+        links = self.engine.scratch.folder() if awkward else Path()
         for number in awkward:
             link = links / f"{number}{'.gz' if self.paths[number].endswith('.gz') else ''}"
             link.symlink_to(self.paths[number])
@@ -60,13 +70,14 @@ class Reading:
 
     def rows(self) -> DataFrame:
         united = reduce(lambda left, right: left.union(right), self.scan.on_spark(self))
-        return united if self.frame.schema.find(FILE_NUMBER) else united.drop(FILE_NUMBER)
+        is_numbered = self.frame.schema != self.scan.schema
+        return united.withColumnRenamed(NUMBER, FILE_NUMBER) if is_numbered else united.drop(NUMBER)
 
     def load(self, numbers: Sequence[int], format_: str, schema: Schema | None = None, **options: object) -> DataFrame:
         source = reader(self.spark, format_, schema, **options).load(
             [pattern(self.paths[number]) for number in numbers]
         )
-        return source.select("*", self._number(source, numbers).alias(FILE_NUMBER))
+        return source.select("*", self._number(source, numbers).alias(NUMBER))
 
     def _number(self, source: DataFrame, numbers: Sequence[int]) -> Column:
         if len(numbers) == 1:
@@ -81,11 +92,51 @@ class Reading:
         """For files that Spark would misread: DuckDB refuses them, or copies their rows to Parquet."""
         if not numbers:
             return []
-        rows = self.scan.on_duckdb(self.embedded, [self.scan.files[number] for number in numbers])
-        rows.explain = self.frame.explain
-        written = self.embedded.write(rows, self.embedded.scratch.folder(), Output())
-        copy = reader(self.spark, "parquet", rows.schema).load([pattern(file.path) for file in written])
-        return [copy.withColumn(FILE_NUMBER, f.get(f.lit(list(numbers)), f.col(FILE_NUMBER)))]
+        folder = self.engine.scratch.folder()
+
+        def copy(engine: Engine, rows: Frame, some: Sequence[int]) -> Path:
+            number = trees.call("get", trees.call("array", *map(trees.literal, some)), trees.column(FILE_NUMBER))
+            columns = (*map(trees.column, rows.schema.names[:-1]), trees.named(number, NUMBER))
+            return engine.write(engine.select(rows, *columns), folder, Output(one_file=True))[0].path
+
+        schema = Schema((*self.scan.schema, Field(NUMBER, INT)))
+        return [reader(self.spark, "parquet", schema).load(list(map(pattern, self._on_duckdb(numbers, copy))))]
+
+    def require_well_formed(self) -> None:
+        def count(engine: Engine, rows: Frame, _: Sequence[int]) -> None:
+            engine.rows(engine.select(rows, *(trees.call("count", trees.column(name)) for name in rows.schema.names)))
+
+        self._on_duckdb(range(len(self.paths)), count)
+
+    def _on_duckdb(self, numbers: Sequence[int], use: Callable[[Engine, Frame, Sequence[int]], R]) -> list[R]:
+        """Each task reads some of the files with a DuckDB of its own."""
+        files, read, zone = self.scan.files, self.scan.on_duckdb, self.engine.session.time_zone
+
+        def task(some: Sequence[int]) -> R | _Refusal:
+            messages: list[str] = []
+            with (
+                closing(Scratch(None)) as scratch,
+                closing(DuckDBEngine(sql.Session(time_zone=zone), scratch)) as engine,
+            ):
+                rows = read(engine, [files[number] for number in some])
+                rows.explain = messages.append
+                try:
+                    return use(engine, rows, some)
+                except DataError as error:
+                    return _Refusal(error, "".join(messages))
+
+        results = []
+        for result in self.engine.spread(task, numbers):
+            if isinstance(result, _Refusal):
+                raise (self.frame.explain and self.frame.explain(result.message)) or result.error
+            results.append(result)
+        return results
+
+
+class _Refusal(NamedTuple):
+    error: DataError
+    message: str
+    """DuckDB's own, in which the frame may find the cause."""
 
 
 def reader(spark: SparkSession, format_: str, schema: Schema | None = None, **options: object) -> DataFrameReader:

@@ -24,6 +24,8 @@ class Entry(NamedTuple):
 
 class Disk(ABC):
     parallel_requests: ClassVar[int] = 1
+    is_portable: ClassVar[bool] = False
+    """A pickled copy reaches the same files from another machine."""
 
     @abstractmethod
     def entry(self, path: str) -> Entry | None: ...

@@ -10,9 +10,8 @@ from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -71,14 +70,21 @@ class Journal:
                 disk.each(disk.delete, [f"{self.path}/{name}" for name in after.litter])
         return number
 
-    def switch(self, staging: Path, new: Sequence[str], remove: Collection[str], confirm: Callable[[], None]) -> None:
+    def switch(
+        self,
+        new: Sequence[str],
+        remove: Collection[str],
+        upload: Callable[[Mapping[str, str]], None],
+        confirm: Callable[[], None],
+    ) -> None:
+        """`upload` is given the path at which to put each new file."""
         disk, number = self._disk, self.finish() + 1
         record = Record(f"{number}-{uuid4().hex}", new, sorted(set(remove) - set(new)))
         parked, marker = self.parked(record), f"{self.path}/{record.marker}"
         disk.make_folder(self.path)
         try:
             disk.write(marker, b"")
-            disk.each(lambda name: disk.put(staging / name, parked[name]), new)
+            upload(parked)
             confirm()
             if self.state().number != number - 1:
                 raise self._conflict()

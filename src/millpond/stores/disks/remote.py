@@ -14,6 +14,8 @@ from millpond.stores.disks.disk import Disk, Entry
 class _Fsspec(Disk):
     """Uses only fsspec's calls for one file, as the others take `[` and `*` in a name for a pattern."""
 
+    is_portable: ClassVar[bool] = True
+
     def __init__(self, system: Any) -> None:
         self.system = system
 

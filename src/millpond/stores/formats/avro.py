@@ -59,13 +59,15 @@ class AvroFileDataObject(FileStore):
             for file, own in zip(files, columns, strict=True)
         ]
         schema = self.without_partitions(united(told, schema))
-        paths = [park(lake, self.without_partitions(own), _records(f)) for f, (_, own) in zip(files, told, strict=True)]
+        folder, own = lake.scratch.folder(), [self.without_partitions(columns) for _, columns in told]
+        paths = lake.engine.each(lambda n: park(folder, own[n], _records(files[n])), range(len(files)))
         return [Batch(files, lake.engine.read_parquet(paths, schema, numbered=True))]
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: Output) -> list[WrittenFile]:
-        fastavro, options = import_extra("fastavro", extra="avro"), self.avro_options
+        options = self.avro_options
 
         def write(path: Path, schema: t.Schema, records: Iterator[Record]) -> None:
+            fastavro = import_extra("fastavro", extra="avro")
             name = f"{options.record_namespace}.{options.record_name}".lstrip(".")
             with path.open("wb") as file:
                 fastavro.writer(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 
 from sqlglot import exp
 
@@ -87,7 +88,7 @@ def convert(
         if not (match := re.search(rf"{raw.name}#(\d+)<(.*?)>{raw.name}", message, re.DOTALL)):
             return None
         (path, type_), value = leaves[int(match[1])], match[2]
-        place = locate(path, value)
+        place = engine.apart(partial(locate, path, value))
         problem = f"{f'{place}: ' if place else ''}column '{path}': '{value[:200]}' does not fit the type {type_}"
         return DataError(problem, origin, _hint(type_, value))
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
-from uuid import uuid4
 
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
-from millpond.engines import FILE_NUMBER, CsvDialect, Frame, Output, WrittenFile, trees
+from millpond.engines import FILE_NUMBER, CsvDialect, Engine, Frame, Output, WrittenFile, trees
+from millpond.engines.scratch import fresh_path
 from millpond.engines.trees import call, literal
 from millpond.sql.types import BINARY, BOOLEAN, STRING, UNKNOWN, DecimalType, Field, Primitive, Schema
+from millpond.stores.file_writes import rewrite
 from millpond.stores.files import Batch, FileStore, SourceFile
 from millpond.stores.formats import headers
 from millpond.stores.formats.conversion import as_text, convert, infer, is_filled
@@ -95,30 +96,39 @@ class CsvFileDataObject(FileStore):
         self, lake: Lake, inspector: Inspector, files: Sequence[SourceFile], schema: Schema | None
     ) -> dict[_Kind, list[Member]]:
         options, is_embedded = self.csv_options, lake.engine is lake.embedded
-        groups: dict[_Kind, list[Member]] = defaultdict(list)
-        known, other, copies, is_plain = schema.names if schema else None, "the schema", None, True
+        known, other = schema.names if schema else None, "the schema"
+        if not known:
+            if not (first := next(((file, found) for file in files if (found := inspector.layout(file))), None)):
+                return {}
+            known, other = list(first[1].names), first[0].shown
+        copies, sample = lake.scratch.folder(), max(SAMPLE_VALUES // len(files), 200)
         matched: dict[Layout, Layout] = {}
-        for index, file in enumerate(files):
+
+        def examine(file: SourceFile, *, is_sampled: bool) -> tuple[_Kind, Member] | None:
             layout, is_clean = inspector.inspect(file, thorough=is_embedded)
             if not layout:
-                continue
-            if not known:
-                known, other = list(layout.names), file.shown
+                return None
             if layout not in matched:
                 matched[layout] = layout._replace(names=self._matched(layout, known, file, other))
             layout, path, null = matched[layout], file.path, options.null_value if file.is_written else ""
             # A cluster passes over the empty line that stands for the null of a single column.
             if not is_clean or (file.is_written and len(known) == 1 and not is_embedded):
-                copies, is_clean = copies or lake.scratch.folder(), False
-                path, null = str(copies / f"{index}.csv"), null or (copies.name if file.is_written else "")
+                path, is_clean = str(fresh_path(copies, ".csv")), False
+                null = null or (copies.name if file.is_written else "")
                 inspector.tidy(file, layout, Path(path), null)
             member, spelling = Member(file, layout, path), Spelling(options.declared)
-            if not file.is_written and (index < _SAMPLED_FILES or not is_plain):
-                spelling = spelling_of(inspector, member, schema, max(SAMPLE_VALUES // len(files), 200))
-                is_plain &= not spelling.found
+            if is_sampled and not file.is_written:
+                spelling = spelling_of(inspector, member, schema, sample)
             syntax = layout.syntax
             dialect = CsvDialect(syntax.delimiter, syntax.quote, syntax.quote, layout.has_header and is_clean, null)
-            groups[_Kind(layout.names, dialect, layout.is_padded, file.is_written, spelling)].append(member)
+            return _Kind(layout.names, dialect, layout.is_padded, file.is_written, spelling), member
+
+        groups: dict[_Kind, list[Member]] = defaultdict(list)
+        is_sampled = True
+        for some in (files[:_SAMPLED_FILES], files[_SAMPLED_FILES:]):
+            for kind, member in filter(None, lake.engine.each(partial(examine, is_sampled=is_sampled), some)):
+                groups[kind].append(member)
+            is_sampled = any(kind.spelling.found for kind in groups)
         return groups
 
     def _matched(self, layout: Layout, known: Sequence[str], file: SourceFile, other: str) -> tuple[str, ...]:
@@ -131,7 +141,7 @@ class CsvFileDataObject(FileStore):
     def _text(self, lake: Lake, inspector: Inspector, kind: _Kind, members: Sequence[Member]) -> Frame:
         options = self.csv_options
         text = lake.engine.read_csv([member.path for member in members], kind.names, kind.dialect, numbered=True)
-        text.explain = partial(_explain, inspector, members)
+        text.explain = partial(_explain, lake.engine, inspector, members)
         null = "" if kind.is_written else options.null_value
         columns = [trees.named(cleaned(trees.column(name), options, kind.is_padded, null), name) for name in kind.names]
         is_row = None if kind.is_written else trees.any_of(is_filled(trees.column(name)) for name in kind.names)
@@ -154,7 +164,8 @@ class CsvFileDataObject(FileStore):
             written = lake.engine.write(
                 text, folder, replace(output, format="csv", dialect=CsvDialect(header=options.header))
             )
-            return [file._replace(path=_respelled(file.path, options)) for file in written]
+            rewrite(lake, folder, {file.path: file.path for file in written}, partial(_respell, options))
+            return written
         dialect = CsvDialect(syntax.delimiter, syntax.quote, syntax.quote, options.header)
         compression = "gzip" if self.codec == "gzip" else None
         return lake.engine.write(text, folder, replace(output, format="csv", dialect=dialect, compression=compression))
@@ -205,9 +216,14 @@ def locate(inspector: Inspector, members: Sequence[Member], column: str, value: 
     return None
 
 
-def _explain(inspector: Inspector, members: Sequence[Member], message: str) -> MillpondError | None:
+def _explain(engine: Engine, inspector: Inspector, members: Sequence[Member], message: str) -> MillpondError | None:
     named = [member for member in members if member.path in message]
-    for file, layout, _ in named or (members if "CSV" in message else ()):
+    suspects = named or (members if "CSV" in message else ())
+    return next(filter(None, engine.spread(partial(_first_fault, inspector), suspects)), None)
+
+
+def _first_fault(inspector: Inspector, members: Sequence[Member]) -> DataError | None:
+    for file, layout, _ in members:
         try:
             for line, record in inspector.records(file, layout.syntax, layout.skipped_lines):
                 if record:
@@ -217,9 +233,9 @@ def _explain(inspector: Inspector, members: Sequence[Member], message: str) -> M
     return None
 
 
-def _respelled(path: Path, options: CsvOptions) -> Path:
+def _respell(options: CsvOptions, path: Path, target: Path) -> None:
     """Writes standard CSV again in a form that engines do not write, or not alike."""
-    standard, syntax, target = syntax_of(), options.syntax(), path.with_name(f"part-{uuid4().hex}.csv")
+    standard, syntax = syntax_of(), options.syntax()
     with path.open(encoding="utf-8", newline="") as lines:
         try:
             with target.open("w", encoding=options.character_set, newline="") as out:
@@ -229,5 +245,3 @@ def _respelled(path: Path, options: CsvOptions) -> Path:
         except UnicodeEncodeError as error:
             message = f"{options.character_set} has no '{error.object[error.start]}', which a value holds"
             raise DataError(message, options.origin_of("encoding"), "write UTF-8") from error
-    path.unlink()
-    return target

@@ -76,7 +76,7 @@ class Inspector:
         return has_escape or bool(comment and (f"\n{comment}".encode() in data or data.startswith(comment.encode())))
 
     def _is_rest_clean(self, raw: IO[bytes], start: bytes, layout: Layout, file: SourceFile, thorough: bool) -> bool:
-        """An engine on a cluster is spared a pass through this process, unless only that can tell."""
+        """A cluster is spared a pass by one task, unless only that can tell."""
         syntax, is_crlf, chunk = layout.syntax, b"\r" in start, b""
         if not thorough and syntax.escape == syntax.quote and not self.options.comment:
             if not raw.seekable():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 from millpond.diagnostics import DataError
@@ -28,6 +28,10 @@ class Syntax:
         self._fields = re.compile(f"(?:{pad}({q})({inside}){q}{pad}|({bare})){d}", re.DOTALL).findall
         self._unescape = re.compile(f"{q}({q})|{e}([{q}{e}])").sub
         self._needs_quotes = re.compile(f"[{d}{q}{e}\r\n]|^$|^ | $").search
+
+    def __reduce__(self) -> tuple[Callable[..., Syntax], tuple[str, str, str]]:
+        """So that layouts which come back from several executors compare equal."""
+        return syntax_of, (self.delimiter, self.quote, self.escape)
 
     def records(self, lines: Iterable[str], place: str, comment: str = "", first: int = 1) -> Iterator[tuple[int, str]]:
         """Each with the line that it starts on, and without its line end."""

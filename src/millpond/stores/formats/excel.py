@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
 from itertools import islice
@@ -121,8 +122,27 @@ class ExcelFileDataObject(FileStore):
         return self.excel_options
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
-        kinds: dict[str, set[t.DataType]] = {}
+        read = partial(self._park, lake.scratch.folder(), schema)
+        # Without a schema, how a file's columns are spelled depends on the files before it.
+        shares = lake.engine.spread(read, files) if schema else [lake.engine.apart(partial(read, files))]
         groups: dict[Spelling, dict[str, SourceFile]] = defaultdict(dict)
+        for spelling, path, file in (one for parked, _ in shares for one in parked):
+            groups[spelling][path] = file
+        kinds = shares[0][1]
+        schema = schema or t.Schema(tuple(t.Field(name, self._type(found)) for name, found in kinds.items()))
+        batches = []
+        for spelling, parked in groups.items():
+            group = list(parked.values())
+            raw = lake.engine.read_parquet(list(parked), fields_with_leaves(schema), numbered=True)
+            locate = partial(self._locate, group, schema.names)
+            batches.append(Batch(group, convert(lake.engine, raw, schema, spelling, locate, self.origin_of("schema_"))))
+        return batches
+
+    def _park(
+        self, folder: Path, schema: t.Schema | None, files: Sequence[SourceFile]
+    ) -> tuple[list[tuple[Spelling, str, SourceFile]], dict[str, set[t.DataType]]]:
+        """The cells of each file as text in a Parquet file, and the kinds of each column's cells."""
+        parked, kinds = [], dict[str, set[t.DataType]]()
         for file in files:
             table = _Table(file, self.excel_options, schema.names if schema else list(kinds))
             if not (names := table.header.names):
@@ -132,15 +152,8 @@ class ExcelFileDataObject(FileStore):
             spelling = self._spelling(table, schema)
             found = [kinds.setdefault(name, set()) for name in names]
             text = t.Schema(tuple(t.Field(name, t.STRING) for name in names))
-            groups[spelling][park(lake, text, _texts(table, schema, spelling, found))] = file
-        schema = schema or t.Schema(tuple(t.Field(name, self._type(found)) for name, found in kinds.items()))
-        batches = []
-        for spelling, parked in groups.items():
-            group = list(parked.values())
-            raw = lake.engine.read_parquet(list(parked), fields_with_leaves(schema), numbered=True)
-            locate = partial(self._locate, group, schema.names)
-            batches.append(Batch(group, convert(lake.engine, raw, schema, spelling, locate, self.origin_of("schema_"))))
-        return batches
+            parked.append((spelling, park(folder, text, _texts(table, schema, spelling, found)), file))
+        return parked, kinds
 
     def _spelling(self, table: _Table, schema: t.Schema | None) -> Spelling:
         """Of the cells that were typed as text."""
@@ -169,13 +182,13 @@ class ExcelFileDataObject(FileStore):
         return None
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: Output) -> list[WrittenFile]:
-        options, zone = self.excel_options, lake.engine.session.time_zone
+        options, zone, scratch = self.excel_options, lake.engine.session.time_zone, lake.scratch.folder()
 
         def write(path: Path, schema: t.Schema, records: Iterator[Record]) -> None:
             header = schema.names if options.use_header else None
-            write_workbook(path, options.sheet_name, header, records, zone, lake.scratch.folder())
+            write_workbook(path, options.sheet_name, header, records, zone, scratch)
 
-        return write_each(lake, rows, folder, output, ".xlsx", write)
+        return write_each(lake, rows, folder, replace(output, one_file=True), ".xlsx", write)
 
     def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
         yield from super().unfit_to_write(lake, schema)

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
 from millpond.engines import FILE_NUMBER, Frame, Output, WrittenFile, trees
 from millpond.engines.duckdb.inspecting import json_structure
+from millpond.engines.scratch import fresh_path
 from millpond.sql import types as t
 from millpond.stores.files import Batch, FileStore, SourceFile
 from millpond.stores.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
@@ -26,7 +27,7 @@ MAX_DEPTH = 32
 _LEAVES = {
     "BIGINT": t.BIGINT,
     "UBIGINT": t.BIGINT,
-    "HUGEINT": t.DecimalType(38, 0),
+    "HUGEINT": t.BIGINT,  # DuckDB's name for whole numbers of both signs.
     "DOUBLE": t.DOUBLE,
     "BOOLEAN": t.BOOLEAN,
 }
@@ -71,16 +72,17 @@ class JsonFileDataObject(FileStore):
         return t.Schema(tuple(t.Field(name, t.STRING) for name in schema.names)) if schema and is_only_read else schema
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
-        paths = dict(zip((file.path for file in files), self._readable(lake, files), strict=True))
-        if not (found := schema or self._inferred(files, list(paths.values()))):
+        paths = self._readable(lake, files)
+        if not (found := schema or lake.engine.apart(partial(self._inferred, files, list(paths.values())))):
             return []
         schema, groups = self.without_partitions(found), dict[Spelling, list[SourceFile]]()
         types = {name: type_ for name, type_ in leaf_types(schema).items() if type_ in t.DATETIMES}
+        declared = self.json_options.declared._replace(decimal_separator=None)
+        sampled = [file for file in files if types and not file.is_written]
+        spellings = lake.engine.each(lambda file: spell(self._text_values(file, len(files)), types, declared), sampled)
+        by_path = dict(zip((file.path for file in sampled), spellings, strict=True))
         for file in files:
-            values = () if file.is_written else self._text_values(file, len(files))
-            groups.setdefault(
-                spell(values, types, self.json_options.declared._replace(decimal_separator=None)), []
-            ).append(file)
+            groups.setdefault(by_path.get(file.path, Spelling(declared)), []).append(file)
         return [
             Batch(group, self._rows(lake, group, [paths[file.path] for file in group], schema, spelling))
             for spelling, group in groups.items()
@@ -91,24 +93,20 @@ class JsonFileDataObject(FileStore):
     ) -> Frame:
         engine = lake.engine
         raw = engine.read_json(paths, fields_with_leaves(schema, _as_read), numbered=True)
-        raw.explain = partial(self._explain, files, paths, schema)
+        raw.explain = lambda message: engine.apart(partial(self._explain, files, paths, schema, message))
         rows = convert(engine, raw, schema, spelling, partial(self._locate, files), self.origin_of("schema_"))
         if not self.stringify:
             return rows
         text = [trees.named(trees.cast(trees.column(name), t.STRING), name) for name in schema.names]
         return engine.select(rows, *text, trees.column(FILE_NUMBER))
 
-    def _readable(self, lake: Lake, files: Sequence[SourceFile]) -> Iterator[str]:
-        """The path of each file, or of a copy in plain UTF-8."""
-        encoding, copies = self.json_options.character_set, None
-        for index, file in enumerate(files):
-            if is_utf8(encoding) and engines_read(file, packed_with(file.path)):
-                yield file.path
-                continue
-            copies = copies or lake.scratch.folder()
-            with open_text(file, encoding) as text, (copies / f"{index}.json").open("w", encoding="utf-8") as out:
-                shutil.copyfileobj(text, out)
-            yield out.name
+    def _readable(self, lake: Lake, files: Sequence[SourceFile]) -> dict[str, str]:
+        """For the path of each file, itself or that of a copy in plain UTF-8."""
+        encoding, paths = self.json_options.character_set, {file.path: file.path for file in files}
+        if odd := [file for file in files if not (is_utf8(encoding) and engines_read(file, packed_with(file.path)))]:
+            copies = lake.engine.each(partial(_plain_copy, lake.scratch.folder(), encoding), odd)
+            paths.update(zip((file.path for file in odd), copies, strict=True))
+        return paths
 
     def _inferred(self, files: Sequence[SourceFile], paths: Sequence[str]) -> t.Schema | None:
         """None if the files hold no record, as an empty page of a web service does."""
@@ -167,6 +165,12 @@ class JsonFileDataObject(FileStore):
         yield from super().unfit_to_write(lake, schema)
         if not is_utf8(self.json_options.character_set):
             yield self.json_options.problem("encoding", "JSON is written only as UTF-8, as its standard asks")
+
+
+def _plain_copy(folder: Path, encoding: str, file: SourceFile) -> str:
+    with open_text(file, encoding) as text, fresh_path(folder, ".json").open("w", encoding="utf-8") as out:
+        shutil.copyfileobj(text, out)
+    return out.name
 
 
 def _is_deeper(structure: Any, depth: int) -> bool:

@@ -136,12 +136,15 @@ def codec_named(name: str | None) -> str | None:
     return next((codec for codec in _SUFFIXES if codec in (name or "").rpartition(".")[2].lower()), None)
 
 
-def pack(path: Path, codec: str | None, name: str | None) -> Path:
-    """Gives a written file its name, and packs it as the codec or that name says."""
+def packed_name(path: Path, codec: str | None, name: str | None) -> tuple[Path, str | None]:
+    """What a written file is to be called, and what it has yet to be packed with."""
     codec = next((codec for codec, suffix in _SUFFIXES.items() if (name or "").lower().endswith(suffix)), codec)
     if not codec or path.name.endswith(_SUFFIXES[codec]):
-        return path.rename(path.with_name(name)) if name else path
-    target = path.with_name(name or path.name + _SUFFIXES[codec])
+        return path.with_name(name or path.name), None
+    return path.with_name(name or path.name + _SUFFIXES[codec]), codec
+
+
+def pack(path: Path, target: Path, codec: str) -> None:
     with path.open("rb") as source, target.open("wb") as raw, ExitStack() as stack:
         if codec == "zip":
             import zipfile
@@ -153,5 +156,3 @@ def pack(path: Path, codec: str | None, name: str | None) -> Path:
         else:
             stream = _stream(raw, codec, "wb")
         shutil.copyfileobj(source, stack.enter_context(stream))
-    path.unlink()
-    return target

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -51,7 +52,8 @@ class ParquetFileDataObject(FileStore):
         schema = self.without_partitions(united(_columns(layouts, files), schema, may_lack=self.grows_columns))
         for layout in layouts:
             for name in layout.nanosecond_columns:
-                if schema.find(name) and (found := first_sub_microsecond(layout.files, name)):
+                search = partial(first_sub_microsecond, name=name)
+                for found in filter(None, lake.engine.spread(search, layout.files) if schema.find(name) else ()):
                     message = f"{_shown(files, found[0])}: column '{name}': {found[1]} is finer than a microsecond"
                     raise DataError(message, self.origin, "round it at the source, or leave it out with 'schema'")
         return [Batch(files, lake.engine.read_parquet(paths, schema, numbered=True))]

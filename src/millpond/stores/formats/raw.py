@@ -93,14 +93,18 @@ class RawFileDataObject(FileStore):
         if schema and not set(schema) <= set(own):
             raise DataError(f"the columns of {self.custom_format} are {own}", self.origin_of("schema_"))
         numbered = t.Schema((*(schema or own), t.Field(FILE_NUMBER, t.INT)))
-        records = (
-            {**record, FILE_NUMBER: number}
-            for number, file in enumerate(files)
-            for record in (self._lines(file, own.names[0]) if self._format == "text" else [self._whole(lake, file)])
-        )
         is_whole = self._format != "text" or self.options.wholetext
         batch_rows = max(1, 2**26 // max(file.stored.size for file in files)) if is_whole else 64
-        return [Batch(files, lake.engine.read_parquet([park(lake, numbered, records, batch_rows)], numbered))]
+        folder, location, name = lake.scratch.folder(), self.location(lake), own.names[0]
+
+        def records(numbers: Sequence[int]) -> Iterator[Record]:
+            for number in numbers:
+                file = files[number]
+                for record in self._lines(file, name) if self._format == "text" else [self._whole(location, file)]:
+                    yield {**record, FILE_NUMBER: number}
+
+        paths = lake.engine.spread(lambda some: park(folder, numbered, records(some), batch_rows), range(len(files)))
+        return [Batch(files, lake.engine.read_parquet(paths, numbered))]
 
     def _lines(self, file: SourceFile, name: str) -> Iterator[Record]:
         with open_text(file, self.options.encoding) as text:
@@ -108,10 +112,9 @@ class RawFileDataObject(FileStore):
                 _require_size(len(line), file)
                 yield {name: line if self.options.wholetext else line.rstrip("\r\n")}
 
-    def _whole(self, lake: Lake, file: SourceFile) -> Record:
+    def _whole(self, location: Path | str, file: SourceFile) -> Record:
         name, size, modified_ns, _ = file.stored
         _require_size(size, file)
-        location = self.location(lake)
         return {
             "path": Path(file.path).as_uri()
             if isinstance(location, Path)

@@ -11,6 +11,7 @@ from pydantic import Field as Setting
 
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import FILE_NUMBER, CsvDialect, Frame, trees
+from millpond.engines.scratch import fresh_path
 from millpond.engines.trees import call, literal
 from millpond.sql.types import STRING, Schema
 from millpond.stores.files import Batch, SourceFile
@@ -63,14 +64,19 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         columns = Schema(tuple(field for field in schema if field.name.lower() not in self._extras))
         is_strict = options.mode == "FAILFAST" or (options.mode == "PERMISSIVE" and columns == schema)
         inspector, folder = Inspector(options, columns.names), lake.scratch.folder()
+        sample = max(SAMPLE_VALUES // len(files), 200)
+
+        def copy(file: SourceFile) -> tuple[Spelling, Member] | None:
+            if not (layout := inspector.layout(file)):
+                return None
+            layout = layout._replace(names=headers.respelled(layout.names, columns.names))
+            member = Member(file, layout, str(fresh_path(folder, ".csv")))
+            self._copy(inspector, member, columns.names, is_strict=is_strict)
+            return spelling_of(inspector, member, columns, sample), member
+
         groups: dict[Spelling, list[Member]] = {}
-        for index, file in enumerate(files):
-            if layout := inspector.layout(file):
-                layout = layout._replace(names=headers.respelled(layout.names, columns.names))
-                member = Member(file, layout, str(folder / f"{index}.csv"))
-                self._copy(inspector, member, columns.names, is_strict=is_strict)
-                spelling = spelling_of(inspector, member, columns, max(SAMPLE_VALUES // len(files), 200))
-                groups.setdefault(spelling, []).append(member)
+        for spelling, member in filter(None, lake.engine.each(copy, files)):
+            groups.setdefault(spelling, []).append(member)
         batches = []
         for spelling, members in groups.items():
             paths, names = [member.path for member in members], (*columns.names, _RECORD, _FAULT)

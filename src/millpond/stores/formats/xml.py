@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -104,28 +104,35 @@ class XmlFileDataObject(FileStore):
         if self.flatten and (nested := read_schema(self, "schema_", lake.pipeline)):
             schema = self.without_partitions(nested)
         types = leaf_types(schema) if schema else {}
-        if not (schema := schema or self._inferred(files)).fields:
+        if not (schema := schema or self._inferred(engine, files)).fields:
             return []
-        text, groups = fields_with_leaves(schema), defaultdict[Spelling, list[SourceFile]](list)
-        for file in files:
+        text, folder = fields_with_leaves(schema), lake.scratch.folder()
+
+        def read(file: SourceFile) -> tuple[Spelling, str]:
             values = () if file.is_written else ((name, element.text) for name, element in self._leaves(file))
-            groups[spell(values, types, options.declared)].append(file)
+            records = (self._shaped(row, text, file) or {} for row in self._rows(file))
+            return spell(values, types, options.declared), park(folder, text, records)
+
+        groups: dict[Spelling, dict[str, SourceFile]] = defaultdict(dict)
+        for file, (spelling, path) in zip(files, engine.each(read, files), strict=True):
+            groups[spelling][path] = file
         batches = []
-        for spelling, group in groups.items():
-            paths = [
-                park(lake, text, (self._shaped(row, text, file) or {} for row in self._rows(file))) for file in group
-            ]
+        for spelling, parked in groups.items():
+            paths, group = list(parked), list(parked.values())
             raw = engine.read_parquet(paths, text, numbered=True)
             rows = convert(engine, raw, schema, spelling, partial(self._locate, group), self.origin_of("schema_"))
             batches.append(Batch(group, _flat(engine, rows) if self.flatten else rows))
         return batches
 
-    def _inferred(self, files: Sequence[SourceFile]) -> t.Schema:
+    def _shape(self, files: Sequence[SourceFile]) -> Shape:
         shape = Shape("")
         for file in files:
             for row in self._rows(file):
                 shape.see(row)
-        found = shape.struct(self.xml_options.value_tag)
+        return shape
+
+    def _inferred(self, engine: Engine, files: Sequence[SourceFile]) -> t.Schema:
+        found = reduce(Shape.join, engine.spread(self._shape, files)).struct(self.xml_options.value_tag)
         return found if self.xml_options.infer_schema else fields_with_leaves(found)
 
     def _shaped(self, element: Element, type_: t.DataType, file: SourceFile) -> Any:

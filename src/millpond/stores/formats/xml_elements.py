@@ -157,6 +157,15 @@ class Shape:
             self._children[key]._repeats |= key in seen
             seen.add(key)
 
+    def join(self, later: Shape) -> Shape:
+        """Takes in what another has seen."""
+        self._types = [type_ for type_ in self._types if type_ in later._types]
+        self._has_text |= later._has_text
+        self._repeats |= later._repeats
+        for key, child in later._children.items():
+            self._children[key] = self._children[key].join(child) if key in self._children else child
+        return self
+
     def struct(self, value_tag: str) -> t.StructType:
         fields = [t.Field(shape.name, shape._type(value_tag)) for shape in self._children.values()]
         if self._has_text:
