@@ -67,7 +67,7 @@ def test_every_mistake_is_placed_in_one_pass(lake):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("data-objects.a { }", "unknown section 'data-objects'"),
+        ("data-objects { }", "unknown section 'data-objects'"),
         ("global.sparkOption { }", "unknown key 'sparkOption'"),
         ("dataObjects.a { path = a }", "this data object has no type"),
         ("dataObjects.a { type = CopyAction }", "CopyAction is a type of action"),

@@ -32,6 +32,25 @@ def test_unknown_columns_are_a_note(lake):
     assert "could not check the columns in 'two': those of 'src'" in result.err
 
 
+@pytest.mark.parametrize(
+    ("right", "slip", "message"),
+    [("[id]", "id", "expected a list in [ ]"), ("dataObjects", "dataObject", "unknown section 'dataObject'")],
+)
+def test_one_slip_gives_one_error(lake, right, slip, message):
+    lake.configure(CHAIN.replace(right, slip))
+    [error] = lake.errors()
+    assert message in error.message
+
+
+def test_a_slip_in_the_path_of_a_declared_source_is_a_note(lake):
+    lake.one_action(source='type = CsvFileDataObject, schema = "id int", path = data/custmers')
+    assert lake.project().check() == []
+    lake.write("data/customers/a.csv", "id\n1\n")
+    [note] = lake.project().check()
+    assert (note.severity, note.message) == ("note", "'src' does not exist at data/custmers")
+    assert note.hint == "did you mean 'customers'?"
+
+
 def test_syntax_is_checked_even_with_unknown_columns(lake):
     lake.one_action(sql="select a,, b from src")
     assert [error.line for error in lake.errors()] == [5]

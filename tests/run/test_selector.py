@@ -40,7 +40,12 @@ def test_selection(chain, selector, expected):
 
 @pytest.mark.parametrize(
     ("selector", "message"),
-    [("loa", "did you mean 'load'?"), ("id:a", "did you mean 'ids'?"), ("*", "no regular expression")],
+    [
+        ("a", "select it with ids:a"),
+        ("loa", "did you mean 'load'?"),
+        ("id:a", "did you mean 'ids'?"),
+        ("*", "no regular expression"),
+    ],
 )
 def test_bad_selector(chain, selector, message):
     result = chain.cli("run", "-f", selector)

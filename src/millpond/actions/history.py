@@ -28,8 +28,9 @@ from millpond.actions.saving import Saved
 from millpond.actions.stamps import stamps_of
 from millpond.actions.timeline import DELETED, TIME, Timeline
 from millpond.diagnostics import DataError, Diagnostic, RunError
+from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
-from millpond.quality.showing import counted, describe_keys
+from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from millpond.actions.step import Step
-from millpond.diagnostics import DataError, Diagnostic, ProjectError
+from millpond.diagnostics import DataError, Diagnostic, ProjectError, errors_in
 from millpond.engines import ColumnsUnknownError, Frame, trees
 from millpond.model import Action, Unavailable
 from millpond.quality.constraints import Constraint, any_broken, with_reasons
@@ -87,7 +87,7 @@ class Inspection:
 
     def conclude(self) -> None:
         """Raises every failure at once."""
-        if any(finding.severity == "error" for finding in self.findings):
+        if errors_in(self.findings):
             raise DataError(self.findings)
 
 

@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from millpond.api.tables import reached, script_actions
+from millpond.api.tables import script_actions
 from millpond.diagnostics import MillpondError
+from millpond.model.pipeline import reached
 from millpond.run.launch import launch
 from millpond.run.options import RunOptions
 from millpond.run.results import Observer

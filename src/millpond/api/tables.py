@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from millpond.diagnostics import MillpondError, ProjectError
 from millpond.engines import Frame
 from millpond.engines.engine import Output
 from millpond.model import Pipeline
+from millpond.model.pipeline import reached
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import ScriptAction
 from millpond.stores.lake import Lake
@@ -38,15 +39,6 @@ class Held(Contents):
 
     def read(self, selection: Selection = EVERYTHING) -> Frame:
         return self._frame
-
-
-def reached(start: Iterable[str], follow: Callable[[str], Iterable[str]]) -> set[str]:
-    found, pending = set(), list(start)
-    while pending:
-        if (id_ := pending.pop()) not in found:
-            found.add(id_)
-            pending += follow(id_)
-    return found
 
 
 def upstream(pipeline: Pipeline, ids: Iterable[str]) -> set[str]:

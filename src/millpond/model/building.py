@@ -147,7 +147,10 @@ class Builder:
             return self.build(arguments[0], value, origin) or _INVALID
         if shape is tuple:
             if not isinstance(value, Array):
-                return self._expected("a list in [ ]", value)
+                self._expected("a list in [ ]", value)
+                # It is read as the list's only item, so that it causes no second message.
+                is_text = isinstance(value, Scalar) and _shape(arguments[0])[0] is str
+                return (self._convert(arguments[0], value, origin),) if is_text else _INVALID
             items = tuple(self._convert(arguments[0], item, item.origin) for item in value.items)
             return _INVALID if _INVALID in items else items
         if shape is Mapping:

@@ -27,7 +27,7 @@ def load_pipeline(
 ) -> tuple[Pipeline, list[Diagnostic]]:
     """The pipeline, as far as its mistakes allow, and those mistakes. `files` are what `config` was merged from."""
     builder = Builder(root)
-    options = None
+    config, options = _respell_sections(builder, config), None
     if "global" in config.fields:
         options = builder.build(Global, config.fields["global"], config.key_origins["global"])
     options, connections = options or Global.model_construct(), _section(builder, config, "connections", Connection)
@@ -41,7 +41,7 @@ def load_pipeline(
         _section(builder, config, "actions", Action),
         confined,
     )
-    diagnostics = [*_misspelled_sections(config), *builder.diagnostics]
+    diagnostics = builder.diagnostics
     switch = pipeline.options.environment.get("enableCheckConfigDuplicates", "true")
     if ({} if confined else os.environ).get("SDL_ENABLE_CHECK_CONFIG_DUPLICATES", switch).lower() != "false":
         diagnostics.extend(_defined_twice(files))
@@ -64,17 +64,20 @@ def _section(builder: Builder, config: Object, name: str, base: type[E]) -> dict
     return elements
 
 
-def _misspelled_sections(config: Object) -> Iterator[Diagnostic]:
+def _respell_sections(builder: Builder, config: Object) -> Object:
     """Other top-level keys are free, so a slip in a section's name would otherwise drop the section in silence."""
-    known = {fold(name): name for name in (*SECTIONS, "global", "schedules")}
+    known, fields, origins = {fold(name): name for name in (*SECTIONS, "global", "schedules")}, {}, {}
     for key, value in config.fields.items():
         if key not in known.values() and isinstance(value, Object):
             from difflib import get_close_matches
 
-            if meant := get_close_matches(fold(key), known, n=1, cutoff=0.85):
-                yield Diagnostic(
-                    f"unknown section '{key}'", config.key_origins[key], f"did you mean '{known[meant[0]]}'?"
+            for meant in map(known.__getitem__, get_close_matches(fold(key), known, n=1, cutoff=0.85)):
+                fields[meant], origins[meant] = value, config.key_origins[key]
+                builder.diagnostics.append(
+                    Diagnostic(f"unknown section '{key}'", origins[meant], f"did you mean '{meant}'?")
                 )
+    # It is read as the section that was meant, so that it causes no second message.
+    return Object({**fields, **config.fields}, {**origins, **config.key_origins}, config.origin)
 
 
 def _defined_twice(files: Sequence[Document]) -> Iterator[Diagnostic]:

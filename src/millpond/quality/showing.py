@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from millpond.diagnostics.wording import counted as counted
 from millpond.diagnostics.wording import shortened
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t

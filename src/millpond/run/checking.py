@@ -11,12 +11,12 @@ from millpond.actions.action import Runnable, Step
 from millpond.actions.conditions import Arrival, judge_metrics, may_run, unknown_inputs
 from millpond.actions.context import RunContext
 from millpond.actions.frames import FrameAction
-from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors_in
 from millpond.engines import Frame
 from millpond.model import Action, Unavailable
 from millpond.run import safety
 from millpond.run.flow import expected
-from millpond.run.locations import overlapping_locations
+from millpond.run.locations import mistyped_path, overlapping_locations
 from millpond.run.rebuilding import Emptied
 from millpond.sql.types import Schema
 from millpond.stores.files import Files
@@ -110,7 +110,7 @@ class _Checker:
                 outputs = self.findings.plans[action.id] = action.plan(step, inputs)
             if is_usable:
                 self.report(safety.joined_increments(step, action, outputs))
-        is_wrong = any(found.severity == "error" for found in self.findings.diagnostics[before:])
+        is_wrong = bool(errors_in(self.findings.diagnostics[before:]))
         source = next((source for id_ in inputs if (source := self._unknown_sources.get(id_))), None)
         is_checked = bool(outputs) and all(one.known_schema for last in outputs.values() for one in last.ancestry())
         if source and not is_checked and isinstance(action, Runnable) and action.needs_of_inputs == "read rows":
@@ -145,7 +145,7 @@ class _Checker:
                     mode.check_columns(main, schema)
         elif mode:
             self.report([Diagnostic(f"'{action.id}' has no input for an execution mode to choose from", mode.origin)])
-        is_sound = not any(found.severity == "error" for found in self.findings.diagnostics[before:])
+        is_sound = not errors_in(self.findings.diagnostics[before:])
         if is_sound and not isinstance(action.execution_mode, Unavailable):
             self.report(safety.unsafe_writes(step, action))
         if condition := action.execution_condition:
@@ -180,6 +180,8 @@ class _Checker:
             columns[id_] = (store.declared_schema(self.lake) or self._stored_columns(store, in_part)) if store else None
             if columns[id_] is None:
                 self._unknown_sources[id_] = id_ if store else None
+            elif store and self.stored and not self.is_run and id_ not in self.lake.pipeline.writers:
+                self.report(mistyped_path(self.lake, store))
         if store and (schema := columns[id_]):
             self.report(store.unfit_to_read(self.lake, schema))
         frame = self.lake.engine.empty(columns[id_])

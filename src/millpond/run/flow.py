@@ -11,6 +11,7 @@ from millpond.actions.conditions import Arrival, holds, table
 from millpond.actions.context import string_map
 from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
+from millpond.diagnostics.wording import first_few
 from millpond.run.ledger import WHOLE, Stamps
 from millpond.run.results import ActionResult, Written
 from millpond.stores import partitions as parts
@@ -108,7 +109,7 @@ def require_partitions(step: Step, contents: Contents) -> None:
     there, typing = contents.partitions(), contents.typing()
     matchers = {size: parts.matcher(restricted(there, leading[:size]), typing) for size in set(map(len, wanted))}
     if missing := expected(step, store.id, [one for one in wanted if not matchers[len(one)](one)]):
-        shown = "; ".join(map(parts.describe, missing[:_SHOWN])) + ("; ..." if len(missing) > _SHOWN else "")
+        shown = first_few([*map(parts.describe, missing)], _SHOWN, "; ")
         hint = "if it may be missing, say so in its expectedPartitionsCondition"
         raise RunError(f"'{store.id}' has no partition {shown}", store.origin_of("partitions"), hint)
 

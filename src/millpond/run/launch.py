@@ -13,7 +13,7 @@ from pathlib import Path
 from millpond.actions.action import Runnable
 from millpond.actions.context import RunContext
 from millpond.actions.step import run_id_column
-from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
+from millpond.diagnostics import Diagnostic, MillpondError, refuse_errors
 from millpond.engines.choice import EngineChoice
 from millpond.engines.duckdb.connection import opening_ahead
 from millpond.run.checking import check_pipeline
@@ -73,8 +73,7 @@ class _Launcher:
     def check(self, lake: Lake) -> None:
         options, context = self._options, replace(self._context, reference_time=lake.now)
         found = check_pipeline(lake, to_run=self.selected, context=context, rebuilding=options.full_refresh).diagnostics
-        if errors := [diagnostic for diagnostic in found if diagnostic.severity == "error"]:
-            raise ProjectError(dict.fromkeys(errors))
+        refuse_errors(found)
         notes = found if options.test else []
         if options.partition_values:
             notes += unused_partition_columns(Flow(lake, self.selected, options.partition_values, {}))

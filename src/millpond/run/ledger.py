@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from millpond.diagnostics import RunError
+from millpond.diagnostics import refuse_newer
 from millpond.run.stopping import Stop
 from millpond.stores.selection import PartitionValues
 
@@ -90,8 +90,7 @@ class Ledger:
             entry: dict[str, Any] = json.loads((self._drafts or {}).get(path) or path.read_bytes())
         except (FileNotFoundError, ValueError):  # Lost with the machine's power, it only causes work to be redone.
             return {}
-        if entry.pop("version") > VERSION:
-            raise RunError(f"{path} was written by a newer Millpond", hint="upgrade Millpond")
+        refuse_newer(entry.pop("version"), VERSION, path)
         return entry
 
     @contextmanager

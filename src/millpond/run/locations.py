@@ -1,11 +1,12 @@
-"""Paths at which writing one data object would destroy something else."""
+"""Mistakes in paths: a slip in a name, or a place at which writing would destroy something else."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from millpond.diagnostics import Diagnostic
+from millpond.diagnostics import Diagnostic, suggest
+from millpond.engines.scratch import nearest_existing
 from millpond.stores.lake import Lake
 from millpond.stores.store import Store
 
@@ -28,3 +29,11 @@ def overlapping_locations(lake: Lake, stores: Mapping[str, Store]) -> Iterator[D
         owner = written.get(Path(location).parent if is_file else location)
         if owner and owner != id_ and set(pipeline.readers.get(id_, ())) & set(pipeline.writers[owner]):
             yield stores[owner].problem("path", f"writing '{owner}' would replace its own input '{id_}'", _HINT)
+
+
+def mistyped_path(lake: Lake, source: Store) -> Iterator[Diagnostic]:
+    """A source may well be delivered later, so only one beside a name like its own is noted."""
+    if isinstance(path := source.location(lake), Path) and (folder := nearest_existing(path)) != path:
+        names = [entry.name for entry in folder.glob("*")]
+        if hint := suggest(path.relative_to(folder).parts[0], names, cutoff=0.85):
+            yield source.problem("path", f"'{source.id}' does not exist at {lake.show(path)}", hint, "note")

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from millpond.actions.action import Runnable
 from millpond.actions.stamps import stamps_of
 from millpond.engines import Engine, Frame, trees
+from millpond.quality.showing import as_text
 from millpond.run.results import Difference
-from millpond.sql.types import BINARY, STRING, DataType
+from millpond.sql.types import DataType
 from millpond.stores.delta.snapshot import Snapshot
 from millpond.stores.difference import minus, unmatched
 from millpond.stores.evolution import conform, wider
@@ -79,8 +80,7 @@ def _sampled(engine: Engine, kind: str, rows: Frame) -> Difference:
 
 
 def _text(name: str, type_: DataType, table: str | None = None) -> trees.Node:
-    column = trees.column(name, table)
-    return trees.call("hex", column) if type_ == BINARY else trees.cast(column, STRING)
+    return as_text(trees.column(name, table), type_)
 
 
 def _of_files(before: Contents, staged: Staged) -> list[Difference]:

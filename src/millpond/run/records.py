@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from millpond.diagnostics import RunError
+from millpond.diagnostics import RunError, refuse_newer
 from millpond.run.results import State, Written
 from millpond.run.stopping import try_lock
 
@@ -85,8 +85,7 @@ def read_run(state: Path, run_id: int, *, is_held: bool = False) -> RunRecord | 
     record = None
     try:
         for entry in _entries(lines):
-            if entry.get("version", VERSION) > VERSION:
-                raise RunError(f"{path} was written by a newer Millpond", hint="upgrade Millpond")
+            refuse_newer(entry.get("version", VERSION), VERSION, path)
             if entry["event"] == "attempt":
                 record = _attempted(record, run_id, entry)
             elif record:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from millpond.diagnostics import ProjectError, suggest
 from millpond.model import Action, Pipeline
+from millpond.model.pipeline import reached
 
 _TERM = re.compile(r"\s*([|&-]?)\s*(?:(\w+):)?(.*?)\s*", re.DOTALL)
 _COMMA = re.compile(r"\\.|\[(?:\\.|[^\]])*\]|\{\d*,\d*\}|(,)")  # One inside a class or a count belongs to the pattern.
@@ -36,13 +38,15 @@ def select(pipeline: Pipeline, selector: str | None) -> set[str]:
     if selector is None:
         return set(pipeline.actions)
     selected: set[str] = set()
-    hints = []
+    hints: list[str | None] = []
     for term in _terms(selector):
         match = _TERM.fullmatch(term)
         assert match
         operator, prefix = match[1], _prefix(match[2] or "feeds")
         if not (matched := _matching(pipeline, prefix, match[3])):
             values = {value for action in pipeline.actions.values() for value in _PREFIXES[prefix][0](pipeline, action)}
+            if prefix == "feeds" and match[3] in pipeline.actions:
+                hints.append(f"that is an action; select it with ids:{match[3]}")
             hints.append(suggest(match[3], sorted(filter(None, values)), listing=f"the {prefix} are"))
         selected = (
             selected & matched if operator == "&" else selected - matched if operator == "-" else selected | matched
@@ -78,14 +82,9 @@ def _matching(pipeline: Pipeline, prefix: str, pattern: str) -> set[str]:
         raise ProjectError(message, hint="any text is .*") from None
     values_of, follow = _PREFIXES[prefix]
     enough = all if prefix == "layers" else any
-    pending = [
+    found = [
         action.id
         for action in pipeline.actions.values()
         if enough(value is not None and matches(value) for value in values_of(pipeline, action))
     ]
-    found = set(pending)
-    while follow and pending:
-        more = set(follow(pipeline, pending.pop())) - found
-        found |= more
-        pending.extend(more)
-    return found
+    return reached(found, partial(follow, pipeline)) if follow else set(found)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from millpond.diagnostics import RunError
+from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.folders import Folder
 
 NAME = ".millpond.json"
@@ -34,8 +34,7 @@ class Manifest(NamedTuple):
             return cls()
         try:
             stored = json.loads(text)
-            if stored.pop("version") > VERSION:
-                raise RunError(f"{folder.show(name)} was written by a newer Millpond", hint="upgrade Millpond")
+            refuse_newer(stored.pop("version"), VERSION, folder.show(name))
             return cls(**stored)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise RunError(f"{folder.show(name)} is damaged: {error}") from error

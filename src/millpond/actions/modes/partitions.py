@@ -17,6 +17,7 @@ from millpond.actions.context import PARTITION_LIST, constants, partition_list, 
 from millpond.actions.modes.mode import Choice, Comparing, ExecutionMode, Position
 from millpond.actions.step import Portion, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
+from millpond.diagnostics.wording import first_few
 from millpond.engines import trees
 from millpond.stores import partitions as parts
 from millpond.stores.delta.snapshot import Snapshot
@@ -167,7 +168,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         return parts.distinct(dict(one) for one in selected or () if one)
 
     def _cannot_redo(self, id_: str, changed: Values) -> Diagnostic:
-        shown = "; ".join(map(parts.describe, changed[:_SHOWN])) + ("; ..." if len(changed) > _SHOWN else "")
+        shown = first_few([*map(parts.describe, changed)], _SHOWN, "; ")
         message = f"{shown} of '{id_}' changed after it was loaded, and loading it again would append its rows twice"
         hint = "run with --full-refresh, overwrite in place of appending, or use a DataObjectStateIncrementalMode"
         return Diagnostic(message, self.origin, hint, "warning")

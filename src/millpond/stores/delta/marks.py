@@ -10,7 +10,7 @@ import json
 import secrets
 from pathlib import Path
 
-from millpond.diagnostics import RunError
+from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.delta.log import Log
 from millpond.stores.store import Mark
 
@@ -35,8 +35,7 @@ def load(log: Log, action: str, number: int) -> Mark:
         stored = json.loads(text)
     except ValueError as error:
         raise RunError(f"{log.folder.show(name)} is damaged: {error}", hint="restore it") from error
-    if stored["version"] > VERSION:
-        raise RunError(f"{log.folder.show(name)} was written by a newer Millpond", hint="upgrade Millpond")
+    refuse_newer(stored["version"], VERSION, log.folder.show(name))
     return Mark(action, stored["run"], stored["cursor"])
 
 

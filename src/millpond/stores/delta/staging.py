@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from millpond import sql
 from millpond.diagnostics import DataError, Text, WriteConflictError
+from millpond.diagnostics.wording import counted
 from millpond.engines import FILE_NUMBER, Frame, trees
-from millpond.quality.showing import counted, listing, sample
+from millpond.quality.showing import listing, sample
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.delta import marks, pending, upkeep
