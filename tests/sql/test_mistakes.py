@@ -56,6 +56,11 @@ MISTAKES = {
     "select ^parse_json(note) from orders": "parse_json is not supported.*--engine spark",
     "select ^approx_count_distinct(id) from orders": "--engine spark",
     "select * from orders tablesample (^5 percent)": "--engine spark",
+    "select ^to_date(note, 'yyyyMd') from orders": "no separator.*--engine spark",
+    "select ^from_json(note, 'a int, _corrupt_record string') from orders": "--engine spark",
+    """select ^schema_of_json('{"a":1,"a":2}')""": "repeated name.*--engine spark",
+    "select ^array_contains(tags, NULL) from orders": r"does not take \(array<string>, void\)",
+    "select id + 1 k, sum(^k) over () from orders": "alias 'k' cannot be used in a window",
     "select ^date_format(now(), note) from orders": "constant.*--engine spark",
 }
 
@@ -127,6 +132,10 @@ def test_on_spark_only_real_mistakes_count():
         ("cast(300 + 0 as tinyint)", "cannot cast '300' .int. to tinyint"),
         ("to_date('31.02.2024', 'dd.MM.yyyy')", "cannot read '31.02.2024' as a date of the pattern dd.MM.yyyy"),
         ("array(1)[3]", "index 3 is out of bounds"),
+        ("percentile_approx(id, 0.5) from range(5000)", "of 5000 values has no fixed answer.*--engine spark"),
+        ("""from_json('{"m":{"a":1,"a":2}}', 'm map<string,int>')""", "the name 'a' twice.*--engine spark"),
+        ("try_cast(X'61FF' as string)", "X'61FF' are not UTF-8.*--engine spark"),
+        ("try_cast('03:04:05Z' as timestamp)", "03:04:05Z has a time zone and no date.*--engine spark"),
     ],
 )
 def test_a_failure_on_data_names_the_value(sql, message):

@@ -107,6 +107,10 @@ def test_the_clock_is_the_sessions(database):
     assert found == [["2024-12-31T23:30:00", "2025-01-01", "2025-01-01T00:30:00", 1735687800]]
 
 
+def test_a_time_of_day_is_on_the_sessions_day(database):
+    assert rows(database, "select timestamp('03:04')", NEW_YEAR) == [["2025-01-01T02:04:00"]]
+
+
 def test_a_tree_means_the_same_as_its_text_for_spark(database):
     total = exp.Mul(this=parse_expression("id + 1L"), expression=exp.Literal.number(2))
     number = exp.TryCast(this=exp.column("note"), to=type_node(types.INT))

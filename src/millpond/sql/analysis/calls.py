@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from millpond.diagnostics import suggest
 from millpond.sql import types as t
-from millpond.sql.analysis.expressions import condition
+from millpond.sql.analysis.expressions import CONSTANT_CLAUSES, condition
 from millpond.sql.analysis.naming import own_name, struct_field_name
 from millpond.sql.analysis.scope import Column, Handler, Scope, describe
 from millpond.sql.analysis.stars import expand_star, is_star
@@ -43,7 +43,8 @@ _TAKE_A_UNIT = ("timestampadd", "timestampdiff", "dateadd", "datediff", "date_ad
 _TAKE_A_NULL_TREATMENT = ("first", "last", "first_value", "last_value", "any_value", "nth_value", "lag", "lead")
 _COLLECTORS = ("collect_list", "collect_set", "array_agg")
 _ORDERED = ("listagg", "string_agg", "mode", "percentile_cont", "percentile_disc")
-_AGGREGATING_CLAUSES = ("SELECT", "HAVING", "ORDER BY", "QUALIFY", "PIVOT", "a window")
+_AGGREGATING_CLAUSES = ("SELECT", "HAVING", "ORDER BY", "QUALIFY", "PIVOT", "a window", "a generator")
+_RANDOM = ("rand", "random", "randn", "uuid", "shuffle")
 
 
 class Generated(NamedTuple):
@@ -107,6 +108,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     rules = find_rules(name)
     if not rules:
         return _untranslated(node, scope)
+    if name in _RANDOM and scope.clause in (*CONSTANT_CLAUSES, "an aggregate", "a join's condition"):
+        raise Mistake(f"{name} cannot be used in {scope.clause}", "compute it in a subquery")
     if name == "monotonically_increasing_id":
         wrappers[exp.Window] = exp.Window()
     call = Call(name, scope.mode, len(scope.variables), column_of=partial(_expansion, scope))
@@ -136,7 +139,7 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
 
 
 def _clock(node: exp.Anonymous, type_: t.DataType, scope: Scope) -> Value:
-    now = scope.analysis.now
+    now = scope.mode.now
     local = now.astimezone(find_zone(scope.mode.zone)).replace(tzinfo=None)
     readings: dict[t.DataType, object] = {t.TIMESTAMP: now, t.TIMESTAMP_NTZ: local, t.DATE: local.date()}
     content = readings.get(type_, Computed(now.timestamp()))
@@ -159,7 +162,9 @@ def _arguments(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> list[Value
             values += [literal(struct_field_name(node, len(values) // 2 + 1)), scope.value(node.unalias())]
         elif name == "arrays_zip":
             values += [literal(own_name(node) or str(position)), scope.value(node)]
-        elif position == 0 and len(nodes) == 3 and name in _TAKE_A_UNIT and isinstance(node, exp.Column | exp.Var):
+        elif position == 0 and len(nodes) == 3 and name in _TAKE_A_UNIT:
+            if not isinstance(node, exp.Column | exp.Var):
+                raise Mistake(f"the unit of {name} is a plain word, such as DAY, with no quotes", node=node)
             values.append(literal(node.name))
         elif isinstance(node, exp.Kwarg) and len(nodes) == 1 and node.name.lower() == _only_parameter(name):
             values.append(scope.value(node.expression))
@@ -177,6 +182,8 @@ def _only_parameter(name: str) -> str | None:
 def _lambda_body(node: exp.Lambda, scope: Scope, *values: Value, optional: int = 0) -> Value:
     """The lambda's result for these values, of which it need not name the last `optional`."""
     names = [parameter.name.lower() for parameter in node.expressions]
+    if len(set(names)) < len(names):
+        raise Mistake("this lambda has two arguments of one name", node=node)
     if not len(values) - optional <= len(names) <= len(values):
         raise Mistake(f"this lambda must take {len(values) - optional} argument(s), not {len(names)}", node=node)
     scope.variables.append(dict(zip(names, values, strict=False)))
@@ -191,11 +198,21 @@ def _aggregate(
 ) -> Value:
     window = wrappers.get(exp.Window)
     _check_place(call, needs_window, window is not None, scope)
+    if needs_window and exp.Filter in wrappers:
+        raise Mistake(f"{call.name} does not take FILTER")
     nodes = _read_modifiers(call, nodes, wrappers)
     clause, scope.clause = scope.clause, "a window" if window else "an aggregate"
     try:
         if call.name == "count" and len(nodes) == 1 and isinstance(nodes[0], exp.Star) and not call.distinct:
             values = [literal(1)]
+        elif (
+            call.name == "count"
+            and len(nodes) == 1
+            and isinstance(nodes[0], exp.Column)
+            and is_star(nodes[0])
+            and not call.distinct
+        ):
+            raise Mistake("count does not take the * of one table", "write count(*), or name the columns")
         else:
             values = _arguments(call.name, nodes, scope)
         conditions = [condition(wrappers[exp.Filter].expression.this, scope).sql] if exp.Filter in wrappers else []
@@ -205,7 +222,7 @@ def _aggregate(
         if exp.WithinGroup in wrappers:
             keys = wrappers[exp.WithinGroup].expression.expressions
             call.order = [(scope.value(key.this), direction(key)) for key in keys]
-        over = over_clause(window, scope, needs_order=needs_window) if window is not None else ""
+        over = over_clause(window, scope, call.name, needs_order=needs_window) if window is not None else ""
     finally:
         scope.clause = clause
     scope.analysis.row_wise = False
@@ -217,7 +234,7 @@ def _aggregate(
 def _check_place(call: Call, needs_window: bool, has_window: bool, scope: Scope) -> None:
     if needs_window and not has_window:
         raise Mistake(f"{call.name} needs an OVER clause")
-    if has_window and scope.clause not in ("SELECT", "ORDER BY", "QUALIFY", "a window"):
+    if has_window and scope.clause not in ("SELECT", "ORDER BY", "QUALIFY", "a window", "a generator"):
         raise Mistake(f"a window function cannot be used in {scope.clause}", "compute it in a subquery")
     if scope.clause not in _AGGREGATING_CLAUSES:
         hint = "filter on an aggregate with HAVING" if scope.clause == "WHERE" else "compute it in a subquery"
@@ -236,6 +253,8 @@ def _read_modifiers(call: Call, nodes: list[exp.Expr], wrappers: dict[type, exp.
     if nodes and isinstance(nodes[0], exp.Distinct):
         if exp.Window in wrappers:
             raise Mistake("Spark has no DISTINCT in a window function", "use size(collect_set(...) OVER (...))")
+        if call.name in ("percentile_cont", "percentile_disc"):
+            raise Mistake(f"{call.name} does not take DISTINCT")
         call.distinct = True
         return [*nodes[0].expressions, *nodes[1:]]
     return nodes
@@ -261,6 +280,8 @@ def _expansion(scope: Scope, items: str) -> str:
     """A column that repeats each input row for each of the items, before any grouping."""
     scope.analysis.row_wise = False
     if items not in scope.block.expansions:
+        if scope.block.expansions:
+            raise Mistake("a query can have only one window(...) of time")
         scope.block.expansions[items] = scope.analysis.new_column(items)
     return scope.block.expansions[items]
 

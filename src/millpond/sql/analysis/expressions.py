@@ -23,6 +23,7 @@ from millpond.sql.translation.intervals import parse_interval
 from millpond.sql.translation.values import NULL, Mistake, Unsupported, Value, identifier, is_volatile, literal, unknown
 
 _NUMBER = re.compile(r"(-?[\d.]+(e[+-]?\d+)?)(bd|[lsydf])?", re.IGNORECASE)
+CONSTANT_CLAUSES = ("VALUES", "LIMIT", "OFFSET")
 _REPEATABLE_LENGTH = 20_000
 _SUFFIXES = {"y": t.TINYINT, "s": t.SMALLINT, "l": t.BIGINT, "d": t.DOUBLE, "f": t.FLOAT}
 
@@ -44,6 +45,7 @@ def condition(node: exp.Expr, scope: Scope) -> Value:
 
 
 def field_of(value: Value, name: str, scope: Scope, node: exp.Expr) -> Value:
+    scope.analysis.values[id(node)] = value
     if value.type == t.UNKNOWN:
         return value
     if isinstance(value.type, t.MapType):
@@ -117,7 +119,8 @@ def _bracket(node: exp.Bracket, scope: Scope) -> Value:
     if len(node.expressions) != 1:
         raise Mistake("brackets take one index or key", "write an array as array(1, 2)")
     value, key = scope.value(node.this), scope.value(node.expressions[0])
-    if isinstance(key.literal, str) and isinstance(value.type, t.StructType):
+    holder = value.type.element if isinstance(value.type, t.ArrayType) else value.type
+    if isinstance(key.literal, str) and isinstance(holder, t.StructType):
         return field_of(value, key.literal, scope, node.expressions[0])
     return apply("[]", scope, value, key)
 
@@ -130,6 +133,7 @@ def _operator(node: exp.Expr, scope: Scope) -> Value:
     value = scope.value(chain[-1].this)
     for link in reversed(chain):
         value = apply(OPERATORS[type(link)], scope, value, scope.value(link.expression))
+        scope.analysis.values[id(link)] = value
     return value
 
 
@@ -237,6 +241,8 @@ def _subquery_values(node: exp.Expr, scope: Scope, wanted: int) -> tuple[str, li
     scope.analysis.row_wise = False
     if scope.variables:
         raise Mistake("a subquery cannot be used inside a lambda")
+    if scope.clause in CONSTANT_CLAUSES:
+        raise Mistake(f"a subquery cannot be used in {scope.clause}")
     relation = scope.query(node)
     if relation.open:
         return relation.sql, [unknown()] * wanted
@@ -248,8 +254,12 @@ def _subquery_values(node: exp.Expr, scope: Scope, wanted: int) -> tuple[str, li
 
 
 def _scalar_subquery(node: exp.Query, scope: Scope) -> Value:
-    sql, (value,) = _subquery_values(node, scope, 1)
-    return Value(value.type, f"(SELECT {value.sql} FROM {sql})")
+    uses = scope.block.outer_uses
+    source, (value,) = _subquery_values(node, scope, 1)
+    sql = f"(SELECT {value.sql} FROM {source})"
+    if scope.clause == "SELECT" and scope.block.outer_uses > uses:
+        scope.block.correlated.append((sql, node))
+    return Value(value.type, sql)
 
 
 def _exists(node: exp.Exists, scope: Scope) -> Value:
@@ -267,6 +277,8 @@ def _in(node: exp.In, scope: Scope) -> Value:
     ]
     sql, columns = _subquery_values(node.args["query"], scope, len(values))
     targets = [common_type((a.type, b.type), scope.mode.ansi) for a, b in zip(values, columns, strict=True)]
+    if any(t.holds(target, t.MapType) for target in targets):
+        raise Mistake("IN cannot compare maps", "use sort_array(map_entries(...))")
     left, right = (
         ", ".join(cast(value, target, scope.mode).sql for value, target in zip(side, targets, strict=True))
         for side in (values, columns)

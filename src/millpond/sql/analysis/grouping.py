@@ -11,6 +11,7 @@ from sqlglot import exp
 from millpond.sql import types as t
 from millpond.sql.analysis.naming import own_name
 from millpond.sql.analysis.scope import Column, Scope
+from millpond.sql.translation.keys import as_key
 from millpond.sql.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value, is_volatile
 
 _MAX_SETS = 4096
@@ -22,6 +23,7 @@ class Grouping:
     def __init__(self, scope: Scope, group: exp.Expr | None, outputs: Sequence[Column] | None) -> None:
         self.scope, self.outputs = scope, outputs
         self.keys: dict[str, str] = {}
+        self._results: dict[str, str] = {}
         self.names: dict[str, Value] = {}
         self.sets: list[list[str]] | None = None
         self.is_written = group is not None
@@ -59,22 +61,26 @@ class Grouping:
             clause += " HAVING count(*) > 0"  # Spark has no grand total of no rows.
         else:
             clause = ", ".join(columns) or "()"
-        return f"(SELECT {', '.join([*columns, *results]) or 'count(*)'} {source} GROUP BY {clause})"
+        return f"(SELECT {', '.join([*self._results.values(), *results]) or 'count(*)'} {source} GROUP BY {clause})"
 
     def _aggregate(self, sql: str) -> str:
-        if not sql.startswith("grouping("):
+        if not sql.startswith(("grouping(", "grouping_id(")):
             return sql
-        applied = f"grouping({', '.join(self.keys.values())})" if sql == "grouping()" else self.apply(sql)
+        whole = f"grouping({', '.join(self.keys.values())})"
+        applied = whole if sql == "grouping_id()" else self.apply(sql).replace("grouping_id(", "grouping(", 1)
         if self._sound and not (self.sets and set(applied[9:-1].split(", ")) <= set(self.keys.values())):
             raise Mistake("grouping and grouping_id take the keys of a ROLLUP, CUBE or GROUPING SETS")
+        if self._sound and sql.startswith("grouping_id(") and applied != whole:
+            raise Mistake("grouping_id takes no arguments, or all the keys in their order")
         return applied
 
     def _read(self, group: exp.Expr) -> None:
         self.scope.analysis.check_clauses(group, frozenset({"expressions", "all", "cube", "rollup", "grouping_sets"}))
         if group.args.get("all"):
             aggregated = self.scope.block.aggregates.values()
-            for output in self.outputs or ():
+            for position, output in enumerate(self.outputs or ()):
                 if COLUMN_MARK in output.value.sql and not any(column in output.value.sql for column in aggregated):
+                    check_key(position, self.scope)
                     self._add(output.value, group)
         items = [
             item for key in ("expressions", "rollup", "cube", "grouping_sets") for item in group.args.get(key) or ()
@@ -105,6 +111,7 @@ class Grouping:
 
     def _key(self, node: exp.Expr) -> str:
         if isinstance(node, exp.Literal) and node.is_int and self.outputs is not None:
+            check_key(int(node.name) - 1, self.scope)
             return self._add(output_at(node, self.outputs).value, node)
         value = self.scope.value(node)
         if name := own_name(node):
@@ -122,8 +129,14 @@ class Grouping:
         if value.type == t.UNKNOWN:
             self._sound = False
         if sql not in self.keys:
-            self.keys[sql] = sql if COLUMN.fullmatch(sql) else self.scope.analysis.new_column(sql)
+            column = self.keys[sql] = sql if COLUMN.fullmatch(sql) else self.scope.analysis.new_column(sql)
+            self._results[column] = f"{as_key(Value(value.type, column)).sql} AS {column}"
         return self.keys[sql]
+
+
+def check_key(position: int, scope: Scope) -> None:
+    if position in scope.block.lateral:
+        raise Mistake("GROUP BY cannot use a column that is computed from an alias", "repeat the alias's expression")
 
 
 def output_at(position: exp.Literal, outputs: Sequence[Column]) -> Column:

@@ -11,6 +11,7 @@ from millpond.sql.analysis.scope import UNKNOWN_RELATION, Column, Relation, Scop
 from millpond.sql.translation.casts import cast, make_struct, unify
 from millpond.sql.translation.coercion import is_numeric
 from millpond.sql.translation.constants import constant, is_constant
+from millpond.sql.translation.keys import as_key
 from millpond.sql.translation.values import Mistake, Value, literal
 
 
@@ -48,7 +49,8 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
             cells = [Value(cell.type, f"(CASE WHEN {count} > 0 THEN {cell.sql} END)") for cell in cells]
         label = choice.alias or _label(written, scope)
         for aggregate, cell in zip(node.expressions, cells, strict=True):
-            results.append(Column(label if len(cells) == 1 else f"{label}_{column_name(aggregate)}", cell))
+            suffix = f"_{column_name(aggregate, scope.analysis.values)}" if len(cells) > 1 else ""
+            results.append(Column(label + suffix, cell))
     used = " ".join(block.aggregates)
     groups = [Column(c.name, c.value) for c in scope.relation.columns if not c.hidden and c.value.sql not in used]
     for result in results:
@@ -57,7 +59,7 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
     inner = [f"{sql} AS {column}" for sql, column in block.aggregates.items()]
     scope.analysis.deciders += [group.value.sql for group in groups]
     grouped = _fresh(groups, scope)
-    items = [f"{old.value.sql} AS {new.value.sql}" for old, new in zip(groups, grouped, strict=True)]
+    items = [f"{as_key(old.value).sql} AS {new.value.sql}" for old, new in zip(groups, grouped, strict=True)]
     by = ", ".join(str(position + 1) for position in range(len(groups))) or "()"
     sql = f"(SELECT {', '.join(items + inner)} FROM {scope.relation.sql} GROUP BY {by})"
     cells_named = _fresh(results, scope)

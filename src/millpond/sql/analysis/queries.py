@@ -12,6 +12,7 @@ from millpond.sql.analysis.selects import MODIFIERS, ordered, select
 from millpond.sql.analysis.sources import renamed, values
 from millpond.sql.translation.casts import cast
 from millpond.sql.translation.coercion import common_type
+from millpond.sql.translation.keys import as_key
 from millpond.sql.translation.values import Mistake, Unsupported, Value, string
 
 _MAX_LEVELS = 100
@@ -103,8 +104,9 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
         scope.analysis.deciders += [column.value.sql for column in columns]
 
     def branch(relation: Relation) -> str:
-        pairs = zip(relation.columns, columns, strict=True)
-        items = (f"{cast(own.value, new.value.type, scope.mode).sql} AS {new.value.sql}" for own, new in pairs)
+        cells = [cast(own.value, type_, scope.mode) for own, type_ in zip(relation.columns, types, strict=True)]
+        pairs = zip(cells if keyword == "UNION ALL" else map(as_key, cells), columns, strict=True)
+        items = (f"{cell.sql} AS {new.value.sql}" for cell, new in pairs)
         return f"SELECT {', '.join(items)} FROM {relation.sql}"
 
     return Relation(f"({f' {keyword} '.join(map(branch, relations))})", columns)

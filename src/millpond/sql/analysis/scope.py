@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -49,7 +49,7 @@ class Analysis:
         self, tables: Mapping[str, t.Schema | None], session: Session, handlers: Mapping[type, Handler]
     ) -> None:
         self.tables, self.session, self.handlers = tables, session, handlers
-        self.mode = Mode(session.ansi, session.time_zone)
+        self.mode = Mode(session.ansi, session.time_zone, (session.now or datetime.now(UTC)).astimezone(UTC))
         self.diagnostics: list[Diagnostic] = []
         self.edits = Edits()
         self.scans: list[tuple[str, list[Column]]] = []
@@ -58,14 +58,12 @@ class Analysis:
         """The SQL from which each derived column is computed."""
         self.deciders: list[str] = []
         """The SQL of each clause that decides which rows come out, or in which order."""
+        self.values: dict[int, Value] = {}
+        """By the `id` of its node, each expression's value. The name of a field has that of what it is taken from."""
         self.row_wise = True
         self.incomplete = False
         """Whether a table's columns are not known yet."""
         self._count = 0
-
-    @cached_property
-    def now(self) -> datetime:
-        return (self.session.now or datetime.now(UTC)).astimezone(UTC)
 
     def number(self) -> int:
         self._count += 1
@@ -113,6 +111,12 @@ class Block:
     expansions: dict[str, str] = field(default_factory=dict)
     """Lists of time windows, with the column that has one of them in each copy of a row."""
     pivot_filter: str = ""
+    outer_uses: int = 0
+    """How often its subqueries have used one of its columns."""
+    correlated: list[tuple[str, exp.Expr]] = field(default_factory=list)
+    """The scalar subqueries of the select list that do, outside an aggregate."""
+    lateral: set[int] = field(default_factory=set)
+    """The positions in the select list that use an alias from further left."""
 
 
 class Scope:
@@ -159,6 +163,7 @@ class Scope:
         except ProjectError as error:  # From a type or a schema inside a string.
             self.analysis.report(Mistake(error.diagnostics[0].message, error.diagnostics[0].hint), node)
             return unknown()
+        self.analysis.values[id(node)] = result
         return result
 
     def query(self, node: exp.Expr) -> Relation:
@@ -176,11 +181,24 @@ class Scope:
             if folded[0] in variables:
                 return variables[folded[0]], 1
         scope: Scope | None = self
+        levels = 0
         while scope:
             if found := scope._find(folded, node):
+                if scope is not self and found[0].type != t.UNKNOWN:
+                    scope.block.outer_uses += 1
+                    self._check_outer_use(parts[found[1] - 1], levels)
                 return found
+            levels += scope.relation is not ONE_ROW
             scope = scope.outer
         raise self._unknown_name(parts, node)
+
+    def _check_outer_use(self, name: str, levels: int) -> None:
+        if levels > 1:
+            raise Mistake(
+                f"'{name}' is two queries further out, and a subquery sees only the one around it", "use a join"
+            )
+        if self.clause in ("an aggregate", "a window"):
+            raise Unsupported(f"'{name}' of the outer query in {self.clause}")
 
     def _find(self, parts: list[str], node: exp.Expr) -> tuple[Value, int] | None:
         aliased = self.aliases.get(parts[0]) if self.aliases and self.clause != "an aggregate" else None

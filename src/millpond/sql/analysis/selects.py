@@ -10,14 +10,14 @@ from sqlglot import exp
 from millpond.sql import types as t
 from millpond.sql.analysis.calls import generate, is_generator
 from millpond.sql.analysis.expressions import condition
-from millpond.sql.analysis.grouping import Grouping, output_at
+from millpond.sql.analysis.grouping import Grouping, check_key, output_at
 from millpond.sql.analysis.naming import column_name
 from millpond.sql.analysis.scope import Column, Relation, Scope, describe
 from millpond.sql.analysis.sources import from_clause, renamed
 from millpond.sql.analysis.stars import expand_star, is_star
 from millpond.sql.analysis.windows import direction, sorted_by
-from millpond.sql.translation.casts import sort_key
 from millpond.sql.translation.constants import is_constant
+from millpond.sql.translation.keys import as_key, sort_key
 from millpond.sql.translation.values import COLUMN, Mistake, Unsupported, Value, is_volatile
 
 MODIFIERS = frozenset({"with_", "order", "sort", "cluster", "distribute", "limit", "offset"})
@@ -75,6 +75,10 @@ class _Select:
         source += f" WHERE {where}" if where else ""
         if grouping.is_written or block.aggregates or having:
             self.analysis.row_wise = False
+            for sql, subquery in block.correlated:
+                if not any(sql in key for key in grouping.keys):
+                    message = "beside GROUP BY or an aggregate, a subquery cannot use a column of the outer query"
+                    self.analysis.report(Mistake(message, "group in a subquery first"), subquery)
             check = partial(grouping.checked, node=node)
             values, order, having, qualify = [*map(check, values)], [*map(check, order)], check(having), check(qualify)
             block.steps = [(column, check(sql)) for column, sql in block.steps]
@@ -99,15 +103,20 @@ class _Select:
         elif isinstance(item, exp.Aliases):
             raise Mistake("only a generator, such as explode, takes a list of names")
         else:
-            columns = [Column(column_name(item), scope.value(inner))]
+            value = scope.value(inner)
+            columns = [Column(column_name(item, self.analysis.values), value)]
             if item is not inner:
-                scope.aliases.setdefault(item.alias.lower(), []).append(partial(self._shared, len(self.outputs)))
+                scope.aliases.setdefault(item.alias.lower(), []).append(partial(self._lateral, len(self.outputs)))
         self.is_open |= columns is None
         self.outputs += columns or ()
 
     def _generated(self, item: exp.Expr, call: exp.Expr) -> list[Column] | None:
+        if call.name.lower() == "range":
+            raise Mistake("range can be used only after FROM", "use explode(sequence(...))")
         steps = self.scope.block.steps
+        self.scope.clause = "a generator"
         rows = generate(call, self.scope)
+        self.scope.clause = "SELECT"
         # Spark computes the windows of a select list over the generated rows.
         needed = [index + 1 for index, (column, sql) in enumerate(steps) if column in rows.sql or "unnest(" in sql]
         steps.insert(max(needed, default=0), (rows.column, rows.sql))
@@ -115,9 +124,18 @@ class _Select:
         result = renamed(Relation("", rows.columns or [], () if rows.columns else ((),)), names, item)
         return None if result.open else result.columns
 
+    def _lateral(self, index: int) -> Value:
+        if self.scope.clause in ("a window", "a generator"):
+            message = f"the alias '{self.outputs[index].name}' cannot be used in {self.scope.clause} of its select list"
+            raise Mistake(message, "repeat its expression, or compute it in a subquery")
+        self.scope.block.lateral.add(len(self.outputs))
+        return self._shared(index)
+
     def _shared(self, index: int) -> Value:
         """An output that another expression names. It gets a column, if repeating it would be wrong or long."""
         name, value = self.outputs[index][:2]
+        if self.scope.clause == "GROUP BY":
+            check_key(index, self.scope)
         if is_volatile(value.sql) or (len(value.sql) > _INLINED_LENGTH and self.scope.clause == "SELECT"):
             column = self.analysis.new_column(value.sql)
             self.scope.block.steps.append((column, value.sql))
@@ -126,6 +144,8 @@ class _Select:
 
     def _later_clauses(self, grouping: Grouping) -> tuple[str, str, list[str]]:
         scope, args = self.scope, self.node.args
+        if sum(bool(args.get(key)) for key in ("order", "sort", "cluster")) > 1:
+            raise Mistake("a query has only one of ORDER BY, SORT BY and CLUSTER BY")
         order = args.get("order") or args.get("sort") or args.get("cluster")
         if not (order or args.get("having") or args.get("qualify") or args.get("distribute")):
             return "", "", []
@@ -137,6 +157,8 @@ class _Select:
         having = self._condition("having")
         scope.aliases, scope.aliases_first = dict(everything), False
         qualify = self._condition("qualify")
+        if qualify and not self.node.find(exp.Window):
+            raise Mistake("QUALIFY needs a window function", "use WHERE", args["qualify"])
         scope.clause, scope.aliases_first = "ORDER BY", True
         for key in args["distribute"].expressions if args.get("distribute") else ():
             scope.value(sorted_by(key))
@@ -171,6 +193,8 @@ class _Select:
             raise Mistake("DISTINCT cannot compare maps", "select sort_array(map_entries(...))")
         if self.distinct and self.distinct.args.get("on"):
             raise Mistake("Spark has no DISTINCT ON", "keep the rows where row_number() OVER (...) is 1")
+        if self.distinct:
+            values = [as_key(Value(out.value.type, sql)).sql for out, sql in zip(self.outputs, values, strict=True)]
         columns = [
             Column(output.name, Value(output.value.type, self.analysis.new_column(sql)))
             for output, sql in zip(self.outputs, values, strict=True)
@@ -190,7 +214,9 @@ class _Select:
         if not isinstance(clause, exp.Limit | exp.Offset):
             raise Mistake("Spark has no FETCH", "write LIMIT", clause)
         self.analysis.check_clauses(clause, frozenset({"expression"}))
-        value = Scope(self.analysis).value(clause.expression)
+        scope = Scope(self.analysis)
+        scope.clause = key.upper()
+        value = scope.value(clause.expression)
         if value.type not in (t.INT, t.UNKNOWN) or (value.literal or 0) < 0:
             self.analysis.report(Mistake(f"{key.upper()} takes an int that is not negative"), clause)
         return f" {key.upper()} {value.sql}"

@@ -148,6 +148,8 @@ def _with_alias(relation: Relation, node: exp.Expr) -> Relation:
 def _view(left: Relation, node: exp.Expr, outer: Scope) -> Relation:
     if not node.args.get("view"):
         raise Unsupported(describe(node))
+    if not (node.alias or node.alias_column_names):
+        raise Mistake("a LATERAL VIEW needs a name", "write LATERAL VIEW explode(...) AS name")
     rows = generate(node.this, outer.over(left), outer=bool(node.args.get("outer")))
     outer.analysis.deciders.append(rows.sql)
     right = _with_alias(Relation("", rows.columns or [], () if rows.columns else ((),)), node)
@@ -162,6 +164,8 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
     keyword = _JOINS.get((node.side, node.kind))
     if not keyword or node.method not in ("", "NATURAL"):
         raise Mistake(f"Spark has no {' '.join(filter(None, (node.method, node.side, node.kind)))} JOIN")
+    if isinstance(node.this, exp.Lateral) and (node.side in ("RIGHT", "FULL") or node.kind in ("SEMI", "ANTI")):
+        raise Mistake("LATERAL goes with an inner, cross or left outer join")
     both = Relation("", left.columns + right.columns, left.open + right.open)
     scope = outer.over(both)
     scope.clause = "a join's condition"

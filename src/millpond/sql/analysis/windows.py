@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+from math import inf, nan
 from typing import Any
 
 from sqlglot import exp
 
 from millpond.diagnostics import suggest
 from millpond.sql import types as t
+from millpond.sql.analysis.naming import BY_ROWS
 from millpond.sql.analysis.scope import Scope
-from millpond.sql.translation.casts import cast, sort_key
+from millpond.sql.translation.casts import cast
 from millpond.sql.translation.coercion import is_numeric
 from millpond.sql.translation.constants import is_constant
+from millpond.sql.translation.keys import sort_key
 from millpond.sql.translation.values import Mistake, Unsupported, Value
 from millpond.sql.translation.zones import is_fixed, to_local
 
 _WINDOW_CLAUSES = frozenset({"this", "partition_by", "order", "spec", "alias", "over"})
 _FRAME_CLAUSES = frozenset({"kind", "start", "start_side", "end", "end_side"})
+_EVERY_ROW = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+_OWN_FRAMES = {
+    **dict.fromkeys(BY_ROWS, "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"),
+    **dict.fromkeys(("median", "percentile_cont", "percentile_disc"), _EVERY_ROW),
+    "cume_dist": "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW",
+    **dict.fromkeys(("lag", "lead"), ""),
+}
 
 
 def direction(key: exp.Expr) -> str:
@@ -32,10 +42,12 @@ def sorted_by(key: exp.Expr) -> exp.Expr:
     return node
 
 
-def over_clause(window: exp.Expr, scope: Scope, *, needs_order: bool) -> str:
+def over_clause(window: exp.Expr, scope: Scope, function: str, *, needs_order: bool) -> str:
     scope.analysis.check_clauses(window, _WINDOW_CLAUSES)
     window = _definition(window, scope)
-    partition = [scope.value(key).sql for key in window.args.get("partition_by") or ()]
+    partition = [scope.value(key) for key in window.args.get("partition_by") or ()]
+    if any(t.holds(key.type, t.MapType) for key in partition):
+        raise Mistake("a window cannot be partitioned by a map", "use sort_array(map_entries(...))")
     order = window.args.get("order")
     keys = [(scope.value(sorted_by(key)), direction(key)) for key in (order.expressions if order else ())]
     if needs_order and not keys:
@@ -44,8 +56,12 @@ def over_clause(window: exp.Expr, scope: Scope, *, needs_order: bool) -> str:
     if spec := window.args.get("spec"):
         scope.analysis.check_clauses(spec, _FRAME_CLAUSES)
         frame = _frame(spec, keys, scope)
+    if frame and frame != _OWN_FRAMES.get(function, frame):
+        raise Mistake(f"{function} does not take this frame", "leave it out")
+    if keys and _OWN_FRAMES.get(function) == _EVERY_ROW:
+        raise Mistake(f"{function} takes no ORDER BY inside its OVER clause")
     parts = [
-        f"PARTITION BY {', '.join(partition)}" if partition else "",
+        f"PARTITION BY {', '.join(key.sql for key in partition)}" if partition else "",
         f"ORDER BY {', '.join(f'{sort_key(key)} {way}' for key, way in keys)}" if keys else "",
         frame,
     ]
@@ -82,9 +98,23 @@ def _frame(spec: exp.Expr, keys: list[tuple[Value, str]], scope: Scope) -> str:
         return f"{(value if kind == 'ROWS' else _distance(value, keys, scope)).sql} {str(side).upper()}"
 
     start, end = (bound(spec.args.get(edge), spec.args.get(f"{edge}_side")) for edge in ("start", "end"))
+    first, last = _offset(start), _offset(end)
+    if first > last and 0 in (first, last) and inf not in (abs(first), abs(last)):
+        raise Unsupported("a frame that holds no rows", spec)
+    if first == inf or last == -inf or first > last:
+        raise Mistake("this window's frame ends before it starts", node=spec)
+    if kind == "RANGE" and not keys and (first, last) != (-inf, inf):
+        raise Mistake("a RANGE needs an ORDER BY inside its OVER clause")
     if kind == "RANGE" and keys and keys[0][0].type == t.TIMESTAMP and is_fixed(scope.mode.zone):
         keys[0] = Value(t.TIMESTAMP_NTZ, to_local(keys[0][0].sql, scope.mode.zone)), keys[0][1]
     return f"{kind} BETWEEN {start} AND {end}"
+
+
+def _offset(bound: str) -> float:
+    """From the current row. A distance that is not a plain number is left to the engine."""
+    amount, _, side = bound.rpartition(" ")
+    size = inf if amount == "UNBOUNDED" else int(amount) if amount.isdecimal() else 0 if side == "ROW" else nan
+    return -size if side == "PRECEDING" else size
 
 
 def _distance(value: Value, keys: list[tuple[Value, str]], scope: Scope) -> Value:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from decimal import Decimal
+from math import isfinite
 from typing import Any
 
 from millpond.sql import types as t
 from millpond.sql.ddl import parse_type
 from millpond.sql.translation.coercion import BITS, FLOATS
+from millpond.sql.translation.number_formats import java_double
 
 _STRINGS = re.compile(r"""("(?:[^"\\]|\\.)*")|'((?:[^'\\]|\\.)*)'""", re.DOTALL)
 _STEP = re.compile(r"\.([^.\[]+)|\['([^'?]+)'\]|\[(\d+|\*)\]")
@@ -49,18 +52,8 @@ def _written(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_written, value))}]"
     if isinstance(value, _Fraction):
-        return _java_double(float(value))
+        return java_double(number) if isfinite(number := float(value)) else f'"{Decimal(number)}"'
     return re.sub(r"\\u00[01].|\\\\", lambda m: m[0][:2] + m[0][2:].upper(), json.dumps(value, ensure_ascii=False))
-
-
-def _java_double(number: float) -> str:
-    if number == 0 or 1e-3 <= abs(number) < 1e7:
-        return repr(number)
-    exact = Decimal(repr(number))
-    if not exact.is_finite():
-        return f'"{exact}"'
-    mantissa, _, exponent = f"{exact.normalize():E}".partition("E")
-    return f"{mantissa if '.' in mantissa else f'{mantissa}.0'}E{int(exponent)}"
 
 
 def _as_text(value: Any) -> str:
@@ -163,16 +156,25 @@ def _fitted(value: Any, type_: t.DataType) -> Any:
     if type_ == t.STRING:
         return _as_text(value)
     if isinstance(type_, t.StructType) and type(value) is _Object:
-        own = dict(value)
-        members = {name: _fitted(own.get(name), member) for name, member in type_}
-        return {name: item for name, item in members.items() if item is not _INVALID}
+        wanted = dict(type_.fields)
+        members = ((name, _fitted(item, wanted[name])) for name, item in value if name in wanted)
+        return {name: item for name, item in members if item is not _INVALID}
     if isinstance(type_, t.MapType) and type(value) is _Object:
-        entries = {name: _fitted(item, type_.value) for name, item in value}
-        return _INVALID if _INVALID in entries.values() else entries
+        return _fitted_map(value, type_.value)
     if isinstance(type_, t.ArrayType) and type(value) is list:
         items = [_fitted(item, type_.element) for item in value]
         return _INVALID if _INVALID in items else items
     return _fitted_scalar(value, type_)
+
+
+def _fitted_map(members: _Object, type_: t.DataType) -> Any:
+    entries = [(name, _fitted(item, type_)) for name, item in members]
+    if any(item is _INVALID for _, item in entries):
+        return _INVALID
+    if len(unique := dict(entries)) < len(entries):
+        name = Counter(name for name, _ in entries).most_common(1)[0][0]
+        raise ValueError(f"a JSON object has the name '{name}' twice, which a map can hold only with `--engine spark`")
+    return unique
 
 
 def _fitted_scalar(value: Any, type_: t.DataType) -> Any:

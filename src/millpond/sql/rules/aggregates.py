@@ -7,8 +7,10 @@ from functools import partial
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import decimals, intervals
-from millpond.sql.translation.casts import sort_key, wrapped
-from millpond.sql.translation.coercion import NESTED
+from millpond.sql.translation.casts import wrapped
+from millpond.sql.translation.coercion import NESTED, casts_implicitly
+from millpond.sql.translation.constants import is_constant
+from millpond.sql.translation.keys import as_key, sort_key
 from millpond.sql.translation.values import NULL, Mistake, Unsupported, Value, typed
 
 aggregate = partial(rule, kind="aggregate")
@@ -68,7 +70,7 @@ def _extremes_by(call: Call, value: Value, key: Value, count: Value) -> str:
     return call.fill(f"@arg_{call.name[:3]}($0; $1; {_positive(call, count)})", value, sort_key(key))
 
 
-@function("first first_value any_value last last_value", "any, boolean=False -> $0", kind="aggregate")
+@function("first first_value any_value last last_value", "any, boolean!=False -> $0", kind="aggregate")
 def _first_or_last(call: Call, value: Value, ignore_nulls: Value) -> str:
     end = "last" if call.name.startswith("last") else "first"
     skips = call.ignore_nulls or call.constant(ignore_nulls, "second argument")
@@ -77,17 +79,23 @@ def _first_or_last(call: Call, value: Value, ignore_nulls: Value) -> str:
     return call.fill(f"@{end}($0{' WHERE ($0 IS NOT NULL)' if skips else ''})", value)
 
 
-@function("collect_list array_agg collect_set", "T -> array<T>", kind="aggregate")
+@function("collect_list array_agg", "T -> array<T>", kind="aggregate")
+@function("collect_set", "T -> array<T>", kind="aggregate", compares=True)
 def _collect(call: Call, value: Value) -> str:
     distinct = "DISTINCT " if call.name == "collect_set" and not call.distinct else ""
     condition = "" if call.ignore_nulls is False else " WHERE ($0 IS NOT NULL)"
-    return call.fill(f"coalesce(@list({distinct}$0{condition}), [])", value)
+    return call.fill(
+        f"coalesce(@list({distinct}$0{condition}), [])",
+        as_key(value) if call.name == "collect_set" else value,
+    )
 
 
 @function("listagg string_agg", "string|binary, string|binary|void?", kind="aggregate")
 def _joined(call: Call, value: Value, delimiter: Value = NULL) -> Value:
     if call.windowed and call.order:
         raise Unsupported(f"{call.name} with both WITHIN GROUP and OVER")
+    if not is_constant(delimiter):
+        raise Mistake(f"the delimiter of {call.name} must be a constant")
     if value.type == t.BINARY:
         parts, glue = f"hex({value.sql})", f"hex({call.cast(delimiter, t.BINARY).sql})"
     else:
@@ -122,7 +130,7 @@ aggregate("monotonically_increasing_id", "-> bigint", "@row_number() - 1")
 window("cume_dist", "-> double", "@cume_dist()")
 
 
-@function("ntile", "int=1 -> int", kind="window")
+@function("ntile", "int!=1 -> int", kind="window")
 def _ntile(call: Call, buckets: Value) -> str:
     return call.fill(f"@ntile({_positive(call, buckets)})")
 
@@ -132,9 +140,13 @@ def _nth_value(call: Call, value: Value, offset: Value) -> str:
     return call.fill(f"@nth_value($0; {_positive(call, offset)}{' IGNORE NULLS' if call.ignore_nulls else ''})", value)
 
 
-@function("lag lead", "any, int=1, any=None", kind="window")
+@function("lag lead", "any, int!integral=1, any=None", kind="window")
 def _neighbour(call: Call, value: Value, offset: Value, default: Value) -> Value:
     call.constant(offset, "offset")
+    if not casts_implicitly(default.type, value.type, call.mode.ansi):
+        raise Mistake(
+            f"the default of {call.name} is {default.type}, and its value is {value.type}", "cast one of them"
+        )
     template = f"@{call.name}($0; $1; $2{' IGNORE NULLS' if call.ignore_nulls else ''})"
     return typed(call.fill(template, value, offset, call.cast(default, value.type)), value.type)
 
@@ -148,7 +160,7 @@ def _positive(call: Call, value: Value) -> int:
 
 def _grouping(call: Call, *keys: Value) -> str:
     assert call.aggregate
-    return call.aggregate("grouping", ", ".join(key.sql for key in keys), "")
+    return call.aggregate(call.name, ", ".join(key.sql for key in keys), "")
 
 
 aggregate("grouping", "any -> tinyint", _grouping)

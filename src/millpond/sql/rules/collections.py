@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.rules.signatures import element_of
-from millpond.sql.translation.casts import make_struct, sort_key, unify
-from millpond.sql.translation.coercion import NESTED, comparison_type
+from millpond.sql.translation.casts import make_struct, unify
+from millpond.sql.translation.coercion import NESTED, casts_implicitly, comparison_type
+from millpond.sql.translation.keys import as_key, sort_key
 from millpond.sql.translation.values import Mistake, Value, identifier, typed
 
 _OUT_OF_BOUNDS = "FAIL('the index ' || $1 || ' is out of bounds: the array has ' || len($0) || ' element(s)')"
+_POSITION = "int!tinyint|smallint"
 _PRESENT = "list_filter($0, lambda x: x IS NOT NULL)"
 # DuckDB's list_distinct loses the order and the null. This sorts the positions, and keeps the first of each value.
 _DISTINCT = (
@@ -48,21 +52,30 @@ def _named_struct(call: Call, *values: Value) -> Value:
 def _map(call: Call, *values: Value) -> Value:
     if len(values) % 2:
         raise Mistake("map takes pairs of a key and a value")
-    return call.apply("map_from_arrays", call.apply("array", *values[::2]), call.apply("array", *values[1::2]))
+    keys = _as_map_keys(call.apply("array", *values[::2]))
+    return call.apply("map_from_arrays", keys, call.apply("array", *values[1::2]))
+
+
+def _as_map_keys(keys: Value) -> Value:
+    return keys if isinstance(element_of(keys.type), NESTED) else as_key(keys)
 
 
 @function("map_from_arrays", "array, array")
 def _map_from_arrays(call: Call, keys: Value, items: Value) -> Value:
+    if t.holds(keys.type, t.MapType):
+        raise Mistake("the key of a map cannot hold a map")
     return typed(f"map({keys.sql}, {items.sql})", t.MapType(element_of(keys.type), element_of(items.type)))
 
 
 _element(
-    "[]", "array, int", f"CASE WHEN $1 >= 0 AND $1 < len($0) THEN list_extract($0, $1 + 1) ELSE {_OUT_OF_BOUNDS} END"
+    "[]",
+    "array, int!integral|void",
+    f"CASE WHEN $1 >= 0 AND $1 < len($0) THEN list_extract($0, $1 + 1) ELSE {_OUT_OF_BOUNDS} END",
 )
-_element("get", "array, int", "CASE WHEN $1 >= 0 THEN list_extract($0, CAST($1 AS BIGINT) + 1) END")
+_element("get", "array!, int", "CASE WHEN $1 >= 0 THEN list_extract($0, CAST($1 AS BIGINT) + 1) END")
 _element(
     "?element_at",
-    "array, int",
+    f"array!, {_POSITION}",
     "CASE WHEN $1 = 0 AND $0 IS NOT NULL THEN error('an array has no element 0: element_at counts from 1') "
     f"WHEN abs(CAST($1 AS BIGINT)) <= len($0) THEN list_extract($0, $1) ELSE {_OUT_OF_BOUNDS} END",
 )
@@ -70,17 +83,24 @@ _element(
 
 def _keyed(call: Call, map_: Value, key: Value) -> tuple[str, str]:
     own = map_type(map_)
-    casts_key = call.name == "[]" or t.STRING in (own.key, key.type)
+    casts_key = call.name == "[]"
+    if call.name == "[]":
+        fits = casts_implicitly(key.type, own.key, ansi=True)
+    else:
+        fits = key.type == t.VOID or (key.type == t.STRING) == (own.key == t.STRING)
+    if not fits and own.key != t.VOID:
+        raise Mistake(f"the keys of this map are {own.key}, not {key.type}", "cast the key")
     target = own.key if casts_key and own.key != t.VOID else comparison_type(Value(own.key, ""), key, call.mode.ansi)
     return call.cast(map_, t.MapType(target, own.value)).sql, call.cast(key, target).sql
 
 
-@function("[] ?element_at", "map, any")
+@function("[]", "map, any")
+@function("?element_at", "map!, any")
 def _lookup(call: Call, map_: Value, key: Value) -> Value:
     return typed("map_extract_value({}, {})".format(*_keyed(call, map_, key)), map_type(map_).value)
 
 
-rule("map_contains_key", "map, any", lambda call, m, key: call.apply("array_contains", call.apply("map_keys", m), key))
+rule("map_contains_key", "map!, any", lambda call, m, key: call.apply("array_contains", call.apply("map_keys", m), key))
 rule("map_keys", "map", lambda call, m: Value(t.ArrayType(map_type(m).key), f"map_keys({m.sql})"))
 rule("map_values", "map", lambda call, m: Value(t.ArrayType(map_type(m).value), f"map_values({m.sql})"))
 
@@ -97,11 +117,12 @@ def _map_from_entries(call: Call, entries: Value) -> Value:
     if not isinstance(entry, t.StructType) or len(entry.fields) != 2:
         raise Mistake("map_from_entries takes an array of structs of two fields")
     keys, items = (f"list_transform($0, lambda x: x.{identifier(name)})" for name in entry.names)
+    keys = _as_map_keys(Value(t.ArrayType(entry.fields[0].type), keys)).sql
     template = f"CASE WHEN list_count($0) = len($0) THEN map({keys}, {items}) END"
     return typed(call.fill(template, entries), t.MapType(entry.fields[0].type, entry.fields[1].type))
 
 
-@function("map_concat", "map, map...")
+@function("map_concat", "map!, map!...")
 def _map_concat(call: Call, *maps: Value) -> Value:
     alike = unify(maps, call.mode)
     entries = call.apply("concat", *(_map_entries(call, map_) for map_ in alike))
@@ -161,7 +182,7 @@ def _flatten(call: Call, arrays: Value) -> Value:
     return _of_elements("CASE WHEN list_count($0) = len($0) THEN flatten($0) END", call, arrays)
 
 
-@function("array_join", "array<string>, string, string? -> string")
+@function("array_join", "array<string>, string!void, string!void? -> string")
 def _array_join(call: Call, array: Value, separator: Value, filler: Value | None = None) -> str:
     if filler:
         filled = "CASE WHEN $1 IS NOT NULL THEN list_transform($0, lambda x: coalesce(x, $1)) END"
@@ -173,31 +194,42 @@ def _array_join(call: Call, array: Value, separator: Value, filler: Value | None
 rule("array_size", "array -> int", "len($0)")
 rule(
     "array_contains",
-    "array<S>, S -> boolean",
+    "array<S>!, S! -> boolean",
     "CASE WHEN list_contains($0, $1) THEN true WHEN list_count($0) = len($0) AND $1 IS NOT NULL THEN false END",
+    compares=True,
 )
-rule("array_position", "array<S>, S -> bigint", "coalesce(list_position($0, $1), 0)", strict=True)
-rule("array_remove", "array<S>, S -> array<S>", "list_filter($0, lambda x: x IS DISTINCT FROM $1)", strict=True)
-rule("array_distinct", "array -> $0", _DISTINCT.format("$0"))
-rule("array_compact", "array -> $0", _PRESENT)
-rule("array_append", "array<S>, S -> array<S>", "CASE WHEN $0 IS NOT NULL THEN list_append($0, $1) END")
-rule("array_prepend", "array<S>, S -> array<S>", "CASE WHEN $0 IS NOT NULL THEN list_prepend($1, $0) END")
-rule("array_repeat", "T, int -> array<T>", "list_transform(range($1), lambda i: $0)")
-_PAIR = "array<S>, array<S>"
+rule("array_position", "array<N>!, N -> bigint", "coalesce(list_position($0, $1), 0)", strict=True, compares=True)
 rule(
-    "array_union",
-    f"{_PAIR} -> array<S>",
-    f"invoke(lambda l: {_DISTINCT.format('l')}, list_concat($0, $1))",
+    "array_remove",
+    "array<N>!, N -> array<N>",
+    "list_filter($0, lambda x: x IS DISTINCT FROM $1)",
     strict=True,
+    compares=True,
 )
+rule("array_compact", "array -> $0", _PRESENT)
+rule("array_append", "array<N>!, N -> array<N>", "CASE WHEN $0 IS NOT NULL THEN list_append($0, $1) END")
+rule("array_prepend", "array<N>!, N -> array<N>", "CASE WHEN $0 IS NOT NULL THEN list_prepend($1, $0) END")
+rule("array_repeat", "T, int!void -> array<T>", "list_transform(range($1), lambda i: $0)")
+_PAIR = "array<S>!, array<S>!"
+
+
+def _as_sets(template: str, call: Call, *arrays: Value) -> str:
+    present = " AND ".join(f"${index} IS NOT NULL" for index in range(len(arrays)))
+    return call.fill(f"CASE WHEN {present} THEN {template} END", *map(as_key, arrays))
+
+
+rule("array_distinct", "array -> $0", partial(_as_sets, _DISTINCT.format("$0")), compares=True)
+_UNION = f"invoke(lambda l: {_DISTINCT.format('l')}, list_concat($0, $1))"
+rule("array_union", f"{_PAIR} -> array<S>", partial(_as_sets, _UNION), compares=True)
 for _name, _test in {"array_intersect": "IS NOT NULL", "array_except": "IS NULL"}.items():
     _kept = f"list_filter($0, lambda x, i: list_position($0, x) = i AND list_position($1, x) {_test})"
-    rule(_name, f"{_PAIR} -> array<S>", _kept, strict=True)
+    rule(_name, f"{_PAIR} -> array<S>", partial(_as_sets, _kept), compares=True)
 rule(
     "arrays_overlap",
     f"{_PAIR} -> boolean",
     "CASE WHEN list_has_any($0, $1) THEN true "
     "WHEN len($0) * len($1) = 0 OR list_count($0) = len($0) AND list_count($1) = len($1) THEN false END",
+    compares=True,
 )
 rule(
     "slice",
@@ -209,7 +241,7 @@ rule(
 )
 rule(
     "array_insert",
-    "array<S>, int, S -> array<S>",
+    f"array<N>!, {_POSITION}, N -> array<N>",
     "CASE WHEN $0 IS NULL OR $1 IS NULL THEN NULL WHEN $1 = 0 THEN error('array_insert counts from 1, not from 0') "
     "WHEN $1 > 0 THEN list_concat(list_resize($0, $1 - 1), [$2], list_slice($0, $1, len($0))) "
     "ELSE list_reverse(list_concat(list_resize(list_reverse($0), -$1 - 1), [$2], "

@@ -6,8 +6,8 @@ from functools import partial
 
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
-from millpond.sql.translation.casts import sort_key
 from millpond.sql.translation.coercion import NESTED
+from millpond.sql.translation.keys import sort_key
 from millpond.sql.translation.values import Value, literal
 
 rule("coalesce", "T, T... -> T", lambda call, *values: f"coalesce({', '.join(value.sql for value in values)})")
@@ -17,13 +17,13 @@ rule("if", "boolean|void!, T, T -> T", "CASE WHEN $0 THEN $1 ELSE $2 END")
 rule("isnull", "any -> boolean", "$0 IS NULL")
 rule("isnotnull", "any -> boolean", "$0 IS NOT NULL")
 rule("isnan", "double|float -> boolean", "coalesce(isnan($0), false)")
-rule("nanvl", "float!, float! -> float", "CASE WHEN isnan($0) THEN $1 ELSE $0 END")
+rule("nanvl", "float!, float!void -> float", "CASE WHEN isnan($0) THEN $1 ELSE $0 END")
 rule("nanvl", "double, double -> double", "CASE WHEN isnan($0) THEN $1 ELSE $0 END")
 rule("nullifzero", "any", lambda call, value: call.apply("nullif", value, literal(0)))
 rule("zeroifnull", "any", lambda call, value: call.apply("coalesce", value, literal(0)))
 rule("typeof", "any", lambda call, value: literal(str(value.type)))
 rule("raise_error", "string -> void", "error(coalesce($0, 'null'))")
-rule("assert_true", "boolean, string='the assertion failed' -> void", "CASE WHEN $0 THEN NULL ELSE error($1) END")
+rule("assert_true", "boolean!void, string='the assertion failed' -> void", "CASE WHEN $0 THEN NULL ELSE error($1) END")
 
 for _type in (t.BOOLEAN, *t.INTEGERS, t.FLOAT, t.DOUBLE, t.STRING, t.BINARY, t.DATE, t.TIMESTAMP, t.DecimalType(10, 0)):
     rule(str(_type).partition("(")[0], f"any -> {_type}", partial(Call.cast, target=_type))

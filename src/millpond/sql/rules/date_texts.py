@@ -9,7 +9,7 @@ from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import date_patterns, zones
 from millpond.sql.translation.values import Value, literal, string
 
-_DEFAULT = "string='yyyy-MM-dd HH:mm:ss'"
+_DEFAULT = "'yyyy-MM-dd HH:mm:ss'"
 
 
 @function("date_format", "timestamp, string -> string")
@@ -20,7 +20,7 @@ def format_time(call: Call, time: Value, pattern: Value) -> str:
     return call.fill(date_patterns.printer(text, call.mode.zone), zones.to_local(time.sql, call.mode.zone), offset)
 
 
-@function("from_unixtime", f"bigint, {_DEFAULT} -> string")
+@function("from_unixtime", f"bigint, string={_DEFAULT} -> string")
 def _from_unixtime(call: Call, seconds: Value, pattern: Value) -> str:
     return format_time(call, call.apply("timestamp_seconds", seconds), pattern)
 
@@ -47,10 +47,11 @@ for _names, _result in {
     "to_timestamp_ntz": t.TIMESTAMP_NTZ,
 }.items():
     rule(_names, "numeric!" if _result == t.TIMESTAMP else "void!", partial(_to_time, _result))
-    rule(_names, f"{_SOURCE}, string?", partial(_to_time, _result))
+    _casts = "!binary|boolean|months|duration|void" if _result == t.TIMESTAMP else ""
+    rule(_names, f"{_SOURCE}{_casts}, string?", partial(_to_time, _result))
 
 
-@function("unix_timestamp to_unix_timestamp", f"{_SOURCE}, {_DEFAULT}")
+@function("unix_timestamp to_unix_timestamp", f"{_SOURCE}!void, string!void={_DEFAULT}")
 def _unix_timestamp(call: Call, value: Value, pattern: Value) -> Value:
     time = value if value.type == t.TIMESTAMP_NTZ else _to_time(t.TIMESTAMP, call, value, pattern)
     return Value(t.BIGINT, f"(epoch_us({time.sql}) // 1000000)")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from millpond.diagnostics import suggest
@@ -25,7 +26,6 @@ _DATE_PARTS = {
     "dayofweek": "dayofweek($0) + 1",
     "weekday": "isodow($0) - 1",
     "weekofyear": "weekofyear($0)",
-    "unix_date": f"$0 - {_EPOCH}",
 }
 _FIELDS = {
     "year y years yr yrs": "year",
@@ -64,20 +64,30 @@ for _names, _template in _DATE_PARTS.items():
     rule(_names, "date -> int", _template)
 for _name in ("hour", "minute", "second"):
     rule(_name, f"{ANY_TIME} -> int", lambda call, time: f"{call.name}({local(call, time)})")
+rule("unix_date", "date!void -> int", f"$0 - {_EPOCH}")
 rule("dayname", "date -> string", "strftime($0, '%a')")
 rule("monthname", "date -> string", "strftime($0, '%b')")
 rule("last_day", "date -> date", "last_day($0)")
 rule("date_from_unix_date", "int -> date", f"{_EPOCH} + $0")
 rule("add_months", "date, int -> date", "$0 + to_months($1)")
 rule("datediff date_diff", "date, date -> int", "$0 - $1")
-for _names, _sign in {"date_add dateadd": "+", "date_sub": "-"}.items():
-    rule(_names, f"date, {_DAYS}", lambda call, day, n, sign=_sign: call.apply(sign, day, call.cast(n, t.INT)))
 rule("current_timezone", "-> string", lambda call: literal(call.mode.zone))
 
 for _unit, _size in {"seconds": 10**6, "millis": 1000, "micros": 1}.items():
-    rule(f"unix_{_unit}", "timestamp -> bigint", floor_divide("epoch_us($0)", _size) if _size > 1 else "epoch_us($0)")
+    rule(
+        f"unix_{_unit}",
+        "timestamp!timestamp_ntz|void -> bigint",
+        floor_divide("epoch_us($0)", _size) if _size > 1 else "epoch_us($0)",
+    )
     rule(f"timestamp_{_unit}", "integral -> timestamp", f"make_timestamptz(CAST($0 AS BIGINT) * {_size})")
-rule("timestamp_seconds", "numeric", lambda call, n: cast(n, t.TIMESTAMP, call.mode._replace(ansi=False)))
+rule("timestamp_seconds", "numeric!void", lambda call, n: cast(n, t.TIMESTAMP, call.mode._replace(ansi=False)))
+
+
+@function("date_add dateadd date_sub", f"date, {_DAYS}")
+def _add_days(call: Call, day: Value, count: Value) -> Value:
+    if count.type == t.STRING and not call.mode.ansi and not re.fullmatch(r"\s*[+-]?[0-9]+\s*", count.literal or ""):
+        raise Mistake("outside ANSI mode, a number of days cannot be a string", "cast it to int")
+    return call.apply("-" if call.name == "date_sub" else "+", day, call.cast(count, t.INT))
 
 
 @function("from_utc_timestamp", "timestamp, string -> timestamp")
@@ -234,7 +244,7 @@ def _from_parts(result: t.DataType, call: Call, *parts: Value) -> Value:
 _PARTS = "int, int, int, int, int, decimal(16,6)"
 rule("?make_timestamp ?make_timestamp_ltz", f"{_PARTS}, string?", partial(_from_parts, t.TIMESTAMP))
 rule("?make_timestamp_ntz", _PARTS, partial(_from_parts, t.TIMESTAMP_NTZ))
-rule("?make_timestamp", "date", partial(Call.cast, target=t.TIMESTAMP))
+rule("?make_timestamp", "date!void", partial(Call.cast, target=t.TIMESTAMP))
 rule("make_ym_interval", "int=0, int=0 -> interval year to month", "to_months($0 * 12 + $1)")
 _TIME_OF_DAY = (
     "CAST(${} AS BIGINT) * 3600000000 + CAST(${} AS BIGINT) * 60000000 "
@@ -245,8 +255,9 @@ rule(
     "int=0, int=0, int=0, decimal(18,6)=0 -> interval day to second",
     f"to_microseconds(CAST($0 AS BIGINT) * 86400000000 + {_TIME_OF_DAY.format(1, 2, 3)})",
 )
-rule(
-    "?make_interval",
-    "int=0, int=0, int=0, int=0, int=0, int=0, decimal(18,6)=0 -> interval",
-    f"CHECKED(to_months($0 * 12 + $1) + to_days($2 * 7 + $3) + to_microseconds({_TIME_OF_DAY.format(4, 5, 6)}))",
-)
+for _name, _years in {"make_interval": "int=0", "try_make_interval": "int"}.items():
+    rule(
+        _name,
+        f"{_years}, int=0, int=0, int=0, int=0, int=0, decimal(18,6)=0 -> interval",
+        f"CHECKED(to_months($0 * 12 + $1) + to_days($2 * 7 + $3) + to_microseconds({_TIME_OF_DAY.format(4, 5, 6)}))",
+    )

@@ -27,6 +27,7 @@ from millpond.sql.translation.values import (
 _PLAIN = r"json_valid($0) AND NOT regexp_matches($0, '(?i),\s*[\]}]|(?:^|[:,\[])\s*-?(?:nan|inf)')"
 # Of two members with one name, DuckDB takes the first and Spark the last.
 _UNIQUE = "invoke(lambda k: list_unique(k) = len(k), json_keys($0))"
+_UNIQUE_INSIDE = "len(list_filter(json_keys($0, '$..*'), lambda k: list_unique(k) < len(k))) = 0"
 _SLOW = "for a document that is malformed, or has values of other types than those asked for"
 _PATTERN_OPTIONS: dict[t.DataType, str] = {
     t.DATE: "dateformat",
@@ -47,14 +48,20 @@ for _name, _result, _kind, _native, _slow in (
     _template = (
         f"CASE WHEN {_PLAIN} THEN CASE WHEN json_type($0) = '{_kind}' THEN {_native}($0) END ELSE {_slow}($0) END"
     )
-    rule(_name, f"string -> {_result}", _template, slow="for a malformed document")
+    rule(_name, f"string!void -> {_result}", _template, slow="for a malformed document")
 
 
 def _scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: Value) -> str:
     """Text, whole numbers and booleans are the same in both parsers."""
     fraction = call.cast(Value(t.DOUBLE, "CAST(j AS DOUBLE)"), t.STRING).sql
+    # Where a name is repeated, Spark goes on to look in its later members.
+    repeated = [
+        f"invoke(lambda k: list_unique(k) < len(k), json_keys($0, {string(pointer[: step.start()])}))"
+        for step in re.finditer(r'\."[^"]*"(?!\Z)', pointer)
+    ]
+    missing = f"CASE WHEN {' OR '.join(repeated)} THEN {slow}($0, $1) END" if repeated else "NULL"
     native = (
-        "invoke(lambda j: CASE WHEN j IS NULL THEN NULL "
+        f"invoke(lambda j: CASE WHEN j IS NULL THEN {missing} "
         "WHEN json_type(j) IN ('VARCHAR', 'BIGINT', 'UBIGINT', 'BOOLEAN') "
         "THEN j ->> '$' WHEN json_type(j) = 'DOUBLE' AND contains(j, '.') AND abs(CAST(j AS DOUBLE)) < 1e18 "
         f"THEN {fraction} "
@@ -64,7 +71,11 @@ def _scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: V
     return call.fill(f"CASE WHEN {usual} THEN {native} ELSE {slow}($0, $1) END", document, argument)
 
 
-@function("get_json_object", "string, string -> string", slow="for an object, an array, `[*]` or a malformed document")
+@function(
+    "get_json_object",
+    "string!void, string!void -> string",
+    slow="for an object, an array, `[*]` or a malformed document",
+)
 def _get(call: Call, document: Value, path: Value) -> str:
     if path.literal and re.fullmatch(r"\$(?:\.[\w-]+|\[\d{1,9}\])+", path.literal):
         return _scalar_at(call, document, re.sub(r"\.([\w-]+)", r'."\1"', path.literal), "_mp_json_path", path)
@@ -72,7 +83,10 @@ def _get(call: Call, document: Value, path: Value) -> str:
 
 
 @function(
-    "json_tuple", "string, string, string...", kind="generator", slow="for an object, an array or a malformed document"
+    "json_tuple",
+    "string!, string!, string!...",
+    kind="generator",
+    slow="for an object, an array or a malformed document",
 )
 def _json_tuple(call: Call, document: Value, *keys: Value) -> Value:
     def cell(key: Value) -> str:
@@ -84,9 +98,9 @@ def _json_tuple(call: Call, document: Value, *keys: Value) -> Value:
 
 
 def _options(call: Call, options: Value | None, *known: str) -> _Options:
-    given = (
-        {name.lower(): value for name, value in (call.constant(options, "options") or {}).items()} if options else {}
-    )
+    if (written := call.constant(options, "options") if options else {}) is None:
+        raise Mistake(f"the options of {call.name} cannot be NULL")
+    given = {name.lower(): value for name, value in written.items()}
     for name, value in given.items():
         if name not in (*known, *_PATTERN_OPTIONS.values()) and (name, str(value).upper()) != ("mode", "PERMISSIVE"):
             raise Unsupported(f"the option {name} of {call.name}")
@@ -153,13 +167,25 @@ def _schema(call: Call, ddl: Value) -> t.DataType:
     return parse_type(text)
 
 
-@function("from_json", "string, string, map<string,string>?", slow=_SLOW)
+@function("from_json", "string!void, string, map<string,string>?", slow=_SLOW)
 def _from_json(call: Call, document: Value, schema: Value, options: Value | None = None) -> Value:
     target = _schema(call, schema)
+    if isinstance(target, t.StructType) and "_corrupt_record" in target.names:
+        raise Unsupported("the field _corrupt_record of from_json")
     ddl, shape = string(t.spark_ddl(target)), string(json.dumps(_shape(target)))
-    fits = f"CASE WHEN {_PLAIN} THEN {_UNIQUE} AND _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
+    unique = f"{_UNIQUE} AND {_UNIQUE_INSIDE}" if _has_inner_objects(target) else _UNIQUE
+    fits = f"CASE WHEN {_PLAIN} THEN {unique} AND _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
     fitted = call.fill(f"CASE WHEN {fits} THEN $0 ELSE _mp_json_fitted($0, {ddl}) END", document)
     return _converted(call, f"from_json({fitted}, {shape})", target, _options(call, options))
+
+
+def _has_inner_objects(type_: t.DataType) -> bool:
+    match type_:
+        case t.StructType(fields):
+            return any(t.holds(member, t.StructType, t.MapType) for _, member in fields)
+        case t.ArrayType(member) | t.MapType(_, member):
+            return t.holds(member, t.StructType, t.MapType)
+    return False
 
 
 def _shape(type_: t.DataType) -> Any:
@@ -219,14 +245,20 @@ def _from_text(call: Call, target: t.DataType, options: _Options) -> str:
     return f"CASE WHEN $0 LIKE '@%' THEN TRY(make_timestamptz(CAST($0[2:] AS BIGINT) * 1000000)) ELSE {parsed} END"
 
 
-@function("schema_of_json", "string, map<string,string>?")
+@function("schema_of_json", "string!void, map<string,string>?")
 def _schema_of_json(call: Call, document: Value, options: Value | None = None) -> Value:
     _options(call, options)
     try:
-        sample = json.loads(call.constant(document, "document"))
+        sample = json.loads(call.constant(document, "document"), object_pairs_hook=_members)
     except (ValueError, TypeError, RecursionError):
         raise Unsupported("schema_of_json of anything but standard JSON") from None
     return literal(_inferred([sample]))
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise Unsupported("schema_of_json of an object with a repeated name")
+    return members
 
 
 def _inferred(samples: list[Any]) -> str:

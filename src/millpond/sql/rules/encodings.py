@@ -9,7 +9,6 @@ from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.rules.text_search import choose
 from millpond.sql.translation import decimals, intervals
-from millpond.sql.translation.text_casts import LOOSE_UTF8
 from millpond.sql.translation.values import Mistake, Value, fill, identifier, literal, string
 
 CHARSETS = ("us-ascii", "iso-8859-1", "utf-8", "utf-16be", "utf-16le", "utf-16", "utf-32")
@@ -52,7 +51,7 @@ def _url_decode(call: Call, text: Value) -> str:
     )
 
 
-@function("?parse_url", "string, string, string? -> string", slow="always")
+@function("?parse_url", "string!void, string!void, string!void? -> string", slow="always")
 def _parse_url(call: Call, url: Value, part: Value, key: Value | None = None) -> str:
     found = f"_mp_parse_url({url.sql}, {part.sql}, {not call.mode.lenient})"
     if key is None:
@@ -96,7 +95,7 @@ for _name, (_of_binary, _of_string) in {
     "is_valid_utf8": ("TRY(decode($0)) IS NOT NULL", "true"),
     "validate_utf8": ("decode($0)", "$0"),
     "try_validate_utf8": ("TRY(decode($0))", "$0"),
-    "make_valid_utf8": (LOOSE_UTF8, "$0"),
+    "make_valid_utf8": ("coalesce(TRY(decode($0)), _mp_mend_utf8($0))", "$0"),
 }.items():
     _result = "boolean" if _name.startswith("is") else "string"
     rule(_name, f"binary! -> {_result}", _of_binary, strict=True)

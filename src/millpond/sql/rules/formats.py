@@ -32,7 +32,7 @@ def _binary_to_text(call: Call, data: Value, format_: Value) -> Value:
     return call.apply("decode", data, literal(name)) if name == "utf-8" else call.apply(name, data)
 
 
-@function("to_char to_varchar", "numeric|string, string -> string", slow="for numbers")
+@function("to_char to_varchar", "numeric|string!void, string -> string", slow="for numbers")
 def _number_to_text(call: Call, number: Value, format_: Value) -> str:
     text = _format(call, format_)
     number_format(text)
@@ -53,7 +53,7 @@ def _to_number(call: Call, text: Value, format_: Value) -> Value:
     return typed(call.fill(template, text), t.DecimalType(found.precision, found.scale))
 
 
-@function("format_number", "numeric, int|string -> string", slow="always")
+@function("format_number", "numeric!void, int|string!void -> string", slow="always")
 def _format_number(call: Call, number: Value, format_: Value) -> str:
     if format_.type == t.STRING:
         decimal_pattern(_format(call, format_))

@@ -8,12 +8,12 @@ from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function
 from millpond.sql.rules.signatures import element_of
 from millpond.sql.translation.casts import make_struct, unify
-from millpond.sql.translation.values import NULL, Mistake, Value, identifier, typed
+from millpond.sql.translation.values import NULL, Mistake, Value, identifier, is_volatile, typed
 
 generator = partial(function, kind="generator")
 
 
-@generator("explode explode_outer", "array|map")
+@generator("explode explode_outer", "array|map!")
 def _explode(call: Call, collection: Value) -> Value:
     if isinstance(collection.type, t.MapType):
         return call.apply("map_entries", collection)
@@ -21,7 +21,7 @@ def _explode(call: Call, collection: Value) -> Value:
     return collection
 
 
-@generator("posexplode posexplode_outer", "array|map")
+@generator("posexplode posexplode_outer", "array|map!")
 def _posexplode(call: Call, collection: Value) -> Value:
     is_map = isinstance(collection.type, t.MapType)
     items = call.apply("map_entries", collection) if is_map else collection
@@ -57,6 +57,8 @@ def _stack(call: Call, count: Value, *values: Value) -> Value:
 
 @generator("range", "bigint, bigint?, bigint?, int?")
 def _range(call: Call, *bounds: Value) -> Value:
+    if any(is_volatile(bound.sql) for bound in bounds):
+        raise Mistake("the bounds of range cannot be random")
     if len(bounds) > 2 and not call.constant(bounds[2], "step"):
         raise Mistake("the step of range cannot be 0")
     call.column = "id"

@@ -38,19 +38,19 @@ def _entry(call: Call, map_: Value, lambda_: Value) -> tuple[str, Value]:
     return entry, _run(lambda_, Value(own.key, f"({entry}).key"), Value(own.value, f"({entry}).value"))
 
 
-@function("transform", "array, function")
+@function("transform", "array!, function")
 def _transform(call: Call, array: Value, lambda_: Value) -> Value:
     head, body = _per_element(call, array, lambda_)
     return Value(t.ArrayType(body.type), f"list_transform({array.sql}, {head}: {body.sql})")
 
 
-@function("filter", "array, function -> $0")
+@function("filter", "array!, function -> $0")
 def _filter(call: Call, array: Value, lambda_: Value) -> str:
     head, body = _per_element(call, array, lambda_)
     return f"list_filter({array.sql}, {head}: {_test(call, body)})"
 
 
-@function("exists forall", "array, function -> boolean")
+@function("exists forall", "array!, function -> boolean")
 def _quantify(call: Call, array: Value, lambda_: Value) -> str:
     head, body = _per_element(call, array, lambda_, indexed=False)
     decisive = "true" if call.name == "exists" else "false"
@@ -60,7 +60,7 @@ def _quantify(call: Call, array: Value, lambda_: Value) -> str:
     return fill(template, f"list_transform({array.sql}, {head}: {_test(call, body)})")
 
 
-@function("aggregate reduce", "array, any, function, function?")
+@function("aggregate reduce", "array!, any, function, function?")
 def _fold(call: Call, array: Value, start: Value, merge: Value, finish: Value | None = None) -> Value:
     total, item, _ = _names(call)
     merged = _run(merge, Value(start.type, total), Value(element_of(array.type), item))
@@ -77,7 +77,7 @@ def _fold(call: Call, array: Value, start: Value, merge: Value, finish: Value | 
     return typed(f"invoke(lambda {total}: CASE WHEN {total} IS NOT NULL THEN {result.sql} END, {folded})", result.type)
 
 
-@function("zip_with", "array, array, function")
+@function("zip_with", "array!, array!, function")
 def _zip_with(call: Call, left: Value, right: Value, lambda_: Value) -> Value:
     pair = _names(call)[0]
     sides = (Value(element_of(side.type), f"({pair})[{index}]") for index, side in enumerate((left, right), 1))
@@ -86,12 +86,12 @@ def _zip_with(call: Call, left: Value, right: Value, lambda_: Value) -> Value:
     return Value(t.ArrayType(body.type), f"list_transform({pairs}, lambda {pair}: {body.sql})")
 
 
-@function("array_sort", "array -> $0")
+@function("array_sort", "array! -> $0")
 def _sort(call: Call, array: Value) -> str:
     return call.fill(sorted_array("$0", element_of(array.type), "'ASC', 'NULLS LAST'"), array)
 
 
-@function("array_sort", "array, function -> $0")
+@function("array_sort", "array!, function -> $0")
 def _sort_by(call: Call, array: Value, comparator: Value) -> str:
     """Ranks each element by how many others the comparator puts before it."""
     left, right, whole = _names(call)
@@ -105,13 +105,13 @@ def _sort_by(call: Call, array: Value, comparator: Value) -> str:
     return f"invoke(lambda {whole}: list_select({whole}, list_grade_up({ranks})), {array.sql})"
 
 
-@function("map_filter", "map, function -> $0")
+@function("map_filter", "map!, function -> $0")
 def _map_filter(call: Call, map_: Value, lambda_: Value) -> str:
     entry, body = _entry(call, map_, lambda_)
     return f"map_from_entries(list_filter(map_entries({map_.sql}), lambda {entry}: {_test(call, body)}))"
 
 
-@function("transform_keys transform_values", "map, function")
+@function("transform_keys transform_values", "map!, function")
 def _transform_map(call: Call, map_: Value, lambda_: Value) -> Value:
     entry, body = _entry(call, map_, lambda_)
     own = map_type(map_)
@@ -121,7 +121,7 @@ def _transform_map(call: Call, map_: Value, lambda_: Value) -> Value:
     return typed(f"map_from_entries({entries})", t.MapType(parts[0].type, parts[1].type))
 
 
-@function("map_zip_with", "map, map, function")
+@function("map_zip_with", "map!, map!, function")
 def _map_zip_with(call: Call, left: Value, right: Value, lambda_: Value) -> Value:
     key, first, second = _names(call)
     key_type = unify([typed("NULL", map_type(side).key) for side in (left, right)], call.mode, strings=False)[0].type

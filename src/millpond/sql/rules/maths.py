@@ -7,7 +7,7 @@ from functools import partial
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import decimals, intervals
-from millpond.sql.translation.coercion import BITS, FLOATS, as_decimal
+from millpond.sql.translation.coercion import BITS, FLOATS, as_decimal, is_numeric
 from millpond.sql.translation.values import Unsupported, Value, literal, typed
 
 for _name in ("sqrt", "cbrt", "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh"):
@@ -139,14 +139,15 @@ def _to_whole(direction: str, call: Call, value: Value) -> Value:
 
 
 def _to_scale(direction: str, call: Call, value: Value, places: Value) -> Value:
-    return _round(direction, call, call.cast(value, as_decimal(value.type)), places)
+    exact = as_decimal(value.type) if is_numeric(value.type) else t.DecimalType(38, 18)
+    return _round(direction, call, call.cast(value, exact), places)
 
 
 for _name in ("round", "bround"):
     rule(_name, "numeric, int=0", partial(_round, _name))
 for _name, _direction in {"ceil ceiling": "ceil", "floor": "floor"}.items():
     rule(_name, "numeric", partial(_to_whole, _direction))
-    rule(_name, "numeric, int", partial(_to_scale, _direction))
+    rule(_name, "numeric|string|void!, int!", partial(_to_scale, _direction))
 
 _BUCKET = (
     "CASE WHEN $3 <= 0 OR $3 = 9223372036854775807 OR isnan($0) OR $1 = $2 OR NOT isfinite($1) OR NOT isfinite($2) "

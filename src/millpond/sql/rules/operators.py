@@ -7,8 +7,9 @@ from functools import partial
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import decimals, intervals, zones
-from millpond.sql.translation.casts import cast, sort_key, unify, wrapped
+from millpond.sql.translation.casts import cast, unify, wrapped
 from millpond.sql.translation.coercion import BITS, FLOATS, NESTED, common_type, comparison_type, is_numeric
+from millpond.sql.translation.keys import sort_key
 from millpond.sql.translation.values import Mistake, Mode, Value, type_sql, typed
 
 _COMPARISONS = {
@@ -23,8 +24,12 @@ _COMPARISONS = {
 _NONZERO = "CASE WHEN $0 IS NULL THEN NULL WHEN $1 = 0 THEN FAIL('division by zero') ELSE {} END"
 
 
-def comparable(left: Value, right: Value, mode: Mode) -> tuple[Value, Value]:
-    if not mode.ansi and t.BOOLEAN in (left.type, right.type) and (is_numeric(left.type) or is_numeric(right.type)):
+def comparable(left: Value, right: Value, mode: Mode, *, ordered: bool) -> tuple[Value, Value]:
+    if (
+        not (mode.ansi or ordered)
+        and t.BOOLEAN in (left.type, right.type)
+        and (is_numeric(left.type) or is_numeric(right.type))
+    ):
         target = right.type if left.type == t.BOOLEAN else left.type
     else:
         target = comparison_type(left, right, mode.ansi)
@@ -32,9 +37,10 @@ def comparable(left: Value, right: Value, mode: Mode) -> tuple[Value, Value]:
 
 
 def _compare(operator: str, call: Call, left: Value, right: Value) -> str:
+    ordered = operator in ("<", "<=", ">", ">=")
     if left.type is not right.type or isinstance(left.type, NESTED):
-        left, right = comparable(left, right, call.mode)
-    if operator in ("<", "<=", ">", ">=") and isinstance(left.type, NESTED):
+        left, right = comparable(left, right, call.mode, ordered=ordered)
+    if ordered and isinstance(left.type, NESTED):
         return f"{sort_key(left)} {operator} {sort_key(right)}"
     return f"{left.sql} {operator} {right.sql}"
 
@@ -43,7 +49,7 @@ for _names, _operator in _COMPARISONS.items():
     rule(_names, "any, any -> boolean", partial(_compare, _operator))
 
 
-@function("in", "any, any... -> boolean")
+@function("in", "any, any... -> boolean", compares=True)
 def _in(call: Call, value: Value, *choices: Value) -> str:
     if isinstance(value.type, t.StructType):
         return " OR ".join(call.apply("=", value, choice).sql for choice in choices)
@@ -53,7 +59,7 @@ def _in(call: Call, value: Value, *choices: Value) -> str:
 
 @function("between", "any, any, any -> boolean")
 def _between(call: Call, value: Value, low: Value, high: Value) -> str:
-    (below, low), (above, high) = comparable(value, low, call.mode), comparable(value, high, call.mode)
+    (below, low), (above, high) = (comparable(value, end, call.mode, ordered=True) for end in (low, high))
     if below == above and not isinstance(value.type, NESTED):
         return f"{below.sql} BETWEEN {low.sql} AND {high.sql}"
     once, start, end = (Value(part.type, f"${index}") for index, part in enumerate((value, low, high)))
@@ -62,15 +68,14 @@ def _between(call: Call, value: Value, low: Value, high: Value) -> str:
 
 def _operands(call: Call, left: Value, right: Value) -> tuple[Value, Value]:
     """Both as one type of number. Decimals and the integers beside them keep their own precision."""
-    types = left.type, right.type
-    if t.STRING in types and not call.mode.ansi:
-        left, right = (call.cast(v, t.DOUBLE) if v.type == t.STRING else v for v in (left, right))
-    target = t.DOUBLE if types == (t.VOID, t.VOID) else common_type((left.type, right.type), call.mode.ansi)
+    types, implicit = (left.type, right.type), call.mode if call.session.ansi else call.session
+    if t.STRING in types and not implicit.ansi:
+        left, right = (cast(v, t.DOUBLE, implicit) if v.type == t.STRING else v for v in (left, right))
+    target = t.DOUBLE if types == (t.VOID, t.VOID) else common_type((left.type, right.type), implicit.ansi)
     if not is_numeric(target):
         raise Mistake(f"{call.name} needs numbers, not ({types[0]}, {types[1]})", "cast one of them")
     if isinstance(target, t.DecimalType) and t.VOID not in types:
         return left, right
-    implicit = call.mode._replace(trying=False)
     return cast(left, target, implicit), cast(right, target, implicit)
 
 
@@ -95,7 +100,7 @@ def _arithmetic(operator: str, call: Call, left: Value, right: Value) -> Value:
 
 
 def _divide(call: Call, left: Value, right: Value) -> Value:
-    left, right = _operands(call, left, right)
+    left, right = _operands(call, call.cast(left, t.DOUBLE) if left.type == t.VOID else left, right)
     if _is_decimal(left, right):
         return decimals.calculate("/", left, right, call.mode)
     left, right = call.cast(left, t.DOUBLE), call.cast(right, t.DOUBLE)
@@ -126,6 +131,8 @@ def shift_time(call: Call, time: Value, interval: Value, sign: str) -> Value:
     """Months and whole days move the local time; the rest of an interval moves the instant."""
     kind = interval.type
     if time.type == t.STRING:
+        if isinstance(kind, t.IntervalType) and kind.in_months:
+            raise Mistake("months and years cannot be added to a string", "cast it to a date or a timestamp")
         return call.cast(shift_time(call, call.cast(time, t.TIMESTAMP), interval, sign), t.STRING)
     keeps_date = not isinstance(kind, t.IntervalType) or kind.in_months or kind.end == "day"
     if time.type == t.DATE and not keeps_date:
@@ -149,6 +156,8 @@ def shift_time(call: Call, time: Value, interval: Value, sign: str) -> Value:
 
 
 def _time_between(call: Call, left: Value, right: Value) -> Value:
+    if not call.session.ansi and t.STRING in (left.type, right.type) and right.type not in (t.DATE, t.VOID):
+        raise Mistake(f"outside ANSI mode, the operator - does not take ({left.type}, {right.type})", "cast the string")
     left, right = (call.cast(v, other.type) if v.type == t.STRING else v for v, other in ((left, right), (right, left)))
     left, right = unify([left, right], call.mode)
     local = [zones.to_local(v.sql, call.mode.zone) if v.type == t.TIMESTAMP else v.sql for v in (left, right)]
@@ -183,7 +192,7 @@ for _names, _operator in {"+ try_add": "+", "- try_subtract": "-"}.items():
     rule(_names, f"{_TIME}|string!, {_INTERVAL}!", partial(shift_time, sign=_operator))
     rule(_names, f"{_INTERVAL}|void!, {_INTERVAL}|void!", partial(_add_intervals, _operator))
 rule("+ try_add", f"{_DAYS}, date! -> date", "$1 + $0")
-rule("+ try_add", f"{_TIME}!, void! -> $0", "NULL")
+rule("+ try_add", "timestamp|timestamp_ntz!date, void! -> $0", "NULL")
 rule("+ try_add", f"{_INTERVAL}!, {_TIME}|string!", lambda call, interval, time: shift_time(call, time, interval, "+"))
 rule("- try_subtract", f"{_TIME}|string|void!, {_TIME}|string|void!", _time_between)
 rule("* try_multiply", f"{_NUMBER}, {_NUMBER}", partial(_arithmetic, "*"))

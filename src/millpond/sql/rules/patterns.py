@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from millpond.sql.rules.registry import Call, function
+from millpond.sql.translation.constants import is_constant
 from millpond.sql.translation.java_regex import Regex, replacement_parts, translate
 from millpond.sql.translation.values import Mistake, Value, literal, string
 
@@ -12,7 +13,7 @@ _SLOW = "with look-around, back-references, `\\b`, a pattern that is not a liter
 _ENDS_IN_BREAK = "regexp_matches($0, '[\\n\\r\\x{85}\\x{2028}\\x{2029}]\\z')"
 
 
-@function("like ilike", "string, string, string='\\\\' -> boolean")
+@function("like ilike", "string, string, string!='\\\\' -> boolean")
 def _like(call: Call, text: Value, pattern: Value, escape: Value) -> str:
     mark = call.constant(escape, "escape character")
     if not mark or len(mark) != 1:
@@ -100,6 +101,8 @@ def _position(call: Call, text: Value, pattern: Value, index: Value) -> str:
 
 @function("regexp_replace", "string, string, string, int=1 -> string", slow=_SLOW)
 def _replace(call: Call, text: Value, pattern: Value, replacement: Value, start: Value) -> str:
+    if not is_constant(start) or ((first := call.constant(start, "position")) is not None and first < 1):
+        raise Mistake("the position of regexp_replace must be a constant above zero")
     regex, native = _regex(pattern), None
     if regex and replacement.literal is not None:
         parts = replacement_parts(replacement.literal, regex.groups)
@@ -124,7 +127,7 @@ def split(call: Call, text: Value, pattern: Value, limit: Value) -> str:
     return _native_or_slow(call, regex, native, "_mp_regex_split($0, $1, $2)", text, pattern, limit)
 
 
-@function("str_to_map", "string, string=',', string=':' -> map<string,string>")
+@function("str_to_map", "string!void, string!void=',', string!void=':' -> map<string,string>")
 def _str_to_map(call: Call, text: Value, between: Value, inside: Value) -> str:
     pair = "_mp_regex_split(x, $1, 2)"
     if inside.literal and re.fullmatch(r"[^\\.$^|?*+()\[\]{}]+", inside.literal):

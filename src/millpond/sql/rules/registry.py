@@ -43,6 +43,8 @@ class Rule(NamedTuple):
     kind: Kind
     strict: bool
     """Any null argument gives null, which the template does not see to itself."""
+    compares: bool
+    """It tests its arguments, or their elements, for equality."""
     trying: bool
     slow: str
     """When the work is done in Python, for the documentation."""
@@ -65,6 +67,10 @@ class Call:
     """Set by a generator whose items are one column of this name, and not structs to be spread out."""
     column_of: Callable[[str], str] | None = None
     """Repeats each input row for each item of a list, and gives the column that holds the item."""
+
+    def __post_init__(self) -> None:
+        self.session = self.mode
+        """The mode outside a `try_` function, which still decides how its arguments are coerced."""
 
     def fill(self, template: str, *arguments: Value | str) -> str:
         outer, aggregates = _expand(template, self.mode.zone, len(arguments))
@@ -99,12 +105,13 @@ def rule(
     *,
     kind: Kind = "scalar",
     strict: bool = False,
+    compares: bool = False,
     slow: str = "",
 ) -> None:
     """A name such as `?to_date` declares both `to_date` and `try_to_date`."""
     parsed = Signature(signature)
     for name in names.split():
-        entry = Rule(parsed, body, kind, strict, name.startswith("try_"), slow)
+        entry = Rule(parsed, body, kind, strict, compares, name.startswith("try_"), slow)
         _RULES.setdefault(name.lstrip("?"), []).append(entry)
         if name.startswith("?"):
             _RULES.setdefault(f"try_{name[1:]}", []).append(entry._replace(trying=True))
@@ -163,6 +170,8 @@ def _choose(
     fitting = ((found, found.signature.targets(types, ansi)) for found in rules)
     matches = ((found, targets) for found, targets in fitting if targets is not None)
     for found, targets in matches:
+        if found.compares and any(t.holds(type_, t.MapType) for type_ in types):
+            raise Mistake(f"{name} cannot compare maps", "use sort_array(map_entries(...))")
         result = found.signature.result_type(targets)
         undecided = any(t.holds(type_, t.UNKNOWN) for type_ in types)
         if undecided and (LAMBDA in types or any(other.signature.result_type(to) != result for other, to in matches)):

@@ -7,6 +7,7 @@ from millpond.sql.rules.dates import ANY_TIME, floor_divide, local
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import intervals, zones
 from millpond.sql.translation.casts import make_struct, unify
+from millpond.sql.translation.constants import is_constant
 from millpond.sql.translation.values import Mistake, Unsupported, Value, literal, typed
 
 _MOST_WINDOWS = 10_000
@@ -16,7 +17,8 @@ _STEPS = (
 )
 
 
-@function("sequence", "integral, integral, integral?")
+@function("sequence", "int!void, integral!, integral?")
+@function("sequence", "integral!, integral, integral?")
 def _numbers(call: Call, *values: Value) -> Value:
     alike = unify(values, call.mode)
     start, stop, *step = (f"CAST({value.sql} AS BIGINT)" for value in alike)
@@ -65,7 +67,7 @@ def _duration(call: Call, text: Value) -> int:
     return int(interval.literal)
 
 
-@function("window", f"{ANY_TIME}, string, string?, string?")
+@function("window", f"{ANY_TIME}, string!, string!?, string!?")
 def _window(call: Call, time: Value, length: Value, slide: Value | None = None, start: Value | None = None) -> Value:
     size, step, offset = (
         _duration(call, length),
@@ -93,13 +95,15 @@ def _window_time(call: Call, window: Value) -> Value:
     return _from_micros(f"epoch_us(struct_extract({window.sql}, 'end')) - 1", end.type)
 
 
-@function("time_bucket", f"months|duration!, {ANY_TIME}, {ANY_TIME}?")
+@function("time_bucket", f"months|duration!, {ANY_TIME}!void, {ANY_TIME}!void?")
 def _time_bucket(call: Call, size: Value, time: Value, origin: Value | None = None) -> Value:
     kind = size.type
     assert isinstance(kind, t.IntervalType)
     step = size.literal or call.constant(Value(t.BIGINT, intervals.amount(size)), "size")
     if not step or step < 0:
         raise Mistake("the size of a time_bucket must be above zero")
+    if origin and not is_constant(origin):
+        raise Mistake("the origin of a time_bucket must be a constant")
     if time.type == t.TIMESTAMP and not zones.is_fixed(call.mode.zone):
         raise Unsupported("time_bucket in a time zone that changes its offset")
     if kind.in_months:

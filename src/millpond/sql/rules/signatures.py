@@ -1,9 +1,9 @@
 """Matches a call's arguments against a signature such as `string, int, string=' ' -> string`.
 
 A parameter is a type, to which the argument is cast implicitly, or one of the kinds in `_KINDS`. `a|b` takes either,
-`a!` takes no cast, `a?` is optional, `a=1` has a default and `a...` repeats. All `T` and `array<T>` share one type;
-`S` is the same but keeps strings apart from other types. The result is a type, `T`, `array<T>`, or `$0` for the type of
-the first argument; without one, the rule works it out.
+`a!` takes no cast, `a!b|c` casts only `b` and `c`, `a?` is optional, `a=1` has a default and `a...` repeats. All `T`
+and `array<T>` share one type; `S` is the same but keeps strings apart from other types, and `N` also widens no decimal.
+The result is a type, `T`, `array<T>`, or `$0` for the type of the first argument; without one, the rule works it out.
 """
 
 from __future__ import annotations
@@ -34,24 +34,27 @@ _KINDS: dict[str, tuple[Callable[[t.DataType], bool], t.DataType | None, t.DataT
     "duration": (lambda type_: isinstance(type_, t.IntervalType) and not type_.in_months, None, None),
     "function": (lambda type_: type_ == LAMBDA, None, None),
 }
-_KINDS |= {"T": _KINDS["any"], "S": _KINDS["any"], "array<T>": _KINDS["array"], "array<S>": _KINDS["array"]}
-_PARAMETER = re.compile(r"([^!?=.]+)(!?)(\?|\.\.\.|=.*)?", re.DOTALL)
+_SHARED = {**dict.fromkeys("TSN", _KINDS["any"]), **{f"array<{letter}>": _KINDS["array"] for letter in "TSN"}}
+_KINDS |= _SHARED
+_PARAMETER = re.compile(r"([^!?=.]+)(![\w|]*)?(\?|\.\.\.|=.*)?", re.DOTALL)
 
 
 class Parameter(NamedTuple):
     kinds: tuple[str, ...]
-    exact: bool
+    sources: tuple[str, ...] | None
+    """What may be cast, if not everything that Spark usually casts."""
     suffix: str
 
-    def accept(self, type_: t.DataType) -> t.DataType | None:
+    def accept(self, type_: t.DataType, ansi: bool) -> t.DataType | None:
         """The type that such an argument is cast to."""
         if type_ == t.UNKNOWN:
             return type_
-        if any(_KINDS[kind][0](type_) if kind in _KINDS else parse_type(kind) == type_ for kind in self.kinds):
+        casts = self.sources is None or _is_among(type_, self.sources)
+        if _is_among(type_, self.kinds) and (casts or type_ != t.VOID or "void" in self.kinds):
             return type_
-        for kind in () if self.exact or type_ == LAMBDA else self.kinds:
+        for kind in self.kinds if casts and type_ != LAMBDA else ():
             if kind not in _KINDS:
-                target = parse_type(kind) if casts_implicitly(type_, parse_type(kind)) else None
+                target = parse_type(kind) if casts_implicitly(type_, parse_type(kind), ansi) else None
             else:
                 target = _KINDS[kind][1] if type_ == t.VOID else _KINDS[kind][2] if type_ == t.STRING else None
             if target:
@@ -66,7 +69,13 @@ class Signature:
     @cached_property
     def parameters(self) -> list[Parameter]:
         matches = [_PARAMETER.fullmatch(part) for part in self.written.split(", ") if part]
-        return [Parameter(tuple(match[1].split("|")), bool(match[2]), match[3] or "") for match in matches if match]
+        return [
+            Parameter(
+                tuple(match[1].split("|")), tuple(re.findall(r"\w+", match[2])) if match[2] else None, match[3] or ""
+            )
+            for match in matches
+            if match
+        ]
 
     def targets(self, types: Sequence[t.DataType], ansi: bool) -> list[t.DataType] | None:
         """The type that each argument is cast to, if the arguments fit."""
@@ -77,13 +86,16 @@ class Signature:
             return None
         targets = []
         for parameter, type_ in zip(parameters, types, strict=False):
-            if (target := parameter.accept(type_)) is None:
+            if (target := parameter.accept(type_, ansi)) is None:
                 return None
             targets.append(target)
-        generic = {i: p.kinds[0] for i, p in enumerate(parameters[: len(types)]) if p.kinds[0].rstrip(">")[-1] in "TS"}
+        generic = {i: p.kinds[0] for i, p in enumerate(parameters[: len(types)]) if p.kinds[0] in _SHARED}
         if generic:
             members = [targets[i] if len(kind) == 1 else element_of(targets[i]) for i, kind in generic.items()]
             shared = common_type(members, ansi, strings="T" in self.written)
+            decimals = {member for member in members if isinstance(member, t.DecimalType)}
+            if "<N>" in self.written and decimals - {shared}:
+                return None
             for index, kind in generic.items():
                 targets[index] = shared if len(kind) == 1 else t.ArrayType(shared)
         return targets
@@ -101,15 +113,19 @@ class Signature:
     def result_type(self, arguments: Sequence[t.DataType]) -> t.DataType | None:
         if self.result.startswith("$"):
             return arguments[int(self.result[1:])]
-        if self.result in ("T", "S", "array<T>", "array<S>"):
-            index = next(i for i, parameter in enumerate(self.parameters) if parameter.kinds[0].rstrip(">")[-1] in "TS")
+        if self.result in _SHARED:
+            index = next(i for i, parameter in enumerate(self.parameters) if parameter.kinds[0] in _SHARED)
             shared = arguments[index] if arguments else t.VOID
             shared = shared if len(self.parameters[index].kinds[0]) == 1 else element_of(shared)
             return shared if len(self.result) == 1 else t.ArrayType(shared)
         return parse_type(self.result) if self.result else None
 
     def __str__(self) -> str:
-        return f"({self.written.replace('!', '').replace('S', 'T')})"
+        return "({})".format(re.sub("[SN]", "T", re.sub(r"![\w|]*", "", self.written)))
+
+
+def _is_among(type_: t.DataType, kinds: Sequence[str]) -> bool:
+    return any(_KINDS[kind][0](type_) if kind in _KINDS else parse_type(kind) == type_ for kind in kinds)
 
 
 def element_of(array: t.DataType) -> t.DataType:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from millpond.sql import types as t
 from millpond.sql.rules.aggregates import aggregate
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import intervals
+from millpond.sql.translation.keys import as_key
 from millpond.sql.translation.values import Mistake, Unsupported, Value, literal, typed
 
 _BITMAP_BYTES = 4096
@@ -22,10 +24,16 @@ def _finite(name: str) -> str:
     )
 
 
+def _paired_average(call: Call, value: Value, other: Value) -> Value:
+    return call.apply("avg", Value(value.type, f"(CASE WHEN {other.sql} IS NOT NULL THEN {value.sql} END)"))
+
+
 for _names in ("stddev_samp stddev std", "stddev_pop", "var_samp variance", "var_pop"):
     aggregate(_names, "double -> double", _finite(_names.split()[0]))
-for _name in ("covar_pop", "covar_samp", "regr_avgx", "regr_avgy", "regr_sxx", "regr_sxy", "regr_syy"):
+for _name in ("covar_pop", "covar_samp", "regr_sxx", "regr_sxy", "regr_syy"):
     aggregate(_name, "double, double -> double", f"@{_name}($0; $1)")
+aggregate("regr_avgx", "numeric, numeric", lambda call, y, x: _paired_average(call, x, y))
+aggregate("regr_avgy", "numeric, numeric", _paired_average)
 aggregate("regr_count", "double, double -> bigint", "@regr_count($0; $1)")
 for _name in ("regr_slope", "regr_intercept", "regr_r2"):
     aggregate(_name, "double, double -> double", f"CASE WHEN @regr_sxx($0; $1) <> 0 THEN @{_name}($0; $1) END")
@@ -39,19 +47,22 @@ for _name, (_power, _offset) in {"skewness": (3, 0), "kurtosis": (4, 3)}.items()
     aggregate(_name, "double -> double", f"{_moment} / pow({_spread}, {_power / 2}) - {_offset}")
 
 
-def _fractions(call: Call, fractions: Value) -> str:
+def _fractions(call: Call, fractions: Value) -> list[float]:
     given = call.constant(fractions, "percentage")
-    if not all(each is not None and 0 <= each <= 1 for each in (given if isinstance(given, list) else [given])):
+    listed = given if isinstance(given, list) else [given]
+    if not all(each is not None and 0 <= each <= 1 for each in listed):
         raise Mistake(f"the percentage of {call.name} must be between 0 and 1")
-    return fractions.sql
+    return listed
 
 
-def _quantile(name: str, call: Call, value: Value, fractions: Value, result: t.DataType) -> Value:
+def _quantile(call: Call, value: Value, fractions: Value, result: t.DataType) -> Value:
     many = isinstance(fractions.type, t.ArrayType)
+    if not _fractions(call, fractions):
+        return typed(call.fill("@first(NULL)"), t.ArrayType(result))
     if not isinstance(value.type, t.IntervalType) or not isinstance(result, t.IntervalType):
-        sql = call.fill(f"@{name}($0; $1)", call.cast(value, result), _fractions(call, fractions))
+        sql = call.fill("@quantile_cont($0; $1)", call.cast(value, result), fractions)
         return typed(sql, t.ArrayType(result) if many else result)
-    sql = call.fill(f"@{name}($0; $1)", intervals.amount(value), _fractions(call, fractions))
+    sql = call.fill("@quantile_cont($0; $1)", intervals.amount(value), fractions)
     each = intervals.of_amount("CAST(trunc(x) AS BIGINT)", result).sql
     if many:
         return Value(t.ArrayType(result), f"list_transform({sql}, lambda x: {each})")
@@ -72,7 +83,7 @@ _FRACTIONS = "double|array<double>"
 def _percentile(call: Call, value: Value, fractions: Value, frequency: Value) -> Value:
     if frequency.literal != 1:
         raise Unsupported("percentile with frequencies")
-    return _quantile("quantile_cont", call, value, fractions, _interpolated(value.type))
+    return _quantile(call, value, fractions, _interpolated(value.type))
 
 
 aggregate("median", _MEASURE, lambda call, value: _percentile(call, value, literal(0.5, t.DOUBLE), literal(1)))
@@ -80,11 +91,50 @@ aggregate("median", _MEASURE, lambda call, value: _percentile(call, value, liter
 
 @function(
     "percentile_approx approx_percentile",
-    f"{_MEASURE}|date|timestamp|timestamp_ntz, {_FRACTIONS}, integral?",
+    f"{_MEASURE}|date|timestamp|timestamp_ntz, {_FRACTIONS}, integral=10000",
     kind="aggregate",
 )
-def _approximate(call: Call, value: Value, fractions: Value, accuracy: Value | None = None) -> Value:
-    return _quantile("quantile_disc", call, value, fractions, value.type)
+def _approximate(call: Call, value: Value, fractions: Value, accuracy: Value) -> Value:
+    """Spark's summary is exact below half the accuracy. Above, its answer depends on how the rows are partitioned."""
+    size = call.constant(accuracy, "accuracy")
+    if not size or not 0 < size < 2**31:
+        raise Mistake(f"the accuracy of {call.name} must be between 1 and {2**31 - 1}")
+    wanted = [0.0 if p <= 1 / size else 1.0 if p >= 1 - 1 / size else p for p in _fractions(call, fractions)]
+    if not wanted:
+        return typed(call.fill("@first(NULL)"), t.ArrayType(value.type))
+    result = _at_ranks(call, value, wanted, partial(_through_double, call), like=fractions)
+    if not set(wanted) - {0, 1}:
+        return result
+    problem = (
+        f"'{call.name} of ' || $1 || ' values has no fixed answer at the accuracy {size}: "
+        "give it an accuracy above twice the number of values, use percentile_disc, or use `--engine spark`'"
+    )
+    template = f"CASE WHEN 2 * $1 >= {size} THEN error({problem}) ELSE $0 END"
+    return typed(call.fill(template, result, call.fill("@count($0)", value)), result.type)
+
+
+def _at_ranks(
+    call: Call, value: Value, wanted: list[float], convert: Callable[[Value], Value], *, like: Value
+) -> Value:
+    """The values at the ranks `ceil(p * count)`, in an array if `like` is one."""
+    # Where the product is a rounding error above a whole number, Spark takes the next value and DuckDB does not.
+    asked = ", ".join(f"'{each!r}'::DOUBLE" for p in wanted for each in (p, min(p + 1e-12, 1.0)))
+    places = (
+        f"{2 * i + 1} + CAST('{p!r}'::DOUBLE * $1 % 1 BETWEEN 1e-99 AND 0.5 AS INT)" for i, p in enumerate(wanted)
+    )
+    picks = [convert(Value(value.type, f"$0[{place}]")) for place in places]
+    result = call.apply("array", *picks) if isinstance(like.type, t.ArrayType) else picks[0]
+    found = call.fill(f"@quantile_disc($0; [{asked}])", value), call.fill("@count($0)", value)
+    return typed(call.fill(f"CASE WHEN $1 > 0 THEN {result.sql} END", *found), result.type)
+
+
+def _through_double(call: Call, value: Value) -> Value:
+    if value.type in (t.TIMESTAMP, t.TIMESTAMP_NTZ):
+        maker = "make_timestamptz" if value.type == t.TIMESTAMP else "make_timestamp"
+        return Value(value.type, f"{maker}(CAST(CAST(epoch_us({value.sql}) AS DOUBLE) AS BIGINT))")
+    if value.type == t.BIGINT or (isinstance(value.type, t.DecimalType) and value.type.precision > 15):
+        return call.cast(call.cast(value, t.DOUBLE), value.type)
+    return value
 
 
 def _ordered_by(call: Call) -> tuple[Value, bool]:
@@ -98,8 +148,13 @@ def _percentile_within(call: Call, fractions: Value) -> Value:
     value, descending = _ordered_by(call)
     if descending and isinstance(fractions.type, t.ArrayType):
         raise Unsupported(f"{call.name} of several percentages in descending order")
-    value = call.apply("negative" if descending else "positive", value)
-    result = _quantile(f"quantile_{call.name[-4:]}", call, value, fractions, _interpolated(value.type))
+    value = call.apply("positive", value)
+    value = call.cast(value, _interpolated(value.type))
+    value = call.apply("negative", value) if descending else value
+    if call.name == "percentile_disc" and (wanted := _fractions(call, fractions)):
+        result = _at_ranks(call, value, wanted, lambda pick: pick, like=fractions)
+    else:
+        result = _quantile(call, value, fractions, value.type)
     return call.apply("negative", result) if descending else result
 
 
@@ -110,7 +165,7 @@ def _mode(call: Call, value: Value | None = None, lowest: Value | None = None) -
         raise Unsupported("mode with a tie that is left to chance")
     value, descending = (value, False) if value else _ordered_by(call)
     ordered = f"list_sort(@list($0 WHERE ($0 IS NOT NULL)), '{'DESC' if descending else 'ASC'}')"
-    return typed(call.fill(f"list_aggregate({ordered}, 'mode')", value), value.type)
+    return typed(call.fill(f"list_aggregate({ordered}, 'mode')", as_key(value)), value.type)
 
 
 for _name in ("sum", "avg"):
@@ -129,8 +184,8 @@ def _combine_bitmaps(name: str, fill: str, call: Call, bitmap: Value) -> str:
     return call.fill(f"coalesce(CAST(@{name}({bits}) AS BLOB), unhex(repeat('{fill}', {_BITMAP_BYTES})))", bitmap)
 
 
-aggregate("bitmap_or_agg", "binary -> binary", partial(_combine_bitmaps, "bit_or", "00"))
-aggregate("bitmap_and_agg", "binary -> binary", partial(_combine_bitmaps, "bit_and", "FF"))
+aggregate("bitmap_or_agg", "binary! -> binary", partial(_combine_bitmaps, "bit_or", "00"))
+aggregate("bitmap_and_agg", "binary! -> binary", partial(_combine_bitmaps, "bit_and", "FF"))
 aggregate(
     "bitmap_construct_agg",
     "bigint -> binary",
@@ -138,4 +193,4 @@ aggregate(
     "coalesce(CAST(@bitstring_agg(xor($0, 7); 0; "
     f"{8 * _BITMAP_BYTES - 1}) AS BLOB), unhex(repeat('00', {_BITMAP_BYTES})))",
 )
-rule("bitmap_count", "binary -> bigint", "CASE WHEN octet_length($0) = 0 THEN 0 ELSE bit_count(CAST($0 AS BIT)) END")
+rule("bitmap_count", "binary! -> bigint", "CASE WHEN octet_length($0) = 0 THEN 0 ELSE bit_count(CAST($0 AS BIT)) END")

@@ -66,6 +66,8 @@ def _substring(call: Call, text: Value, start: Value, length: Value) -> str:
 @function("concat", "any...")
 def _concat(call: Call, *values: Value) -> Value:
     if any(isinstance(value.type, t.ArrayType) for value in values):
+        if any(value.type == t.VOID for value in values):
+            raise Mistake("concat cannot join an array and a NULL of no type", "cast the NULL")
         arrays = unify(values, call.mode)
         places = [f"${index}" for index in range(len(arrays))]
         present = " AND ".join(f"{place} IS NOT NULL" for place in places)

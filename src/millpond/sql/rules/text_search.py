@@ -5,9 +5,10 @@ from __future__ import annotations
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation.casts import unify
-from millpond.sql.translation.values import NULL, Mistake, Value, literal
+from millpond.sql.translation.values import Mistake, Value, literal
 
 _ASCII = "strlen($0) + strlen($1) = length($0) + length($1)"
+_NO_BINARY = "string!numeric|boolean|date|timestamp|timestamp_ntz|months|duration|void"
 _NOT_ASCII = "for text that is not ASCII"
 
 rule("instr", "string, string -> int", "strpos($0, $1)")
@@ -43,7 +44,7 @@ rule(
 )
 rule("translate", "string, string, string -> string", "translate($0, $1, $2)")
 rule("quote", "string -> string", r"'''' || replace($0, '''', '\''') || ''''")
-rule("soundex", "string -> string", "_mp_soundex($0)", slow="always")
+rule("soundex", "string!void -> string", "_mp_soundex($0)", slow="always")
 _DISTANCE = f"CASE WHEN {_ASCII} THEN levenshtein($0, $1) ELSE _mp_levenshtein($0, $1) END"
 rule("levenshtein", "string, string -> int", _DISTANCE, slow=_NOT_ASCII)
 rule(
@@ -70,7 +71,7 @@ def _initcap(call: Call, text: Value) -> str:
     return f"list_aggregate(list_transform(string_split({text.sql}, ' '), lambda w: {titled}), 'string_agg', ' ')"
 
 
-@function("overlay", "string, string, int, int=-1 -> string")
+@function("overlay", f"{_NO_BINARY}, {_NO_BINARY}, int, int=-1 -> string")
 @function("overlay", "binary!, binary!, int, int=-1 -> binary")
 def _overlay(call: Call, *values: Value) -> str:
     text, insert = Value(values[0].type, "$0"), Value(values[0].type, "$1")
@@ -80,7 +81,7 @@ def _overlay(call: Call, *values: Value) -> str:
     return call.fill(f"{head.sql} || $1 || {tail.sql}", *values)
 
 
-@function("mask", "string, string='X', string='x', string='n', string=None -> string")
+@function("mask", "string!void, string!void='X', string!void='x', string!void='n', string!void=None -> string")
 def _mask(call: Call, text: Value, *marks: Value) -> str:
     letters = [call.constant(mark, "masking character") for mark in marks]
     if any(letter is not None and len(letter) != 1 for letter in letters):
@@ -103,7 +104,7 @@ def _elt(call: Call, index: Value, *choices: Value) -> Value:
 
 def choose(call: Call, value: Value, *pairs: Value) -> Value:
     """The form of `decode` that compares a value with each of several."""
-    *results, default = unify([*pairs[1::2], pairs[-1] if len(pairs) % 2 else NULL], call.mode)
+    *results, default = unify([*pairs[1::2], pairs[-1] if len(pairs) % 2 else literal(None, t.STRING)], call.mode)
     tests = (call.apply("<=>", value, search).sql for search in pairs[::2])
     whens = " ".join(f"WHEN {test} THEN {result.sql}" for test, result in zip(tests, results, strict=False))
     return Value(default.type, f"(CASE {whens} ELSE {default.sql} END)")

@@ -60,27 +60,12 @@ def wrapped(sql: str, target: t.DataType) -> str:
 
 
 def make_struct(fields: Sequence[tuple[str, Value]]) -> Value:
+    if not fields:
+        raise Unsupported("a struct with no fields")
     if len({name.lower() for name, _ in fields}) < len(fields):
         raise Unsupported("a struct with two fields of one name")
     type_ = t.StructType(tuple(t.Field(name, value.type) for name, value in fields))
     return Value(type_, f"struct_pack({', '.join(f'{identifier(name)} := {value.sql}' for name, value in fields)})")
-
-
-def sort_key(value: Value) -> str:
-    """Spark sorts a null inside an array or struct first, and DuckDB last."""
-
-    def ranked(type_: t.DataType, sql: str) -> str:
-        return f"row({sql} IS NOT NULL, {sort_key(Value(type_, sql))})"
-
-    match value.type:
-        case t.ArrayType(element):
-            return fill(f"list_transform($0, lambda x: {ranked(element, 'x')})", value)
-        case t.StructType(fields):
-            members = ", ".join(ranked(type_, f"($0).{identifier(name)}") for name, type_ in fields)
-            return fill(f"CASE WHEN $0 IS NOT NULL THEN row({members}) END", value)
-        case t.MapType():
-            raise Mistake("maps have no order", "sort by map_entries(...)")
-    return value.sql
 
 
 def _fold(value: Value, target: t.DataType, mode: Mode) -> Value | None:
@@ -225,6 +210,8 @@ def _nested(value: Value, target: t.DataType, mode: Mode) -> str | None:
         case t.ArrayType(own), t.ArrayType(element):
             template = f"list_transform($0, lambda x: {cast(Value(own, 'x'), element, mode).sql})"
         case t.MapType(own_key, own_value), t.MapType(key, item):
+            if mode.lenient and own_key == t.STRING and key not in (t.STRING, t.BINARY):
+                raise Mistake(f"this cast could make a key of the map null, so it cannot give {target}")
             entry = cast(Value(own_key, "x.key"), key, mode).sql, cast(Value(own_value, "x.value"), item, mode).sql
             template = f"map_from_entries(list_transform(map_entries($0), lambda x: row({', '.join(entry)})))"
         case t.StructType(own_fields), t.StructType(fields) if len(own_fields) == len(fields):

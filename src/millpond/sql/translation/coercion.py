@@ -76,24 +76,30 @@ def comparison_type(left: Value, right: Value, ansi: bool) -> t.DataType:
         other = types[types[0] == t.STRING]
         if not isinstance(other, NESTED) and other != t.VOID:
             return t.DOUBLE if isinstance(other, t.DecimalType) else other
-    result = wider_type(left.type, _named_like(right.type, left.type), ansi, strings=t.STRING in types)
+    alike = _named_like(right.type, left.type) == left.type
+    result = left.type if alike else wider_type(*types, ansi, strings=t.STRING in types)
     if result is None or t.holds(result, t.MapType, t.CALENDAR_INTERVAL):
         raise Mistake(f"cannot compare {left.type} with {right.type}", None if result else "cast one of them")
     return result
 
 
-def casts_implicitly(source: t.DataType, target: t.DataType) -> bool:
+def casts_implicitly(source: t.DataType, target: t.DataType, ansi: bool) -> bool:
     """Whether a function that takes `target` accepts `source`."""
     if source in (target, t.VOID):
         return True
     if isinstance(source, t.ArrayType) and isinstance(target, t.ArrayType):
-        return casts_implicitly(source.element, target.element)
+        return casts_implicitly(source.element, target.element, ansi)
     if isinstance(source, t.MapType) and isinstance(target, t.MapType):
-        return casts_implicitly(source.key, target.key) and casts_implicitly(source.value, target.value)
+        return casts_implicitly(source.key, target.key, ansi) and casts_implicitly(source.value, target.value, ansi)
+    if ansi and isinstance(source, t.StructType) and isinstance(target, t.StructType):
+        pairs = zip(source, target, strict=False)
+        return len(source.fields) == len(target.fields) and all(
+            casts_implicitly(a.type, b.type, ansi) for a, b in pairs
+        )
     if isinstance(source, NESTED) or isinstance(target, NESTED):
         return False
     if t.STRING in (source, target):
-        return not is_interval(target)
+        return not is_interval(target) and (ansi or target != t.BOOLEAN)
     if isinstance(source, t.IntervalType) and isinstance(target, t.IntervalType):
         return source.in_months == target.in_months
     return (is_numeric(source) and is_numeric(target)) or (source in t.DATETIMES and target in t.DATETIMES)
@@ -141,7 +147,7 @@ def _wider_nested(left: t.DataType, right: t.DataType, ansi: bool, strings: bool
 
 
 def _named_like(type_: t.DataType, model: t.DataType) -> t.DataType:
-    """Structs are compared field by field, whatever the fields are called."""
+    """Structs whose fields have the same types are compared whatever the fields are called."""
     if isinstance(type_, t.StructType) and isinstance(model, t.StructType) and len(type_.fields) == len(model.fields):
         pairs = zip(type_, model, strict=True)
         return t.StructType(tuple(t.Field(other.name, _named_like(own.type, other.type)) for own, other in pairs))

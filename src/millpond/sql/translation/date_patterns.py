@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
+from millpond.sql.translation.text_casts import USUAL_YEAR
 from millpond.sql.translation.values import Mistake, Unsupported, string
 
 _TOKEN = re.compile(r"([A-Za-z])\1*|'(?:[^']|'')*'|.", re.DOTALL)
+_NUMERIC = re.compile("MM?|[ydDHhkKmsS]+")
+_VARYING = re.compile("[yMdHhkKms]|yyy+|DD?|SS+")
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _MOST_LETTERS = dict(y=6, M=4, L=4, d=2, D=3, H=2, h=2, k=2, K=2, m=2, s=2, S=9, a=1, E=4, Q=4, q=4, F=1, G=4)  # noqa: C408
 _MOST_LETTERS |= {"X": 5, "x": 5, "Z": 5, "V": 2, "z": 4, "O": 4}
@@ -17,7 +21,6 @@ _STRFTIME = {
     "SSSSSS": "%f", "a": "%p", "E": "%a", "EE": "%a", "EEE": "%a", "EEEE": "%A", "yyyy": "%Y",
 }  # fmt: skip
 _NUMBERS = {
-    "y": "year($0)",
     "D": "dayofyear($0)",
     "k": "(hour($0) + 23) % 24 + 1",
     "K": "hour($0) % 12",
@@ -45,16 +48,32 @@ def _tokens(pattern: str) -> Iterator[tuple[str, str]]:
 
 def printer(pattern: str, zone: str | None) -> str:
     """A template over the local time `$0` and its offset in seconds `$1`."""
+    tokens = list(_tokens(pattern))
+    usual, general = (_printer(tokens, zone, any_year=any_year) for any_year in (False, True))
+    return usual if usual == general else f"CASE WHEN {USUAL_YEAR} THEN {usual} ELSE {general} END"
+
+
+def _printer(tokens: list[tuple[str, str]], zone: str | None, *, any_year: bool) -> str:
+    # Beside an era, the years before 1 count backwards from 1.
+    year = "greatest(year($0), 1 - year($0))" if any(token[:1] == "G" for token, _ in tokens) else "year($0)"
     parts, run = [], ""
-    for token, text in _tokens(pattern):
-        if token in _STRFTIME or token in ("", "[", "]"):
+    for token, text in tokens:
+        if token in ("", "[", "]") or (token in _STRFTIME and not (any_year and token[0] == "y")):
             run += _STRFTIME.get(token) or text.replace("%", "%%")
             continue
-        parts += [f"strftime($0, {string(run)})"] * bool(run) + [_printed(token, zone)]
+        parts += [f"strftime($0, {string(run)})"] * bool(run)
+        parts.append(_printed_year(year, len(token)) if token[0] == "y" else _printed(token, zone))
         run = ""
     parts += [f"strftime($0, {string(run)})"] * bool(run)
     text = " || ".join(parts) or "''"
     return text if run else f"CASE WHEN $0 IS NOT NULL THEN {text} END"
+
+
+def _printed_year(year: str, count: int) -> str:
+    if count == 2:
+        return f"printf('%02d', abs({year}) % 100)"
+    plus = f"WHEN {year} >= {10**count} THEN '+' " if count > 3 else ""
+    return f"CASE WHEN {year} < 0 THEN '-' {plus}ELSE '' END || printf('%0{count}d', abs({year}))"
 
 
 def _printed(token: str, zone: str | None) -> str:
@@ -81,8 +100,10 @@ def _printed(token: str, zone: str | None) -> str:
 
 def parser(pattern: str) -> tuple[str, str, bool]:
     """A template that splits the text `$0` into the struct `p`, the local time of `p`, and whether `p.z` is a zone."""
-    if re.search(r"yyy[MdHms]*S", pattern):
-        raise Unsupported("parsing a year and a fraction of a second with no separator between them")
+    for _, run in groupby((token for token, _ in _tokens(pattern)), lambda token: bool(_NUMERIC.fullmatch(token))):
+        # The first would take the digits of the second.
+        if len(varying := [token for token in run if _VARYING.fullmatch(token)]) > 1:
+            raise Unsupported(f"parsing '{varying[0]}' and '{varying[1]}' with no separator between them")
     expression, tokens = "", {}
     for token, text in _tokens(pattern):
         if token in ("", "[", "]"):
@@ -124,7 +145,9 @@ def _matched(token: str) -> str:
         return "AM|PM"
     if letter == "S":
         return rf"\d{{1,{count}}}"
-    widest = {"y": 4 if count == 3 else count, "D": 3}.get(letter, count) if count > 1 else 9
+    if letter == "y" and count != 2:
+        return rf"-?\d{{{count},9}}" if count < 4 else rf"\d{{{count}}}|\+\d{{{count + 1},9}}|-\d{{{count},9}}"
+    widest = {"D": 3}.get(letter, count) if count > 1 else 9
     return rf"\d{{{count},{widest}}}"
 
 
@@ -144,6 +167,8 @@ def _local_time(tokens: dict[str, str]) -> str:
         "kk": (0, 11, f"{{}} + {afternoon}"),
     }
     checks, hour = [f"{number('s', 0)} < 60"], afternoon
+    if "y" in tokens:
+        checks.append(f"NOT (starts_with(p.y, '-') AND {year} = 0)")
     for group in hours.keys() & tokens.keys():
         low, high, template = hours[group]
         checks.append(f"{number(group, low)} BETWEEN {low} AND {high}")

@@ -62,6 +62,18 @@ def to_text(interval: Value) -> str:
     return fill(template, amount(interval))
 
 
+def literal_text(interval: Value) -> str:
+    """`to_text` of a literal."""
+    assert isinstance(interval.type, t.IntervalType)
+    text, rest = "-" * (interval.literal < 0), abs(interval.literal)
+    for unit in units_of(interval.type):
+        number, rest = divmod(rest, UNIT_SIZE[unit])
+        text += "" if unit == interval.type.start else _SEPARATORS[unit]
+        text += str(number).zfill(2 if unit in ("hour", "minute", "second") else 1)
+    fraction = f".{rest:06}".rstrip("0").rstrip(".")
+    return f"INTERVAL '{text}{fraction}' {str(interval.type).removeprefix('interval ').upper()}"
+
+
 def _ranged(match: re.Match[str]) -> tuple[t.IntervalType, int] | None:
     outer_sign, sign, body, start, end = match.groups()
     if start not in UNIT_SIZE or end not in UNIT_SIZE or (start in MICROS) != (end in MICROS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -73,3 +74,11 @@ def decimal_pattern(text: str) -> DecimalPattern:
     whole, required, optional = match[1], match[2] or "", match[3] or ""
     group = len(whole.rpartition(",")[2]) if "," in whole else 0
     return DecimalPattern(whole.count("0") or int(not required), group, len(required), len(required + optional))
+
+
+def java_double(number: float) -> str:
+    """How Java prints a finite double."""
+    if number == 0 or 1e-3 <= abs(number) < 1e7:
+        return repr(number)
+    mantissa, _, exponent = f"{Decimal(repr(number)).normalize():E}".partition("E")
+    return f"{mantissa if '.' in mantissa else f'{mantissa}.0'}E{int(exponent)}"

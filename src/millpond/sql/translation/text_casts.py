@@ -7,8 +7,13 @@ from millpond.sql.translation import intervals, zones
 from millpond.sql.translation.coercion import FLOATS
 from millpond.sql.translation.values import Mode, Unsupported, Value, fill, identifier, type_sql
 
-LOOSE_UTF8 = "coalesce(TRY(decode($0)), _mp_mend_utf8($0))"
-
+# Spark keeps such bytes in a string, which DuckDB cannot.
+_FROM_BINARY = """coalesce(TRY(decode($0)), error('the bytes X''' || left(hex($0), 80) || ''' are not UTF-8, so on '
+ || 'DuckDB they cannot be a string: use hex, make_valid_utf8 or `--engine spark`'))"""
+USUAL_YEAR = "$0 >= DATE '0001-01-01' AND $0 < DATE '10000-01-01'"
+_TIME_TEXT = rf"""CASE WHEN {USUAL_YEAR} THEN CAST($0 AS VARCHAR)
+ELSE replace(printf('%+05d', year($0)), '+0', '0')
+ || regexp_replace(CAST($0 AS VARCHAR), '^\d+| \(BC\)', '', 'g') END"""
 _BLANK = r"[\x00-\x20\x7f]*"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _JAVA_FLOAT = """CASE WHEN isnan($0) THEN 'NaN'
@@ -33,6 +38,7 @@ _TIMESTAMP_PARTS = (
     rf"regexp_extract($0, '^{_BLANK}([+-]?\d{{4,6}})(?:-(\d\d?)(?:-(\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)"
     rf"(?:\.(\d*))? *([A-Za-z+-][\w/:+-]*)?)?)?)?)?)?{_BLANK}\z', ['y', 'm', 'd', 'h', 'mi', 's', 'f', 'z'])"
 )
+_NO_DATE = rf"'^(?:T(\d)|{_BLANK}(\d\d?:))'"
 _LOCAL_OF_PARTS = """CASE WHEN ('0' || p.h)::INT < 24 AND ('0' || p.s)::INT < 60 THEN TRY(make_timestamp(
  TRY_CAST(p.y AS INT), coalesce(TRY_CAST(p.m AS INT), 1), coalesce(TRY_CAST(p.d AS INT), 1), ('0' || p.h)::INT,
  ('0' || p.mi)::INT, ('0' || p.s)::INT) + to_microseconds(rpad(p.f, 6, '0')::BIGINT)) END"""
@@ -46,9 +52,9 @@ def to_text(value: Value, mode: Mode) -> str:
     if source in FLOATS:
         return fill(_JAVA_FLOAT, fill(_SHORTEST, value) if source == t.FLOAT else value)
     if source == t.BINARY:
-        return fill(LOOSE_UTF8, value)
-    if source == t.TIMESTAMP:
-        return f"CAST({zones.to_local(value.sql, mode.zone)} AS VARCHAR)"
+        return fill(_FROM_BINARY, value)
+    if source in t.DATETIMES:
+        return fill(_TIME_TEXT, zones.to_local(value.sql, mode.zone) if source == t.TIMESTAMP else value)
     if source == t.CALENDAR_INTERVAL:
         raise Unsupported("a calendar interval as text")
     if isinstance(source, t.DecimalType):
@@ -95,17 +101,21 @@ def _extracted(pattern: str, name: str) -> str:
 
 
 def _timestamp(target: t.DataType, mode: Mode) -> str:
-    plain, general = "TRY_CAST($0 AS TIMESTAMP)", _LOCAL_OF_PARTS
+    plain, general, parts = "TRY_CAST($0 AS TIMESTAMP)", _LOCAL_OF_PARTS, _TIMESTAMP_PARTS
     if target == t.TIMESTAMP:
         plain = zones.to_instant(plain, mode.zone)
+        today = mode.now.astimezone(zones.find_zone(mode.zone)).date()
+        parts = parts.replace("$0", rf"regexp_replace($0, {_NO_DATE}, '{today} \1\2')")
         own_zone = zones.to_instant("l", Value(t.STRING, "p.z"))
         general = (
-            f"invoke(lambda l: CASE WHEN p.z = '' THEN {zones.to_instant('l', mode.zone)} ELSE TRY({own_zone}) END, "
-            f"{general})"
+            f"invoke(lambda l: CASE WHEN p.z = '' THEN {zones.to_instant('l', mode.zone)} "
+            f"WHEN l IS NOT NULL AND regexp_matches($0, {_NO_DATE}) "
+            "THEN error($0 || ' has a time zone and no date: put a date before it, or use `--engine spark`') "
+            f"ELSE TRY({own_zone}) END, {general})"
         )
     return (
         f"CASE WHEN regexp_full_match($0, '{_PLAIN_TIMESTAMP}') THEN {plain} "
-        f"ELSE invoke(lambda p: {general}, {_TIMESTAMP_PARTS}) END"
+        f"ELSE invoke(lambda p: {general}, {parts}) END"
     )
 
 

@@ -51,10 +51,11 @@ class Unsupported(Mistake):
 
 
 class Mode(NamedTuple):
-    """What becomes of bad input, and the session's time zone."""
+    """What becomes of bad input, and the session's time zone and clock."""
 
     ansi: bool
     zone: str
+    now: datetime
     trying: bool = False
     """Inside a `try_` function: ANSI's rules, with null for each error."""
 
@@ -63,7 +64,7 @@ class Mode(NamedTuple):
         return self.trying or not self.ansi
 
     def tried(self) -> Mode:
-        return Mode(ansi=True, zone=self.zone, trying=True)
+        return self._replace(ansi=True, trying=True)
 
     def fill(self, template: str, *arguments: Value | str) -> str:
         """`fill`, in which `FAIL(message)` and an error inside `CHECKED(...)` give null if the mode is lenient."""
