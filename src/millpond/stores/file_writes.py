@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from pydantic import Field as Setting
 from sqlglot import exp
@@ -89,7 +90,7 @@ def parked_by_folder(
 @contextmanager
 def drafts(staging: Path) -> Iterator[Path]:
     """A folder for tasks to write in. What is not moved out goes with it, such as the file of a first attempt."""
-    (folder := fresh_path(staging, "")).mkdir()
+    (folder := staging / f".drafts-{uuid4().hex}").mkdir()
     try:
         yield folder
     finally:
@@ -102,13 +103,18 @@ def rewrite(lake: Lake, staging: Path, targets: Mapping[Path, Path], write: Call
         return
     with drafts(staging) as draft:
 
-        def attempt(target: Path) -> Path:
+        def attempt(some: Sequence[Path]) -> dict[Path, Path]:
             (own := fresh_path(draft, "")).mkdir()
-            write(targets[target], own / target.name)
-            return own / target.name
+            made = {target: own / target.relative_to(staging) for target in some}
+            for folder in {path.parent for path in made.values()}:
+                folder.mkdir(parents=True, exist_ok=True)
+            for target, path in made.items():
+                write(targets[target], path)
+            return made
 
-        for target, made in zip(targets, lake.engine.each(attempt, list(targets)), strict=True):
-            made.rename(target)
+        for made in lake.engine.spread(attempt, list(targets)):
+            for target, path in made.items():
+                path.rename(target)
 
 
 def _packed(lake: Lake, staging: Path, files: Sequence[tuple[Path, str | None]], codec: str | None) -> list[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 32
 _LEFT_BY_PROGRAMS = ("Thumbs.db", "desktop.ini")
+_NOTE = re.compile(r"[._][^=]*\.json")
+"""A hidden file of ours, which holds no rows and is not worth a task."""
 
 R = TypeVar("R")
 Connect = Callable[[], tuple[Disk, str]]
@@ -125,8 +128,8 @@ class Folder:
         def upload(name: str) -> None:
             disk.put(staging / name, paths[name])
 
-        disk.each(upload, [name for name in paths if not _is_data(Entry(name))])  # Our own notes hold no rows.
-        self._transfer(upload, [name for name in paths if _is_data(Entry(name))])
+        disk.each(upload, list(filter(_NOTE.fullmatch, paths)))
+        self._transfer(upload, [name for name in paths if not _NOTE.fullmatch(name)])
 
     def _transfer(self, step: Callable[[str], R], names: Sequence[str]) -> list[R]:
         """On the engine's machines, if they can reach the disk."""

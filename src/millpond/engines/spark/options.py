@@ -13,6 +13,7 @@ from millpond.model import Pipeline
 _DEFAULTS = {
     # Above this many files, Spark lists them in a job with a task for each.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",  # What this process holds of a stream at a time.
     "spark.sql.optimizer.mapLookupHashThreshold": "8",  # Each row's file is looked up in a map.
 }
 _FIXED = {
