@@ -7,7 +7,7 @@ pytest_plugins = ["database_servers", "spark_server"]
 
 @pytest.fixture
 def lake(tmp_path, engine_options, capsys, monkeypatch):
-    """An empty project. A test marked `both_engines` runs it on each."""
+    """An empty project. spark_server.py says which tests run it on each engine."""
     monkeypatch.delenv("MILLPOND_PROFILE", raising=False)
     (tmp_path / "project").mkdir()
     return ScratchProject(tmp_path / "project", engine_options, capsys)

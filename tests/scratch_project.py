@@ -94,7 +94,12 @@ class ScratchProject:
     def errors(self):
         return [found for found in self.project().check() if found.severity == "error"]
 
+    def query(self, query):
+        """On the test's engine."""
+        return self.project().sql(query, **self.engine_options)
+
     def sql(self, query):
+        """On DuckDB, whichever engine wrote the rows."""
         return ordered(tuples(self.project().sql(query)))
 
     def delta(self, folder="out", columns=None, predicate=None):
@@ -110,6 +115,7 @@ class ScratchProject:
 
     def cli(self, *arguments):
         self._capsys.readouterr()
-        status = main(["-C", str(self.root), *map(str, arguments)])
+        engine = [f"--{key}={value}" for key, value in self.engine_options.items() if arguments[0] in ("run", "sql")]
+        status = main(["-C", str(self.root), *map(str, arguments), *engine])
         out, err = self._capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err)

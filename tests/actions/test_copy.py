@@ -23,7 +23,6 @@ JOIN = '''
 '''
 
 
-@pytest.mark.both_engines
 def test_several_inputs_and_outputs(lake):
     lake.configure(JOIN)
     lake.deliver({"id": [1, 1, 2], "amount": [10, 5, 7]}, folder="orders")
@@ -41,7 +40,6 @@ def test_no_output_is_published_if_another_fails(lake):
     assert not (lake.root / "report").exists()
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize(("mode", "expected"), [("Overwrite", [(2, "b")]), ("append", [(2, "b"), (7, "q")])])
 @pytest.mark.parametrize(
     "target",

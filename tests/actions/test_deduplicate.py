@@ -3,7 +3,6 @@ import pytest
 from scratch_project import day
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize(("option", "seen"), [("", 1), ("updateCapturedColumnOnlyWhenChanged = true", 0)])
 def test_keeps_the_latest_row_of_every_key(lake, option, seen):
     lake.one_action(f"type = DeduplicateAction, {option}")
@@ -14,7 +13,6 @@ def test_keeps_the_latest_row_of_every_key(lake, option, seen):
     assert lake.delta() == [(1, "x", day(1)), (2, "b", day(seen)), (3, "c", day(0)), (4, "d", day(1))]
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize("key", ["a, b", "b, a"])
 def test_a_null_in_the_key_matches(lake, key):
     target = f"type = DeltaLakeTableDataObject, table {{ name = out, primaryKey = [{key}] }}"
@@ -26,6 +24,7 @@ def test_a_null_in_the_key_matches(lake, key):
 
 
 @pytest.mark.parametrize("stored", [None, 1, 2], ids=["first load", "stored key", "new key"])
+@pytest.mark.duckdb_only("the same check at other moments", but="stored")
 def test_conflicting_rows_fail_and_identical_ones_collapse(lake, stored):
     lake.one_action("type = DeduplicateAction")
     if stored:
@@ -38,7 +37,6 @@ def test_conflicting_rows_fail_and_identical_ones_collapse(lake, stored):
     assert lake.delta(predicate="id = 1") == [(1, "a", day(1))]
 
 
-@pytest.mark.both_engines
 def test_odd_partition_values_match(lake):
     cities = ["New York", "100%", "a/b", "a=b", "Zürich", "007", "NULL", None]
     target = "type = DeltaLakeTableDataObject, partitions = [city], table { name = out, primaryKey = [id] }"

@@ -48,7 +48,6 @@ HISTORIES = {  # one {key: value} snapshot a day -> (key, value, first day, day 
 }
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize(("snapshots", "expected"), HISTORIES.values(), ids=list(HISTORIES))
 def test_history(lake, snapshots, expected):
     lake.one_action("type = HistorizeAction")
@@ -57,7 +56,6 @@ def test_history(lake, snapshots, expected):
     assert lake.delta() == ordered((key, value, *period(first, last)) for key, value, first, last in expected)
 
 
-@pytest.mark.both_engines
 def test_compound_keys_and_values_compare_column_by_column(lake):
     lake.one_action("type = HistorizeAction", target=TWO_KEYS)
     lake.deliver({"a": ["1", "1"], "b": ["23", None], "x": ["p", "q"], "y": ["qr", "r"]})
@@ -66,7 +64,6 @@ def test_compound_keys_and_values_compare_column_by_column(lake):
     assert lake.run(1).actions["load"].metrics == {"read": 3, "inserted": 2, "closed": 1}
 
 
-@pytest.mark.both_engines
 def test_nested_and_odd_values(lake):
     lake.one_action("type = HistorizeAction")
     types = [pa.int64(), pa.list_(pa.int32()), pa.map_(pa.string(), pa.int32()), pa.float64(), pa.decimal128(38, 2)]
@@ -81,6 +78,7 @@ def test_nested_and_odd_values(lake):
 
 
 @pytest.mark.parametrize("stored", [[], [(1, "a")], [(1, "z")], [(2, "b")]], ids=["first", "same", "changed", "new"])
+@pytest.mark.duckdb_only("the same check at other moments", but="first|changed")
 def test_repeated_keys(lake, stored):
     lake.one_action("type = HistorizeAction")
     if stored:
@@ -111,6 +109,7 @@ def test_an_empty_snapshot_closes_nothing_unless_allowed(lake):
 
 @pytest.mark.parametrize("on_day", [0, 1, 2])
 @pytest.mark.parametrize("last", [[(1, "a"), (2, "c")], [(1, "a")]], ids=["change", "deletion"])
+@pytest.mark.duckdb_only("the same check on other days", but="deletion-1")
 def test_the_clock_must_move_on(lake, last, on_day):
     lake.one_action("type = HistorizeAction")
     load(lake, [(1, "a"), (2, "b")], 0)
@@ -131,7 +130,6 @@ def test_the_reference_time_is_an_instant(lake):
     assert lake.delta()[1][3] == END
 
 
-@pytest.mark.both_engines
 def test_a_column_that_goes_is_null_in_the_new_version_only(lake):
     lake.one_action("type = HistorizeAction")
     lake.deliver({"id": [1, 2], "v": ["a", "b"], "tel": [5, None]})
@@ -171,6 +169,7 @@ def test_continues_a_table_that_holds_hashes_and_mixes_versions_in_a_file(lake):
     ]
 
 
+@pytest.mark.duckdb_only("only DuckDB joins range by range")
 def test_a_table_of_many_files_is_loaded_range_by_range(lake, monkeypatch):
     monkeypatch.setattr(writing, "FILE_BYTES", 300_000)
     monkeypatch.setattr(DuckDBEngine, "slice_rows", 100_000)
@@ -192,6 +191,7 @@ SNAPSHOTS = st.lists(
 
 @settings(max_examples=5, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(snapshots=SNAPSHOTS)
+@pytest.mark.duckdb_only("dozens of loads along the paths of test_history")
 def test_random_loads_agree_with_a_model(lake, tmp_path_factory, snapshots):
     lake.root = tmp_path_factory.mktemp("model")
     lake.one_action("type = HistorizeAction, allowEmptySnapshot = true")

@@ -25,7 +25,6 @@ def version(key, value, first, last=None):
     return key, value, day(first), END if last is None else day(last) - MS
 
 
-@pytest.mark.both_engines
 def test_changes_close_only_their_own_keys(lake):
     lake.one_action(CDC)
     load(lake, "id v op", [(1, "a", "I"), (2, "b", "I"), (3, "c", "I"), (8, "z", "D")], 0)
@@ -46,7 +45,6 @@ def test_changes_need_an_operation_and_an_order(lake):
     assert lake.delta() == [version(1, "a", 0)]
 
 
-@pytest.mark.both_engines
 def test_a_change_feed_is_recognised_and_dated(lake):
     lake.one_action("type = HistorizeAction")
     feed = [
@@ -235,6 +233,7 @@ def model(changes):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.duckdb_only("the same path with other rows", but="spark-0")
 def test_a_dated_feed_in_any_batches_equals_a_rebuild(lake, seed):
     changes, chance, delivered = random_changes(seed, 40), random.Random(seed), 0
     lake.one_action(f"{CDC}, {DATED}")
@@ -252,6 +251,7 @@ def test_a_dated_feed_in_any_batches_equals_a_rebuild(lake, seed):
 
 
 @pytest.mark.parametrize("kind", ["increments", "feed"])
+@pytest.mark.duckdb_only("many loads along paths that other tests take")
 def test_random_batches_equal_full_snapshots(lake, kind):
     lake.one_action(CDC if kind == "feed" else "type = HistorizeAction, closeMissing = false")
     changes, so_far = random_changes(7, 24), []

@@ -40,6 +40,7 @@ def test_merge(lake, table):
 
 
 @TABLES
+@pytest.mark.duckdb_only("the same plan for another table", but="iceberg")
 def test_a_dated_history_that_loses_a_column(lake, table):
     configure(lake, table, "type = HistorizeAction, sourceTimestampColumn = at, ignoreOldDeletedColumns = true")
     lake.deliver({"id": [1, 1, 2], "v": ["a", "b", "x"], "tel": [5, 5, 5], "at": [day(0), day(1), day(0)]})

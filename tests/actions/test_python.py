@@ -106,7 +106,6 @@ def test_creators_sinks_and_several_inputs(lake):
     assert lake.files("copy") == {"custom": b"words"}
 
 
-@pytest.mark.both_engines
 def test_functions_in_sql(lake):
     lake.one_action(sql="select plus(id) + 1 as id, plain(id) as a, Money(v) as b from src")
     lake.configure(
@@ -147,7 +146,6 @@ SCRIPT = """
 """
 
 
-@pytest.mark.both_engines
 def test_a_pyspark_script(lake):
     transforming(lake, "type = PythonCodeDfTransformer, file = steps.py, options.most = 2", SCRIPT)
     lake.run()

@@ -96,7 +96,6 @@ def test_typed_partitions_match_the_values_given(lake, type_, given, other, stor
     assert lake.delta(columns=["id"]) == [(2,), (10,)]
 
 
-@pytest.mark.both_engines
 def test_merge_with_every_option(lake):
     options = """
         deleteCondition = "new.op = 'D'", updateCondition = "new.op = 'U'", updateColumns = [v]
@@ -140,7 +139,6 @@ def test_a_merge_predicate_never_doubles_a_key(lake):
     assert lake.delta() == [(1, 1), (2, 3)]
 
 
-@pytest.mark.both_engines
 def test_merge_changes_columns_only_where_allowed(lake):
     merging(lake, "updateColumns = []")
     load(lake, {"id": pa.array([1, 2], pa.int32()), "v": [1, 2]})

@@ -41,7 +41,7 @@ def agreed(engines, read):
 @pytest.fixture
 def on_the_cluster(engines, monkeypatch):
     """Fails the test if the Spark engine has DuckDB read a file for it."""
-    monkeypatch.setattr(engines[1]._embedded, "write", lambda *_: pytest.fail("rows passed through DuckDB"))
+    monkeypatch.setattr(engines[1], "spread", lambda *_: pytest.fail("rows passed through DuckDB"))
 
 
 def test_csv(engines, tmp_path, on_the_cluster):

@@ -5,21 +5,25 @@ import shutil
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from hashlib import shake_128
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from file_servers import place
 from scratch_project import END, REPOSITORY, day
-from spark_server import FOR_TINY_DATA, QUICK_TO_START, require_spark
+from spark_server import FOR_TINY_DATA, QUICK_TO_START, in_shared_session, require_spark
 
 import millpond
 from millpond import sql
 from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
 from millpond.run.results import Observer
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +34,11 @@ def no_remote(monkeypatch):
 @pytest.fixture
 def spark(spark_remote):
     return {"engine": "spark", "remote": spark_remote}
+
+
+@pytest.fixture
+def shared_spark(spark_remote):
+    return {"engine": "spark", "remote": in_shared_session(spark_remote)}
 
 
 def test_one_engine_continues_the_history_of_the_other(lake, spark):
@@ -99,7 +108,7 @@ def test_options_reach_the_session(lake, spark, monkeypatch):
     assert lake.project().sql(query, **spark).to_pylist() == [{"v": "b", "h": 9, "n": None}]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@on_linux
 def test_storage_that_the_cluster_does_not_share(lake, spark_remote, monkeypatch):
     monkeypatch.chdir(lake.root)
     ours_alone = Path("/proc/self/cwd")  # The server has another working directory.
@@ -121,6 +130,121 @@ def test_storage_that_the_cluster_does_not_share(lake, spark_remote, monkeypatch
     (lake.root / "blocked").mkdir()
     with pytest.raises(millpond.MillpondError, match="cannot read and write /proc/self/cwd/blocked"):
         prove(ours_alone / "blocked")
+
+
+ROWS, WIDTH = 4000, 2000
+FILES = {
+    "csv in another encoding": "type = CsvFileDataObject, csvOptions { encoding = UTF-16, compression = zstd }",
+    "relaxed csv": 'type = RelaxedCsvFileDataObject, schema = "value string"',
+    "json with no schema": "type = JsonFileDataObject",
+    "xml": "type = XmlFileDataObject",
+    "avro": "type = AvroFileDataObject",
+    "excel": "type = ExcelFileDataObject",
+    "text": "type = RawFileDataObject, customFormat = text",
+    "parquet": "type = ParquetFileDataObject",
+    "delta": "type = DeltaLakeTableDataObject, table.name = t",
+}
+
+
+@contextmanager
+def bytes_handled(monkeypatch):
+    """What this process, with DuckDB and Arrow in it, reads from files, writes to them, or gets from Spark."""
+    from pyspark.sql.connect.client.reattach import ExecutePlanResponseReattachableIterator as Replies
+
+    def in_files():
+        return sum(int(line.split()[1]) for line in Path("/proc/self/io").read_text().splitlines()[:2])
+
+    def counted(replies, send=Replies.send):
+        reply = send(replies, None)
+        sizes.append(reply.ByteSize())
+        return reply
+
+    sizes, before = [], in_files()
+    monkeypatch.setattr(Replies, "__next__", counted)
+    yield sizes
+    assert sizes
+    sizes.append(in_files() - before)
+
+
+def handled_in_a_copy(lake, monkeypatch, options, settings, action="type = CopyAction", prepare=lambda: None):
+    """The share of the data that this process handles while Spark copies it from and to such a data object."""
+    values = [shake_128(b"%d" % number).hexdigest(WIDTH // 2) for number in range(ROWS)]
+    lake.configure(f"""
+        dataObjects {{
+          seed {{ type = ParquetFileDataObject, path = seed }}
+          src {{ path = src, {settings} }}
+          out {{ path = out, {settings.replace("table.name = t", "table.name = u")} }}
+        }}
+        actions.fill {{ type = CopyAction, inputId = seed, outputId = src }}
+        actions.load {{ {action}, inputId = src, outputId = out }}
+    """)
+    for some in (values[:1], values):  # The first time round, modules are read.
+        lake.deliver({"value": some}, folder="seed")
+        lake.run(feed="ids:fill")
+        prepare()
+        with bytes_handled(monkeypatch) as sizes:
+            lake.run(feed="ids:load", **options)
+    assert lake.sql("select * from out") == sorted(zip(values))
+    return sum(sizes) / (ROWS * WIDTH)
+
+
+@on_linux
+@pytest.mark.parametrize("settings", FILES.values(), ids=list(FILES))
+def test_rows_do_not_pass_through_the_client(lake, shared_spark, monkeypatch, settings):
+    def forget_the_columns():
+        (lake.root / "src/.millpond.json").unlink(missing_ok=True)
+
+    assert handled_in_a_copy(lake, monkeypatch, shared_spark, settings, prepare=forget_the_columns) < 0.2
+
+
+@on_linux
+def test_nor_do_files_that_spark_would_misread(lake, shared_spark, monkeypatch):
+    def capitalise_a_key():
+        [file] = (lake.root / "src").glob("part-*")
+        file.write_text(file.read_text().replace("value", "Value", 1))
+
+    assert (
+        handled_in_a_copy(lake, monkeypatch, shared_spark, "type = JsonFileDataObject", prepare=capitalise_a_key) < 0.2
+    )
+
+
+@on_linux
+@pytest.mark.parametrize("action", ["type = CopyAction", "type = FileTransferAction"])
+def test_nor_do_those_on_s3(lake, shared_spark, monkeypatch, request, action):
+    lake.configure(place("s3", request)[0], "server.conf")
+    settings = "type = ParquetFileDataObject, connectionId = server"
+    assert handled_in_a_copy(lake, monkeypatch, shared_spark, settings, action) < 0.2
+
+
+@on_linux
+def test_the_client_does_what_executors_cannot(lake, shared_spark, monkeypatch, caplog):
+    version = millpond.__version__
+    monkeypatch.setattr(millpond, "__version__", "0.0.1")
+    assert handled_in_a_copy(lake, monkeypatch, shared_spark, FILES["avro"]) > 2
+    assert f"executors cannot work on them: they have Millpond {version}, not 0.0.1" in caplog.messages[0]
+
+
+def test_tasks_agree_on_columns_and_get_no_project_file(lake, spark, monkeypatch):
+    from millpond.engines.spark import parcels
+
+    lake.configure("""
+        global.spark-options."spark.sql.leafNodeDefaultParallelism" = 3
+        connections.db { type = JdbcTableConnection, url = "jdbc:postgresql://127.0.0.1:1/db?password=opensesame" }
+        dataObjects.x { type = XmlFileDataObject, path = x }
+        dataObjects.c { type = CsvFileDataObject, path = c, schema = "n double" }
+    """)
+    for number, row in enumerate(["<n>1</n><a>x</a>", "<N>1.5</N>", "<a>y</a><a>z</a><b>true</b>"]):
+        lake.write(f"x/{number}.xml", f"<ROW>{row}</ROW>")
+        lake.write(f"c/{number}.csv", f"n\n{number}\n")
+    sent, pack = [], parcels.pack
+    monkeypatch.setattr(parcels, "pack", lambda *arguments: sent.append(pack(*arguments)) or sent[-1])
+    query = "select *, (select sum(n) from c) as total from x order by n"
+    assert lake.project().sql(query, **spark).to_pylist() == [
+        {"a": ["y", "z"], "b": True, "n": None, "total": 3},
+        {"a": ["x"], "b": None, "n": 1, "total": 3},
+        {"a": None, "b": None, "n": 1.5, "total": 3},
+    ]
+    assert sent and not [parcel for parcel in sent if b"opensesame" in parcel]
 
 
 class Relay:
@@ -198,14 +322,12 @@ def test_a_missing_extra(lake, monkeypatch):
     assert "pip install 'millpond[spark]'" in lake.cli("run", "--engine", "spark").err
 
 
-@pytest.mark.xdist_group("spark")
 def test_a_spark_that_does_not_start(lake):
     require_spark()
     lake.one_action()
     assert "Spark did not start: Master must " in lake.failure(engine="spark", master="nonsense")
 
 
-@pytest.mark.xdist_group("spark")
 def test_airports_on_two_executors(lake, capsys, monkeypatch, tmp_path):
     require_spark()
     shutil.copytree(

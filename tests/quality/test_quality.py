@@ -117,7 +117,6 @@ def test_a_source_is_checked_when_it_is_read(lake):
     assert not (lake.root / "out").exists()
 
 
-@pytest.mark.both_engines
 def test_bad_rows_go_to_a_quarantine_with_the_reason(lake):
     lake.one_action(target=f"{KEYED}, {SIFTING}, expectations = [{{ type = UniqueKeyExpectation, name = unique }}]")
     quarantine(lake)

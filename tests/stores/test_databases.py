@@ -10,6 +10,8 @@ from scratch_project import END, day, ordered
 
 INCREMENTAL = "executionMode.type = DataObjectStateIncrementalMode"
 
+pytestmark = pytest.mark.duckdb_only("all databases use the engine alike", but="^(?!.*(postgres|mariadb))")
+
 
 def test_a_history_keeps_keys_apart_that_differ_only_in_case_space_or_null(lake, database):
     into(lake, database, "type = HistorizeAction")
@@ -229,7 +231,6 @@ def test_rows_and_columns_that_a_transformer_does_not_need_stay_in_the_database(
     assert "column 'a' of 'src' holds 'bad'" in lake.cli("sql", "select a from src").err
 
 
-@pytest.mark.both_engines
 def test_an_increment_from_one_table_is_merged_into_another(lake, sqlite):
     sqlite.sql(
         "create table orders (id int, at timestamptz)", "insert into orders values (1, '2024-01-01T01:00+01:00')"

@@ -22,7 +22,6 @@ EXTREMES = {
 }
 
 
-@pytest.mark.both_engines
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_statistics_hide_no_row_from_other_tools(lake):
     lake.one_action(target=APPENDING)

@@ -14,8 +14,9 @@ from scratch_project import day, ordered
 from millpond import sql
 from millpond.diagnostics import WriteConflictError
 from millpond.engines.arrow import arrow_type, spark_type
-from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
+from millpond.engines.spark import options as spark_options
 from millpond.stores.lake import Lake
 from millpond.stores.store import Change, Mark
 
@@ -71,7 +72,7 @@ class Subject:
 
     def table(self, values="*"):
         source = "(select value.* from out)" if self.case.wraps else "out"
-        return self.lake.project().sql(f"select {values} from {source}")
+        return self.lake.query(f"select {values} from {source}")
 
     def ids(self):
         return sorted(self.table("id")["id"].to_pylist())
@@ -80,7 +81,8 @@ class Subject:
     def opened(self):
         """As an action sees it."""
         pipeline, scratch = self.lake.project().pipeline, Scratch(self.lake.root.parent / "scratch")
-        engine = DuckDBEngine(sql.Session(now=day(0)), scratch)
+        choice = EngineChoice(*self.lake.engine_options.values())
+        engine = start_engine(choice, pipeline, sql.Session(now=day(0), engine=choice.name), scratch)
         try:
             yield Lake(pipeline, engine).open("out")
         finally:
@@ -121,6 +123,7 @@ def test_types_round_trip(store, lake):
     assert types == {name: store.case.widens.get(name, ddl) for name, (ddl, _) in kept.items()}
 
 
+@pytest.mark.duckdb_only("the other stores use the engine as one of these does", but="(delta|avro|sqlite)-spark")
 def test_a_failed_write_leaves_the_old_data(store, lake):
     store.configure(select="id, if(id < 0, raise_error('bad row'), name) as name")
     lake.deliver({"id": [1, 2], "name": ["a", "b"]})
@@ -130,6 +133,7 @@ def test_a_failed_write_leaves_the_old_data(store, lake):
     assert store.ids() == [1, 2]
 
 
+@pytest.mark.duckdb_only("the other stores use the engine as one of these does", but="(delta|parquet|sqlite)-spark")
 def test_a_mark_moves_with_its_data_and_neither_shows_before(store):
     store.configure()
     first, second = Mark("load", "one", {"offset": 1}), Mark("load", "two", {"offset": 2, "name": "é'\\"})
@@ -147,6 +151,7 @@ def test_a_mark_moves_with_its_data_and_neither_shows_before(store):
     assert store.ids() == store.after([1], [2, 3])
 
 
+@pytest.mark.duckdb_only("conflicts are found after the engine's work", but="delta-spark")
 def test_of_two_writers_the_second_fails_cleanly(store):
     store.configure()
     for old, new in (([], [1]), ([1], [2])):
@@ -180,10 +185,12 @@ POOLS = []
 """A pool must outlive its buffers."""
 
 
+@pytest.mark.duckdb_only("test_spark.py shows that files stay on the cluster", but="(iceberg|sqlite)-spark")
 def test_rows_stream_in_bounded_memory(store, lake, monkeypatch):
     rows, width = 8000, 4000
     for name, size in {"millpond.engines.duckdb.engine._BATCH_ROWS": 200, **store.case.batch_sizes}.items():
         monkeypatch.setattr(name, size)
+    monkeypatch.setitem(spark_options._DEFAULTS, "spark.sql.execution.arrow.maxRecordsPerBatch", "200")
     store.configure(select=f"id, repeat(name, {width}) as name")
     lake.deliver({"id": [0], "name": ["x"]})
     lake.run()

@@ -16,7 +16,6 @@ def copy(lake, rows, target, type_="Csv"):
     return lake.sql("select * from out")
 
 
-@pytest.mark.both_engines
 def test_a_single_column_keeps_its_nulls_in_a_sorted_named_file(lake):
     target = 'sparkRepartition { numberOfTasksPerPartition = 1, sortCols = ["v desc"], filename = all.csv }'
     lake.one_action(target=f"type = CsvFileDataObject, {target}")

@@ -16,7 +16,7 @@ def declare(lake, type_, settings=""):
 
 def read(lake, type_, settings=""):
     declare(lake, type_, settings)
-    return lake.project().sql("select * from src").to_pylist()
+    return sorted(lake.query("select * from src").to_pylist(), key=repr)
 
 
 def refusal(*arguments):
@@ -197,8 +197,8 @@ def test_relaxed_csv(lake):
     assert [tuple(row.values()) for row in read(lake, "RelaxedCsv", settings)] == [
         (1, None, "1;x", "the header lacks v"),
         (2, "", None, None),
-        (None, "short", "short", "the row has 1 field, not 2"),
         (None, "c", "c,three", "column 'id' does not fit the type int"),
+        (None, "short", "short", "the row has 1 field, not 2"),
     ]
     lake.write("src/b.csv", 'v,id\n"",2\n')
     assert read(lake, "RelaxedCsv", f'{schema}"') == good
@@ -209,7 +209,7 @@ def test_raw_formats_and_layouts(lake):
     lake.write("src/bern/other.txt", "x")
     layout = 'partitions = [town, n], customPartitionLayout = "%town%/log_%n%"'
     assert read(lake, "Raw", f"customFormat = text, {layout}") == [
-        {"value": value, "town": "bern", "n": "007"} for value in ("a", "", "b")
+        {"value": value, "town": "bern", "n": "007"} for value in ("", "a", "b")
     ]
     [row] = read(
         lake, "Raw", 'customFormat = binaryFile, options { recursiveFileLookup = true, pathGlobFilter = "o*" }'
@@ -222,6 +222,7 @@ def test_raw_formats_and_layouts(lake):
 
 
 @pytest.mark.parametrize("type_", ["HiveTableDataObject", "TickTockHiveTableDataObject"])
+@pytest.mark.duckdb_only("two names of one type", but="spark-Hive")
 def test_a_history_in_a_hive_table(lake, type_):
     lake.one_action("type = HistorizeAction", target=f"type = {type_}, table {{ name = out, primaryKey = [id] }}")
     for day, rows in enumerate(

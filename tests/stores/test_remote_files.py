@@ -49,6 +49,7 @@ def test_partitions_are_replaced_and_odd_names_survive(lake, target):
     assert lake.sql("select * from out") == [(1, "a b/[c]*%41?#"), (3, None), (4, "Zürich")]
 
 
+@pytest.mark.duckdb_only("it breaks uploads in this process, and executors make their own", but="sftp")
 def test_an_interrupted_write_is_undone_or_finished(lake, target, monkeypatch):
     disk = target("partitions = [day], sparkRepartition { numberOfTasksPerPartition = 1, filename = all.csv }")
     lake.deliver({"id": [1, 2], "day": ["a", "b"], "new": [False, False]})
@@ -70,6 +71,7 @@ def test_an_interrupted_write_is_undone_or_finished(lake, target, monkeypatch):
     assert all(name.endswith(".json") for name in left)
 
 
+@pytest.mark.duckdb_only("conflicts are found after the engine's work", but="s3")
 def test_of_two_writers_one_fails_cleanly(lake, target, monkeypatch):
     target("")
     lake.deliver({"id": [1]})

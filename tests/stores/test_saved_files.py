@@ -10,6 +10,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from scratch_project import ordered, tuples
 
 import millpond
 from millpond.stores.formats import csv_layout, packing
@@ -21,7 +22,7 @@ ROWS = [("1", "Zürich"), ("2", "Bern")]
 def read(lake, content, settings="", type_="Csv", name="a"):
     lake.configure(f"dataObjects.src {{ type = {type_}FileDataObject, path = src, {settings} }}")
     lake.write(f"src/{name if '.' in name else f'{name}.{type_.lower()}'}", content)
-    return lake.sql("select * from src")
+    return ordered(tuples(lake.query("select * from src")))
 
 
 def refusal(*arguments, **options):
@@ -78,6 +79,7 @@ def test_names_in_capitals_and_what_programs_leave(lake):
 
 
 @pytest.mark.parametrize("odd", ["3,x\r\n", "3,x\n \n", '3,"\\x"\n'], ids=["line end", "empty row", "escape"])
+@pytest.mark.duckdb_only("it lowers a limit in this process alone")
 def test_the_end_of_a_large_file_is_searched_too(lake, monkeypatch, odd):
     monkeypatch.setattr(csv_layout, "SMALL_FILE_BYTES", 100)
     found = read(lake, CLEAN + "1,a\n" * 100_000 + odd, r'csvOptions.escape = "\\"')
@@ -140,6 +142,7 @@ def test_unclear_csv(lake, content, words):
     assert all(word in message for word in words), message
 
 
+@pytest.mark.duckdb_only("it lowers the limit in this process alone")
 def test_unpacking_has_a_limit(lake, monkeypatch):
     monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 1000)
     assert "unpacks to more than" in refusal(lake, bz2.compress(b"a\n" * 10**6))

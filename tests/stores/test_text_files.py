@@ -16,7 +16,6 @@ def rows(lake, type_, content, settings=""):
     return lake.sql("select * from out")
 
 
-@pytest.mark.both_engines
 def test_csv_is_standard_and_stays_text(lake):
     content = 'zip,note\n01234,"say ""no"", twice"\nno,"two\nlines"\n01/02/2024, x \n1,\n2,""\n'
     expected = [("01/02/2024", " x "), ("01234", 'say "no", twice'), ("1", None), ("2", ""), ("no", "two\nlines")]
@@ -38,7 +37,6 @@ def test_inference_sees_every_row_and_keeps_codes(lake):
     assert (found[0], found[-1]) == ((0, "1", 1, "no", date(2024, 1, 2)), (1.5, "01234", 9007199254740993, "yes", None))
 
 
-@pytest.mark.both_engines
 def test_a_late_fraction_is_placed(lake):
     source(lake, "csv", "n\n" + "0\n" * 30_000 + "1.5\n", 'schema = "n int"')
     assert "src/a.csv:30002: column 'n': '1.5' does not fit the type int" in lake.failure()
@@ -65,7 +63,6 @@ def test_a_value_that_would_change_is_refused(lake, type_, value):
     assert f"src/a.csv:2: column 'v': '{value}' does not fit the type {type_}" in lake.failure()
 
 
-@pytest.mark.both_engines
 def test_typed_values(lake):
     settings = 'schema = "i int, d decimal(5,2), t timestamp, day date", csv-options.dateFormat = "dd/MM/yyyy"'
     assert rows(lake, "csv", "i,d,t,day\n2.0,1.500,2024-01-01 00:30:00+02:00,01/02/2024\n", settings) == [
@@ -90,7 +87,6 @@ def test_bad_csv(lake, content, settings, message):
     assert message in lake.failure()
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize(
     "content", ['{"b":1,"a":"x"}\n{"b":2}\n', '[\n{"b":1,"a":"x"},\n{"b":2}\n]'], ids=["lines", "array"]
 )
@@ -122,12 +118,16 @@ def test_bad_json(lake, content, settings, message):
     assert message in lake.failure()
 
 
+def test_json_numbers_of_both_signs_are_bigint(lake):
+    source(lake, "json", '{"n":1}\n{"n":-1}')
+    assert lake.query("select distinct typeof(n) as type from src").to_pylist() == [{"type": "bigint"}]
+
+
 def test_json_decimals_do_not_pass_through_a_double(lake):
     found = rows(lake, "json", '{"d":12345678901234567.891}', 'schema = "d decimal(24,3)"')
     assert found == [(Decimal("12345678901234567.891"),)]
 
 
-@pytest.mark.both_engines
 @pytest.mark.parametrize("type_", ["Csv", "Json", "Parquet"])
 def test_what_is_written_reads_back_the_same(lake, type_):
     lake.one_action(target=f"type = {type_}FileDataObject")
