@@ -134,6 +134,8 @@ def test_on_spark_only_real_mistakes_count():
         ("array(1)[3]", "index 3 is out of bounds"),
         ("percentile_approx(id, 0.5) from range(5000)", "of 5000 values has no fixed answer.*--engine spark"),
         ("""from_json('{"m":{"a":1,"a":2}}', 'm map<string,int>')""", "the name 'a' twice.*--engine spark"),
+        ("try_cast(1700000000000000000 as timestamp)", "1700000000000000000 seconds are too many"),
+        ("'ab' like concat('a', chr(92), 'b')", "can be followed only by %, _ or itself"),
         ("try_cast(X'61FF' as string)", "X'61FF' are not UTF-8.*--engine spark"),
         ("try_cast('03:04:05Z' as timestamp)", "03:04:05Z has a time zone and no date.*--engine spark"),
     ],

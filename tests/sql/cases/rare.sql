@@ -20,3 +20,12 @@ select string(x) k, count(*) over (partition by x) n, rank() over (order by x) r
 select string(a.x) a, string(b.x) b from (select x from t where id = 3) a join (select 0d x) b using (x)
 select string(array_distinct(array(x, 0d))) a, string(array_union(array(x), array(0d))) b, string(array_except(array(x), array(1d))) c, string(array_intersect(array(x), array(0d))) d, string(array_distinct(array(array(x)))) e, string(map(x, 1)) f, string(map_from_entries(array((x, 1)))) g, string(map(array(x), 1)) h, string(map_from_arrays(array(x), array(1))) k from t where id = 3
 select g, percentile_disc(array(0.5, 0)) within group (order by ts - ts2) a, percentile_disc(0.3) within group (order by y desc) b from t group by g
+instr(s, u, j)
+select g, regr_intercept(x, i) a, regr_slope(i, x) b, corr(x, 0.5) c from t group by g
+sort_array(a, NULL)
+assert_true(b, NULL)
+unix_millis(ntz)
+to_timestamp(ntz, 'yyyy')
+to_timestamp_ntz(ts, 'yyyy')
+to_date(ntz - interval 3 hours, 'yyyy')
+to_date(ts, 'yyyy')

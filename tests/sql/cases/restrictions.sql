@@ -107,7 +107,6 @@ select i from t union select i from t order by j
 with w as (select 1 k), w2 as (select * from w3), w3 as (select 1) select * from w
 select upper(distinct s) from t
 select rank() over w from t
-select ntile(i) over (order by id) from t
 select ntile(2L) over (order by id) k from t
 select nth_value(i, 2L) over (order by id) k from t
 select window(ts, '1 hour') p, window(ts, '2 hours') q from t

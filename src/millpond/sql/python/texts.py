@@ -21,10 +21,10 @@ def _places(text: str, part: str) -> list[int]:
 def instr(text: str, part: str, start: int, occurrence: int) -> int:
     if occurrence < 1:
         raise ValueError(f"instr counts occurrences from 1, and this is {occurrence}")
-    if not start:
-        return 0
     if not part:
         return 1
+    if not start:
+        return 0
     places = _places(text, part)
     found = [p for p in places if p >= start - 1] if start > 0 else [p for p in places[::-1] if p <= len(text) + start]
     return found[occurrence - 1] + 1 if occurrence <= len(found) else 0

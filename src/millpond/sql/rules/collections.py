@@ -144,7 +144,9 @@ def sorted_array(array: str, element: t.DataType, order: str) -> str:
 
 @function("sort_array", "array, boolean=True -> $0")
 def _sort_array(call: Call, array: Value, ascending: Value) -> str:
-    order = "'ASC', 'NULLS FIRST'" if call.constant(ascending, "order") else "'DESC', 'NULLS LAST'"
+    if (upwards := call.constant(ascending, "order")) is None:
+        return "NULL"
+    order = "'ASC', 'NULLS FIRST'" if upwards else "'DESC', 'NULLS LAST'"
     return call.fill(sorted_array("$0", element_of(array.type), order), array)
 
 

@@ -23,7 +23,11 @@ rule("nullifzero", "any", lambda call, value: call.apply("nullif", value, litera
 rule("zeroifnull", "any", lambda call, value: call.apply("coalesce", value, literal(0)))
 rule("typeof", "any", lambda call, value: literal(str(value.type)))
 rule("raise_error", "string -> void", "error(coalesce($0, 'null'))")
-rule("assert_true", "boolean!void, string='the assertion failed' -> void", "CASE WHEN $0 THEN NULL ELSE error($1) END")
+rule(
+    "assert_true",
+    "boolean!void, string='the assertion failed' -> void",
+    "CASE WHEN $0 THEN NULL ELSE error(coalesce($1, 'null')) END",
+)
 
 for _type in (t.BOOLEAN, *t.INTEGERS, t.FLOAT, t.DOUBLE, t.STRING, t.BINARY, t.DATE, t.TIMESTAMP, t.DecimalType(10, 0)):
     rule(str(_type).partition("(")[0], f"any -> {_type}", partial(Call.cast, target=_type))

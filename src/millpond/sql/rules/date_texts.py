@@ -7,6 +7,7 @@ from functools import partial
 from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function, rule
 from millpond.sql.translation import date_patterns, zones
+from millpond.sql.translation.casts import cast
 from millpond.sql.translation.values import Value, literal, string
 
 _DEFAULT = "'yyyy-MM-dd HH:mm:ss'"
@@ -26,6 +27,9 @@ def _from_unixtime(call: Call, seconds: Value, pattern: Value) -> str:
 
 
 def _to_time(result: t.DataType, call: Call, value: Value, pattern: Value | None = None) -> Value:
+    if pattern and value.type in (t.TIMESTAMP, t.TIMESTAMP_NTZ):  # Spark keeps the microseconds, whatever the zone.
+        kind = t.TIMESTAMP_NTZ if result == t.TIMESTAMP_NTZ else t.TIMESTAMP
+        value = cast(value, kind, call.mode._replace(zone="UTC"))
     if pattern is None or value.type != t.STRING:
         return call.cast(value, result)
     if (text := call.constant(pattern, "pattern")) is None:
@@ -53,5 +57,5 @@ for _names, _result in {
 
 @function("unix_timestamp to_unix_timestamp", f"{_SOURCE}!void, string!void={_DEFAULT}")
 def _unix_timestamp(call: Call, value: Value, pattern: Value) -> Value:
-    time = value if value.type == t.TIMESTAMP_NTZ else _to_time(t.TIMESTAMP, call, value, pattern)
+    time = _to_time(t.TIMESTAMP, call, value, pattern)
     return Value(t.BIGINT, f"(epoch_us({time.sql}) // 1000000)")

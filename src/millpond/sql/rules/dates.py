@@ -76,7 +76,7 @@ rule("current_timezone", "-> string", lambda call: literal(call.mode.zone))
 for _unit, _size in {"seconds": 10**6, "millis": 1000, "micros": 1}.items():
     rule(
         f"unix_{_unit}",
-        "timestamp!timestamp_ntz|void -> bigint",
+        f"{ANY_TIME}!void -> bigint",
         floor_divide("epoch_us($0)", _size) if _size > 1 else "epoch_us($0)",
     )
     rule(f"timestamp_{_unit}", "integral -> timestamp", f"make_timestamptz(CAST($0 AS BIGINT) * {_size})")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from millpond.sql import types as t
 from millpond.sql.rules.registry import Call, function
 from millpond.sql.translation.constants import is_constant
 from millpond.sql.translation.java_regex import Regex, replacement_parts, translate
@@ -19,10 +20,14 @@ def _like(call: Call, text: Value, pattern: Value, escape: Value) -> str:
     if not mark or len(mark) != 1:
         raise Mistake("the escape of LIKE is one character")
     written = pattern.literal
-    if written is not None and not re.fullmatch(
-        f"(?s)(?:{re.escape(mark)}[%_{re.escape(mark)}]|[^{re.escape(mark)}])*", written
-    ):
-        raise Mistake(f"in the pattern '{written}', {mark} can be followed only by %, _ or itself")
+    valid = "(?s)(?:{0}[%_{0}]|[^{0}])*".format(re.escape(mark))
+    problem = f"{mark} can be followed only by %, _ or itself"
+    if written is None:
+        checked = "CASE WHEN contains($0, $1) AND NOT regexp_full_match($0, $2) THEN error($3 || $0) ELSE $0 END"
+        words = map(literal, (mark, valid, f"{problem} in the pattern "))
+        pattern = Value(t.STRING, f"({call.fill(checked, pattern, *words)})")
+    elif not re.fullmatch(valid, written):
+        raise Mistake(f"in the pattern '{written}', {problem}")
     if call.name == "ilike":
         text, pattern = call.apply("lower", text), call.apply("lower", pattern)
     plain = written is not None and mark not in written

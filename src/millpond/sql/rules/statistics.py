@@ -13,6 +13,7 @@ from millpond.sql.translation.keys import as_key
 from millpond.sql.translation.values import Mistake, Unsupported, Value, literal, typed
 
 _BITMAP_BYTES = 4096
+_VARIES = "@regr_sxx($0; $1) <> 0"
 
 
 def _finite(name: str) -> str:
@@ -36,10 +37,8 @@ aggregate("regr_avgx", "numeric, numeric", lambda call, y, x: _paired_average(ca
 aggregate("regr_avgy", "numeric, numeric", _paired_average)
 aggregate("regr_count", "double, double -> bigint", "@regr_count($0; $1)")
 for _name in ("regr_slope", "regr_intercept", "regr_r2"):
-    aggregate(_name, "double, double -> double", f"CASE WHEN @regr_sxx($0; $1) <> 0 THEN @{_name}($0; $1) END")
-aggregate(
-    "corr", "double, double -> double", "CASE WHEN @regr_sxx($0; $1) * @regr_syy($0; $1) <> 0 THEN @corr($0; $1) END"
-)
+    aggregate(_name, "double, double -> double", f"CASE WHEN {_VARIES} THEN coalesce(@{_name}($0; $1), 'nan') END")
+aggregate("corr", "double, double -> double", f"CASE WHEN {_VARIES} AND @regr_syy($0; $1) <> 0 THEN @corr($0; $1) END")
 # DuckDB's own are corrected for the sample, and lose their digits when the mean is large.
 for _name, (_power, _offset) in {"skewness": (3, 0), "kurtosis": (4, 3)}.items():
     _moment = f"list_avg(list_transform(@list($0), lambda x: pow(x - @avg($0), {_power})))"

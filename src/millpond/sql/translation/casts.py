@@ -128,7 +128,9 @@ def _atomic(value: Value, target: t.DataType, mode: Mode) -> str | None:
     if is_numeric(source) and target == t.TIMESTAMP:
         wide = "DOUBLE" if source in FLOATS else "DECIMAL(38,12)"
         attempt = f"TRY(make_timestamptz(CAST(trunc(CAST($0 AS {wide}) * 1000000) AS BIGINT)))"
-        return _or_fail(attempt, value, target, mode)
+        # Spark gives the last instant that it can hold, which DuckDB cannot.
+        beyond = "CASE WHEN isfinite(CAST($0 AS DOUBLE)) THEN error($0 || ' seconds are too many for a timestamp') END"
+        return _or_fail(f"coalesce({attempt}, {beyond})", value, target, mode)
     return None if mode.ansi else _legacy(value, target)
 
 
