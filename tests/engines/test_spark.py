@@ -219,7 +219,7 @@ def test_nor_do_those_on_s3(lake, shared_spark, monkeypatch, request, action):
 @on_linux
 def test_the_client_does_what_executors_cannot(lake, shared_spark, monkeypatch, caplog):
     version = millpond.__version__
-    monkeypatch.setattr(millpond, "__version__", "0.0.1")
+    monkeypatch.setattr("millpond.engines.spark.parcels.VERSION", "0.0.1")
     assert handled_in_a_copy(lake, monkeypatch, shared_spark, FILES["avro"]) > 2
     assert f"executors cannot work on them: they have Millpond {version}, not 0.0.1" in caplog.messages[0]
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark import cloudpickle
 
-import millpond
 from millpond.diagnostics import DataError, MillpondError, MissingExtraError, ProjectError, Source
+
+VERSION = version("millpond")
 
 
 class Outcome(NamedTuple):
@@ -53,10 +55,10 @@ def unpack(parcel: bytes, kept: list[Source] | None) -> Any:
     return Unpacker(io.BytesIO(parcel)).load()
 
 
-def perform(version: str, parcel: bytes, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def perform(wanted: str, parcel: bytes, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """One task. Its rows are the numbers of its items."""
-    if version != millpond.__version__:
-        raise RuntimeError(f"they have Millpond {millpond.__version__}, not {version}")
+    if wanted != VERSION:
+        raise RuntimeError(f"they have Millpond {VERSION}, not {wanted}")
     if numbers := [number for batch in batches for number in batch.column(0).to_pylist()]:
         work, items = unpack(parcel, None)
         try:

@@ -10,7 +10,6 @@ from typing import TypeVar
 from pyspark.errors import PySparkException
 from pyspark.sql.connect.session import SparkSession
 
-import millpond
 from millpond.diagnostics import Diagnostic, Source
 from millpond.engines.spark import connection, parcels
 
@@ -40,7 +39,7 @@ class Tasks:
         return results or [work(items)]
 
     def _run(self, parcel: bytes, count: int) -> list[tuple[int, int, bytes]]:
-        task = partial(parcels.perform, millpond.__version__, parcel)
+        task = partial(parcels.perform, parcels.VERSION, parcel)
         numbers = self._spark.range(count, numPartitions=1 if count == 1 else None)
         try:
             outcomes = numbers.mapInArrow(task, "first long, last long, outcome binary").collect()
@@ -56,5 +55,5 @@ class Tasks:
         if obstacle not in self._obstacles:
             self._obstacles.add(obstacle)
             message = f"files pass through this machine, as Spark's executors cannot work on them: {obstacle}"
-            hint = f"give them Millpond {millpond.__version__} with the same extras, Python and access to storage"
+            hint = f"give them Millpond {parcels.VERSION} with the same extras, Python and access to storage"
             logging.getLogger(__name__).warning("%s", Diagnostic(message, None, hint, "warning"))
