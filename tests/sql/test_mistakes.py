@@ -56,6 +56,7 @@ MISTAKES = {
     "select ^parse_json(note) from orders": "parse_json is not supported.*--engine spark",
     "select ^approx_count_distinct(id) from orders": "--engine spark",
     "select * from orders tablesample (^5 percent)": "--engine spark",
+    "select e from orders left join lateral ^explode(tags) x(e)": "without ON.*--engine spark",
     "select ^to_date(note, 'yyyyMd') from orders": "no separator.*--engine spark",
     "select ^from_json(note, 'a int, _corrupt_record string') from orders": "--engine spark",
     """select ^schema_of_json('{"a":1,"a":2}')""": "repeated name.*--engine spark",

@@ -77,3 +77,53 @@ select id from t where dt in ('2024-02-29', '2023-12-31 10:00:00') or i in ('1',
 select id from t where dt > '2024-01-31 10:00:00' or dt = '2023-12-31 10:00:00'
 select id from t where f = 0.1 or f > 3.14159 or d = 0.1
 select id, dt between '2023-12-31' and ts k, ntz < ts l, ts = '2024-02-29 12:00:00' e from t
+select id, i / j k from t where j <> 0 and i / j > 1
+select id from (select id, cast(n as int) k from t where n rlike '^[0-9]{1,3}$') where k > 2
+with c as (select id, n from t where try_cast(n as int) is not null) select id from c where cast(n as int) > 2
+select id, case when j = 0 then null else i / j end a, if(size(a) > 0, a[0], -1) b, coalesce(i, int('x' || id)) c from t where i is not null
+select id, case when j <> 0 then i / j end + case when j <> 0 then i / j + 1 end a, case when n rlike '^[0-9]$' then int(n) * int(n) end b, case when n rlike '^[0-9]$' then int(n) + 1 else 0 end c from t
+select a.id from t a join (select id, n from t where n in ('1', '007')) b on a.i = cast(b.n as int)
+select id, case when false then 1 / 0 else 2 end k, case when id < 0 then int('x') end q from t
+select g, sum(case when j <> 0 then i / j end) a, case when count(i) > 100 then 1 / 0 end b, sum(i) / nullif(sum(j), 0) c from t group by g
+select g, case when g = 'a' then 1 else 0 end k, count(*) n, substr(g, 1, 1) || 'x' p from t group by g, substr(g, 1, 1)
+select i + j + 1 k, count(*) n from t group by i + j
+select cast(d as string) k, d * 2 q, sum(d) s, count(*) n from t group by d having d > 0 order by d desc -- ordered
+select round(d) d, count(*) n from t group by round(d) order by d -- ordered
+select distinct d, f from t order by d desc, f + 1 limit 5 -- ordered
+select 'a' k, count(*) n from t where id < 0 group by 1
+select 'a' k, 5 q, count(*) n from t group by k, q, g
+select 1 k from t having count(*) > 1
+select id, first(s) over (partition by g order by id desc) a, sum(m) over (partition by g) - m b, m / nullif(sum(m) over (partition by b), 0) c, avg(big) over (order by id rows 1 preceding) d, sum(y) over (order by b, g) e, count(s) over (order by x) f, min(x) over (order by id) h from t
+select id, dense_rank() over (order by a, st) k, rank() over (order by sa desc) q, rank() over (partition by st order by bin) r from t
+select id, date_sub(dt, row_number() over (partition by g order by dt, id)) k, datediff(dt, lag(dt) over (order by id)) d, nvl(lead(ts) over (order by id), timestamp '9999-12-31 23:59:59') - interval 1 second e from t
+select id, string(timestamp '9999-12-31 23:59:59Z' + make_dt_interval(i)) k, string(date '0001-01-01' + i) q, string(timestamp '1800-01-01 00:00:00Z') r, unix_timestamp(timestamp '1582-10-10 00:00:00') u, string(timestamp '2100-07-01 00:00:00Z') v, string(timestamp('1500-03-01')) w, date(timestamp '1500-03-01 00:00:00Z') x from t
+select id, t.st.*, st.p + 1 k from t where st is not null and st.q is not null
+select id, st is null a, struct(i, j) is null b, named_struct('p', i) <=> named_struct('p', j) c, array(i) = array(j) d, st = struct(1, 'a') e, st in (struct(1, 'a'), struct(1, string(null))) f, a in (array(1, 2, 3), array(int(null))) h from t
+select id from t where st not in (select st from t where id < 2)
+select id from t where a in (select a2 from t)
+select id, (i, j) in (select i, j from t where id < 6) k, (i, j) not in (select i, j from t where id < 6) q from t
+select id from t where exists (select 1 from t u where u.i = t.j limit 1) and not exists (select max(id) from t u where u.id > t.id + 99 having max(id) > 0)
+select id, (select max(s) from t u where u.dt between t.dt2 and t.dt2 + 31) k from t
+select id, (select count(*) from t u where u.g = t.g having count(*) > 4) k, (select array_sort(collect_list(id)) from t u where u.i = t.j) l, (select count_if(b) from t u where u.i = t.j) c from t
+select id, x.n from t, lateral (select count(*) n from t u where u.i = t.j) x
+select t.id, e.* from t, lateral explode(a) e
+select id, e, count(*) over (partition by id) n from t lateral view explode(a) x as e where e is not null
+select id, explode(a) e, count(*) over () n from t
+select id, explode(a) e from t order by id, e limit 4 -- ordered
+select e.p, count(*) n from t lateral view outer explode(sts) x as e group by e.p
+select * from (select id, g from t order by id desc limit 5) a natural left join (select g, i from t order by id limit 2)
+select b.*, a.g from (select id, g from t where id < 3) a full join (select id, i from t where id between 2 and 4) b using (id)
+select id, a.id p, b.id q from (select id from t where id < 3) a full join (select id from t where id between 2 and 4) b using (id) where id > 0
+select * from (select g, b, i from t) pivot (sum(i) for b in (true, false)) p where `true` > 0
+select * from (select g, m, i from t) pivot (max(i), min(i) for m in (1.25, 100))
+select * from (select b, g, s from t) pivot (count(s) n, max(s) m for g in ('a', null, 'zz'))
+select * from (select b, g, m from t) pivot (coalesce(sum(m), 0) for g in ('a', null, 'zz'))
+select * from (select b, g, m from t) pivot (count(distinct m) for g in ('a', 'é'))
+select * from (select id, i, j, s, u from t) unpivot ((p, q) for k in ((i, s) as one, (j, u)))
+select g, max_by(s, id) filter (where b) a, min_by(m, struct(dt, id)) b, count(distinct i) filter (where j > 0) c, sum(distinct m) d, array_size(array_agg(distinct j)) e, avg(distinct y) f, every(i > 0) h, any_value(g, true) k, mode(j, true) l from t group by g
+select sum(w) a, avg(w) b, sum(w * 2) c, avg(m * m) d, sum(m / 3) e, sum(n) f, stddev(string(i)) g, avg(string(d)) h, sum(ts - ts2) k from t where n = '1' or n is null
+select typeof(sum(1.0)) a, typeof(1 / 2) b, typeof(1.0 * i) c, typeof(coalesce(1, 1.0, 1e0)) d, typeof(array(1, 1.5)) e, typeof(10 % 3.0) f, typeof(round(1.25, 1) + 1L) h from t group by i
+select null a, array() b, 1 c union all select 'x', array(1), null
+select id, s || i || null a, 1 + 2 || 3 b, -i * -j c, not b = true d, i between 1 and 2 and b e, 2 * 3 div 4 % 5 f, 1 < 2 = true h, - 2 + +3 k, i - -j l from t
+select 'a\tb\u00e9\101\%\_\q' a, "x""y" b, r'\d' c, 'a' 'b' d, '\\' e, '\0' f, '\Z\b' g, '\U0001F600' h
+select `a b`, T.I from (select 1 `A B`, 2 i) t /* c /* nested */ */ -- x

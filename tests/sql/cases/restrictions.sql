@@ -140,3 +140,25 @@ select (g, l) = ('a', 25) k from t
 select id from t where (g, l) in (('a', 25), ('b', 0))
 select id, k from t left semi join lateral (select 1 k) on true
 select id, sum(i) over w k from t window w as (order by id) qualify k > 3
+select count(*) n from t where id < 0 group by rollup(g)
+select count(*) n from t where length(s) > 99 group by cube(g)
+select count(*) n from t where length(s) > 99 group by grouping sets ((), ())
+select count(*) n from t where length(s) > 99 group by grouping sets ((), (g))
+select count(*) n from t where length(s) > 99 group by grouping sets (())
+select distinct i k from t order by i
+select distinct i from t order by t.i + 1
+select distinct round(d) from t order by round(d)
+select distinct d, round(d) k from t order by round(d)
+select distinct st.p from t order by st.p
+select distinct st from t order by st.p
+select distinct g, count(*) n from t group by g order by count(*)
+select distinct t.i k from t order by t.i
+select g, listagg(distinct u, '-') within group (order by u desc) a from t group by g
+select g, string_agg(s, '') within group (order by i nulls last, id) b from t group by g
+select g, listagg(distinct i, ',') within group (order by i) c from t group by g
+select t.id, e.* from t left join lateral explode(a) e on true
+select t.id, e.* from t join lateral explode(a) e on col > 1
+select t.id, e.* from t left join lateral explode(a) e on col > 1
+select count(*) n from t group by ()
+select id from t where struct(i, j) in (select i, j from t where id < 6)
+select distinct t.g, a from t order by t.g, size(filter(a, e -> e > 1))

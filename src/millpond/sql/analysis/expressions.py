@@ -272,9 +272,10 @@ def _in(node: exp.In, scope: Scope) -> Value:
         if not node.expressions:
             raise Mistake("IN needs a list of values or a subquery, in parentheses")
         return apply("in", scope, scope.value(node.this), *map(scope.value, node.expressions))
-    values = [
-        scope.value(item) for item in (node.this.expressions if isinstance(node.this, exp.Tuple) else [node.this])
-    ]
+    is_row = isinstance(node.this, exp.Tuple) or (
+        type(node.this) is exp.Anonymous and node.this.name.lower() == "struct"
+    )
+    values = [scope.value(item.unalias()) for item in (node.this.expressions if is_row else [node.this])]
     sql, columns = _subquery_values(node.args["query"], scope, len(values))
     targets = [common_type((a.type, b.type), scope.mode.ansi) for a, b in zip(values, columns, strict=True)]
     if any(t.holds(target, t.MapType) for target in targets):

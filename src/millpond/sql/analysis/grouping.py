@@ -58,7 +58,8 @@ class Grouping:
         columns = list(self.keys.values())
         if self.sets:
             clause = "GROUPING SETS ({})".format(", ".join(f"({', '.join(keys)})" for keys in self.sets))
-            clause += " HAVING count(*) > 0"  # Spark has no grand total of no rows.
+            if self.sets != [[]]:  # Beside other sets, Spark has no grand total of no rows.
+                clause += " HAVING count(*) > 0"
         else:
             clause = ", ".join(columns) or "()"
         return f"(SELECT {', '.join([*self._results.values(), *results]) or 'count(*)'} {source} GROUP BY {clause})"
@@ -85,6 +86,8 @@ class Grouping:
         items = [
             item for key in ("expressions", "rollup", "cube", "grouping_sets") for item in group.args.get(key) or ()
         ]
+        if any(isinstance(item, exp.Tuple) and not item.expressions for item in items):
+            raise Mistake("Spark has no GROUP BY ()", "leave it out", group)
         if items and isinstance(items[-1], exp.Rollup | exp.Cube) and not items[-1].expressions:  # WITH ROLLUP
             factors = [self._sets(items[-1], items[:-1])]
         else:

@@ -173,12 +173,31 @@ class _Select:
                 values = [self._shared(self.outputs.index(output_at(node, self.outputs)))]
             else:
                 values = [self.scope.value(node)]
-            if self.distinct and not self.is_open and not all(map(self._is_selected, values)):
-                raise Mistake("with SELECT DISTINCT, ORDER BY can use only what is selected")
+            if (
+                self.distinct
+                and not self.is_open
+                and not (all(map(self._is_selected, values)) and self._names_outputs(node))
+            ):
+                raise Mistake(
+                    "with SELECT DISTINCT, ORDER BY can use only what is selected", "use its alias or its position"
+                )
             return [f"{sort_key(value)} {direction(key)}" for value in values if not is_constant(value)]
         except Mistake as mistake:
             self.analysis.report(mistake, node)
             return []
+
+    def _names_outputs(self, key: exp.Expr) -> bool:
+        """Repeating the expression of an output is not enough for Spark."""
+        names = {output.name.lower() for output in self.outputs}
+        tables = {part for column in self.scope.relation.columns for part in column.qualifier}
+        for column in key.find_all(exp.Column, exp.Star):
+            parts = [part.name.lower() for part in column.parts] if isinstance(column, exp.Column) else ["*"]
+            if (
+                next((part for part in parts[:-1] if part not in tables), parts[-1]) not in names
+                and parts[0] not in names
+            ):
+                return False
+        return True
 
     def _is_selected(self, value: Value) -> bool:
         rest = value.sql

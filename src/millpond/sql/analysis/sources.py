@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from millpond.diagnostics import suggest
-from millpond.sql.analysis.calls import generate
+from millpond.sql.analysis.calls import generate, is_generator
 from millpond.sql.analysis.expressions import apply, condition
 from millpond.sql.analysis.naming import struct_field_name
 from millpond.sql.analysis.pivots import pivot
@@ -166,6 +166,13 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
         raise Mistake(f"Spark has no {' '.join(filter(None, (node.method, node.side, node.kind)))} JOIN")
     if isinstance(node.this, exp.Lateral) and (node.side in ("RIGHT", "FULL") or node.kind in ("SEMI", "ANTI")):
         raise Mistake("LATERAL goes with an inner, cross or left outer join")
+    if (
+        node.side
+        and isinstance(node.this, exp.Lateral)
+        and is_generator(node.this.this)
+        and node.meta.get("without_on")
+    ):
+        raise Unsupported("LEFT JOIN LATERAL of a generator without ON")  # Spark runs it as an inner join.
     both = Relation("", left.columns + right.columns, left.open + right.open)
     scope = outer.over(both)
     scope.clause = "a join's condition"

@@ -159,6 +159,10 @@ def _tidy_values(node: exp.Values) -> None:
         last[0].replace(last[0].this)
 
 
+def _tidy_join(node: exp.Join) -> None:
+    node.meta["without_on"] = isinstance(node.args.get("on"), exp.Boolean) and node.args["on"].this
+
+
 def _tidy_precedence(node: exp.Binary) -> None:
     """sqlglot gives `||` and all bitwise operators one precedence, below `+`. Spark does not."""
     if type(node.parent) in _PRECEDENCE:
@@ -199,5 +203,6 @@ _TIDY: dict[type[exp.Expr], Callable[[Any], None]] = {
     exp.Identifier: _tidy_name,
     exp.Bracket: _tidy_bracket,
     exp.Values: _tidy_values,
+    exp.Join: _tidy_join,
     **{kind: _tidy_precedence for kind in _PRECEDENCE if kind not in (exp.Add, exp.Sub)},
 }

@@ -175,6 +175,13 @@ class _Rewriter:
         else:
             self.done.append(token)
 
+    def true(self, token: Token) -> None:
+        """sqlglot adds ON TRUE to a join with no condition. Parentheses tell a written one apart."""
+        if self.done and self.done[-1].token_type is _T.ON:
+            self.add(token, (_T.L_PAREN, "("), (_T.TRUE, token.text), (_T.R_PAREN, ")"))
+        else:
+            self.done.append(token)
+
     def interval(self, token: Token) -> None:
         if match := _INTERVAL.match(self.text.value, token.end + 1):
             self.skip_to(match.end())
@@ -218,6 +225,7 @@ _STEPS = {
     _T.ALIAS: _Rewriter.alias,
     _T.DCOLON: _Rewriter.double_colon,
     _T.PLUS: _Rewriter.plus,
+    _T.TRUE: _Rewriter.true,
     _T.GT: _Rewriter.greater,
     _T.INTERVAL: _Rewriter.interval,
     **dict.fromkeys(_BARE_CALLS, _Rewriter.bare_call),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 
 from millpond.sql.translation.text_casts import USUAL_YEAR
@@ -46,6 +47,7 @@ def _tokens(pattern: str) -> Iterator[tuple[str, str]]:
             yield "", token[1:-1].replace("''", "'") or "'" if token[0] == "'" else token
 
 
+@lru_cache(maxsize=256)
 def printer(pattern: str, zone: str | None) -> str:
     """A template over the local time `$0` and its offset in seconds `$1`."""
     tokens = list(_tokens(pattern))
@@ -98,6 +100,7 @@ def _printed(token: str, zone: str | None) -> str:
     return f"CASE WHEN $1 = 0 THEN 'Z' ELSE {offset} END" if letter == "X" or token == "ZZZZZ" else offset
 
 
+@lru_cache(maxsize=256)
 def parser(pattern: str) -> tuple[str, str, bool]:
     """A template that splits the text `$0` into the struct `p`, the local time of `p`, and whether `p.z` is a zone."""
     for _, run in groupby((token for token, _ in _tokens(pattern)), lambda token: bool(_NUMERIC.fullmatch(token))):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from datetime import date
+from functools import lru_cache
+
 from millpond.sql import types as t
 from millpond.sql.translation import intervals, zones
 from millpond.sql.translation.coercion import FLOATS
@@ -87,7 +90,7 @@ def from_text(text: str, target: t.DataType, mode: Mode) -> str:
         plain = "n IS NOT NULL AND NOT contains($0, '_') AND unicode(right($0, 1)) BETWEEN 48 AND 57"
         return fill(_quickly(name, plain, _extracted(f"({_NUMBER})", name)), text)
     if target in t.DATETIMES:
-        return fill(_timestamp(target, mode), text)
+        return fill(_timestamp(target, mode.zone, mode.now.astimezone(zones.find_zone(mode.zone)).date()), text)
     raise Unsupported(f"a cast from string to {target}")
 
 
@@ -100,15 +103,15 @@ def _extracted(pattern: str, name: str) -> str:
     return rf"TRY_CAST(nullif(regexp_extract($0, '^{_BLANK}{pattern}{_BLANK}\z', 1), '') AS {name})"
 
 
-def _timestamp(target: t.DataType, mode: Mode) -> str:
+@lru_cache(maxsize=16)
+def _timestamp(target: t.DataType, zone: str, today: date) -> str:
     plain, general, parts = "TRY_CAST($0 AS TIMESTAMP)", _LOCAL_OF_PARTS, _TIMESTAMP_PARTS
     if target == t.TIMESTAMP:
-        plain = zones.to_instant(plain, mode.zone)
-        today = mode.now.astimezone(zones.find_zone(mode.zone)).date()
+        plain = zones.to_instant(plain, zone)
         parts = parts.replace("$0", rf"regexp_replace($0, {_NO_DATE}, '{today} \1\2')")
         own_zone = zones.to_instant("l", Value(t.STRING, "p.z"))
         general = (
-            f"invoke(lambda l: CASE WHEN p.z = '' THEN {zones.to_instant('l', mode.zone)} "
+            f"invoke(lambda l: CASE WHEN p.z = '' THEN {zones.to_instant('l', zone)} "
             f"WHEN l IS NOT NULL AND regexp_matches($0, {_NO_DATE}) "
             "THEN error($0 || ' has a time zone and no date: put a date before it, or use `--engine spark`') "
             f"ELSE TRY({own_zone}) END, {general})"
