@@ -93,6 +93,7 @@ def engine_options(request, monkeypatch):
     remote = request.getfixturevalue("spark_remote")
     # The proof is a job in every run, and tests/engines/test_spark.py covers it.
     monkeypatch.setattr("millpond.engines.spark.storage.require_shared", lambda *_: None)
+    monkeypatch.setattr("millpond.engines.spark.tasks.Tasks._warn", lambda _, why: pytest.fail(f"no task ran: {why}"))
     return {"engine": "spark", "remote": in_shared_session(remote)}
 
 
