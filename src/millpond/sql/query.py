@@ -92,7 +92,7 @@ def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], s
     """Checks a Spark query over `tables`, whose keys are in lower case. A `ProjectError` has every mistake in it."""
     text = sql.value if isinstance(sql, Text) else sql if isinstance(sql, str) else None
     tree = sql if isinstance(sql, exp.Expr) else parse_query(sql)
-    analysis = Analysis(tables, session, _HANDLERS)
+    analysis = Analysis(tables, session, _HANDLERS, is_written="written" in tree.meta)
     if tree.meta.get("piped"):
         analysis.report(Unsupported("the pipe syntax"), tree)
     try:

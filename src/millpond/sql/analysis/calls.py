@@ -44,6 +44,7 @@ _TAKE_A_NULL_TREATMENT = ("first", "last", "first_value", "last_value", "any_val
 _COLLECTORS = ("collect_list", "collect_set", "array_agg")
 _ORDERED = ("listagg", "string_agg", "mode", "percentile_cont", "percentile_disc")
 _AGGREGATING_CLAUSES = ("SELECT", "HAVING", "ORDER BY", "QUALIFY", "PIVOT", "a window", "a generator")
+_REPEATABLE_CLAUSES = (*CONSTANT_CLAUSES, "an aggregate", "a join's condition")
 _RANDOM = ("rand", "random", "randn", "uuid", "shuffle")
 
 
@@ -108,7 +109,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     rules = find_rules(name)
     if not rules:
         return _untranslated(node, scope)
-    if name in _RANDOM and scope.clause in (*CONSTANT_CLAUSES, "an aggregate", "a join's condition"):
+    if name in _RANDOM and scope.analysis.is_written and scope.clause in _REPEATABLE_CLAUSES:
         raise Mistake(f"{name} cannot be used in {scope.clause}", "compute it in a subquery")
     if name == "monotonically_increasing_id":
         wrappers[exp.Window] = exp.Window()
@@ -280,7 +281,7 @@ def _expansion(scope: Scope, items: str) -> str:
     """A column that repeats each input row for each of the items, before any grouping."""
     scope.analysis.row_wise = False
     if items not in scope.block.expansions:
-        if scope.block.expansions:
+        if scope.block.expansions and scope.analysis.is_written:
             raise Mistake("a query can have only one window(...) of time")
         scope.block.expansions[items] = scope.analysis.new_column(items)
     return scope.block.expansions[items]

@@ -241,7 +241,7 @@ def _subquery_values(node: exp.Expr, scope: Scope, wanted: int) -> tuple[str, li
     scope.analysis.row_wise = False
     if scope.variables:
         raise Mistake("a subquery cannot be used inside a lambda")
-    if scope.clause in CONSTANT_CLAUSES:
+    if scope.clause in CONSTANT_CLAUSES and scope.analysis.is_written:
         raise Mistake(f"a subquery cannot be used in {scope.clause}")
     relation = scope.query(node)
     if relation.open:

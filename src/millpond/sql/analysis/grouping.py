@@ -86,7 +86,7 @@ class Grouping:
         items = [
             item for key in ("expressions", "rollup", "cube", "grouping_sets") for item in group.args.get(key) or ()
         ]
-        if any(isinstance(item, exp.Tuple) and not item.expressions for item in items):
+        if self.scope.analysis.is_written and any(type(item) is exp.Tuple and not item.expressions for item in items):
             raise Mistake("Spark has no GROUP BY ()", "leave it out", group)
         if items and isinstance(items[-1], exp.Rollup | exp.Cube) and not items[-1].expressions:  # WITH ROLLUP
             factors = [self._sets(items[-1], items[:-1])]

@@ -46,9 +46,16 @@ Handler = Callable[[Any, "Scope"], Any]
 
 class Analysis:
     def __init__(
-        self, tables: Mapping[str, t.Schema | None], session: Session, handlers: Mapping[type, Handler]
+        self,
+        tables: Mapping[str, t.Schema | None],
+        session: Session,
+        handlers: Mapping[type, Handler],
+        *,
+        is_written: bool,
     ) -> None:
         self.tables, self.session, self.handlers = tables, session, handlers
+        self.is_written = is_written
+        """Written as Spark SQL. Spark's limits on a query's shape do not hold for one that is built from Flink SQL."""
         self.mode = Mode(session.ansi, session.time_zone, (session.now or datetime.now(UTC)).astimezone(UTC))
         self.diagnostics: list[Diagnostic] = []
         self.edits = Edits()
@@ -184,7 +191,7 @@ class Scope:
         levels = 0
         while scope:
             if found := scope._find(folded, node):
-                if scope is not self and found[0].type != t.UNKNOWN:
+                if scope is not self and self.analysis.is_written and found[0].type != t.UNKNOWN:
                     scope.block.outer_uses += 1
                     self._check_outer_use(parts[found[1] - 1], levels)
                 return found

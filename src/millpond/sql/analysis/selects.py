@@ -188,6 +188,8 @@ class _Select:
 
     def _names_outputs(self, key: exp.Expr) -> bool:
         """Repeating the expression of an output is not enough for Spark."""
+        if not self.analysis.is_written:
+            return True
         names = {output.name.lower() for output in self.outputs}
         tables = {part for column in self.scope.relation.columns for part in column.qualifier}
         for column in key.find_all(exp.Column, exp.Star):

@@ -46,8 +46,6 @@ def over_clause(window: exp.Expr, scope: Scope, function: str, *, needs_order: b
     scope.analysis.check_clauses(window, _WINDOW_CLAUSES)
     window = _definition(window, scope)
     partition = [scope.value(key) for key in window.args.get("partition_by") or ()]
-    if any(t.holds(key.type, t.MapType) for key in partition):
-        raise Mistake("a window cannot be partitioned by a map", "use sort_array(map_entries(...))")
     order = window.args.get("order")
     keys = [(scope.value(sorted_by(key)), direction(key)) for key in (order.expressions if order else ())]
     if needs_order and not keys:
@@ -56,16 +54,25 @@ def over_clause(window: exp.Expr, scope: Scope, function: str, *, needs_order: b
     if spec := window.args.get("spec"):
         scope.analysis.check_clauses(spec, _FRAME_CLAUSES)
         frame = _frame(spec, keys, scope)
-    if frame and frame != _OWN_FRAMES.get(function, frame):
-        raise Mistake(f"{function} does not take this frame", "leave it out")
-    if keys and _OWN_FRAMES.get(function) == _EVERY_ROW:
-        raise Mistake(f"{function} takes no ORDER BY inside its OVER clause")
+    if scope.analysis.is_written:
+        _check_limits(function, partition, frame, is_ordered=bool(keys))
     parts = [
         f"PARTITION BY {', '.join(key.sql for key in partition)}" if partition else "",
         f"ORDER BY {', '.join(f'{sort_key(key)} {way}' for key, way in keys)}" if keys else "",
         frame,
     ]
     return f" OVER ({' '.join(filter(None, parts))})"
+
+
+def _check_limits(function: str, partition: list[Value], frame: str, *, is_ordered: bool) -> None:
+    if any(t.holds(key.type, t.MapType) for key in partition):
+        raise Mistake("a window cannot be partitioned by a map", "use sort_array(map_entries(...))")
+    if frame and frame != _OWN_FRAMES.get(function, frame):
+        raise Mistake(f"{function} does not take this frame", "leave it out")
+    if is_ordered and _OWN_FRAMES.get(function) == _EVERY_ROW:
+        raise Mistake(f"{function} takes no ORDER BY inside its OVER clause")
+    if not is_ordered and frame.startswith("RANGE") and frame != _EVERY_ROW.replace("ROWS", "RANGE"):
+        raise Mistake("a RANGE needs an ORDER BY inside its OVER clause")
 
 
 def _definition(window: exp.Expr, scope: Scope) -> exp.Expr:
@@ -103,8 +110,6 @@ def _frame(spec: exp.Expr, keys: list[tuple[Value, str]], scope: Scope) -> str:
         raise Unsupported("a frame that holds no rows", spec)
     if first == inf or last == -inf or first > last:
         raise Mistake("this window's frame ends before it starts", node=spec)
-    if kind == "RANGE" and not keys and (first, last) != (-inf, inf):
-        raise Mistake("a RANGE needs an ORDER BY inside its OVER clause")
     if kind == "RANGE" and keys and keys[0][0].type == t.TIMESTAMP and is_fixed(scope.mode.zone):
         keys[0] = Value(t.TIMESTAMP_NTZ, to_local(keys[0][0].sql, scope.mode.zone)), keys[0][1]
     return f"{kind} BETWEEN {start} AND {end}"

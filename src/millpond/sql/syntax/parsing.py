@@ -46,6 +46,7 @@ def parse_query(sql: Text | str) -> exp.Expr:
     tree = _parse(text, tokens)
     # sqlglot turns pipe syntax into CTEs by rules of its own.
     tree.meta["piped"] = "|>" in text.value and any(token.token_type is TokenType.PIPE_GT for token in tokens)
+    tree.meta["written"] = True
     return tree
 
 
