@@ -12,7 +12,9 @@ from hashlib import shake_128
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
 from file_servers import place
 from scratch_project import END, REPOSITORY, day
 from spark_server import FOR_TINY_DATA, QUICK_TO_START, in_shared_session, require_spark
@@ -179,6 +181,8 @@ def handled_in_a_copy(lake, monkeypatch, options, settings, action="type = CopyA
         actions.load {{ {action}, inputId = src, outputId = out }}
     """)
     for some in (values[:1], values):  # The first time round, modules are read.
+        for folder in ("src", "out"):
+            shutil.rmtree(lake.root / folder, ignore_errors=True)
         lake.deliver({"value": some}, folder="seed")
         lake.run(feed="ids:fill")
         prepare()
@@ -214,6 +218,24 @@ def test_nor_do_those_on_s3(lake, shared_spark, monkeypatch, request, action):
     lake.configure(place("s3", request)[0], "server.conf")
     settings = "type = ParquetFileDataObject, connectionId = server"
     assert handled_in_a_copy(lake, monkeypatch, shared_spark, settings, action) < 0.2
+
+
+@on_linux
+def test_nor_do_those_of_a_table_with_column_mapping(lake, shared_spark, monkeypatch):
+    def map_the_columns():
+        rows = pq.read_table(lake.root / "seed")
+        shutil.rmtree(lake.root / "src")
+        write_deltalake(lake.root / "src", rows, configuration={"delta.columnMapping.mode": "name"})
+
+    assert handled_in_a_copy(lake, monkeypatch, shared_spark, FILES["delta"], prepare=map_the_columns) < 0.2
+
+
+@on_linux
+def test_nor_do_new_files_for_their_digests(lake, shared_spark, monkeypatch):
+    action = """
+        type = CopyAction, executionMode.type = DataObjectStateIncrementalMode
+        saveModeOptions = { type = SaveModeGenericOptions, saveMode = Append }"""
+    assert handled_in_a_copy(lake, monkeypatch, shared_spark, FILES["parquet"], action) < 0.2
 
 
 @on_linux

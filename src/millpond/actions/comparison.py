@@ -43,7 +43,8 @@ def compare(engine: Engine, parts: Sequence[Part], whole: Part, key: Sequence[st
     added, gone = total - olds, total - news
     # Both sides have as many matched rows unless a key repeats, so no pass over all keys is needed to know.
     balanced = engine.count(whole.new) - added == engine.count(whole.old) - gone
-    is_unique = balanced and not any(engine.count(repeated_keys(engine, side, key)) for side in (new, old) if total)
+    repeated = engine.union([repeated_keys(engine, side, key) for side in (new, old)])
+    is_unique = balanced and not (total and engine.count(repeated))
     return Comparison(old, new, added, total - added - gone, gone, is_unique)
 
 

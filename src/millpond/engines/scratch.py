@@ -35,6 +35,13 @@ def fresh_path(folder: Path, suffix: str) -> Path:
     return folder / f"{uuid4().hex}{suffix}"
 
 
+def copy_beginning(file: Path, size: int, folder: Path) -> str:
+    """So many bytes, under a name that ends like the file's."""
+    copy = shutil.copyfile(file, fresh_path(folder, f"-{file.name[-200:]}"))
+    os.truncate(copy, size)
+    return str(copy)
+
+
 class Scratch:
     """Nothing is created until a folder is asked for."""
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from millpond.engines.scratch import copy_beginning
 from millpond.sql.types import Schema
 from millpond.stores.files import Batch, SourceFile
 from millpond.stores.formats.json import JsonFileDataObject
@@ -29,6 +30,5 @@ def _without_bracket(lake: Lake, file: SourceFile) -> SourceFile:
         tail = content.read().rstrip()
     if not (head.lstrip().startswith(b"{") and tail.endswith(b"]")):
         return file
-    with shutil.copyfile(path, lake.scratch.folder() / path.name).open("r+b") as copy:
-        copy.truncate(start + len(tail) - 1)
-    return file._replace(path=copy.name)
+    shorten = partial(copy_beginning, path, start + len(tail) - 1, lake.scratch.folder())
+    return file._replace(path=lake.engine.apart(shorten))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
 import shutil
@@ -147,6 +148,15 @@ class Folder:
         with self._reporting():
             disk.each(disk.make_folder, {posixpath.dirname(f"{self._base}/{name}") for name in names})
             self._upload(staging, {name: f"{self._base}/{name}" for name in names})
+
+    def add_note(self, staging: Path, name: str, content: object) -> None:
+        """A JSON file of ours, which appears whole. It passes through a staging folder, and leaves nothing there."""
+        draft, path = fresh_path(staging, ".json"), f"{self._base}/{name}"
+        draft.write_text(json.dumps(content), "utf-8")
+        with self._reporting():
+            self._disk.make_folder(posixpath.dirname(path))
+            self._disk.put(draft, path)
+        draft.unlink(missing_ok=True)
 
     def switch(self, staging: Path, remove: Collection[str], confirm: Callable[[], None]) -> None:
         """Moves files in and removes others, all or nothing. No other write comes between `confirm` and this one."""

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import shutil
 from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
@@ -13,6 +11,7 @@ from typing import Any
 from millpond.actions.step import Portion
 from millpond.diagnostics import RunError
 from millpond.engines import Frame
+from millpond.engines.scratch import copy_beginning
 from millpond.stores.difference import minus
 from millpond.stores.evolution import conform
 from millpond.stores.files import Files
@@ -30,11 +29,9 @@ class NewFiles:
         files = source.select(selection)
         # An empty file has no rows, and may be one whose delivery has only just begun.
         self.present = [file for file in files if file.size] if as_rows else source.transferable(files)
-        self._changed = {
-            file.name: [file.size, file.modified_ns, self._digest(file, file.size)]
-            for file in self.present
-            if self._known.get(file.name, ())[:2] != [file.size, file.modified_ns]
-        }
+        changed = [file for file in self.present if self._known.get(file.name, ())[:2] != [file.size, file.modified_ns]]
+        digests = self._digests([(file, file.size) for file in changed])
+        self._changed = {file.name: [file.size, file.modified_ns, digests.get(file.name)] for file in changed}
         self.new = [file for file in self.present if file.name in self._changed and not self._is_only_touched(file)]
 
     @property
@@ -45,7 +42,7 @@ class NewFiles:
     def portion(self, *, only_added_rows: bool) -> Portion:
         """With `only_added_rows`, a file that has grown at its end gives just the rows that it has gained."""
         selection = Selection(self._selection.partitions, files=self.new)
-        grown = [file for file in self.new if only_added_rows and self._has_grown(file)]
+        grown = self._grown() if only_added_rows else []
         if not grown or not (rows := self._source.read(selection)) or not (old := self._as_they_were(grown)):
             return Portion(selection)
         engine = self._source.lake.engine
@@ -67,30 +64,34 @@ class NewFiles:
         digest = self._changed[file.name][2]
         return digest is not None and file.name in self._known and digest == self._known[file.name][2]
 
-    def _has_grown(self, file: StoredFile) -> bool:
-        size, _, digest = self._known.get(file.name) or (0, 0, None)
-        return bool(digest and file.size > size and digest == self._digest(file, size))
+    def _grown(self) -> list[StoredFile]:
+        known = self._known
+        larger = [file for file in self.new if file.name in known and file.size > known[file.name][0]]
+        digests = self._digests([(file, known[file.name][0]) for file in larger])
+        return [file for file in larger if file.name in digests and digests[file.name] == known[file.name][2]]
 
     def _path(self, file: StoredFile) -> Path | None:
         folder = self._source.folder
         staged = self._source.staged_paths.get(file.name)
         return Path(staged or folder.local([file.name])[0]) if staged or isinstance(folder.location, Path) else None
 
-    def _digest(self, file: StoredFile, size: int) -> str | None:
-        """Of its first bytes. A remote file is not fetched for this."""
-        if not (path := self._path(file)):
-            return None
-        digest = hashlib.sha256()
-        with path.open("rb") as stream:
-            for start in range(0, size, _CHUNK):
-                digest.update(stream.read(min(_CHUNK, size - start)))
-        return digest.hexdigest()[:_DIGEST_LENGTH]
+    def _digests(self, beginnings: Sequence[tuple[StoredFile, int]]) -> dict[str, str]:
+        """By name, of so many first bytes. A remote file is not fetched for this."""
+        local = {file.name: (path, size) for file, size in beginnings if (path := self._path(file))}
+        digests = self._source.lake.engine.each(lambda one: _digest(*one), list(local.values()))
+        return dict(zip(local, digests, strict=True))
 
     def _as_they_were(self, files: Sequence[StoredFile]) -> Frame | None:
-        earlier, paths = copy(self._source), {}
-        for file in files:
-            paths[file.name] = str(self._source.lake.scratch.folder() / Path(file.name).name)
-            shutil.copyfile(str(self._path(file)), paths[file.name])
-            os.truncate(paths[file.name], self._known[file.name][0])
-        earlier.staged_paths = {**self._source.staged_paths, **paths}
+        earlier, folder = copy(self._source), self._source.lake.scratch.folder()
+        beginnings = [(Path(str(self._path(file))), self._known[file.name][0]) for file in files]
+        paths = earlier.lake.engine.each(lambda one: copy_beginning(*one, folder), beginnings)
+        earlier.staged_paths = {**earlier.staged_paths, **{f.name: path for f, path in zip(files, paths, strict=True)}}
         return earlier.read(Selection(files=files))
+
+
+def _digest(path: Path, size: int) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        for start in range(0, size, _CHUNK):
+            digest.update(stream.read(min(_CHUNK, size - start)))
+    return digest.hexdigest()[:_DIGEST_LENGTH]

@@ -11,7 +11,7 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.model.user_blocks import NamesPython, OwnType
 from millpond.model.user_code import call_with, find_user_file
-from millpond.stores.python import Context, hand_out, take_in
+from millpond.stores.handover import Context, hand_out, take_in
 
 
 class _CallsPython(NamesPython, WithOptions):

@@ -116,17 +116,12 @@ def _since(table: Snapshot, version: int) -> tuple[list[DataFile], list[DataFile
 
 def _from_scans(table: Snapshot, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
     """With deletion vectors or column mapping, files do not tell the rows, so two whole versions are compared."""
-    from deltalake import DeltaTable
-
     log, engine = table.log, table.lake.engine
     if selection.partitions or read[-1][0]:
         raise RunError(f"increments of '{log.id}' cannot be narrowed by partition values: it needs a special reader")
     version, rows = read[-1][1], table.read()
     commits = range(version + 1, log.version + 1)
     actions = (pair for number in commits for pair in commit_actions(log, number))
-    if not (rows and log.table and any(kind == "add" and action["dataChange"] for kind, action in actions)):
+    if not (rows and any(kind == "add" and action["dataChange"] for kind, action in actions)):
         return None
-    with log.reporting():
-        earlier = DeltaTable(log.table.table_uri, version, storage_options=log.folder.delta_options())
-        old = conform(engine, engine.from_arrow(earlier.scan()), rows.schema)
-    return engine.settle(minus(engine, rows, old))
+    return engine.settle(minus(engine, rows, conform(engine, log.scan(version), rows.schema)))

@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from millpond.diagnostics import RunError, WriteConflictError
-from millpond.engines import trees
+from millpond.engines import Frame, trees
+from millpond.engines.scratch import fresh_path
 from millpond.sql.types import TIMESTAMP_NTZ, Field, Schema, holds
 from millpond.stores.delta import statistics
 from millpond.stores.delta.schema import forbidden_nulls, schema_from_delta, to_delta
@@ -143,6 +145,23 @@ class Log:
             for path, size, rows, partition, lows, highs, nulls in zip(*columns, strict=True)
         ]
         return sorted(files, key=lambda file: file.name)
+
+    def scan(self, version: int) -> Frame:
+        """The rows of a version whose files alone do not tell them."""
+        lake, uri, options = self.folder.lake, self._uri, self.folder.delta_options()
+        folder = lake.scratch.folder()
+
+        def copy() -> tuple[Path, Schema]:
+            from deltalake import DeltaTable
+
+            from millpond.engines.arrow import write_parquet
+
+            path = fresh_path(folder, ".parquet")
+            return path, write_parquet(DeltaTable(uri, version, storage_options=options).scan(), path)
+
+        with self.reporting():
+            path, schema = lake.engine.apart(copy)
+        return lake.engine.read_parquet([str(path)], schema)
 
     def transaction(self, application: str) -> int | None:
         with self.reporting():

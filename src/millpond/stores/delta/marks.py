@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import secrets
-from pathlib import Path
 
 from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.delta.log import Log
@@ -39,9 +38,7 @@ def load(log: Log, action: str, number: int) -> Mark:
     return Mark(action, stored["run"], stored["cursor"])
 
 
-def stage_mark(staging: Path, mark: Mark) -> dict[str, int]:
-    """Writes the file, and gives the transaction to commit."""
+def to_store(mark: Mark) -> tuple[dict[str, int], dict[str, object]]:
+    """The transaction to commit, and the file to deliver with it."""
     number = secrets.randbits(53) or 1
-    (staging / FOLDER).mkdir()
-    (staging / FOLDER / f"{number}.json").write_text(json.dumps({"version": VERSION, **mark._asdict()}), "utf-8")
-    return {application(mark.action): number}
+    return {application(mark.action): number}, {f"{FOLDER}/{number}.json": {"version": VERSION, **mark._asdict()}}

@@ -7,7 +7,7 @@ note is settled with no lock and no clock: either the version names the files, o
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from uuid import uuid4
 
 from millpond.diagnostics import WriteConflictError
 from millpond.stores.delta.log import Log, commit_text
+from millpond.stores.disks.local import everything
 from millpond.stores.folders import Folder, open_folder
 from millpond.stores.selection import StoredFile
 
@@ -45,14 +46,12 @@ def notes(folder: Folder) -> Iterator[Note]:
 
 
 @contextmanager
-def delivering(log: Log, staging: Path, commit: int) -> Iterator[None]:
-    """Moves staged files into the table, for a block that commits them as that version."""
+def delivering(log: Log, staging: Path, commit: int, own: Mapping[str, object] = {}) -> Iterator[None]:
+    """Moves staged files, and our `own` JSON files, in for a block that commits them as that version."""
     folder, name = log.folder, f"{FOLDER}/{uuid4().hex}.json"
-    files = [path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()]
-    first = folder.staging()
-    (first / FOLDER).mkdir(parents=True)
-    (first / name).write_text(json.dumps({"version": VERSION, "commit": commit, "files": files}), "utf-8")
-    folder.add(first)
+    note = {"version": VERSION, "commit": commit, "files": [*everything(staging), *own]}
+    for path, content in {name: note, **own}.items():
+        folder.add_note(staging, path, content)
     folder.add(staging)
     try:
         yield

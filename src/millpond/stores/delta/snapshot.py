@@ -96,8 +96,7 @@ class Snapshot(Contents):
         engine = self.lake.engine
         if self._published or self.log.is_plain or not self.log.table:
             return engine.select(self.scan(self.select(selection)), where=selection.condition())
-        with self.log.reporting():
-            rows = conform(engine, engine.from_arrow(self.log.table.scan()), self.schema)
+        rows = conform(engine, self.log.scan(self.log.version), self.schema)
         in_partitions = parts.condition(selection.partitions or [{}], self.typing())
         return engine.select(engine.select(rows, where=in_partitions), where=selection.condition())
 

@@ -143,9 +143,9 @@ class StagedCommit(Staged):
         )
         if not (self._new or self._gone or cursor_moves or self._schema != before.schema):
             return
-        transactions = marks.stage_mark(self._staging, mark) if mark else {}
+        transactions, notes = marks.to_store(mark) if mark else ({}, {})
         version = log.version_after(self._schema)
-        with pending.delivering(log, self._staging, version):
+        with pending.delivering(log, self._staging, version, notes):
             partitions = self._after.partition_columns
             log.commit(self._schema, partitions, self._new, self._gone, transactions, before.properties)
         self._version = version

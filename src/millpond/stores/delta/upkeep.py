@@ -157,7 +157,4 @@ def vacuum(log: Log, retention: Retention) -> None:
             return
         expired -= {file.name for file in latest.files}
         folder.remove([name for name in expired if name.endswith(".parquet")])
-    staging = folder.staging()
-    (staging / marks.FOLDER).mkdir()
-    (staging / _VACUUMED).write_text(json.dumps({"version": 1, "time": time.time()}), "utf-8")
-    folder.add(staging)
+    folder.add_note(folder.staging(), _VACUUMED, {"version": 1, "time": time.time()})

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from uuid import uuid4
 
-from millpond.diagnostics import RunError, WriteConflictError
+from millpond.diagnostics import RunError, WriteConflictError, refuse_newer
 from millpond.stores.disks.disk import Disk, reporting
 
 NAME = ".millpond-journal"
@@ -129,8 +129,7 @@ class Journal:
         shown = f"the journal of {self._shown}"
         try:
             stored = json.loads(self._disk.read(f"{self.path}/{number}.json"))
-            if stored["version"] > VERSION:
-                raise RunError(f"{shown} was written by a newer Millpond", hint="upgrade Millpond")
+            refuse_newer(stored["version"], VERSION, shown)
             record = Record(stored["marker"], stored["add"], stored["remove"])
             if any(".." in name.split("/") for name in (record.marker, *record.add, *record.remove)):
                 raise ValueError("it names a file outside the folder")
