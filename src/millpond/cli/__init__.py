@@ -34,7 +34,7 @@ _INTERRUPTED = 130
 
 def command() -> int:
     """The program. A process of its own can spare itself most of Python's search for cyclic garbage."""
-    gc.set_threshold(200_000, 10, 10)
+    gc.set_threshold(700_000, 10, 10)
     status = main()
     gc.freeze()
     return status
