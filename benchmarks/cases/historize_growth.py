@@ -6,13 +6,13 @@ from customers import deliver, millpond_project, snapshot
 from harness import Contender, restore, run
 
 
-def history(bench, name, rows, loads, *, shuffled=False):
-    """A contender that does the next load."""
+def history(bench, name, rows, loads, *, shuffled=()):
+    """A contender that does the next load. The snapshots of the days in `shuffled` come in no order."""
     folder = bench.folder / name
     source = folder / "source/rows.parquet"
     command = millpond_project(bench, name, source)
     for day in range(loads + 1):
-        deliver(snapshot(rows, day, shuffled=shuffled), source)
+        deliver(snapshot(rows, day, shuffled=day in shuffled), source)
         if day < loads:
             run(command, folder)
     restore(folder / "history", folder / "saved")
@@ -26,6 +26,8 @@ def measure(bench):
         history(bench, "second load", rows, 1),
         history(bench, "after 30 loads", rows, 30),
         history(bench, "10x the rows", 10 * rows, 1),
-        history(bench, "10x the rows, in no order", 10 * rows, 1, shuffled=True),
+        history(bench, "in no order", rows, 1, shuffled=(0, 1)),
+        history(bench, "10x the rows, in no order", 10 * rows, 1, shuffled=(0, 1)),
+        history(bench, "10x, the second in no order", 10 * rows, 1, shuffled=(1,)),
     ]
     bench.race(f"Historize {rows:,} rows, 2% churn", contenders)

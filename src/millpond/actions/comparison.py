@@ -36,7 +36,7 @@ class Comparison:
 
 def compare(engine: Engine, parts: Sequence[Part], whole: Part, key: Sequence[str], compared: Schema) -> Comparison:
     """`parts` split `whole` by key, and are joined one at a time. All frames are cheap to read again."""
-    pairs = engine.union([engine.cache(_join(engine, *part, key, compared)) for part in parts])
+    pairs = engine.gather([_join(engine, *part, key, compared) for part in parts])
     present = [trees.call("count", trees.column(f"{side}.{_PRESENT}")) for side in ("old", "new")]
     [(olds, news, total)] = engine.rows(engine.select(pairs, *present, trees.count_all()))
     old, new = _side(engine, pairs, "old", whole.old.schema), _side(engine, pairs, "new", whole.new.schema)

@@ -173,6 +173,10 @@ class Engine(ABC):
     def cache(self, frame: Frame) -> Frame:
         """Computes a frame that is expected to be small, and keeps it until `release`."""
 
+    def gather(self, frames: Sequence[Frame]) -> Frame:
+        """Caches the rows of frames that have the same columns. An engine on one machine computes one at a time."""
+        return self.cache(self.union(frames))
+
     @abstractmethod
     def rows(self, frame: Frame) -> list[tuple[Any, ...]]:
         """The rows of a small frame. Timestamps are aware."""

@@ -20,6 +20,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "enable_external_file_cache": False,
+    "partitioned_write_flush_threshold": 122_880,  # It holds this many rows of each partition: one row group.
 }
 _ready: list[DuckDBPyConnection] = []
 

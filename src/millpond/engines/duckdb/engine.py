@@ -101,6 +101,12 @@ class DuckDBEngine(Engine):
         cached.handle = f"SELECT * FROM {table}"
         return cached
 
+    def gather(self, frames: Sequence[Frame]) -> Frame:
+        cached = self.cache(frames[0])
+        for frame in frames[1:]:
+            cached.row_count += self._execute(frame, f"INSERT INTO {cached.name}_rows ")[0][0]
+        return cached
+
     def rows(self, frame: Frame) -> list[tuple[Any, ...]]:
         return self._execute(frame)
 
