@@ -29,3 +29,13 @@ to_timestamp(ntz, 'yyyy')
 to_timestamp_ntz(ts, 'yyyy')
 to_date(ntz - interval 3 hours, 'yyyy')
 to_date(ts, 'yyyy')
++t.n
++concat(n, '')
+2 * +n
++'1' || 'x'
+- +i
+levenshtein(s, u, nvl(j, 4))
+make_timestamp(2024, 1, 1, 0, 0, big % 2000)
+select g, regr_sxx(d, x) a, regr_syy(x, d) b, regr_sxy(x, d) c, regr_r2(x, d) e, regr_r2(d, x) f, regr_slope(d, x) h, corr(d, x) k from t where not abs(x) between 1e299 and double('inf') group by g
+select id, regr_sxx(d, x) a, regr_syy(x, d) b, regr_r2(x, d) e, regr_r2(d, x) f, covar_pop(d, x) h from t where isnan(x) group by id
+select g, percentile_approx(x, array(0, 1)) b from t group by g

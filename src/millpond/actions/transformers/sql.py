@@ -90,4 +90,4 @@ def substitute(code: Text, tokens: Mapping[str, str]) -> Text:
         is_pasted = piece % 2 == 1
         return code.locate(sources[piece] + (0 if is_pasted else index - starts[piece]))
 
-    return Text("".join(pieces) + code.value[position:], locate)
+    return Text("".join(pieces) + code.value[position:], locate) if pieces else code

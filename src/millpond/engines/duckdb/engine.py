@@ -180,8 +180,8 @@ class DuckDBEngine(Engine):
             else:
                 nulls = (f"NULL::{sql.duckdb_type(type_)} AS {identifier(name)}" for name, type_ in step.schema)
                 text = step.handle or f"SELECT {', '.join(nulls)} WHERE false"
-            steps.append(f"{step.name} AS NOT MATERIALIZED ({text})")
-        return f"WITH {', '.join(steps)} SELECT * FROM {frame.name}"
+            steps.append(text if step is frame else f"{step.name} AS NOT MATERIALIZED ({text})")
+        return f"WITH {', '.join(steps[:-1])} {steps[-1]}" if frame.inputs else steps[-1]
 
     @contextmanager
     def _reporting(self, frame: Frame) -> Iterator[None]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from millpond.diagnostics import DataError
@@ -39,7 +40,16 @@ class ParquetLayout(NamedTuple):
 
 
 def parquet_layouts(files: Sequence[str]) -> list[ParquetLayout]:
-    """Reads only footers."""
+    """Reads only footers, and those of files that a check or an earlier action has looked at only once."""
+    try:
+        states = tuple((found.st_ino, found.st_size, found.st_ctime_ns) for found in map(os.stat, files))
+    except OSError as error:
+        raise DataError(f"{error.filename}: {error.strerror}") from error
+    return _layouts(tuple(files), states)
+
+
+@lru_cache(maxsize=32)
+def _layouts(files: tuple[str, ...], _states: object) -> list[ParquetLayout]:
     groups = _ask(f"""
         SELECT list(file_name ORDER BY file_name), any_value(int96), any_value(wide), any_value(names) FROM (
             SELECT file_name, list(name) FILTER (type = 'INT96') AS int96, list(name) AS names,

@@ -13,7 +13,9 @@ from millpond.sql.translation.keys import as_key
 from millpond.sql.translation.values import Mistake, Unsupported, Value, literal, typed
 
 _BITMAP_BYTES = 4096
-_VARIES = "@regr_sxx($0; $1) <> 0"
+# DuckDB gives 0 for one pair even if it is not finite.
+_SQUARES = {axis: f"(@regr_s{axis}{axis}($0; $1) + 0 * @regr_avg{axis}($0; $1))" for axis in "xy"}
+_VARIES = f"{_SQUARES['x']} <> 0"
 
 
 def _finite(name: str) -> str:
@@ -31,13 +33,17 @@ def _paired_average(call: Call, value: Value, other: Value) -> Value:
 
 for _names in ("stddev_samp stddev std", "stddev_pop", "var_samp variance", "var_pop"):
     aggregate(_names, "double -> double", _finite(_names.split()[0]))
-for _name in ("covar_pop", "covar_samp", "regr_sxx", "regr_sxy", "regr_syy"):
+for _name in ("covar_pop", "covar_samp", "regr_sxy"):
     aggregate(_name, "double, double -> double", f"@{_name}($0; $1)")
+aggregate("regr_sxx", "double, double -> double", _SQUARES["x"])
+aggregate("regr_syy", "double, double -> double", _SQUARES["y"])
 aggregate("regr_avgx", "numeric, numeric", lambda call, y, x: _paired_average(call, x, y))
 aggregate("regr_avgy", "numeric, numeric", _paired_average)
 aggregate("regr_count", "double, double -> bigint", "@regr_count($0; $1)")
-for _name in ("regr_slope", "regr_intercept", "regr_r2"):
+for _name in ("regr_slope", "regr_intercept"):
     aggregate(_name, "double, double -> double", f"CASE WHEN {_VARIES} THEN coalesce(@{_name}($0; $1), 'nan') END")
+_EXPLAINED = f"CASE WHEN {_SQUARES['y']} = 0 THEN 1 ELSE coalesce(@regr_r2($0; $1), 'nan') END"
+aggregate("regr_r2", "double, double -> double", f"CASE WHEN {_VARIES} THEN {_EXPLAINED} END")
 aggregate("corr", "double, double -> double", f"CASE WHEN {_VARIES} AND @regr_syy($0; $1) <> 0 THEN @corr($0; $1) END")
 # DuckDB's own are corrected for the sample, and lose their digits when the mean is large.
 for _name, (_power, _offset) in {"skewness": (3, 0), "kurtosis": (4, 3)}.items():
@@ -98,6 +104,8 @@ def _approximate(call: Call, value: Value, fractions: Value, accuracy: Value) ->
     size = call.constant(accuracy, "accuracy")
     if not size or not 0 < size < 2**31:
         raise Mistake(f"the accuracy of {call.name} must be between 1 and {2**31 - 1}")
+    if size == 1:
+        raise Unsupported(f"{call.name} at the accuracy 1")
     wanted = [0.0 if p <= 1 / size else 1.0 if p >= 1 - 1 / size else p for p in _fractions(call, fractions)]
     if not wanted:
         return typed(call.fill("@first(NULL)"), t.ArrayType(value.type))

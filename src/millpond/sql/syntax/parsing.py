@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from sqlglot import exp
@@ -37,7 +38,9 @@ _PRECEDENCE: dict[type[exp.Expr], int] = {
 }
 
 
+@lru_cache(maxsize=2048)
 def parse_query(sql: Text | str) -> exp.Expr:
+    """The tree is not to be changed: a run gets the one that its check has parsed."""
     text = sql if isinstance(sql, Text) else Text(sql)
     tokens = _tokens(text)
     if tokens[0].token_type not in _QUERY_STARTS:
@@ -141,6 +144,15 @@ def _tidy_call(node: exp.Anonymous) -> None:
     node.replace(result)
 
 
+def _tidy_plus(node: exp.Neg) -> None:
+    operand = node.this
+    for kind in (exp.BitwiseNot, exp.BitwiseNot, exp.Neg):
+        if type(operand) is not kind:
+            return
+        operand = operand.this
+    node.replace(exp.Anonymous(this="positive", expressions=[operand]))
+
+
 def _tidy_name(node: exp.Identifier) -> None:
     if not node.args.get("quoted"):
         node.args["this"] = node.this.rstrip()
@@ -201,6 +213,7 @@ def _operation(kind: type[exp.Expr], left: exp.Expr, right: exp.Expr) -> exp.Exp
 
 _TIDY: dict[type[exp.Expr], Callable[[Any], None]] = {
     exp.Anonymous: _tidy_call,
+    exp.Neg: _tidy_plus,
     exp.Identifier: _tidy_name,
     exp.Bracket: _tidy_bracket,
     exp.Values: _tidy_values,

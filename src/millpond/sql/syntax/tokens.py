@@ -32,7 +32,7 @@ _BEFORE_OPERAND = {_T.SELECT, _T.COMMA, _T.L_PAREN, _T.WHERE, _T.AND, _T.OR, _T.
 _QUERY_STARTS = {_T.SELECT, _T.WITH, _T.VALUES, _T.FROM}
 _BARE_CALLS = {_T.CURRENT_DATE, _T.CURRENT_TIMESTAMP, _T.CURRENT_USER, _T.SESSION_USER, _T.CURRENT_TIME}
 _AFTER_NO_COMMA = {_T.FROM, _T.R_PAREN, _T.COMMA, _T.SEMICOLON, _T.ORDER_BY, _T.GROUP_BY, _T.WHERE, _T.HAVING}
-_AFTER_A_NAME = {_T.DOT, _T.L_PAREN, _T.L_BRACKET, _T.DCOLON, _T.STRING}
+_OPERATORS = {_T.PLUS, _T.DASH, _T.STAR, _T.SLASH, _T.MOD, _T.DPIPE, _T.EQ, _T.NEQ, _T.LT, _T.LTE, _T.GT, _T.GTE}
 _TYPED_LITERALS = {"DATE", "TIME", "TIMESTAMP", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"}
 _SEPARATORS = {
     "SUBSTRING": ("FROM", "FOR"),
@@ -163,15 +163,10 @@ class _Rewriter:
         self.add(token, (_T.GT, ">"), (_T.GT, ">"), (_T.VAR, UNSIGNED_MARK), (_T.PLUS, "+"))
 
     def plus(self, token: Token) -> None:
-        """sqlglot drops a leading plus, which makes a string a double."""
-        leading = not self.done or self.done[-1].token_type in _BEFORE_OPERAND
-        kinds = [following.token_type for following in self.ahead[:-3:-1]]
-        if leading and kinds[:1] == [_T.L_PAREN] and not _QUERY_STARTS.intersection(kinds):
-            self.add(token, (_T.VAR, "positive "))
-        elif leading and kinds[:1] in ([_T.VAR], [_T.IDENTIFIER]) and _AFTER_A_NAME.isdisjoint(kinds[1:]):
-            self.add(token, (_T.VAR, "positive "), (_T.L_PAREN, "("))
-            self.done.append(self.ahead.pop())
-            self.add(token, (_T.R_PAREN, ")"))
+        """sqlglot drops a leading plus, which makes a string a double. `-~~-` stands in for it."""
+        leading = not self.done or self.done[-1].token_type in _BEFORE_OPERAND | _OPERATORS
+        if leading and self.ahead and self.ahead[-1].token_type is not _T.NUMBER:
+            self.add(token, (_T.DASH, "-"), (_T.TILDE, "~"), (_T.TILDE, "~"), (_T.DASH, "-"))
         else:
             self.done.append(token)
 
