@@ -147,7 +147,7 @@ class HistoryLoad:
         if closable is None:
             ranges = contents.slices(self._key[0], current)
             stored = (stored_rows(contents, schema, current.narrowed(range_)) for range_ in ranges)
-            parts = list(map(Part, stored, sliced(engine, rows, ranges)))
+            parts = list(map(Part, stored, sliced(contents.lake, rows, ranges)))
             return compare(engine, parts, Part(stored_rows(contents, schema, current), rows), self._key, self._compared)
         # A key that comes is matched wherever it is, so that it never has two current versions.
         old = [engine.select(stored_for(contents, schema, keys, current), where=trees.not_(closable.copy()))]

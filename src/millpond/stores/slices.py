@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlglot import exp
 
-from millpond.engines import Engine, Frame, Output, trees
-from millpond.stores.partitions import partition_of
+from millpond.engines import Engine, Frame, trees
+from millpond.stores.file_writes import by_folder
+from millpond.stores.lake import Lake
+from millpond.stores.partitions import folder_of
 from millpond.stores.selection import Range, spanning
 
 _SLICE = "_mp_slice"
@@ -17,12 +18,13 @@ _FEW_RANGES = 5
 _SAMPLE_ROWS = 2048
 
 
-def sliced(engine: Engine, rows: Frame, ranges: Sequence[Range | None]) -> list[Frame]:
+def sliced(lake: Lake, rows: Frame, ranges: Sequence[Range | None]) -> list[Frame]:
     """The settled rows of each range. The ranges follow one another, and the first also takes null."""
+    engine = lake.engine
     if not (given := list(filter(None, ranges))):
         return [rows]
     if len(given) > _FEW_RANGES and engine.count(rows) > (engine.slice_rows or 0) and _is_shuffled(engine, rows, given):
-        return _dealt(engine, rows, given)
+        return _dealt(lake, rows, given)
     return [engine.select(rows, where=range_.condition()) for range_ in given]
 
 
@@ -33,7 +35,7 @@ def _is_shuffled(engine: Engine, rows: Frame, ranges: Sequence[Range]) -> bool:
     return sum(range_.overlaps(span.low, span.high) for span in spans for range_ in ranges) > 2
 
 
-def _dealt(engine: Engine, rows: Frame, ranges: Sequence[Range]) -> list[Frame]:
+def _dealt(lake: Lake, rows: Frame, ranges: Sequence[Range]) -> list[Frame]:
     def number(first: int, end: int) -> trees.Node:
         if end - first == 1:
             return trees.literal(str(first))
@@ -41,9 +43,6 @@ def _dealt(engine: Engine, rows: Frame, ranges: Sequence[Range]) -> list[Frame]:
         is_later = trees.column(ranges[middle].column) >= trees.literal(ranges[middle].low)
         return trees.when(is_later, number(middle, end), number(first, middle))
 
-    folder, files = engine.scratch.folder(), defaultdict(list)
-    numbered = engine.select(rows, exp.Star(), trees.named(number(0, len(ranges)), _SLICE))
-    for file in engine.write(numbered, folder, Output(partitions=[_SLICE], compression="lz4")):
-        files[partition_of(file.path.relative_to(folder).as_posix())[_SLICE]].append(str(file.path))
-    found = (files[str(number)] for number in range(len(ranges)))
-    return [engine.read_parquet(paths, rows.schema) if paths else engine.empty(rows.schema) for paths in found]
+    numbered = lake.engine.select(rows, exp.Star(), trees.named(number(0, len(ranges)), _SLICE))
+    frames, nothing = by_folder(lake, numbered, [_SLICE]), lake.engine.empty(rows.schema)
+    return [frames.get(folder_of({_SLICE: str(index)}, [_SLICE]), nothing) for index in range(len(ranges))]

@@ -67,7 +67,8 @@ class StagedCommit(Staged):
         touched = self._touched(keys, match)
         self._gone, self.removed = list(touched), sum(touched.values())
         slices, ranges = [], key_slices(self._gone, key[0], engine.slice_rows)
-        for range_, gone, new in zip(ranges, *(sliced(engine, one, ranges) for one in (keys.frame, rows)), strict=True):
+        going, coming = (sliced(before.lake, frame, ranges) for frame in (keys.frame, rows))
+        for range_, gone, new in zip(ranges, going, coming, strict=True):
             selection = EVERYTHING.narrowed(range_)
             old = engine.select(self._stored(before.select(selection, self._gone)), where=selection.condition())
             kept = trees.join(trees.select(old, alias="old"), "LEFT ANTI", gone, "keys", match.copy())
