@@ -83,9 +83,9 @@ def _child(arguments, kill_at, file_bytes, errors):
 def _serve():
     from importlib import import_module
 
-    for module in ("duckdb", "deltalake", "pyarrow.parquet", "millpond.run.launch", "millpond.run.rollback"):
+    for module in ("duckdb", "deltalake", "pyarrow.parquet", "millpond.run.launch", "millpond.run.repair.rollback"):
         import_module(module)
-    for module in ("project.project", "actions.copy", "actions.custom_data_frame", "stores.formats.csv"):
+    for module in ("project.project", "actions.copy", "actions.custom_data_frame", "stores.files.formats.csv"):
         import_module(f"millpond.{module}")
     for request in map(json.loads, sys.stdin):
         children = []

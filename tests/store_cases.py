@@ -64,7 +64,7 @@ def in_topic(request):
 
 
 _SMALL = {"tinyint": "int", "smallint": "int"}
-_ICEBERG = {"millpond.stores.iceberg.staged._FILE_BYTES": 2**20}
+_ICEBERG = {"millpond.stores.tables.iceberg.staged._FILE_BYTES": 2**20}
 CASES = [
     StoreCase("delta", in_folder("DeltaLakeTableDataObject")),
     StoreCase("iceberg", in_folder("IcebergTableDataObject"), widens=_SMALL, batch_sizes=_ICEBERG),
@@ -81,7 +81,7 @@ CASES = [
         in_database("postgres"),
         {"struct", "map"},
         widens={"tinyint": "smallint"},
-        batch_sizes={"millpond.stores.jdbc.postgres._BATCH_BYTES": 2**19},
+        batch_sizes={"millpond.stores.tables.jdbc.postgres._BATCH_BYTES": 2**19},
     ),
     StoreCase("mariadb", in_database("mariadb"), NESTED),
     StoreCase("kafka", in_topic, batch_sizes={"millpond.stores.kafka.client._BATCH_BYTES": 2**19}, wraps=True),

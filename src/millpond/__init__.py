@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from millpond.diagnostics import DataError, Diagnostic, MillpondError, ProjectError, RunError, WriteConflictError
     from millpond.project import Project, load
     from millpond.run.results import RunFailedError, RunResult
-    from millpond.stores.handover import Context
+    from millpond.stores.python.arrow_exchange import Context
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Context": "stores.handover",
+    "Context": "stores.python.arrow_exchange",
     "Project": "project",
     "load": "project",
     "RunFailedError": "run.results",

@@ -10,8 +10,8 @@ from gql import Client, GraphQLRequest
 from gql.transport.websockets import WebsocketsTransport
 from websockets.exceptions import ConnectionClosed
 
-from millpond.api import refreshing
-from millpond.api.tables import Tables
+from millpond.api.live import refreshing
+from millpond.api.live.tables import ServedTables
 
 RATE = "mutation($events: [RatingInput!]!) { Rating(event: $events) { id rated } }"
 
@@ -55,8 +55,8 @@ def test_a_batch_with_a_bad_event_stores_nothing(api):
 
 def test_new_input_refreshes_only_what_depends_on_it(api, eventually, monkeypatch):
     api.shop().start()
-    computed, rows = set(), Tables._rows
-    monkeypatch.setattr(Tables, "_rows", lambda self, action: computed.add(action.id) or rows(self, action))
+    computed, rows = set(), ServedTables._rows
+    monkeypatch.setattr(ServedTables, "_rows", lambda self, action: computed.add(action.id) or rows(self, action))
     rate(api, (1, 5), (1, 3))
     assert api.data("{ Stars { ratings stars } }")["Stars"] == [{"ratings": 2, "stars": 8}]
     assert computed == {"Rating", "Stars"}

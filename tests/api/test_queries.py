@@ -6,8 +6,8 @@ from gql import Client, GraphQLRequest
 from gql.transport.httpx import HTTPXTransport
 from websockets.exceptions import InvalidStatus
 
-from millpond.api import resolving
-from millpond.api.database import Reader
+from millpond.api.execution import resolving
+from millpond.api.live.database import Reader
 
 
 def ids(rows):

@@ -2,7 +2,7 @@ import jwt
 import pytest
 
 import millpond
-from millpond.api import refreshing
+from millpond.api.live import refreshing
 
 WRITTEN = """\
 type Query {

@@ -8,8 +8,8 @@ import pytest
 from deploy.working_copy import VARIABLES, WORKFLOW, WorkingCopy, git
 
 from millpond.deploy.hook import Receiver
-from millpond.deploy.orders import read_orders
-from millpond.deploy.write_back import written_back
+from millpond.deploy.targets.deploy_file import read_orders
+from millpond.deploy.targets.write_back import written_back
 from millpond.diagnostics import ProjectError
 from millpond.render import render
 

@@ -2,8 +2,8 @@ import pytest
 from deploy.working_copy import COORDINATOR, VARIABLES
 from oozie.stand_ins import http_time, oozie_error
 
-from millpond.deploy.continuing import resume_time, start_for
-from millpond.oozie.rest import Action, History, Job
+from millpond.deploy.targets.continuing import resume_time, start_for
+from millpond.oozie.rest import CoordinatorAction, CoordinatorHistory, Job
 from millpond.oozie.times import read_date
 
 PRODUCTION = "--profile", "production"
@@ -104,7 +104,7 @@ def test_a_start_long_after_a_kill_takes_up_what_was_killed(work, cluster):
 
 def test_a_restart_keeps_to_the_series_of_times():
     end_of_january, end_of_february = read_date("2024-01-31T00:00Z"), read_date("2024-02-29T00:00Z")
-    history = History({}, [Action(end_of_january, "SUCCEEDED")], end_of_february)
+    history = CoordinatorHistory({}, [CoordinatorAction(end_of_january, "SUCCEEDED")], end_of_february)
     job = Job("1", "a", "/", "etl", "RUNNING")
     assert resume_time(job, history, "2023-12-31T00:00Z", "${coord:months(1)}") == end_of_january
     assert start_for(end_of_february, "${coord:endOfDays(1)}") == "2024-02-28T23:59Z"

@@ -10,9 +10,9 @@ import pytest
 from oozie.stand_ins import Refusal
 
 from millpond import Project
-from millpond.deploy.progress import Progress
 from millpond.deploy.records import locked
-from millpond.deploy.status import status
+from millpond.deploy.schedule.progress import ScheduleProgress
+from millpond.deploy.schedule.status import status
 
 NIGHTLY = 'cron = "0 2 * * *", start = "2024-01-01"'
 
@@ -171,7 +171,7 @@ def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     file = work.site().progress_file("nightly")
     scheduler = subprocess.Popen([sys.executable, "-m", "millpond", "scheduler"], cwd=work.root, stderr=subprocess.PIPE)
     try:
-        while scheduler.poll() is None and len(Progress.read(file).runs) < 2:
+        while scheduler.poll() is None and len(ScheduleProgress.read(file).runs) < 2:
             time.sleep(0.01)
         with locked(work.site().switch_lock):  # The worker cannot get to its end meanwhile.
             scheduler.kill()
@@ -179,6 +179,6 @@ def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     finally:
         scheduler.kill()
     scheduler.communicate()
-    assert len(Progress.read(file).runs) < 12
+    assert len(ScheduleProgress.read(file).runs) < 12
     assert work.cli("scheduler", "--once").status == 0
     assert (days(status(work.site())[0]), len(work.labels())) == (list(range(1, 13)), 12)

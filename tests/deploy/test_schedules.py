@@ -3,7 +3,7 @@ from itertools import islice
 
 import pytest
 
-from millpond.deploy.schedules import Schedule
+from millpond.deploy.schedule.section import Schedule
 
 BERLIN = "Europe/Berlin"
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from scratch_project import ScratchProject
 
 import millpond
-from millpond.deploy.sites import Site, home_of
-from millpond.deploy.status import status
-from millpond.deploy.worker import Worker
+from millpond.deploy.release.home import DeployHome, home_of
+from millpond.deploy.schedule.status import status
+from millpond.deploy.schedule.worker import ScheduleWorker
 
 PIPELINE = """
 dataObjects {
@@ -87,12 +87,12 @@ class WorkingCopy(ScratchProject):
         return result.err
 
     def site(self, home=None):
-        return Site.deployed(home or home_of(self.root), None)
+        return DeployHome.deployed(home or home_of(self.root), None)
 
     def work_at(self, time, home=None):
         """Does what the scheduler would at that time, and gives the schedule's status."""
         now = datetime.fromisoformat(time)
-        Worker(self.site(home), "nightly", lambda: now).work()
+        ScheduleWorker(self.site(home), "nightly", lambda: now).work()
         return status(self.site(home), "nightly", now)[0]
 
     def labels(self, base=None):

@@ -11,7 +11,7 @@ import pytest
 
 import millpond
 from millpond import sql
-from millpond.engines import CsvDialect, Output
+from millpond.engines import CsvDialect, WriteOptions
 from millpond.engines.choice import EngineChoice
 
 
@@ -174,23 +174,25 @@ def test_statistics_and_values(engines, tmp_path):
         "d": [1.5, -2.0],
         "none": pa.array([None, None], pa.int32()),
     }
-    [ours], [theirs] = (written(e, table, tmp_path / str(n), Output(one_file=True)) for n, e in enumerate(engines))
+    [ours], [theirs] = (
+        written(e, table, tmp_path / str(n), WriteOptions(one_file=True)) for n, e in enumerate(engines)
+    )
     assert pq.read_table(theirs.path).to_pydict() == pa.table(table).to_pydict()
     assert theirs.rows == 2
     assert theirs.statistics == {name: found for name, found in ours.statistics.items() if name != "nested"}
     assert list((tmp_path / "1").iterdir()) == [theirs.path]
-    [with_nan] = written(engines[1], {"d": [1.0, float("nan"), 2.0]}, tmp_path / "nan", Output())
+    [with_nan] = written(engines[1], {"d": [1.0, float("nan"), 2.0]}, tmp_path / "nan", WriteOptions())
     assert with_nan.statistics == {"d": (None, None, 0)}
 
 
 @pytest.mark.parametrize(
     ("table", "output"),
     [
-        ({'a,"b"': ["", None, " x ", "NA", 'a;"\r\n', "#\\"]}, Output("csv", dialect=CsvDialect(";", null="NA"))),
-        ({"a": [None, "1"]}, Output("csv", compression="gzip", one_file=True)),
-        ({"a": pa.array([], pa.string())}, Output("csv", one_file=True)),
-        ({"v": list("123456"), "p q": ["a b+c", "ü/=%41", None, "~*:", "_", "_"]}, Output("csv", ["p q"])),
-        ({"a": [1, None], "s": [{"b": ['ü"\n']}, None], "p": ["x", "x"]}, Output("json", ["p"])),
+        ({'a,"b"': ["", None, " x ", "NA", 'a;"\r\n', "#\\"]}, WriteOptions("csv", dialect=CsvDialect(";", null="NA"))),
+        ({"a": [None, "1"]}, WriteOptions("csv", compression="gzip", one_file=True)),
+        ({"a": pa.array([], pa.string())}, WriteOptions("csv", one_file=True)),
+        ({"v": list("123456"), "p q": ["a b+c", "ü/=%41", None, "~*:", "_", "_"]}, WriteOptions("csv", ["p q"])),
+        ({"a": [1, None], "s": [{"b": ['ü"\n']}, None], "p": ["x", "x"]}, WriteOptions("json", ["p"])),
     ],
     ids=["quoting", "a lone null", "no rows", "partitions", "json"],
 )
@@ -207,14 +209,14 @@ def test_text_files_are_the_same(engines, tmp_path, table, output):
 def test_one_file_keeps_the_order(engines, tmp_path):
     spark = engines[1]
     rows = spark.sql("select cast(id as string) as n from range(0, 4, 1, 3) order by id desc", {})
-    [file] = spark.write(rows, tmp_path, Output("csv", one_file=True))
+    [file] = spark.write(rows, tmp_path, WriteOptions("csv", one_file=True))
     assert (file.path.read_text(), file.rows) == ("n\n3\n2\n1\n0\n", 4)
 
 
 def test_each_of_several_csv_files_has_the_header(engines, tmp_path):
     spark = engines[1]
     rows = spark.sql("select cast(id as string) as n from range(0, 2, 1, 3)", {})
-    assert [file.path.read_text() for file in spark.write(rows, tmp_path, Output("csv"))] == ["n\n0\n", "n\n1\n"]
+    assert [file.path.read_text() for file in spark.write(rows, tmp_path, WriteOptions("csv"))] == ["n\n0\n", "n\n1\n"]
 
 
 def test_python_functions_see_the_same_values(engines):

@@ -241,13 +241,13 @@ def test_nor_do_new_files_for_their_digests(lake, shared_spark, monkeypatch):
 @on_linux
 def test_the_client_does_what_executors_cannot(lake, shared_spark, monkeypatch, caplog):
     version = millpond.__version__
-    monkeypatch.setattr("millpond.engines.spark.parcels.VERSION", "0.0.1")
+    monkeypatch.setattr("millpond.engines.spark.task_payloads.VERSION", "0.0.1")
     assert handled_in_a_copy(lake, monkeypatch, shared_spark, FILES["avro"]) > 2
     assert f"executors cannot work on them: they have Millpond {version}, not 0.0.1" in caplog.messages[0]
 
 
 def test_tasks_agree_on_columns_and_get_no_project_file(lake, spark, monkeypatch):
-    from millpond.engines.spark import parcels
+    from millpond.engines.spark import task_payloads
 
     lake.configure("""
         global.spark-options."spark.sql.leafNodeDefaultParallelism" = 3
@@ -258,8 +258,8 @@ def test_tasks_agree_on_columns_and_get_no_project_file(lake, spark, monkeypatch
     for number, row in enumerate(["<n>1</n><a>x</a>", "<N>1.5</N>", "<a>y</a><a>z</a><b>true</b>"]):
         lake.write(f"x/{number}.xml", f"<ROW>{row}</ROW>")
         lake.write(f"c/{number}.csv", f"n\n{number}\n")
-    sent, pack = [], parcels.pack
-    monkeypatch.setattr(parcels, "pack", lambda *arguments: sent.append(pack(*arguments)) or sent[-1])
+    sent, pack = [], task_payloads.pack
+    monkeypatch.setattr(task_payloads, "pack", lambda *arguments: sent.append(pack(*arguments)) or sent[-1])
     query = "select *, (select sum(n) from c) as total from x order by n"
     assert lake.project().sql(query, **spark).to_pylist() == [
         {"a": ["y", "z"], "b": True, "n": None, "total": 3},

@@ -69,13 +69,13 @@ def test_a_failure_leaves_the_cursor_where_it_was(lake):
 
 
 def test_a_file_that_changes_while_it_is_read_is_left_for_the_next_run(lake, monkeypatch):
-    from millpond.stores.delta.snapshot import Snapshot
+    from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
     declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", NEW))
     arrive(lake, "src/a.csv", 1)
-    stage = Snapshot.stage
+    stage = DeltaSnapshot.stage
     with monkeypatch.context() as patch:
-        patch.setattr(Snapshot, "stage", lambda *given: (arrive(lake, "src/a.csv", 1, 2), stage(*given))[1])
+        patch.setattr(DeltaSnapshot, "stage", lambda *given: (arrive(lake, "src/a.csv", 1, 2), stage(*given))[1])
         assert "src/a.csv changed while it was read" in lake.failure()
     lake.run()
     assert ids(lake, "out") == [1, 2]
@@ -242,7 +242,7 @@ def test_loaded_files_are_archived_or_deleted(lake, settings, left):
 
 
 def test_only_what_was_read_is_deleted(lake, monkeypatch):
-    from millpond.stores.delta.staging import StagedCommit
+    from millpond.stores.tables.delta.staging import StagedCommit
 
     declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", "deleteDataAfterRead = true"))
     arrive(lake, "src/a.csv", 1)

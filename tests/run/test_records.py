@@ -94,11 +94,11 @@ def test_a_record_of_a_newer_millpond_is_refused_and_a_torn_line_is_not(lake):
 
 
 def test_an_unexpected_exception_fails_only_its_action(lake, monkeypatch):
-    from millpond.stores.files import Files
+    from millpond.stores.files.base import FileContents
 
     declare(lake, csv("src"), parquet("bad"), delta("good"), copy("src", "bad"), copy("src", "good"))
     arrive(lake, "src/a.csv", 1)
-    monkeypatch.setattr(Files, "stage", lambda *_: {}["secret row"])
+    monkeypatch.setattr(FileContents, "stage", lambda *_: {}["secret row"])
     result = lake.cli("run")
     assert (result.status, "unexpected KeyError in 'to-bad'" in result.err, ids(lake, "good")) == (1, True, [1])
     assert "secret row" not in runs(lake)[0].actions["to-bad"].errors[0]

@@ -23,8 +23,8 @@ from millpond.sql import (
     types,
 )
 from millpond.sql.reference import function_table
-from millpond.sql.rules.registry import all_names
-from millpond.sql.rules.spark_only import SPARK_ONLY
+from millpond.sql.spark.rules.registry import all_names
+from millpond.sql.spark.rules.spark_only import SPARK_ONLY
 
 TABLES = {
     "orders": parse_schema("id int, note string, at timestamp"),

@@ -13,7 +13,7 @@ import sqlglot
 from database_projects import into, out_of
 from database_servers import PASSWORD, Database
 
-from millpond.stores.jdbc.connection import JdbcTableConnection
+from millpond.stores.tables.jdbc.connection import JdbcTableConnection
 
 
 def address(url):

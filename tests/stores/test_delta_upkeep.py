@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from millpond.stores.delta import upkeep
-from millpond.stores.delta.log import Log
+from millpond.stores.tables.delta import upkeep
+from millpond.stores.tables.delta.log import Log
 
 DELTA = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }"
 APPENDING = f"{DELTA}, saveMode = Append"

@@ -5,10 +5,10 @@ import threading
 import pytest
 from file_servers import PASSWORD, place, s3_bucket, sftp_connection, sftp_server
 
-from millpond.stores.disks import local, remote, ssh
-from millpond.stores.disks.journal import Journal
+from millpond.stores.files.disks import local, remote, ssh
+from millpond.stores.files.disks.journal import Journal
 
-DISKS = {"s3": remote.Bucket, "sftp": ssh.SftpDisk, "webhdfs": remote.WebHdfs, "nfs": local.LocalDisk}
+DISKS = {"s3": remote.Bucket, "sftp": ssh.SftpDisk, "webhdfs": remote.WebHdfsDisk, "nfs": local.LocalDisk}
 
 
 @pytest.fixture(params=list(DISKS))

@@ -13,7 +13,7 @@ import pytest
 from scratch_project import ordered, tuples
 
 import millpond
-from millpond.stores.formats import csv_layout, packing
+from millpond.stores.files.formats import csv_layout, packing
 
 CLEAN = "id,town\n1,Zürich\n2,Bern\n"
 ROWS = [("1", "Zürich"), ("2", "Bern")]

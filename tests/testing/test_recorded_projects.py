@@ -9,7 +9,7 @@ import pytest
 from scratch_project import SHARED, shared
 
 import millpond
-from millpond.api import resolving, values
+from millpond.api.execution import resolving, values
 
 ZONE = ZoneInfo("America/Los_Angeles")
 INDEX = SHARED / "cases/sqrl/INDEX.tsv"

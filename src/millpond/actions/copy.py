@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from millpond.actions.frames import OneToOneAction
-from millpond.actions.save_modes import SaveModeMergeOptions, SaveModeOptions
+from millpond.actions.rows.base import OneToOneAction
+from millpond.actions.rows.save_modes import SaveModeMergeOptions, SaveModeOptions
 from millpond.diagnostics import Diagnostic
 from millpond.model import Unavailable
 from millpond.stores.store import SaveMode, Store

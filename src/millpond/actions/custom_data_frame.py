@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import Field as Setting
 
-from millpond.actions.action import Step
-from millpond.actions.frames import FrameAction, attempt
-from millpond.actions.transformers.transformer import ManyToManyTransformer
+from millpond.actions.base import Step
+from millpond.actions.rows.base import FrameAction, attempt
+from millpond.actions.transformers.base import ManyToManyTransformer
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import Frame
 from millpond.model import Unavailable

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from typing import ClassVar
 
-from millpond.actions import saving
-from millpond.actions.action import Outcome, Runnable, Step
+from millpond.actions.base import Runnable, StagedOutputs, Step
+from millpond.actions.rows import saving
 from millpond.actions.step import RUN_ID
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Frame
-from millpond.stores.files import FileStore
+from millpond.stores.files.base import FileStore
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, LooseFile, Store
 
@@ -59,10 +59,10 @@ class FileTransferAction(Runnable):
         is_read_alike = source == target
         return {self.output_id: inputs[self.input_id] if is_read_alike else step.engine.empty(None)}
 
-    def stage(self, step: Step) -> Outcome | None:
+    def stage(self, step: Step) -> StagedOutputs | None:
         source, target = step.source(self.input_id), step.lake.open(self.output_id)
         if saving.is_ignored(step, target):
-            return Outcome({self.output_id: saving.Untouched(target)}, {"files": 0})
+            return StagedOutputs({self.output_id: saving.Untouched(target)}, {"files": 0})
         step.lake.require(source)
         files = [
             file._replace(
@@ -74,7 +74,7 @@ class FileTransferAction(Runnable):
             return None
         size = sum(file.path.stat().st_size for file in files)
         staged = target.stage_files(files, saving.replaces(step, target.store), overwrite=self.overwrite)
-        return Outcome(
+        return StagedOutputs(
             {self.output_id: staged},
             {"files": len(files)},
             {self.output_id: {"files_written": len(files), "bytes_written": size}},

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from millpond.actions.action import Outcome, Runnable
+from millpond.actions.base import Runnable, StagedOutputs
 from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.diagnostics.masking import mask_urls
@@ -18,7 +18,7 @@ from millpond.model import Typed
 from millpond.stores.lake import Lake
 
 
-class Script(Typed):
+class Program(Typed):
     """A program to run."""
 
     kind: ClassVar[str] = "script"
@@ -55,7 +55,7 @@ class Script(Typed):
         return dict(re.findall(r"(\w+)=(\S+)", last))
 
 
-class CmdScript(Script):
+class CmdScript(Program):
     """A command, run in the project's folder."""
 
     def problems(self) -> Iterator[Diagnostic]:
@@ -76,7 +76,7 @@ class CustomScriptAction(Runnable):
     """The data objects that must be ready before it."""
     output_ids: tuple[str, ...]
     """The data objects that the programs make."""
-    scripts: tuple[Script, ...] = ()
+    scripts: tuple[Program, ...] = ()
     """Run in order. Words such as `param1=x` on one's last line of output become the next one's last arguments."""
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
@@ -85,10 +85,10 @@ class CustomScriptAction(Runnable):
     def plan(self, step: Step, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
         return {}
 
-    def stage(self, step: Step) -> Outcome | None:
+    def stage(self, step: Step) -> StagedOutputs | None:
         if step.preview:
             return None
         parameters: dict[str, str] = {}
         for script in self.scripts:
             parameters = script.run(step, parameters)
-        return Outcome({})
+        return StagedOutputs({})

@@ -11,23 +11,23 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from millpond.catalog.discretion import Discretion, without_credentials, words_of
 from millpond.catalog.lineage import Edge, Lineage
 from millpond.catalog.markup import Description, Descriptions, highlighted
-from millpond.catalog.runs import History, Operations
+from millpond.catalog.redaction import Discretion, without_credentials, words_of
+from millpond.catalog.runs import Operations, RunHistory
 from millpond.catalog.survey import survey
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, Text, suggest
 from millpond.model import Element
 from millpond.project import Project
 from millpond.sql.flink.syntax.tokens import statements
 from millpond.sql.types import UNKNOWN
-from millpond.sqrl.script import Table
+from millpond.sqrl.script import ScriptTable
 
 SECTIONS = {"data object": "dataObjects", "action": "actions", "connection": "connections"}
 _SHOWN_APART = ("type", "transformers", "constraints", "expectations", "inputId", "inputIds", "outputId", "outputIds")
 
 
-class Column(NamedTuple):
+class ColumnEntry(NamedTuple):
     name: str
     node: str
     type: str
@@ -37,7 +37,7 @@ class Column(NamedTuple):
     downstream: list[Edge]
 
 
-class Part(NamedTuple):
+class StepEntry(NamedTuple):
     """A transformer or a check."""
 
     type: str
@@ -49,12 +49,12 @@ class Part(NamedTuple):
 
 
 @dataclass(eq=False)
-class Entry:
+class CatalogEntry:
     element: Element
     url: str
     description: Description
     facets: dict[str, list[str]]
-    table: Table | None
+    table: ScriptTable | None
     title: str
     settings: dict[str, Any]
 
@@ -72,7 +72,7 @@ class Entry:
     def other_settings(self) -> dict[str, str]:
         return dict(_flat({key: v for key, v in self.settings.items() if key not in _SHOWN_APART}))
 
-    def parts(self, key: str) -> list[Part]:
+    def parts(self, key: str) -> list[StepEntry]:
         return [_part(dict(settings)) for settings in self.settings.get(key, ()) if isinstance(settings, dict)]
 
 
@@ -81,7 +81,7 @@ class Catalog:
         self.project, self.pipeline = project, project.pipeline
         self.survey = survey(project, counting=True)
         self.lineage = Lineage(self.survey)
-        self.history = History(project, runs, words_of(self._names()))
+        self.history = RunHistory(project, runs, words_of(self._names()))
         self.operations = Operations(project)
         self._discretion, self._descriptions = Discretion(project.configuration.merged), Descriptions(project.root)
         self._tables = {x.data_object: (one.name, x) for one in project.scripts for x in one.tables.values()}
@@ -92,10 +92,10 @@ class Catalog:
         self.sections = {"data object": self.data_objects, "action": self.actions, "connection": self.connections}
         self.diagnostics = [*self.survey.errors, *self._descriptions.warnings, *self._strays()]
 
-    def columns(self, entry: Entry) -> list[Column]:
+    def columns(self, entry: CatalogEntry) -> list[ColumnEntry]:
         docs = {one.name.lower(): one.doc for one in entry.table.columns if one.doc} if entry.table else {}
         return [
-            Column(
+            ColumnEntry(
                 name,
                 node := f"{entry.id}.{name}",
                 "" if type_ == UNKNOWN else str(type_),
@@ -115,10 +115,10 @@ class Catalog:
         start, end = spans[max(bisect_right(spans, origin.offset, key=lambda span: span[0]) - 1, 0)]
         return highlighted(without_credentials(origin.source.text[start:end]), "sql")
 
-    def users(self, connection: str) -> list[Entry]:
+    def users(self, connection: str) -> list[CatalogEntry]:
         return [one for one in self.data_objects.values() if vars(one.element).get("connection_id") == connection]
 
-    def _entries(self, elements: Mapping[str, Element]) -> dict[str, Entry]:
+    def _entries(self, elements: Mapping[str, Element]) -> dict[str, CatalogEntry]:
         entries, taken = {}, set[str]()
         for id_ in sorted(elements, key=lambda id_: (id_.lower(), id_)):
             name = id_[:200]
@@ -128,7 +128,7 @@ class Catalog:
             entries[id_] = self._entry(elements[id_], name)
         return entries
 
-    def _entry(self, element: Element, name: str) -> Entry:
+    def _entry(self, element: Element, name: str) -> CatalogEntry:
         section, metadata = SECTIONS[element.kind], vars(element)["metadata"]
         given = self._discretion.settings(metadata)
         script, table = self._tables.get(element.id, ("", None)) if section == "dataObjects" else ("", None)
@@ -143,7 +143,7 @@ class Catalog:
             "tag": given.get("tags", []),
             "script": [script],
         }
-        return Entry(
+        return CatalogEntry(
             element,
             f"{element.kind.replace(' ', '-')}s/{name}.html",
             description._replace(body=summary + description.body),
@@ -188,13 +188,13 @@ def _statements(source: Source) -> list[tuple[int, int]]:
     return spans or [(0, 0)]
 
 
-def _part(settings: dict[str, Any]) -> Part:
+def _part(settings: dict[str, Any]) -> StepEntry:
     type_, name, description = (settings.pop(key, "") for key in ("type", "name", "description"))
     code = settings.pop("code", None) or settings.pop("expression", None) or settings.pop("filterClause", {})
     language = next((word.lower() for word in ("Python", "Scala") if word in type_), "sql")
     texts = code if isinstance(code, dict) else {"": code}
     shown = {result: highlighted(text, language) for result, text in _flat(texts)}
-    return Part(type_, name, description, shown, dict(_flat(settings)))
+    return StepEntry(type_, name, description, shown, dict(_flat(settings)))
 
 
 def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

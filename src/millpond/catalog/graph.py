@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fast_sugiyama import from_edges
 
-from millpond.catalog.entries import Catalog, Entry
+from millpond.catalog.entries import Catalog, CatalogEntry
 
 _MOST_LINKS_TO_ROUTE = 600
 """Past this, shortening the links and leading them around nodes would take longer than all the rest."""
@@ -22,7 +22,7 @@ Point = tuple[int, float]
 """A layer from the left, and a row from the top."""
 
 
-class Layout(NamedTuple):
+class GraphLayout(NamedTuple):
     points: dict[int, Point]
     bends: dict[Link, list[Point]]
 
@@ -48,7 +48,7 @@ def column_data(catalog: Catalog) -> dict[str, Any]:
     return {"names": names, "edges": lineage.edges, "roles": {n: roles for n in nodes if (roles := lineage.roles(n))}}
 
 
-def _node(catalog: Catalog, entry: Entry, point: Point) -> dict[str, Any]:
+def _node(catalog: Catalog, entry: CatalogEntry, point: Point) -> dict[str, Any]:
     is_action = entry.element.kind == "action"
     turns = catalog.history.of_action.get(entry.id) if is_action else None
     type_ = re.sub("(Table|File)?DataObject$|Action$", "", entry.element.type.rpartition(".")[2])
@@ -63,7 +63,7 @@ def _node(catalog: Catalog, entry: Entry, point: Point) -> dict[str, Any]:
     }
 
 
-def lay_out(count: int, links: Sequence[Link]) -> Layout:
+def lay_out(count: int, links: Sequence[Link]) -> GraphLayout:
     """Nodes are numbers below `count`. Parts that are not connected lie one under another, the largest first."""
     is_small = len(links) <= _MOST_LINKS_TO_ROUTE
     parts = from_edges(
@@ -74,7 +74,7 @@ def lay_out(count: int, links: Sequence[Link]) -> Layout:
         ranking_type="minimize" if is_small else "up",
         transpose=is_small,
     )
-    layout, top, linked = Layout({}, {}), 0.0, {node for link in links for node in link}
+    layout, top, linked = GraphLayout({}, {}), 0.0, {node for link in links for node in link}
     for positions, _, _, pieces in sorted(parts, key=lambda part: -len(part[0])):
         start, first = max(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
         points = {int(n): (round((first - y) / _UNIT), round(top + (start - x) / _UNIT, 2)) for n, (x, y) in positions}

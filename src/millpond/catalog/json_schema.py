@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from millpond.catalog.options import Block, Option, Shape, describe
+from millpond.catalog.options import Option, OptionGroup, ValueShape, describe
 from millpond.model.respelling import fold
 
 Schema = dict[str, Any]
@@ -62,7 +62,7 @@ def _reference(name: str) -> Schema:
     return {"$ref": f"#/definitions/{_name(name)}"}
 
 
-def _family(kind: str, blocks: list[Block]) -> Schema:
+def _family(kind: str, blocks: list[OptionGroup]) -> Schema:
     """Any other name may be the user's own type, which loads with any keys, unless it is one slip from ours."""
     known = [name for block in blocks for name in (block.name, *block.older_names)]
     slips = (rf"{block.name[:at]}\w{{0,2}}{block.name[at + 1 :]}" for block in blocks for at in range(len(block.name)))
@@ -82,7 +82,7 @@ def _type(names: Iterable[str]) -> Schema:
     return {"pattern": rf"^(io\.smartdatalake\.(\w+\.)*)?({'|'.join(names)})$"}
 
 
-def _block(block: Block) -> Schema:
+def _block(block: OptionGroup) -> Schema:
     properties: Schema = {"type": {"type": "string"}} if block.kind else {}
     patterns: Schema = {"^id$": _SCALAR} if block.kind in ("connection", "data object", "action") else {}
     needed = []
@@ -110,24 +110,24 @@ def _option(option: Option) -> Schema:
     return {"description": option.doc + (f" Default: {option.default}." if option.default else ""), **value}
 
 
-def _value(shape: Shape) -> Schema:
+def _value(shape: ValueShape) -> Schema:
     """Null leaves a setting at its default, and every scalar may be written as text."""
     match shape:
-        case Shape("block" | "family"):
+        case ValueShape("block" | "family"):
             return _reference(shape.name)
-        case Shape("list", Shape() as item):
+        case ValueShape("list", ValueShape() as item):
             return {"type": ["array", "null"], "items": _value(item)}
-        case Shape("map", Shape("text" | "secret")):  # A key with dots may be written as nested blocks.
+        case ValueShape("map", ValueShape("text" | "secret")):  # A key with dots may be written as nested blocks.
             return {"type": ["object", "null"], "additionalProperties": {"not": {"type": "array"}}}
-        case Shape("map", Shape() as item):
+        case ValueShape("map", ValueShape() as item):
             return {"type": ["object", "null"], "additionalProperties": {"if": _NULL, "else": _value(item)}}
-        case Shape("choice"):
+        case ValueShape("choice"):
             values = [*shape.choices, *(word == "true" for word in shape.choices if word in ("true", "false")), None]
             return {"anyOf": [{"enum": values}, {"type": "string", "pattern": _any_case(shape.choices)}]}
-        case Shape("boolean"):
+        case ValueShape("boolean"):
             words = _any_case(["true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "0", "1"])
             return {"type": ["boolean", "string", "integer", "null"], "pattern": words, "minimum": 0, "maximum": 1}
-        case Shape("integer" | "number"):
+        case ValueShape("integer" | "number"):
             return {"type": [shape.form, "string", "null"], "pattern": _NUMBER, **shape.limits}
     return {} if shape.form == "any" else _SCALAR
 

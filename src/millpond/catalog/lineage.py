@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from millpond.actions.action import Runnable
+from millpond.actions.base import Runnable
 from millpond.catalog.survey import Survey
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame

@@ -22,7 +22,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from millpond import hocon
-from millpond.catalog.discretion import without_credentials
+from millpond.catalog.redaction import without_credentials
 from millpond.diagnostics import Diagnostic, Origin
 
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}

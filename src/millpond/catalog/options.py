@@ -17,9 +17,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 from pydantic.fields import FieldInfo
 
-from millpond.api.section import ApiSection
-from millpond.deploy.orders import Targets
-from millpond.deploy.schedules import Schedule
+from millpond.api.schema.section import ApiSection
+from millpond.deploy.schedule.section import Schedule
+from millpond.deploy.targets.deploy_file import Targets
 from millpond.model import Action, Connection, DataObject, Global, Secret, Settings, Typed, aliases, registry
 from millpond.model.respelling import fold
 from millpond.testing.pipelines import PipelineTest
@@ -37,19 +37,19 @@ _SCALARS = {
 _LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
 
-class Shape(NamedTuple):
+class ValueShape(NamedTuple):
     """What a value may be."""
 
     form: str
     """A kind of scalar, or `any`, `choice`, `list`, `map`, `block` or `family`."""
-    item: Shape | None = None
+    item: ValueShape | None = None
     name: str = ""
     """Of the block, or the kind of the family."""
     choices: tuple[str, ...] = ()
     limits: Mapping[str, float] = {}
 
     @property
-    def innermost(self) -> Shape:
+    def innermost(self) -> ValueShape:
         return self.item.innermost if self.item else self
 
     @property
@@ -60,7 +60,7 @@ class Shape(NamedTuple):
 
 class Option(NamedTuple):
     key: str
-    shape: Shape
+    shape: ValueShape
     doc: str
     is_required: bool = False
     default: str = ""
@@ -73,7 +73,7 @@ class Option(NamedTuple):
 
 
 @dataclass
-class Block:
+class OptionGroup:
     name: str
     doc: str
     kind: str = ""
@@ -82,14 +82,14 @@ class Block:
     options: list[Option] = field(default_factory=list)
 
 
-class Topic(NamedTuple):
+class ReferencePage(NamedTuple):
     """A page of the reference."""
 
     name: str
     title: str
     doc: str
     kind: str
-    blocks: list[Block]
+    blocks: list[OptionGroup]
 
 
 ROOTS: dict[str, tuple[type[Settings], str]] = {
@@ -106,19 +106,19 @@ ROOTS: dict[str, tuple[type[Settings], str]] = {
 
 class Options:
     def __init__(self) -> None:
-        self.blocks: dict[str, Block] = {}
-        self.families: dict[str, list[Block]] = {}
+        self.blocks: dict[str, OptionGroup] = {}
+        self.families: dict[str, list[OptionGroup]] = {}
         self._names: dict[type, str] = {}
         self.roots = {title: self._shape(class_) for title, (class_, _) in ROOTS.items()}
         self.topics = list(self._topics())
         self.topic_of = {block.name: topic for topic in self.topics for block in topic.blocks}
         self.topic_of |= {topic.kind: topic for topic in self.topics if topic.kind}
 
-    def _topics(self) -> Iterator[Topic]:
+    def _topics(self) -> Iterator[ReferencePage]:
         heads = {title: (shape, ROOTS[title][1]) for title, shape in self.roots.items()}
-        for kind in (kind for kind in registry.TYPES if Shape("family", name=kind) not in self.roots.values()):
+        for kind in (kind for kind in registry.TYPES if ValueShape("family", name=kind) not in self.roots.values()):
             title = kind.capitalize().removesuffix("s") + "s"
-            heads[title] = Shape("family", name=kind), f"The types of {kind}."
+            heads[title] = ValueShape("family", name=kind), f"The types of {kind}."
         placed: set[str] = set()
         for title, (shape, doc) in heads.items():
             kind = shape.name if shape.form == "family" else ""
@@ -128,27 +128,27 @@ class Options:
                     if inner.form == "block" and inner.name not in placed:
                         placed.add(inner.name)
                         blocks.append(self.blocks[inner.name])
-            yield Topic(title.lower().replace(" ", "-"), title, doc, kind, blocks)
+            yield ReferencePage(title.lower().replace(" ", "-"), title, doc, kind, blocks)
 
-    def _shape(self, annotation: Any, metadata: tuple[Any, ...] = ()) -> Shape:
+    def _shape(self, annotation: Any, metadata: tuple[Any, ...] = ()) -> ValueShape:
         origin, arguments = get_origin(annotation), get_args(annotation)
         if origin in (Union, UnionType):
             return self._shape(next(one for one in arguments if one is not NoneType), metadata)
         if origin is Annotated:
             return self._shape(arguments[0], (*metadata, *arguments[1:]))
         if origin is Literal:
-            return Shape("choice", choices=arguments)
+            return ValueShape("choice", choices=arguments)
         if origin is tuple:
-            return Shape("list", self._shape(arguments[0]))
+            return ValueShape("list", self._shape(arguments[0]))
         if origin in (Mapping, dict):
-            return Shape("map", self._shape(arguments[1]))
+            return ValueShape("map", self._shape(arguments[1]))
         if isinstance(annotation, type) and issubclass(annotation, Typed):
-            return Shape("family", name=self._family(annotation.kind))
+            return ValueShape("family", name=self._family(annotation.kind))
         if isinstance(annotation, type) and issubclass(annotation, Settings):
-            return Shape("block", name=self._block(annotation).name)
+            return ValueShape("block", name=self._block(annotation).name)
         rules = [rule for one in metadata for rule in (one.metadata if isinstance(one, FieldInfo) else [one])]
         limits = {word: getattr(rule, key) for rule in rules for key, word in _LIMITS.items() if hasattr(rule, key)}
-        return Shape(_SCALARS.get(annotation, "any"), limits=limits)
+        return ValueShape(_SCALARS.get(annotation, "any"), limits=limits)
 
     def _family(self, kind: str) -> str:
         if kind not in self.families:
@@ -158,7 +158,7 @@ class Options:
             self.families[kind] += [self._block(class_, name) for name, class_ in classes.items() if class_]
         return kind
 
-    def _block(self, class_: type[Settings], type_name: str = "") -> Block:
+    def _block(self, class_: type[Settings], type_name: str = "") -> OptionGroup:
         if class_ not in self._names:
             name = type_name or class_.__name__
             if name in self.blocks:
@@ -166,7 +166,7 @@ class Options:
             self._names[class_] = name
             older = tuple(old for old, new in aliases.TYPES.items() if new == type_name)
             kind = getattr(class_, "kind", "") if type_name else ""
-            block = self.blocks[name] = Block(name, inspect.cleandoc(class_.__doc__ or ""), kind, older)
+            block = self.blocks[name] = OptionGroup(name, inspect.cleandoc(class_.__doc__ or ""), kind, older)
             block.options = sorted(self._options(class_), key=lambda option: not option.is_required)
         return self.blocks[self._names[class_]]
 
@@ -195,12 +195,12 @@ class Options:
             return
         keys = ", ".join(f"`{key}`" for key in aliases.SINGLE_TRANSFORMER)
         doc = f"The older spelling of one transformer: a block with one of {keys}."
-        yield Option("transformer", Shape("map", Shape("any")), doc)
+        yield Option("transformer", ValueShape("map", ValueShape("any")), doc)
         own = {fold(name) for name in class_.model_fields}
         for key, (type_name, target) in aliases.TRANSFORMER_KEYS.items():
             if "inputid" in own and fold(key) not in own:
                 transformer = registry.find("transformer", type_name)
-                shape = self._shape(_field(transformer, target).annotation) if target else Shape("boolean")
+                shape = self._shape(_field(transformer, target).annotation) if target else ValueShape("boolean")
                 yield Option(key, shape, f"The older spelling of a last `{type_name}`.")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from millpond.catalog.options import Block, Option, Shape, Topic, describe
+from millpond.catalog.options import Option, OptionGroup, ReferencePage, ValueShape, describe
 from millpond.diagnostics import ProjectError
 
 _NOTICE = "<!-- Written by `millpond schema --markdown docs/reference`, from the settings classes. -->"
@@ -41,7 +41,7 @@ def reference_pages() -> dict[str, str]:
     return {name: "\n\n".join([_NOTICE, *filter(None, parts)]) + "\n" for name, parts in pages.items()}
 
 
-def _page(topic: Topic) -> Iterator[str]:
+def _page(topic: ReferencePage) -> Iterator[str]:
     yield from (f"# {topic.title}", topic.doc)
     types, common = [block for block in topic.blocks if block.kind], list[Option]()
     if len(types) > 1:
@@ -53,7 +53,7 @@ def _page(topic: Topic) -> Iterator[str]:
         yield from _section(block, [option for option in block.options if not block.kind or option not in common])
 
 
-def _section(block: Block, options: Sequence[Option]) -> Iterator[str]:
+def _section(block: OptionGroup, options: Sequence[Option]) -> Iterator[str]:
     yield from (f"## {block.name}", block.doc)
     if block.older_names:
         yield f"Also named {_codes(block.older_names)}."
@@ -70,7 +70,7 @@ def _table(options: Sequence[Option]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
 
 
-def _shape(shape: Shape) -> str:
+def _shape(shape: ValueShape) -> str:
     inner = shape.innermost
     if inner.name:
         anchor = f"#{inner.name.lower()}" if inner.form == "block" else ""

@@ -10,15 +10,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from millpond import oozie
-from millpond.catalog.discretion import without_data
-from millpond.deploy.schedules import Schedule, read_schedules
-from millpond.deploy.sites import Release, home_of, sites
-from millpond.deploy.status import ScheduleStatus, is_running, status
+from millpond.catalog.redaction import without_data
+from millpond.deploy.release.home import Release, home_of, sites
+from millpond.deploy.schedule.section import Schedule, read_schedules
+from millpond.deploy.schedule.status import ScheduleStatus, is_running, status
 from millpond.project import Project
 from millpond.run.records import ActionRecord, RunRecord, recent_runs
 
 
-class Turn(NamedTuple):
+class ActionEntry(NamedTuple):
     """One action in one run."""
 
     run: RunRecord
@@ -36,9 +36,9 @@ class Turn(NamedTuple):
 
 
 @dataclass
-class Run:
+class RunEntry:
     record: RunRecord
-    turns: list[Turn]
+    turns: list[ActionEntry]
 
     @cached_property
     def states(self) -> Counter[str]:
@@ -54,34 +54,34 @@ class Run:
         ends = [self.record.ended or self.record.started, *(turn.ended for turn in self.turns)]
         return (max(ends) - self.record.started).total_seconds()
 
-    def bar(self, turn: Turn) -> tuple[float, float]:
+    def bar(self, turn: ActionEntry) -> tuple[float, float]:
         """Its start and its length, in percent of the run."""
         start, whole = (turn.action.started - self.record.started).total_seconds(), self.seconds or 1
         return round(max(start, 0) * 100 / whole, 2), round(turn.action.seconds * 100 / whole, 2)
 
 
-class History:
+class RunHistory:
     """Everything is the newest first. Measures and partition values come from the data, and so are never shown."""
 
     def __init__(self, project: Project, limit: int, names: Collection[str]) -> None:
         self.limit = limit
-        self.runs = [Run(record, _turns(record, names)) for record in recent_runs(project.state, limit)]
-        self.of_action: dict[str, list[Turn]] = defaultdict(list)
-        self.of_output: dict[str, list[Turn]] = defaultdict(list)
+        self.runs = [RunEntry(record, _turns(record, names)) for record in recent_runs(project.state, limit)]
+        self.of_action: dict[str, list[ActionEntry]] = defaultdict(list)
+        self.of_output: dict[str, list[ActionEntry]] = defaultdict(list)
         for turn in (turn for run in self.runs for turn in run.turns):
             self.of_action[turn.action.id].append(turn)
             for id_ in turn.action.outputs if turn.run.state != "rolled back" else ():
                 self.of_output[id_].append(turn)
 
-    def troubles(self, actions: Iterable[str]) -> list[Turn]:
+    def troubles(self, actions: Iterable[str]) -> list[ActionEntry]:
         """The last turns of these actions that failed or warned, the failures first."""
         last = (self.of_action[id_][0] for id_ in actions if id_ in self.of_action)
         return sorted((turn for turn in last if turn.errors or turn.warnings), key=lambda turn: not turn.errors)
 
 
-def _turns(record: RunRecord, names: Collection[str]) -> list[Turn]:
+def _turns(record: RunRecord, names: Collection[str]) -> list[ActionEntry]:
     return [
-        Turn(
+        ActionEntry(
             record,
             action,
             [without_data(text, names) for text in action.errors],

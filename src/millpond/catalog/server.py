@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from millpond.catalog.entries import Catalog
 from millpond.catalog.site import Site, site_of
-from millpond.deploy.sites import home_of
+from millpond.deploy.release.home import home_of
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
 from millpond.project import Project
 from millpond.run.records import record_path, run_ids

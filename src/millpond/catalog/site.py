@@ -14,12 +14,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from millpond.catalog.discretion import without_credentials
-from millpond.catalog.entries import Catalog, Entry
+from millpond.catalog.entries import Catalog, CatalogEntry
 from millpond.catalog.graph import column_data, graph_data
 from millpond.catalog.json_schema import json_schema
 from millpond.catalog.markup import inline
 from millpond.catalog.options import describe
+from millpond.catalog.redaction import without_credentials
 from millpond.diagnostics import ProjectError
 from millpond.diagnostics.wording import counted
 from millpond.render.folder import RENDERED_MARK
@@ -129,7 +129,7 @@ def _findable(catalog: Catalog) -> Iterator[tuple[str, str, str, str, str]]:
                 )
 
 
-def _facets(entries: Iterable[Entry]) -> dict[str, list[tuple[str, int]]]:
+def _facets(entries: Iterable[CatalogEntry]) -> dict[str, list[tuple[str, int]]]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in entries:
         for facet, values in entry.facets.items():

@@ -5,18 +5,18 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from millpond.actions.action import Runnable, Step
+from millpond.actions.base import Runnable, Step
 from millpond.actions.context import RunContext
 from millpond.diagnostics import Diagnostic, MillpondError, errors_in
 from millpond.engines import Frame
 from millpond.model import Pipeline
 from millpond.project import Project
 from millpond.project.checks import checking_lake
-from millpond.run.checking import check_pipeline
+from millpond.run.check.pipeline import check_pipeline
 from millpond.sql.types import Schema
-from millpond.stores.delta.snapshot import Snapshot
 from millpond.stores.lake import Lake
 from millpond.stores.store import Contents, Store
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 
 @dataclass
@@ -79,7 +79,7 @@ def _open(lake: Lake, id_: str) -> Contents | None:
 
 def _rows(contents: Contents | None) -> int | None:
     """From a Delta table's log, which does not count the rows that deletion vectors take away."""
-    if not isinstance(contents, Snapshot) or not contents.exists or not contents.log.is_plain:
+    if not isinstance(contents, DeltaSnapshot) or not contents.exists or not contents.log.is_plain:
         return None
     counts = [file.rows for file in contents.files if file.rows is not None]
     return sum(counts) if len(counts) == len(contents.files) else None

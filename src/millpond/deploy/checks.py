@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from millpond.deploy.orders import DEFAULT_PROFILE, STARTS, Orders, Target, read_orders
-from millpond.deploy.schedules import Schedule, read_schedules
+from millpond.deploy.schedule.section import Schedule, read_schedules
+from millpond.deploy.targets.deploy_file import DEFAULT_PROFILE, STARTS, Orders, Target, read_orders
 from millpond.diagnostics import Diagnostic, ProjectError, errors_in, suggest
 from millpond.model import Pipeline
 from millpond.project import Project

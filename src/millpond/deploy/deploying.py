@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from millpond.deploy import local
 from millpond.deploy.checks import unknown_names
-from millpond.deploy.orders import LOCAL, Orders, Target, read_orders
 from millpond.deploy.records import locked
-from millpond.deploy.releases import checked_out
-from millpond.deploy.repository import Commit, Repository
-from millpond.deploy.sites import Release, Site, home_of
+from millpond.deploy.release.building import checked_out
+from millpond.deploy.release.home import DeployHome, Release, home_of
+from millpond.deploy.release.repository import Commit, Repository
+from millpond.deploy.targets import local
+from millpond.deploy.targets.deploy_file import LOCAL, Orders, Target, read_orders
 from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.diagnostics.masking import mask_urls
 from millpond.diagnostics.wording import first_few, printable
@@ -21,7 +21,7 @@ from millpond.model import Secrets
 from millpond.project import Project
 
 if TYPE_CHECKING:
-    from millpond.deploy.remote import OozieDeploy
+    from millpond.deploy.targets.oozie import OozieDeploy
 
 _PROJECT_FILES = (".conf", ".plug", ".mustache", ".sqrl", ".sql", ".hql", ".py", "workflow.xml", "coordinator.xml")
 _LISTED = 5
@@ -58,7 +58,7 @@ class Deployer:
 
     def go_back(self) -> None:
         """To the release before the current one. Data stays as it is."""
-        site = Site.deployed(self._home, self.profile)
+        site = DeployHome.deployed(self._home, self.profile)
         with locked(site.folder / "back.lock"):
             stacks = {key: stack for key, stack in site.deployments().releases.items() if self.target in (None, key)}
             if not stacks or any(len(stack) < 2 for stack in stacks.values()):
@@ -76,7 +76,7 @@ class Deployer:
         self, repository: Repository, commit: Commit, profile: str | None, only: Target | None, leaving: Release | None
     ) -> None:
         with checked_out(repository, commit, profile, confined=self.confined or repository.is_bare) as project:
-            site = Site.of(self._home, project.profile)
+            site = DeployHome.of(self._home, project.profile)
             given = read_orders(project.tree)
             meant = [target for target, orders in given.items() if orders.autodeploy == site.profile]
             plans = {
@@ -100,7 +100,7 @@ class Deployer:
         repository: Repository,
         project: Project,
         commit: Commit,
-        site: Site,
+        site: DeployHome,
         target: Target,
         orders: Orders,
         leaving: Release | None,
@@ -110,7 +110,7 @@ class Deployer:
             in_working_copy = not repository.is_bare and self._home == home_of(repository.folder)
             plan = local.LocalDeploy(project, commit, orders, site, in_working_copy=in_working_copy)
         else:
-            from millpond.deploy.remote import OozieDeploy
+            from millpond.deploy.targets.oozie import OozieDeploy
 
             allowed = [*self.allowed_env, *(repository.setting("allowEnv") or "").split()]
             secrets = Secrets(repository.folder, {})

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from millpond.deploy.deploying import Deployer
-from millpond.deploy.orders import DEFAULT_PROFILE, FILE, Orders, Target, read_orders
 from millpond.deploy.records import locked, writing
-from millpond.deploy.releases import checked_out
-from millpond.deploy.repository import Commit, Repository
-from millpond.deploy.sites import home_of
-from millpond.deploy.write_back import written_back
+from millpond.deploy.release.building import checked_out
+from millpond.deploy.release.home import home_of
+from millpond.deploy.release.repository import Commit, Repository
+from millpond.deploy.targets.deploy_file import DEFAULT_PROFILE, FILE, Orders, Target, read_orders
+from millpond.deploy.targets.write_back import written_back
 from millpond.diagnostics import MillpondError, ProjectError, RunError, errors_in, refuse_errors
 from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project

@@ -12,7 +12,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from millpond.diagnostics import RunError
-from millpond.run.stopping import try_lock
+from millpond.run.signals import try_lock
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def writing(path: Path) -> Iterator[None]:
         raise RunError(f"cannot write {error.filename or path}: {error.strerror}") from None
 
 
-class Record(BaseModel):
+class JsonRecord(BaseModel):
     """A JSON file that is replaced whole. An absent one reads as the defaults."""
 
     version: Literal[1] = 1

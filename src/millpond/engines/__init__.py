@@ -1,6 +1,6 @@
 """Engines evaluate queries over files or Arrow, and write files or return Arrow."""
 
-from millpond.engines.engine import FILE_NUMBER, ColumnStatistics, CsvDialect, Engine, Output, WrittenFile
+from millpond.engines.engine import FILE_NUMBER, ColumnStatistics, CsvDialect, Engine, WriteOptions, WrittenFile
 from millpond.engines.frame import ColumnsUnknownError, Frame
 
 __all__ = [
@@ -10,6 +10,6 @@ __all__ = [
     "CsvDialect",
     "Engine",
     "Frame",
-    "Output",
+    "WriteOptions",
     "WrittenFile",
 ]

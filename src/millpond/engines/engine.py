@@ -38,7 +38,7 @@ class CsvDialect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Output:
+class WriteOptions:
     """How to write a frame as files."""
 
     format: Literal["parquet", "csv", "json"] = "parquet"
@@ -115,7 +115,7 @@ class Engine(ABC):
         """The same rows, of any number, in a form that can be read several times."""
         if frame.is_settled:
             return frame
-        written = self.write(frame, self.scratch.folder(), Output(compression="lz4"))
+        written = self.write(frame, self.scratch.folder(), WriteOptions(compression="lz4"))
         if not (count := sum(file.rows or 0 for file in written)):
             return self.empty(frame.schema)
         settled = self.read_parquet([str(file.path) for file in written], frame.schema)
@@ -186,7 +186,7 @@ class Engine(ABC):
         """Streams the rows, with the types of `engines.arrow.arrow_schema`."""
 
     @abstractmethod
-    def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+    def write(self, frame: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
         """Writes files with fresh names into a folder that exists."""
 
     @abstractmethod

@@ -13,12 +13,12 @@ from millpond.hocon.syntax import Block, KeyPath, Node
 from millpond.hocon.values import Array, Object, Scalar
 
 
-class Field:
+class Definitions:
     """Every definition of one key, oldest first. One that is inherited is the other object's field."""
 
     __slots__ = ("definitions", "key_origin", "path", "reading", "values")
 
-    def __init__(self, path: KeyPath | None, key_origin: Origin, definitions: list[Node | Field]) -> None:
+    def __init__(self, path: KeyPath | None, key_origin: Origin, definitions: list[Node | Definitions]) -> None:
         self.path = path
         self.key_origin = key_origin
         self.definitions = definitions
@@ -33,7 +33,7 @@ class Merged:
 
     def __init__(self, layers: Sequence[Block | Merged], path: KeyPath | None) -> None:
         self.origin: Origin = next((layer for layer in layers if isinstance(layer, Block)), layers[0]).origin
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, Definitions] = {}
         self.written: set[str] = set()
         """The keys whose fields are this object's own, and not shared with one that it inherits from."""
         self.incomplete: bool = any(isinstance(layer, Merged) and layer.incomplete for layer in layers)
@@ -61,11 +61,13 @@ class Merged:
                 field.definitions.append(inherited)
                 field.key_origin = inherited.key_origin
 
-    def _own(self, key: str, origin: Origin, path: KeyPath | None) -> Field:
+    def _own(self, key: str, origin: Origin, path: KeyPath | None) -> Definitions:
         if key not in self.written:
             self.written.add(key)
             inherited = self.fields.get(key)
-            self.fields[key] = Field(None if path is None else (*path, key), origin, [inherited] if inherited else [])
+            self.fields[key] = Definitions(
+                None if path is None else (*path, key), origin, [inherited] if inherited else []
+            )
         return self.fields[key]
 
 

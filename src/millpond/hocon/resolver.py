@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, suggest
 from millpond.hocon import limits
-from millpond.hocon.merging import Field, Merged, Shape
+from millpond.hocon.merging import Definitions, Merged, Shape
 from millpond.hocon.syntax import (
     Append,
     Block,
@@ -94,7 +94,7 @@ class _Resolver:
         shape.result = result
         return result
 
-    def _value(self, field: Field) -> Shape | None:
+    def _value(self, field: Definitions) -> Shape | None:
         definitions, outer = field.definitions, field.reading
         count = len(definitions) if outer is None else outer
         if count and isinstance(latest := definitions[count - 1], Scalar):
@@ -105,7 +105,7 @@ class _Resolver:
             field.reading = outer
         return field.values[count]
 
-    def _steps(self, field: Field, count: int) -> list[_Step]:
+    def _steps(self, field: Definitions, count: int) -> list[_Step]:
         """The definitions that matter, newest first. Those that a later one hides are never looked at."""
         steps: list[_Step] = []
         for index in reversed(range(count)):
@@ -120,10 +120,10 @@ class _Resolver:
                     break
         return steps
 
-    def _step(self, node: Node | Field, field: Field) -> _Step:
+    def _step(self, node: Node | Definitions, field: Definitions) -> _Step:
         if isinstance(node, Block):
             return _Step([node])
-        if isinstance(node, Field):
+        if isinstance(node, Definitions):
             inherited = self._value(node)
             return _Step([] if inherited is None else [inherited])
         if isinstance(node, Append):
@@ -139,7 +139,7 @@ class _Resolver:
             return _Step(self._pieces(parts[index + 1 :], field), self._pieces(parts[:index], field), substitution)
         return _Step(self._pieces(parts, field))
 
-    def _fold(self, steps: list[_Step], field: Field) -> list[_Piece]:
+    def _fold(self, steps: list[_Step], field: Definitions) -> list[_Piece]:
         if len(steps) == 1 and not steps[0].extends:
             return steps[0].after
         field.reading = 0
@@ -153,7 +153,7 @@ class _Resolver:
             pieces.extend(after)
         return list(pieces)
 
-    def _pieces(self, nodes: Iterable[Node], field: Field | None) -> list[_Piece]:
+    def _pieces(self, nodes: Iterable[Node], field: Definitions | None) -> list[_Piece]:
         pieces: list[_Piece] = []
         for node in nodes:
             if isinstance(node, Scalar | Block):
@@ -166,7 +166,7 @@ class _Resolver:
                 pieces.append(found)
         return pieces
 
-    def _array(self, node: Items, field: Field | None) -> Array:
+    def _array(self, node: Items, field: Definitions | None) -> Array:
         array = Array([], node.origin)
         for item in node.nodes:
             if (shape := self._join(self._pieces([item], field), None, item.origin)) is not None:
@@ -174,7 +174,7 @@ class _Resolver:
         self._measure(array, array.items)
         return array
 
-    def _substitute(self, substitution: Substitution, field: Field | None) -> Shape | None:
+    def _substitute(self, substitution: Substitution, field: Definitions | None) -> Shape | None:
         self.latest = substitution.origin
         self._chain += 1
         if self._chain > limits.SUBSTITUTION_CHAIN:
@@ -192,7 +192,7 @@ class _Resolver:
             return Scalar.of_variable(name, self.env[name], substitution.origin)
         return None if substitution.optional else self._unresolved(substitution, length, holder)
 
-    def _look_up(self, path: KeyPath, field: Field | None) -> tuple[Shape | None, int, Shape | Field]:
+    def _look_up(self, path: KeyPath, field: Definitions | None) -> tuple[Shape | None, int, Shape | Definitions]:
         """The value at a path, or else how many of its keys were found and what the search ended at."""
         shape: Shape = self.root
         start = 0
@@ -211,12 +211,12 @@ class _Resolver:
             shape = found
         return shape, len(path), shape
 
-    def _unresolved(self, substitution: Substitution, length: int, holder: Shape | Field) -> Scalar:
+    def _unresolved(self, substitution: Substitution, length: int, holder: Shape | Definitions) -> Scalar:
         path, hint = substitution.path, None
-        if isinstance(holder, Field) and holder.reading is not None:
+        if isinstance(holder, Definitions) and holder.reading is not None:
             message = f"{substitution} depends on itself"
             return self._fail(message, substitution.origin, f"give '{spell(path)}' a value of its own before this")
-        if isinstance(holder, Field):
+        if isinstance(holder, Definitions):
             hint = f"'{spell(path[: length + 1])}' is set only by an optional substitution, which found nothing"
         elif not isinstance(holder, Merged):
             hint = f"'{spell(path[:length])}' is {_kind(holder)}, so it has no keys"

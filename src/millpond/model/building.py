@@ -18,7 +18,7 @@ from millpond.model import registry
 from millpond.model.elements import Action
 from millpond.model.respelling import fold, respell
 from millpond.model.secrets import Secret
-from millpond.model.settings import LOCAL_SUBSTITUTION, Settings, Typed, Unavailable, Written
+from millpond.model.settings import LOCAL_SUBSTITUTION, SettingOrigins, Settings, Typed, Unavailable
 from millpond.model.type_names import explain_unknown_type
 from millpond.model.user_code import find_user_file
 
@@ -89,7 +89,7 @@ class Builder:
 
     def _fill(self, class_: type[S], block: Object, origin: Origin, given: Mapping[str, Any]) -> S | None:
         keys, values = _keys(class_), dict(given)
-        written = Written(origin, None, self.root, self._element[0] if self._element else "")
+        written = SettingOrigins(origin, None, self.root, self._element[0] if self._element else "")
         if "own_settings" in class_.model_fields:  # They are the user's to judge, so they get all of them.
             values["own_settings"] = {k: v for k, v in hocon.to_python(block).items() if k not in ("type", "metadata")}
             block = Object({k: v for k, v in block.fields.items() if fold(k) in keys}, block.key_origins, origin)
@@ -121,7 +121,7 @@ class Builder:
         meant = get_close_matches(fold(name), _keys(class_), n=1, cutoff=0.8)
         return _keys(class_)[meant[0]] if meant else None
 
-    def _validate(self, class_: type[S], values: dict[str, Any], written: Written) -> S | None:
+    def _validate(self, class_: type[S], values: dict[str, Any], written: SettingOrigins) -> S | None:
         valid = {field: value for field, value in values.items() if value is not _INVALID}
         try:
             return class_.model_validate(valid, by_alias=False, by_name=True)

@@ -19,7 +19,7 @@ Local = Annotated[str, LOCAL_SUBSTITUTION]
 """Text in which `~{id}` and other paths of the same element are replaced."""
 
 
-class Written:
+class SettingOrigins:
     """Where a block's settings were written, by field name, and in which project and element."""
 
     __slots__ = ("element", "origin", "root", "values")
@@ -44,7 +44,7 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", alias_generator=to_camel, populate_by_name=True, defer_build=True
     )
 
-    written: SkipJsonSchema[InstanceOf[Written] | None] = Setting(default=None, exclude=True, repr=False)
+    written: SkipJsonSchema[InstanceOf[SettingOrigins] | None] = Setting(default=None, exclude=True, repr=False)
 
     @property
     def origin(self) -> Origin | None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from millpond.diagnostics import Diagnostic, ProjectError
-from millpond.oozie.elements import Element, is_literal, parse
+from millpond.oozie.elements import OozieElement, is_literal, parse
 from millpond.render import Tree
 
 DEFAULT_NAMES = {"workflow-app": "workflow.xml", "coordinator-app": "coordinator.xml", "bundle-app": "bundle.xml"}
@@ -27,13 +27,13 @@ class Applications:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.problems: list[Diagnostic] = []
-        self.roots: dict[str, Element] = {}
-        self._read: dict[str, Element | None] = {}
+        self.roots: dict[str, OozieElement] = {}
+        self._read: dict[str, OozieElement | None] = {}
         for name in tree.find(".xml"):
             if self._is_oozie(name) and (root := self.read(name)) and _is_application(root):
                 self.roots[name] = root
 
-    def read(self, name: str) -> Element | None:
+    def read(self, name: str) -> OozieElement | None:
         """Any XML file of the project. None if it is absent or, with a problem noted, unreadable."""
         if name not in self._read:
             self._read[name] = None
@@ -44,7 +44,7 @@ class Applications:
                 self.problems += error.diagnostics
         return self._read[name]
 
-    def of_kind(self, kind: str) -> dict[str, Element]:
+    def of_kind(self, kind: str) -> dict[str, OozieElement]:
         return {name: root for name, root in self.roots.items() if root.name == kind}
 
     @cached_property
@@ -78,7 +78,7 @@ class Applications:
             return name
         return posixpath.join(name, DEFAULT_NAMES[kind])
 
-    def included(self, block: Element, seen: set[str]) -> Iterator[Element | None]:
+    def included(self, block: OozieElement, seen: set[str]) -> Iterator[OozieElement | None]:
         """The files that a `<datasets>` includes, at any depth, with None for each that is unknown."""
         pending = block.find("include")[::-1]
         while pending:
@@ -91,7 +91,7 @@ class Applications:
                 pending += root.find("include")[::-1]
                 yield root
 
-    def datasets(self, coordinator: Element) -> tuple[dict[str, Element], bool]:
+    def datasets(self, coordinator: OozieElement) -> tuple[dict[str, OozieElement], bool]:
         """The datasets that a coordinator sees, and whether those are all. An inline one wins."""
         blocks = [root for block in coordinator.find("datasets") for root in (*self.included(block, set()), block)]
         found = {child.get("name"): child for block in blocks if block for child in block.children}
@@ -120,6 +120,6 @@ class Applications:
         return root[1] in DEFAULT_NAMES or bool(_APPLICATION_SCHEMA.search(root[2]))
 
 
-def _is_application(root: Element) -> bool:
+def _is_application(root: OozieElement) -> bool:
     """Fragments that are pasted into workflows, such as a lone `<global>`, are not."""
     return root.name.endswith("app") or root.name in ("datasets", "workflow", "coordinator", "bundle")

@@ -11,7 +11,7 @@ from millpond.diagnostics import Diagnostic, ProjectError, errors_in, suggest
 from millpond.oozie import schemas
 from millpond.oozie.applications import DEFAULT_NAMES, Applications
 from millpond.oozie.coordination import check_bundle, check_coordinator, check_datasets
-from millpond.oozie.elements import Element, properties
+from millpond.oozie.elements import OozieElement, properties
 from millpond.oozie.graph import Graph
 from millpond.oozie.links import Links
 from millpond.oozie.options import system_options
@@ -37,7 +37,7 @@ def check(tree: Tree) -> list[Diagnostic]:
     return list(unique.values())[::-1]
 
 
-def _check_file(root: Element, links: Links, forks_are_free: Callable[[], bool]) -> Iterator[Diagnostic]:
+def _check_file(root: OozieElement, links: Links, forks_are_free: Callable[[], bool]) -> Iterator[Diagnostic]:
     if root.name == "datasets":
         yield from _check_datasets_file(root)
         yield from links.check(root)
@@ -58,7 +58,7 @@ def _check_file(root: Element, links: Links, forks_are_free: Callable[[], bool])
     yield from links.check(root)
 
 
-def _check_datasets_file(root: Element) -> Iterator[Diagnostic]:
+def _check_datasets_file(root: OozieElement) -> Iterator[Diagnostic]:
     """Oozie holds these against no schema, so order and names are free."""
     if root.namespace:
         yield Diagnostic("Oozie sees no dataset in a file with a namespace", root.origin("xmlns"), "remove the xmlns")
@@ -72,7 +72,7 @@ def _check_datasets_file(root: Element) -> Iterator[Diagnostic]:
     yield from check_datasets(root)
 
 
-def _check_workflow(root: Element, forks_are_free: Callable[[], bool]) -> Iterator[Diagnostic]:
+def _check_workflow(root: OozieElement, forks_are_free: Callable[[], bool]) -> Iterator[Diagnostic]:
     if len(root.source.text) > _LARGEST_WORKFLOW:
         message = f"by default, Oozie refuses a workflow of more than {_LARGEST_WORKFLOW:,} bytes"
         yield Diagnostic(message, root.origin(), "move a part into a sub-workflow", "warning")

@@ -17,7 +17,7 @@ class NoAnswerError(RunError):
     """The request may have been carried out or not."""
 
 
-class Connection:
+class HadoopHttpClient:
     service = ""
     setting = ""
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.oozie import times
-from millpond.oozie.elements import Element, is_literal
+from millpond.oozie.elements import OozieElement, is_literal
 
 _EXECUTIONS = ("FIFO", "LIFO", "LAST_ONLY", "NONE")
 _EXPRESSION = re.compile(r"""\$\{(?:'[^']*'|"[^"]*"|[^'"}])*\}""")
@@ -22,7 +22,7 @@ _INSTANCE_HELPERS = (
 )
 
 
-def check_coordinator(app: Element) -> Iterator[Diagnostic]:
+def check_coordinator(app: OozieElement) -> Iterator[Diagnostic]:
     yield from times.check_frequency(app)
     yield from times.check_zone(app)
     yield from times.check_date(app, "start")
@@ -36,7 +36,7 @@ def check_coordinator(app: Element) -> Iterator[Diagnostic]:
     yield from _check_events(app)
 
 
-def _check_controls(app: Element) -> Iterator[Diagnostic]:
+def _check_controls(app: OozieElement) -> Iterator[Diagnostic]:
     for control in app.find("controls", "*"):
         if not control.text or not is_literal(control.text):
             continue
@@ -47,7 +47,7 @@ def _check_controls(app: Element) -> Iterator[Diagnostic]:
             yield Diagnostic(f"<{control.name}> must be a whole number, not '{control.text}'", control.text_origin())
 
 
-def check_datasets(block: Element) -> Iterator[Diagnostic]:
+def check_datasets(block: OozieElement) -> Iterator[Diagnostic]:
     for dataset in block.find("dataset"):
         yield from times.check_frequency(dataset)
         yield from times.check_zone(dataset)
@@ -56,7 +56,7 @@ def check_datasets(block: Element) -> Iterator[Diagnostic]:
             yield Diagnostic("a dataset cannot begin before 1970", dataset.origin("initial-instance"))
 
 
-def _check_events(app: Element) -> Iterator[Diagnostic]:
+def _check_events(app: OozieElement) -> Iterator[Diagnostic]:
     inputs, outputs = app.find("input-events", "data-in"), app.find("output-events", "data-out")
     for events in (inputs, outputs):
         yield from _repeated_names(events)
@@ -82,7 +82,7 @@ def _is_missing(name: str, known: Collection[str]) -> bool:
     return is_literal(name) and name not in known and all(map(is_literal, known))
 
 
-def _check_instances(event: Element) -> Iterator[Diagnostic]:
+def _check_instances(event: OozieElement) -> Iterator[Diagnostic]:
     known = _INSTANCE_FUNCTIONS + _INSTANCE_HELPERS
     for instance in event.children:
         if not instance.text:
@@ -102,15 +102,15 @@ def _check_instances(event: Element) -> Iterator[Diagnostic]:
         yield Diagnostic("the range starts after its end", event.children[0].text_origin())
 
 
-def check_bundle(app: Element) -> Iterator[Diagnostic]:
+def check_bundle(app: OozieElement) -> Iterator[Diagnostic]:
     for time in app.find("controls", "kick-off-time"):
         if time.text:
             yield from times.check_date(time)
     yield from _repeated_names(app.find("coordinator"))
 
 
-def _repeated_names(elements: list[Element]) -> Iterator[Diagnostic]:
-    seen: dict[str, Element] = {}
+def _repeated_names(elements: list[OozieElement]) -> Iterator[Diagnostic]:
+    seen: dict[str, OozieElement] = {}
     for element in elements:
         if (first := seen.setdefault(name := element.get("name"), element)) is not element:
             message = f"<{element.name}> '{name}' is already defined in line {first.origin().line}"

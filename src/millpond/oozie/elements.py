@@ -20,13 +20,13 @@ _SYNTAX_HINTS = {
 
 
 @dataclass(eq=False, slots=True)
-class Element:
+class OozieElement:
     namespace: str
     name: str
     attributes: dict[str, str]
     source: Source
     byte_offset: int
-    children: list[Element] = field(default_factory=list)
+    children: list[OozieElement] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
 
     @property
@@ -36,7 +36,7 @@ class Element:
     def get(self, attribute: str) -> str:
         return self.attributes.get(attribute, "")
 
-    def find(self, *names: str) -> list[Element]:
+    def find(self, *names: str) -> list[OozieElement]:
         """The elements at a path below this one, where `*` is any name."""
         found = [self]
         for name in names:
@@ -46,7 +46,7 @@ class Element:
     def text_of(self, *names: str) -> str:
         return next((element.text for element in self.find(*names)), "")
 
-    def walk(self) -> Iterator[Element]:
+    def walk(self) -> Iterator[OozieElement]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -72,10 +72,10 @@ def _character_offset(source: Source, byte_offset: int) -> int:
     return len(source.text.encode()[:byte_offset].decode(errors="ignore"))
 
 
-def parse(source: Source) -> Element:
+def parse(source: Source) -> OozieElement:
     parser = expat.ParserCreate("utf-8", " ")  # The text is decoded already, whatever its declaration says.
     parser.buffer_text = True
-    open_elements = [Element("", "", {}, source, 0)]
+    open_elements = [OozieElement("", "", {}, source, 0)]
 
     def here(byte_offset: int) -> Origin:
         return source.origin(_character_offset(source, max(byte_offset, 0)))
@@ -84,7 +84,7 @@ def parse(source: Source) -> Element:
         if len(open_elements) > MAX_DEPTH:
             raise ProjectError(f"elements are nested more than {MAX_DEPTH} deep", here(parser.CurrentByteIndex))
         namespace, _, name = tag.rpartition(" ")
-        element = Element(namespace, name, attributes, source, parser.CurrentByteIndex)
+        element = OozieElement(namespace, name, attributes, source, parser.CurrentByteIndex)
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
@@ -107,7 +107,7 @@ def parse(source: Source) -> Element:
     return open_elements[0].children[0]
 
 
-def properties(*blocks: Element) -> dict[str, Element]:
+def properties(*blocks: OozieElement) -> dict[str, OozieElement]:
     """The `<property>` elements of `<configuration>` or `<parameters>` blocks, by name."""
     return {entry.text_of("name"): entry for block in blocks for entry in block.find("property")}
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, suggest
-from millpond.oozie.elements import Element
+from millpond.oozie.elements import OozieElement
 
 _KINDS = ("action", "decision", "fork", "join", "kill", "end")
 _LONGEST_NAME = 128
 
 
 class _Edge(NamedTuple):
-    element: Element
+    element: OozieElement
 
     @property
     def target(self) -> str:
@@ -25,7 +25,7 @@ class _Edge(NamedTuple):
         return self.element.origin("start" if self.element.name == "path" else "to")
 
 
-def _edges(node: Element) -> list[_Edge]:
+def _edges(node: OozieElement) -> list[_Edge]:
     if node.name in ("start", "join"):
         return [_Edge(node)]
     if node.name == "action":
@@ -37,22 +37,22 @@ class _Step(NamedTuple):
     """An edge being followed, with what is known of the way to it."""
 
     edge: _Edge
-    fork: Element | None
-    decision: Element | None
+    fork: OozieElement | None
+    decision: OozieElement | None
     without_error: bool
 
 
 class Graph:
     """A workflow whose structure is right."""
 
-    def __init__(self, workflow: Element) -> None:
+    def __init__(self, workflow: OozieElement) -> None:
         self._start = workflow.find("start")[0]
         self._written = [child for child in workflow.children if child.name in _KINDS]
         self._nodes = {node.get("name"): node for node in reversed(self._written)}
-        self._reached: set[Element] = set()
-        self._first_decision: dict[Element, Element | None] = {}
-        self._fork_of: dict[Element, Element] = {}
-        self._joins_of: defaultdict[Element, list[Element]] = defaultdict(list)
+        self._reached: set[OozieElement] = set()
+        self._first_decision: dict[OozieElement, OozieElement | None] = {}
+        self._fork_of: dict[OozieElement, OozieElement] = {}
+        self._joins_of: defaultdict[OozieElement, list[OozieElement]] = defaultdict(list)
 
     def check(self) -> Iterator[Diagnostic]:
         """Names, transitions and cycles."""
@@ -80,7 +80,7 @@ class Graph:
     def check_forks(self) -> Iterator[Diagnostic]:
         """Pairs of forks and joins, once `check` has found nothing."""
         pending: list[Iterator[_Step]] = [iter([_Step(_Edge(self._start), None, None, True)])]
-        expanded: set[Element] = set()
+        expanded: set[OozieElement] = set()
         try:
             while pending:
                 if (step := next(pending[-1], None)) is None:
@@ -94,7 +94,7 @@ class Graph:
         except ProjectError as error:
             yield from error.diagnostics
 
-    def _enter(self, node: Element, step: _Step) -> None:
+    def _enter(self, node: OozieElement, step: _Step) -> None:
         name, fork = node.get("name"), step.fork
         if node.name == "end" and fork:
             message = f"'{name}' ends the workflow from inside the fork '{fork.get('name')}'"
@@ -112,7 +112,7 @@ class Graph:
                 raise ProjectError(f"'{name}' could run twice: parallel paths lead to it", step.edge.origin)
             self._first_decision[node] = step.decision
 
-    def _leave(self, node: Element, step: _Step) -> Iterator[_Step]:
+    def _leave(self, node: OozieElement, step: _Step) -> Iterator[_Step]:
         if node.name != "fork":
             decision = step.decision or (node if node.name == "decision" else None)
             for edge in _edges(node):

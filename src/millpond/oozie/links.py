@@ -9,7 +9,7 @@ from functools import cached_property
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.oozie.applications import Applications
-from millpond.oozie.elements import Element, is_literal, properties
+from millpond.oozie.elements import OozieElement, is_literal, properties
 
 _APP_PATHS = {
     "coordinator-app": (("action", "workflow", "app-path"), "workflow-app"),
@@ -31,7 +31,7 @@ class Links:
         self._job_properties = job_properties
         self._hints_left = _HINTS
 
-    def check(self, root: Element) -> Iterator[Diagnostic]:
+    def check(self, root: OozieElement) -> Iterator[Diagnostic]:
         if root.name in _APP_PATHS:
             place, kind = _APP_PATHS[root.name]
             for path in root.find(*place):
@@ -55,14 +55,14 @@ class Links:
         files = self._apps.files
         return files | {name[: slash.start()] for name in files for slash in re.finditer("/", name)}
 
-    def _missing(self, path: Element, name: str) -> Diagnostic:
+    def _missing(self, path: OozieElement, name: str) -> Diagnostic:
         self._hints_left -= 1
         suffix = posixpath.splitext(name)[1]
         similar = (file for file in self._apps.files if file.endswith(suffix))
         hint = suggest(name, sorted(similar)) if self._hints_left >= 0 else None
         return Diagnostic(f"the project has no file '{name}'", path.text_origin(), hint)
 
-    def _check_target(self, path: Element, name: str | None, kind: str) -> Iterator[Diagnostic]:
+    def _check_target(self, path: OozieElement, name: str | None, kind: str) -> Iterator[Diagnostic]:
         if not path.text:
             yield Diagnostic(f"<{path.name}> is empty", path.origin())
         elif name is None:
@@ -74,8 +74,8 @@ class Links:
         elif (target := self._apps.read(name)) and target.name != kind:
             yield Diagnostic(f"'{name}' holds a <{target.name}>, and a <{kind}> is needed", path.text_origin())
 
-    def _check_datasets(self, coordinator: Element) -> Iterator[Diagnostic]:
-        first: dict[str, Element] = {}
+    def _check_datasets(self, coordinator: OozieElement) -> Iterator[Diagnostic]:
+        first: dict[str, OozieElement] = {}
         for block in coordinator.find("datasets"):
             for root in filter(None, self._apps.included(block, set())):
                 for dataset in root.find("dataset"):
@@ -89,7 +89,7 @@ class Links:
                 hint = suggest(name, known, listing="datasets") or "define it in <datasets>, or include its file there"
                 yield Diagnostic(f"there is no dataset '{name}'", event.origin("dataset"), hint)
 
-    def _check_started(self, coordinator: Element, name: str) -> Iterator[Diagnostic]:
+    def _check_started(self, coordinator: OozieElement, name: str) -> Iterator[Diagnostic]:
         """Warnings only: whoever submits the job may add properties, and a build may add files."""
         workflow, folder = self._apps.roots[name], posixpath.dirname(name)
         for element in _attachments(workflow):
@@ -105,7 +105,7 @@ class Links:
                     yield Diagnostic(f"nothing sets ${{{variable}}}", element.text_origin(), hint, "warning")
                     given.add(variable)
 
-    def _given(self, coordinator: Element, workflow: Element, folder: str) -> set[str]:
+    def _given(self, coordinator: OozieElement, workflow: OozieElement, folder: str) -> set[str]:
         own_folder = posixpath.dirname(self._name_of[coordinator])
         defaults = (f"{folder}/config-default.xml", f"{own_folder}/coord-config-default.xml")
         blocks = [
@@ -117,7 +117,7 @@ class Links:
         return {*self._job_properties, *properties(*blocks), *optional, *self._in_files.get(own_folder, ())}
 
     @cached_property
-    def _name_of(self) -> dict[Element, str]:
+    def _name_of(self) -> dict[OozieElement, str]:
         return {root: name for name, root in self._apps.roots.items()}
 
     @cached_property
@@ -129,6 +129,6 @@ class Links:
         return keys
 
 
-def _attachments(workflow: Element) -> list[Element]:
+def _attachments(workflow: OozieElement) -> list[OozieElement]:
     named = workflow.find("action", "*", "*") + workflow.find("global", "job-xml")
     return [element for element in named if element.name in ("file", "archive", "script", "job-xml")]

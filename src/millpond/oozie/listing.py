@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from millpond.diagnostics import Origin
 from millpond.oozie.applications import Applications
-from millpond.oozie.elements import Element, properties
+from millpond.oozie.elements import OozieElement, properties
 from millpond.oozie.options import system_options
 from millpond.render import Tree
 
@@ -63,7 +63,7 @@ def _filled(text: str, values: Mapping[str, str]) -> str:
     return re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
-def _datasets(events: list[Element], known: Mapping[str, Element]) -> tuple[Dataset, ...]:
+def _datasets(events: list[OozieElement], known: Mapping[str, OozieElement]) -> tuple[Dataset, ...]:
     return tuple(
         Dataset(name, found.text_of("uri-template"), found.get("frequency"), found.origin())
         if (found := known.get(name))

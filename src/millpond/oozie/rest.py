@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 import httpx
 
 from millpond.diagnostics import RunError, Source
-from millpond.oozie.connection import Connection, NoAnswerError
+from millpond.oozie.connection import HadoopHttpClient, NoAnswerError
 from millpond.oozie.elements import parse, properties
 
 APPLICATION_PATH = "oozie.coord.application.path"
@@ -32,19 +32,19 @@ class Job(NamedTuple):
         return self.status not in _FINAL
 
 
-class Action(NamedTuple):
+class CoordinatorAction(NamedTuple):
     nominal_time: datetime
     status: str
 
 
-class History(NamedTuple):
+class CoordinatorHistory(NamedTuple):
     properties: dict[str, str]
-    actions: list[Action]
+    actions: list[CoordinatorAction]
     """Oldest first."""
     next_time: datetime | None
 
 
-class Oozie(Connection):
+class Oozie(HadoopHttpClient):
     service = "Oozie"
     setting = "sysoptions.oozie.uri"
 
@@ -58,14 +58,16 @@ class Oozie(Connection):
             jobs = {job["coordJobId"]: Job(*(job[field] for field in fields)) for job in listed}
         return [job for job in jobs.values() if job.name == name]
 
-    def history(self, job: Job) -> History:
+    def history(self, job: Job) -> CoordinatorHistory:
         with self.reading_reply():
             reply = self._pages(f"job/{job.id}", {"show": "info", "timezone": "GMT"}, "actions")
-            actions = {Action(parsedate_to_datetime(one["nominalTime"]), one["status"]) for one in reply["actions"]}
+            actions = {
+                CoordinatorAction(parsedate_to_datetime(one["nominalTime"]), one["status"]) for one in reply["actions"]
+            }
             entries = properties(parse(Source(job.id, reply["conf"]))) if reply.get("conf") else {}
             upcoming = reply.get("nextMaterializedTime")
             values = {name: entry.text_of("value") for name, entry in entries.items()}
-            return History(values, sorted(actions), parsedate_to_datetime(upcoming) if upcoming else None)
+            return CoordinatorHistory(values, sorted(actions), parsedate_to_datetime(upcoming) if upcoming else None)
 
     def change(self, job: Job, action: str) -> str:
         """Kills, suspends or resumes. Oozie answers 200 even if it did nothing, so this returns the new status."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.oozie import schemas
-from millpond.oozie.elements import Element
+from millpond.oozie.elements import OozieElement
 
 _SCHEMA_INSTANCE = "http://www.w3.org/2001/XMLSchema-instance "
 _MANY = sys.maxsize
@@ -68,7 +68,7 @@ def _compile(written: str) -> _Rule:
     return _Rule(attributes, required, forms, names, text)
 
 
-def check_structure(root: Element) -> Iterator[Diagnostic]:
+def check_structure(root: OozieElement) -> Iterator[Diagnostic]:
     """Checks an application, an action or an SLA block by the schema that its `xmlns` names."""
     known = schemas.namespaces(schemas.FAMILY_OF_ROOT[root.name])
     if root.namespace in known:
@@ -84,7 +84,7 @@ def _rule(schema: str, parent: str, name: str) -> _Rule:
     return _compile(table.get(f"{parent}/{name}", table.get(name, "#text")))
 
 
-def check_element(element: Element, parent: str, schema: str) -> Iterator[Diagnostic]:
+def check_element(element: OozieElement, parent: str, schema: str) -> Iterator[Diagnostic]:
     rule = _rule(schema, parent, element.name)
     if element.attributes or rule.required:
         yield from _check_attributes(element, parent, schema, rule)
@@ -105,7 +105,7 @@ def check_element(element: Element, parent: str, schema: str) -> Iterator[Diagno
             yield from check_element(child, element.name, schema)
 
 
-def _key(child: Element, parent: Element, rule: _Rule) -> str:
+def _key(child: OozieElement, parent: OozieElement, rule: _Rule) -> str:
     if child.namespace == parent.namespace:
         return child.name
     if child.name == "info":
@@ -113,7 +113,7 @@ def _key(child: Element, parent: Element, rule: _Rule) -> str:
     return "#action" if child.namespace and "#action" in rule.names else f"{child.namespace} {child.name}"
 
 
-def _check_foreign(element: Element, key: str, schema: str) -> Iterator[Diagnostic]:
+def _check_foreign(element: OozieElement, key: str, schema: str) -> Iterator[Diagnostic]:
     if key == "#sla" and element.namespace not in (taken := schemas.sla_namespaces(schema)):
         hint = f"it takes {' or '.join(taken)}"
         yield Diagnostic(f"{schema} takes no SLA of schema '{element.namespace}'", element.origin(), hint)
@@ -128,7 +128,7 @@ def _check_foreign(element: Element, key: str, schema: str) -> Iterator[Diagnost
         yield Diagnostic(message, element.origin(), "the server needs an extension for it", "warning")
 
 
-def _check_attributes(element: Element, parent: str, schema: str, rule: _Rule) -> Iterator[Diagnostic]:
+def _check_attributes(element: OozieElement, parent: str, schema: str, rule: _Rule) -> Iterator[Diagnostic]:
     missing = [name for name in rule.required if name not in element.attributes]
     for name, value in element.attributes.items():
         if name not in rule.attributes and not name.startswith(_SCHEMA_INSTANCE):
@@ -151,7 +151,7 @@ def _other_versions(schema: str, parent: str, element: str, part: str) -> str | 
     return None
 
 
-def _check_order(element: Element, keys: list[str], rule: _Rule, parent: str, schema: str) -> Diagnostic | None:
+def _check_order(element: OozieElement, keys: list[str], rule: _Rule, parent: str, schema: str) -> Diagnostic | None:
     """The first child that is out of place, or the first that is missing."""
     for child, key in zip(element.children, keys, strict=True):
         if key not in rule.names:
@@ -178,7 +178,9 @@ def _check_order(element: Element, keys: list[str], rule: _Rule, parent: str, sc
     return Diagnostic(f"<{child.name}> {problem} in <{element.name}>", child.origin(), f"the order is: {order}")
 
 
-def _unknown_child(element: Element, child: Element, key: str, rule: _Rule, parent: str, schema: str) -> Diagnostic:
+def _unknown_child(
+    element: OozieElement, child: OozieElement, key: str, rule: _Rule, parent: str, schema: str
+) -> Diagnostic:
     family = schemas.FAMILY_OF_ROOT.get(child.name)
     hint: str | None
     if "#action" in rule.names and family:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from millpond.diagnostics import Diagnostic, Origin, suggest
-from millpond.oozie.elements import Element, is_literal
+from millpond.oozie.elements import OozieElement, is_literal
 
 _DATE = re.compile(r"(\d{1,4})-(\d\d?)-(\d\d?)T(\d\d?):(\d\d?)(Z|[-+]\d{4})")
 _OFFSET_ZONE = re.compile(r"GMT[-+]([01]\d|2[0-3]):?[0-5]\d")
@@ -46,7 +46,7 @@ def is_integer(text: str) -> bool:
     return bool(_INTEGER.fullmatch(text))
 
 
-def check_date(element: Element, attribute: str | None = None) -> Iterator[Diagnostic]:
+def check_date(element: OozieElement, attribute: str | None = None) -> Iterator[Diagnostic]:
     text = element.attributes.get(attribute) if attribute else element.text
     if text is None or not is_literal(text) or (text.endswith("Z") and read_date(text)):
         return
@@ -66,7 +66,7 @@ def _zones() -> set[str]:
     return available_timezones()
 
 
-def check_zone(element: Element) -> Iterator[Diagnostic]:
+def check_zone(element: OozieElement) -> Iterator[Diagnostic]:
     zone = element.attributes.get("timezone", "UTC").strip()
     if zone == "UTC" or not is_literal(zone) or _OFFSET_ZONE.fullmatch(zone) or zone in _zones():
         return
@@ -78,7 +78,7 @@ def check_zone(element: Element) -> Iterator[Diagnostic]:
         yield Diagnostic(f"unknown time zone '{zone}'", origin, hint)
 
 
-def check_frequency(element: Element) -> Iterator[Diagnostic]:
+def check_frequency(element: OozieElement) -> Iterator[Diagnostic]:
     if "frequency" not in element.attributes:
         return
     text, of_job = element.get("frequency").strip(), element.name == "coordinator-app"

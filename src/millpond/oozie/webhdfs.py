@@ -12,10 +12,10 @@ from uuid import uuid4
 import httpx
 
 from millpond.diagnostics import RunError
-from millpond.oozie.connection import Connection
+from millpond.oozie.connection import HadoopHttpClient
 
 
-class WebHdfs(Connection):
+class WebHdfs(HadoopHttpClient):
     service = "WebHDFS"
     setting = "sysoptions.hdfs.webhdfs"
 

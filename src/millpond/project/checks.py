@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from millpond.diagnostics import Diagnostic, ProjectError, errors_in
 from millpond.engines.choice import EngineChoice
 from millpond.model import Pipeline
-from millpond.run.checking import Findings, check_pipeline
-from millpond.run.launch import Site, reference_time
+from millpond.run.check.pipeline import Findings, check_pipeline
+from millpond.run.launch import Workspace, reference_time
 from millpond.stores.lake import Lake
 from millpond.stores.store import Store
 
@@ -54,7 +54,7 @@ def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
     (pipeline, scripts, loading), findings = project.loaded, check_actions(project, engine)
     found, config = [*loading, *findings.diagnostics], project.configuration.merged
     if (scripts or "api" in config.fields) and not errors_in(loading):
-        from millpond.api.checks import check
+        from millpond.api.schema.checks import check
 
         found += check(config, pipeline, scripts, findings.columns)
     return found
@@ -104,5 +104,5 @@ def data_paths(project: Project) -> list[Path]:
 
 
 def checking_lake(project: Project, pipeline: Pipeline, engine: EngineName = "duckdb") -> AbstractContextManager[Lake]:
-    site = Site(pipeline, project.base, project.state)
+    site = Workspace(pipeline, project.base, project.state)
     return site.lake(reference_time(None), EngineChoice(engine), for_checking=True)

@@ -31,7 +31,7 @@ def load_project(project: Project) -> Loaded:
     scripts: list[Script] = []
     if project.packages or project.tree.find(".sqrl"):
         from millpond.project.checks import checking_lake
-        from millpond.run.checking import check_pipeline
+        from millpond.run.check.pipeline import check_pipeline
         from millpond.sqrl.assembly import add_scripts
 
         def columns_of(declared: Pipeline, id_: str) -> Schema | None:

@@ -18,15 +18,15 @@ from millpond.render import Tree, declared_profiles, profile_of_file, render
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from millpond.api.server import Server
+    from millpond.api.transport.server import Server
     from millpond.engines import Engine, Frame
     from millpond.model import Pipeline
     from millpond.project.loading import Loaded
-    from millpond.run.checking import Findings
-    from millpond.run.launch import Site
+    from millpond.run.check.pipeline import Findings
+    from millpond.run.launch import Workspace
     from millpond.run.results import Observer, RunResult
     from millpond.sqrl.script import Script
-    from millpond.testing.cases import Report
+    from millpond.testing.cases import SuiteResult
 
 EngineName = Literal["duckdb", "spark"]
 
@@ -96,7 +96,7 @@ class Project:
             observer.noted(self.write_discovered()[1])
         return launch(self.site, given, observer)
 
-    def test(self, *, tests: str | None = None, snapshots: str | None = None, **options: Any) -> Report:
+    def test(self, *, tests: str | None = None, snapshots: str | None = None, **options: Any) -> SuiteResult:
         """Runs the snapshot tests in scratch storage. `options` are `select`, a list of names, and `update`."""
         from millpond.testing import pipelines
         from millpond.testing.running import run_tests
@@ -107,13 +107,13 @@ class Project:
 
     def serve(self, **options: Any) -> AbstractContextManager[Server]:
         """Serves the GraphQL API at the result's `url`, for the length of a block. `options` are `ServeOptions`."""
-        from millpond.api.server import ServeOptions, serving
+        from millpond.api.transport.server import ServeOptions, serving
 
         return serving(self.site, self.scripts, self.configuration.merged, ServeOptions(**options))
 
     def rollback(self, run: int | str) -> dict[str, int | None]:
         """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""
-        from millpond.run.rollback import rollback
+        from millpond.run.repair.rollback import rollback
 
         return rollback(self.site, run)
 
@@ -223,10 +223,10 @@ class Project:
         return write_discovered(self.scripts, self.data_paths())
 
     @property
-    def site(self) -> Site:
-        from millpond.run.launch import Site
+    def site(self) -> Workspace:
+        from millpond.run.launch import Workspace
 
-        return Site(self.pipeline, self.base, self.state)
+        return Workspace(self.pipeline, self.base, self.state)
 
     def findings(self, engine: EngineName = "duckdb") -> Findings:
         """What checking the pipeline tells of its columns and mistakes."""

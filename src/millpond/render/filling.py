@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, suggest
 from millpond.render.escaping import escaper_for, plain
-from millpond.render.folder import Folder
+from millpond.render.folder import ProjectFolder
 from millpond.render.mustache import MAX_NESTING, Literal, Tag, parse_template
 from millpond.render.variables import RANDOM_LENGTHS, Scope
 
@@ -44,7 +44,7 @@ class Rendered(Source):
 class Templates:
     """Reads and parses each template once. `exact` keeps line ends and a byte order mark, for writing."""
 
-    def __init__(self, folder: Folder, seed: str, *, exact: bool = False) -> None:
+    def __init__(self, folder: ProjectFolder, seed: str, *, exact: bool = False) -> None:
         self.folder = folder
         self.seed = seed
         self.exact = exact

@@ -20,7 +20,7 @@ _MARKS_OF_OTHER_CONTENT = {"_delta_log", "pyvenv.cfg", "conda-meta", "CACHEDIR.T
 _PARTITION = re.compile(r"\w+=.*")
 
 
-class Folder:
+class ProjectFolder:
     """Files go by name: their POSIX path from the root, or an absolute one if they lie outside it."""
 
     def __init__(self, root: Path, *, confined: bool) -> None:

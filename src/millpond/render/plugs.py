@@ -18,7 +18,7 @@ class Plug(NamedTuple):
     origin: Origin
 
 
-class Output(NamedTuple):
+class GeneratedFile(NamedTuple):
     """A file that a plug generates."""
 
     template: str
@@ -30,7 +30,7 @@ class Expansion:
 
     def __init__(self, scopes: Scopes, files: list[str], *, expand: bool) -> None:
         self.scopes = scopes
-        self.outputs: dict[str, Output] = {}
+        self.outputs: dict[str, GeneratedFile] = {}
         self.problems: list[Diagnostic] = []
         self._plugins: dict[str, list[str]] = {}
         plugs = []
@@ -44,7 +44,7 @@ class Expansion:
         """The files on disk, less those of plugins that lie outside dot folders."""
         self._place(plugs)
 
-    def scope(self, output: Output, folder: str) -> Scope:
+    def scope(self, output: GeneratedFile, folder: str) -> Scope:
         """Highest first: the plug's values, the plugin's defaults, the variables of the plug's folder."""
         plug, scopes = output.plug, self.scopes
         defaults = scopes.of(posixpath.dirname(output.template), plug.plugin)
@@ -123,7 +123,7 @@ class Expansion:
                     message = f"this plug generates {name}, but {rival} already has something of that name"
                     self.problems.append(Diagnostic(message, plug.origin, "give the plug a folder of its own"))
                     continue
-                self.outputs[name] = Output(template, plug)
+                self.outputs[name] = GeneratedFile(template, plug)
                 files[folded] = plug.name
                 for folder in parents(folded):
                     folders.setdefault(folder, plug.name)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from millpond import hocon
 from millpond.diagnostics import ProjectError, suggest
-from millpond.render.folder import VARIABLES_FILE, Folder
+from millpond.render.folder import VARIABLES_FILE, ProjectFolder
 
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _PROFILE_FILE = re.compile(r"envConfig/([^/.][^/]*)\.conf|[^/]*_package_([^/]+)\.json")
@@ -16,10 +16,10 @@ _EXAMPLE = 'write profiles: [{ name: "production", description: "" }]'
 
 def declared_profiles(root: Path, *, confined: bool = False) -> list[str]:
     """Those of the root `.conf`, then those of `envConfig/P.conf` and `*_package_P.json`."""
-    return profiles_in(Folder(root, confined=confined))
+    return profiles_in(ProjectFolder(root, confined=confined))
 
 
-def profiles_in(folder: Folder) -> list[str]:
+def profiles_in(folder: ProjectFolder) -> list[str]:
     files = [*sorted(folder.path("envConfig").glob("*.conf")), *sorted(folder.root.glob("*_package_*.json"))]
     names = [*_listed(folder), *(profile_of_file(folder.name(file)) for file in files)]
     return [name for name in dict.fromkeys(names) if name]
@@ -30,7 +30,7 @@ def profile_of_file(name: str) -> str | None:
     return (match[1] or match[2]) if match else None
 
 
-def _listed(folder: Folder) -> list[str]:
+def _listed(folder: ProjectFolder) -> list[str]:
     if not folder.is_file(VARIABLES_FILE):
         return []
     document = folder.variables(VARIABLES_FILE)

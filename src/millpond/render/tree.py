@@ -14,8 +14,8 @@ from typing import Any
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, ProjectError, Source, refuse_errors
 from millpond.render.filling import Filling, Templates
-from millpond.render.folder import VARIABLES_FILE, Folder, parents
-from millpond.render.plugs import Expansion, Output
+from millpond.render.folder import VARIABLES_FILE, ProjectFolder, parents
+from millpond.render.plugs import Expansion, GeneratedFile
 from millpond.render.profiles import profile_of_file
 from millpond.render.variables import Scope, Scopes, laid_over, system_variables
 from millpond.render.verbatim import Verbatim, holds_tags
@@ -35,7 +35,7 @@ def render(
     A `confined` tree reads neither files outside `root` nor the environment. `system` overrides system variables,
     such as `PROJECT_DIR`, and `now` is the time in `DEPLOY_DATE` and its like.
     """
-    folder = Folder(root, confined=confined)
+    folder = ProjectFolder(root, confined=confined)
     variables = {**system_variables(folder, profile, now), **(system or {})}
     seed = f"{variables['CURRENT_REF']}\n{profile}"
     return Tree(Scopes(folder, profile, {} if confined else env, variables), seed)
@@ -207,7 +207,7 @@ class Tree:
         message, hint = "is not expanded: the project has no root '.conf'", "add that file; it may be empty"
         return [Diagnostic(f"{name} {message}", hint=hint) for name in self._files if name.endswith(".plug")]
 
-    def _output(self, name: str) -> Output | None:
+    def _output(self, name: str) -> GeneratedFile | None:
         return self._expansion.outputs.get(name) if self.templated else None
 
     def _original(self, name: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from millpond import hocon
 from millpond.diagnostics import ProjectError, Source
-from millpond.render.folder import VARIABLES_FILE, Folder, parents
+from millpond.render.folder import VARIABLES_FILE, ProjectFolder, parents
 from millpond.render.profiles import profiles_in
 
 Scope: TypeAlias = ChainMap[str, hocon.Value]
@@ -21,7 +21,7 @@ RANDOM_LENGTHS = {f"_rnd_alnum_{length}_": length for length in (5, 10, 15, 20)}
 _SYSTEM = Source("system variables", "").origin(0)
 
 
-def system_variables(folder: Folder, profile: str | None, now: datetime | None) -> dict[str, str]:
+def system_variables(folder: ProjectFolder, profile: str | None, now: datetime | None) -> dict[str, str]:
     now = (now or datetime.now(UTC)).astimezone(UTC)
     variables = {
         "PROJECT_DIR": folder.root.as_posix(),
@@ -62,7 +62,7 @@ def laid_over(scope: Scope, values: Mapping[str, Any]) -> Scope:
 
 class Scopes:
     def __init__(
-        self, folder: Folder, profile: str | None, env: Mapping[str, str] | None, system: Mapping[str, str]
+        self, folder: ProjectFolder, profile: str | None, env: Mapping[str, str] | None, system: Mapping[str, str]
     ) -> None:
         self.folder = folder
         self.profile = profile

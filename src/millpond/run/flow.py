@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from millpond.actions.action import Runnable
+from millpond.actions.base import Runnable
 from millpond.actions.conditions import Arrival, holds, table
 from millpond.actions.context import string_map
 from millpond.actions.step import Step, restricted

@@ -10,32 +10,32 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from millpond.actions.action import Runnable
+from millpond.actions.base import Runnable
 from millpond.actions.context import RunContext
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, MillpondError, refuse_errors
 from millpond.engines.choice import EngineChoice
 from millpond.engines.duckdb.connection import opening_ahead
-from millpond.run.checking import check_pipeline
+from millpond.run.action_run import Run
+from millpond.run.check.pipeline import check_pipeline
 from millpond.run.flow import Flow, unused_partition_columns
 from millpond.run.ledger import Ledger
 from millpond.run.options import RunOptions as RunOptions
 from millpond.run.options import reference_time as reference_time
-from millpond.run.rebuilding import to_rebuild
 from millpond.run.recording import UNFINISHED, Recorder, last_unfinished, next_id, recording
+from millpond.run.repair.refresh import to_rebuild
 from millpond.run.results import ActionResult, Observer, RunFailedError, RunResult
 from millpond.run.runner import Runner
 from millpond.run.selector import select
-from millpond.run.site import Site as Site
-from millpond.run.stopping import Stop
-from millpond.run.turn import Run
+from millpond.run.signals import StopSignal
+from millpond.run.workspace import Workspace as Workspace
 from millpond.stores.lake import Lake
 from millpond.stores.partitions import value_of
 
 _TICK = timedelta(milliseconds=1)
 
 
-def launch(site: Site, options: RunOptions, observer: Observer) -> RunResult:
+def launch(site: Workspace, options: RunOptions, observer: Observer) -> RunResult:
     """Checks the selected actions, then runs them. Raises `RunFailedError` if one fails."""
     if options.resume and not any(options.scope.values()) and (last := last_unfinished(site.state)):
         options = replace(options, **last.scope)
@@ -58,12 +58,12 @@ def launch(site: Site, options: RunOptions, observer: Observer) -> RunResult:
 
 
 class _Launcher:
-    def __init__(self, site: Site, options: RunOptions, observer: Observer) -> None:
+    def __init__(self, site: Workspace, options: RunOptions, observer: Observer) -> None:
         self._site, self._options, self._observer = site, options, observer
         self._context = RunContext(datetime.min, options.feed or "", options.name or options.feed or "")
         self._rebuilt: Collection[str] = ()
         self.selected = select(site.pipeline, options.feed)
-        self.stop = Stop()
+        self.stop = StopSignal()
 
     @property
     def may_find_nothing(self) -> bool:

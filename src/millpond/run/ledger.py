@@ -15,7 +15,7 @@ from typing import Any
 from uuid import uuid4
 
 from millpond.diagnostics import refuse_newer
-from millpond.run.stopping import Stop
+from millpond.run.signals import StopSignal
 from millpond.stores.selection import PartitionValues
 
 VERSION = 1
@@ -94,7 +94,7 @@ class Ledger:
         return entry
 
     @contextmanager
-    def locking(self, written: Sequence[str], read: Sequence[str], stop: Stop) -> Iterator[None]:
+    def locking(self, written: Sequence[str], read: Sequence[str], stop: StopSignal) -> Iterator[None]:
         """Waits for other runs that use these data objects. All take them in one order, so none waits for ever."""
         with ExitStack() as stack:
             if self._drafts is None:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from millpond.actions.action import Runnable
-from millpond.actions.stamps import stamps_of
+from millpond.actions.base import Runnable
+from millpond.actions.keyed.stamps import stamps_of
 from millpond.engines import Engine, Frame, trees
 from millpond.quality.showing import as_text
 from millpond.run.results import Difference
 from millpond.sql.types import DataType
-from millpond.stores.delta.snapshot import Snapshot
-from millpond.stores.difference import minus, unmatched
 from millpond.stores.evolution import conform, wider
-from millpond.stores.files import Files
+from millpond.stores.files.base import FileContents
+from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.store import Contents, Staged
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 SAMPLE_ROWS = 5
 
@@ -45,7 +45,7 @@ def _sides(before: Contents, staged: Staged, only_adds: bool) -> tuple[Frame, Fr
     if only_adds or not before.exists or not before.store.can("read rows"):
         return staged.written(), None
     after = staged.after()
-    if isinstance(before, Snapshot) and isinstance(after, Snapshot):
+    if isinstance(before, DeltaSnapshot) and isinstance(after, DeltaSnapshot):
         staying = set(before.files) & set(after.files)
         new, old = (table.scan([file for file in table.files if file not in staying]) for table in (after, before))
         return new, old
@@ -84,7 +84,7 @@ def _text(name: str, type_: DataType, table: str | None = None) -> trees.Node:
 
 
 def _of_files(before: Contents, staged: Staged) -> list[Difference]:
-    if not isinstance(before, Files) or not isinstance(after := staged.after(), Files):
+    if not isinstance(before, FileContents) or not isinstance(after := staged.after(), FileContents):
         return [Difference("inserted", staged.files or 0, ["file"], [])]
     old, new = ({file.name: file for file in side.files} for side in (before, after))
     names = {

@@ -20,7 +20,7 @@ from millpond.run.ledger import replace_file
 from millpond.run.options import RunOptions
 from millpond.run.records import VERSION, RunRecord, read_run, record_path, run_ids
 from millpond.run.results import ActionResult, Written
-from millpond.run.stopping import Stop
+from millpond.run.signals import StopSignal
 
 UNFINISHED = ("running", "failed", "interrupted", "killed")
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
@@ -85,7 +85,7 @@ def _kept(diagnostic: Diagnostic, names: Collection[str] | None) -> str:
 
 
 @contextmanager
-def holding(state: Path, run_id: int, stop: Stop) -> Iterator[Recorder]:
+def holding(state: Path, run_id: int, stop: StopSignal) -> Iterator[Recorder]:
     """The record of an earlier run, once no attempt of it is running."""
     with record_path(state, run_id).open("ab", buffering=0) as file:
         stop.lock(file)
@@ -93,7 +93,7 @@ def holding(state: Path, run_id: int, stop: Stop) -> Iterator[Recorder]:
 
 
 @contextmanager
-def recording(state: Path, options: RunOptions, least_id: int, stop: Stop) -> Iterator[Recorder]:
+def recording(state: Path, options: RunOptions, least_id: int, stop: StopSignal) -> Iterator[Recorder]:
     """The record of the run that these options retry, or else a new one."""
     (state / "runs").mkdir(parents=True, exist_ok=True)
     pointer = _pointer(state, options)

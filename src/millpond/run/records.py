@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from millpond.diagnostics import RunError, refuse_newer
 from millpond.run.results import State, Written
-from millpond.run.stopping import try_lock
+from millpond.run.signals import try_lock
 
 VERSION = 1
 RUNS_PER_FOLDER = 1000

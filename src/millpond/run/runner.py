@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
-from millpond.actions.action import Runnable
+from millpond.actions.base import Runnable
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
+from millpond.run.action_run import ActionRun, Run
 from millpond.run.results import ActionResult, Observer, RunResult
-from millpond.run.turn import Run, Turn
 
 DEBUG = "MILLPOND_DEBUG"
 
@@ -75,7 +75,7 @@ class Runner:
         if run.stop.is_asked:
             return ActionResult(action.id, "cancelled", reason="interrupted")
         self._observer.started(action.id, run.lake.engine.progress)
-        turn = Turn(run, action)
+        turn = ActionRun(run, action)
         try:
             result = turn.take()
         except (KeyboardInterrupt, SystemExit, Exception) as error:
@@ -111,7 +111,7 @@ class Runner:
             yield from (name for block in element.blocks() if isinstance(name := block.__dict__.get("name"), str))
 
 
-def _failure(action: Runnable, error: BaseException, turn: Turn) -> ActionResult:
+def _failure(action: Runnable, error: BaseException, turn: ActionRun) -> ActionResult:
     if isinstance(error, MillpondError):
         found = error.diagnostics
     elif isinstance(error, OSError):

@@ -6,14 +6,14 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from millpond.actions.action import Runnable, Step
+from millpond.actions.base import Runnable, Step
 from millpond.run.flow import Flow, owed, within
 from millpond.run.ledger import WHOLE, Ledger, Stamps, key_of
-from millpond.stores.delta.changes import identity
-from millpond.stores.delta.snapshot import Snapshot
-from millpond.stores.files import Files
+from millpond.stores.files.base import FileContents
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents, Mark
+from millpond.stores.tables.delta.changes import identity
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 _RUNS_REMEMBERED = 50
 """For a retry that comes after other runs of the action."""
@@ -139,9 +139,9 @@ class Books:
 
 
 def _look_of(contents: Contents) -> str:
-    if isinstance(contents, Snapshot):
+    if isinstance(contents, DeltaSnapshot):
         return f"{identity(contents.log)}/{contents.log.version}"
-    return _digest(repr([file[:3] for file in contents.files])) if isinstance(contents, Files) else ""
+    return _digest(repr([file[:3] for file in contents.files])) if isinstance(contents, FileContents) else ""
 
 
 def _digest(text: str) -> str:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from millpond.sql.ddl import parse_schema, parse_type
-    from millpond.sql.query import Query, analyze, prepare_duckdb
     from millpond.sql.session import Session
-    from millpond.sql.syntax.parsing import parse_expression, parse_query, type_node
+    from millpond.sql.spark.query import Query, analyze, prepare_duckdb
+    from millpond.sql.spark.syntax.parsing import parse_expression, parse_query, type_node
     from millpond.sql.types import duckdb_type, spark_ddl
 
 __all__ = [
@@ -30,9 +30,9 @@ __all__ = [
 
 _EXPORTS = {
     "ddl": ("parse_schema", "parse_type"),
-    "query": ("Query", "analyze", "prepare_duckdb"),
+    "spark.query": ("Query", "analyze", "prepare_duckdb"),
     "session": ("Session",),
-    "syntax.parsing": ("parse_expression", "parse_query", "type_node"),
+    "spark.syntax.parsing": ("parse_expression", "parse_query", "type_node"),
     "types": ("duckdb_type", "spark_ddl"),
 }
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import textwrap
 
-from millpond.sql.analysis.calls import CLOCKS
-from millpond.sql.rules.registry import all_names, find_rules
-from millpond.sql.rules.spark_only import SPARK_ONLY
+from millpond.sql.spark.analysis.calls import CLOCKS
+from millpond.sql.spark.rules.registry import all_names, find_rules
+from millpond.sql.spark.rules.spark_only import SPARK_ONLY
 
 _HEAD = """\
 # SQL functions

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pydantic import InstanceOf
 from sqlglot import exp
 
-from millpond.actions.action import Step
-from millpond.actions.frames import FrameAction, attempt
+from millpond.actions.base import Step
+from millpond.actions.rows.base import FrameAction, attempt
 from millpond.diagnostics import Diagnostic, Origin, ProjectError
 from millpond.engines import Engine, Frame
 from millpond.sql.types import Schema

@@ -17,10 +17,10 @@ from millpond.sql.flink.syntax.tokens import Place
 from millpond.sql.types import Schema
 from millpond.sqrl.compiler import Compiler
 from millpond.sqrl.hints import Preface
-from millpond.sqrl.modules import Files
+from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.packages import Package, read_packages
 from millpond.sqrl.script import Script
-from millpond.sqrl.tables import Namespace, Tables
+from millpond.sqrl.tables import Namespace, TableCompiler
 from millpond.sqrl.units import Units
 from millpond.stores.lake import view_name
 
@@ -47,7 +47,7 @@ def add_scripts(
     try:
         for package in read_packages(tree, packages, overrides):
             pipeline = _in_time_zone(pipeline, package)
-            with closing(Files(tree, package)) as files:
+            with closing(ScriptFiles(tree, package)) as files:
                 assembly = _Assembly(pipeline, files, columns_of)
                 pipeline = assembly.compile()
             scripts.append(assembly.script)
@@ -79,7 +79,7 @@ def _in_time_zone(pipeline: Pipeline, package: Package) -> Pipeline:
 
 
 class _Assembly:
-    def __init__(self, pipeline: Pipeline, files: Files, columns_of: ColumnsOf) -> None:
+    def __init__(self, pipeline: Pipeline, files: ScriptFiles, columns_of: ColumnsOf) -> None:
         self._pipeline, self._files, self._columns_of = pipeline, files, columns_of
         package = files.package
         if not (main := package.get("script", "main")):
@@ -93,7 +93,7 @@ class _Assembly:
         self.script = Script(posixpath.basename(self._main).removesuffix(".sqrl"), package, files=files)
         taken = {view_name(id_) for id_ in (*pipeline.data_objects, *pipeline.actions)}
         self._units = Units(taken, self.script.name, pipeline.readers)
-        self._tables = Tables(self.script, files, self._units, sql.Session(time_zone=pipeline.options.time_zone))
+        self._tables = TableCompiler(self.script, files, self._units, sql.Session(time_zone=pipeline.options.time_zone))
         self._compiler = Compiler(self._tables, self._imported_columns)
         self.diagnostics = self._compiler.diagnostics
 

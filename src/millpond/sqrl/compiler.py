@@ -9,7 +9,7 @@ from functools import cached_property
 
 from millpond.diagnostics import Diagnostic, ProjectError, Source, Text, suggest
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL, AlreadyReportedError, Shape, Stored, View
+from millpond.sql.flink.catalog import ARRIVAL, AlreadyReportedError, Stored, TableShape, View
 from millpond.sql.flink.queries import translate
 from millpond.sql.flink.syntax.tokens import Place, statements
 from millpond.sql.types import Schema
@@ -27,7 +27,7 @@ from millpond.sqrl.statements import (
     Statement,
     parse_script,
 )
-from millpond.sqrl.tables import Namespace, Tables
+from millpond.sqrl.tables import Namespace, TableCompiler
 
 DATA_OBJECTS = "dataObjects"
 """The first part of the path that imports a data object of the configuration."""
@@ -53,7 +53,7 @@ class _Reading:
 
 
 class Compiler:
-    def __init__(self, tables: Tables, columns_of: Callable[[str, Place], Schema]) -> None:
+    def __init__(self, tables: TableCompiler, columns_of: Callable[[str, Place], Schema]) -> None:
         self.tables, self.files, self.script = tables, tables.files, tables.script
         self.diagnostics: list[Diagnostic] = []
         self._columns_of = columns_of
@@ -271,8 +271,10 @@ class Compiler:
         for name, type_ in self._columns_of(id_, at):
             if not (own := f.from_spark(type_)):
                 raise at.error(f"the column '{name}' of '{id_}' has the type {type_}", "declare the source's schema")
-            columns.append(f.Column(name, own))
-        shape = Shape(tuple(x for x in columns if x.name != ARRIVAL), tuple(x for x in columns if x.name == ARRIVAL))
+            columns.append(f.FlinkColumn(name, own))
+        shape = TableShape(
+            tuple(x for x in columns if x.name != ARRIVAL), tuple(x for x in columns if x.name == ARRIVAL)
+        )
         name = statement.alias or id_.replace("-", "_")
         space.claim(name, at)
         stored, _ = self.tables.record(Stored(space.prefix + name, id_, shape), preface, at)

@@ -10,7 +10,7 @@ from millpond.diagnostics import suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
-from millpond.sqrl.modules import TABLE_FILE, Files
+from millpond.sqrl.modules import TABLE_FILE, ScriptFiles
 from millpond.sqrl.packages import joined
 from millpond.sqrl.schema_files import avro_columns, yaml_columns
 from millpond.sqrl.statements import CreateTable
@@ -29,11 +29,13 @@ class Declaration:
         return tuple(name for name, _ in self.table.key)
 
     @property
-    def stored(self) -> tuple[f.Column, ...]:
+    def stored(self) -> tuple[f.FlinkColumn, ...]:
         """All columns but the computed ones. Those of the key and the event time cannot be null."""
         required = {*self.key, *(self.table.event_time or ())[:1]}
         return tuple(
-            f.Column(column.name, column.type.or_null(column.type.nullable and column.name not in required), column.doc)
+            f.FlinkColumn(
+                column.name, column.type.or_null(column.type.nullable and column.name not in required), column.doc
+            )
             for column in self.table.columns
             if column.type
         )
@@ -43,10 +45,10 @@ class Declaration:
         return {column.name: column for column in self.table.columns if column.metadata}
 
     @property
-    def physical(self) -> tuple[f.Column, ...]:
+    def physical(self) -> tuple[f.FlinkColumn, ...]:
         return tuple(column for column in self.stored if column.name not in self.metadata)
 
-    def with_columns(self, columns: Sequence[f.Column]) -> Declaration:
+    def with_columns(self, columns: Sequence[f.FlinkColumn]) -> Declaration:
         """These come first. One that the statement also has is as it says."""
         at = self.table.like[1] if self.table.like else self.table.at
         given = [n.ColumnDefinition(at, name, type_, doc=doc) for name, type_, doc in columns]
@@ -72,7 +74,7 @@ def _merged(inherited: Sequence[n.ColumnDefinition], own: Sequence[n.ColumnDefin
     return [*(replacing.get(c.name, c) for c in inherited), *(c for c in own if c.name not in names)]
 
 
-def declare(table: CreateTable, file: str, files: Files, earlier: Mapping[str, Declaration]) -> Declaration:
+def declare(table: CreateTable, file: str, files: ScriptFiles, earlier: Mapping[str, Declaration]) -> Declaration:
     declaration = Declaration(table, posixpath.dirname(file))
     if not table.like:
         return _with_schema_file(declaration, file, files) if file.lower().endswith(TABLE_FILE) else declaration
@@ -98,7 +100,7 @@ def declare(table: CreateTable, file: str, files: Files, earlier: Mapping[str, D
     return Declaration(table, declaration.folder, found).with_columns(discover(files, found, at.origin))
 
 
-def _with_schema_file(declaration: Declaration, file: str, files: Files) -> Declaration:
+def _with_schema_file(declaration: Declaration, file: str, files: ScriptFiles) -> Declaration:
     stem = file[: -len(TABLE_FILE)]
     yaml, avro = files.find(f"{stem}.schema.yml"), files.find(f"{stem}.avsc")
     if yaml and avro:
@@ -108,7 +110,7 @@ def _with_schema_file(declaration: Declaration, file: str, files: Files) -> Decl
     return declaration.with_columns(yaml_columns(files.text(yaml))) if yaml else declaration
 
 
-def _with_avro(declaration: Declaration, file: str, files: Files) -> Declaration:
+def _with_avro(declaration: Declaration, file: str, files: ScriptFiles) -> Declaration:
     columns = avro_columns(files.text(file))
     options = declaration.table.options
     if any(name.endswith("timestamp_mapping.legacy") and value == "true" for name, (value, _) in options.items()):

@@ -16,9 +16,9 @@ from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, P
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink import types as f
 from millpond.sql.flink.terms import Node, column, fill, member, own
-from millpond.sqrl.modules import TABLE_FILE, Files
-from millpond.stores.files import SourceFile
-from millpond.stores.formats.packing import open_text
+from millpond.sqrl.modules import TABLE_FILE, ScriptFiles
+from millpond.stores.files.base import SourceFile
+from millpond.stores.files.formats.packing import open_text
 from millpond.stores.lake import Lake
 from millpond.stores.selection import StoredFile
 
@@ -57,7 +57,7 @@ def is_csv(name: str) -> bool:
     return ".csv" in posixpath.basename(name).lower()
 
 
-def discover(files: Files, name: str, origin: Origin | None) -> tuple[f.Column, ...]:
+def discover(files: ScriptFiles, name: str, origin: Origin | None) -> tuple[f.FlinkColumn, ...]:
     try:
         rows, row = _as_text(files.lake, files.path(name), name)
         places = [values for field in row.fields for values in _places(column(field.name), field.type, 0)]
@@ -78,9 +78,9 @@ def discover(files: Files, name: str, origin: Origin | None) -> tuple[f.Column, 
     return tuple(columns)
 
 
-def _is_readable(files: Files, name: str, row: f.Type, tried: f.Column) -> bool:
+def _is_readable(files: ScriptFiles, name: str, row: f.Type, tried: f.FlinkColumn) -> bool:
     """The reader refuses what is ambiguous, such as 01/02/2024, and that stays text."""
-    from millpond.stores.formats.csv import CsvFileDataObject
+    from millpond.stores.files.formats.csv import CsvFileDataObject
 
     schema = sql.spark_ddl(f.schema(tried if field.name == tried.name else field for field in row.fields))
     store, engine = CsvFileDataObject(id=name, path=str(files.path(name)), schema=schema), files.lake.engine
@@ -104,7 +104,7 @@ def _as_text(lake: Lake, path: Path, name: str) -> tuple[Frame, f.Type]:
     """The rows, with every value as text."""
     settings: dict[str, Any] = {} if is_csv(name) else {"jsonOptions": {"primitivesAsString": True}}
     if is_csv(name):
-        from millpond.stores.formats.csv import CsvFileDataObject as Format
+        from millpond.stores.files.formats.csv import CsvFileDataObject as Format
     else:
         from millpond.sqrl.json_lines import JsonLines as Format  # type: ignore[assignment]
     rows = Format.model_validate({"id": name, "path": str(path), **settings}).open(lake).read()
@@ -166,7 +166,7 @@ def table_file(name: str) -> str:
     return posixpath.join(folder, file.partition(".")[0] + TABLE_FILE)
 
 
-def table_text(name: str, columns: Sequence[f.Column]) -> str:
+def table_text(name: str, columns: Sequence[f.FlinkColumn]) -> str:
     file = posixpath.basename(name)
     lines = [f"{f.quoted(field.name)} {field.type.ddl()}" for field in columns]
     time = next((field for field in columns if field.name.lower() == "event_time"), None)
@@ -214,7 +214,7 @@ def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ())
     return written, warnings
 
 
-def _undefined(files: Files, data_paths: Sequence[Path]) -> Iterator[str]:
+def _undefined(files: ScriptFiles, data_paths: Sequence[Path]) -> Iterator[str]:
     candidates = [name for name in files.tree.find() if not name.startswith("tests/") and files.may_discover(name)]
     definitions = files.tree.find(".sqrl", TABLE_FILE) if candidates else ()
     named = "\n".join(files.path(name).read_text("utf-8", "replace") for name in definitions)

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import InstanceOf
 from sqlglot import exp
 
-from millpond.actions.action import Outcome, Runnable, Step
+from millpond.actions.base import Runnable, StagedOutputs, Step
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink.catalog import ARRIVAL, SortKey
@@ -50,7 +50,7 @@ class ExportAction(Runnable):
             raise ProjectError(problems)
         return dict(zip(self.output_ids, (encoded, rows), strict=True))
 
-    def stage(self, step: Step) -> Outcome | None:
+    def stage(self, step: Step) -> StagedOutputs | None:
         if (inputs := self.read_inputs(step)) is None:
             return None
         engine = step.engine
@@ -65,10 +65,10 @@ class ExportAction(Runnable):
         new, gone = _without(engine, rows, sent, (_DIGEST, _COPY)), _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept:
-            return Outcome({}, {"inserted": 0})
+            return StagedOutputs({}, {"inserted": 0})
         given, replaces = self._change(engine, sink, rows, sent, new, gone if counts["deleted"] else None)
         given = conform(engine, given, sink.accept(given.schema, replacing=replaces == "everything"))
-        return Outcome(
+        return StagedOutputs(
             dict(zip(self.output_ids, (sink.stage(Change(given, replaces)), remembered), strict=True)), counts
         )
 

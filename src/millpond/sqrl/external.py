@@ -11,10 +11,10 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.model import ActionMetadata, Element
-from millpond.model.settings import Written
+from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast
-from millpond.sql.flink.catalog import ARRIVAL, Catalog, Shape, Stored, Translated, View
+from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, Stored, TableShape, Translated, View
 from millpond.sql.flink.queries import translate
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Refusal, Term, column, fill, identifier, spark_cast
@@ -23,8 +23,8 @@ from millpond.sqrl.connectors import connector_for
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.hints import Preface
-from millpond.sqrl.modules import Files
-from millpond.sqrl.script import Mutation, Table
+from millpond.sqrl.modules import ScriptFiles
+from millpond.sqrl.script import Mutation, ScriptTable
 from millpond.sqrl.statements import Export
 from millpond.sqrl.units import MutationLog, Units, delta_settings, delta_table, schemas_read
 
@@ -32,13 +32,13 @@ _DECLARED = "_declared"
 _GENERATED = {"uuid": ("STRING",), "timestamp": f.TIMESTAMPS}
 
 
-def with_computed_columns(declaration: Declaration, catalog: Catalog) -> Translated:
+def with_computed_columns(declaration: Declaration, catalog: FlinkCatalog) -> Translated:
     """The table over the rows of its connector."""
     table = declaration.table
-    rows = Stored(table.name, _DECLARED, Shape(declaration.stored, (f.Column(ARRIVAL, f.BIGINT),)))
+    rows = Stored(table.name, _DECLARED, TableShape(declaration.stored, (f.FlinkColumn(ARRIVAL, f.BIGINT),)))
     items = [(given.computed or n.Name(given.at, [given.name]), given.name) for given in table.columns]
-    query = n.Select(items, n.TableName([table.name], at=table.at), at=table.at)
-    result = translate(View(table.name, query, Catalog({table.name: rows}, catalog.functions)))
+    query = n.Select(items, n.TableReference([table.name], at=table.at), at=table.at)
+    result = translate(View(table.name, query, FlinkCatalog({table.name: rows}, catalog.functions)))
     stamped = (given.name for given in declaration.metadata.values() if given.metadata == "timestamp")
     time = table.event_time[0] if table.event_time else next(stamped, None)
     docs = {given.name: given.doc for given in table.columns}
@@ -72,7 +72,7 @@ def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface)
     return mutation
 
 
-def log_elements(mutation: Mutation, table: Table, result: Translated, units: Units) -> list[Element]:
+def log_elements(mutation: Mutation, table: ScriptTable, result: Translated, units: Units) -> list[Element]:
     settings = delta_settings(mutation.log, mutation.origin, mutation.doc)
     log = MutationLog.model_construct(**settings, save_mode="Append", columns=sql.spark_ddl(mutation.stored))  # type: ignore[arg-type]
     everything = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Table(this=identifier(log.id.lower()))))
@@ -81,7 +81,7 @@ def log_elements(mutation: Mutation, table: Table, result: Translated, units: Un
 
 
 def source_elements(
-    connector: Connector, table: Table, result: Translated, units: Units, *, written: bool
+    connector: Connector, table: ScriptTable, result: Translated, units: Units, *, written: bool
 ) -> list[Element]:
     store, steps = connector.store(written=written), connector.rows()
     steps |= {_DECLARED: _checked(connector.declaration, next(reversed(steps))), "": result.tree}
@@ -144,7 +144,7 @@ class Sink:
     def reads(self) -> list[str]:
         return list(dict.fromkeys(id_ for _, result in self.queries for id_ in result.reads))
 
-    def elements(self, units: Units, files: Files) -> Iterator[Element]:
+    def elements(self, units: Units, files: ScriptFiles) -> Iterator[Element]:
         from millpond.sqrl.exports import ExportAction
 
         connector = connector_for(self.declaration, self.id, files)
@@ -160,7 +160,7 @@ class Sink:
         yield ExportAction(
             id=f"export-{self.id}",
             type="ExportAction",
-            written=Written(origin),
+            written=SettingOrigins(origin),
             metadata=ActionMetadata.model_construct(feed=units.feed),
             input_ids=tuple(self.reads),
             output_ids=(store.id, memory.id),

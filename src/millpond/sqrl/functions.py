@@ -8,23 +8,25 @@ from dataclasses import replace
 from millpond import sql
 from millpond.diagnostics import ProjectError, suggest
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import Catalog, Stored, Translated, View
+from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, View
 from millpond.sql.flink.queries import full_order, translate
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sql.flink.terms import Refusal, Term, column
 from millpond.sqrl.actions import in_flinks_words
 from millpond.sqrl.hints import Preface
-from millpond.sqrl.script import CALLS, Function, Parameter, Table
+from millpond.sqrl.script import CALLS, Function, FunctionParameter, ScriptTable
 from millpond.sqrl.units import schemas_read
 
 _CLAIM = "auth."
 
 
-def function_of(view: View, preface: Preface, at: Place, parent: Table | None = None) -> tuple[Function, Translated]:
+def function_of(
+    view: View, preface: Preface, at: Place, parent: ScriptTable | None = None
+) -> tuple[Function, Translated]:
     parameters = _parameters(view.parameters, preface)
 
-    def value(parameter: Parameter) -> Term:
+    def value(parameter: FunctionParameter) -> Term:
         return Term(column(f"p{parameters.index(parameter)}", CALLS), parameter.type)
 
     def parent_column(name: str) -> Term:
@@ -33,7 +35,7 @@ def function_of(view: View, preface: Preface, at: Place, parent: Table | None = 
         if not found:
             hint = suggest(name, (column.name for column in parent.columns), listing="its columns are")
             raise Refusal(f"unknown column '{name}' in '{parent.name}'", hint)
-        if (parameter := Parameter(found.name, found.type, "parent")) not in parameters:
+        if (parameter := FunctionParameter(found.name, found.type, "parent")) not in parameters:
             parameters.append(parameter)
         return value(parameter)
 
@@ -65,7 +67,7 @@ def check(function: Function, translated: Translated, session: sql.Session) -> N
         raise ProjectError(map(in_flinks_words, placed)) from None
 
 
-def _parameters(definitions: Sequence[n.ColumnDefinition], preface: Preface) -> list[Parameter]:
+def _parameters(definitions: Sequence[n.ColumnDefinition], preface: Preface) -> list[FunctionParameter]:
     parameters, seen = [], set()
     for given in definitions:
         if given.name.lower() in seen:
@@ -78,25 +80,27 @@ def _parameters(definitions: Sequence[n.ColumnDefinition], preface: Preface) -> 
                 given.metadata and given.metadata[len(_CLAIM) :],
                 given.doc or preface.argument_docs.get(given.name),
             )
-            parameters.append(Parameter(given.name, given.type, "claim" if claim else "argument", claim, doc))
+            parameters.append(FunctionParameter(given.name, given.type, "claim" if claim else "argument", claim, doc))
     return parameters
 
 
-def documented(columns: Sequence[f.Column], preface: Preface) -> tuple[f.Column, ...]:
+def documented(columns: Sequence[f.FlinkColumn], preface: Preface) -> tuple[f.FlinkColumn, ...]:
     return tuple(column._replace(doc=preface.column_docs.get(column.name, column.doc)) for column in columns)
 
 
-def endpoint_of(name: str, table: Table, stored: Stored, preface: Preface, at: Place) -> Function:
+def endpoint_of(name: str, table: ScriptTable, stored: Stored, preface: Preface, at: Place) -> Function:
     """All rows of a table, or those that match the arguments which a hint asks for."""
     types = {column.name: column.type for column in table.columns}
     arguments, tests = [], list[n.Expression]()
     for hint in ("query_by_all", "query_by_any"):
         for key in preface.columns(hint, list(types)):
-            is_optional, given = hint == "query_by_any", n.Parameter(at, key)
+            is_optional, given = hint == "query_by_any", n.ParameterReference(at, key)
             arguments.append(n.ColumnDefinition(at, key, types[key].or_null(is_optional)))
-            equal = n.Call(at, "=", [n.Name(at, [key]), given])
-            tests.append(n.Call(at, "or", [n.Call(at, "is null", [given]), equal]) if is_optional else equal)
-    source = n.TableName([name], at=at)
-    query = n.Select([(n.Star(at), None)], source, n.Call(at, "and", tests) if tests else None, at=at)
-    function, _ = function_of(View(name, query, Catalog({name: stored}), tuple(arguments)), preface, at)
+            equal = n.FunctionCall(at, "=", [n.Name(at, [key]), given])
+            tests.append(
+                n.FunctionCall(at, "or", [n.FunctionCall(at, "is null", [given]), equal]) if is_optional else equal
+            )
+    source = n.TableReference([name], at=at)
+    query = n.Select([(n.Star(at), None)], source, n.FunctionCall(at, "and", tests) if tests else None, at=at)
+    function, _ = function_of(View(name, query, FlinkCatalog({name: stored}), tuple(arguments)), preface, at)
     return replace(function, kind="table", base=table.base, limit=table.limit, columns=table.columns)

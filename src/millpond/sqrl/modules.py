@@ -33,7 +33,7 @@ class Location(NamedTuple):
     config: Mapping[str, Any]
 
 
-class Files:
+class ScriptFiles:
     """Files go by their path from the project, which for an included project may start with `..`."""
 
     def __init__(self, tree: Tree, package: Package) -> None:

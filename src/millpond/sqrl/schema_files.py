@@ -35,7 +35,7 @@ def _mistake(text: Text, message: str, word: object = "", hint: str | None = Non
     return ProjectError(message, text.locate(max(text.value.find(str(word)), 0)), hint)
 
 
-def yaml_columns(text: Text) -> tuple[f.Column, ...]:
+def yaml_columns(text: Text) -> tuple[f.FlinkColumn, ...]:
     import yaml
 
     try:
@@ -47,11 +47,11 @@ def yaml_columns(text: Text) -> tuple[f.Column, ...]:
     return _yaml_row(document, text)
 
 
-def _yaml_row(block: Any, text: Text) -> tuple[f.Column, ...]:
+def _yaml_row(block: Any, text: Text) -> tuple[f.FlinkColumn, ...]:
     columns = block.get("columns") if isinstance(block, dict) else None
     if not columns or not isinstance(columns, list) or not all(isinstance(c, dict) and "name" in c for c in columns):
         raise _mistake(text, "a schema needs a list 'columns', each with a 'name'")
-    return tuple(f.Column(str(c["name"]), _yaml_type(c, text), c.get("description")) for c in columns)
+    return tuple(f.FlinkColumn(str(c["name"]), _yaml_type(c, text), c.get("description")) for c in columns)
 
 
 def _yaml_type(column: Mapping[str, Any], text: Text) -> f.Type:
@@ -69,7 +69,7 @@ def _yaml_type(column: Mapping[str, Any], text: Text) -> f.Type:
     return type_.or_null(nullable)
 
 
-def avro_columns(text: Text) -> tuple[f.Column, ...]:
+def avro_columns(text: Text) -> tuple[f.FlinkColumn, ...]:
     plain = _STRING_OR_COMMENT.sub(lambda match: match[1] or " " * len(match[0]), text.value)
     try:
         row = _avro_type(json.loads(plain), {}, text)
@@ -95,7 +95,9 @@ def _avro_type(schema: Any, named: dict[str, f.Type], text: Text) -> f.Type:
     if logical == "decimal":
         type_ = f.decimal(int(schema["precision"]), int(schema.get("scale", 0)))
     elif kind == "record":
-        type_ = f.row(f.Column(x["name"], _avro_type(x["type"], named, text), x.get("doc")) for x in schema["fields"])
+        type_ = f.row(
+            f.FlinkColumn(x["name"], _avro_type(x["type"], named, text), x.get("doc")) for x in schema["fields"]
+        )
     elif kind == "array":
         type_ = f.array(_avro_type(schema["items"], named, text))
     elif kind == "map":

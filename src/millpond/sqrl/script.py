@@ -13,10 +13,10 @@ from millpond.diagnostics import Origin
 from millpond.engines import trees
 from millpond.sql import types as t
 from millpond.sql.flink.catalog import ARRIVAL, SortKey
-from millpond.sql.flink.types import Column, Type, schema
+from millpond.sql.flink.types import FlinkColumn, Type, schema
 
 if TYPE_CHECKING:
-    from millpond.sqrl.modules import Files
+    from millpond.sqrl.modules import ScriptFiles
     from millpond.sqrl.packages import Package
 
 CALLS = "_calls"
@@ -28,7 +28,7 @@ Hints = Mapping[str, tuple[str, ...]]
 """Each hint's arguments, by its name in lower case."""
 
 
-class Parameter(NamedTuple):
+class FunctionParameter(NamedTuple):
     name: str
     type: Type
     source: Literal["argument", "parent", "claim"] = "argument"
@@ -43,12 +43,12 @@ class Function:
     """A query that runs on request: a table's endpoint, a table function, a relationship, a subscription or a test."""
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[FlinkColumn, ...]
     body: exp.Query
     """Spark SQL over the data objects of `reads`, each named by its id in lower case. Parameter `n` is the column
     `_calls.p{n}`. It gives `columns`, then the columns of `order` that are not among them, in no order."""
     reads: tuple[str, ...]
-    parameters: tuple[Parameter, ...] = ()
+    parameters: tuple[FunctionParameter, ...] = ()
     order: tuple[SortKey, ...] = ()
     """The written or inherited order, then arrival or key. It may leave ties."""
     limit: int | None = None
@@ -81,11 +81,11 @@ class Function:
 
 
 @dataclass(eq=False)
-class Table:
+class ScriptTable:
     """A stored table."""
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[FlinkColumn, ...]
     data_object: str
     stored: t.Schema
     """The data object's columns: `columns`, then any that only keep the order, such as `ARRIVAL`."""
@@ -106,7 +106,7 @@ class Mutation:
     """A table whose rows arrive through the API, which appends them to `log`."""
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[FlinkColumn, ...]
     """All but the computed ones."""
     generated: Mapping[str, str]
     """The columns that the server fills, each with `uuid`, `timestamp` or `auth.<claim>`."""
@@ -126,7 +126,7 @@ class Mutation:
 class Script:
     name: str
     package: Package
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, ScriptTable] = field(default_factory=dict)
     """By name; one of a namespace is `namespace.Name`. Tables that nothing reads or serves are left out."""
     queries: dict[str, Function] = field(default_factory=dict)
     """The fields of `Query`: each table and function that is not hidden, `no_query`, `workload` or a test."""
@@ -138,4 +138,4 @@ class Script:
     """The actions that write outside the project's own tables. Tests leave them out."""
     discovered: dict[str, str] = field(default_factory=dict)
     """The text of each `.table.sql` that discovery has made for an import, and that is not written yet."""
-    files: Files | None = None
+    files: ScriptFiles | None = None

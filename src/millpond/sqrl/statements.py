@@ -37,7 +37,7 @@ class Import(Statement):
 
 @dataclass
 class Export(Statement):
-    query: n.Query
+    query: n.QueryNode
     path: list[str]
     target_at: Place
     columns: list[str] = field(default_factory=list)
@@ -48,9 +48,9 @@ class Export(Statement):
 @dataclass
 class Definition(Statement):
     path: tuple[str, ...]
-    query: n.Query
+    query: n.QueryNode
     parameters: list[n.ColumnDefinition] | None = None
-    returns: tuple[f.Column, ...] | None = None
+    returns: tuple[f.FlinkColumn, ...] | None = None
     subscribes: bool = False
 
 
@@ -121,7 +121,7 @@ class _Parser(QueryParser):
         elif self.accept("IMPORT"):
             statement = Import(self.at, self._path(), self.name() if self.accept("AS") else None)
         elif self.accept("EXPORT"):
-            source = n.TableName(at=self.at, parts=self.dotted_name())
+            source = n.TableReference(at=self.at, parts=self.dotted_name())
             self.expect("TO")
             target = self.at
             statement = Export(at, n.Select([(n.Star(at), None)], source, at=at), self._path(), target)
@@ -165,20 +165,20 @@ class _Parser(QueryParser):
         self.postgres = returns is not None
         subscribes, start = self.accept("SUBSCRIBE"), self.at
         if self.accept("DISTINCT"):
-            source = n.TableName(at=self.at, parts=self.dotted_name())
+            source = n.TableReference(at=self.at, parts=self.dotted_name())
             self.expect("ON")
             key = self.listed(lambda: n.Name(self.at, self.dotted_name()))
             self.expect("ORDER", "BY")
             only_changes = "filtered_distinct_order" in preface.hints
-            query: n.Query = n.Latest(source, key, self.listed(self.order), only_changes, at=start)
+            query: n.QueryNode = n.Latest(source, key, self.listed(self.order), only_changes, at=start)
         elif len(path) == 2 and parameters is None and not (self.sees("SELECT") or self.sees("WITH") or subscribes):
             return _AddedColumn(at, path, self.expression())
         else:
             query = self.query()
         return Definition(at, path, query, parameters, returns, subscribes)
 
-    def _result_column(self) -> f.Column:
-        return f.Column(self.name(), data_type(self))
+    def _result_column(self) -> f.FlinkColumn:
+        return f.FlinkColumn(self.name(), data_type(self))
 
     def _column(self) -> n.ColumnDefinition:
         column = n.ColumnDefinition(self.at, "", doc=doc_of(self.peek()))

@@ -8,7 +8,7 @@ from functools import partial
 from millpond.diagnostics import ProjectError, suggest
 from millpond.model import Element
 from millpond.sql import Session
-from millpond.sql.flink.catalog import Catalog, Stored, Translated, Versions, View
+from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, VersionedSource, View
 from millpond.sql.flink.queries import translate, versions_of
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
@@ -18,8 +18,8 @@ from millpond.sqrl.connectors import connector_for
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.external import Sink
 from millpond.sqrl.hints import Preface
-from millpond.sqrl.modules import Files
-from millpond.sqrl.script import Function, Script, Table
+from millpond.sqrl.modules import ScriptFiles
+from millpond.sqrl.script import Function, Script, ScriptTable
 from millpond.sqrl.statements import Definition
 from millpond.sqrl.units import Unit, Units, schemas_read, stored_schema
 
@@ -32,7 +32,7 @@ class Namespace:
 
     prefix: str = ""
     """Empty for the main script, whose tables alone get endpoints."""
-    catalog: Catalog = field(default_factory=Catalog)
+    catalog: FlinkCatalog = field(default_factory=FlinkCatalog)
     places: dict[str, Place] = field(default_factory=dict)
     declarations: dict[str, Declaration] = field(default_factory=dict)
     inlined: set[str] = field(default_factory=set)
@@ -44,12 +44,12 @@ class Namespace:
         self.places[name] = at
 
 
-class Tables:
-    def __init__(self, script: Script, files: Files, units: Units, session: Session) -> None:
+class TableCompiler:
+    def __init__(self, script: Script, files: ScriptFiles, units: Units, session: Session) -> None:
         self.script, self.files, self.units, self.session = script, files, units, session
         self.sinks: dict[str, Sink] = {}
         """By the id of their table."""
-        self.of: dict[str, Table] = {}
+        self.of: dict[str, ScriptTable] = {}
         """By data object."""
 
     def define(self, statement: Definition, space: Namespace, preface: Preface) -> None:
@@ -67,7 +67,7 @@ class Tables:
             stored = self._derive(space.prefix + name, view, preface, at)
             self.register(name, stored, space, preface, at, subscribes=statement.subscribes)
 
-    def _function(self, view: View, preface: Preface, at: Place, parent: Table | None = None) -> Function:
+    def _function(self, view: View, preface: Preface, at: Place, parent: ScriptTable | None = None) -> Function:
         function, result = functions.function_of(view, preface, at, parent)
         if result.lacking:
             raise ProjectError(result.lacking)
@@ -112,7 +112,7 @@ class Tables:
         self.units.by_id[table.data_object] = Unit(list(result.reads), build, table, result.lacking)
         return stored
 
-    def record(self, stored: Stored, preface: Preface, at: Place) -> tuple[Stored, Table]:
+    def record(self, stored: Stored, preface: Preface, at: Place) -> tuple[Stored, ScriptTable]:
         names = [column.name for column in stored.shape.columns]
         preface.check(names)
         shape = replace(stored.shape, columns=functions.documented(stored.shape.columns, preface))
@@ -122,7 +122,9 @@ class Tables:
         stored, id_ = replace(stored, shape=shape), stored.data_object
         if shape.extra and id_ in self.units.read_outside:
             stored = replace(stored, data_object=self.units.new_id(f"{id_}-ordered"))
-        table = Table(stored.name, shape.columns, stored.data_object, stored_schema(stored), shape.key, shape.order)
+        table = ScriptTable(
+            stored.name, shape.columns, stored.data_object, stored_schema(stored), shape.key, shape.order
+        )
         table.event_time, table.base = shape.event_time, stored.name
         table.hints, table.doc, table.origin = preface.hints, preface.doc, at.origin
         self.script.tables[table.name] = self.of[table.data_object] = table
@@ -165,7 +167,7 @@ class Tables:
         if not (declaration.key and (is_internal or connector in _UPSERTING)):
             stored, table = self.record(Stored(full, id_, result.shape, collapses=bool(declaration.key)), preface, at)
             if declaration.key and (time := stored.shape.event_time):
-                stored = replace(stored, versions=Versions(stored, declaration.key, time))
+                stored = replace(stored, versions=VersionedSource(stored, declaration.key, time))
         else:
             changes = Stored(f"_{full}.changes", self.units.new_id(f"{id_}-changes"), replace(result.shape, key=()))
             changes, table = self.record(changes, Preface(), at)
@@ -198,9 +200,9 @@ class Tables:
     ) -> Stored:
         """The last row of each key."""
         key, time = [n.Name(at, [part]) for part in declaration.key], changes.shape.event_time
-        query = n.Latest(n.TableName([name], at=at), key, [], at=at)
-        result = translate(View(name, query, Catalog({name: changes})))
-        versions = Versions(changes, declaration.key, time) if time else None
+        query = n.Latest(n.TableReference([name], at=at), key, [], at=at)
+        result = translate(View(name, query, FlinkCatalog({name: changes})))
+        versions = VersionedSource(changes, declaration.key, time) if time else None
         stored, table = self.record(Stored(name, id_, result.shape, versions), preface, at)
         plan = Plan({"": result.tree}, schemas_read(result))
         reads = [changes.data_object]

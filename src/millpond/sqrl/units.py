@@ -12,15 +12,15 @@ from sqlglot import exp
 from millpond import sql
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import ActionMetadata, Element, Metadata
-from millpond.model.settings import Written
+from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import Stored, Translated
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
-from millpond.sqrl.script import Table
-from millpond.stores.delta.table import DeltaLakeTableDataObject
+from millpond.sqrl.script import ScriptTable
 from millpond.stores.lake import view_name
-from millpond.stores.tables import Table as TableSettings
+from millpond.stores.tables.base import Table as TableSettings
+from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
 WAREHOUSE = "warehouse"
 """The folder of the tables that scripts define."""
@@ -32,7 +32,7 @@ class Unit:
 
     reads: Sequence[str]
     build: Callable[[], Iterable[Element]]
-    table: Table | None = None
+    table: ScriptTable | None = None
     lacking: Sequence[Diagnostic] = ()
     is_wanted: bool = False
     """It has a visible name, so it is built even if nothing reads it."""
@@ -57,12 +57,12 @@ class Units:
         self.taken.add(view_name(id_))
         return id_
 
-    def table(self, table: Table, plan: Plan, inputs: Sequence[str], logs: Sequence[str] = ()) -> list[Element]:
+    def table(self, table: ScriptTable, plan: Plan, inputs: Sequence[str], logs: Sequence[str] = ()) -> list[Element]:
         id_ = table.data_object
         action = ScriptAction(
             id=id_,
             type="ScriptAction",
-            written=Written(table.origin),
+            written=SettingOrigins(table.origin),
             metadata=ActionMetadata.model_construct(feed=self.feed, description=table.doc),
             input_ids=tuple(inputs),
             output_id=id_,
@@ -71,7 +71,7 @@ class Units:
         )
         return [delta_table(id_, table.origin, table.doc), action]
 
-    def add_plain_copy(self, id_: str, table: Table) -> None:
+    def add_plain_copy(self, id_: str, table: ScriptTable) -> None:
         """Without the columns that keep the order, which would end up in an action's output, or count as changes."""
         source = table.data_object
         columns = (exp.column(column.name, quoted=True) for column in table.columns)
@@ -107,7 +107,7 @@ def delta_settings(id_: str, origin: Origin | None, doc: str | None = None, fold
     return {
         "id": id_,
         "type": "DeltaLakeTableDataObject",
-        "written": Written(origin),
+        "written": SettingOrigins(origin),
         "metadata": Metadata.model_construct(description=doc),
         "path": f"{WAREHOUSE}/{folder or id_}",
         "table": TableSettings.model_construct(name=id_),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import Connection
-from millpond.stores.folders import Folder, open_folder
+from millpond.stores.files.folders import Folder, open_folder
 from millpond.stores.store import lacking_acl
 
 if TYPE_CHECKING:

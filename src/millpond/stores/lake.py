@@ -20,7 +20,7 @@ from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Store
 
 if TYPE_CHECKING:
-    from millpond.stores.delta.published import Published
+    from millpond.stores.tables.delta.published import Published
 
 C = TypeVar("C", bound=Connection)
 

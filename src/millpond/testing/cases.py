@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from millpond.api.values import converter, json_text
+from millpond.api.execution.values import converter, json_text
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.sql.flink.types import from_spark
 from millpond.sql.types import Schema
@@ -58,7 +58,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseResult:
     name: str
     state: Literal["passed", "failed", "updated"]
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -68,11 +68,11 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Report:
-    outcomes: list[Outcome] = field(default_factory=list)
+class SuiteResult:
+    outcomes: list[CaseResult] = field(default_factory=list)
 
     @property
-    def failures(self) -> list[Outcome]:
+    def failures(self) -> list[CaseResult]:
         return [outcome for outcome in self.outcomes if outcome.state == "failed"]
 
     @property

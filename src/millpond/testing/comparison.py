@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from millpond.api.values import Single, widened
+from millpond.api.execution.values import Single, widened
 from millpond.diagnostics.wording import printable, shortened
 from millpond.testing.cases import Rows
 from millpond.testing.snapshots import rounded, value_text

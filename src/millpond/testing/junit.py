@@ -7,12 +7,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from millpond.diagnostics import errors_in
-from millpond.testing.cases import Report
+from millpond.testing.cases import SuiteResult
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def write_junit(report: Report, path: Path, name: str) -> None:
+def write_junit(report: SuiteResult, path: Path, name: str) -> None:
     seconds = sum(outcome.seconds for outcome in report.outcomes)
     counts = {"tests": str(len(report.outcomes)), "failures": str(len(report.failures)), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)

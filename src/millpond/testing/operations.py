@@ -13,15 +13,15 @@ from typing import Any
 import graphql as g
 
 from millpond import hocon
-from millpond.api.auth import UnauthorizedError, Verifier
-from millpond.api.documents import InvalidRequestError, parse_document, validate_document
-from millpond.api.executor import Executor, Request, refusal
-from millpond.api.package_auth import tokens_of
-from millpond.api.resolving import Row
-from millpond.api.schema import origin_in
-from millpond.api.service import Service
-from millpond.api.subscriptions import Delivery
-from millpond.api.values import json_text
+from millpond.api.execution.documents import InvalidRequestError, parse_document, validate_document
+from millpond.api.execution.executor import Executor, Request, refusal
+from millpond.api.execution.resolving import ResultRow
+from millpond.api.execution.values import json_text
+from millpond.api.live.subscriptions import Delivery
+from millpond.api.schema.building import origin_in
+from millpond.api.schema.service import Service
+from millpond.api.transport.auth import UnauthorizedError, Verifier
+from millpond.api.transport.package_auth import tokens_of
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, RunError, Source
 from millpond.render import Tree
 from millpond.sqrl.script import Function, Script
@@ -113,7 +113,7 @@ class Conversation:
         return messages
 
 
-def _ranks(function: Function, rows: Sequence[Row]) -> list[int]:
+def _ranks(function: Function, rows: Sequence[ResultRow]) -> list[int]:
     """Rows that tie in the written order have one rank."""
     places = {column.name: index for index, column in enumerate(function.columns, 1)}
     keys = [places.get(key.column, 0) for key in function.order[: function.written]]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from millpond.diagnostics import ProjectError
 from millpond.run.options import reference_time as parse_time
-from millpond.run.site import Site
-from millpond.testing.cases import Case, Outcome, Report
+from millpond.run.workspace import Workspace
+from millpond.testing.cases import Case, CaseResult, SuiteResult
 from millpond.testing.suite import run_cases
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ SCRIPT_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def run_tests(
-    site: Site,
+    site: Workspace,
     scripts: Sequence[Script],
     *,
     more_cases: Sequence[Case] = (),
@@ -30,8 +30,8 @@ def run_tests(
     select: Sequence[str] | str = (),
     update: bool = False,
     reference_time: datetime | str | None = None,
-    ended: Callable[[Outcome], None] = lambda outcome: None,
-) -> Report:
+    ended: Callable[[CaseResult], None] = lambda outcome: None,
+) -> SuiteResult:
     """`tests` and `snapshots` are folders of the project, which take the place of those that a package names."""
     root, now = site.pipeline.root, parse_time(reference_time or SCRIPT_TIME)
     if tests and not (root / tests).is_dir():

@@ -11,13 +11,13 @@ from typing import Any
 
 from millpond.diagnostics import Origin, ProjectError
 from millpond.model import Action, DataObject, Pipeline, registry
-from millpond.model.settings import Written
+from millpond.model.settings import SettingOrigins
 from millpond.run.launch import RunOptions, launch
 from millpond.run.results import Observer
-from millpond.run.site import Site
-from millpond.stores.files import FileStore
+from millpond.run.workspace import Workspace
+from millpond.stores.files.base import FileStore
 from millpond.stores.store import Store
-from millpond.stores.tables import Table, TableStore
+from millpond.stores.tables.base import Table, TableStore
 
 _FORMATS = {".csv": "Csv", ".tsv": "Csv", ".json": "Json", ".jsonl": "Json", ".parquet": "Parquet"}
 _KEPT = ("id", "written", "metadata", "schema_min", "constraints", "expectations", "expected_partitions_condition")
@@ -29,7 +29,7 @@ class Sandbox:
     def __init__(self, pipeline: Pipeline, action_ids: Collection[str], folder: Path) -> None:
         actions = {id_: _confined(pipeline.actions[id_]) for id_ in action_ids}
         objects = {id_: _stand_in(item) for id_, item in pipeline.data_objects.items()}
-        self.site = Site(
+        self.site = Workspace(
             replace(pipeline, connections={}, data_objects=objects, actions=actions), folder, folder / ".state"
         )
 
@@ -54,7 +54,7 @@ class Sandbox:
             raise ProjectError(
                 f"cannot make rows for '{target.id}' of {fixture.name}", origin, "use CSV, JSON or Parquet"
             )
-        written = Written(origin, root=self.site.pipeline.root)
+        written = SettingOrigins(origin, root=self.site.pipeline.root)
         settings: dict[str, Any] = {"path": str(fixture), "schema_": schema or target.__dict__.get("schema_")}
         settings |= {"csv_options": {"infer_schema": True}} if form == "Csv" else {}
         source = registry.find("data object", f"{form}FileDataObject")(id=_FIXTURE, written=written, **settings)
@@ -64,7 +64,7 @@ class Sandbox:
         )
         objects = {_FIXTURE: source, target.id: target.model_copy(update=unchecked)}
         pipeline = replace(self.site.pipeline, data_objects=objects, actions={_FIXTURE: copy})
-        launch(Site(pipeline, self.site.base, self.site.base / ".fixtures"), RunOptions(), Observer())
+        launch(Workspace(pipeline, self.site.base, self.site.base / ".fixtures"), RunOptions(), Observer())
 
 
 def _takes(store: FileStore, fixture: Path) -> bool:

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from millpond.api.generating import visible
-from millpond.api.service import service_of, switch
-from millpond.api.values import converter
+from millpond.api.execution.values import converter
+from millpond.api.schema.generating import visible
+from millpond.api.schema.service import service_of, switch
 from millpond.diagnostics import MillpondError, ProjectError, RunError
-from millpond.run.site import Site
+from millpond.run.workspace import Workspace
 from millpond.sql.flink.types import Type
 from millpond.sqrl.script import Function, Script
 from millpond.testing.cases import Case, Rows, Snapshot
@@ -29,7 +29,13 @@ class ScriptTests:
     """All share one run of the script, in which every mutation file has been sent, whichever tests are selected."""
 
     def __init__(
-        self, site: Site, script: Script, now: datetime, closing: ExitStack, tests: Path | None, snapshots: Path | None
+        self,
+        site: Workspace,
+        script: Script,
+        now: datetime,
+        closing: ExitStack,
+        tests: Path | None,
+        snapshots: Path | None,
     ) -> None:
         package = script.package
         self._site, self._script, self._now, self._closing = site, script, now, closing

@@ -7,7 +7,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from pathlib import Path
 from typing import Any
 
-from millpond.api.values import json_text
+from millpond.api.execution.values import json_text
 from millpond.diagnostics import RunError, Source
 from millpond.run.ledger import replace_file
 

@@ -12,15 +12,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import UUID
 
-from millpond.api.database import Database
-from millpond.api.mutations import Intake, Record, frame_of
-from millpond.api.service import Service
-from millpond.api.subscriptions import Publisher
-from millpond.api.tables import Held, Tables, upstream
+from millpond.api.execution.mutations import Intake, Record, frame_of
+from millpond.api.live.database import Database
+from millpond.api.live.subscriptions import Publisher
+from millpond.api.live.tables import Held, ServedTables, upstream
+from millpond.api.schema.service import Service
 from millpond.diagnostics import ProjectError
 from millpond.engines.choice import EngineChoice
 from millpond.model import Action, DataObject
-from millpond.run.site import Site
+from millpond.run.workspace import Workspace
 from millpond.sqrl.actions import ScriptAction
 from millpond.sqrl.exports import ExportAction
 from millpond.sqrl.script import Mutation
@@ -29,7 +29,7 @@ _SOURCE_HOOKS = ("pre_read_sql", "post_read_sql", "create_sql")
 
 
 class Stage:
-    def __init__(self, site: Site, service: Service, now: datetime, closing: ExitStack) -> None:
+    def __init__(self, site: Workspace, service: Service, now: datetime, closing: ExitStack) -> None:
         actions = site.pipeline.in_order(upstream(site.pipeline, service.stored()))
         if others := [action for action in actions if not isinstance(action, ScriptAction)]:
             folder = Path(closing.enter_context(TemporaryDirectory(prefix="millpond-test-"))).resolve()
@@ -39,7 +39,7 @@ class Stage:
         closing.callback(self.database.close)
         for function in service.functions():
             self.database.prepare(function)
-        self.publisher, self._tables = Publisher(self.database), Tables(lake, self.database.stored)
+        self.publisher, self._tables = Publisher(self.database), ServedTables(lake, self.database.stored)
         ids = (UUID(int=number, version=4) for number in count(1))
         self.intake = Intake(self._log, now=lambda: now, new_id=lambda: next(ids))
         self._logged: dict[str, list[Record]] = defaultdict(list)
@@ -57,7 +57,9 @@ class Stage:
         lake.stand_ins[id_] = log
 
 
-def _run_in_scratch(site: Site, actions: Sequence[Action], logs: Sequence[str], folder: Path, now: datetime) -> Site:
+def _run_in_scratch(
+    site: Workspace, actions: Sequence[Action], logs: Sequence[str], folder: Path, now: datetime
+) -> Workspace:
     """Makes the data objects that a script imports. Their sources are the real ones, which are only read."""
     from millpond.run.launch import RunOptions, launch
     from millpond.run.results import Observer
@@ -78,7 +80,7 @@ def _run_in_scratch(site: Site, actions: Sequence[Action], logs: Sequence[str], 
             raise ProjectError(f"a script's test does not run '{id_}', a {action.type}", action.origin, hint)
         moves_files = getattr(action.__dict__.get("execution_mode"), "type", "") == "FileIncrementalMoveMode"
         chosen[id_] = action.model_copy(update={"execution_mode": None}) if moves_files else action
-    site = Site(replace(pipeline, data_objects=objects), site.base, folder / ".state")
+    site = Workspace(replace(pipeline, data_objects=objects), site.base, folder / ".state")
     launch(replace(site, pipeline=replace(site.pipeline, actions=chosen)), RunOptions(reference_time=now), Observer())
     return site
 

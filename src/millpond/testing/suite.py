@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors_in, suggest
-from millpond.testing.cases import Case, Outcome, Report, Rows, Snapshot
+from millpond.testing.cases import Case, CaseResult, Rows, Snapshot, SuiteResult
 from millpond.testing.comparison import begins_with, differences, same
 from millpond.testing.snapshots import SUFFIX, read_snapshot, write_snapshot
 
@@ -25,10 +25,10 @@ def run_cases(
     *,
     select: Sequence[str] = (),
     update: bool = False,
-    ended: Callable[[Outcome], None] = lambda outcome: None,
-) -> Report:
+    ended: Callable[[CaseResult], None] = lambda outcome: None,
+) -> SuiteResult:
     """`select` has names, with `*` for anything."""
-    suite, report = _Suite(root, update), Report()
+    suite, report = _Suite(root, update), SuiteResult()
     for outcome in suite.run(_selected(cases, select), () if select else [case.folder for case in cases]):
         report.outcomes.append(outcome)
         ended(outcome)
@@ -53,18 +53,20 @@ class _Suite:
     broken: set[Path] = field(default_factory=set)
     """Folders of cases that stopped early, so that their snapshots may only look like orphans."""
 
-    def run(self, cases: Sequence[Case], folders: Sequence[Path]) -> Iterator[Outcome]:
+    def run(self, cases: Sequence[Case], folders: Sequence[Path]) -> Iterator[CaseResult]:
         yield from map(self._outcome, cases)
         for folder in (folder for folder in dict.fromkeys(folders) if folder not in self.broken):
             for path in sorted(set(folder.glob(f"*{SUFFIX}")) - self.given.keys()):
                 if self.update:
                     path.unlink()
-                    yield Outcome(path.stem, "updated", (Diagnostic(f"deleted {self._shown(path)}", severity="note"),))
+                    yield CaseResult(
+                        path.stem, "updated", (Diagnostic(f"deleted {self._shown(path)}", severity="note"),)
+                    )
                 else:
                     hint = "bring its test back, or delete it with --update"
-                    yield Outcome(path.stem, "failed", (Diagnostic(f"no test has {self._shown(path)}", None, hint),))
+                    yield CaseResult(path.stem, "failed", (Diagnostic(f"no test has {self._shown(path)}", None, hint),))
 
-    def _outcome(self, case: Case) -> Outcome:
+    def _outcome(self, case: Case) -> CaseResult:
         start, found, is_written = time.monotonic(), list[Diagnostic](), False
         try:
             for snapshot in list(case.run()):
@@ -80,8 +82,8 @@ class _Suite:
             found += error.diagnostics
         seconds = time.monotonic() - start
         if errors_in(found):
-            return Outcome(case.name, "failed", tuple(found), seconds, case.origin)
-        return Outcome(case.name, "updated" if is_written else "passed", tuple(found), seconds, case.origin)
+            return CaseResult(case.name, "failed", tuple(found), seconds, case.origin)
+        return CaseResult(case.name, "updated" if is_written else "passed", tuple(found), seconds, case.origin)
 
     def _compare(self, case: Case, snapshot: Snapshot, path: Path) -> Diagnostic | None:
         shown, actual = self._shown(path), snapshot.body

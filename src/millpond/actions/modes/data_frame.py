@@ -10,15 +10,15 @@ from typing import Any, ClassVar
 
 from sqlglot import exp
 
-from millpond.actions.action import Runnable
+from millpond.actions.base import Runnable
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
-from millpond.actions.modes.mode import Choice, Comparing, ExecutionMode, Position, in_whole_partitions
+from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, in_whole_partitions
 from millpond.actions.step import Portion, Step
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
-from millpond.stores.difference import minus, unmatched
+from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.selection import EVERYTHING, Range
 
 _SORTABLE = (*t.INTEGERS, t.FLOAT, t.DOUBLE, t.STRING, *t.DATETIMES, t.UNKNOWN)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from millpond.actions.action import Runnable
-from millpond.actions.modes.mode import Choice, ExecutionMode, Position, as_asked
+from millpond.actions.base import Runnable
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked
 from millpond.actions.modes.new_files import NewFiles
 from millpond.actions.step import NOTHING, Step
 from millpond.diagnostics import Diagnostic
-from millpond.stores.files import Files, FileStore
+from millpond.stores.files.base import FileContents, FileStore
 
 
 class Consuming(ExecutionMode):
@@ -30,13 +30,13 @@ class Consuming(ExecutionMode):
             message = f"'{action.id}' takes away the files of '{id_}', which '{min(others)}' may not have read yet"
             yield Diagnostic(message, self.origin, f"let '{min(others)}' read the output of '{action.id}' instead")
 
-    def _take(self, files: Files, names: Sequence[str]) -> None:
+    def _take(self, files: FileContents, names: Sequence[str]) -> None:
         files.remove(names)
 
     def _consume(self, step: Step, action: Runnable, position: Position, *, is_increment: bool) -> Choice:
         id_ = action.main_input(step.lake)
         source, key = step.source(id_), f"state/{id_}"
-        assert isinstance(source, Files)
+        assert isinstance(source, FileContents)
         if id_ not in step.lake.pipeline.writers:
             step.lake.require(source)
         as_rows = action.needs_of_inputs == "read rows"
@@ -80,7 +80,7 @@ class FileIncrementalMoveMode(Consuming):
     def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
         return self._consume(as_asked(step, position), action, position, is_increment=True)
 
-    def _take(self, files: Files, names: Sequence[str]) -> None:
+    def _take(self, files: FileContents, names: Sequence[str]) -> None:
         if self.archive_path is None:
             files.remove(names)
             return

@@ -12,9 +12,9 @@ from millpond.actions.step import Portion
 from millpond.diagnostics import RunError
 from millpond.engines import Frame
 from millpond.engines.scratch import copy_beginning
-from millpond.stores.difference import minus
 from millpond.stores.evolution import conform
-from millpond.stores.files import Files
+from millpond.stores.files.base import FileContents
+from millpond.stores.rows.difference import minus
 from millpond.stores.selection import Selection, StoredFile
 
 _CHUNK = 2**20
@@ -24,7 +24,9 @@ _DIGEST_LENGTH = 16
 class NewFiles:
     """The cursor holds the size, time and digest of each file that was read and is still there."""
 
-    def __init__(self, source: Files, cursor: Mapping[str, Any] | None, selection: Selection, *, as_rows: bool) -> None:
+    def __init__(
+        self, source: FileContents, cursor: Mapping[str, Any] | None, selection: Selection, *, as_rows: bool
+    ) -> None:
         self._source, self._selection, self._known = source, selection, cursor or {}
         files = source.select(selection)
         # An empty file has no rows, and may be one whose delivery has only just begun.
@@ -48,7 +50,7 @@ class NewFiles:
         engine = self._source.lake.engine
         return Portion(selection, engine.settle(minus(engine, rows, conform(engine, old, rows.schema))))
 
-    def unchanged(self, files: Sequence[StoredFile]) -> tuple[Files, list[StoredFile]]:
+    def unchanged(self, files: Sequence[StoredFile]) -> tuple[FileContents, list[StoredFile]]:
         """The data object as it is now, and those of the files that are still as they were listed."""
         now = self._source if self._source.staged_paths else self._source.reopened()
         listed = {file[:3] for file in now.files}

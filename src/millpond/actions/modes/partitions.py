@@ -11,19 +11,19 @@ from typing import Any, ClassVar
 
 from pydantic import Field as Setting
 
-from millpond.actions.action import Runnable, followers
+from millpond.actions.base import Runnable, followers
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import PARTITION_LIST, constants, partition_list, plan
-from millpond.actions.modes.mode import Choice, Comparing, ExecutionMode, Position
+from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position
 from millpond.actions.step import Portion, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.diagnostics.wording import first_few
 from millpond.engines import trees
 from millpond.stores import partitions as parts
-from millpond.stores.delta.snapshot import Snapshot
-from millpond.stores.files import Files
+from millpond.stores.files.base import FileContents
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Contents
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 Values = list[PartitionValues]
 _LISTS = ("inputPartitionValues", "outputPartitionValues", "selectedInputPartitionValues")
@@ -185,7 +185,7 @@ def _wider(step: Step, action: Runnable, read: Values) -> dict[str, Portion]:
 
 def _sizes(source: Contents, columns: Sequence[str]) -> dict[str, Any]:
     """By partition: the bytes of files, or the rows of a Delta table, which compaction leaves as they are."""
-    if not isinstance(source, Files | Snapshot):
+    if not isinstance(source, FileContents | DeltaSnapshot):
         return {}
     by_partition: dict[Any, int] = defaultdict(int)
     for file in source.files:

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-from millpond.actions.action import Runnable
-from millpond.actions.modes.mode import Choice, ExecutionMode, Position, as_asked, in_whole_partitions
+from millpond.actions.base import Runnable
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, in_whole_partitions
 from millpond.actions.modes.new_files import NewFiles
 from millpond.actions.step import NOTHING, Portion, Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.model import Local
-from millpond.stores.delta import changes
-from millpond.stores.delta.snapshot import Snapshot
-from millpond.stores.delta.table import DeltaLakeTableDataObject
-from millpond.stores.files import Files, FileStore
+from millpond.stores.files.base import FileContents, FileStore
 from millpond.stores.store import Increment, Store
+from millpond.stores.tables.delta import changes
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
 _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|millisecond|s|second|m|min|minute|h|hour|d|day)s?\s*", re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -55,7 +55,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             return NOTHING
         step.lake.require(source)
         appends = action.appends_any(step.lake)
-        if isinstance(source, Files):
+        if isinstance(source, FileContents):
             as_rows = action.needs_of_inputs == "read rows"
             files = NewFiles(source, choice.cursor.get(key), step.selection(id_), as_rows=as_rows)
             if not files.new:
@@ -71,7 +71,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     def _increment(self, step: Step, id_: str, cursor: Any, *, may_repeat: bool) -> Increment | None:
         source, selection = step.source(id_), step.selection(id_)
-        if not isinstance(source, Snapshot):
+        if not isinstance(source, DeltaSnapshot):
             return source.increment(cursor, selection)
         try:
             return changes.increment(source, cursor, selection)

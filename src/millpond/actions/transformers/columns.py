@@ -12,9 +12,9 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.actions.context import constants, plan
-from millpond.actions.keys import extended
+from millpond.actions.keyed.keys import extended
 from millpond.actions.step import Step
-from millpond.actions.transformers.transformer import Transformer
+from millpond.actions.transformers.base import Transformer
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import ArrayType, Field, StructType

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
-from millpond.actions.keys import extended
+from millpond.actions.keyed.keys import extended
 from millpond.actions.step import Step
-from millpond.actions.transformers.transformer import Transformer
+from millpond.actions.transformers.base import Transformer
 from millpond.diagnostics import RunError, import_extra
 from millpond.engines import Frame, trees
 from millpond.model import Secret

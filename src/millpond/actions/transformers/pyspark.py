@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 from millpond.actions.pyspark.columns import PYSPARK, Emulated
 from millpond.actions.pyspark.data_frames import DataFrame, SparkSession
 from millpond.actions.step import Step
-from millpond.actions.transformers.transformer import ManyToManyTransformer, Transformer, WithOptions
+from millpond.actions.transformers.base import ManyToManyTransformer, Transformer, WithOptions
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.engines.duckdb.engine import DuckDBEngine

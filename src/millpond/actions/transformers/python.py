@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from millpond.actions.step import Step
-from millpond.actions.transformers.transformer import ManyToManyTransformer, Transformer, WithOptions
+from millpond.actions.transformers.base import ManyToManyTransformer, Transformer, WithOptions
 from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.model.user_blocks import NamesPython, OwnType
 from millpond.model.user_code import call_with, find_user_file
-from millpond.stores.handover import Context, hand_out, take_in
+from millpond.stores.python.arrow_exchange import Context, hand_out, take_in
 
 
 class _CallsPython(NamesPython, WithOptions):

@@ -11,9 +11,9 @@ from pydantic import PositiveInt
 from sqlglot import exp
 
 from millpond import sql
-from millpond.actions.keys import extended, one_per_key
+from millpond.actions.keyed.keys import extended, one_per_key
 from millpond.actions.step import Step
-from millpond.actions.transformers.transformer import ManyToManyTransformer, Transformer
+from millpond.actions.transformers.base import ManyToManyTransformer, Transformer
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame, trees
 from millpond.model import Typed, Unavailable

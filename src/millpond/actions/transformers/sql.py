@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from typing import ClassVar
 
-from millpond.actions.action import Step
-from millpond.actions.transformers.transformer import ManyToManyTransformer, Transformer, WithOptions
+from millpond.actions.base import Step
+from millpond.actions.transformers.base import ManyToManyTransformer, Transformer, WithOptions
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Text, suggest
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.stores.lake import sql_names, view_name

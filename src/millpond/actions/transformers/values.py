@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar
 
-from millpond.actions.keys import extended
+from millpond.actions.keyed.keys import extended
 from millpond.actions.step import Step
-from millpond.actions.transformers.transformer import Transformer
+from millpond.actions.transformers.base import Transformer
 from millpond.diagnostics import Diagnostic
 from millpond.engines import Frame, trees
 from millpond.sql import types as t

@@ -13,7 +13,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from millpond.api.checks import schema_text
+    from millpond.api.schema.checks import schema_text
 
     project = project_of(args)
     found = [*project.loaded.diagnostics, *project.findings().diagnostics]

@@ -44,7 +44,7 @@ def run(args: Namespace) -> None:
 
 def _list(args: Namespace) -> None:
     from millpond.cli.tables import format_table
-    from millpond.deploy.sites import home_of, sites
+    from millpond.deploy.release.home import home_of, sites
 
     rows = [
         [site.profile, target, one.commit[:12], "" if age else "yes", f"{one.deployed:%Y-%m-%d %H:%M}", one.subject]

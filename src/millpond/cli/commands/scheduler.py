@@ -14,8 +14,8 @@ from millpond.cli.commands.deploy import home_argument, profile_of
 from millpond.diagnostics.wording import counted
 
 if TYPE_CHECKING:
-    from millpond.deploy.sites import Site
-    from millpond.deploy.status import ScheduleStatus
+    from millpond.deploy.release.home import DeployHome
+    from millpond.deploy.schedule.status import ScheduleStatus
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -30,14 +30,14 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from millpond.deploy.sites import Site, home_of
-    from millpond.deploy.status import rerun
+    from millpond.deploy.release.home import DeployHome, home_of
+    from millpond.deploy.schedule.status import rerun
 
     if args.action != "status" and (args.action == "rerun") != bool(args.schedule):
         raise millpond.ProjectError("rerun needs a schedule's name, and run takes none")
     if args.workers is not None and args.workers < 1:
         raise millpond.ProjectError("--workers must be at least 1")
-    site = Site.deployed(args.home or home_of(Path(args.directory)), profile_of(args))
+    site = DeployHome.deployed(args.home or home_of(Path(args.directory)), profile_of(args))
     if args.action == "status":
         _show(site, args.schedule)
     elif args.action == "rerun":
@@ -46,8 +46,8 @@ def run(args: Namespace) -> None:
         _serve(site, args)
 
 
-def _serve(site: Site, args: Namespace) -> None:
-    from millpond.deploy.scheduler import Scheduler, log
+def _serve(site: DeployHome, args: Namespace) -> None:
+    from millpond.deploy.schedule.scheduler import Scheduler, log
 
     scheduler = Scheduler(site, args.workers)
 
@@ -65,9 +65,9 @@ def _serve(site: Site, args: Namespace) -> None:
             signal.signal(number, handler)
 
 
-def _show(site: Site, name: str | None) -> None:
+def _show(site: DeployHome, name: str | None) -> None:
     from millpond.cli.tables import format_table
-    from millpond.deploy.status import current_release, is_running, status
+    from millpond.deploy.schedule.status import current_release, is_running, status
 
     release, schedules = current_release(site), status(site, name)
     state = "running" if is_running(site) else "not running"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from millpond.cli.commands import package_arguments, project_of, show
 
 if TYPE_CHECKING:
-    from millpond.testing.cases import Outcome
+    from millpond.testing.cases import CaseResult
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -39,6 +39,6 @@ def run(args: Namespace) -> int:
     return int(report.has_failed)
 
 
-def _print(outcome: Outcome) -> None:
+def _print(outcome: CaseResult) -> None:
     print(f"{outcome.state:<8}{outcome.name}", flush=True)
     show(outcome.diagnostics)

@@ -14,7 +14,15 @@ from millpond import sql
 from millpond.diagnostics import DataError, RunError
 from millpond.engines.duckdb.connection import MEMORY_LIMIT, connect, file_list, first_sentence, identifier, string
 from millpond.engines.duckdb.writing import copy_options, written_files
-from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure, origin_of
+from millpond.engines.engine import (
+    FILE_NUMBER,
+    CsvDialect,
+    Engine,
+    WriteOptions,
+    WrittenFile,
+    explain_failure,
+    origin_of,
+)
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
 from millpond.sql.types import INT, STRING, DataType, Field, Schema
@@ -142,7 +150,7 @@ class DuckDBEngine(Engine):
             )
             self._functions.add(name)
 
-    def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+    def write(self, frame: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
         reply = self._execute(frame, "COPY (", f") TO {copy_options(folder, output)}")
         return written_files(reply, frame.schema, output)
 

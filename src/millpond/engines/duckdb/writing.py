@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from millpond.engines.duckdb.connection import identifier, string
-from millpond.engines.engine import ColumnStatistics, Output, WrittenFile
+from millpond.engines.engine import ColumnStatistics, WriteOptions, WrittenFile
 from millpond.sql import types as t
 
 _PARSERS: dict[t.DataType, Callable[[str], Any]] = {
@@ -23,7 +23,7 @@ _PARSERS: dict[t.DataType, Callable[[str], Any]] = {
 }
 
 
-def copy_options(folder: Path, output: Output) -> str:
+def copy_options(folder: Path, output: WriteOptions) -> str:
     options = [f"FORMAT {output.format}", "RETURN_STATS" if output.format == "parquet" else "RETURN_FILES"]
     if output.format == "parquet":  # Giving up early on a dictionary for mostly distinct values saves a fifth.
         options += ["DICTIONARY_SIZE_LIMIT 8192", "WRITE_BLOOM_FILTER false"]
@@ -47,7 +47,7 @@ def copy_options(folder: Path, output: Output) -> str:
     return f"{string(str(folder))} ({', '.join(options)})"
 
 
-def written_files(reply: list[tuple[Any, ...]], schema: t.Schema, output: Output) -> list[WrittenFile]:
+def written_files(reply: list[tuple[Any, ...]], schema: t.Schema, output: WriteOptions) -> list[WrittenFile]:
     if output.format != "parquet":
         [(rows, paths)] = reply
         return [WrittenFile(Path(path), rows if len(paths) == 1 else None) for path in paths]

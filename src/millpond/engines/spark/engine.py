@@ -26,7 +26,15 @@ from millpond import sql
 from millpond.diagnostics import DataError, MillpondError, ProjectError, RunError, Text
 from millpond.engines.arrow import arrow_type, conformed
 from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.engines.engine import FILE_NUMBER, CsvDialect, Engine, Output, WrittenFile, explain_failure, origin_of
+from millpond.engines.engine import (
+    FILE_NUMBER,
+    CsvDialect,
+    Engine,
+    WriteOptions,
+    WrittenFile,
+    explain_failure,
+    origin_of,
+)
 from millpond.engines.frame import Frame
 from millpond.engines.functions import over_batches
 from millpond.engines.scratch import Scratch
@@ -119,7 +127,7 @@ class SparkEngine(Engine):
 
     def cache(self, frame: Frame) -> Frame:
         """In files, which outlive an executor and whose footers count the rows."""
-        files = self.write(frame, self.scratch.folder(), Output(compression="snappy"))
+        files = self.write(frame, self.scratch.folder(), WriteOptions(compression="snappy"))
         if not (count := sum(file.rows or 0 for file in files)):
             return self.empty(frame.schema)
         cached = Frame(frame.schema, is_settled=True, row_count=count)
@@ -146,7 +154,7 @@ class SparkEngine(Engine):
         batches = (batch for tables in ([first], stream) for table in tables for batch in table.to_batches())
         return conformed(batches, first.schema, frame.schema)
 
-    def write(self, frame: Frame, folder: Path, output: Output) -> list[WrittenFile]:
+    def write(self, frame: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
         if self._needs_no_job(frame):
             return self._embedded.write(frame, folder, output)
         with self.reporting(frame):

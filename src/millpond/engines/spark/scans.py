@@ -20,7 +20,7 @@ from millpond import sql
 from millpond.diagnostics import DataError
 from millpond.engines import trees
 from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.engines.engine import FILE_NUMBER, Engine, Output
+from millpond.engines.engine import FILE_NUMBER, Engine, WriteOptions
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
 from millpond.sql.types import INT, Field, Schema
@@ -97,7 +97,7 @@ class Reading:
         def copy(engine: Engine, rows: Frame, some: Sequence[int]) -> Path:
             number = trees.call("get", trees.call("array", *map(trees.literal, some)), trees.column(FILE_NUMBER))
             columns = (*map(trees.column, rows.schema.names[:-1]), trees.named(number, NUMBER))
-            return engine.write(engine.select(rows, *columns), folder, Output(one_file=True))[0].path
+            return engine.write(engine.select(rows, *columns), folder, WriteOptions(one_file=True))[0].path
 
         schema = Schema((*self.scan.schema, Field(NUMBER, INT)))
         return [reader(self.spark, "parquet", schema).load(list(map(pattern, self._on_duckdb(numbers, copy))))]

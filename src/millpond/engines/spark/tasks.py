@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect.session import SparkSession
 
 from millpond.diagnostics import Diagnostic, Source
-from millpond.engines.spark import connection, parcels
+from millpond.engines.spark import connection, task_payloads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,10 +26,10 @@ class Tasks:
     def spread(self, work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
         """What the executors cannot do is done here, with a warning."""
         kept: list[Source] = []
-        shares = self._run(parcels.pack((work, items), kept), len(items)) if self._is_possible else []
+        shares = self._run(task_payloads.pack((work, items), kept), len(items)) if self._is_possible else []
         results = []
         for first, last, parcel in shares:
-            result, error, obstacle = parcels.unpack(parcel, kept)
+            result, error, obstacle = task_payloads.unpack(parcel, kept)
             if error:
                 raise error
             if obstacle:
@@ -39,7 +39,7 @@ class Tasks:
         return results or [work(items)]
 
     def _run(self, parcel: bytes, count: int) -> list[tuple[int, int, bytes]]:
-        task = partial(parcels.perform, parcels.VERSION, parcel)
+        task = partial(task_payloads.perform, task_payloads.VERSION, parcel)
         numbers = self._spark.range(count, numPartitions=1 if count == 1 else None)
         try:
             outcomes = numbers.mapInArrow(task, "first long, last long, outcome binary").collect()
@@ -55,5 +55,5 @@ class Tasks:
         if obstacle not in self._obstacles:
             self._obstacles.add(obstacle)
             message = f"files pass through this machine, as Spark's executors cannot work on them: {obstacle}"
-            hint = f"give them Millpond {parcels.VERSION} with the same extras, Python and access to storage"
+            hint = f"give them Millpond {task_payloads.VERSION} with the same extras, Python and access to storage"
             logging.getLogger(__name__).warning("%s", Diagnostic(message, None, hint, "warning"))

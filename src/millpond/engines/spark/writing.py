@@ -15,7 +15,7 @@ from pyspark.sql.connect import functions as f
 from pyspark.sql.connect.observation import Observation
 from pyspark.sql.connect.window import Window
 
-from millpond.engines.engine import CsvDialect, Output, WrittenFile
+from millpond.engines.engine import CsvDialect, WriteOptions, WrittenFile
 from millpond.engines.spark.parquet import describe
 from millpond.engines.spark.scans import NO_CHECKSUMS, column, url
 from millpond.sql.types import Schema
@@ -32,7 +32,7 @@ _JSON = {
 }
 
 
-def write(rows: DataFrame, schema: Schema, folder: Path, output: Output) -> list[WrittenFile]:
+def write(rows: DataFrame, schema: Schema, folder: Path, output: WriteOptions) -> list[WrittenFile]:
     folded = {name.lower() for name in output.partitions}
     stored = Schema(tuple(field for field in schema if field.name.lower() not in folded))
     # Only ASCII reaches a folder's name, as Spark spells the rest in the locale of each executor.
@@ -103,7 +103,7 @@ def _csv_header(schema: Schema, dialect: CsvDialect) -> str:
     return dialect.delimiter.join(names) + "\n" if dialect.header else ""
 
 
-def _move(work: Path, folder: Path, output: Output) -> Iterator[Path]:
+def _move(work: Path, folder: Path, output: WriteOptions) -> Iterator[Path]:
     """Takes the data files out of Spark's folder, and removes it with its markers."""
     extension = output.format + (".gz" if output.format != "parquet" and output.compression == "gzip" else "")
     name = uuid4().hex
@@ -126,7 +126,7 @@ def _without_empty(files: list[WrittenFile]) -> list[WrittenFile]:
     return files
 
 
-def _text_files(paths: list[Path], rows: int, schema: Schema, output: Output) -> list[WrittenFile]:
+def _text_files(paths: list[Path], rows: int, schema: Schema, output: WriteOptions) -> list[WrittenFile]:
     opener = gzip.open if output.compression == "gzip" else open
     if paths:
         with opener(paths[0], "rb") as first:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sqlglot import exp
 
-from millpond.sql.flink.types import Column
+from millpond.sql.flink.types import FlinkColumn
 
 if TYPE_CHECKING:
     from millpond.diagnostics import Diagnostic
@@ -28,7 +28,7 @@ class SortKey(NamedTuple):
         return exp.Ordered(this=value, desc=self.descending, nulls_first=self.nulls_first)
 
 
-class Versions(NamedTuple):
+class VersionedSource(NamedTuple):
     """Where the history of a keyed table is: each row of `source` is valid from its `time` to the key's next."""
 
     source: Stored
@@ -40,9 +40,9 @@ class Versions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
-    columns: tuple[Column, ...]
-    extra: tuple[Column, ...] = ()
+class TableShape:
+    columns: tuple[FlinkColumn, ...]
+    extra: tuple[FlinkColumn, ...] = ()
     """Columns after those, which only keep the order."""
     key: tuple[str, ...] = ()
     order: tuple[SortKey, ...] = ()
@@ -61,8 +61,8 @@ class Stored:
 
     name: str
     data_object: str
-    shape: Shape
-    versions: Versions | None = None
+    shape: TableShape
+    versions: VersionedSource | None = None
     definition: View | None = None
     """Its query, from which a temporal join or TO_CHANGELOG works out its earlier states."""
     collapses: bool = False
@@ -74,10 +74,10 @@ class View:
     """A query that is written out wherever it is used."""
 
     name: str
-    query: nodes.Query
-    catalog: Catalog
+    query: nodes.QueryNode
+    catalog: FlinkCatalog
     parameters: tuple[nodes.ColumnDefinition, ...] = ()
-    returns: tuple[Column, ...] | None = None
+    returns: tuple[FlinkColumn, ...] | None = None
     """The declared columns of a query that is written for Postgres."""
 
 
@@ -86,7 +86,7 @@ class AlreadyReportedError(Exception):
 
 
 @dataclass
-class Catalog:
+class FlinkCatalog:
     tables: dict[str, Stored | View | None] = field(default_factory=dict)
     """By dotted name. None stands for a definition whose mistake has been reported."""
     functions: dict[str, str] = field(default_factory=dict)
@@ -97,7 +97,7 @@ class Catalog:
 
 class Translated(NamedTuple):
     tree: exp.Query
-    shape: Shape
+    shape: TableShape
     reads: Mapping[str, Stored]
     """By data object."""
     limit: int | None = None

@@ -14,8 +14,8 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast, unify
 from millpond.sql.flink.catalog import ARRIVAL, SortKey
 from millpond.sql.flink.rules import operators
-from millpond.sql.flink.rules.registry import Call, apply, find_rules, names_in
-from millpond.sql.flink.scope import Scope
+from millpond.sql.flink.rules.registry import FlinkCall, apply, find_rules, names_in
+from millpond.sql.flink.scope import FlinkScope
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Refusal, Term, fill, own, placed, spark_cast, text_term
 
@@ -26,18 +26,18 @@ row_number rank dense_rank lag lead case in between like ilike and or not negati
 """The functions that mean the same in the body of a function with RETURNS."""
 
 
-def term(node: n.Expression, scope: Scope) -> Term:
+def term(node: n.Expression, scope: FlinkScope) -> Term:
     try:
         result: Term = _HANDLERS[type(node)](node, scope)
     except Refusal as refusal:
         raise node.at.error(refusal.message, refusal.hint) from None
     placed(result.node, node.at)
-    if isinstance(node, n.Call) and isinstance(result.node, exp.Cast):
+    if isinstance(node, n.FunctionCall) and isinstance(result.node, exp.Cast):
         placed(result.node.this, node.at)
     return result
 
 
-def condition(node: n.Expression, scope: Scope, clause: str) -> Node:
+def condition(node: n.Expression, scope: FlinkScope, clause: str) -> Node:
     scope.clause = clause
     try:
         return own(operators.condition(term(node, scope)))
@@ -45,7 +45,7 @@ def condition(node: n.Expression, scope: Scope, clause: str) -> Node:
         raise node.at.error(refusal.message) from None
 
 
-def _constant(node: n.Constant, scope: Scope) -> Term:
+def _constant(node: n.Constant, scope: FlinkScope) -> Term:
     if node.kind == "string":
         return text_term(node.text)
     if node.kind == "number":
@@ -74,7 +74,7 @@ def _number(text: str) -> Term:
     return Term(spark_cast(exp.Literal.number(format(value, "f")), type_), type_, value)
 
 
-def _name(node: n.Name, scope: Scope) -> Term:
+def _name(node: n.Name, scope: FlinkScope) -> Term:
     found, used = scope.resolve(node.parts)
     value = found._replace(node=found.node.copy())
     for part in node.parts[used:]:
@@ -82,18 +82,18 @@ def _name(node: n.Name, scope: Scope) -> Term:
     return value
 
 
-def _parameter(node: n.Parameter, scope: Scope) -> Term:
+def _parameter(node: n.ParameterReference, scope: FlinkScope) -> Term:
     if not (found := scope.parameters.get(node.name.lower())):
         hint = suggest(node.name, scope.parameters) or f"declare it after the name, as in Name({node.name} STRING) :="
         raise Refusal(f"unknown argument '{node.name}'", hint)
     return found._replace(node=found.node.copy())
 
 
-def _cast(node: n.Cast, scope: Scope) -> Term:
+def _cast(node: n.Cast, scope: FlinkScope) -> Term:
     return cast(term(node.value, scope), node.type, trying=node.trying)
 
 
-def _subquery(node: n.Subquery, scope: Scope) -> Term:
+def _subquery(node: n.Subquery, scope: FlinkScope) -> Term:
     relation = scope.translation.nested(scope.over().query(node.query))
     given = [found.term for found in relation.fields]
     if node.test == "exists":
@@ -108,8 +108,8 @@ def _subquery(node: n.Subquery, scope: Scope) -> Term:
     return Term(exp.In(this=tested, query=exp.Subquery(this=relation.select(items))), f.BOOLEAN)
 
 
-def _call(node: n.Call, scope: Scope) -> Term:
-    call = Call(_rule_name(node, scope), None, node.distinct, node.ignore_nulls)
+def _call(node: n.FunctionCall, scope: FlinkScope) -> Term:
+    call = FlinkCall(_rule_name(node, scope), None, node.distinct, node.ignore_nulls)
     call.on_request = scope.translation.on_request
     kind = find_rules(call.name)[0].kind
     if kind != "scalar":
@@ -123,7 +123,7 @@ def _call(node: n.Call, scope: Scope) -> Term:
     return result
 
 
-def _rule_name(node: n.Call, scope: Scope) -> str:
+def _rule_name(node: n.FunctionCall, scope: FlinkScope) -> str:
     name = scope.catalog.functions.get(node.name, node.name)
     if scope.postgres and name.isidentifier() and name not in _AS_IN_POSTGRES.split():
         raise Refusal(f"{name} is not supported in SQL that is written for Postgres", "drop RETURNS, and use Flink SQL")
@@ -135,7 +135,7 @@ def _rule_name(node: n.Call, scope: Scope) -> str:
     return name
 
 
-def _aggregate(call: Call, node: n.Call, scope: Scope, *, needs_window: bool) -> Term:
+def _aggregate(call: FlinkCall, node: n.FunctionCall, scope: FlinkScope, *, needs_window: bool) -> Term:
     clause, aliases, name = scope.clause, scope.aliases, node.name.upper()
     if needs_window and not node.over:
         raise Refusal(f"{name} needs an OVER clause")
@@ -179,13 +179,13 @@ def rows_so_far() -> exp.WindowSpec:
     return exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end="CURRENT ROW")
 
 
-def _running(call: Call, scope: Scope) -> exp.Window | None:
+def _running(call: FlinkCall, scope: FlinkScope) -> exp.Window | None:
     if scope.mode != "running" or call.arrival is None:
         return None
     return over(scope.group or (), [SortKey(ARRIVAL).node(own(call.arrival))], rows_so_far())
 
 
-def _over(call: Call, given: n.Window | str, scope: Scope) -> exp.Window:
+def _over(call: FlinkCall, given: n.WindowSpec | str, scope: FlinkScope) -> exp.Window:
     window = scope.windows.get(given) if isinstance(given, str) else given
     if window is None:
         raise Refusal(f"unknown window '{given}'", suggest(str(given), scope.windows))
@@ -212,17 +212,17 @@ def _distance(distance: Term, keys: list[tuple[Term, SortKey]]) -> Node:
     return own(distance.constant)
 
 
-def _misplaced(node: n.Expression, scope: Scope) -> Term:
+def _misplaced(node: n.Expression, scope: FlinkScope) -> Term:
     raise Refusal(f"{'*' if isinstance(node, n.Star) else 'a table'} cannot be used here")
 
 
-_HANDLERS: dict[type, Callable[[Any, Scope], Term]] = {
+_HANDLERS: dict[type, Callable[[Any, FlinkScope], Term]] = {
     n.Constant: _constant,
     n.Name: _name,
-    n.Parameter: _parameter,
+    n.ParameterReference: _parameter,
     n.Cast: _cast,
     n.Subquery: _subquery,
-    n.Call: _call,
+    n.FunctionCall: _call,
     n.Star: _misplaced,
     n.TableArgument: _misplaced,
 }

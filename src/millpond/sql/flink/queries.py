@@ -11,9 +11,9 @@ from sqlglot import exp
 from millpond.sql.flink import types as f
 from millpond.sql.flink import versions
 from millpond.sql.flink.casts import coerce, unify
-from millpond.sql.flink.catalog import ARRIVAL, Shape, SortKey, Stored, Translated, Versions, View
+from millpond.sql.flink.catalog import ARRIVAL, SortKey, Stored, TableShape, Translated, VersionedSource, View
 from millpond.sql.flink.expressions import term
-from millpond.sql.flink.scope import Relation, Result, Scope, Translation, shape_of
+from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Result, Translation, shape_of
 from millpond.sql.flink.selects import orderable, select
 from millpond.sql.flink.sources import relation_of, view
 from millpond.sql.flink.syntax import nodes as n
@@ -32,7 +32,7 @@ def translate(
     """A query `on_request` sees one row for each declared key, and inherits any order of what it reads."""
     translation, at = Translation(query, on_request=on_request), definition.query.at
     try:
-        tree, shape, like = view(definition, arguments, Scope(translation, definition.catalog, parent=parent))
+        tree, shape, like = view(definition, arguments, FlinkScope(translation, definition.catalog, parent=parent))
     except Refusal as refusal:
         raise at.error(refusal.message, refusal.hint) from None
     for name, type_, _ in shape.columns:
@@ -42,7 +42,7 @@ def translate(
     return Translated(tree, shape, translation.reads, definition.query.limit, like, tuple(translation.lacking))
 
 
-def versions_of(node: n.Query, source: Stored | View | None) -> Versions | None:
+def versions_of(node: n.QueryNode, source: Stored | View | None) -> VersionedSource | None:
     """The history of a DISTINCT that keeps the newest row of a stored table."""
     if not isinstance(node, n.Latest) or not isinstance(source, Stored) or not node.ranking[0].descending:
         return None
@@ -54,10 +54,10 @@ def versions_of(node: n.Query, source: Stored | View | None) -> Versions | None:
     if len(names) < len(node.ranking) - 1:
         return None
     ties = tuple(SortKey(name, not key.descending, not key.nulls_first) for name, key in names)
-    return Versions(source, tuple(name.parts[-1] for name in node.key), time.parts[-1], node.only_changes, ties)
+    return VersionedSource(source, tuple(name.parts[-1] for name in node.key), time.parts[-1], node.only_changes, ties)
 
 
-def query(node: n.Query, scope: Scope) -> Result:
+def query(node: n.QueryNode, scope: FlinkScope) -> Result:
     definitions = []
     for cte in node.ctes:
         assert cte.alias
@@ -75,10 +75,10 @@ def query(node: n.Query, scope: Scope) -> Result:
     return result
 
 
-def _body(node: n.Query, scope: Scope) -> Result:
+def _body(node: n.QueryNode, scope: FlinkScope) -> Result:
     if isinstance(node, n.Select):
         inner = scope if scope.mode == "history" else replace(scope, mode=None)
-        return select(node, relation_of(node.source, inner) if node.source else Relation(), scope)
+        return select(node, relation_of(node.source, inner) if node.source else FlinkRelation(), scope)
     if isinstance(node, n.Addition):
         return _addition(node, scope)
     scope = replace(scope, mode=None)
@@ -95,12 +95,12 @@ def _body(node: n.Query, scope: Scope) -> Result:
     return select(everything, scope.translation.nested(result), scope)
 
 
-def _wrapped(result: Result, scope: Scope) -> Result:
+def _wrapped(result: Result, scope: FlinkScope) -> Result:
     source = exp.Subquery(this=result.tree, alias=exp.TableAlias(this=identifier(scope.translation.alias())))
     return result._replace(tree=exp.Select(expressions=[exp.Star()], from_=exp.From(this=source)))
 
 
-def _limited(result: Result, node: n.Query, scope: Scope) -> Result:
+def _limited(result: Result, node: n.QueryNode, scope: FlinkScope) -> Result:
     """Ties are broken, so that the same rows are chosen on every run and engine."""
     shape, tree = result.shape, _wrapped(result, scope).tree
     keys = {key.column: key for key in full_order(shape)}
@@ -111,7 +111,7 @@ def _limited(result: Result, node: n.Query, scope: Scope) -> Result:
     return result._replace(tree=tree)
 
 
-def full_order(shape: Shape) -> tuple[SortKey, ...]:
+def full_order(shape: TableShape) -> tuple[SortKey, ...]:
     """The written order, then arrival or else the key."""
     written = {key.column for key in shape.order}
     rest = (ARRIVAL,) if shape.has_arrival else shape.key
@@ -119,23 +119,23 @@ def full_order(shape: Shape) -> tuple[SortKey, ...]:
     return (*shape.order, *(SortKey(name) for name in rest if name not in written and name in sortable))
 
 
-def _renamed(cte: n.Derived, body: n.Query, scope: Scope) -> Result:
+def _renamed(cte: n.Derived, body: n.QueryNode, scope: FlinkScope) -> Result:
     source = n.Derived(body, at=cte.at, alias=cte.alias, names=cte.names)
     return replace(scope, mode=None).query(n.Select([(n.Star(cte.at), None)], source, at=cte.at) if cte.names else body)
 
 
-def _recursive(cte: n.Derived, name: str, scope: Scope) -> Result:
+def _recursive(cte: n.Derived, name: str, scope: FlinkScope) -> Result:
     union = cte.query
     if not isinstance(union, n.Combination) or union.operator != "UNION" or len(union.queries) != 2:
         return _renamed(cte, union, scope)
     assert cte.alias
     anchor = _renamed(cte, union.queries[0], scope)
-    shape = Shape(tuple(column._replace(type=column.type.or_null()) for column in anchor.shape.columns))
+    shape = TableShape(tuple(column._replace(type=column.type.or_null()) for column in anchor.shape.columns))
     step = replace(scope, ctes={**scope.ctes, cte.alias: (name, shape)}).query(union.queries[1])
     return _combined(union, [anchor, step], scope)
 
 
-def _values(node: n.Values, scope: Scope) -> Result:
+def _values(node: n.Values, scope: FlinkScope) -> Result:
     inner = scope.over(clause="VALUES")
     for row in node.rows:
         if len(row) != len(node.rows[0]) or not row:
@@ -146,15 +146,15 @@ def _values(node: n.Values, scope: Scope) -> Result:
         exp.Tuple(expressions=[*map(own, cells), spark_cast(index, f.BIGINT)])
         for index, cells in enumerate(zip(*(cells for cells, _ in columns), strict=True))
     ]
-    named_columns = tuple(f.Column(f"EXPR${index}", type_) for index, (_, type_) in enumerate(columns))
-    shape = Shape(named_columns, (f.Column(ARRIVAL, f.BIGINT),))
+    named_columns = tuple(f.FlinkColumn(f"EXPR${index}", type_) for index, (_, type_) in enumerate(columns))
+    shape = TableShape(named_columns, (f.FlinkColumn(ARRIVAL, f.BIGINT),))
     source = exp.Values(expressions=rows)
     relation = scope.translation.relation(source, shape)
     source.args["alias"].set("columns", [identifier(name) for name, *_ in (*shape.columns, *shape.extra)])
     return Result(relation.select(relation.everything()), shape)
 
 
-def _combined(node: n.Combination, results: Sequence[Result], scope: Scope) -> Result:
+def _combined(node: n.Combination, results: Sequence[Result], scope: FlinkScope) -> Result:
     relations = [scope.translation.nested(result) for result in results]
     names = [found.name for found in relations[0].fields]
     for relation, branch in zip(relations, node.queries, strict=True):
@@ -180,7 +180,7 @@ def _combined(node: n.Combination, results: Sequence[Result], scope: Scope) -> R
     return Result(tree, shape_of(outputs, {}, tuple(names) if node.distinct else ()))
 
 
-def _latest(node: n.Latest, scope: Scope) -> Result:
+def _latest(node: n.Latest, scope: FlinkScope) -> Result:
     relation = relation_of(node.source, scope)
     for name in node.key:
         term(name, scope.over(relation))
@@ -196,7 +196,7 @@ def _latest(node: n.Latest, scope: Scope) -> Result:
     return versions.latest(scope.translation, relation, key, ranking)
 
 
-def _addition(node: n.Addition, scope: Scope) -> Result:
+def _addition(node: n.Addition, scope: FlinkScope) -> Result:
     """A column of the same name gives way."""
     relation = scope.translation.nested(scope.query(node.query))
     kept = [(n.Name(node.at, [found.name]), None) for found in relation.fields if found.name != node.name]

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL, Catalog, Shape, SortKey, Stored
+from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, SortKey, Stored, TableShape
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Refusal, Term, column, identifier, named
 
@@ -20,7 +20,7 @@ CARRIED = (ARRIVAL, VALID_FROM, VALID_TO)
 """Columns that pass through every projection and filter."""
 
 
-class Field(NamedTuple):
+class RelationField(NamedTuple):
     name: str
     term: Term
     qualifier: tuple[str, ...] = ()
@@ -30,15 +30,15 @@ class Field(NamedTuple):
 
 class Result(NamedTuple):
     tree: exp.Query
-    shape: Shape
+    shape: TableShape
     like: Stored | None = None
 
 
 @dataclass
-class Relation:
+class FlinkRelation:
     first: Node | None = None
     joins: list[exp.Join] = field(default_factory=list)
-    fields: list[Field] = field(default_factory=list)
+    fields: list[RelationField] = field(default_factory=list)
     carried: dict[str, Term] = field(default_factory=dict)
     order: list[tuple[Term, SortKey]] = field(default_factory=list)
     key: list[Term] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Relation:
         pairs = [*((found.name, found.term) for found in self.fields), *self.carried.items()]
         return [named(term, name) for name, term in pairs]
 
-    def shape(self, key: Sequence[str] = ()) -> Shape:
+    def shape(self, key: Sequence[str] = ()) -> TableShape:
         """That of `everything`."""
         return shape_of([(found.name, found.term) for found in self.fields], self.carried, tuple(key))
 
@@ -70,10 +70,10 @@ def shape_of(
     extra: Mapping[str, Term],
     key: tuple[str, ...] = (),
     order: tuple[SortKey, ...] = (),
-) -> Shape:
-    return Shape(
-        tuple(f.Column(name, term.type, term.doc) for name, term in outputs),
-        tuple(f.Column(name, term.type) for name, term in extra.items()),
+) -> TableShape:
+    return TableShape(
+        tuple(f.FlinkColumn(name, term.type, term.doc) for name, term in outputs),
+        tuple(f.FlinkColumn(name, term.type) for name, term in extra.items()),
         key,
         order,
         next((name for name, term in outputs if term.time == "event"), None),
@@ -84,7 +84,7 @@ def shape_of(
 class Translation:
     """What all parts of one statement share."""
 
-    def __init__(self, query: Callable[[n.Query, Scope], Result], *, on_request: bool) -> None:
+    def __init__(self, query: Callable[[n.QueryNode, FlinkScope], Result], *, on_request: bool) -> None:
         self.query = query
         self.on_request = on_request
         self.reads: dict[str, Stored] = {}
@@ -94,7 +94,7 @@ class Translation:
     def alias(self) -> str:
         return f"_t{next(self._numbers)}"
 
-    def relation(self, source: Node, shape: Shape, stored: Stored | None = None) -> Relation:
+    def relation(self, source: Node, shape: TableShape, stored: Stored | None = None) -> FlinkRelation:
         """A table or a subquery, under a new alias."""
         alias = self.alias()
         source.set("alias", exp.TableAlias(this=identifier(alias)))
@@ -103,23 +103,25 @@ class Translation:
             name: Term(column(name, alias), type_, time=times.get(name), doc=doc)
             for name, type_, doc in (*shape.columns, *shape.extra)
         }
-        return Relation(
+        return FlinkRelation(
             source,
-            fields=[Field(name, terms[name]) for name, *_ in shape.columns],
+            fields=[RelationField(name, terms[name]) for name, *_ in shape.columns],
             carried={name: terms[name] for name, *_ in shape.extra if name in CARRIED},
             order=[(terms[key.column], key) for key in shape.order],
             key=[terms[name] for name in shape.key],
             stored=[stored] if stored else [],
         )
 
-    def nested(self, result: Result) -> Relation:
+    def nested(self, result: Result) -> FlinkRelation:
         return self.relation(exp.Subquery(this=result.tree), result.shape, result.like)
 
-    def scan(self, stored: Stored) -> Relation:
+    def scan(self, stored: Stored) -> FlinkRelation:
         self.reads[stored.data_object] = stored
         return self.relation(exp.Table(this=identifier(stored.data_object.lower())), stored.shape, stored)
 
-    def with_columns(self, relation: Relation, added: Mapping[str, Term], where: Node | None = None) -> Relation:
+    def with_columns(
+        self, relation: FlinkRelation, added: Mapping[str, Term], where: Node | None = None
+    ) -> FlinkRelation:
         """One more layer, which has these fields besides."""
         shape = relation.shape()
         more = shape_of([*added.items()], {})
@@ -129,37 +131,37 @@ class Translation:
 
 
 @dataclass
-class Scope:
+class FlinkScope:
     translation: Translation
-    catalog: Catalog
+    catalog: FlinkCatalog
     parameters: Mapping[str, Term] = field(default_factory=dict)
     """By name in lower case."""
     parent: Callable[[str], Term] | None = None
     """Gives a column of `this`, in a relationship."""
-    ctes: Mapping[str, tuple[str, Shape]] = field(default_factory=dict)
+    ctes: Mapping[str, tuple[str, TableShape]] = field(default_factory=dict)
     postgres: bool = False
     mode: str | None = None
     """`history` asks for every version of each row, and `running` for every state of each group."""
-    relation: Relation = field(default_factory=Relation)
-    outer: Scope | None = None
+    relation: FlinkRelation = field(default_factory=FlinkRelation)
+    outer: FlinkScope | None = None
     clause: str = "FROM"
     aliases: Mapping[str, Term] = field(default_factory=dict)
-    windows: Mapping[str, n.Window] = field(default_factory=dict)
+    windows: Mapping[str, n.WindowSpec] = field(default_factory=dict)
     group: list[Node] | None = None
     has_aggregate: bool = False
     has_window: bool = False
 
-    def over(self, relation: Relation | None = None, clause: str = "FROM") -> Scope:
+    def over(self, relation: FlinkRelation | None = None, clause: str = "FROM") -> FlinkScope:
         shared = self.translation, self.catalog, self.parameters, self.parent, self.ctes, self.postgres
-        return Scope(*shared, None, relation or Relation(), self, clause)
+        return FlinkScope(*shared, None, relation or FlinkRelation(), self, clause)
 
-    def query(self, query: n.Query) -> Result:
+    def query(self, query: n.QueryNode) -> Result:
         return self.translation.query(query, self)
 
     def same(self, one: str, other: str) -> bool:
         return one == other or (self.postgres and one.lower() == other.lower())
 
-    def qualifies(self, qualifier: Sequence[str], found: Field) -> bool:
+    def qualifies(self, qualifier: Sequence[str], found: RelationField) -> bool:
         own = found.qualifier[-len(qualifier) :]
         return len(own) == len(qualifier) and all(map(self.same, qualifier, own)) if qualifier else not found.hidden
 
@@ -167,7 +169,7 @@ class Scope:
         """The value that a dotted name starts with, and how many of the parts name it."""
         if len(parts) == 1 and parts[0] in self.aliases:
             return self.aliases[parts[0]], 1
-        scope: Scope | None = self
+        scope: FlinkScope | None = self
         while scope:
             for length in reversed(range(len(parts))):
                 fields = (x for x in scope.relation.fields if self.same(x.name, parts[length]))
@@ -184,7 +186,7 @@ class Scope:
             return self.parent(parts[1]), 2
         raise self._unknown(parts)
 
-    def _visible(self) -> list[Field]:
+    def _visible(self) -> list[RelationField]:
         return [*self.relation.fields, *(self.outer._visible() if self.outer else ())]
 
     def _unknown(self, parts: Sequence[str]) -> Refusal:

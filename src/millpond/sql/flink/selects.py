@@ -12,7 +12,7 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import SortKey
 from millpond.sql.flink.expressions import condition, term
 from millpond.sql.flink.rules.operators import field_of
-from millpond.sql.flink.scope import CARRIED, VALID_FROM, VALID_TO, Relation, Result, Scope, shape_of
+from millpond.sql.flink.scope import CARRIED, VALID_FROM, VALID_TO, FlinkRelation, FlinkScope, Result, shape_of
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Term, named, own
 
@@ -21,7 +21,7 @@ _SETS = {"rollup": exp.Rollup, "cube": exp.Cube, "grouping sets": exp.GroupingSe
 _WINDOW_COLUMNS = ("window_start", "window_end", "window_time")
 
 
-def select(node: n.Select, relation: Relation, outer: Scope) -> Result:
+def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result:
     scope = outer.over(relation)
     scope.windows, scope.mode = dict(node.windows), outer.mode
     where = condition(node.where, scope, "WHERE") if node.where else None
@@ -59,8 +59,8 @@ def select(node: n.Select, relation: Relation, outer: Scope) -> Result:
     return Result(tree, shape, next(alike, None))
 
 
-def _group_key(node: n.Expression, scope: Scope) -> Node:
-    if isinstance(node, n.Call) and node.name in _SETS:
+def _group_key(node: n.Expression, scope: FlinkScope) -> Node:
+    if isinstance(node, n.FunctionCall) and node.name in _SETS:
         members = [_group_key(member, scope) for member in node.arguments]
         if node.name == "grouping sets":
             members = [m if isinstance(m, tuple(_SETS.values())) else exp.Tuple(expressions=[m]) for m in members]
@@ -70,18 +70,18 @@ def _group_key(node: n.Expression, scope: Scope) -> Node:
     return term(node, scope).node
 
 
-def _outputs(node: n.Expression, alias: str | None, index: int, scope: Scope) -> list[Output]:
+def _outputs(node: n.Expression, alias: str | None, index: int, scope: FlinkScope) -> list[Output]:
     if isinstance(node, n.Star):
         return _star(node, scope)
     value = term(node, scope)
-    if isinstance(node, n.Call) and node.name == ".":
+    if isinstance(node, n.FunctionCall) and node.name == ".":
         assert isinstance(node.arguments[1], n.Constant)
         alias = alias or node.arguments[1].text
     own_name = node.parts[-1] if isinstance(node, n.Name) else f"EXPR${index}"
     return [(alias or own_name, value)]
 
 
-def _star(node: n.Star, scope: Scope) -> list[Output]:
+def _star(node: n.Star, scope: FlinkScope) -> list[Output]:
     fields = scope.relation.fields
     if found := [(field.name, field.term) for field in fields if scope.qualifies(node.qualifier, field)]:
         return found
@@ -108,7 +108,7 @@ def _unique(outputs: Sequence[Output]) -> list[Output]:
     return result
 
 
-def _sort_key(key: n.Order, outputs: Sequence[Output], scope: Scope) -> tuple[Term, SortKey]:
+def _sort_key(key: n.Order, outputs: Sequence[Output], scope: FlinkScope) -> tuple[Term, SortKey]:
     node, direction = key.value, SortKey("", key.descending, key.nulls_first)
     if isinstance(node, n.Constant) and node.text.isdecimal() and node.kind == "number":
         if not 1 <= int(node.text) <= len(outputs):
@@ -146,5 +146,5 @@ def _key(identity: Sequence[Node], outputs: Sequence[Output]) -> tuple[str, ...]
     return ()
 
 
-def orderable(columns: Sequence[f.Column]) -> list[SortKey]:
+def orderable(columns: Sequence[f.FlinkColumn]) -> list[SortKey]:
     return [SortKey(column.name) for column in columns if not column.type.holds("MAP", "MULTISET")]

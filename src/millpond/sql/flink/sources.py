@@ -15,14 +15,14 @@ from millpond.sql.flink.catalog import ARRIVAL, AlreadyReportedError, Stored, Vi
 from millpond.sql.flink.expressions import condition, term
 from millpond.sql.flink.rules.operators import field_of
 from millpond.sql.flink.rules.registry import apply
-from millpond.sql.flink.scope import VALID_FROM, VALID_TO, Field, Relation, Result, Scope, shape_of
+from millpond.sql.flink.scope import VALID_FROM, VALID_TO, FlinkRelation, FlinkScope, RelationField, Result, shape_of
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Refusal, Term, column, connected, fill, identifier, named, own, placed
 
 _WINDOWS = ("tumble", "hop", "cumulate", "session")
 
 
-def relation_of(node: n.Source, scope: Scope, left: Relation | None = None) -> Relation:
+def relation_of(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None = None) -> FlinkRelation:
     """`left` is what stands before it in a join."""
     try:
         if isinstance(node, n.Join):
@@ -34,13 +34,15 @@ def relation_of(node: n.Source, scope: Scope, left: Relation | None = None) -> R
     names = node.names or [found.name for found in relation.fields]
     if len(names) != len(relation.fields):
         raise node.at.error(f"{len(names)} name(s) are given for {len(relation.fields)} column(s)")
-    relation.fields = [Field(name, found.term, qualifier) for name, found in zip(names, relation.fields, strict=True)]
+    relation.fields = [
+        RelationField(name, found.term, qualifier) for name, found in zip(names, relation.fields, strict=True)
+    ]
     return relation
 
 
-def _bare(node: n.Source, scope: Scope, left: Relation | None) -> Relation:
+def _bare(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None) -> FlinkRelation:
     beside = scope.over(left) if left else scope
-    if isinstance(node, n.TableName):
+    if isinstance(node, n.TableReference):
         if node.as_of and not left:
             raise Refusal("FOR SYSTEM_TIME AS OF belongs on the right side of a join")
         return _table(node, scope, term(node.as_of, beside) if node.as_of else None)
@@ -59,7 +61,7 @@ def _bare(node: n.Source, scope: Scope, left: Relation | None) -> Relation:
     return relation
 
 
-def find_table(parts: Sequence[str], scope: Scope) -> Stored | View:
+def find_table(parts: Sequence[str], scope: FlinkScope) -> Stored | View:
     name, tables = ".".join(parts), scope.catalog.tables
     if name not in tables and not scope.catalog.is_incomplete:
         hint = suggest(name, [*scope.ctes, *tables]) or "a table has to be imported or defined before it is used"
@@ -71,7 +73,7 @@ def find_table(parts: Sequence[str], scope: Scope) -> Stored | View:
     return table
 
 
-def _table(node: n.TableName, scope: Scope, as_of: Term | None) -> Relation:
+def _table(node: n.TableReference, scope: FlinkScope, as_of: Term | None) -> FlinkRelation:
     translation = scope.translation
     if cte := next((cte for name, cte in scope.ctes.items() if scope.same(name, ".".join(node.parts))), None):
         if as_of:
@@ -96,7 +98,7 @@ def _not_versioned(name: str) -> Refusal:
     return Refusal(f"'{name}' has no versions to look into", hint)
 
 
-def _history(table: Stored | View, scope: Scope) -> Relation:
+def _history(table: Stored | View, scope: FlinkScope) -> FlinkRelation:
     if isinstance(table, Stored) and table.versions:
         return versions.history(scope.translation, table.versions)
     definition = table.definition if isinstance(table, Stored) else table
@@ -107,25 +109,29 @@ def _history(table: Stored | View, scope: Scope) -> Relation:
     raise _not_versioned(table.name)
 
 
-def view(table: View, arguments: Sequence[Term], scope: Scope, mode: str | None = None) -> Result:
+def view(table: View, arguments: Sequence[Term], scope: FlinkScope, mode: str | None = None) -> Result:
     """Its query, with a value for each parameter that is not computed."""
     given = [parameter for parameter in table.parameters if parameter.type]
     if len(arguments) != len(given):
         names = ", ".join(parameter.name for parameter in given)
         raise Refusal(f"'{table.name}' takes the arguments ({names})", f"write FROM TABLE({table.name}(...))")
     values = {p.name.lower(): cast(value, p.type) for p, value in zip(given, arguments, strict=True) if p.type}
-    inner = Scope(scope.translation, table.catalog, values, scope.parent, postgres=table.returns is not None, mode=mode)
+    inner = FlinkScope(
+        scope.translation, table.catalog, values, scope.parent, postgres=table.returns is not None, mode=mode
+    )
     for parameter in table.parameters:
         if parameter.computed:
-            known = Relation(
-                fields=[Field(p.name, values[p.name.lower()]) for p in table.parameters if p.name.lower() in values]
+            known = FlinkRelation(
+                fields=[
+                    RelationField(p.name, values[p.name.lower()]) for p in table.parameters if p.name.lower() in values
+                ]
             )
             values[parameter.name.lower()] = term(parameter.computed, replace(inner, postgres=False).over(known))
     result = inner.query(table.query)
     return result if table.returns is None else _as_declared(result, table, scope)
 
 
-def _as_declared(result: Result, table: View, scope: Scope) -> Result:
+def _as_declared(result: Result, table: View, scope: FlinkScope) -> Result:
     assert table.returns is not None
     if len(result.shape.columns) != len(table.returns):
         raise Refusal(f"RETURNS has {len(table.returns)} column(s), and the query gives {len(result.shape.columns)}")
@@ -138,7 +144,7 @@ def _as_declared(result: Result, table: View, scope: Scope) -> Result:
     return Result(rows.select(items), shape_of(outputs, extra, order=order))
 
 
-def _call(node: n.TableCall, scope: Scope) -> Relation:
+def _call(node: n.TableCall, scope: FlinkScope) -> FlinkRelation:
     name, translation = ".".join(node.parts).lower(), scope.translation
     argument = next((value for _, value in node.arguments if isinstance(value, n.TableArgument)), None)
     if name in _WINDOWS:
@@ -147,7 +153,12 @@ def _call(node: n.TableCall, scope: Scope) -> Relation:
         if not argument:
             raise Refusal(f"{name.upper()} needs a table", f"write {name.upper()}(TABLE name, DESCRIPTOR(column), ...)")
         return with_windows(node, argument, relation_of(argument.source, scope), scope)
-    if name == "to_changelog" and argument and len(node.arguments) == 1 and isinstance(argument.source, n.TableName):
+    if (
+        name == "to_changelog"
+        and argument
+        and len(node.arguments) == 1
+        and isinstance(argument.source, n.TableReference)
+    ):
         return _changes(find_table(argument.source.parts, scope), scope)
     if not isinstance(table := scope.catalog.tables.get(".".join(node.parts), False), View):
         if table is None:
@@ -161,7 +172,7 @@ def _call(node: n.TableCall, scope: Scope) -> Relation:
     return translation.nested(view(table, [term(value, scope) for _, value in arguments], scope))
 
 
-def _changes(table: Stored | View, scope: Scope) -> Relation:
+def _changes(table: Stored | View, scope: FlinkScope) -> FlinkRelation:
     """Each value that a group has had, as its rows arrived."""
     definition = table.definition if isinstance(table, Stored) else table
     if definition and isinstance(definition.query, n.Select) and definition.query.group:
@@ -171,7 +182,7 @@ def _changes(table: Stored | View, scope: Scope) -> Relation:
     raise Refusal("TO_CHANGELOG is supported only for a GROUP BY over one stream")
 
 
-def _unnest(node: n.Unnest, scope: Scope) -> Relation:
+def _unnest(node: n.Unnest, scope: FlinkScope) -> FlinkRelation:
     items = term(node.value, scope)
     if items.type.kind == "MAP":
         items = apply("map_entries", items)
@@ -179,21 +190,21 @@ def _unnest(node: n.Unnest, scope: Scope) -> Relation:
         raise Refusal(f"UNNEST takes an ARRAY or a MAP, not {items.type}")
     alias = scope.translation.alias()
     item, position = Term(column("item", alias), items.type.items[0]), fill("$0 + 1", column("position", alias))
-    fields = [Field(name, field_of(item, name)) for name, *_ in item.type.fields] or [
-        Field(node.alias or "EXPR$0", item)
+    fields = [RelationField(name, field_of(item, name)) for name, *_ in item.type.fields] or [
+        RelationField(node.alias or "EXPR$0", item)
     ]
     if len(node.names) == 1 + node.ordinality < len(fields) + node.ordinality:
-        fields = [Field("", item)]
+        fields = [RelationField("", item)]
     if node.ordinality:
-        fields.append(Field("ordinality", Term(position, f.INT.or_null(False))))
+        fields.append(RelationField("ordinality", Term(position, f.INT.or_null(False))))
     names = ["position", "item"] if node.ordinality else ["item"]
     rows = placed(fill("posexplode($0)" if node.ordinality else "explode($0)", items), node.at)
     kind = exp.Lateral if scope.relation.first else exp.Table
     source = kind(this=rows, alias=exp.TableAlias(this=identifier(alias), columns=list(map(identifier, names))))
-    return Relation(source, fields=fields)
+    return FlinkRelation(source, fields=fields)
 
 
-def _join(node: n.Join, scope: Scope) -> Relation:
+def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
     scope = replace(scope, mode=None) if scope.mode == "history" else scope
     left = relation_of(node.left, scope)
     right = relation_of(node.right, scope, left)
@@ -201,9 +212,9 @@ def _join(node: n.Join, scope: Scope) -> Relation:
         assert right.first
         right.first.set("joins", right.joins)
         right.first = exp.Subquery(this=right.first)
-    both = Relation(fields=left.fields + right.fields)
+    both = FlinkRelation(fields=left.fields + right.fields)
     tests = [condition(node.on, scope.over(both), "a join's condition")] if node.on else []
-    as_of = node.right.as_of if isinstance(node.right, n.TableName) else None
+    as_of = node.right.as_of if isinstance(node.right, n.TableReference) else None
     if as_of and node.side not in (None, "LEFT"):
         raise Refusal("a temporal join is an inner or a left join")
     if as_of and VALID_FROM in right.carried:
@@ -216,7 +227,7 @@ def _join(node: n.Join, scope: Scope) -> Relation:
     on = connected(exp.And, tests) if tests else exp.true() if node.side else None
     join = exp.Join(this=right.first, side=node.side, kind=None if on else "CROSS", on=on)
     carried = left.carried if node.side in (None, "LEFT") and (as_of or isinstance(node.right, n.Unnest)) else {}
-    return Relation(
+    return FlinkRelation(
         left.first,
         [*left.joins, join],
         fields,
@@ -226,14 +237,14 @@ def _join(node: n.Join, scope: Scope) -> Relation:
     )
 
 
-def _valid_at(time: Term, versions_: Relation) -> Node:
+def _valid_at(time: Term, versions_: FlinkRelation) -> Node:
     if time.type.kind not in f.TIMESTAMPS:
         raise Refusal(f"FOR SYSTEM_TIME AS OF needs a timestamp, and this is {time.type}")
     start, end = versions_.carried[VALID_FROM], versions_.carried[VALID_TO]
     return fill("$0 AND coalesce($1, true)", apply("<=", start, time), apply("<", time, end))
 
 
-def _using(node: n.Join, left: Relation, right: Relation, tests: list[Node]) -> list[Field]:
+def _using(node: n.Join, left: FlinkRelation, right: FlinkRelation, tests: list[Node]) -> list[RelationField]:
     sides = [{found.name: found for found in side.fields if not found.hidden} for side in (left, right)]
     names, keys = node.using or [name for name in sides[0] if name in sides[1]], []
     for name in names:
@@ -241,5 +252,5 @@ def _using(node: n.Join, left: Relation, right: Relation, tests: list[Node]) -> 
             raise Refusal(f"the column '{name}' is not on both sides of the join")
         first, second = (side[name].term for side in sides)
         tests.append(own(apply("=", first, second)))
-        keys.append(Field(name, apply("coalesce", first, second) if node.side in ("RIGHT", "FULL") else first))
+        keys.append(RelationField(name, apply("coalesce", first, second) if node.side in ("RIGHT", "FULL") else first))
     return [*keys, *(x._replace(hidden=x.hidden or x.name in names) for x in left.fields + right.fields)]

@@ -14,7 +14,7 @@ from sqlglot import exp
 from millpond import sql
 from millpond.sql.flink import types as f
 from millpond.sql.flink.syntax.tokens import Place
-from millpond.sql.syntax.places import attach_text
+from millpond.sql.spark.syntax.places import attach_text
 
 Node = exp.Expr
 _SLOT = re.compile(r"\$(\d+|\*)")

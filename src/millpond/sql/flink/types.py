@@ -32,7 +32,7 @@ _HELD_AS: dict[str, t.DataType] = {
 }
 
 
-class Column(NamedTuple):
+class FlinkColumn(NamedTuple):
     name: str
     type: Type
     doc: str | None = None
@@ -53,7 +53,7 @@ class Type:
     """The fraction digits of a decimal, or the length to which a CHAR is padded."""
     items: tuple[Type, ...] = ()
     """The element of an ARRAY or MULTISET, or the key and value of a MAP."""
-    fields: tuple[Column, ...] = ()
+    fields: tuple[FlinkColumn, ...] = ()
 
     @cached_property
     def spark(self) -> t.DataType:
@@ -105,11 +105,11 @@ def array(element: Type) -> Type:
     return Type("ARRAY", items=(element,))
 
 
-def row(fields: Iterable[Column]) -> Type:
+def row(fields: Iterable[FlinkColumn]) -> Type:
     return Type("ROW", fields=tuple(fields))
 
 
-def schema(columns: Iterable[Column]) -> t.Schema:
+def schema(columns: Iterable[FlinkColumn]) -> t.Schema:
     return t.Schema(tuple(t.Field(column.name, column.type.spark) for column in columns))
 
 
@@ -134,7 +134,7 @@ def from_spark(type_: t.DataType) -> Type | None:
         key, value = from_spark(type_.key), from_spark(type_.value)
         return Type("MAP", items=(key, value)) if key and value else None
     if isinstance(type_, t.StructType):
-        fields = [Column(name, found) for name, inner in type_ if (found := from_spark(inner))]
+        fields = [FlinkColumn(name, found) for name, inner in type_ if (found := from_spark(inner))]
         return row(fields) if len(fields) == len(type_.fields) else None
     kind = next((kind for kind, held in _HELD_AS.items() if held == type_), None)
     return Type(kind, precision=6 if kind in TIMESTAMPS else 0) if kind else None
@@ -160,7 +160,7 @@ def _common(types: list[Type]) -> Type | None:
     if len(inner) < len(parts):
         return None
     if first.fields:
-        return row(Column(field.name, type_) for field, type_ in zip(first.fields, inner, strict=True))
+        return row(FlinkColumn(field.name, type_) for field, type_ in zip(first.fields, inner, strict=True))
     return Type(first.kind, items=inner)
 
 

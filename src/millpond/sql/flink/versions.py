@@ -8,9 +8,9 @@ from dataclasses import replace
 from sqlglot import exp
 
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL, SortKey, Versions
+from millpond.sql.flink.catalog import ARRIVAL, SortKey, VersionedSource
 from millpond.sql.flink.expressions import over, rows_so_far
-from millpond.sql.flink.scope import VALID_FROM, VALID_TO, Relation, Result, Translation
+from millpond.sql.flink.scope import VALID_FROM, VALID_TO, FlinkRelation, Result, Translation
 from millpond.sql.flink.terms import Node, Term, connected, fill, own
 
 _HELPER = "_mp_step"
@@ -22,21 +22,21 @@ def windowed(call: Node, window: exp.Window) -> Node:
     return window
 
 
-def _tie_breakers(relation: Relation, *, descending: bool) -> list[Node]:
+def _tie_breakers(relation: FlinkRelation, *, descending: bool) -> list[Node]:
     """Arrival; failing that the values themselves, so that the result never depends on the order of rows."""
     arrival = relation.carried.get(ARRIVAL)
     values = [arrival] if arrival else [x.term for x in relation.fields if not x.term.type.holds("MAP", "MULTISET")]
     return [SortKey("", descending, not descending).node(own(value)) for value in values]
 
 
-def _kept(translation: Translation, relation: Relation, test: Node) -> Relation:
+def _kept(translation: Translation, relation: FlinkRelation, test: Node) -> FlinkRelation:
     """The rows that pass a test which uses a window."""
     marked = translation.with_columns(relation, {_HELPER: Term(test, f.BOOLEAN)})
     passes = marked.fields.pop().term
     return translation.with_columns(marked, {}, own(passes))
 
 
-def latest(translation: Translation, relation: Relation, key: Sequence[str], ranking: Sequence[Node]) -> Result:
+def latest(translation: Translation, relation: FlinkRelation, key: Sequence[str], ranking: Sequence[Node]) -> Result:
     """The first row of each key. Of rows that rank alike, a descending order takes the later one."""
     descending = bool(ranking[0].args.get("desc")) if ranking else True
     window = over([relation.term(name) for name in key], [*ranking, *_tie_breakers(relation, descending=descending)])
@@ -44,10 +44,10 @@ def latest(translation: Translation, relation: Relation, key: Sequence[str], ran
     return Result(kept.select(kept.everything()), kept.shape(key))
 
 
-def only_changes(translation: Translation, relation: Relation, key: Sequence[str], time: str) -> Relation:
+def only_changes(translation: Translation, relation: FlinkRelation, key: Sequence[str], time: str) -> FlinkRelation:
     """Without rows that came after a newer one, and without those that repeat the one before in all but time."""
 
-    def by_arrival(rows: Relation, frame: exp.WindowSpec | None = None) -> exp.Window:
+    def by_arrival(rows: FlinkRelation, frame: exp.WindowSpec | None = None) -> exp.Window:
         order = [] if ARRIVAL in rows.carried else [SortKey("").node(own(rows.term(time)))]
         return over([rows.term(name) for name in key], [*order, *_tie_breakers(rows, descending=False)], frame)
 
@@ -60,7 +60,7 @@ def only_changes(translation: Translation, relation: Relation, key: Sequence[str
     return _kept(translation, rows, connected(exp.Or, [is_first, *tests]))
 
 
-def history(translation: Translation, versions: Versions) -> Relation:
+def history(translation: Translation, versions: VersionedSource) -> FlinkRelation:
     """Every version of each key, which carries the span in which it was the latest."""
     rows = translation.scan(versions.source)
     if versions.only_changes:

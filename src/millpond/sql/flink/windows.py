@@ -10,7 +10,7 @@ from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.catalog import SortKey
 from millpond.sql.flink.expressions import over, term
 from millpond.sql.flink.rules.times import local_milliseconds, local_time
-from millpond.sql.flink.scope import Relation, Scope, Translation
+from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Translation
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Node, Term, fill, own
 from millpond.sql.flink.versions import windowed
@@ -21,7 +21,7 @@ _ADDED = ("window_start", "window_end", "window_time")
 _TIME, _EDGE, _SESSION = "_mp_time", "_mp_edge", "_mp_session"
 
 
-def with_windows(call: n.TableCall, table: n.TableArgument, rows: Relation, scope: Scope) -> Relation:
+def with_windows(call: n.TableCall, table: n.TableArgument, rows: FlinkRelation, scope: FlinkScope) -> FlinkRelation:
     kind, translation = call.parts[0].lower(), scope.translation
     time, sizes, offset = _arguments(call, kind, scope.over(rows))
     names = [found.name for found in rows.fields]
@@ -43,15 +43,17 @@ def with_windows(call: n.TableCall, table: n.TableArgument, rows: Relation, scop
     return translation.with_columns(rows, dict(zip(_ADDED, added, strict=True)))
 
 
-def _arguments(call: n.TableCall, kind: str, scope: Scope) -> tuple[Term, list[int], int]:
+def _arguments(call: n.TableCall, kind: str, scope: FlinkScope) -> tuple[Term, list[int], int]:
     wanted = ["data", "timecol", *SIZES[kind], *(() if kind == "session" else ("offset",))]
     given = {name or (wanted[i] if i < len(wanted) else ""): value for i, (name, value) in enumerate(call.arguments)}
     descriptor = given.get("timecol")
-    is_described = isinstance(descriptor, n.Call) and descriptor.name == "descriptor" and len(descriptor.arguments) == 1
+    is_described = (
+        isinstance(descriptor, n.FunctionCall) and descriptor.name == "descriptor" and len(descriptor.arguments) == 1
+    )
     if not is_described or set(given) | {"offset"} != {*wanted, "offset"}:
         hint = next((suggest(name, wanted) for name in given if name and name not in wanted), None)
         raise call.at.error(f"{kind.upper()} takes (TABLE name, DESCRIPTOR(column), {', '.join(SIZES[kind])})", hint)
-    assert isinstance(descriptor, n.Call)
+    assert isinstance(descriptor, n.FunctionCall)
     time = term(descriptor.arguments[0], scope)
     if time.type.kind not in f.TIMESTAMPS:
         raise descriptor.arguments[0].at.error(f"a window needs a timestamp, and this is {time.type}")
@@ -70,8 +72,8 @@ def _arguments(call: n.TableCall, kind: str, scope: Scope) -> tuple[Term, list[i
 
 
 def _fixed(
-    translation: Translation, rows: Relation, kind: str, sizes: Sequence[int], offset: int
-) -> tuple[Relation, Node, Node]:
+    translation: Translation, rows: FlinkRelation, kind: str, sizes: Sequence[int], offset: int
+) -> tuple[FlinkRelation, Node, Node]:
     step, size = sizes[0], sizes[-1]
 
     def floor(by: int) -> Node:
@@ -86,7 +88,9 @@ def _fixed(
     return rows, fill("$0 - $1", end, size) if kind == "hop" else floor(size), end.node
 
 
-def _sessions(translation: Translation, rows: Relation, keys: list[str], gap: int) -> tuple[Relation, Node, Node]:
+def _sessions(
+    translation: Translation, rows: FlinkRelation, keys: list[str], gap: int
+) -> tuple[FlinkRelation, Node, Node]:
     def in_order(call: Node) -> Node:
         return windowed(call, over([rows.term(key) for key in keys], [SortKey("").node(own(rows.term(_TIME)))]))
 

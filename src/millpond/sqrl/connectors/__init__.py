@@ -7,7 +7,7 @@ from importlib import import_module
 from millpond.diagnostics import suggest
 from millpond.sqrl.connectors.connector import Connector
 from millpond.sqrl.declarations import Declaration
-from millpond.sqrl.modules import Files
+from millpond.sqrl.modules import ScriptFiles
 
 CONNECTORS = {
     "filesystem": "filesystem.FileSystem",
@@ -20,7 +20,7 @@ CONNECTORS = {
 }
 
 
-def connector_for(declaration: Declaration, id_: str, files: Files) -> Connector:
+def connector_for(declaration: Declaration, id_: str, files: ScriptFiles) -> Connector:
     if "connector" not in declaration.table.options:
         raise declaration.table.at.error(f"the table '{declaration.table.name}' has no option 'connector'")
     name, at = declaration.table.options["connector"]

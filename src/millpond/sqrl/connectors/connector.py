@@ -21,7 +21,7 @@ from millpond.sql.flink.catalog import ARRIVAL
 from millpond.sql.flink.terms import Node, Term, column, fill, identifier, named, spark_cast
 from millpond.sql.types import Schema
 from millpond.sqrl.declarations import Declaration, place_of, retyped
-from millpond.sqrl.modules import Files
+from millpond.sqrl.modules import ScriptFiles
 
 E = TypeVar("E", bound=Element)
 Delivery = Literal["log", "upsert log", "table", "overwrite"]
@@ -38,7 +38,7 @@ class Connector:
     has_keys = False
     """As a sink, it can replace rows by their key."""
 
-    def __init__(self, declaration: Declaration, id_: str, files: Files) -> None:
+    def __init__(self, declaration: Declaration, id_: str, files: ScriptFiles) -> None:
         self.declaration, self.table, self.files = declaration, declaration.table, files
         self.name = self.table.options["connector"][0]
         self.id = f"{id_}-{self.name.removesuffix('system')}"

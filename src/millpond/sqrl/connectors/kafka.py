@@ -17,7 +17,7 @@ from millpond.sql.flink.versions import windowed
 from millpond.sqrl.connectors.connector import Connector, as_declared, select
 from millpond.sqrl.declarations import Declaration, place_of
 from millpond.sqrl.exports import GONE, ROWS
-from millpond.sqrl.modules import Files
+from millpond.sqrl.modules import ScriptFiles
 
 _FORMATS = ("json", "flexible-json")
 _METADATA = ("timestamp", "topic", "partition", "offset")
@@ -33,7 +33,7 @@ class Kafka(Connector):
         *("scan.deser-failure.*", "avro*", "value.avro*", "key.avro*"),
     )
 
-    def __init__(self, declaration: Declaration, id_: str, files: Files) -> None:
+    def __init__(self, declaration: Declaration, id_: str, files: ScriptFiles) -> None:
         super().__init__(declaration, id_, files)
         self.has_keys = self.name.startswith("upsert")
         self.delivery = "upsert log" if self.has_keys else "log"
@@ -86,7 +86,7 @@ class Kafka(Connector):
             "_read": select("_records", kept, fill("$0 > $1", column(ARRIVAL), column(_DELETED))),
         }
 
-    def _field(self, given: f.Column) -> Node:
+    def _field(self, given: f.FlinkColumn) -> Node:
         if definition := self.declaration.metadata.get(given.name):
             return column(str(definition.metadata))
         if given in self._value:
@@ -94,7 +94,7 @@ class Kafka(Connector):
         return column("key") if self._is_raw else member(column("key"), given.name)
 
     def encoding(self) -> exp.Query:
-        def record(columns: Sequence[f.Column]) -> Node:
+        def record(columns: Sequence[f.FlinkColumn]) -> Node:
             return fill("named_struct($*)", *(part for x in columns for part in (own(x.name), column(x.name))))
 
         sides = {"value": fill("CASE WHEN NOT $0 THEN $1 END", column(GONE), record(self._value))}

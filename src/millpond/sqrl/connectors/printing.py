@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from millpond.engines import Frame, trees
 from millpond.model import DataObject
-from millpond.model.settings import Written
+from millpond.model.settings import SettingOrigins
 from millpond.sql.flink.terms import fill
 from millpond.sqrl.connectors.connector import Connector, Delivery
 from millpond.stores.lake import Lake
@@ -69,5 +69,5 @@ class Print(BlackHole):
 
     def store(self, *, written: bool) -> DataObject:
         super().store(written=written)
-        where = Written(self.table.at.origin)
+        where = SettingOrigins(self.table.at.origin)
         return PrintDataObject(id=self.id, type="PrintDataObject", label=self.option("print-identifier"), written=where)

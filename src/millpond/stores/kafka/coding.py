@@ -12,10 +12,10 @@ from millpond.diagnostics import DataError
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.engines.arrow import arrow_schema
 from millpond.sql import types as t
-from millpond.stores.formats.conversion import as_text, convert, with_leaves
-from millpond.stores.formats.spelling import Declared, Spelling
+from millpond.stores.files.formats.conversion import as_text, convert, with_leaves
+from millpond.stores.files.formats.format_inference import Declared, Spelling
 from millpond.stores.kafka.topic import FACTS, SIDES, KafkaTopicDataObject
-from millpond.stores.pending import take_in
+from millpond.stores.rows.pending import take_in
 
 
 def decode(

@@ -13,14 +13,14 @@ from millpond.stores.kafka.coding import decode
 from millpond.stores.kafka.staged import StagedRecords, read_marks
 from millpond.stores.kafka.topic import SIDES, KafkaTopicDataObject
 from millpond.stores.lake import Lake
-from millpond.stores.pending import partitions_in, selected
+from millpond.stores.rows.pending import partitions_in, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Contents, Increment, Mark, Staged
 
 VERSION = 1
 
 
-class Topic(Contents):
+class TopicContents(Contents):
     store: KafkaTopicDataObject
 
     def __init__(self, store: KafkaTopicDataObject, lake: Lake) -> None:

@@ -11,11 +11,11 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from millpond.diagnostics import ProjectError, RunError, refuse_newer
 from millpond.stores.kafka.client import PATIENCE, Client
 from millpond.stores.kafka.coding import encode
-from millpond.stores.pending import PendingChange
+from millpond.stores.rows.pending import PendingChange
 from millpond.stores.store import Change, Mark
 
 if TYPE_CHECKING:
-    from millpond.stores.kafka.contents import Topic
+    from millpond.stores.kafka.contents import TopicContents
 
 VERSION = 1
 
@@ -32,9 +32,9 @@ def read_marks(client: Client, marks_topic: str) -> dict[str, Mark]:
 
 
 class StagedRecords(PendingChange):
-    before: Topic
+    before: TopicContents
 
-    def __init__(self, before: Topic, change: Change) -> None:
+    def __init__(self, before: TopicContents, change: Change) -> None:
         if change.replaces != "nothing":
             raise ProjectError(f"'{before.store.id}' is a topic, which can only be appended to", before.store.origin)
         super().__init__(before, change)

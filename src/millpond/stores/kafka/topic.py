@@ -100,9 +100,9 @@ class KafkaTopicDataObject(Store):
 
     def open(self, lake: Lake) -> Contents:
         import_extra("confluent_kafka", extra="kafka")
-        from millpond.stores.kafka.contents import Topic
+        from millpond.stores.kafka.contents import TopicContents
 
-        return Topic(self, lake)
+        return TopicContents(self, lake)
 
     def problems(self) -> Iterator[Diagnostic]:
         if not self.select_cols:

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Node, Term, spark_cast
 
 rule("count", " -> BIGINT!", "@count(1)", "aggregate")
@@ -32,13 +32,13 @@ def _typed(node: Node, type_: f.Type, value: Term) -> Term:
 
 
 @function("sum", "NUMBER -> $0", "aggregate")
-def _sum(call: Call, value: Term) -> Term:
+def _sum(call: FlinkCall, value: Term) -> Term:
     type_ = f.decimal(f.MAX_DIGITS, value.type.scale) if value.type.kind == "DECIMAL" else value.type
     return _typed(call.fill("@sum($0)", coerce(value, type_)), type_, value)
 
 
 @function("avg", "NUMBER -> $0", "aggregate")
-def _average(call: Call, value: Term) -> Term:
+def _average(call: FlinkCall, value: Term) -> Term:
     if value.type.kind == "DECIMAL":
         type_ = f.decimal(f.MAX_DIGITS, max(value.type.scale, 6))
         total = spark_cast(call.fill("@sum($0)", coerce(value, f.decimal(f.MAX_DIGITS, value.type.scale))), type_)
@@ -49,13 +49,13 @@ def _average(call: Call, value: Term) -> Term:
 
 
 @function("stddev, stddev_samp, stddev_pop, variance, var_samp, var_pop", "NUMBER -> $0", "aggregate")
-def _spread(call: Call, value: Term) -> Term:
+def _spread(call: FlinkCall, value: Term) -> Term:
     type_ = f.decimal(f.MAX_DIGITS, max(value.type.scale, 6)) if value.type.kind == "DECIMAL" else value.type
     return Term(spark_cast(call.fill(f"@{call.name}($0)", coerce(value, f.DOUBLE)), type_), type_.or_null())
 
 
 @function("first_value, last_value", "ANY -> $0", "aggregate")
-def _first_or_last(call: Call, value: Term) -> Node:
+def _first_or_last(call: FlinkCall, value: Term) -> Node:
     """Flink passes over nulls."""
     is_first = call.name == "first_value"
     if call.is_ordered:
@@ -66,7 +66,7 @@ def _first_or_last(call: Call, value: Term) -> Node:
     return call.fill(f"@{'min' if is_first else 'max'}_by($0, if($0 IS NULL, NULL, $1))", value, call.arrival)
 
 
-def collected(call: Call, value: Term | Node, *, nulls: bool = True) -> Node:
+def collected(call: FlinkCall, value: Term | Node, *, nulls: bool = True) -> Node:
     """The values of a group as an array: in the order of their arrival, or else sorted."""
     entry = "named_struct('value', $0)"
     if call.arrival is not None and not call.distinct and not call.is_ordered:
@@ -77,19 +77,19 @@ def collected(call: Call, value: Term | Node, *, nulls: bool = True) -> Node:
 
 
 @function("array_agg", "ANY -> ANY", "aggregate")
-def _array_agg(call: Call, value: Term) -> Term:
+def _array_agg(call: FlinkCall, value: Term) -> Term:
     items = collected(call, value, nulls=not call.ignore_nulls)
     return Term(call.fill("CASE WHEN size($0) > 0 THEN $0 END", items), f.array(value.type).or_null(call.ignore_nulls))
 
 
 @function("listagg", "STRING, STRING=',' -> STRING", "aggregate")
-def _listagg(call: Call, value: Term, separator: Term) -> Node:
+def _listagg(call: FlinkCall, value: Term, separator: Term) -> Node:
     items = collected(call, value, nulls=False)
     return call.fill("CASE WHEN size($0) > 0 THEN array_join($0, $1) END", items, call.constant(separator, "separator"))
 
 
 @function("collect", "ANY -> ANY", "aggregate")
-def _collect(call: Call, value: Term) -> Term:
+def _collect(call: FlinkCall, value: Term) -> Term:
     counted = "transform(array_distinct($0), item -> named_struct('k', item, 'n', size(filter($0, x -> x = item))))"
     node = call.fill(f"map_from_entries({counted})", collected(call, value, nulls=False))
     return Term(node, f.Type("MULTISET", False, items=(value.type,)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce, unify
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
 
 rule("array", "T, T... -> [T]!", "array($*)")
@@ -43,14 +43,14 @@ def _entry(map_: Term) -> tuple[f.Type, f.Type]:
 
 
 @function("row", "ANY, ANY... -> ANY")
-def _row(call: Call, *values: Term) -> Term:
-    type_ = f.row(f.Column(f"EXPR${index}", value.type) for index, value in enumerate(values)).or_null(False)
+def _row(call: FlinkCall, *values: Term) -> Term:
+    type_ = f.row(f.FlinkColumn(f"EXPR${index}", value.type) for index, value in enumerate(values)).or_null(False)
     parts = [part for field, value in zip(type_.fields, values, strict=True) for part in (field.name, value)]
     return Term(fill("named_struct($*)", *parts), type_)
 
 
 @function("map", "ANY, ANY, ANY... -> ANY")
-def _map(call: Call, *parts: Term) -> Term:
+def _map(call: FlinkCall, *parts: Term) -> Term:
     if len(parts) % 2:
         raise Refusal("MAP takes keys and values in turn")
     (keys, key), (values, value) = unify(parts[::2]), unify(parts[1::2])
@@ -59,27 +59,27 @@ def _map(call: Call, *parts: Term) -> Term:
 
 
 @function("[]", "MAP, ANY -> ANY")
-def _value(call: Call, map_: Term, key: Term) -> Term:
+def _value(call: FlinkCall, map_: Term, key: Term) -> Term:
     keys, values = _entry(map_)
     return Term(fill("try_element_at($0, $1)", map_, coerce(key, keys)), values.or_null())
 
 
 @function("map_keys, map_values, map_entries", "MAP -> ANY")
-def _contents(call: Call, map_: Term) -> Term:
+def _contents(call: FlinkCall, map_: Term) -> Term:
     key, value = _entry(map_)
     element = {"map_keys": key, "map_values": value}.get(call.name)
-    type_ = f.array(element or f.row([f.Column("key", key), f.Column("value", value)]))
+    type_ = f.array(element or f.row([f.FlinkColumn("key", key), f.FlinkColumn("value", value)]))
     return Term(fill(f"{call.name}($0)", map_), type_.or_null(map_.type.nullable))
 
 
 @function("map_from_arrays", "ARRAY, ARRAY -> ANY")
-def _from_arrays(call: Call, keys: Term, values: Term) -> Term:
+def _from_arrays(call: FlinkCall, keys: Term, values: Term) -> Term:
     type_ = f.Type("MAP", keys.type.nullable or values.type.nullable, items=(*keys.type.items, *values.type.items))
     return Term(fill("map_from_arrays($0, $1)", keys, values), type_)
 
 
 @function("map_union", "MAP, MAP... -> ANY")
-def _union(call: Call, *given: Term) -> Term:
+def _union(call: FlinkCall, *given: Term) -> Term:
     (first, *others), type_ = unify(given)
     node = first.node
     for other in others:

@@ -7,7 +7,7 @@ import re
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast, coerce
 from millpond.sql.flink.rules.aggregates import collected
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Node, Refusal, Term, fill
 
 _STEP = re.compile(r"\.([^.\[\]'*\s]+)|\.?\['([^'?]+)'\]|\[(\d+)\]")
@@ -28,12 +28,12 @@ def _written(value: Term | Node) -> Node:
     return fill(_UNWRAPPED.format("to_json(array($0))"), value)
 
 
-def _result(call: Call, node: Node) -> Term:
+def _result(call: FlinkCall, node: Node) -> Term:
     node.meta["json"] = True  # One constructor inside another nests, and is not quoted.
     return Term(node, (f.JSONB if call.name.startswith("jsonb") else f.STRING).or_null(False))
 
 
-def _path(call: Call, path: Term, mark: str = "") -> str:
+def _path(call: FlinkCall, path: Term, mark: str = "") -> str:
     written = re.sub(r"^(lax|strict) +", "", call.constant(path, "path").strip())
     if not written.startswith("$") or _STEP.sub("", written[1:]):
         raise Refusal(f"the JSON path '{written}' is not supported", "use names and positions, as in '$.a.b[0]'")
@@ -46,7 +46,7 @@ def _marked(document: Term | Node) -> Node:
     return fill("regexp_replace($0, $1, $2)", document, _STRING, '"~$1"')
 
 
-def _found(call: Call, document: Term, path: Term) -> tuple[Node, Node]:
+def _found(call: FlinkCall, document: Term, path: Term) -> tuple[Node, Node]:
     """The value at a path as text, and the first character of its marked form."""
     first = fill("left(get_json_object($0, $1), 1)", _marked(document), _path(call, path, "~"))
     return fill("get_json_object($0, $1)", document, _path(call, path)), first
@@ -65,28 +65,28 @@ for _kind, _shape in {"object": "^[{]", "array": r"^\\[", "scalar": r"^[^{\\[]"}
 
 @function("jsonb_exists", "JSONB, STRING -> BOOLEAN")
 @function("json_exists", "STRING, STRING -> BOOLEAN")
-def _exists(call: Call, document: Term, path: Term) -> Node:
+def _exists(call: FlinkCall, document: Term, path: Term) -> Node:
     return fill("CASE WHEN $0 IS NOT NULL THEN $1 IS NOT NULL END", document, _found(call, document, path)[0])
 
 
 @function("json_value", "STRING, STRING -> STRING?")
-def _value(call: Call, document: Term, path: Term) -> Node:
+def _value(call: FlinkCall, document: Term, path: Term) -> Node:
     return fill("CASE WHEN $1 NOT IN ('{', '[') THEN $0 END", *_found(call, document, path))
 
 
 @function("json_query", "STRING, STRING -> STRING?")
-def _query(call: Call, document: Term, path: Term) -> Node:
+def _query(call: FlinkCall, document: Term, path: Term) -> Node:
     return fill("CASE WHEN $1 IN ('{', '[') THEN $0 END", *_found(call, document, path))
 
 
 @function("jsonb_query", "JSONB, STRING -> STRING?")
-def _jsonb_query(call: Call, document: Term, path: Term) -> Node:
+def _jsonb_query(call: FlinkCall, document: Term, path: Term) -> Node:
     value, first = _found(call, document, path)
     return fill("if($1 = '~', $2, $0)", value, first, _written(value))
 
 
 @function("jsonb_extract", "JSONB, STRING, ANY... -> ANY")
-def _extract(call: Call, document: Term, path: Term, *default: Term) -> Term:
+def _extract(call: FlinkCall, document: Term, path: Term, *default: Term) -> Term:
     text = Term(_found(call, document, path)[0], f.STRING)
     if not default or default[0].type.kind == "NULL":
         return text
@@ -94,24 +94,24 @@ def _extract(call: Call, document: Term, path: Term, *default: Term) -> Term:
     return Term(fill("coalesce($0, $1)", cast(text, type_, trying=True), coerce(default[0], type_)), type_.or_null())
 
 
-def _unless_absent(call: Call, value: Term, text: Node) -> Node:
+def _unless_absent(call: FlinkCall, value: Term, text: Node) -> Node:
     return fill("CASE WHEN $0 IS NOT NULL THEN $1 END", value, text) if call.ignore_nulls else text
 
 
 @function("json_array, jsonb_array", "ANY... -> ANY")
-def _array(call: Call, *values: Term) -> Term:
+def _array(call: FlinkCall, *values: Term) -> Term:
     items = [_unless_absent(call, value, _written(value)) for value in values]
     return _result(call, fill("concat('[', concat_ws(',', $*), ']')", *items or [fill("NULL")]))
 
 
-def _entry(call: Call, key: Term, value: Term) -> Node:
+def _entry(call: FlinkCall, key: Term, value: Term) -> Node:
     if key.type.kind != "STRING":
         raise Refusal(f"a key of {call.name.upper()} must be a STRING, not {key.type}")
     return _unless_absent(call, value, fill("concat($0, ':', $1)", _written(key), _written(value)))
 
 
 @function("json_object, jsonb_object", "ANY... -> ANY")
-def _object(call: Call, *parts: Term) -> Term:
+def _object(call: FlinkCall, *parts: Term) -> Term:
     if len(parts) % 2:
         raise Refusal(f"{call.name.upper()} takes keys and values in turn")
     entries = [_entry(call, key, value) for key, value in zip(parts[::2], parts[1::2], strict=True)]
@@ -120,13 +120,13 @@ def _object(call: Call, *parts: Term) -> Term:
 
 
 @function("json_arrayagg, jsonb_array_agg", "ANY -> ANY", "aggregate")
-def _array_agg(call: Call, value: Term) -> Term:
+def _array_agg(call: FlinkCall, value: Term) -> Term:
     items = collected(call, _unless_absent(call, value, _written(value)), nulls=False)
     return _result(call, fill("concat('[', array_join($0, ','), ']')", items))
 
 
 @function("json_objectagg, jsonb_object_agg", "STRING, ANY -> ANY", "aggregate")
-def _object_agg(call: Call, key: Term, value: Term) -> Term:
+def _object_agg(call: FlinkCall, key: Term, value: Term) -> Term:
     entries = collected(call, _entry(call, key, value), nulls=False)
     return _result(call, _without_repeats(entries))
 
@@ -139,7 +139,7 @@ def _without_repeats(entries: Node) -> Node:
 
 
 @function("jsonb_concat", "JSONB, JSONB -> JSONB?")
-def _concat(call: Call, first: Term, second: Term) -> Node:
+def _concat(call: FlinkCall, first: Term, second: Term) -> Node:
     def entries(document: Term) -> Node:
         members = "from_json({}, 'map<string,string>')"
         is_text = f"startswith(try_element_at({members.format('$1')}, concat('~', pair.key)), '~')"

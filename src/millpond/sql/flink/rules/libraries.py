@@ -5,7 +5,7 @@ from __future__ import annotations
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.aggregates import collected
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Node, Term, fill
 
 LIBRARIES = ("math", "openai", "openai_async", "json", "vector", "text", "commons")
@@ -29,13 +29,13 @@ rule("hash_columns", "ANY, ANY... -> STRING!", "md5(encode(to_json(struct($*)), 
 
 
 @function("center", "VECTOR -> VECTOR", "aggregate")
-def _center(call: Call, vector: Term) -> Node:
+def _center(call: FlinkCall, vector: Term) -> Node:
     sums = "aggregate($0, transform(get($0, 0), x -> 0d), (sums, v) -> zip_with(sums, v, (a, b) -> a + b))"
     return fill(f"transform({sums}, x -> x / size($0))", collected(call, vector, nulls=False))
 
 
 @function("text_search", "STRING, STRING, STRING... -> DOUBLE")
-def _search(call: Call, query: Term, *texts: Term) -> Node:
+def _search(call: FlinkCall, query: Term, *texts: Term) -> Node:
     def words(text: Term | Node) -> Node:
         if not call.on_request:
             return fill("regexp_extract_all(lower($0), $1, 0)", text, r"\S+")

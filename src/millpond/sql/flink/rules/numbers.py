@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from millpond.sql.flink import types as f
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Term, fill, spark_cast
 
 for _name in ("sqrt", "exp", "sin", "cos", "tan", "cot", "asin", "acos", "atan", "sinh", "cosh", "tanh"):
@@ -29,7 +29,7 @@ rule("rand_integer", "INT, INT -> INT", "floor(rand() * $1)")
 
 
 @function("round, truncate", "NUMBER, INT=0 -> $0")
-def _round(call: Call, value: Term, digits: Term) -> Term:
+def _round(call: FlinkCall, value: Term, digits: Term) -> Term:
     places, type_ = int(call.constant(digits, "number of digits")), value.type
     if type_.kind == "DECIMAL" and places < type_.scale:
         scale = max(places, 0)

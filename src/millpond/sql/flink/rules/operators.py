@@ -10,7 +10,7 @@ from sqlglot import exp
 from millpond.diagnostics import suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce, unify
-from millpond.sql.flink.rules.registry import Call, apply, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, apply, function, rule
 from millpond.sql.flink.terms import Node, Refusal, Term, connected, fill, member, own, spark_cast, text_term
 
 EPOCH = "CAST('1970-01-01' AS timestamp_ntz)"
@@ -25,7 +25,7 @@ rule("is false", "BOOLEAN -> BOOLEAN!", "$0 <=> false")
 rule("noop", "ANY... -> BOOLEAN!", "true")
 
 
-def _compared(template: str, call: Call, *values: Term) -> Node:
+def _compared(template: str, call: FlinkCall, *values: Term) -> Node:
     if any(value.type.kind in f.NUMBERS for value in values):
         values = tuple(coerce(value, f.DOUBLE) if isinstance(value.constant, str) else value for value in values)
     exact = all(value.type.kind in (*f.INTEGERS, "DECIMAL") for value in values)
@@ -41,7 +41,7 @@ rule("between symmetric", "T, T, T -> BOOLEAN", "$0 BETWEEN $1 AND $2 OR $0 BETW
 
 
 @function("like, ilike", "STRING, STRING, STRING='' -> BOOLEAN")
-def _like(call: Call, text: Term, pattern: Term, escape: Term) -> Node:
+def _like(call: FlinkCall, text: Term, pattern: Term, escape: Term) -> Node:
     if call.constant(escape, "escape"):
         return exp.Escape(this=fill(f"$0 {call.name} $1", text, pattern), expression=own(escape))
     # Flink has no escape character of its own, and Spark has the backslash.
@@ -54,7 +54,7 @@ def _like(call: Call, text: Term, pattern: Term, escape: Term) -> Node:
 
 
 @function("similar to", "STRING, STRING -> BOOLEAN")
-def _similar(call: Call, text: Term, pattern: Term) -> Node:
+def _similar(call: FlinkCall, text: Term, pattern: Term) -> Node:
     marks = {"%": ".*", "_": ".", ".": r"\.", "\\": r"\\", "$": r"\$", "^": r"\^"}
     written = call.constant(pattern, "pattern")
     if "[:" in written:
@@ -63,7 +63,7 @@ def _similar(call: Call, text: Term, pattern: Term) -> Node:
     return fill("$0 RLIKE $1", text, rf"(?s)^(?:{regex})\z")
 
 
-def _arithmetic(call: Call, left: Term, right: Term) -> Term:
+def _arithmetic(call: FlinkCall, left: Term, right: Term) -> Term:
     operator = "%" if call.name == "mod" else call.name
     operands, type_ = unify([left, right])
     template = f"$0 {operator} $1"
@@ -105,7 +105,7 @@ def shifted(time: Term, amount: Term | Node, *, months: bool) -> Term:
     )
 
 
-def _plus_span(call: Call, time: Term, span: Term) -> Term:
+def _plus_span(call: FlinkCall, time: Term, span: Term) -> Term:
     amount = apply("negative", span) if call.name == "-" else span
     if time.type.kind == "DATE" and span.type.kind == "INTERVAL" and (span.constant or 0) % 86_400_000:
         time = coerce(time, f.TIMESTAMP)
@@ -127,7 +127,7 @@ rule("negative", "SPAN -> $0", "negative($0)")
 
 
 @function("case, if", "ANY, ANY, ANY, ANY... -> ANY")
-def _case(call: Call, *parts: Term) -> Term:
+def _case(call: FlinkCall, *parts: Term) -> Term:
     if call.name == "if" and len(parts) != 3:
         raise Refusal("IF takes a condition and two values")
     tests = [condition(test) for test in parts[:-1:2]]
@@ -143,25 +143,25 @@ def condition(test: Term) -> Term:
 
 
 @function("coalesce, ifnull", "ANY, ANY... -> ANY")
-def _coalesce(call: Call, *choices: Term) -> Term:
+def _coalesce(call: FlinkCall, *choices: Term) -> Term:
     values, type_ = unify(choices)
     return Term(fill("coalesce($*)", *values), type_.or_null(all(value.type.nullable for value in choices)))
 
 
 @function("nullif", "ANY, ANY -> $0?")
-def _nullif(call: Call, value: Term, other: Term) -> Node:
+def _nullif(call: FlinkCall, value: Term, other: Term) -> Node:
     return fill("CASE WHEN $0 = $1 THEN NULL ELSE $0 END", value, unify([value, other])[0][1])
 
 
 @function("greatest, least", "T, T, T... -> T")
-def _extreme(call: Call, *values: Term) -> Node:
+def _extreme(call: FlinkCall, *values: Term) -> Node:
     slots = [f"${index}" for index in range(len(values))]
     known = " AND ".join(f"{slot} IS NOT NULL" for slot in slots)
     return fill(f"CASE WHEN {known} THEN {call.name}({', '.join(slots)}) END", *values)
 
 
 @function(".", "ANY, STRING -> ANY")
-def field(call: Call, value: Term, name: Term) -> Term:
+def field(call: FlinkCall, value: Term, name: Term) -> Term:
     found = next((field for field in value.type.fields if field.name == name.constant), None)
     if not value.type.fields:
         raise Refusal(f"cannot take the field '{name.constant}' from {value.type}")

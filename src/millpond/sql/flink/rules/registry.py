@@ -47,7 +47,7 @@ Body = Callable[..., Term | Node]
 _B = TypeVar("_B", bound=Body)
 
 
-class Rule(NamedTuple):
+class FlinkRule(NamedTuple):
     parameters: tuple[str, ...]
     result: str
     body: str | Body | None
@@ -58,7 +58,7 @@ class Rule(NamedTuple):
 
 
 @dataclass
-class Call:
+class FlinkCall:
     name: str
     aggregate: Callable[[Node], Node] | None = None
     distinct: bool = False
@@ -80,14 +80,14 @@ class Call:
         return str(value.constant)
 
 
-_RULES: dict[str, list[Rule]] = {}
+_RULES: dict[str, list[FlinkRule]] = {}
 
 
 def rule(
     names: str, signature: str, body: str | Body | None, kind: Kind = "scalar", library: str | None = None
 ) -> None:
     parameters, _, result = signature.partition("->")
-    entry = Rule(tuple(filter(None, parameters.strip().split(", "))), result.strip(), body, kind, library)
+    entry = FlinkRule(tuple(filter(None, parameters.strip().split(", "))), result.strip(), body, kind, library)
     for name in names.split(", "):
         _RULES.setdefault(name, []).append(entry)
 
@@ -100,7 +100,7 @@ def function(names: str, signature: str, kind: Kind = "scalar") -> Callable[[_B]
     return register
 
 
-def find_rules(name: str) -> list[Rule]:
+def find_rules(name: str) -> list[FlinkRule]:
     for topic in _TOPICS:
         if name in _RULES:
             break
@@ -113,8 +113,8 @@ def names_in(library: str | None) -> list[str]:
     return [name for name, rules in _RULES.items() if rules[0].library == library and name.isidentifier()]
 
 
-def apply(call: Call | str, *arguments: Term) -> Term:
-    call = Call(call) if isinstance(call, str) else call
+def apply(call: FlinkCall | str, *arguments: Term) -> Term:
+    call = FlinkCall(call) if isinstance(call, str) else call
     rules = find_rules(call.name)
     for found in rules:
         if (parameters := _parameters(found, arguments)) is not None:
@@ -126,7 +126,7 @@ def apply(call: Call | str, *arguments: Term) -> Term:
     raise Refusal(f"{call.name.upper()} does not take ({given})", f"it takes {accepted}")
 
 
-def _parameters(found: Rule, arguments: Sequence[Term]) -> list[str] | None:
+def _parameters(found: FlinkRule, arguments: Sequence[Term]) -> list[str] | None:
     parameters = list(found.parameters)
     if parameters and parameters[-1].endswith("..."):
         parameters[-1:] = [parameters[-1][:-3]] * (len(arguments) - len(parameters) + 1)
@@ -140,7 +140,7 @@ def _parameters(found: Rule, arguments: Sequence[Term]) -> list[str] | None:
     return parameters
 
 
-def _applied(found: Rule, call: Call, parameters: list[str], arguments: Sequence[Term]) -> Term:
+def _applied(found: FlinkRule, call: FlinkCall, parameters: list[str], arguments: Sequence[Term]) -> Term:
     values = [*arguments, *(_default(parameter) for parameter in parameters[len(arguments) :])]
     names = [parameter.partition("=")[0] for parameter in parameters]
     generic = [i for i, name in enumerate(names) if name in ("T", "[T]")]

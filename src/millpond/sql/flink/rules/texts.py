@@ -6,7 +6,7 @@ import re
 
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
-from millpond.sql.flink.rules.registry import Call, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Node, Term, fill
 
 for _signature, _names in {
@@ -77,7 +77,7 @@ def _split_index(text: Term, separator: Term, index: Term) -> Node:
 
 
 @function("regexp_replace", "STRING, STRING, STRING -> STRING")
-def _regexp_replace(call: Call, text: Term, pattern: Term, replacement: Term) -> Node:
+def _regexp_replace(call: FlinkCall, text: Term, pattern: Term, replacement: Term) -> Node:
     """Flink takes the replacement as it stands, with no groups."""
     if replacement.constant is not None:
         return fill("regexp_replace($0, $1, $2)", text, pattern, re.sub(r"[\\$]", r"\\\g<0>", replacement.constant))
@@ -86,7 +86,7 @@ def _regexp_replace(call: Call, text: Term, pattern: Term, replacement: Term) ->
 
 
 @function("printf, format", "STRING, ANY... -> STRING")
-def _format(call: Call, pattern: Term, *values: Term) -> Node:
+def _format(call: FlinkCall, pattern: Term, *values: Term) -> Node:
     letters = re.findall(r"%[-+ #,(\d.]*([a-mo-zA-Z])", (pattern.constant or "").replace("%%", ""))
     shown = []
     for value, letter in zip(values, [*letters, *"s" * len(values)], strict=False):

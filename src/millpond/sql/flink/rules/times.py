@@ -5,7 +5,7 @@ from __future__ import annotations
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.operators import EPOCH, MILLISECOND, shifted
-from millpond.sql.flink.rules.registry import Call, apply, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, apply, function, rule
 from millpond.sql.flink.syntax.data_types import MILLISECONDS, MONTHS
 from millpond.sql.flink.terms import Node, Refusal, Term, fill, spark_cast
 
@@ -65,14 +65,14 @@ rule(
 
 
 @function("to_timestamp_ltz", "STRING, STRING='', STRING='UTC' -> TIMESTAMP_LTZ(3)?")
-def _from_text(call: Call, text: Term, pattern: Term, zone: Term) -> Node:
+def _from_text(call: FlinkCall, text: Term, pattern: Term, zone: Term) -> Node:
     clock = apply("to_timestamp", text, *([] if pattern.constant == "" else [pattern]))
     in_utc = Term(fill("convert_timezone($0, 'UTC', $1)", zone, clock), f.TIMESTAMP)
     return fill("timestamp_millis($0)", local_milliseconds(in_utc))
 
 
 @function("to_timestamp_ltz", "NUMBER, INT=3 -> TIMESTAMP_LTZ(3)?")
-def _from_epoch(call: Call, number: Term, precision: Term) -> Node:
+def _from_epoch(call: FlinkCall, number: Term, precision: Term) -> Node:
     if not (factor := {"0": 1000, "3": 1}.get(call.constant(precision, "precision"))):
         raise Refusal("TO_TIMESTAMP_LTZ takes the precision 0, for seconds, or 3, for milliseconds")
     wide = coerce(number, f.BIGINT) if number.type.kind in f.INTEGERS else number
@@ -82,14 +82,14 @@ def _from_epoch(call: Call, number: Term, precision: Term) -> Node:
     )
 
 
-def _unit(call: Call, unit: Term, known: list[str]) -> str:
+def _unit(call: FlinkCall, unit: Term, known: list[str]) -> str:
     if (name := call.constant(unit, "unit")) not in known:
         raise Refusal(f"{call.name.upper()} does not take the unit {name}", f"it takes {', '.join(known)}")
     return name
 
 
 @function("extract", "STRING, DATETIME -> BIGINT")
-def _extract(call: Call, unit: Term, time: Term) -> Node:
+def _extract(call: FlinkCall, unit: Term, time: Term) -> Node:
     if (name := _unit(call, unit, [*_FIELDS, "EPOCH"])) != "EPOCH":
         return fill(_FIELDS[name], time)
     if time.type.kind == "TIMESTAMP_LTZ":
@@ -98,7 +98,7 @@ def _extract(call: Call, unit: Term, time: Term) -> Node:
 
 
 @function("extract", "STRING, TIME -> BIGINT")
-def _extract_from_time(call: Call, unit: Term, time: Term) -> Node:
+def _extract_from_time(call: FlinkCall, unit: Term, time: Term) -> Node:
     return fill("substring($0, $1, 2)", time, _TIME_FIELDS[_unit(call, unit, list(_TIME_FIELDS))])
 
 
@@ -110,7 +110,7 @@ for _name, _position in _TIME_FIELDS.items():
 
 
 @function("timestampadd", "STRING, BIGINT, DATETIME -> ANY")
-def _add(call: Call, unit: Term, count: Term, time: Term) -> Term:
+def _add(call: FlinkCall, unit: Term, count: Term, time: Term) -> Term:
     name = _unit(call, unit, [*MONTHS, *_SIZES])
     size = MONTHS.get(name) or _SIZES[name]
     if time.type.kind == "DATE" and name in _SIZES and size < _SIZES["DAY"]:
@@ -119,7 +119,7 @@ def _add(call: Call, unit: Term, count: Term, time: Term) -> Term:
 
 
 @function("timestampdiff", "STRING, DATETIME, DATETIME -> INT")
-def _difference(call: Call, unit: Term, start: Term, end: Term) -> Node:
+def _difference(call: FlinkCall, unit: Term, start: Term, end: Term) -> Node:
     name = _unit(call, unit, [*MONTHS, *_SIZES])
     if name in MONTHS:
         # The 31st is a whole month before the last day of a shorter month.
@@ -133,7 +133,7 @@ def _difference(call: Call, unit: Term, start: Term, end: Term) -> Node:
     return fill("($1 - $0) div $2", local_milliseconds(start), local_milliseconds(end), _SIZES[name])
 
 
-def rounded(call: Call, time: Term, unit: Term) -> Node:
+def rounded(call: FlinkCall, time: Term, unit: Term) -> Node:
     """FLOOR and CEIL."""
     name = _unit(call, unit, [*MONTHS, *_SIZES])
     local = coerce(time, f.TIMESTAMP)
@@ -162,7 +162,7 @@ def _whole(name: str, value: Term) -> Term:
 
 
 @function("tumble, tumble_start, tumble_end, tumble_rowtime", "DATETIME, INTERVAL -> TIMESTAMP(3)")
-def _group_window(call: Call, time: Term, size: Term) -> Term:
+def _group_window(call: FlinkCall, time: Term, size: Term) -> Term:
     """The older form of windows. Each is made from the start, as that is what GROUP BY has."""
     start = local_time(fill("$0 - pmod($0, $1)", local_milliseconds(time), size))
     start = start._replace(type=start.type.or_null(time.type.nullable))

@@ -77,10 +77,10 @@ def _sized(kind: str, sizes: list[int], padded: bool, at: Place) -> f.Type:
     return f.Type(kind, precision=length, scale=length * padded)
 
 
-def _field(cursor: Cursor) -> f.Column:
+def _field(cursor: Cursor) -> f.FlinkColumn:
     doc = doc_of(cursor.peek())
     name, type_ = cursor.name(), data_type(cursor)
-    return f.Column(name, type_, cursor.string() if cursor.peek().kind == "string" else doc)
+    return f.FlinkColumn(name, type_, cursor.string() if cursor.peek().kind == "string" else doc)
 
 
 def time_unit(cursor: Cursor) -> str:

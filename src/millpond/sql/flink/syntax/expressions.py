@@ -28,7 +28,7 @@ _NULLS_ARE_ABSENT = {"json_object": False, "json_objectagg": False, "json_array"
 
 class ExpressionParser(Cursor, ABC):
     @abstractmethod
-    def query(self) -> n.Query: ...
+    def query(self) -> n.QueryNode: ...
 
     @abstractmethod
     def sees_query(self, ahead: int = 0) -> bool: ...
@@ -40,12 +40,12 @@ class ExpressionParser(Cursor, ABC):
         operands = [operand()]
         while self.accept(word):
             operands.append(operand())
-        return n.Call(operands[0].at, word.lower(), operands) if len(operands) > 1 else operands[0]
+        return n.FunctionCall(operands[0].at, word.lower(), operands) if len(operands) > 1 else operands[0]
 
     def _negation(self) -> n.Expression:
         at = self.at
         if self.accept("NOT"):
-            return n.Call(at, "not", [self._negation()])
+            return n.FunctionCall(at, "not", [self._negation()])
         value = self._sum()
         while (tested := self._predicate(value)) is not None:
             value = tested
@@ -54,35 +54,35 @@ class ExpressionParser(Cursor, ABC):
     def _predicate(self, value: n.Expression) -> n.Expression | None:
         at = self.at
         if operator := self.one_of(*_COMPARISONS):
-            return n.Call(at, operator.replace("!=", "<>"), [value, self._sum()])
+            return n.FunctionCall(at, operator.replace("!=", "<>"), [value, self._sum()])
         is_test = self.accept("IS")
         negated = (is_test or self.peek(1).key in ("BETWEEN", "IN", "LIKE", "ILIKE", "SIMILAR")) and self.accept("NOT")
         test = self._is(value, at) if is_test else self._membership(value, at)
-        return n.Call(at, "not", [test]) if negated and test else test
+        return n.FunctionCall(at, "not", [test]) if negated and test else test
 
     def _is(self, value: n.Expression, at: Place) -> n.Expression:
         if self.accept("DISTINCT", "FROM"):
-            return n.Call(at, "is distinct from", [value, self._sum()])
+            return n.FunctionCall(at, "is distinct from", [value, self._sum()])
         if not (word := self.one_of("NULL", "UNKNOWN", "TRUE", "FALSE", "JSON")):
             raise self.unexpected("NULL, TRUE, FALSE, JSON or DISTINCT FROM")
         if word == "JSON":
             word += f" {self.one_of('VALUE', 'SCALAR', 'ARRAY', 'OBJECT') or 'VALUE'}"
-        return n.Call(at, f"is {word.lower()}", [value])
+        return n.FunctionCall(at, f"is {word.lower()}", [value])
 
     def _membership(self, value: n.Expression, at: Place) -> n.Expression | None:
         if self.accept("BETWEEN"):
             name = "between symmetric" if self.one_of("SYMMETRIC", "ASYMMETRIC") == "SYMMETRIC" else "between"
             low = self._sum()
             self.expect("AND")
-            return n.Call(at, name, [value, low, self._sum()])
+            return n.FunctionCall(at, name, [value, low, self._sum()])
         if self.accept("IN"):
             if not self.sees_query(1):
-                return n.Call(at, "in", [value, *self.enclosed(self.expression)])
-            operands = value.arguments if isinstance(value, n.Call) and value.name == "row" else [value]
+                return n.FunctionCall(at, "in", [value, *self.enclosed(self.expression)])
+            operands = value.arguments if isinstance(value, n.FunctionCall) and value.name == "row" else [value]
             return n.Subquery(at, self._nested_query(), "in", operands)
         if word := "similar to" if self.accept("SIMILAR", "TO") else self.one_of("LIKE", "ILIKE"):
             pattern = self._sum()
-            return n.Call(at, word.lower(), [value, pattern, *([self._sum()] if self.accept("ESCAPE") else [])])
+            return n.FunctionCall(at, word.lower(), [value, pattern, *([self._sum()] if self.accept("ESCAPE") else [])])
         return None
 
     def _sum(self) -> n.Expression:
@@ -92,7 +92,7 @@ class ExpressionParser(Cursor, ABC):
         value = operand()
         while self.peek().key in operators:
             token = self.take()
-            value = n.Call(token.at, token.key, [value, operand()])
+            value = n.FunctionCall(token.at, token.key, [value, operand()])
         return value
 
     def _signed(self) -> n.Expression:
@@ -101,14 +101,14 @@ class ExpressionParser(Cursor, ABC):
             value = self._signed()
             if sign == "-" and isinstance(value, n.Constant) and value.kind == "number" and value.text[0] != "-":
                 return n.Constant(at, "number", f"-{value.text}")
-            return n.Call(at, "negative", [value]) if sign == "-" else value
+            return n.FunctionCall(at, "negative", [value]) if sign == "-" else value
         value = self._primary()
         while True:
             at = self.at
             if self.sees("["):
-                value = n.Call(at, "[]", [value, *self.enclosed(self.expression, "[", "]")])
+                value = n.FunctionCall(at, "[]", [value, *self.enclosed(self.expression, "[", "]")])
             elif self.accept("."):
-                value = n.Call(at, ".", [value, n.Constant(self.at, "string", self.name())])
+                value = n.FunctionCall(at, ".", [value, n.Constant(self.at, "string", self.name())])
             elif self.postgres and self.accept("::"):
                 value = n.Cast(at, value, data_type(self))
             else:
@@ -120,12 +120,12 @@ class ExpressionParser(Cursor, ABC):
         if token.kind in ("string", "number", "bytes") or key in ("TRUE", "FALSE", "NULL"):
             return n.Constant(at, key or token.kind, self.take().value)
         if self.one_of(":", "@"):
-            return n.Parameter(at, self.take().value if following.kind == "word" else self.name())
+            return n.ParameterReference(at, self.take().value if following.kind == "word" else self.name())
         if key == "(":
             if self.sees_query(1) and following.key != "(":
                 return n.Subquery(at, self._nested_query())
             items = self.enclosed(self.expression)
-            return items[0] if len(items) == 1 else n.Call(at, "row", items)
+            return items[0] if len(items) == 1 else n.FunctionCall(at, "row", items)
         if key == "CASE":
             return self._case()
         if (special := self._keyword_form()) is not None:
@@ -133,7 +133,7 @@ class ExpressionParser(Cursor, ABC):
         if following.key == "(" and (self.sees_name() or key in ("LEFT", "RIGHT")):
             return self._call()
         if key in _WITHOUT_PARENTHESES:
-            return n.Call(at, self.take().text.lower(), [])
+            return n.FunctionCall(at, self.take().text.lower(), [])
         if not self.sees_name():
             raise self.unexpected("a value")
         parts = self.dotted_name()
@@ -152,7 +152,7 @@ class ExpressionParser(Cursor, ABC):
                 type_ = f.Type(key, precision=len(text.partition(".")[2]))
             return n.Cast(at, n.Constant(at, "string", text), type_)
         if key in ("ARRAY", "MAP") and following.key == "[":
-            return n.Call(at, self.take().text.lower(), self.enclosed(self.expression, "[", "]"))
+            return n.FunctionCall(at, self.take().text.lower(), self.enclosed(self.expression, "[", "]"))
         if following.key == "(" and self.accept("EXISTS"):
             return n.Subquery(at, self._nested_query(), "exists")
         if following.key == "(" and self.one_of("CAST", "TRY_CAST"):
@@ -164,7 +164,7 @@ class ExpressionParser(Cursor, ABC):
             return cast
         return None
 
-    def _nested_query(self) -> n.Query:
+    def _nested_query(self) -> n.QueryNode:
         self.expect("(")
         query = self.query()
         self.expect(")")
@@ -177,16 +177,18 @@ class ExpressionParser(Cursor, ABC):
         while not arguments or self.sees("WHEN"):
             self.expect("WHEN")
             arguments.append(
-                n.Call(self.at, "in", [subject, *self.listed(self.expression)]) if subject else self.expression()
+                n.FunctionCall(self.at, "in", [subject, *self.listed(self.expression)])
+                if subject
+                else self.expression()
             )
             self.expect("THEN")
             arguments.append(self.expression())
         arguments.append(self.expression() if self.accept("ELSE") else n.Constant(at, "NULL"))
         self.expect("END")
-        return n.Call(at, "case", arguments)
+        return n.FunctionCall(at, "case", arguments)
 
     def _call(self) -> n.Expression:
-        call = n.Call(self.at, self.take().value.lower(), [])
+        call = n.FunctionCall(self.at, self.take().value.lower(), [])
         self.expect("(")
         call.distinct = self.one_of("DISTINCT", "ALL") == "DISTINCT"
         if not self.accept("*") and not self.sees(")"):
@@ -217,13 +219,13 @@ class ExpressionParser(Cursor, ABC):
             arguments.append(n.Constant(self.at, "string", time_unit(self)))
         return arguments
 
-    def _trimmed(self, call: n.Call) -> list[n.Expression]:
+    def _trimmed(self, call: n.FunctionCall) -> list[n.Expression]:
         side = self.one_of("BOTH", "LEADING", "TRAILING") or "BOTH"
         call.name = {"BOTH": "btrim", "LEADING": "ltrim", "TRAILING": "rtrim"}[side]
         first = [] if self.sees("FROM") else [self.expression()]
         return [self.expression(), *first] if self.accept("FROM") else first
 
-    def _options(self, call: n.Call) -> None:
+    def _options(self, call: n.FunctionCall) -> None:
         call.ignore_nulls = self._ignores_nulls() or _NULLS_ARE_ABSENT.get(call.name, False)
         if call.name in _NULLS_ARE_ABSENT and (word := self.one_of("NULL", "ABSENT")):
             self.expect("ON", "NULL")
@@ -244,10 +246,10 @@ class ExpressionParser(Cursor, ABC):
             nulls_first = self.peek(-1).key == "FIRST"
         return n.Order(value, descending, nulls_first)
 
-    def window(self) -> n.Window:
+    def window(self) -> n.WindowSpec:
         self.expect("(")
         partition = self.listed(self.expression) if self.accept("PARTITION", "BY") else []
-        window = n.Window(partition, self.listed(self.order) if self.accept("ORDER", "BY") else [])
+        window = n.WindowSpec(partition, self.listed(self.order) if self.accept("ORDER", "BY") else [])
         if unit := self.one_of("ROWS", "RANGE"):
             between = self.accept("BETWEEN")
             start = self._bound()

@@ -32,7 +32,7 @@ class Star(Expression):
 
 
 @dataclass
-class Parameter(Expression):
+class ParameterReference(Expression):
     name: str
 
 
@@ -51,7 +51,7 @@ class Order:
 
 
 @dataclass
-class Window:
+class WindowSpec:
     partition: Sequence[Expression] = ()
     order: Sequence[Order] = ()
     unit: str | None = None
@@ -61,66 +61,66 @@ class Window:
 
 
 @dataclass
-class Call(Expression):
+class FunctionCall(Expression):
     name: str
     """In lower case."""
     arguments: Sequence[Expression]
     distinct: bool = False
     ignore_nulls: bool = False
     filter: Expression | None = None
-    over: Window | str | None = None
+    over: WindowSpec | str | None = None
 
 
 @dataclass
 class Subquery(Expression):
-    query: Query
+    query: QueryNode
     test: str | None = None
     """`exists`, `in`, or None for its one value."""
     operands: Sequence[Expression] = ()
 
 
 @dataclass(kw_only=True)
-class Source:
+class FromItem:
     at: Place
     alias: str | None = None
     names: Sequence[str] = ()
 
 
 @dataclass
-class TableName(Source):
+class TableReference(FromItem):
     parts: Sequence[str]
     as_of: Expression | None = None
 
 
 @dataclass
-class Derived(Source):
-    query: Query
+class Derived(FromItem):
+    query: QueryNode
     lateral: bool = False
 
 
 @dataclass
-class Unnest(Source):
+class Unnest(FromItem):
     value: Expression
     ordinality: bool = False
 
 
 @dataclass
 class TableArgument(Expression):
-    source: Source
+    source: FromItem
     partition: Sequence[Expression] = ()
 
 
 @dataclass
-class TableCall(Source):
+class TableCall(FromItem):
     parts: Sequence[str]
     arguments: Sequence[tuple[str | None, Expression]]
     """Each with its name, if it is given by name."""
 
 
 @dataclass
-class Join(Source):
-    left: Source
-    right: Source
+class Join(FromItem):
+    left: FromItem
+    right: FromItem
     side: str | None = None
     on: Expression | None = None
     using: Sequence[str] | None = None
@@ -128,7 +128,7 @@ class Join(Source):
 
 
 @dataclass(kw_only=True)
-class Query:
+class QueryNode:
     at: Place
     ctes: Sequence[Derived] = ()
     recursive: bool = False
@@ -138,46 +138,46 @@ class Query:
 
 
 @dataclass
-class Select(Query):
+class Select(QueryNode):
     items: Sequence[tuple[Expression, str | None]]
-    source: Source | None = None
+    source: FromItem | None = None
     where: Expression | None = None
     group: Sequence[Expression] | None = None
     having: Expression | None = None
     qualify: Expression | None = None
     distinct: bool = False
-    windows: Sequence[tuple[str, Window]] = ()
+    windows: Sequence[tuple[str, WindowSpec]] = ()
     keeps_order: bool = False
     """The order of its source has to last, even by a column that is not selected."""
 
 
 @dataclass
-class Values(Query):
+class Values(QueryNode):
     rows: Sequence[Sequence[Expression]]
 
 
 @dataclass
-class Combination(Query):
+class Combination(QueryNode):
     operator: str
     distinct: bool
-    queries: Sequence[Query]
+    queries: Sequence[QueryNode]
 
 
 @dataclass
-class Latest(Query):
+class Latest(QueryNode):
     """`DISTINCT source ON key ORDER BY ranking`"""
 
-    source: TableName
+    source: TableReference
     key: Sequence[Name]
     ranking: Sequence[Order]
     only_changes: bool = False
 
 
 @dataclass
-class Addition(Query):
+class Addition(QueryNode):
     """`Table.name := value`"""
 
-    query: Query
+    query: QueryNode
     name: str
     value: Expression
 

@@ -20,7 +20,7 @@ class QueryParser(ExpressionParser):
             ahead += 1
         return self.peek(ahead).key in ("SELECT", "WITH", "VALUES")
 
-    def query(self) -> n.Query:
+    def query(self) -> n.QueryNode:
         recursive, ctes = False, []
         if self.accept("WITH"):
             recursive, ctes = self.accept("RECURSIVE"), self.listed(self._cte)
@@ -34,7 +34,7 @@ class QueryParser(ExpressionParser):
             self._sorting(query)
         return query
 
-    def _sorting(self, query: n.Query) -> None:
+    def _sorting(self, query: n.QueryNode) -> None:
         if self.accept("ORDER", "BY"):
             query.order = self.listed(self.order)
         if self.accept("LIMIT") and not self.accept("ALL"):
@@ -53,7 +53,7 @@ class QueryParser(ExpressionParser):
         self.expect("AS")
         return n.Derived(self._nested_query(), at=at, alias=name, names=names)
 
-    def _combined(self, operators: tuple[str, ...], operand: Callable[[], n.Query]) -> n.Query:
+    def _combined(self, operators: tuple[str, ...], operand: Callable[[], n.QueryNode]) -> n.QueryNode:
         query, chain = operand(), None
         while operator := self.one_of(*operators):
             distinct = self.one_of("ALL", "DISTINCT") != "ALL"
@@ -63,13 +63,15 @@ class QueryParser(ExpressionParser):
                 query = chain = n.Combination(operator, distinct, [query, operand()], at=query.at)
         return query
 
-    def _term(self) -> n.Query:
+    def _term(self) -> n.QueryNode:
         at = self.at
         if self.sees("("):
             return self._nested_query()
         if self.accept("VALUES"):
             rows = self.listed(self.expression)
-            return n.Values([r.arguments if isinstance(r, n.Call) and r.name == "row" else [r] for r in rows], at=at)
+            return n.Values(
+                [r.arguments if isinstance(r, n.FunctionCall) and r.name == "row" else [r] for r in rows], at=at
+            )
         self.expect("SELECT")
         distinct = self.one_of("DISTINCT", "ALL") == "DISTINCT"
         select = n.Select(self.listed(self._item), distinct=distinct, at=at)
@@ -92,15 +94,15 @@ class QueryParser(ExpressionParser):
     def _group_key(self) -> n.Expression:
         at = self.at
         if self.accept("GROUPING", "SETS"):
-            return n.Call(at, "grouping sets", self.enclosed(self._group_key))
+            return n.FunctionCall(at, "grouping sets", self.enclosed(self._group_key))
         return self.expression()
 
-    def _named_window(self) -> tuple[str, n.Window]:
+    def _named_window(self) -> tuple[str, n.WindowSpec]:
         name = self.name()
         self.expect("AS")
         return name, self.window()
 
-    def _sources(self) -> n.Source:
+    def _sources(self) -> n.FromItem:
         source = self.source()
         while True:
             at, natural = self.at, self.accept("NATURAL")
@@ -112,13 +114,13 @@ class QueryParser(ExpressionParser):
                 source = join = n.Join(source, self.source(), None if side == "INNER" else side, at=at)
                 if natural or self.accept("USING"):
                     join.using = [] if natural else self.enclosed(self.name)
-                elif self.sees("ON") or isinstance(join.right, n.TableName):
+                elif self.sees("ON") or isinstance(join.right, n.TableReference):
                     self.expect("ON")
                     join.on = self.expression()
             else:
                 return source
 
-    def source(self) -> n.Source:
+    def source(self) -> n.FromItem:
         source = self._bare_source()
         for comment in self.peek().comments:
             if re.match(r"(?i)/\*\+\s*OPTIONS", comment.text):
@@ -127,12 +129,12 @@ class QueryParser(ExpressionParser):
             raise self.at.error(f"{self.peek().key} is not supported", hint)
         if alias := self._alias():
             source.alias, source.names = alias, self.enclosed(self.name) if self.sees("(") else ()
-        if isinstance(source, n.TableName) and self.accept("FOR", "SYSTEM_TIME", "AS", "OF"):
+        if isinstance(source, n.TableReference) and self.accept("FOR", "SYSTEM_TIME", "AS", "OF"):
             source.as_of = self.expression()
             source.alias = self._alias() or source.alias
         return source
 
-    def _bare_source(self) -> n.Source:
+    def _bare_source(self) -> n.FromItem:
         at, lateral = self.at, self.accept("LATERAL")
         if self.sees("(") and self.sees_query(1):
             return n.Derived(self._nested_query(), lateral, at=at)
@@ -145,7 +147,11 @@ class QueryParser(ExpressionParser):
             self.expect(")")
             return n.Unnest(value, self.accept("WITH", "ORDINALITY"), at=at)
         parts = self.dotted_name()
-        return n.TableCall(parts, self.enclosed(self._argument), at=at) if self.sees("(") else n.TableName(parts, at=at)
+        return (
+            n.TableCall(parts, self.enclosed(self._argument), at=at)
+            if self.sees("(")
+            else n.TableReference(parts, at=at)
+        )
 
     def _argument(self) -> tuple[str | None, n.Expression]:
         name = None

@@ -1,0 +1,160 @@
+"""What the checker and the runner ask of an action."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from millpond.actions.conditions import Condition
+from millpond.actions.modes.base import ExecutionMode
+from millpond.actions.step import Step as Step
+from millpond.diagnostics import Diagnostic, RunError
+from millpond.engines import Frame
+from millpond.model import Action
+from millpond.stores.lake import Lake
+from millpond.stores.schemas import read_schema
+from millpond.stores.store import Ability, Contents, SaveMode, Staged, Store
+
+
+@dataclass
+class StagedOutputs:
+    """All of an action's work, ready to be published."""
+
+    staged: dict[str, Staged]
+    """By output."""
+    metrics: dict[str, int] = field(default_factory=dict)
+    """Any of `read`, `inserted`, `updated`, `closed`, `deleted`, `quarantined` (rows) and `files`."""
+    measures: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By output: its metrics under SDLB's names, such as `records_written`, and the value of each expectation."""
+    warnings: list[Diagnostic] = field(default_factory=list)
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    """Tidying that follows once everything is published."""
+
+
+class Runnable(Action):
+    """An action that Millpond can run."""
+
+    needs_of_inputs: ClassVar[Ability] = "read rows"
+    needs_of_outputs: ClassVar[Ability] = "write rows"
+    keeps_history: ClassVar[bool] = False
+    """Its output holds a past that cannot be computed again."""
+
+    execution_mode: ExecutionMode | None = None
+    """Chooses what to read, such as only the files that are new."""
+    execution_condition: Condition | None = None
+    """Runs the action only if this holds. It sees `inputSubFeeds`, such as `inputSubFeeds['stg-a'].isSkipped`."""
+    metrics_fail_condition: str | None = None
+    """Fails the action, before anything is published, if it holds for a metric's `dataObjectId`, `key` and `value`."""
+
+    @property
+    def recursive_inputs(self) -> Sequence[str]:
+        return self.__dict__.get("recursive_input_ids") or ()
+
+    @property
+    def filtered_inputs(self) -> list[str]:
+        """Those that partition values and the execution mode narrow."""
+        return [id_ for id_ in self.inputs if id_ not in self.__dict__.get("input_ids_to_ignore_filter", ())]
+
+    @property
+    def mode(self) -> ExecutionMode | None:
+        """Its execution mode, with what `deleteDataAfterRead` adds."""
+        if not self.__dict__.get("delete_data_after_read"):
+            return self.execution_mode
+        from millpond.actions.modes.file_move import DeleteAfterRead
+
+        return DeleteAfterRead.model_construct(written=self.written, inner=self.execution_mode)
+
+    def main_input(self, lake: Lake) -> str:
+        return self.__dict__.get("main_input_id") or _most_partitioned(lake, self.filtered_inputs or self.inputs)
+
+    def main_output(self, lake: Lake) -> str:
+        return self.__dict__.get("main_output_id") or _most_partitioned(lake, self.declared_outputs)
+
+    def save_mode(self, store: Store) -> SaveMode:
+        """How it writes one of its outputs."""
+        return store.mode
+
+    def appends(self, store: Store) -> bool:
+        return self.save_mode(store) == "Append"
+
+    def appends_any(self, lake: Lake) -> bool:
+        return any(self.appends(lake.store(id_)) for id_ in self.declared_outputs)
+
+    def replaces(self, store: Store) -> bool:
+        return self.save_mode(store).startswith("Overwrite")
+
+    def prepare(self, step: Step) -> None:
+        """What a real run does before the inputs are opened."""
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        """Mistakes that need no columns to show. Its data objects exist and can be used."""
+        for side, ability in (("input", self.needs_of_inputs), ("output", self.needs_of_outputs)):
+            for id_, origin in self.references(f"{side}_id", f"{side}_ids"):
+                if not (store := lake.store(id_)).can(ability):
+                    message = f"'{id_}' is a {store.type}, which cannot be the {side} of a {self.type}"
+                    yield Diagnostic(message, origin, _WAYS_ROUND[ability])
+
+    @abstractmethod
+    def plan(self, step: Step, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
+        """Each output as it would be stored, from frames with no rows. Raises the mistakes that it finds."""
+
+    def read_inputs(self, step: Step) -> dict[str, Frame] | None:
+        """None when no input has anything to read from."""
+        sources = {id_: step.source(id_) for id_ in self.inputs}
+        read = {id_: step.read(contents) for id_, contents in sources.items()}
+        if sources and not any(read.values()):
+            return None
+        frames = {id_: frame or _no_rows(sources[id_]) for id_, frame in read.items()}
+        return frames | {id_: _as_it_was(step.lake.open(id_)) for id_ in self.recursive_inputs}
+
+    @abstractmethod
+    def stage(self, step: Step) -> StagedOutputs | None:
+        """Does all the work that nobody can see. None when there is nothing to work on."""
+
+
+def followers(lake: Lake, action: Runnable) -> list[Runnable]:
+    """The actions that work on the partitions that this one has written, and those that follow them in turn."""
+    pipeline, found, pending = lake.pipeline, dict[str, Runnable](), [action]
+    while pending:
+        partitioned = (id_ for id_ in pending.pop().outputs if lake.store(id_).partition_columns)
+        for reader in (pipeline.actions[id_] for output in partitioned for id_ in pipeline.readers.get(output, ())):
+            if not isinstance(reader, Runnable) or reader.id in found:
+                continue
+            if not (reader.mode and (reader.mode.finds_work or reader.mode.reads_all)):
+                found[reader.id] = reader
+                pending.append(reader)
+    return list(found.values())
+
+
+_WAYS_ROUND: dict[Ability, str] = {
+    "read rows": "bring its files into a file data object with a FileTransferAction, and read that",
+    "write rows": "write a file data object, and pass its files on with a FileTransferAction",
+    "read files": "use a CopyAction",
+    "write files": "transfer into a file data object, and load that with a CopyAction",
+    "read increments": "use files, a Delta table, a database table or a Kafka topic",
+    "change rows": "use a table, such as a DeltaLakeTableDataObject",
+}
+
+
+def _no_rows(contents: Contents) -> Frame:
+    if not (schema := contents.columns()):
+        store = contents.store
+        raise RunError(f"'{store.id}' holds no files, so its columns are unknown", store.origin, "declare its 'schema'")
+    return contents.lake.engine.empty(schema)
+
+
+def _as_it_was(contents: Contents) -> Frame:
+    if contents.exists and (frame := contents.read()):
+        return frame
+    store, lake = contents.store, contents.lake
+    if not (schema := read_schema(store, "schema_min", lake.pipeline) or contents.columns()):
+        message = f"the recursive input '{store.id}' does not exist yet, so its columns are unknown"
+        raise RunError(message, store.origin, "declare them in its 'schemaMin'")
+    return lake.engine.empty(schema)
+
+
+def _most_partitioned(lake: Lake, ids: Sequence[str]) -> str:
+    """The last of them, on a tie."""
+    return max(reversed(ids), key=lambda id_: len(lake.store(id_).partition_columns))

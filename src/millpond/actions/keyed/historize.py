@@ -1,0 +1,160 @@
+"""Keeps every version of each row, with the period in which it was valid."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import ClassVar
+
+from pydantic import Field as Setting
+
+from millpond.actions.base import Step
+from millpond.actions.keyed.base import KeyedAction
+from millpond.actions.keyed.events import CHANGE_TYPE, COMMIT_TIME, Events
+from millpond.actions.keyed.history import SDLB_COLUMNS, HistoryLoad
+from millpond.actions.keyed.stamps import stamps_of
+from millpond.actions.rows.saving import Saved
+from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.engines import Frame, trees
+from millpond.quality import terms
+from millpond.sql.types import Schema
+from millpond.stores import partitions as parts
+from millpond.stores.selection import PartitionValues, Typing
+from millpond.stores.store import Contents, Store, missing_columns
+
+_DURATION = re.compile(r"(\d{1,9})\s*(ns|us|ms|s|m|h|d)?")
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9, "d": 86400 * 10**9}
+
+
+class HistorizeAction(KeyedAction):
+    """Compares its input with a table's current rows, closes those that changed or went, and adds versions.
+
+    A version is valid from `dl_ts_captured` to `dl_ts_delimited`, both inclusive. A current one ends on 9999-12-31.
+    """
+
+    keeps_history: ClassVar[bool] = True
+
+    historize_whitelist: tuple[str, ...] | None = None
+    """Only a change in these columns starts a version."""
+    historize_blacklist: tuple[str, ...] = ()
+    """A change in these columns alone starts no version."""
+    close_missing: bool = True
+    """The input is a complete snapshot, so a key that it lacks is closed. Set it to false for increments."""
+    allow_empty_snapshot: bool = False
+    """Let an input with no rows close every current version."""
+    close_outside_partitions: bool = False
+    """The partitions that a run reads are a complete snapshot, such as one day's. Otherwise only their rows close."""
+    filter_clause: str | None = None
+    """A Spark SQL condition: of the keys that the input lacks, only stored rows that meet it are closed."""
+    time_axis_unit: str = "1ms"
+    """The gap between a version's end and the next one's start, such as `1s`. With `0`, the end is exclusive."""
+    check_input_unique: bool = False
+    """Fail also on identical rows of one key, which otherwise collapse."""
+    merge_mode_cdc_column: str | None = Setting(default=None, alias="mergeModeCDCColumn")
+    """The input holds changes, and this column says what each one is. It is not stored."""
+    merge_mode_cdc_deleted_value: str | None = Setting(default=None, alias="mergeModeCDCDeletedValue")
+    """The value of that column that means a deletion."""
+    merge_mode_cdc_auto_detect: bool = Setting(default=True, alias="mergeModeCDCAutoDetect")
+    """Take an input with a column `_change_type` for a change feed."""
+    merge_mode_cdc_timestamp_auto_detect: bool = Setting(default=True, alias="mergeModeCDCTimestampAutoDetect")
+    """Start the versions of a change feed at its `_commit_timestamp`, if it has one."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        if self.historize_whitelist is not None and self.historize_blacklist:
+            yield self.problem("historize_blacklist", "historizeWhitelist and historizeBlacklist exclude each other")
+        if (self.merge_mode_cdc_column is None) != (self.merge_mode_cdc_deleted_value is None):
+            field = "merge_mode_cdc_column" if self.merge_mode_cdc_column else "merge_mode_cdc_deleted_value"
+            yield self.problem(field, "mergeModeCDCColumn and mergeModeCDCDeletedValue go together", "set both")
+        if self._gap() is None:
+            hint = "write whole microseconds up to a year, such as 1ms, 1s or 1d, or 0"
+            yield self.problem("time_axis_unit", f"'{self.time_axis_unit}' is not a time unit", hint)
+
+    def _gap(self) -> timedelta | None:
+        match = _DURATION.fullmatch(self.time_axis_unit.strip().lower())
+        if not match or (int(match[1]) and not match[2]):
+            return None
+        microseconds, rest = divmod(int(match[1]) * _NANOSECONDS[match[2] or "s"], 1000)
+        return None if rest or microseconds > 366 * 86400 * 10**6 else timedelta(microseconds=microseconds)
+
+    @property
+    def gap(self) -> timedelta:
+        return self._gap() or timedelta()
+
+    def events(self, schema: Schema) -> Events | None:
+        """None unless rows with these columns are a change feed."""
+        if self.merge_mode_cdc_column:
+            return Events(self.merge_mode_cdc_column, self.merge_mode_cdc_deleted_value)
+        return Events(CHANGE_TYPE) if self.merge_mode_cdc_auto_detect and schema.find(CHANGE_TYPE) else None
+
+    def time_column(self, schema: Schema) -> str | None:
+        is_dated = self.merge_mode_cdc_timestamp_auto_detect and self.events(schema) and schema.find(COMMIT_TIME)
+        return self.source_timestamp_column or (COMMIT_TIME if is_dated else None)
+
+    def takes_snapshot(self, schema: Schema) -> bool:
+        return self.close_missing and not self.events(schema)
+
+    def read_partitions(self, step: Step) -> Sequence[PartitionValues]:
+        is_known = isinstance(step.lake.pipeline.data_objects.get(self.input_id), Store)
+        return step.selection(self.input_id).partitions if is_known and not self.close_outside_partitions else ()
+
+    def closable(self, step: Step, schema: Schema) -> trees.Node | None:
+        """The stored rows for which a snapshot is complete, if it is not for all."""
+        conditions = [terms.is_true(terms.expression(self.text_of("filter_clause")))] if self.filter_clause else []
+        if partitions := self.read_partitions(step):
+            if lacking := sorted({name for values in partitions for name in values if not schema.find(name)}):
+                message = (
+                    f"the input is narrowed by '{lacking[0]}', which the history lacks, so it is unclear what to close"
+                )
+                hint = "keep it, or set closeMissing = false, or closeOutsidePartitions = true for full snapshots"
+                raise ProjectError(message, self.origin_of("input_id"), hint)
+            conditions.append(parts.condition(partitions, Typing(schema, step.engine.session.time_zone)))
+        return trees.all_of(conditions) if conditions else None
+
+    def deletions(self, step: Step, store: Store, frame: Frame) -> trees.Node | None:
+        return events.brings_no_row() if (events := self.events(frame.schema)) else None
+
+    def stored_form(self, step: Step, frame: Frame) -> Frame:
+        self._refuse_increments(step, frame.known_schema)
+        schema, stamps = frame.schema, stamps_of(step.lake.pipeline)
+        events, time = self.events(schema), self.time_column(schema)
+        lists = {"historize_whitelist": self.historize_whitelist or (), "historize_blacklist": self.historize_blacklist}
+        lists["merge_mode_cdc_column"] = (events.column,) if events else ()
+        if unknown := [
+            d for field, names in lists.items() for d in missing_columns(self, field, names, schema, "column")
+        ]:
+            raise ProjectError(unknown)
+        start = self.source_time(frame, time) if time else trees.literal(step.lake.now)
+        dropped = [*([time] if time else []), *([events.column, *events.order(schema)] if events else [])]
+        rows = step.engine.select(frame, where=trees.not_(events.brings_no_row())) if events else frame
+        shaped = self.stamped(
+            step, rows, {stamps.captured: start, stamps.delimited: trees.literal(stamps.end)}, dropped
+        )
+        if self.takes_snapshot(schema):
+            step.engine.select(shaped, where=self.closable(step, shaped.schema))
+        elif self.filter_clause:
+            message = "filterClause limits the closing of missing keys, and this action closes none"
+            raise ProjectError(message, self.origin_of("filter_clause"), "to filter the input, use a FilterTransformer")
+        return shaped
+
+    def _refuse_increments(self, step: Step, schema: Schema | None) -> None:
+        if schema is None and self.merge_mode_cdc_auto_detect:
+            return  # The run will tell.
+        if step.is_increment and self.takes_snapshot(schema or Schema(())):
+            message = f"'{self.id}' would take an increment for a complete snapshot, and close every other key"
+            hint = "set closeMissing = false, or historize a change feed with mergeModeCDCColumn"
+            raise ProjectError(message, self.origin_of("execution_mode"), hint)
+
+    def offered(self, contents: Contents, schema: Schema) -> Schema:
+        stored, stamps = contents.columns(), stamps_of(contents.lake.pipeline)
+        if stored and not (stored.find(stamps.captured) and stored.find(stamps.delimited)):
+            message = (
+                f"the table of '{self.output_id}' is not a history: it lacks {stamps.captured} or {stamps.delimited}"
+            )
+            raise ProjectError(message, self.origin, "give it a new path")
+        leftovers = (stored.find(name) for name in SDLB_COLUMNS if stored and not schema.find(name))
+        return Schema((*schema, *filter(None, leftovers)))
+
+    def load(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
+        return HistoryLoad(self, step, contents, frame, held).stage()

@@ -1,0 +1,121 @@
+"""What all execution modes share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from millpond.actions.step import Step, restricted, run_id_column
+from millpond.diagnostics import Diagnostic, suggest
+from millpond.engines import trees
+from millpond.model import Settings, Typed
+from millpond.sql.types import Schema
+from millpond.stores.partitions import as_text, distinct
+from millpond.stores.selection import PartitionValues
+
+if TYPE_CHECKING:
+    from millpond.actions.base import Runnable
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where some outputs of an action stand."""
+
+    cursor: Mapping[str, Any] = field(default_factory=dict)
+    """By input: what the mode gave when they were last published."""
+    is_tidy: bool = False
+    """The run that published them got to its end, its `afterwards` included."""
+    is_start: bool = True
+    """No action of this run writes the main input."""
+    is_asked: bool = False
+    """The step's partition values are the user's, and not those of an earlier action."""
+    rebuilds: bool = False
+    """Under `--full-refresh`: they are to be made from nothing."""
+
+
+@dataclass
+class Choice:
+    """What a mode has found to do."""
+
+    step: Step | None
+    """None if there is nothing to read."""
+    cursor: dict[str, Any] | None = None
+    """JSON by input, to be published with the data."""
+    warnings: list[Diagnostic] = field(default_factory=list)
+    confirm: list[Callable[[], None]] = field(default_factory=list)
+    """Called between staging and publishing. Raises if what was read is not what the cursor says."""
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    """Called once every output has what was read."""
+
+
+class ExecutionMode(Typed):
+    """Chooses what an action reads."""
+
+    kind: ClassVar[str] = "execution mode"
+    finds_work: ClassVar[bool] = False
+    """It tells by itself what is left to do, whatever the actions before it have done."""
+    consumes: ClassVar[bool] = False
+    """It takes away what it has read, which then cannot be read again."""
+    reads_all: ClassVar[bool] = False
+    """It asks for whole inputs, whatever the partition values."""
+
+    @property
+    def interval(self) -> float | None:
+        """The seconds that it wants between two batches of `--streaming`."""
+        return None
+
+    def increments(self, step: Step, action: Runnable) -> list[str]:
+        """The inputs that it narrows by other means than partition values."""
+        return []
+
+    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+        """It may also raise `ProjectError`. `step.sources` is empty."""
+        return iter(())
+
+    def check_columns(self, id_: str, schema: Schema) -> None:
+        """Raises what is wrong with the columns of the main input."""
+
+    @abstractmethod
+    def choose(self, step: Step, action: Runnable, position: Position) -> Choice: ...
+
+
+def as_asked(step: Step, position: Position) -> Step:
+    """A cursor finds all that is new, also outside the partitions that an earlier action has just written."""
+    return step if position.is_asked else replace(step, partition_values=())
+
+
+def overwritten_partitions(step: Step, action: Runnable) -> Sequence[str]:
+    """The columns by which the action replaces partitions of its outputs that earlier runs have filled."""
+    stores = [store for store in map(step.lake.store, action.outputs) if action.replaces(store)]
+    return list({name: None for store in stores if not run_id_column(store) for name in store.partition_columns})
+
+
+def in_whole_partitions(step: Step, action: Runnable) -> Step:
+    """Widens increments to the partitions that they touch, where the output's partitions are replaced."""
+    if not (columns := overwritten_partitions(step, action)):
+        return step
+    engine, touched = step.engine, list[PartitionValues]()
+    for portion in step.portions.values():
+        if portion.rows:
+            texts = (trees.named(as_text(portion.rows.schema, name), name) for name in columns)
+            found = engine.rows(engine.derive(trees.select(portion.rows, *texts).distinct(copy=False), portion.rows))
+            touched += [dict(zip(columns, row, strict=True)) for row in found]
+        else:
+            touched += restricted([file.partition for file in portion.selection.files or ()], columns)
+    return replace(step, partition_values=distinct(touched), portions={}, is_increment=False) if touched else step
+
+
+class Comparing(Settings):
+    alternative_output_id: str | None = None
+    """Compare with this data object in place of the main output, typically the end of a chain."""
+
+    def compared(self, step: Step, action: Runnable) -> str:
+        return self.alternative_output_id or action.main_output(step.lake)
+
+    def unknown_alternative(self, step: Step) -> Diagnostic | None:
+        id_, known = self.alternative_output_id, step.lake.pipeline.data_objects
+        if id_ is None or id_ in known:
+            return None
+        return self.problem("alternative_output_id", f"unknown data object '{id_}'", suggest(id_, known))

@@ -1,0 +1,1 @@
+"""How an action turns input rows into staged and checked outputs."""

@@ -1,0 +1,148 @@
+"""Writes rows under a save mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from millpond.actions.step import Step, run_id_column
+from millpond.diagnostics import Diagnostic, ProjectError, RunError
+from millpond.engines import Frame, trees
+from millpond.model import Unavailable
+from millpond.stores import partitions as parts
+from millpond.stores.evolution import conform
+from millpond.stores.rows.pending import partitions_in
+from millpond.stores.store import Change, Contents, Mark, Partitions, Replaces, SaveMode, Staged, Store
+
+Metrics = dict[str, int]
+_DELETING_FIRST = ("OverwriteOptimized", "OverwritePreserveDirectories")
+
+
+class Saved(NamedTuple):
+    """What an action has staged for one output."""
+
+    staged: Staged
+    metrics: Metrics
+    delivered: Frame | None = None
+    """The rows that the action brought, where they are not just those that it has staged."""
+    new: Frame | None = None
+    """The staged rows whose values are new, where not all are."""
+    warnings: Sequence[Diagnostic] = ()
+
+
+class Untouched(Staged):
+    """A write that is left out."""
+
+    added: int | None = 0
+    removed: int | None = 0
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+
+    def written(self) -> Frame:
+        return self._contents.lake.engine.empty(self._contents.columns())
+
+    def after(self) -> Contents:
+        return self._contents
+
+    def publish(self, mark: Mark | None) -> None:
+        pass
+
+
+def replaces_everything(step: Step, store: Store, mode: SaveMode) -> bool:
+    if mode in ("Append", "Merge", "Error", "Ignore"):
+        return False
+    allowed = step.lake.pipeline.options.allow_overwrite_all_partitions_without_partition_values
+    is_unbounded = mode in _DELETING_FIRST and store.id in allowed and not step.selection(store.id).partitions
+    return is_unbounded or not store.partition_columns
+
+
+def replaces(step: Step, store: Store, mode: SaveMode | None = None) -> Replaces:
+    """What a write takes the place of: the partitions asked for or, with none, those that the new rows fall into."""
+    mode = mode or store.mode
+    if replaces_everything(step, store, mode):
+        return "everything"
+    if mode in ("Append", "Error", "Ignore"):
+        return "nothing"
+    if not (values := step.selection(store.id).partitions) and mode in _DELETING_FIRST:
+        message = f"with no partition values, {mode} would delete every partition of '{store.id}'"
+        hint = "use Overwrite, or list it in global.allowOverwriteAllPartitionsWithoutPartitionValues"
+        raise RunError(message, store.origin_of("save_mode"), hint)
+    return Partitions(values or None)
+
+
+def is_ignored(step: Step, contents: Contents, mode: SaveMode | None = None) -> bool:
+    """Whether `Ignore` leaves the write out. `Error` raises."""
+    store = contents.store
+    if (mode := mode or store.mode) not in ("Error", "Ignore") or not _holds_data(step, contents):
+        return False
+    if mode == "Error":
+        raise RunError(f"'{store.id}' holds data, and its save mode is Error", store.origin_of("save_mode"))
+    return True
+
+
+def _holds_data(step: Step, contents: Contents) -> bool:
+    if not contents.exists:
+        return False
+    if not contents.store.can("read rows"):
+        return contents.store.can("read files") and bool(contents.fetch())
+    if not (rows := contents.read()):
+        return False
+    return step.engine.count(step.engine.derive(trees.select(rows).limit(1, copy=False), rows)) > 0
+
+
+def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
+    replaced = replaces(step, contents.store, mode)
+    if isinstance(replaced, Partitions):
+        _refuse_coarser_partitions(step, contents, replaced)
+    rows = conform(step.engine, frame, contents.accept(frame.schema, replacing=replaced == "everything"))
+    staged = contents.stage(Change(rows, replaced))
+    if isinstance(replaced, Partitions) and (archived := contents.archived()):
+        store = contents.store
+        written = replaced.values or partitions_in(step.engine, staged.written(), store.partition_columns)
+        if again := next(filter(parts.matcher(written, contents.typing()), archived), None):
+            message = f"{parts.describe(again)} of '{store.id}' is archived, so overwriting it would double its rows"
+            hint = "load only newer partitions, such as with a PartitionDiffMode, which --full-refresh can rebuild"
+            raise RunError(message, store.origin_of("housekeeping_mode"), hint)
+    inserted = step.engine.count(staged.written()) if staged.added is None else staged.added
+    return Saved(staged, {"inserted": inserted})
+
+
+def _refuse_coarser_partitions(step: Step, contents: Contents, replaced: Partitions) -> None:
+    """One day's rows must not take the place of their whole month."""
+    store, own = contents.store, {name.lower() for name in contents.store.partition_columns}
+    if not replaced.values or not contents.exists or run_id_column(store):
+        return
+    wanted = parts.matcher(step.partition_values)
+    for id_ in step.action.inputs:
+        if not any(name.lower() not in own for values in step.selection(id_).partitions for name in values):
+            continue
+        inside = parts.matcher(replaced.values, contents.typing())
+        left_out = (one for one in step.source(id_).partitions() if inside(one) and not wanted(one))
+        if (lost := next(left_out, None)) and any(map(inside, contents.partitions())):
+            message = (
+                f"this would replace whole partitions of '{store.id}' with rows that leave out {parts.describe(lost)}"
+            )
+            hint = f"give values only for {', '.join(store.partition_columns)}, partition it like '{id_}', or merge"
+            raise RunError(message, store.origin_of("partitions"), hint)
+
+
+def check_output(step: Step, store: Store, mode: SaveMode) -> None:
+    """Raises the mistakes in how a data object is written that need no columns to show."""
+    is_reported = store.mode == "Merge" and store.can("write files")
+    if mode == "Merge" and not store.can("change rows") and not is_reported:
+        hint = "use a table, such as a DeltaLakeTableDataObject"
+        raise ProjectError(f"'{store.id}' is a {store.type}, which cannot be merged into", step.action.origin, hint)
+    if mode == "Merge" and store.can("change rows") and not store.primary_key:
+        message = f"'{store.id}' needs a primary key for the {step.action.type} '{step.action.id}'"
+        raise ProjectError(message, store.origin_of("table"), "add primaryKey = [...] to its table")
+    if (housekeeping := store.housekeeping_mode) and not isinstance(housekeeping, Unavailable):
+        housekeeping.check(step.lake, store, step.context.fields(step.partition_values))
+
+
+def upkeep(step: Step, id_: str, staged: Staged) -> list[Callable[[], None]]:
+    """What follows the publishing of a write."""
+    if not (housekeeping := step.lake.store(id_).housekeeping_mode):
+        return [staged.tidy]
+    facts = step.context.fields(step.partition_values)
+    return [lambda: housekeeping.apply(step.lake.open(id_), facts), staged.tidy]

@@ -1,0 +1,1 @@
+"""Keeps the served tables up to date while the server runs."""

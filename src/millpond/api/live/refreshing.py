@@ -1,0 +1,126 @@
+"""Notices new input while the server runs, and works it in."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from millpond.api.live.tables import script_actions
+from millpond.diagnostics import MillpondError
+from millpond.model.pipeline import reached
+from millpond.run.launch import launch
+from millpond.run.options import RunOptions
+from millpond.run.results import Observer
+from millpond.run.workspace import Workspace
+from millpond.stores.lake import Lake
+
+LOOK_SECONDS = 1.0
+RETRY_SECONDS = 60.0
+
+
+class RefreshThread:
+    """A thread that does a job for the data objects that have changed. Those that come meanwhile go together."""
+
+    def __init__(self, job: Callable[[set[str]], None], pause: float = 0) -> None:
+        self._job, self._pause = job, pause
+        self._pending: set[str] = set()
+        self._lock, self._wake, self._stop = threading.Lock(), threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self.has_failed = False
+        self._thread.start()
+
+    def add(self, ids: Iterable[str]) -> None:
+        with self._lock:
+            self._pending.update(ids)
+            self._wake.set()
+
+    def _take(self) -> set[str]:
+        with self._lock:
+            self._wake.clear()
+            ids, self._pending = self._pending, set()
+        return ids
+
+    def close(self) -> None:
+        self._stop.set()
+        self._wake.set()
+        self._thread.join()
+
+    def _work(self) -> None:
+        ids: set[str] = set()
+        while not (self._stop.is_set() and not self._pending):
+            self._wake.wait(0 if self._stop.is_set() else RETRY_SECONDS if ids else None)
+            if not (ids := ids | self._take()):
+                continue
+            try:
+                self._job(ids)
+                ids, self.has_failed = set(), False
+            except Exception as error:
+                self.has_failed = True
+                trace = None if isinstance(error, MillpondError | OSError) else error
+                logging.getLogger(__name__).error("%s\n  the next input brings another try", error, exc_info=trace)
+            self._stop.wait(self._pause)
+
+
+class Watcher:
+    """Looks at local files every second. Any other data object counts as changed after each `interval`."""
+
+    def __init__(self, lake: Lake, ids: Iterable[str], interval: float) -> None:
+        self._places = {id_: lake.store(id_).location(lake) for id_ in ids}
+        self._interval, self._start = interval, time.monotonic()
+        self._seen = self._look()
+        self._stop = threading.Event()
+
+    def watch(self, changed: Callable[[set[str]], None]) -> None:
+        pause = LOOK_SECONDS
+        while not self._stop.wait(pause):
+            start = time.monotonic()
+            before, self._seen = self._seen, self._look()
+            pause = max(LOOK_SECONDS, 20 * (time.monotonic() - start))
+            if ids := {id_ for id_, state in self._seen.items() if state != before[id_]}:
+                changed(ids)
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def _look(self) -> dict[str, Hashable]:
+        period = (time.monotonic() - self._start) // self._interval
+        return {id_: (isinstance(place, Path) and _state(place)) or period for id_, place in self._places.items()}
+
+
+def _state(place: Path) -> frozenset[tuple[str, int, int]]:
+    folder = place / "_delta_log" if (place / "_delta_log").is_dir() else place
+    files = [f"{inner}/{name}" for inner, _, names in os.walk(folder) for name in names] or [str(place)]
+    found = set()
+    for file in files:
+        with suppress(OSError):
+            status = Path(file).stat()
+            found.add((file, status.st_mtime_ns, status.st_size))
+    return frozenset(found)
+
+
+class Exports:
+    """They go through an ordinary run, which keeps them from sending a row twice."""
+
+    def __init__(self, site: Workspace, ids: Sequence[str]) -> None:
+        pipeline = site.pipeline
+        tables = script_actions(pipeline, (read for id_ in ids for read in pipeline.actions[id_].inputs))
+        actions = {id_: pipeline.actions[id_] for id_ in (*(action.id for action in tables), *ids)}
+        # Each of these is written anew again and again, so its earlier versions would fill the disk.
+        rewritten = (*(action.output_id for action in tables), *(pipeline.actions[id_].outputs[-1] for id_ in ids))
+        objects = {id_: pipeline.data_objects[id_].model_copy(update={"retention_period": 0}) for id_ in rewritten}
+        pipeline = replace(pipeline, actions=actions, data_objects={**pipeline.data_objects, **objects})
+        self._site = replace(site, pipeline=pipeline)
+        self.inputs = pipeline.readers.keys() - pipeline.writers.keys()
+
+    def run(self, changed: Collection[str] | None = None) -> None:
+        pipeline = self._site.pipeline
+        first = pipeline.actions if changed is None else (x for id_ in changed for x in pipeline.readers.get(id_, ()))
+        if ids := reached(first, pipeline.successors):
+            launch(self._site, RunOptions(f"ids:{'|'.join(map(re.escape, sorted(ids)))}", name="serve"), Observer())

@@ -1,0 +1,1 @@
+"""Builds and checks the GraphQL schema of a project."""

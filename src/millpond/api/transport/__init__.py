@@ -1,0 +1,1 @@
+"""Takes requests over HTTP and WebSocket, and decides who may make them."""

@@ -1,0 +1,101 @@
+"""Verifies callers' tokens."""
+
+from __future__ import annotations
+
+import binascii
+import os
+import re
+from base64 import b64decode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from millpond.api.execution.inputs import Claims
+from millpond.diagnostics import Origin, ProjectError, Source, import_extra
+from millpond.diagnostics.masking import remember_secret
+
+Algorithm = Literal[
+    "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"
+]
+_VARIABLE = re.compile(r"\$\{\{?(\w+)\}\}?")
+_LEAST_RSA_BITS = 2048
+
+
+class UnauthorizedError(Exception):
+    pass
+
+
+class Key(NamedTuple):
+    algorithm: str
+    text: str
+    """A secret or a public key in PEM."""
+    origin: Origin | None
+    is_base64: bool = False
+
+
+@dataclass(frozen=True)
+class Tokens:
+    keys: Sequence[Key]
+    issuers: Sequence[str] = ()
+    audiences: Sequence[str] = ()
+    leeway: float = 0
+
+
+class Verifier:
+    def __init__(self, tokens: Tokens) -> None:
+        self._jwt, self._tokens = import_extra("jwt", extra="serve"), tokens
+        self._keys = [(key.algorithm, self._loaded(key)) for key in tokens.keys]
+
+    def _loaded(self, key: Key) -> Any:
+        material = _material(key)
+        try:
+            loaded = self._jwt.get_algorithm_by_name(key.algorithm).prepare_key(material)
+        except (self._jwt.PyJWTError, ValueError, TypeError, NotImplementedError):
+            raise ProjectError(f"this is no key for {key.algorithm}", without_text(key.origin)) from None
+        if isinstance(loaded, bytes) and len(loaded) < (least := int(key.algorithm[2:]) // 8):
+            raise ProjectError(f"a secret for {key.algorithm} needs at least {least} bytes", without_text(key.origin))
+        if key.algorithm[0] in "RP" and loaded.key_size < _LEAST_RSA_BITS:
+            raise ProjectError(f"an RSA key needs at least {_LEAST_RSA_BITS} bits", without_text(key.origin))
+        return loaded.public_key() if hasattr(loaded, "public_key") else loaded
+
+    def claims(self, authorization: Any) -> Claims:
+        scheme, _, token = str(authorization or "").strip().partition(" ")
+        if scheme.lower() != "bearer" or not token.isascii():
+            raise UnauthorizedError("send a token, as 'Authorization: Bearer TOKEN'")
+        jwt, tokens = self._jwt, self._tokens
+        options = {"verify_aud": bool(tokens.audiences), "verify_sub": False, "verify_jti": False}
+        expected = {"issuer": list(tokens.issuers) or None, "audience": list(tokens.audiences) or None}
+        for algorithm, key in self._keys:
+            try:
+                return dict(jwt.decode(token.strip(), key, [algorithm], options, leeway=tokens.leeway, **expected))
+            except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
+                continue
+            except jwt.PyJWTError as error:
+                raise UnauthorizedError(f"the token is refused: {error}") from None
+        raise UnauthorizedError("the token is refused: no configured key has signed it")
+
+    def expiry(self, claims: Claims) -> float | None:
+        return float(claims["exp"]) + self._tokens.leeway if "exp" in claims else None
+
+
+def without_text(origin: Origin | None) -> Origin | None:
+    """The place of a key, with nothing of its line to show."""
+    if not origin:
+        return None
+    return Source(origin.file, "\n" * (origin.line - 1)).origin_of_line(origin.line)
+
+
+def _material(key: Key) -> bytes:
+    def value(match: re.Match[str]) -> str:
+        if not (found := os.environ.get(match[1])):
+            raise ProjectError(f"the environment variable {match[1]} is not set", key.origin)
+        return found
+
+    text = _VARIABLE.sub(value, key.text) if key.is_base64 else key.text
+    remember_secret(text)
+    if not key.is_base64 or "-----BEGIN" in text:
+        return text.encode()
+    try:
+        return b64decode(text.strip().rstrip("=") + "=" * (-len(text.strip().rstrip("=")) % 4), b"-_", validate=True)
+    except (binascii.Error, ValueError):
+        raise ProjectError("'buffer' must be the key in Base64", without_text(key.origin)) from None

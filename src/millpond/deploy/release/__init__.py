@@ -1,0 +1,1 @@
+"""Builds a release from a commit, and keeps track of the current one."""

@@ -1,0 +1,83 @@
+"""Where the schedules of the current release stand, and queueing their times again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from millpond.deploy.records import is_locked
+from millpond.deploy.release.home import DeployHome, Release
+from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
+from millpond.deploy.schedule.timing import Timing
+from millpond.diagnostics import ProjectError, suggest
+
+
+@dataclass(frozen=True)
+class ScheduleStatus:
+    name: str
+    timing: Timing
+    state: str
+    """`waiting`, `due`, `running`, `retrying`, `suspended`, `killed` or `ended`."""
+    next_time: datetime | None
+    current: ScheduledRun | None
+    runs: list[ScheduledRun]
+    """The latest that are over, oldest first."""
+    failed: list[datetime]
+
+
+def current_release(site: DeployHome) -> Release:
+    if release := site.deployments().current("local"):
+        return release
+    raise ProjectError(f"the profile '{site.profile}' has no local release", hint="run millpond deploy first")
+
+
+def timings(site: DeployHome, only: str | None) -> dict[str, Timing]:
+    schedules = site.manifest(current_release(site).commit).schedules
+    if only and only not in schedules:
+        raise ProjectError(f"there is no schedule '{only}'", hint=suggest(only, schedules, listing="schedules"))
+    return {only: schedules[only]} if only else schedules
+
+
+def status(site: DeployHome, only: str | None = None, now: datetime | None = None) -> list[ScheduleStatus]:
+    """Changes nothing."""
+    now, found = now or datetime.now(UTC), []
+    for name, timing in timings(site, only).items():
+        progress = ScheduleProgress.read(site.progress_file(name))
+        run, upcoming = progress.current, progress.next_time(timing, now)
+        if run and not run.retry_at and is_locked(site.run_lock(name)):
+            state = "running"
+        elif progress.mode != "active":
+            state, upcoming = progress.mode, None
+        elif run:
+            state, upcoming = "retrying", run.retry_at or now
+        else:
+            state = "ended" if not upcoming else "due" if upcoming <= now else "waiting"
+        found.append(ScheduleStatus(name, timing, state, upcoming, run, progress.runs, progress.failed))
+    return found
+
+
+def is_running(site: DeployHome) -> bool:
+    return is_locked(site.folder / "scheduler.lock")
+
+
+def rerun(site: DeployHome, name: str, time: str | None = None) -> list[datetime]:
+    """Queues one earlier time of a schedule, or all that failed."""
+    schedules = timings(site, name)
+    with ScheduleProgress.editing(site.progress_file(name)) as progress:
+        times = [_past_time(schedules[name], time, progress)] if time else progress.failed
+        progress.reruns = sorted({*progress.reruns, *times})
+    return times
+
+
+def _past_time(timing: Timing, text: str, progress: ScheduleProgress) -> datetime:
+    try:
+        time = timing.instant(text)
+    except (ValueError, OverflowError):
+        raise ProjectError(f"'{text}' is not a time", hint="write one like 2024-05-06T02:30") from None
+    if time not in progress.failed and (nearest := next(timing.after(time - timedelta(seconds=1)), None)) != time:
+        raise ProjectError(
+            f"the schedule has no run at {text}", hint=f"the next is {nearest.isoformat()}" if nearest else None
+        )
+    if time > (progress.cursor or progress.first_deployed) or (timing.start and not progress.cursor):
+        raise ProjectError(f"the run at {text} is still to come")
+    return time

@@ -1,0 +1,167 @@
+"""Runs what is due of one schedule. It is a process of its own, so that no release's code outlives its runs."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from threading import Event
+
+from millpond.deploy.records import locked
+from millpond.deploy.release.home import DeployHome, Release
+from millpond.deploy.schedule import alerts
+from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
+from millpond.deploy.schedule.scheduler import log
+from millpond.deploy.schedule.section import Schedule, read_schedules
+from millpond.deploy.schedule.status import current_release
+from millpond.deploy.schedule.timing import Timing
+from millpond.diagnostics import MillpondError, ProjectError
+from millpond.diagnostics.masking import mask_urls
+from millpond.project import Project, load
+
+_TURN_SECONDS = 60
+_INTERRUPTIONS = 3
+_ERROR_LENGTH = 4000
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass
+class ScheduleWorker:
+    site: DeployHome
+    name: str
+    clock: Callable[[], datetime] = _now
+    until: str | None = None
+    stop: Event = field(default_factory=Event)
+
+    def work(self) -> None:
+        """Until nothing is due, the release changes, or it is another schedule's turn."""
+        deadline = time.monotonic() + _TURN_SECONDS
+        with locked(self.site.run_lock(self.name), wait=False) as alone:
+            while alone and not self.stop.is_set() and time.monotonic() < deadline:
+                self._report_failure()
+                if not (run := self._take_up()):
+                    return
+                self._finish(run, self._attempt(run))
+                self._report_failure()
+
+    @cached_property
+    def _release(self) -> Release:
+        return current_release(self.site)
+
+    @cached_property
+    def _timing(self) -> Timing | None:
+        timing = self.site.manifest(self._release.commit).schedules.get(self.name)
+        return timing and timing.until(self.until)
+
+    @cached_property
+    def _project(self) -> Project:
+        base = self.site.data_folder(in_working_copy=self.site.deployments().in_working_copy)
+        return load(self.site.release_folder(self._release.commit), profile=self.site.profile, base=base)
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        schedules, mistakes = read_schedules(self._project.configuration.merged)
+        if mistakes or self.name not in schedules:
+            raise ProjectError(mistakes or f"the release has no schedule '{self.name}'")
+        return schedules[self.name]
+
+    def _take_up(self) -> ScheduledRun | None:
+        """The record is on disk before the run begins, so that a crash can neither drop nor repeat its time."""
+        with locked(self.site.switch_lock), ScheduleProgress.editing(self.site.progress_file(self.name)) as progress:
+            timing, now = self._timing, self.clock()
+            if not timing or current_release(self.site).commit != self._release.commit:
+                return None
+            if run := progress.take_up(timing, now):
+                if run.started and not run.retry_at:
+                    run.interruptions += 1
+                else:
+                    run.attempts += 1
+                run.release, run.started, run.retry_at = self._release.commit, now, None
+            return run
+
+    def _attempt(self, run: ScheduledRun) -> str | None:
+        """Gives the error, if there is one."""
+        if run.interruptions >= _INTERRUPTIONS:
+            return f"error: the run's process died {run.interruptions} times; it may have run out of memory"
+        log(f"{self.name} {_shown(run)}: running release {run.release[:12]}")
+        try:
+            self._run(run)
+        except MillpondError as error:
+            return str(error)
+        except Exception as error:  # Whatever it is, it must count as a failure and be reported.
+            return mask_urls(f"error: {type(error).__name__}: {error}")
+        return None
+
+    def _run(self, run: ScheduledRun) -> None:
+        schedule = self._schedule
+        partition = schedule.partition(run.nominal_time)
+        self._project.run(schedule.feed, name=self.name, key=run.key, partition_values=[partition] if partition else [])
+
+    def _finish(self, run: ScheduledRun, error: str | None) -> None:
+        now, run.error = self.clock(), error and error[:_ERROR_LENGTH]
+        # A release that cannot be read has no retries to go by.
+        schedule: Schedule | None = self.__dict__.get("_schedule")
+        with ScheduleProgress.editing(self.site.progress_file(self.name)) as progress:
+            if error and schedule and run.attempts <= schedule.retries:
+                run.retry_at, progress.current = now + schedule.pause(), run
+            else:
+                progress.close(run, now)
+        outcome = "succeeded" if not error else "failed, and will be tried again" if run.retry_at else "failed"
+        log(f"{self.name} {_shown(run)}: {outcome}" + (f"\n{error}" if error else ""))
+
+    def _report_failure(self) -> None:
+        file = self.site.progress_file(self.name)
+        if not (run := ScheduleProgress.read(file).unreported):
+            return
+        report = {
+            "schedule": self.name,
+            "profile": self.site.profile,
+            "release": run.release,
+            "nominal_time": _shown(run),
+            "attempts": str(run.attempts),
+            "error": run.error or "",
+            "text": f"{self.name} ({self.site.profile}) failed for {_shown(run)}\n{run.error}",
+        }
+        for send in (self._run_command, self._post):
+            try:
+                send(report)
+            except MillpondError as error:
+                log(f"{self.name}: {error}")
+        with ScheduleProgress.editing(file) as progress:
+            progress.unreported = None
+
+    def _run_command(self, report: dict[str, str]) -> None:
+        if (told := self._schedule.on_failure) and told.command:
+            alerts.run_command(told.command, report, self._project.root)
+
+    def _post(self, report: dict[str, str]) -> None:
+        if (told := self._schedule.on_failure) and told.webhook:
+            alerts.post(self._project.loaded.pipeline.secrets.reveal(told.webhook), report)
+
+
+def _shown(run: ScheduledRun) -> str:
+    return f"{run.nominal_time:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def main(folder: str, name: str, until: str | None = None) -> int:
+    sys.dont_write_bytecode = True  # Not into the release.
+    worker = ScheduleWorker(DeployHome(Path(folder)), name, until=until)
+    signal.signal(signal.SIGTERM, lambda *_: worker.stop.set())
+    try:
+        worker.work()
+    except MillpondError as error:
+        log(f"{name}: {error}")
+        return error.exit_status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

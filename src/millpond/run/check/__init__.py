@@ -1,0 +1,1 @@
+"""Finds the mistakes in a pipeline before any row is read."""

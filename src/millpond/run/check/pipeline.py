@@ -1,0 +1,232 @@
+"""Checks a pipeline by letting columns flow through its graph. No row is read, and nothing leaves the machine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError
+
+from millpond.actions.base import Runnable, Step
+from millpond.actions.conditions import Arrival, judge_metrics, may_run, unknown_inputs
+from millpond.actions.context import RunContext
+from millpond.actions.rows.base import FrameAction
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors_in
+from millpond.engines import Frame
+from millpond.model import Action, Unavailable
+from millpond.run.check import safety
+from millpond.run.check.locations import mistyped_path, overlapping_locations
+from millpond.run.flow import expected
+from millpond.run.repair.refresh import Emptied
+from millpond.sql.types import Schema
+from millpond.stores.files.base import FileContents
+from millpond.stores.lake import Lake
+from millpond.stores.schemas import read_schema
+from millpond.stores.store import Store
+
+_MOST_FILES_TO_PEEK_AT = 200
+"""A run that reads only new files must not first open all the old ones."""
+
+
+@dataclass
+class Findings:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    columns: dict[str, Schema | None] = field(default_factory=dict)
+    """By data object, as they will be after a run. None where that cannot be known yet."""
+    plans: dict[str, dict[str, Frame]] = field(default_factory=dict)
+    """By action and output: how the rows follow from frames that stand for the inputs."""
+
+
+def check_pipeline(
+    lake: Lake,
+    *,
+    to_run: Collection[str] | None = None,
+    context: RunContext | None = None,
+    stored: bool = True,
+    rebuilding: bool = False,
+) -> Findings:
+    """Checks all actions, or those about to be run. Without `stored`, not even a header is looked at."""
+    checker = _Checker(lake, context or RunContext(lake.now), is_run=to_run is not None, stored=stored)
+    checker.rebuilding = rebuilding
+    pipeline, ids = lake.pipeline, lake.pipeline.actions if to_run is None else to_run
+    try:
+        actions = pipeline.in_order(ids)
+    except CycleError:  # The pipeline reports it.
+        actions = [pipeline.actions[id_] for id_ in ids]
+    elements = (
+        [item for action in actions for item in pipeline.needs(action)] if checker.is_run else pipeline.elements()
+    )
+    for element in (pipeline.options, *{id(element): element for element in elements}.values()):
+        lacking = (diagnostic for block in element.blocks() for diagnostic in block.lacks())
+        checker.report(replace(found, severity="error" if checker.is_run else "warning") for found in lacking)
+        if isinstance(element, Store):
+            checker.check_store(element)
+    checker.report(overlapping_locations(lake, checker.usable))
+    for action in actions:
+        checker.check_action(action)
+    return checker.findings
+
+
+class _Checker:
+    def __init__(self, lake: Lake, context: RunContext, *, is_run: bool, stored: bool) -> None:
+        self.lake = lake
+        self.context = replace(context, phase="Init")
+        self.is_run = is_run
+        self.stored = stored
+        self.rebuilding = False
+        self._stages: set[str] = set()
+        """Data objects that hold just the last increment."""
+        self.findings = Findings()
+        self.usable: dict[str, Store] = {}
+        self._unknown_sources: dict[str, str | None] = {}
+        """For a data object with unknown columns, the one to blame; None if a mistake is."""
+
+    def report(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.findings.diagnostics.extend(diagnostics)
+
+    def check_store(self, store: Store) -> None:
+        if any(id_ not in self.lake.pipeline.connections for id_, _ in store.references("connection_id")):
+            return
+        try:
+            self.report(store.check(self.lake))
+            store.location(self.lake)
+            self.usable[store.id] = store
+        except ProjectError as error:
+            connections = (self.lake.pipeline.connections[id_] for id_, _ in store.references("connection_id"))
+            if not any(isinstance(connection, Unavailable) for connection in connections):
+                self.report(error.diagnostics)
+
+    def check_action(self, action: Action) -> None:
+        before = len(self.findings.diagnostics)
+        finds_work = isinstance(action, Runnable) and bool(action.mode and action.mode.finds_work)
+        inputs = {id_: self._input(id_, in_part=finds_work) for id_ in action.inputs}
+        step, outputs = Step(self.lake, action, self.context), dict[str, Frame]()
+        if isinstance(action, Runnable):
+            inputs |= {id_: self._recursive_input(id_) for id_ in action.recursive_inputs}
+            is_usable = all(id_ in self.usable for id_ in (*inputs, *action.outputs))
+            if is_usable:
+                step = self._check_running(step, action, inputs)
+            with self._reporting(action):
+                outputs = self.findings.plans[action.id] = action.plan(step, inputs)
+            if is_usable:
+                self.report(safety.joined_increments(step, action, outputs))
+        is_wrong = bool(errors_in(self.findings.diagnostics[before:]))
+        source = next((source for id_ in inputs if (source := self._unknown_sources.get(id_))), None)
+        is_checked = bool(outputs) and all(one.known_schema for last in outputs.values() for one in last.ancestry())
+        if source and not is_checked and isinstance(action, Runnable) and action.needs_of_inputs == "read rows":
+            message = f"could not check the columns in '{action.id}': those of '{source}' are not known yet"
+            has_schema = "schema_" in type(self.lake.pipeline.data_objects[source]).model_fields
+            hint = "declare its schema to check them now" if has_schema else "they are checked once it has been written"
+            self.report([Diagnostic(message, action.origin, hint, "note")])
+        for id_ in action.outputs:
+            schema = outputs[id_].known_schema if id_ in outputs else None
+            self.findings.columns[id_] = self._output(step, id_, schema)
+            if self.findings.columns[id_] is None:
+                is_blameless = is_wrong or any(self._unknown_sources.get(input_, "") is None for input_ in inputs)
+                moves_files = isinstance(action, Runnable) and action.needs_of_inputs == "read files"
+                self._unknown_sources[id_] = None if is_blameless else id_ if moves_files else source or id_
+
+    @contextmanager
+    def _reporting(self, action: Action) -> Iterator[None]:
+        try:
+            yield
+        except MillpondError as error:
+            self.report(replace(found, origin=found.origin or action.origin) for found in error.diagnostics)
+
+    def _check_running(self, step: Step, action: Runnable, inputs: Mapping[str, Frame]) -> Step:
+        """Its mode and its conditions. Gives the step as the mode will narrow it."""
+        mode, before = action.mode, len(self.findings.diagnostics)
+        with self._reporting(action):
+            self.report(action.check(self.lake))
+        if mode and action.inputs:
+            with self._reporting(action):
+                self.report(mode.check(step, action))
+                if schema := inputs[main := action.main_input(self.lake)].known_schema:
+                    mode.check_columns(main, schema)
+        elif mode:
+            self.report([Diagnostic(f"'{action.id}' has no input for an execution mode to choose from", mode.origin)])
+        is_sound = not errors_in(self.findings.diagnostics[before:])
+        if is_sound and not isinstance(action.execution_mode, Unavailable):
+            self.report(safety.unsafe_writes(step, action))
+        if condition := action.execution_condition:
+            self.report(unknown_inputs(condition, action.inputs))
+            with self._reporting(action):
+                may_run(step, condition, dict.fromkeys(action.inputs, Arrival()))
+        if action.metrics_fail_condition:
+            with self._reporting(action):
+                judge_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=False)
+        for id_ in action.inputs:
+            with self._reporting(action):
+                expected(step, id_, [{}])
+        if is_increment := bool(is_sound and mode and mode.increments(step, action)):
+            stores = map(self.lake.store, action.outputs)
+            self._stages |= {one.id for one in stores if safety.is_stage(action, one.id) and action.replaces(one)}
+        return replace(step, is_increment=is_increment or not self._stages.isdisjoint(action.inputs))
+
+    def _recursive_input(self, id_: str) -> Frame:
+        schema = None
+        if store := self.usable.get(id_):
+            schema = self._stored_columns(store) or read_schema(store, "schema_min", self.lake.pipeline)
+            if not schema and self.stored and store.is_local(self.lake) and store.can("change rows"):
+                message = f"the recursive input '{id_}' does not exist yet, so its columns are unknown"
+                self.report([Diagnostic(message, store.origin, "declare them in its 'schemaMin'")])
+        frame = self.lake.engine.empty(schema)
+        frame.data_object = id_
+        return frame
+
+    def _input(self, id_: str, *, in_part: bool) -> Frame:
+        columns, store = self.findings.columns, self.usable.get(id_)
+        if id_ not in columns:
+            columns[id_] = (store.declared_schema(self.lake) or self._stored_columns(store, in_part)) if store else None
+            if columns[id_] is None:
+                self._unknown_sources[id_] = id_ if store else None
+            elif store and self.stored and not self.is_run and id_ not in self.lake.pipeline.writers:
+                self.report(mistyped_path(self.lake, store))
+        if store and (schema := columns[id_]):
+            self.report(store.unfit_to_read(self.lake, schema))
+        frame = self.lake.engine.empty(columns[id_])
+        frame.data_object = id_
+        return frame
+
+    def _output(self, step: Step, id_: str, schema: Schema | None) -> Schema | None:
+        if not (store := self.usable.get(id_)):
+            return None
+        action = step.action
+        declared = store.declared_schema(self.lake)
+        moves_files = isinstance(action, Runnable) and action.needs_of_outputs == "write files"
+        if schema is None:
+            # The last download is a fair guess for `check`, but must not keep the next one from running.
+            return declared or (self._stored_columns(store) if moves_files and not self.is_run else None)
+        if self.stored and isinstance(action, FrameAction) and store.is_local(self.lake):
+            try:
+                contents = self.lake.open(id_)
+                is_rebuilt = self.rebuilding and not action.keeps_history
+                return action.accepted(step, Emptied(contents) if is_rebuilt else contents, schema)
+            except ProjectError as error:
+                self.report(error.diagnostics)
+            except (MillpondError, OSError):  # What is wrong with the data is for the run to report.
+                pass
+        return declared or schema
+
+    def _stored_columns(self, store: Store, in_part: bool = False) -> Schema | None:
+        if not self.stored or not store.is_local(self.lake) or not store.can("read rows"):
+            return None
+        try:
+            contents = self.lake.open(store.id)
+            if (
+                in_part
+                and self.is_run
+                and isinstance(contents, FileContents)
+                and len(contents.files) > _MOST_FILES_TO_PEEK_AT
+            ):
+                return contents.written_schema and contents.columns()
+            return contents.columns()
+        except (MillpondError, OSError) as error:
+            if not self.is_run:
+                self.report(_as_warnings(error, store))
+            return None
+
+
+def _as_warnings(error: Exception, store: Store) -> Iterator[Diagnostic]:
+    for found in error.diagnostics if isinstance(error, MillpondError) else [Diagnostic(str(error))]:
+        yield replace(found, origin=found.origin or store.origin, severity="warning")

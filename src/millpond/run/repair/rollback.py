@@ -1,0 +1,125 @@
+"""Undoes a run: its Delta outputs and their cursors return to where they were, as new commits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from millpond.actions.base import Runnable
+from millpond.actions.step import restricted
+from millpond.diagnostics import Diagnostic, ProjectError, RunError
+from millpond.engines.choice import EngineChoice
+from millpond.run.flow import owed, within
+from millpond.run.ledger import Ledger
+from millpond.run.options import reference_time
+from millpond.run.recording import holding, next_id
+from millpond.run.records import RunRecord, read_run
+from millpond.run.signals import StopSignal
+from millpond.run.workspace import Workspace
+from millpond.stores.lake import Lake
+from millpond.stores.tables.delta.changes import identity
+from millpond.stores.tables.delta.restoring import Restoring, Span, span_of
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+
+Write = Mapping[str, Any]
+
+
+def rollback(site: Workspace, run: int | str) -> dict[str, int | None]:
+    """`run` is an id, or `last`. Gives the version to which each table has returned; None for one that the run made.
+
+    Nothing is changed unless every output can be restored. After an interruption, a second call does the rest.
+    """
+    run_id, stop, ledger = _run_id(site, str(run)), StopSignal(), Ledger(site.state)
+    with holding(site.state, run_id, stop) as recorder, site.lake(reference_time(None), EngineChoice()) as lake:
+        assert recorder.earlier
+        record, by_output = recorder.earlier, defaultdict[str, list[Write]](list)
+        for write in (write for write in record.writes if "output" in write and not write.get("is_idle")):
+            by_output[write["output"]].append(write)
+        with ledger.locking(list(by_output), [], stop):
+            plans = {id_: plan for id_, plan in _plans(lake, ledger, record, by_output).items() if not plan.is_done}
+            if plans:
+                recorder.add("rollback")
+            for id_ in reversed(plans):
+                _forget(lake, ledger, id_, by_output[id_])
+                plans[id_].commit()
+    return {id_: plan.version if plan.version >= 0 else None for id_, plan in plans.items()}
+
+
+def _run_id(site: Workspace, run: str) -> int:
+    last = next_id(site.state) - 1
+    run_id = last if run == "last" else int(run) if run.isdecimal() and len(run) < 20 else 0
+    if not (record := read_run(site.state, run_id)):
+        hint = f"the last run is {last}" if last else f"no run is recorded in {site.state}"
+        raise ProjectError(f"there is no run '{run}'", hint=hint)
+    if record.state == "running":
+        raise RunError(f"run {run_id} is still running")
+    return run_id
+
+
+def _plans(
+    lake: Lake, ledger: Ledger, record: RunRecord, by_output: Mapping[str, Sequence[Write]]
+) -> dict[str, Restoring]:
+    plans = {}
+    obstacles = [
+        Diagnostic(f"the files that it read from '{write['taken']}' have been taken away")
+        for write in record.writes
+        if "taken" in write
+    ]
+    for id_, writes in by_output.items():
+        try:
+            if plan := _plan(lake, record, id_, writes):
+                plans[id_] = plan
+        except RunError as error:
+            obstacles += error.diagnostics
+    ran = {write["action"] for write in record.writes}
+    for id_ in (id_ for id_, plan in plans.items() if not plan.is_done):
+        for reader in _appended_since(lake, ledger, id_, ran):
+            hint = "roll back that run first, or they would be appended twice"
+            obstacles.append(Diagnostic(f"'{reader}' has since appended its rows of '{id_}'", None, hint))
+    if obstacles:
+        start = f"cannot roll back run {record.id}: "
+        raise RunError(dict.fromkeys(replace(one, message=start + one.message) for one in obstacles))
+    return plans
+
+
+def _appended_since(lake: Lake, ledger: Ledger, id_: str, ran: Collection[str]) -> Iterator[str]:
+    stamps = ledger.writes(id_).stamps
+    for reader in (lake.pipeline.actions[one] for one in lake.pipeline.readers.get(id_, ()) if one not in ran):
+        if not isinstance(reader, Runnable) or not reader.appends_any(lake) or (reader.mode and reader.mode.reads_all):
+            continue
+        if stamps and any(not owed(stamps, seen.get(id_, {})) for seen in ledger.progress(reader.id).seen.values()):
+            yield reader.id
+
+
+def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> Restoring | None:
+    if id_ not in lake.pipeline.data_objects:
+        raise RunError(f"'{id_}' is no longer in the project")
+    if "before" not in writes[0] or not isinstance(table := lake.open(id_), DeltaSnapshot):
+        raise RunError(f"'{id_}' is a {lake.store(id_).type}, which keeps no earlier version")
+    spans = []
+    for previous, write in zip((None, *writes), writes, strict=False):
+        if "before" in write:
+            if write["table"] not in (None, identity(table.log)):
+                raise RunError(f"'{id_}' is not the table that the run wrote")
+            spans.append(span_of(table.log, write["action"], record.token, write["before"]))
+        elif previous and write["after"] > previous["before"]:  # Housekeeping leaves no mark.
+            spans.append(Span(write["action"], previous["before"], write["after"]))
+    found = [span for span in spans if span]
+    return Restoring(table, found) if found else None
+
+
+def _forget(lake: Lake, ledger: Ledger, id_: str, writes: Sequence[Write]) -> None:
+    """The action has its work before it again, and those that read the table find it changed."""
+    changed = ledger.writes(id_)
+    for write in (write for write in writes if "before" in write):
+        progress, values = ledger.progress(write["action"]), write["partition_values"]
+        for input_, stamps in progress.seen.get(id_, {}).items():
+            if input_ in lake.pipeline.data_objects:
+                for key in within(stamps, restricted(values, lake.store(input_).partition_columns)):
+                    del stamps[key]
+        progress.definition = None
+        ledger.save(write["action"], progress)
+        changed.note(restricted(values, lake.store(id_).partition_columns))
+    ledger.save(id_, changed)

@@ -1,0 +1,45 @@
+"""Where a pipeline runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from millpond import sql
+from millpond.engines.choice import EngineChoice, start_engine
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.engines.scratch import Scratch
+from millpond.model import Pipeline
+from millpond.stores.lake import Lake
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A pipeline with the places that it runs in."""
+
+    pipeline: Pipeline
+    base: Path
+    """What relative data paths start from."""
+    state: Path
+
+    @contextmanager
+    def lake(self, now: datetime, choice: EngineChoice, *, for_checking: bool = False) -> Iterator[Lake]:
+        """Checking starts no Spark, and leaves nothing in the project."""
+        options = self.pipeline.options
+        session = sql.Session(options.ansi, options.time_zone, now, choice.name)
+        scratch = Scratch(None if for_checking else self.state)
+        try:
+            engine = (
+                DuckDBEngine(session, scratch)
+                if for_checking
+                else start_engine(choice, self.pipeline, session, scratch)
+            )
+            try:
+                yield Lake(self.pipeline, engine, self.base)
+            finally:
+                engine.close()
+        finally:
+            scratch.close()

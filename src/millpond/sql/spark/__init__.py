@@ -1,0 +1,1 @@
+"""Spark SQL: its syntax, its types and its translation for DuckDB."""

@@ -1,0 +1,123 @@
+"""The few functions that DuckDB cannot compute itself. It calls them with Arrow batches, as `_mp_<name>`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from importlib import import_module
+from inspect import Parameter, Signature
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from duckdb.func import FunctionNullHandling, PythonUDFType
+
+from millpond.sql.ddl import parse_type
+from millpond.sql.spark.translation.values import Mistake
+from millpond.sql.types import duckdb_type
+
+# For each module, its functions of one row: the types of their parameters, and last that of the result.
+_BY_ROW = {
+    "numbers": {
+        "decimal": "string string string int string",
+        "twos_complement": "string binary",
+        "conv": "string int int boolean string",
+        "format_number": "string string boolean string",
+        "to_char": "string string string",
+    },
+    "regexes": {
+        "regex_position": "string string int",
+        "regex_groups": "string string int array<string>",
+        "regex_replace": "string string string int string",
+        "regex_split": "string string int array<string>",
+    },
+    "texts": {
+        "instr": "string string int int int",
+        "substring_index": "string string int string",
+        "soundex": "string string",
+        "levenshtein": "string string int",
+        "jaro_winkler": "string string double",
+        "url_decode": "string string",
+        "parse_url": "string string boolean string",
+    },
+    "binaries": {
+        "crc32": "binary bigint",
+        "sha2": "binary int string",
+        "hmac": "binary binary string binary",
+        "to_base32": "binary string",
+        "from_base32": "string binary",
+        "encode": "string string binary",
+        "mend_utf8": "binary string",
+        "decode": "binary string string",
+    },
+    "documents": {
+        "json_path": "string string string",
+        "json_field": "string string string",
+        "json_length": "string int",
+        "json_keys": "string array<string>",
+        "json_fits": "string string boolean",
+        "json_fitted": "string string string",
+    },
+}
+_HASHED = {"int": "int", "long": "bigint", "float": "float", "double": "double", "bytes": "binary"}
+_RESULTS = {
+    "string": pa.string(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "binary": pa.binary(),
+    "array<string>": pa.list_(pa.string()),
+}
+
+
+def register(connection: duckdb.DuckDBPyConnection, names: Iterable[str]) -> None:
+    for name in names:
+        if not (found := _find(name)):
+            continue
+        body, types = found
+        *parameters, result = (connection.sqltype(duckdb_type(parse_type(type_))) for type_ in types)
+        try:
+            connection.create_function(
+                f"_mp_{name}",
+                body,
+                [*parameters],
+                result,
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
+            )
+        except duckdb.Error as error:
+            if "already" not in str(error):
+                raise
+
+
+@cache  # It must outlive the cursor that registers it: DuckDB goes on calling it for other cursors, and would crash.
+def _find(name: str) -> tuple[Callable[..., Any], list[str]] | None:
+    algorithm, _, kind = name.partition("_")
+    module = next((module for module, functions in _BY_ROW.items() if name in functions), None)
+    if module:
+        types = _BY_ROW[module][name].split()
+        body = partial(_each_row, getattr(import_module(f"{__name__}.{module}"), name), _RESULTS[types[-1]])
+    elif algorithm in ("murmur", "xx") and kind in _HASHED:
+        types = [_HASHED[kind], "bigint", "bigint"]
+        body = getattr(import_module(f"{__name__}.hashes"), algorithm)
+    else:
+        return None
+
+    def batched(*columns: pa.ChunkedArray) -> Any:
+        return body(*columns)
+
+    # DuckDB counts the parameters.
+    signature = Signature([Parameter(f"p{index}", Parameter.POSITIONAL_ONLY) for index in range(len(types) - 1)])
+    batched.__dict__["__signature__"] = signature
+    return batched, types
+
+
+def _each_row(body: Callable[..., Any], result: pa.DataType, *columns: pa.ChunkedArray) -> pa.Array:
+    """Computes each distinct row of the batch once."""
+    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
+    try:
+        answers = {row: None if None in row else body(*row) for row in dict.fromkeys(rows)}
+    except Mistake as mistake:
+        raise ValueError(mistake.message) from None
+    return pa.array([answers[row] for row in rows], result)

@@ -1,0 +1,124 @@
+"""An analysed query: its columns, its lineage, and its text for each engine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from millpond.diagnostics import Diagnostic, ProjectError, RunError, Text
+from millpond.sql import types as t
+from millpond.sql.session import Session
+from millpond.sql.spark.analysis import calls, expressions, queries
+from millpond.sql.spark.analysis.scope import Analysis, Relation, Scope
+from millpond.sql.spark.syntax.parsing import parse_query
+from millpond.sql.spark.syntax.places import origin_of
+from millpond.sql.spark.syntax.spark_text import edited_text, generated_text
+from millpond.sql.spark.syntax.tokens import TOO_DEEP
+from millpond.sql.spark.translation.values import COLUMN, TABLE_MARK, UNTRANSLATED, Unsupported, finish, is_volatile
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_HANDLERS = {**expressions.HANDLERS, **calls.HANDLERS, exp.Query: queries.query}
+_SCAN = re.compile(rf"{TABLE_MARK}(\d+)_")
+_PYTHON_FUNCTION = re.compile(r"\b_mp_(\w+)\(")
+
+
+class Query:
+    def __init__(self, text: str | None, tree: exp.Expr, analysis: Analysis, result: Relation) -> None:
+        self._text, self._analysis, self._result = text, analysis, result
+        self.tree = tree
+        """As it was parsed or given. It is not to be changed."""
+        schema = t.StructType(tuple([t.Field(column.name, column.value.type) for column in result.columns]))
+        undecided = result.open or (analysis.incomplete and t.holds(schema, t.UNKNOWN))
+        self.schema: t.Schema | None = None if undecided else schema
+        """None while it depends on columns that are not known yet."""
+        self.tables: tuple[str, ...] = tuple(dict.fromkeys([key for key, _ in analysis.scans]))
+
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether it is a repeatable projection and filter of one table, which is cheap and safe to read twice."""
+        return self._analysis.row_wise and len(self._analysis.scans) == 1 and not is_volatile(self._result.sql)
+
+    def duckdb(self, relations: Mapping[str, str]) -> str:
+        """`relations` has the plain, unquoted name in DuckDB of each of `tables`."""
+        if self.schema is None or self._analysis.incomplete or UNTRANSLATED in self._result.sql:
+            raise RunError("this query cannot run on DuckDB before the types of its columns are known")
+
+        def scan(match: re.Match[str]) -> str:
+            key, columns = self._analysis.scans[int(match[1])]
+            if len({column.name.lower() for column in columns}) < len(columns):  # Only their order tells them apart.
+                return f"(SELECT * FROM {_quoted(relations[key])} AS _t({', '.join(c.value.sql for c in columns)}))"
+            items = ", ".join([f"{_quoted(column.name)} AS {column.value.sql}" for column in columns])
+            return f"(SELECT {items or 1} FROM {_quoted(relations[key])})"
+
+        items = ", ".join([f"{column.value.sql} AS {_quoted(column.name or ' ')}" for column in self._result.columns])
+        return finish(f"SELECT {items} FROM {_SCAN.sub(scan, self._result.sql)}")
+
+    def spark(self, relations: Mapping[str, str]) -> str:
+        """`relations` has the plain, unquoted name in Spark of each of `tables`."""
+        if self._text is None:
+            return generated_text(self.tree, self._analysis.edits, relations)
+        return edited_text(self._text, self._analysis.edits, relations)
+
+    @cached_property
+    def lineage(self) -> dict[str, frozenset[tuple[str, str]]]:
+        """For each column of the result, the (table, column) pairs that it is computed from."""
+        return {column.name: self._sources.get(column.value.sql, frozenset()) for column in self._result.columns}
+
+    @cached_property
+    def deciding(self) -> frozenset[tuple[str, str]]:
+        """The (table, column) pairs that filter, join, group, repeat or order rows, at any depth."""
+        return _union(self._sources, " ".join(self._analysis.deciders))
+
+    @cached_property
+    def _sources(self) -> dict[str, frozenset[tuple[str, str]]]:
+        sources = {c.value.sql: frozenset({(key, c.name)}) for key, columns in self._analysis.scans for c in columns}
+        for column, sql in self._analysis.definitions.items():  # Each comes after those that it uses.
+            sources[column] = _union(sources, sql)
+        return sources
+
+    @cached_property
+    def python_functions(self) -> frozenset[str]:
+        """The slow functions that the DuckDB text calls."""
+        return frozenset(_PYTHON_FUNCTION.findall(self._result.sql))
+
+
+def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], session: Session) -> Query:
+    """Checks a Spark query over `tables`, whose keys are in lower case. A `ProjectError` has every mistake in it."""
+    text = sql.value if isinstance(sql, Text) else sql if isinstance(sql, str) else None
+    tree = sql if isinstance(sql, exp.Expr) else parse_query(sql)
+    analysis = Analysis(tables, session, _HANDLERS, is_written="written" in tree.meta)
+    if tree.meta.get("piped"):
+        analysis.report(Unsupported("the pipe syntax"), tree)
+    try:
+        result = Scope(analysis).query(tree)
+    except RecursionError:
+        raise ProjectError(TOO_DEEP, origin_of(tree), "split it into several steps") from None
+    if analysis.diagnostics:
+        raise ProjectError(sorted(analysis.diagnostics, key=_position))
+    return Query(text, tree, analysis, result)
+
+
+def prepare_duckdb(connection: DuckDBPyConnection, query: Query) -> None:
+    """Registers the Python functions that the query needs and the connection does not have yet."""
+    if query.python_functions:
+        from millpond.sql.spark.python import register
+
+        register(connection, query.python_functions)
+
+
+def _union(sources: Mapping[str, frozenset[tuple[str, str]]], sql: str) -> frozenset[tuple[str, str]]:
+    return frozenset(source for name in set(COLUMN.findall(sql)) for source in sources.get(name, ()))
+
+
+def _position(diagnostic: Diagnostic) -> tuple[str, int]:
+    return (diagnostic.origin.file, diagnostic.origin.offset) if diagnostic.origin else ("", 0)
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))

@@ -1,0 +1,97 @@
+"""What every file system offers. Paths are plain text with `/`, and never patterns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar, NamedTuple, TypeVar
+from uuid import uuid4
+
+from millpond.diagnostics import MillpondError, RunError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class DirectoryEntry(NamedTuple):
+    name: str
+    size: int = 0
+    modified_ns: int = 0
+    is_folder: bool = False
+
+
+class Disk(ABC):
+    parallel_requests: ClassVar[int] = 1
+    is_portable: ClassVar[bool] = False
+    """A pickled copy reaches the same files from another machine."""
+
+    @abstractmethod
+    def entry(self, path: str) -> DirectoryEntry | None: ...
+
+    @abstractmethod
+    def entries(self, folder: str) -> list[DirectoryEntry]:
+        """Empty if there is no such folder."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes:
+        """Raises `FileNotFoundError`."""
+
+    @abstractmethod
+    def write(self, path: str, content: bytes) -> None:
+        """Into a folder that exists. A failure may leave a part."""
+
+    @abstractmethod
+    def get(self, path: str, local: Path) -> None: ...
+
+    @abstractmethod
+    def put(self, local: Path, path: str) -> None:
+        """Into a folder that exists. The local file may be used up."""
+
+    @abstractmethod
+    def make_folder(self, path: str) -> None:
+        """With its parents. It may exist."""
+
+    @abstractmethod
+    def rename(self, path: str, to: str) -> None:
+        """Raises `FileNotFoundError`, or `FileExistsError` on a file system that does not replace."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """A file that is gone already is no error."""
+
+    def create(self, path: str, content: bytes) -> None:
+        """The file appears whole. Of several that try, all but one get `FileExistsError`."""
+        draft = f"{path}-{uuid4().hex}"
+        self.write(draft, content)
+        self.rename(draft, path)
+
+    def each(self, step: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        if self.parallel_requests == 1:
+            return list(map(step, items))
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(self.parallel_requests) as pool:
+            return list(pool.map(step, items))
+
+    def walk(self, folder: str, enters: Callable[[str], bool]) -> Iterator[tuple[str, list[DirectoryEntry]]]:
+        """The files of a folder and of those inside it that `enters` picks, each under a prefix such as `a/b/`."""
+        level = [""]
+        while level:
+            listings = self.each(lambda prefix: self.entries(f"{folder}/{prefix}".rstrip("/") or "/"), level)
+            prefixes, level = level, []
+            for prefix, entries in zip(prefixes, listings, strict=True):
+                yield prefix, [entry for entry in entries if not entry.is_folder]
+                level += [f"{prefix}{e.name}/" for e in entries if e.is_folder and enters(prefix + e.name)]
+
+
+@contextmanager
+def reporting(place: str) -> Iterator[None]:
+    try:
+        yield
+    except MillpondError:
+        raise
+    except Exception as error:  # Each client library has a tree of its own.
+        text = getattr(error, "strerror", None) or str(error)
+        raise RunError(f"{place}: {text.strip().partition(chr(10))[0] or type(error).__name__}") from error

@@ -1,0 +1,87 @@
+"""Object stores and HDFS, through fsspec."""
+
+from __future__ import annotations
+
+import posixpath
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from millpond.stores.files.disks.disk import DirectoryEntry, Disk
+
+
+class _Fsspec(Disk):
+    """Uses only fsspec's calls for one file, as the others take `[` and `*` in a name for a pattern."""
+
+    is_portable: ClassVar[bool] = True
+
+    def __init__(self, system: Any) -> None:
+        self.system = system
+
+    def entry(self, path: str) -> DirectoryEntry | None:
+        with suppress(FileNotFoundError):
+            return _entry(self.system.info(path))
+        return None
+
+    def entries(self, folder: str) -> list[DirectoryEntry]:
+        with suppress(FileNotFoundError):
+            listed = self.system.ls(folder, detail=True)
+            return [_entry(info) for info in listed if info["name"].strip("/") != folder.strip("/")]
+        return []
+
+    def read(self, path: str) -> bytes:
+        return bytes(self.system.cat_file(path))
+
+    def write(self, path: str, content: bytes) -> None:
+        self.system.pipe_file(path, content)
+
+    def get(self, path: str, local: Path) -> None:
+        self.system.get_file(path, str(local))
+
+    def put(self, local: Path, path: str) -> None:
+        self.system.put_file(str(local), path)
+
+    def delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.system.rm_file(path)
+
+
+class Bucket(_Fsspec):
+    """It has no folders, and renames by copying on the server."""
+
+    parallel_requests: ClassVar[int] = 8
+
+    def make_folder(self, path: str) -> None:
+        pass
+
+    def rename(self, path: str, to: str) -> None:
+        self.system.cp_file(path, to)
+        self.delete(path)
+
+    def create(self, path: str, content: bytes) -> None:
+        self.system.pipe_file(path, content, mode="create")
+
+
+class AzureContainer(Bucket):
+    def create(self, path: str, content: bytes) -> None:
+        self.system.pipe_file(path, content, overwrite=False)
+
+
+class WebHdfsDisk(_Fsspec):
+    def make_folder(self, path: str) -> None:
+        self.system.mkdir(path)
+
+    def rename(self, path: str, to: str) -> None:
+        if not self.entry(path):
+            raise FileNotFoundError(path)
+        self.system.mv(path, to)
+        if self.entry(path):  # HDFS refuses with a `false`, which fsspec does not pass on.
+            raise FileExistsError(to) if self.entry(to) else OSError(f"HDFS did not move {path} to {to}")
+
+
+def _entry(info: dict[str, Any]) -> DirectoryEntry:
+    time = next(filter(None, map(info.get, ("LastModified", "last_modified", "mtime", "modificationTime"))), 0)
+    milliseconds = round(time.timestamp() * 1000) if isinstance(time, datetime) else int(time)
+    name = posixpath.basename(info["name"].rstrip("/"))
+    return DirectoryEntry(name, info.get("size") or 0, milliseconds * 10**6, info["type"] == "directory")

@@ -1,0 +1,224 @@
+"""Excel workbooks."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field as Setting
+
+from millpond.diagnostics import DataError, Diagnostic
+from millpond.engines import Frame, WriteOptions, WrittenFile
+from millpond.sql import types as t
+from millpond.stores.files.base import Batch, FileOptions, FileStore, SourceFile
+from millpond.stores.files.formats import headers
+from millpond.stores.files.formats.conversion import convert, fields_with_leaves
+from millpond.stores.files.formats.csv import not_flat
+from millpond.stores.files.formats.format_inference import Declared, Spelling, Style, leaf_types, spell
+from millpond.stores.files.formats.headers import CellRow, Header
+from millpond.stores.files.formats.records import Record, park, write_each
+from millpond.stores.files.formats.text_options import pattern_problems
+from millpond.stores.files.formats.workbooks import Sheet, cell_text, column_number, write_workbook
+from millpond.stores.lake import Lake
+
+_USUAL_TIMESTAMP = Style(("dd-MM-yyyy HH:mm:ss",))
+_KINDS: dict[type, t.DataType] = {float: t.DOUBLE, int: t.DOUBLE, bool: t.BOOLEAN, date: t.DATE, datetime: t.TIMESTAMP}
+
+
+class ExcelOptions(FileOptions):
+    """Where the table is in a workbook."""
+
+    sheet_name: str | None = None
+    """Without it, the first visible sheet."""
+    num_lines_to_skip: int | None = Setting(default=None, ge=0)
+    """Rows above the header. Without it, a title is passed over where it is certain to be one."""
+    start_column: str | None = Setting(default=None, pattern=r"^[A-Za-z]{1,3}$")
+    """The letters of the first column."""
+    end_column: str | None = Setting(default=None, pattern=r"^[A-Za-z]{1,3}$")
+    """The letters of the last column."""
+    row_limit: int | None = Setting(default=None, ge=0)
+    """Read only this many rows below the header."""
+    use_header: bool = True
+    """Whether the first row names the columns."""
+    infer_schema: bool = True
+    """Without a schema, columns take the type of their cells. Otherwise they are text."""
+    date_format: str | None = None
+    """A Spark pattern for dates that were typed as text."""
+    timestamp_format: str | None = None
+    """A Spark pattern for timestamps that were typed as text. Without it, what they prove or `dd-MM-yyyy HH:mm:ss`."""
+    decimal_separator: Literal[".", ","] | None = None
+    """For numbers such as `1,234` that were typed as text."""
+    treat_empty_values_as_nulls: bool = True
+    """Whether a cell with empty text is null, as an empty cell is."""
+    max_rows_in_memory: int | None = None
+    """Accepted; it only tunes the JVM."""
+    excerpt_size: int | None = None
+    """Accepted; types are inferred from all rows."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from pattern_problems(self, "date_format", "timestamp_format")
+        if self.end_column and column_number(self.start_column or "A") > column_number(self.end_column):
+            yield self.problem("end_column", "this column is before 'startColumn'")
+
+
+class _Table:
+    """The cells of one file, between its title and its row limit."""
+
+    def __init__(self, file: SourceFile, options: ExcelOptions, known: Sequence[str] | None) -> None:
+        self.file, self._options = file, options
+        end = options.end_column and column_number(options.end_column) + 1
+        self._sheet = Sheet(file, options.sheet_name, slice(column_number(options.start_column or "A"), end or None))
+        self._first = (options.num_lines_to_skip or 0) + 1
+        texts = (CellRow(line, list(map(cell_text, cells))) for line, cells in self._sheet.rows(self._first))
+        top = list(islice((row for row in texts if headers.filled(row.cells)), headers.SAMPLE_ROWS))
+        self.header = self._header(top, known) if top else Header((), ())
+
+    def _header(self, top: Sequence[CellRow], known: Sequence[str] | None) -> Header:
+        options, shown = self._options, self.file.shown
+        if not options.use_header:
+            names = tuple(known or (f"_c{n}" for n in range(len(top[0].cells))))
+            return Header(names, tuple(range(len(names))))
+        is_told = self.file.is_written or options.num_lines_to_skip is not None
+        index = 0 if is_told else headers.header_index(top, known, shown, "the option numLinesToSkip")
+        self._first = top[index].line + 1
+        names, positions = headers.header_of(top[index], top[index + 1 :], shown)
+        near = headers.respelled(names, known or ())
+        names = headers.respelled([name if name in (known or ()) else _cleaned(name) for name in near], known or ())
+        headers.header_of(CellRow(top[index].line, names), (), shown)
+        return Header(names, positions)
+
+    def rows(self) -> Iterator[tuple[int, list[Any]]]:
+        positions, empty = self.header.positions, "" if self._options.treat_empty_values_as_nulls else None
+        for line, cells in islice(self._sheet.rows(self._first), self._options.row_limit):
+            count = sum(cell is not None and not (isinstance(cell, str) and not cell.strip()) for cell in cells)
+            values = [cells[position] if position < len(cells) else None for position in positions]
+            if count > len(values) - values.count(None):
+                message = f"{self.file.shown}:{line}: the row has a value in a column that has no name"
+                raise DataError(message, hint="name the column, or set the option endColumn")
+            if self.file.is_written:
+                yield line, values
+            elif count:
+                yield line, [None if value == empty else value for value in values]
+
+
+class ExcelFileDataObject(FileStore):
+    """One sheet of each `.xlsx`, `.xls`, `.xlsb` or `.ods` file. It writes `.xlsx`, and never a formula."""
+
+    pattern: ClassVar[str] = "*.xls*"
+    extensions: ClassVar[tuple[str, ...]] = (".xlsx",)
+
+    excel_options: ExcelOptions = ExcelOptions.model_construct()
+    """Where the table is."""
+
+    @property
+    def file_options(self) -> ExcelOptions:
+        return self.excel_options
+
+    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
+        read = partial(self._park, lake.scratch.folder(), schema)
+        # Without a schema, how a file's columns are spelled depends on the files before it.
+        shares = lake.engine.spread(read, files) if schema else [lake.engine.apart(partial(read, files))]
+        groups: dict[Spelling, dict[str, SourceFile]] = defaultdict(dict)
+        for spelling, path, file in (one for parked, _ in shares for one in parked):
+            groups[spelling][path] = file
+        kinds = shares[0][1]
+        schema = schema or t.Schema(tuple(t.Field(name, self._type(found)) for name, found in kinds.items()))
+        batches = []
+        for spelling, parked in groups.items():
+            group = list(parked.values())
+            raw = lake.engine.read_parquet(list(parked), fields_with_leaves(schema), numbered=True)
+            locate = partial(self._locate, group, schema.names)
+            batches.append(Batch(group, convert(lake.engine, raw, schema, spelling, locate, self.origin_of("schema_"))))
+        return batches
+
+    def _park(
+        self, folder: Path, schema: t.Schema | None, files: Sequence[SourceFile]
+    ) -> tuple[list[tuple[Spelling, str, SourceFile]], dict[str, set[t.DataType]]]:
+        """The cells of each file as text in a Parquet file, and the kinds of each column's cells."""
+        parked, kinds = [], dict[str, set[t.DataType]]()
+        for file in files:
+            table = _Table(file, self.excel_options, schema.names if schema else list(kinds))
+            if not (names := table.header.names):
+                continue
+            if schema:
+                headers.require_same(names, schema.names, file.shown, "the schema", self.origin_of("schema_"))
+            spelling = self._spelling(table, schema)
+            found = [kinds.setdefault(name, set()) for name in names]
+            text = t.Schema(tuple(t.Field(name, t.STRING) for name in names))
+            parked.append((spelling, park(folder, text, _texts(table, schema, spelling, found)), file))
+        return parked, kinds
+
+    def _spelling(self, table: _Table, schema: t.Schema | None) -> Spelling:
+        """Of the cells that were typed as text."""
+        if not schema or table.file.is_written:
+            return Spelling()
+        options, names = self.excel_options, [name.lower() for name in table.header.names]
+        declared = Declared(
+            options.date_format, options.timestamp_format, options.timestamp_format, options.decimal_separator
+        )
+        cells = (pair for _, values in table.rows() for pair in zip(names, values, strict=True))
+        found = dict(spell((pair for pair in cells if isinstance(pair[1], str)), leaf_types(schema), declared).found)
+        usual = {name.lower(): _USUAL_TIMESTAMP for name, type_ in schema if type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ)}
+        return Spelling(declared, tuple((usual | found).items()))
+
+    def _type(self, kinds: set[t.DataType]) -> t.DataType:
+        if kinds == {t.DATE, t.TIMESTAMP}:
+            kinds = {t.TIMESTAMP}
+        return next(iter(kinds)) if len(kinds) == 1 and self.excel_options.infer_schema else t.STRING
+
+    def _locate(self, files: Sequence[SourceFile], known: Sequence[str], column: str, value: str) -> str | None:
+        for table in (_Table(file, self.excel_options, known) for file in files):
+            for line, values in table.rows():
+                cell = dict(zip(table.header.names, values, strict=True)).get(column)
+                if value in (cell_text(cell), cell_text(cell, as_shown=True)):
+                    return f"{table.file.shown}:{line}"
+        return None
+
+    def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
+        options, zone, scratch = self.excel_options, lake.engine.session.time_zone, lake.scratch.folder()
+
+        def write(path: Path, schema: t.Schema, records: Iterator[Record]) -> None:
+            header = schema.names if options.use_header else None
+            write_workbook(path, options.sheet_name, header, records, zone, scratch)
+
+        return write_each(lake, rows, folder, replace(output, one_file=True), ".xlsx", write)
+
+    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().unfit_to_write(lake, schema)
+        yield from not_flat(self, schema, "Excel")
+        options = self.excel_options
+        for field in ("start_column", "end_column", "num_lines_to_skip", "row_limit"):
+            if getattr(options, field):
+                yield options.problem(field, f"'{self.id}' is written, and this option is only for reading")
+        if options.sheet_name is not None and not re.fullmatch(r"(?!')[^][:*?/\\]{1,31}(?<!')", options.sheet_name):
+            yield options.problem("sheet_name", "a sheet's name has 1 to 31 characters, and none of [ ] : * ? / \\")
+
+
+def _texts(
+    table: _Table, schema: t.Schema | None, spelling: Spelling, kinds: Sequence[set[t.DataType]]
+) -> Iterator[Record]:
+    """Also notes the kinds of each column's cells."""
+    names = table.header.names
+    is_exact = [not schema or (schema.find(name) or (name, None))[1] in (t.DOUBLE, t.FLOAT) for name in names]
+    has_comma = [spelling.style(name).separator == "," for name in names]
+    for _, values in table.rows():
+        record = {}
+        for name, value, found, exact, comma in zip(names, values, kinds, is_exact, has_comma, strict=True):
+            if (text := cell_text(value, as_shown=not exact)) is not None:
+                record[name] = text.replace(".", ",") if comma and isinstance(value, float) else text
+                if type(value).__name__ != "CellError":
+                    found.add(_KINDS.get(type(value), t.STRING))
+        yield record
+
+
+def _cleaned(name: str) -> str:
+    """As SDLB names columns: `Unit Price` and `unitPrice` become `unit_price`."""
+    plain = re.sub(r"[^A-Za-z0-9_]", "", re.sub(r"[\s.-]", "_", name))
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", plain).lower() if plain.strip("_") else name

@@ -1,0 +1,221 @@
+"""JSON and JSON Lines files."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from millpond.diagnostics import DataError, Diagnostic, MillpondError
+from millpond.engines import FILE_NUMBER, Frame, WriteOptions, WrittenFile, trees
+from millpond.engines.duckdb.inspecting import json_structure
+from millpond.engines.scratch import fresh_path
+from millpond.sql import types as t
+from millpond.stores.files.base import Batch, FileStore, SourceFile
+from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
+from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling, leaf_types, spell
+from millpond.stores.files.formats.json_faults import first_fault
+from millpond.stores.files.formats.packing import engines_read, is_utf8, open_text, packed_with
+from millpond.stores.files.formats.text_options import TextOptions
+from millpond.stores.lake import Lake
+
+MAX_DEPTH = 32
+_LEAVES = {
+    "BIGINT": t.BIGINT,
+    "UBIGINT": t.BIGINT,
+    "HUGEINT": t.BIGINT,  # DuckDB's name for whole numbers of both signs.
+    "DOUBLE": t.DOUBLE,
+    "BOOLEAN": t.BOOLEAN,
+}
+_WIDENING = ("UBIGINT", "BIGINT", "HUGEINT", "DOUBLE")
+_TEXT_VALUE = re.compile(r'"([^"\\]*)"\s*:\s*\[?\s*"([^"\\]*)"')
+_SAMPLE_CHARACTERS = 2**20
+
+
+class JsonOptions(TextOptions):
+    """How JSON files are read."""
+
+    primitives_as_string: bool = False
+    """Without a schema, read numbers and booleans as text."""
+    ignore_null_fields: bool = True
+    """Accepted; a key that is null and one that is missing read the same."""
+    allow_non_numeric_numbers: Literal["true"] = "true"
+    """Accepted; NaN and Infinity are always read."""
+
+
+class JsonFileDataObject(FileStore):
+    """Files with one JSON object, an array of objects, or an object on each line, which is what it writes."""
+
+    pattern: ClassVar[str] = "*.json*"
+    extensions: ClassVar[tuple[str, ...]] = (".json", ".jsonl", ".ndjson")
+
+    json_options: JsonOptions = JsonOptions.model_construct()
+    """Options for reading and writing."""
+    stringify: bool = False
+    """Read every column as text."""
+
+    @property
+    def file_options(self) -> JsonOptions:
+        return self.json_options
+
+    @property
+    def codec(self) -> str | None:
+        return self.json_options.packing
+
+    def declared_schema(self, lake: Lake) -> t.Schema | None:
+        schema = super().declared_schema(lake)
+        is_only_read = self.stringify and self.id not in lake.pipeline.writers
+        return t.Schema(tuple(t.Field(name, t.STRING) for name in schema.names)) if schema and is_only_read else schema
+
+    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
+        paths = self._readable(lake, files)
+        if not (found := schema or lake.engine.apart(partial(self._inferred, files, list(paths.values())))):
+            return []
+        schema, groups = self.without_partitions(found), dict[Spelling, list[SourceFile]]()
+        types = {name: type_ for name, type_ in leaf_types(schema).items() if type_ in t.DATETIMES}
+        declared = self.json_options.declared._replace(decimal_separator=None)
+        sampled = [file for file in files if types and not file.is_written]
+        spellings = lake.engine.each(lambda file: spell(self._text_values(file, len(files)), types, declared), sampled)
+        by_path = dict(zip((file.path for file in sampled), spellings, strict=True))
+        for file in files:
+            groups.setdefault(by_path.get(file.path, Spelling(declared)), []).append(file)
+        return [
+            Batch(group, self._rows(lake, group, [paths[file.path] for file in group], schema, spelling))
+            for spelling, group in groups.items()
+        ]
+
+    def _rows(
+        self, lake: Lake, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema, spelling: Spelling
+    ) -> Frame:
+        engine = lake.engine
+        raw = engine.read_json(paths, fields_with_leaves(schema, _as_read), numbered=True)
+        raw.explain = lambda message: engine.apart(partial(self._explain, files, paths, schema, message))
+        rows = convert(engine, raw, schema, spelling, partial(self._locate, files), self.origin_of("schema_"))
+        if not self.stringify:
+            return rows
+        text = [trees.named(trees.cast(trees.column(name), t.STRING), name) for name in schema.names]
+        return engine.select(rows, *text, trees.column(FILE_NUMBER))
+
+    def _readable(self, lake: Lake, files: Sequence[SourceFile]) -> dict[str, str]:
+        """For the path of each file, itself or that of a copy in plain UTF-8."""
+        encoding, paths = self.json_options.character_set, {file.path: file.path for file in files}
+        if odd := [file for file in files if not (is_utf8(encoding) and engines_read(file, packed_with(file.path)))]:
+            copies = lake.engine.each(partial(_plain_copy, lake.scratch.folder(), encoding), odd)
+            paths.update(zip((file.path for file in odd), copies, strict=True))
+        return paths
+
+    def _inferred(self, files: Sequence[SourceFile], paths: Sequence[str]) -> t.Schema | None:
+        """None if the files hold no record, as an empty page of a web service does."""
+        try:
+            structure = json_structure(paths)
+        except DataError as error:
+            raise self._explain(files, paths, None, str(error)) or error from error
+        if structure is None:
+            return None
+        if _is_deeper(structure, MAX_DEPTH):
+            message = f"the JSON of '{self.id}' is nested more than {MAX_DEPTH} deep"
+            raise DataError(message, self.origin, "declare its 'schema', with string for the deep part")
+        if _has_empty_key(structure):
+            message = f"the JSON of '{self.id}' has an empty key, which cannot name a column"
+            raise DataError(message, self.origin, "declare its 'schema', with string for the object that has this key")
+        if not isinstance(found := _type_of(structure), t.StructType) or not found.fields:
+            unclear = DataError(
+                f"{files[0].shown} holds no JSON object with a key", self.origin, "declare its 'schema'"
+            )
+            raise self._explain(files, paths, None, "JSON") or unclear
+        return fields_with_leaves(found) if self.json_options.primitives_as_string else found
+
+    def _explain(
+        self, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema | None, message: str
+    ) -> MillpondError | None:
+        named = [file for file, path in zip(files, paths, strict=True) if path in message]
+        suspects = named or (files if "JSON" in message or "MALFORMED" in message else ())
+        return next(
+            filter(None, (first_fault(file, self.json_options.character_set, schema) for file in suspects)), None
+        )
+
+    def _text_values(self, file: SourceFile, files: int) -> Iterator[tuple[str, str]]:
+        size = max(_SAMPLE_CHARACTERS // files, SAMPLE_VALUES)
+        with open_text(file, self.json_options.character_set) as text:
+            yield from ((key.lower(), value) for key, value in _TEXT_VALUE.findall(text.read(size)))
+
+    def _locate(self, files: Sequence[SourceFile], column: str, value: str) -> str | None:
+        for pattern in (rf'"{re.escape(leaf_name(column))}"\s*:\s*"?{re.escape(value)}', re.escape(value)):
+            search = re.compile(pattern, re.IGNORECASE).search
+            for file in files:
+                with open_text(file, self.json_options.character_set) as lines:
+                    if number := next((number for number, line in enumerate(lines, 1) if search(line)), None):
+                        return f"{file.shown}:{number}"
+        return files[0].shown if len(files) == 1 else None
+
+    def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
+        declared = self.json_options.declared
+
+        def is_spelled(type_: t.DataType) -> bool:
+            return type_ in (t.BINARY, t.TIMESTAMP) or bool(declared.pattern(type_))
+
+        output = replace(output, format="json", compression="gzip" if self.codec == "gzip" else None)
+        return lake.engine.write(as_text(lake.engine, rows, declared, is_spelled, iso=True), folder, output)
+
+    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().unfit_to_write(lake, schema)
+        if not is_utf8(self.json_options.character_set):
+            yield self.json_options.problem("encoding", "JSON is written only as UTF-8, as its standard asks")
+
+
+def _plain_copy(folder: Path, encoding: str, file: SourceFile) -> str:
+    with open_text(file, encoding) as text, fresh_path(folder, ".json").open("w", encoding="utf-8") as out:
+        shutil.copyfileobj(text, out)
+    return out.name
+
+
+def _is_deeper(structure: Any, depth: int) -> bool:
+    inner = structure.values() if isinstance(structure, dict) else structure if isinstance(structure, list) else ()
+    return depth < 0 or any(_is_deeper(item, depth - 1) for item in inner)
+
+
+def _has_empty_key(structure: Any) -> bool:
+    if isinstance(structure, dict):
+        return "" in structure or any(map(_has_empty_key, structure.values()))
+    return isinstance(structure, list) and any(map(_has_empty_key, structure))
+
+
+def _type_of(structure: Any) -> t.DataType:
+    """Spark's rules: keys in the order of their names, and text for whatever is mixed."""
+    if isinstance(structure, list):
+        return t.ArrayType(_type_of(structure[0]))
+    if not isinstance(structure, dict) or not structure:
+        return t.STRING if isinstance(structure, dict) else _LEAVES.get(structure, t.STRING)
+    fields = _folded(structure)
+    return t.StructType(tuple(t.Field(name, _type_of(fields[name])) for name in sorted(fields)))
+
+
+def _folded(*structures: dict[str, Any]) -> dict[str, Any]:
+    """Keys that differ only in case are one, spelled as the first is."""
+    names: dict[str, str] = {}
+    fields: dict[str, Any] = {}
+    for key, inner in (entry for structure in structures for entry in structure.items()):
+        name = names.setdefault(key.lower(), key)
+        fields[name] = _united(fields.get(name, "NULL"), inner)
+    return fields
+
+
+def _united(one: Any, other: Any) -> Any:
+    if one == other or "NULL" in (one, other):
+        return other if one == "NULL" else one
+    if isinstance(one, dict) and isinstance(other, dict):
+        return _folded(one, other)
+    if isinstance(one, list) and isinstance(other, list):
+        return [_united(one[0], other[0])]
+    return max(one, other, key=_WIDENING.index) if one in _WIDENING and other in _WIDENING else "JSON"
+
+
+def _as_read(type_: t.DataType) -> t.DataType:
+    """Leaves are read as text and then checked, as an engine would round 1.5 into an integer."""
+    if isinstance(type_, t.DecimalType) and type_.precision > 15:  # As text, it would pass through a double.
+        return t.DecimalType(38, 38 - type_.precision + type_.scale)
+    return t.STRING

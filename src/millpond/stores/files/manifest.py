@@ -1,0 +1,43 @@
+"""The hidden file that Millpond keeps with the files that it writes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from millpond.diagnostics import RunError, refuse_newer
+from millpond.stores.files.folders import Folder
+
+NAME = ".millpond.json"
+VERSION = 1
+
+
+class Manifest(NamedTuple):
+    schema: str | None = None
+    """The types, which a text format would lose."""
+    marks: Mapping[str, Any] = {}
+    """By action, its run and cursor."""
+    named: Mapping[str, int] = {}
+    """The sizes of those of our files whose names do not show that they are ours."""
+    expects_files: bool = False
+    """If there are none then, somebody else has taken them."""
+
+    @staticmethod
+    def name_in(folder: Folder) -> str:
+        return folder.own(NAME)
+
+    @classmethod
+    def read(cls, folder: Folder) -> Manifest:
+        name = cls.name_in(folder)
+        if (text := folder.read_text(name)) is None:
+            return cls()
+        try:
+            stored = json.loads(text)
+            refuse_newer(stored.pop("version"), VERSION, folder.show(name))
+            return cls(**stored)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise RunError(f"{folder.show(name)} is damaged: {error}") from error
+
+    def text(self) -> str:
+        return json.dumps({"version": VERSION, **self._asdict()})

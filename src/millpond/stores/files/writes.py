@@ -1,0 +1,288 @@
+"""Stages rows or loose files for a folder, and publishes them with their manifest."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from pydantic import Field as Setting
+from sqlglot import exp
+
+from millpond import sql
+from millpond.diagnostics import DataError, Diagnostic, ProjectError, WriteConflictError
+from millpond.engines import Frame, WriteOptions, WrittenFile, trees
+from millpond.engines.scratch import fresh_path
+from millpond.engines.trees import call, literal
+from millpond.model import Settings
+from millpond.sql.types import INT, STRING, Schema
+from millpond.stores import partitions as parts
+from millpond.stores.evolution import conform
+from millpond.stores.files.formats.packing import pack, packed_name
+from millpond.stores.files.manifest import Manifest
+from millpond.stores.selection import Selection, StoredFile
+from millpond.stores.store import Change, LooseFile, Mark, Replaces, Staged
+
+if TYPE_CHECKING:
+    from millpond.stores.files.base import FileContents, FileStore
+    from millpond.stores.lake import Lake
+
+_TASK = "mp_task"
+_PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
+_SORT = re.compile(r"\s*`?(.*?)`?(?:\s+(asc|desc))?\s*", re.IGNORECASE | re.DOTALL)
+
+
+class Repartition(Settings):
+    """The files of a write."""
+
+    number_of_tasks_per_partition: int = Setting(ge=1, le=10_000)
+    """How many files each partition gets at most."""
+    key_cols: tuple[str, ...] = ()
+    """Rows with the same values in these columns go into the same file."""
+    sort_cols: tuple[str, ...] = ()
+    """The order within a file, as `column`, `column asc` or `column desc`."""
+    filename: str | None = None
+    """The file's name. Several files get numbers: `out.1.csv`, `out.2.csv`."""
+
+    @property
+    def order(self) -> dict[str, bool]:
+        """Whether each sort column descends."""
+        matches = filter(None, map(_SORT.fullmatch, self.sort_cols))
+        return {match[1]: (match[2] or "").lower() == "desc" for match in matches}
+
+    def problems(self) -> Iterator[Diagnostic]:
+        if self.filename is not None and not re.fullmatch(r"[^._/][^/]*", self.filename):
+            yield self.problem("filename", "this must be a plain name that starts with neither '.' nor '_'")
+
+    def task(self, schema: Schema) -> trees.Node:
+        """The number of a row's file, from 1."""
+        values = (trees.cast(trees.column(name), STRING) for name in self.key_cols or schema.names)
+        digest = call("substr", call("md5", call("concat_ws", literal("|"), *values)), literal(1), literal(7))
+        number = trees.cast(call("conv", digest, literal(16), literal(10)), INT)
+        rest = call("pmod", number, literal(self.number_of_tasks_per_partition))
+        return trees.cast(exp.Add(this=rest, expression=literal(1)), STRING)
+
+
+def by_folder(lake: Lake, rows: Frame, partitions: Sequence[str]) -> dict[str, Frame]:
+    """The rows of each `name=value/` folder, without those columns. The whole is computed once."""
+    if not partitions:
+        return {"": rows}
+    schema, paths = parked_by_folder(lake, rows, partitions)
+    return {prefix: lake.engine.read_parquet(files, schema) for prefix, files in paths.items()}
+
+
+def parked_by_folder(
+    lake: Lake, rows: Frame, partitions: Sequence[str], *, one_file: bool = False
+) -> tuple[Schema, dict[str, list[str]]]:
+    """The same as Parquet files, with their columns."""
+    folder, paths = lake.scratch.folder(), defaultdict(list)
+    for file in lake.engine.write(rows, folder, WriteOptions("parquet", partitions, "lz4", one_file=one_file)):
+        values = parts.partition_of(file.path.relative_to(folder).as_posix())
+        paths[parts.folder_of(values, partitions)].append(str(file.path))
+    return Schema(tuple(field for field in rows.schema if field.name not in partitions)), paths
+
+
+@contextmanager
+def drafts(staging: Path) -> Iterator[Path]:
+    """A folder for tasks to write in. What is not moved out goes with it, such as the file of a first attempt."""
+    (folder := staging / f".drafts-{uuid4().hex}").mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
+def rewrite(lake: Lake, staging: Path, targets: Mapping[Path, Path], write: Callable[[Path, Path], object]) -> None:
+    """Has the engine's machines make each target from its source. `write` gets the source, and a path of that name."""
+    if not targets:
+        return
+    with drafts(staging) as draft:
+
+        def attempt(some: Sequence[Path]) -> dict[Path, Path]:
+            (own := fresh_path(draft, "")).mkdir()
+            made = {target: own / target.relative_to(staging) for target in some}
+            for folder in {path.parent for path in made.values()}:
+                folder.mkdir(parents=True, exist_ok=True)
+            for target, path in made.items():
+                write(targets[target], path)
+            return made
+
+        for made in lake.engine.spread(attempt, list(targets)):
+            for target, path in made.items():
+                path.rename(target)
+
+
+def _packed(lake: Lake, staging: Path, files: Sequence[tuple[Path, str | None]], codec: str | None) -> list[Path]:
+    """Gives written files their names, and packs them as the codec or a name says."""
+    targets, codecs, sources = [], {}, {}
+    for path, name in files:
+        target, packing = packed_name(path, codec, name)
+        targets.append(target)
+        if packing:
+            sources[target], codecs[path] = path, packing
+        else:
+            path.rename(target)
+    rewrite(lake, staging, sources, lambda path, target: pack(path, target, codecs[path]))
+    for path in sources.values():
+        path.unlink()
+    return targets
+
+
+def _repartitioned(
+    lake: Lake, store: FileStore, rows: Frame, staging: Path, plan: Repartition
+) -> Iterator[tuple[WrittenFile, str | None]]:
+    engine, columns = lake.engine, list(store.partitions)
+    if is_split := plan.number_of_tasks_per_partition > 1:
+        rows = engine.select(rows, *map(trees.column, rows.schema.names), trees.named(plan.task(rows.schema), _TASK))
+        columns.append(_TASK)
+    for prefix, part in by_folder(lake, rows, columns).items():
+        name = plan.filename
+        if is_split:
+            prefix, _, number = prefix.rstrip("/").rpartition(f"{_TASK}=")
+            stem, dot, extension = (name or "").partition(".")
+            name = name and f"{stem}.{number}{dot}{extension}"
+        order = [
+            exp.Ordered(this=trees.column(column), desc=descends, nulls_first=not descends)
+            for column, descends in plan.order.items()
+            if part.schema.find(column)
+        ]
+        if order:
+            part = engine.derive(trees.select(part).order_by(*order, copy=False), part)
+        (staging / prefix).mkdir(parents=True, exist_ok=True)
+        yield from ((file, name) for file in store.encode(lake, part, staging / prefix, WriteOptions(one_file=True)))
+
+
+def stage_rows(before: FileContents, change: Change) -> StagedFiles:
+    store, lake, staging = before.store, before.lake, before.folder.staging()
+    schema = store.without_filename(change.rows.schema)
+    rows = parts.with_text_partitions(lake.engine, conform(lake.engine, change.rows, schema), store.partitions)
+    if store.spark_repartition:
+        written = list(_repartitioned(lake, store, rows, staging, store.spark_repartition))
+    else:
+        output = WriteOptions(partitions=store.partitions, one_file=bool(before.folder.only))
+        written = [(file, before.folder.only) for file in store.encode(lake, rows, staging, output)]
+    paths = _packed(lake, staging, [(file.path, name) for file, name in written], store.codec)
+    staged = StagedFiles(before, staging, paths, change.replaces, schema)
+    if taken := staged.overwritten():
+        message = f"{before.folder.show(taken)} exists, and appending would replace it"
+        raise ProjectError(message, store.origin, "let Millpond name the files, or overwrite")
+    if all(file.rows is not None for file, _ in written):
+        staged.added = sum(file.rows or 0 for file, _ in written)
+    return staged
+
+
+def stage_files(
+    before: FileContents, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool
+) -> StagedFiles:
+    store, folder, layout = before.store, before.folder, before.store.layout
+    staging, targets = folder.staging(), dict[Path, Path]()
+    for file in files:
+        partition = {column: parts.value_of(file.partition, column) for column in store.partitions}
+        name = (
+            layout.name_of(partition, file.name) if layout else parts.folder_of(partition, store.partitions) + file.name
+        )
+        target = staging / (folder.only or name)
+        if target in targets:
+            raise DataError(f"two files would both become {folder.show(folder.only or name)}")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        targets[target] = file.path
+    rewrite(before.lake, staging, targets, shutil.copyfile)
+    staged = StagedFiles(before, staging, list(targets), replaces, None)
+    if not overwrite and (taken := staged.overwritten()):
+        raise DataError(f"{folder.show(taken)} exists, and 'overwrite' is false")
+    staged.files = len(files)
+    return staged
+
+
+class StagedFiles(Staged):
+    def __init__(
+        self, before: FileContents, staging: Path, paths: Sequence[Path], replaces: Replaces, schema: Schema | None
+    ) -> None:
+        """`schema` is that of the rows that the files were written from."""
+        self._before, self._staging, self._schema = before, staging, schema
+        layout = before.store.layout
+        partition_of = layout.partition_of if layout else parts.partition_of
+        names = {path.relative_to(staging).as_posix(): path.stat() for path in paths}
+        self.new = [StoredFile(name, s.st_size, s.st_mtime_ns, partition_of(name) or {}) for name, s in names.items()]
+        if len(before.filtered(self.new)) < len(self.new):
+            origin = before.store.file_options.origin_of("path_glob_filter")
+            raise ProjectError(f"pathGlobFilter would hide files that are written to '{before.store.id}'", origin)
+        typing = before.typing(
+            schema or before.store.declared_schema(before.lake) or before.written_schema or Schema(())
+        )
+        self._goes = parts.replaced_partitions(replaces, [file.partition for file in self.new], before.store.id, typing)
+        self.remove = [file.name for file in before.files if self._goes(file.partition)]
+        replaced = {*self.remove, *names}
+        self._kept = [file for file in before.files if file.name not in replaced]
+        self._manifest = self._next_manifest()
+
+    def _next_manifest(self) -> Manifest:
+        before, old = self._before, self._before.manifest
+        named = {file.name: file.size for file in self._kept if old.named.get(file.name) == file.size}
+        if self._schema:
+            named |= {file.name: file.size for file in self.new if not has_part_name(file)}
+            schema = sql.spark_ddl(self._schema) if before.written_schema or not self._kept else None
+        else:
+            schema = old.schema if before.written_schema and not self.new else None
+        return Manifest(schema, old.marks, named, bool((self._kept or self.new) and (schema or old.marks)))
+
+    def overwritten(self) -> str | None:
+        """A file that was to stay, and has the name of a new one."""
+        staying = {file.name for file in self._before.files} - set(self.remove)
+        return next((file.name for file in self.new if file.name in staying), None)
+
+    def after(self) -> FileContents:
+        before, after = self._before, self._before.reopened()
+        after.files, after.manifest = [*self._kept, *self.new], self._manifest
+        staged = {file.name: str(self._staging / file.name) for file in self.new}
+        after.staged_paths, after.is_staged = {**before.staged_paths, **staged}, True
+        return after
+
+    def written(self) -> Frame:
+        engine, after = self._before.lake.engine, self.after()
+        if not self._schema:
+            return after.read(Selection(files=self.new)) or engine.empty(None)
+        after.written_schema, schema = self._schema, after.store.with_filename(self._schema)
+        return conform(engine, after.read(Selection(files=self.new)) or engine.empty(schema), schema)
+
+    def publish(self, mark: Mark | None) -> None:
+        manifest = self._manifest
+        store = self._before.store
+        # A plain overwrite may be repeated, and then leaves no hidden file beside files that were only copied.
+        if mark and (mark.cursor is not None or self._kept or store.mode == "Append" or store.can("change rows")):
+            marks = {**manifest.marks, mark.action: [mark.run, mark.cursor]}
+            manifest = manifest._replace(marks=marks, expects_files=bool(self._kept or self.new))
+        self._switch(manifest)
+
+    def release(self) -> None:
+        """Publishes only that the folder may be found empty."""
+        self._switch(self._manifest._replace(expects_files=False))
+
+    def _switch(self, manifest: Manifest) -> None:
+        before = self._before
+        if manifest != before.manifest:
+            (self._staging / Manifest.name_in(before.folder)).write_text(manifest.text(), "utf-8")
+
+        def confirm() -> None:
+            now, names = before.reopened(), {file.name for file in self.new}
+            # A file that is merely delivered beside an append, or collected meanwhile, disturbs nothing.
+            known = {file[:3] for file in before.files}
+            arrived = [file for file in now.files if file[:3] not in known]
+            if now.manifest != before.manifest or any(
+                self._goes(file.partition) or file.name in names for file in arrived
+            ):
+                raise WriteConflictError(
+                    f"'{before.store.id}' changed during this run; nothing was written. Run again."
+                )
+
+        before.folder.switch(self._staging, self.remove, confirm)
+
+
+def has_part_name(file: StoredFile) -> bool:
+    """Whether it is named as an engine names its files."""
+    return bool(_PART.search(file.name))

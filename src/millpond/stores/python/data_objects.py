@@ -1,0 +1,127 @@
+"""Data objects that are written in Python."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from millpond.engines import Frame
+from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
+from millpond.model.user_code import Code, call_with, find_user_file
+from millpond.stores.lake import Lake
+from millpond.stores.python.arrow_exchange import Context, hand_out, take_in
+from millpond.stores.selection import EVERYTHING, Selection
+from millpond.stores.store import Ability, Change, Contents, Increment, LooseFile, Mark, Staged, Store
+
+if TYPE_CHECKING:
+    pass
+
+
+class PythonDataObject(OwnType, Store):
+    """A type of the project's own: a function that reads, or a class with `read`, `read_increment` and `write`."""
+
+    signature: ClassVar[str] = "def {}(context) -> pyarrow.Table"
+
+    def can(self, ability: Ability) -> bool:
+        method = {"read rows": "read", "write rows": "write", "read increments": "read_increment"}.get(ability)
+        return method is not None and (self._methods is None or method in self._methods)
+
+    @cached_property
+    def _methods(self) -> set[str] | None:
+        """From its text, as checking runs nothing. None if that does not tell."""
+        path = find_user_file(self._root, self.python_name)
+        for node in Code.of_file(self._root, path).parse().body if path and not any(self.problems()) else ():
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == self.python_name.rpartition(".")[2]:
+                if isinstance(node, ast.FunctionDef):
+                    return {"read"}
+                return None if node.bases else {one.name for one in node.body if isinstance(one, ast.FunctionDef)}
+        return None
+
+    def open(self, lake: Lake) -> Contents:
+        return _Python(self, lake, self, self.own_settings or {})
+
+
+class Creator(JvmCode):
+    """The code that makes a data object's contents."""
+
+    signature: ClassVar[str] = "def {}(context)"
+
+
+class CustomDfDataObject(Store):
+    """Rows that a Python function returns."""
+
+    abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows"})
+
+    creator: Creator
+    """The function, or a class with the method `read`."""
+
+    def open(self, lake: Lake) -> Contents:
+        return _Python(self, lake, self.creator, self.creator.options)
+
+
+class CustomFileDataObject(CustomDfDataObject):
+    """One file, whose bytes or text a Python function returns."""
+
+    abilities: ClassVar[frozenset[Ability]] = frozenset({"read files"})
+
+
+class _Python(Contents):
+    def __init__(self, store: Store, lake: Lake, code: NamesPython, options: Mapping[str, Any]) -> None:
+        super().__init__(store, lake)
+        self.running: Callable[[], AbstractContextManager[None]] = code.running
+        self._code, self._options = code, options
+
+    @property
+    def exists(self) -> bool:
+        return True
+
+    def context(self, selection: Selection = EVERYTHING) -> Context:
+        return Context(self.store.id, self._options, selection.partitions, self.lake)
+
+    def method(self, name: str) -> Any:
+        found = self._code.python(self._options)
+        return getattr(found, name, found) if name == "read" else getattr(found, name)
+
+    def read(self, selection: Selection = EVERYTHING) -> Frame | None:
+        with self.running():
+            rows = take_in(self.lake, call_with(self.method("read"), self.context(selection)))
+        return self.lake.engine.select(rows, where=selection.condition())
+
+    def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
+        import json
+
+        with self.running():
+            if (found := call_with(self.method("read_increment"), cursor, self.context(selection))) is None:
+                return None
+            rows, cursor = found
+            return Increment(take_in(self.lake, rows), json.loads(json.dumps(cursor)))
+
+    def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
+        path = self.lake.scratch.folder() / "custom"
+        with self.running():
+            content = call_with(self.method("read"), self.context(selection))
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return [LooseFile(path, path.name)]
+
+    def stage(self, change: Change) -> Staged:
+        return _Handover(self, self.lake.engine.settle(change.rows))
+
+
+class _Handover(Staged):
+    def __init__(self, contents: _Python, rows: Frame) -> None:
+        self._contents, self._rows = contents, rows
+
+    def written(self) -> Frame:
+        return self._rows
+
+    def after(self) -> Contents:
+        return self._contents
+
+    def publish(self, mark: Mark | None) -> None:
+        contents = self._contents
+        with contents.running():
+            write = contents.method("write")
+            call_with(write, hand_out(contents.lake, self._rows, write), contents.context())

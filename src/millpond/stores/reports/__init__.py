@@ -1,0 +1,1 @@
+"""Data objects whose rows describe the project itself."""

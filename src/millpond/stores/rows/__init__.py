@@ -1,0 +1,1 @@
+"""Operations on rows that several kinds of store share."""

@@ -1,0 +1,176 @@
+"""A change that waits on this machine, for a store that takes rows only as it commits them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from millpond.diagnostics import DataError
+from millpond.engines import Engine, Frame, trees
+from millpond.sql.types import Schema
+from millpond.stores.evolution import conform
+from millpond.stores.partitions import as_text, describe
+from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
+from millpond.stores.store import Change, Contents, Increment, Keys, Mark, Partitions, Staged
+from millpond.stores.tables.base import TableStore
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def take_in(engine: Engine, schema: Schema, batches: Iterator[pa.RecordBatch]) -> Frame:
+    """`Engine.from_arrow` for a stream that may fail. Arrow's C interface would turn the exception into text."""
+    import pyarrow as pa
+
+    from millpond.engines.arrow import arrow_schema
+
+    failures: list[BaseException] = []
+
+    def until_failure() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from batches
+        except (Exception, KeyboardInterrupt) as error:
+            failures.append(error)
+
+    frame = engine.from_arrow(pa.RecordBatchReader.from_batches(arrow_schema(schema), until_failure()))
+    if failures:
+        raise failures[0]
+    return frame
+
+
+def distinct(engine: Engine, frame: Frame, *values: trees.Node) -> Frame:
+    return engine.derive(trees.select(frame, *values).distinct(copy=False), frame)
+
+
+def matching(engine: Engine, frame: Frame, keys: Keys, *, keep: bool = True) -> Frame:
+    """The rows that have one of the keys or, without `keep`, all the others."""
+    inside = keys.within.condition("rows")
+    same = trees.same_key(keys.frame.schema.names, "rows", "keys")
+    on = same if inside is None else trees.all_of([same, inside])
+    query = trees.join(trees.select(frame, alias="rows"), "LEFT SEMI" if keep else "LEFT ANTI", keys.frame, "keys", on)
+    return engine.derive(query, frame, keys.frame)
+
+
+def partition_keys(engine: Engine, partitions: Sequence[PartitionValues], schema: Schema) -> list[Keys]:
+    """Partitions as typed values, in one frame for each set of columns that they name."""
+    import pyarrow as pa
+
+    groups: dict[tuple[str, ...], list[dict[str, str | None]]] = {}
+    for values in partitions:
+        folded = {name.lower(): value for name, value in values.items()}
+        groups.setdefault(tuple(sorted(folded)), []).append(folded)
+    found = []
+    for names, rows in groups.items():
+        texts = engine.from_arrow(pa.Table.from_pylist(rows, pa.schema([(name, pa.string()) for name in names])))
+        typed = conform(engine, texts, Schema(tuple(field for field in schema if field.name.lower() in names)))
+        found.append(Keys(typed))
+    return found
+
+
+def selected(engine: Engine, frame: Frame, selection: Selection) -> Frame:
+    """The rows of a selection, where partitions are ordinary columns."""
+    frame = engine.select(frame, where=selection.condition())
+    if not selection.partitions or not all(selection.partitions):
+        return frame
+    pieces = []
+    for keys in partition_keys(engine, selection.partitions, frame.schema):
+        pieces.append(matching(engine, frame, keys))
+        frame = matching(engine, frame, keys, keep=False)
+    return engine.union(pieces)
+
+
+def partitions_in(engine: Engine, frame: Frame, columns: Sequence[str]) -> list[PartitionValues]:
+    texts = (trees.named(as_text(frame.schema, name), name) for name in columns)
+    rows = engine.rows(distinct(engine, frame, *texts)) if columns else []
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+class PendingChange(Staged):
+    """Its store supplies `publish`."""
+
+    def __init__(self, before: Contents, change: Change) -> None:
+        self.before, self.change, self.engine = before, change, before.lake.engine
+        self.schema = change.rows.schema
+        self.pieces = [self.engine.settle(frame) for frame in (change.rows, change.retired) if frame]
+        self.rows = self.engine.union(self.pieces)
+        # By a query, so that rows which a database has yet to deliver are fetched now, and not during the write.
+        [(self.added,)] = self.engine.rows(self.engine.select(self.rows, trees.count_all()))
+        self.replaced = self._replaced()
+        """Stored rows that have one of these keys go."""
+
+    def _replaced(self) -> list[Keys]:
+        engine, replaces, store = self.engine, self.change.replaces, self.before.store
+        if not isinstance(replaces, Partitions):
+            return [replaces] if isinstance(replaces, Keys) else []
+        if replaces.values is None:
+            columns = map(trees.column, store.partition_columns)
+            return [Keys(engine.settle(distinct(engine, self.rows, *columns)))]
+        replaced, outside = partition_keys(engine, replaces.values, self.schema), self.rows
+        for keys in replaced:
+            outside = matching(engine, outside, keys, keep=False)
+        if strays := partitions_in(engine, outside, store.partition_columns):
+            where = describe(strays[0])
+            raise DataError(
+                f"rows for '{store.id}' fall into {where}, which is not among the partitions being replaced"
+            )
+        return replaced
+
+    def written(self) -> Frame:
+        return self.rows
+
+    def after(self) -> Contents:
+        return _Afterwards(self)
+
+
+class _Afterwards(Contents):
+    def __init__(self, pending: PendingChange) -> None:
+        super().__init__(pending.before.store, pending.before.lake)
+        self._pending = pending
+
+    @property
+    def exists(self) -> bool:
+        return True
+
+    @cached_property
+    def _rows(self) -> Frame:
+        pending, engine = self._pending, self.lake.engine
+        keeps_some = pending.before.exists and pending.change.replaces != "everything"
+        if not keeps_some or not (kept := pending.before.read()):
+            return pending.rows
+        kept = conform(engine, kept, pending.schema)
+        for keys in pending.replaced:
+            kept = matching(engine, kept, keys, keep=False)
+        return engine.union([kept, pending.rows])
+
+    def columns(self) -> Schema:
+        return self._pending.schema
+
+    def read(self, selection: Selection = EVERYTHING) -> Frame:
+        return selected(self.lake.engine, self._rows, selection)
+
+    def partitions(self) -> list[PartitionValues]:
+        return partitions_in(self.lake.engine, self._rows, self.store.partition_columns)
+
+    def mark(self, action: str) -> Mark | None:
+        return self._pending.before.mark(action)
+
+    def increment(self, cursor: object, selection: Selection = EVERYTHING) -> Increment | None:
+        before = self._pending.before
+        earlier = before.increment(cursor, selection) if before.exists else None
+        engine = self.lake.engine
+        pieces = [conform(engine, earlier.rows, self._pending.schema)] if earlier else []
+        return Increment(engine.union([*pieces, selected(engine, self._pending.rows, selection)]), cursor)
+
+    def accept(self, schema: Schema, *, replacing: bool) -> Schema:
+        if isinstance(self.store, TableStore):
+            return self.store.evolve(self._pending.schema, schema, replacing=replacing)
+        return self._pending.before.accept(schema, replacing=replacing)
+
+    def stage(self, change: Change) -> Staged:
+        return _Imagined(self, change)
+
+
+class _Imagined(PendingChange):
+    def publish(self, mark: Mark | None) -> None:
+        raise AssertionError("a change on top of one that was never published")

@@ -1,0 +1,1 @@
+"""Data objects that are tables: Delta, Iceberg and relational databases."""

@@ -1,0 +1,131 @@
+"""What has come into a Delta table since a version, told from its log. It needs no change feed."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from millpond.diagnostics import RunError
+from millpond.engines import Frame
+from millpond.stores import partitions as parts
+from millpond.stores.evolution import conform
+from millpond.stores.rows.difference import minus
+from millpond.stores.selection import PartitionValues, Selection
+from millpond.stores.store import Increment
+from millpond.stores.tables.delta.log import Log, commit_text
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+from millpond.stores.tables.delta.statistics import DataFile
+
+NO_VERSION = -1
+
+
+class PastIsGoneError(RunError):
+    """The table no longer has what it takes to compare it with an earlier version."""
+
+
+def identity(log: Log) -> str | None:
+    """Differs for a table that was deleted and made again."""
+    return str(log.table.metadata().id) if log.table else None
+
+
+def commit_actions(log: Log, version: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with its kind, such as `add` or `txn`."""
+    if (text := commit_text(log.folder, version)) is None:
+        raise PastIsGoneError(f"version {version} of '{log.id}' has expired from its log")
+    for line in filter(None, text.split("\n")):
+        yield from json.loads(line).items()
+
+
+def file_changes(log: Log, versions: Iterable[int]) -> tuple[list[DataFile], list[DataFile]]:
+    """The files whose rows came, and those whose rows went. Compaction does neither."""
+    balance, files = Counter[str](), dict[str, DataFile]()
+    for kind, action in (pair for version in versions for pair in commit_actions(log, version)):
+        if kind in ("add", "remove") and action.get("dataChange", True):
+            name = unquote(action["path"])
+            balance[name] += 1 if kind == "add" else -1
+            partition = action.get("partitionValues") or parts.partition_of(name)
+            values = {column: value or None for column, value in partition.items()}
+            files[name] = DataFile(name, action.get("size") or 0, None, values)
+    return [files[name] for name in (+balance).elements()], [files[name] for name in (-balance).elements()]
+
+
+def require_files(log: Log, files: Sequence[DataFile]) -> None:
+    """For files that are no longer part of the table."""
+    try:
+        are_there = all(Path(path).exists() for path in log.folder.local([file.name for file in files]))
+    except FileNotFoundError:
+        are_there = False
+    if not are_there:
+        raise PastIsGoneError(f"earlier files of '{log.id}' have been vacuumed")
+
+
+def increment(table: DeltaSnapshot, cursor: Any, selection: Selection) -> Increment | None:
+    """Rows that were inserted, or updated to what they are now. A partition that was read alone keeps its own place."""
+    log, now = table.log, table.log.version
+    if cursor and (cursor["table"] != identity(log) or max(version for _, version in cursor["read"]) > now):
+        raise PastIsGoneError(f"'{log.id}' is not the table that was read before")
+    read: list[tuple[PartitionValues, int]] = cursor["read"] if cursor else []
+    if not read:
+        rows = table.read(selection) if table.select(selection) else None
+    elif log.is_plain:
+        rows = _from_files(table, read, selection)
+    else:
+        rows = _from_scans(table, read, selection)
+    asked = [dict(values) for values in selection.partitions or [{}]]
+    earlier = [[values, version] for values, version in read if selection.partitions and values not in asked]
+    reached = {"table": identity(log), "read": [*earlier, *([one, now] for one in asked)]}
+    return Increment(rows, reached) if rows else None
+
+
+def _from_files(
+    table: DeltaSnapshot, read: Sequence[tuple[PartitionValues, int]], selection: Selection
+) -> Frame | None:
+    log, typing = table.log, table.typing()
+    places = [(parts.matcher([values], typing), version) for values, version in reversed(read)]
+    wanted, known = parts.matcher(selection.partitions or [{}], typing), dict[object, int]()
+
+    def place(file: DataFile) -> int | None:
+        if not wanted(file.partition):
+            return None
+        if (key := tuple(file.partition.items())) not in known:
+            known[key] = next((version for matches, version in places if matches(file.partition)), NO_VERSION)
+        return known[key]
+
+    came, went = [file for file in table.files if place(file) == NO_VERSION], list[DataFile]()
+    for version in {found for file in table.files if (found := place(file)) is not None} - {NO_VERSION}:
+        added, removed = _since(table, version)
+        came += [file for file in added if place(file) == version]
+        went += [file for file in removed if place(file) == version]
+    if not came:
+        return None
+    current = {file.name: file for file in table.files}
+    require_files(log, [file for file in (*came, *went) if file.name not in current])
+    new, old = (table.scan([current.get(file.name, file) for file in files]) for files in (came, went))
+    return table.lake.engine.settle(minus(table.lake.engine, new, old)) if went else new
+
+
+def _since(table: DeltaSnapshot, version: int) -> tuple[list[DataFile], list[DataFile]]:
+    """In a preview, the table also has a change that is not in its log."""
+    came, went = file_changes(table.log, range(version + 1, table.log.version + 1))
+    staying = {file.name for file in table.files}
+    staged = [file for file in table.files if file.staged_at]
+    return [*came, *staged], [*went, *(file for file in table.log.files if file.name not in staying)]
+
+
+def _from_scans(
+    table: DeltaSnapshot, read: Sequence[tuple[PartitionValues, int]], selection: Selection
+) -> Frame | None:
+    """With deletion vectors or column mapping, files do not tell the rows, so two whole versions are compared."""
+    log, engine = table.log, table.lake.engine
+    if selection.partitions or read[-1][0]:
+        raise RunError(f"increments of '{log.id}' cannot be narrowed by partition values: it needs a special reader")
+    version, rows = read[-1][1], table.read()
+    commits = range(version + 1, log.version + 1)
+    actions = (pair for number in commits for pair in commit_actions(log, number))
+    if not (rows and any(kind == "add" and action["dataChange"] for kind, action in actions)):
+        return None
+    return engine.settle(minus(engine, rows, conform(engine, log.scan(version), rows.schema)))

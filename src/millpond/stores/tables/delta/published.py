@@ -1,0 +1,25 @@
+"""What a run knows of a table that it has just written, which spares the next action from replaying its log."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from millpond.sql.types import Schema
+from millpond.stores.files.folders import Folder
+from millpond.stores.tables.delta.log import commit_text
+from millpond.stores.tables.delta.statistics import DataFile
+
+
+class Published(NamedTuple):
+    """A version of a table that has no partitions."""
+
+    version: int
+    mark_number: int
+    """Random, so it tells the commit from that of a table which was deleted and made again."""
+    schema: Schema
+    files: list[DataFile]
+
+    def is_newest(self, folder: Folder) -> bool:
+        if commit_text(folder, self.version + 1) is not None:
+            return False
+        return str(self.mark_number) in (commit_text(folder, self.version) or "")

@@ -1,0 +1,174 @@
+"""The next version of a Delta table, from staging to upkeep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from millpond import sql
+from millpond.diagnostics import DataError, Text, WriteConflictError
+from millpond.diagnostics.wording import counted
+from millpond.engines import FILE_NUMBER, Frame, trees
+from millpond.quality.showing import listing, sample
+from millpond.sql.types import Schema
+from millpond.stores import partitions as parts
+from millpond.stores.evolution import conform
+from millpond.stores.rows.slices import sliced
+from millpond.stores.selection import EVERYTHING, spanning
+from millpond.stores.store import Change, Keys, Mark, Staged
+from millpond.stores.tables.delta import marks, pending, upkeep
+from millpond.stores.tables.delta.log import Log, only_adds_columns
+from millpond.stores.tables.delta.published import Published
+from millpond.stores.tables.delta.statistics import DataFile, key_slices
+from millpond.stores.tables.delta.writing import write_slices
+
+if TYPE_CHECKING:
+    from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+
+
+class StagedCommit(Staged):
+    def __init__(self, before: DeltaSnapshot, change: Change) -> None:
+        self._before, self._change, self._engine = before, change, before.lake.engine
+        self._after = copy(before)
+        self._schema = self._after.schema = change.rows.schema
+        self._staging = before.folder.staging()
+        self._new: dict[DataFile, str] = {}
+        self._gone: list[DataFile] = []
+        self._version = before.log.version
+        if isinstance(change.replaces, Keys):
+            self._patch(change.rows, change.replaces)
+        else:
+            self.added = self._write(change.rows)
+        if change.retired:
+            self.added = (self.added or 0) + self._write(change.retired, retired=True)
+        if not isinstance(change.replaces, Keys):
+            new = [file.partition for file in self._new]
+            gone = parts.replaced_partitions(change.replaces, new, before.store.id, self._after.typing())
+            self._gone = [file for file in before.files if gone(file.partition)]
+            self.removed = _rows(self._gone)
+        self._given = list(self._new)
+        if before.schema and not only_adds_columns(before.schema, self._schema):
+            self._retype()
+        self._after.files = [*self._staying(), *self._new]
+        self._enforce_table_rules()
+
+    def _staying(self) -> list[DataFile]:
+        gone = set(self._gone)
+        return [file for file in self._before.files if file not in gone]
+
+    def _patch(self, rows: Frame, keys: Keys) -> None:
+        """Rewrites only the files that hold one of the keys, and keeps them in the order of the key."""
+        before, engine, key = self._before, self._engine, keys.frame.schema.names
+        inside = keys.within.condition("old")
+        match = trees.all_of([trees.same_key(key, "old", "keys"), *([inside] if inside is not None else [])])
+        touched = self._touched(keys, match)
+        self._gone, self.removed = list(touched), sum(touched.values())
+        slices, ranges = [], key_slices(self._gone, key[0], engine.slice_rows)
+        going, coming = (sliced(before.lake, frame, ranges) for frame in (keys.frame, rows))
+        for range_, gone, new in zip(ranges, going, coming, strict=True):
+            selection = EVERYTHING.narrowed(range_)
+            old = engine.select(self._stored(before.select(selection, self._gone)), where=selection.condition())
+            kept = trees.join(trees.select(old, alias="old"), "LEFT ANTI", gone, "keys", match.copy())
+            slices.append(engine.union([engine.derive(kept, old, gone), new]) if touched else new)
+        written = self._write(*slices)
+        rewritten = _rows(touched)
+        self.added = engine.count(rows) if rewritten is None else written - rewritten + self.removed
+
+    def _touched(self, keys: Keys, match: trees.Node) -> dict[DataFile, int]:
+        """The files that hold one of the keys, each with the number of such rows."""
+        engine = self._engine
+        if (span := spanning(engine, keys.frame)) is None:
+            return {}
+        if not (files := self._before.select(keys.within.narrowed(*span))):
+            return {}
+        old = self._before.scan(files, numbered=True)
+        old = conform(engine, old, Schema((*self._schema, old.schema.fields[-1])))
+        number = trees.column(FILE_NUMBER, "old")
+        query = trees.join(
+            trees.select(old, number, trees.count_all(), alias="old"), "LEFT SEMI", keys.frame, "keys", match.copy()
+        )
+        counts = engine.rows(engine.derive(query.group_by(number.copy(), copy=False), old, keys.frame))
+        return {files[index]: count for index, count in sorted(counts)}
+
+    def _retype(self) -> None:
+        """Delta cannot change a column in place, so the files that were to stay are written again."""
+        staying = self._staying()
+        for retired in (False, True):
+            if files := [file for file in staying if file.is_retired == retired]:
+                self._write(self._stored(files), retired=retired)
+        self._gone = self._before.files
+
+    def _stored(self, files: Sequence[DataFile]) -> Frame:
+        return conform(self._engine, self._before.scan(files), self._schema)
+
+    def _write(self, *slices: Frame, retired: bool = False) -> int:
+        files = write_slices(self._engine, slices, self._staging, self._after.partition_columns, retired=retired)
+        self._new |= files
+        return _rows(files) or 0
+
+    def _enforce_table_rules(self) -> None:
+        """Those that another tool has put on the table."""
+        log, engine, store = self._before.log, self._engine, self._before.store
+        if self._gone and log.configuration.get("delta.appendOnly", "").lower() == "true":
+            message = f"the table of '{log.id}' is append-only, and this write would replace stored rows"
+            raise DataError(message, store.origin, "use saveMode = Append, or unset its property delta.appendOnly")
+        rules = {f"NOT NULL on '{path}'": broken for path, broken in log.forbidden_nulls(self._schema).items()}
+        rules |= {
+            f"the constraint {name} ({text})": trees.not_(
+                trees.same(sql.parse_expression(Text(f"({text})")), trees.literal(True))
+            )
+            for name, text in log.constraints.items()
+        }
+        for rule, broken in rules.items():
+            count, lines = sample(engine, engine.select(self._after.scan(list(self._new)), where=broken))
+            if count:
+                message = f"{rule} of the table '{log.id}' fails for {counted(count)}:{listing(count, lines)}"
+                raise DataError(message, store.origin)
+
+    def written(self) -> Frame:
+        change = self._change
+        if isinstance(change.replaces, Keys):  # Its files also hold rows that were only carried over.
+            return self._engine.union([change.rows, change.retired]) if change.retired else change.rows
+        return self._after.scan(self._given)
+
+    def after(self) -> DeltaSnapshot:
+        return self._after
+
+    def publish(self, mark: Mark | None) -> None:
+        before, log = self._before, self._before.log
+        cursor_moves = (
+            mark and mark.cursor is not None and mark.cursor != (before.mark(mark.action) or Mark("", "")).cursor
+        )
+        if not (self._new or self._gone or cursor_moves or self._schema != before.schema):
+            return
+        transactions, notes = marks.to_store(mark) if mark else ({}, {})
+        version = log.version_after(self._schema)
+        with pending.delivering(log, self._staging, version, notes):
+            partitions = self._after.partition_columns
+            log.commit(self._schema, partitions, self._new, self._gone, transactions, before.properties)
+        self._version = version
+        if transactions and not partitions:
+            files = sorted((replace(file, staged_at=None) for file in self._after.files), key=lambda file: file.name)
+            published = Published(version, max(transactions.values()), self._schema, files)
+            before.lake.published[before.folder.location] = published
+
+    def tidy(self) -> None:
+        """The table is opened again only for work that is due."""
+        before, log, retention = self._before, self._before.log, self._before.retention
+        pending.sweep(before.folder, self._version)
+        with suppress(WriteConflictError):  # The writer that came first does it.
+            if self._new and any(upkeep.crowded(self._after)):
+                table = before.reopened()
+                upkeep.compact(table, list(upkeep.crowded(table)))
+            if retention and upkeep.vacuum_due(log, retention):
+                upkeep.vacuum(Log(log.id, log.folder), retention)
+        if (last := upkeep.checkpoint_due(log, self._version)) is not None:
+            upkeep.checkpoint(Log(log.id, log.folder), last)
+
+
+def _rows(files: Iterable[DataFile]) -> int | None:
+    counts = [file.rows for file in files]
+    return None if None in counts else sum(filter(None, counts))

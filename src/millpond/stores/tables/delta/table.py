@@ -1,0 +1,108 @@
+"""The settings of a Delta table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field as Setting
+from pydantic import field_validator
+
+from millpond.diagnostics import Diagnostic
+from millpond.model import Local
+from millpond.stores.connections import DeltaLakeTableConnection
+from millpond.stores.files.folders import location_problems
+from millpond.stores.lake import Lake
+from millpond.stores.store import Ability, Contents
+from millpond.stores.tables.base import TableStore
+from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+from millpond.stores.tables.delta.upkeep import Retention
+
+_WAREHOUSE = "spark.sql.warehouse.dir"
+_EVOLUTION = ("mergeschema", "overwriteschema")
+"""Spark's options for what `allowSchemaEvolution` decides."""
+_UNWRITABLE = {
+    "delta.columnMapping.mode": "none",
+    "delta.enableDeletionVectors": "false",
+    "delta.enableRowTracking": "false",
+}
+
+
+class DeltaLakeTableDataObject(TableStore):
+    """A Delta Lake table. Each write is one commit."""
+
+    abilities: ClassVar[frozenset[Ability]] = TableStore.abilities | {"compact"}
+
+    path: Local | None = None
+    """Its folder. Without it, the table's name under the connection's `pathPrefix` or under `spark-warehouse`."""
+    partitions: tuple[str, ...] = ()
+    """Columns whose values split its files into folders."""
+    connection_id: str | None = None
+    """A DeltaLakeTableConnection."""
+    options: Mapping[str, str] = {}
+    """Properties for a new table, such as `delta.enableChangeDataFeed`."""
+    retention_period: int | None = Setting(default=None, ge=0, le=1_000_000)
+    """Hours for which replaced files stay, for time travel and rollback. Without it, they are never deleted."""
+    min_vacuum_interval: timedelta | None = None
+    """Least time between two vacuums, such as `PT12H`; without it an hour, or `retentionPeriod` if that is less."""
+
+    @field_validator("min_vacuum_interval", mode="wrap")
+    @classmethod
+    def _is_duration(cls, value: object, parse: Callable[[object], timedelta]) -> timedelta:
+        with suppress(ValueError):
+            if str(value).upper().startswith("P"):
+                return parse(str(value).upper())
+        raise ValueError("should be an ISO duration, such as PT12H or P1D")
+
+    @property
+    def partition_columns(self) -> Sequence[str]:
+        return self.partitions
+
+    def location(self, lake: Lake) -> Path | str:
+        connection, path = lake.connection(self, DeltaLakeTableConnection), self.path
+        prefix = connection.path_prefix if connection else None
+        if path is None:
+            warehouse = lake.pipeline.options.spark_options.get(_WAREHOUSE)
+            in_database = f"{self.table.db}.db/" if self.table.db not in (None, "default") and not prefix else ""
+            path, prefix = in_database + self.table.name, prefix or (warehouse.name if warehouse else "spark-warehouse")
+        return lake.locate(path, prefix, self.origin_of("path"))
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        yield from location_problems(lake, self.location(lake), self.origin_of("path"), is_delta=True)
+
+    def open(self, lake: Lake) -> Contents:
+        properties = {name: value for name, value in self.options.items() if name.lower() not in _EVOLUTION}
+        if self.retention_period is None:
+            return DeltaSnapshot(self, lake, self.location(lake), properties)
+        interval = (
+            timedelta(hours=min(self.retention_period, 1))
+            if self.min_vacuum_interval is None
+            else self.min_vacuum_interval
+        )
+        retention = Retention(self.retention_period, interval)
+        return DeltaSnapshot(
+            self, lake, self.location(lake), {**properties, **retention.properties(properties)}, retention
+        )
+
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        if self.min_vacuum_interval is not None and self.retention_period is None:
+            yield self.problem("min_vacuum_interval", "nothing is vacuumed without a retentionPeriod")
+        for name, needed in _UNWRITABLE.items():
+            if self.options.get(name, needed).lower() != needed:
+                yield Diagnostic(
+                    f"Millpond cannot write a table with {name}", self.origin_of("options", name), "remove it"
+                )
+        if self.table.query:
+            yield self.table.problem("query", "only a database table can be a query", "use an SQLDfTransformer")
+        for name, value in self.options.items():
+            origin = self.origin_of("options", name)
+            if name.lower() in _EVOLUTION:
+                if value.lower() == "true" and not self.allow_schema_evolution:
+                    yield Diagnostic(f"'{name}' has no effect", origin, "set allowSchemaEvolution = true", "warning")
+            elif not name.startswith("delta."):
+                yield Diagnostic(f"unknown Delta option '{name}'", origin, "a table's properties start with 'delta.'")

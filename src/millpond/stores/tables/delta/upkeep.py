@@ -1,0 +1,160 @@
+"""What keeps a table fast and small however often it is written: compaction, checkpoints and vacuum."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+from millpond.stores.tables.delta import marks, pending, writing
+from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.statistics import DataFile
+
+if TYPE_CHECKING:
+    from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+
+FILES_TO_COMPACT = 24
+CHECKPOINT_INTERVAL = 10
+EXPIRY_INTERVAL = 100
+"""Commits between two looks for what has expired, each of which lists the whole log."""
+_TINY_BYTES = 16 * 2**10
+_VACUUMED = f"{marks.FOLDER}/vacuum.json"
+_DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetentionDuration": 30 * 24}
+_UNIT_HOURS = {"week": 7 * 24, "day": 24, "hour": 1}
+
+
+class Retention(NamedTuple):
+    hours: int
+    interval: timedelta
+
+    def properties(self, configuration: Mapping[str, str]) -> dict[str, str]:
+        """Those that a table needs to remember its removed files for that long."""
+        wanted = {}
+        for name, default in _DEFAULT_HOURS.items():
+            given = re.search(r"(\d+)\s*(week|day|hour)", configuration.get(name, f"{default} hours").lower())
+            if self.hours > (int(given[1]) * _UNIT_HOURS[given[2]] if given else 0):
+                wanted[name] = f"interval {self.hours} hours"
+        return wanted
+
+
+def crowded(table: DeltaSnapshot) -> Iterator[list[DataFile]]:
+    """Groups of small files that are due to be merged.
+
+    Only files of a like size are, so that a row is rewritten a few times in all, not at every load. None are merged
+    across a large file, which would spoil the order of the key.
+    """
+    groups, large = defaultdict(list), Counter[object]()
+    for file in _in_key_order(table, table.files):
+        place = tuple(file.partition.items()), file.is_retired
+        if file.size < writing.FILE_BYTES // 4:
+            tier = int(math.log(max(file.size / _TINY_BYTES, 1), FILES_TO_COMPACT))
+            groups[place, tier, large[place]].append(file)
+        elif not file.is_retired and table.store.primary_key:
+            large[place] += 1
+    return (group for group in groups.values() if len(group) >= FILES_TO_COMPACT)
+
+
+def scattered(table: DeltaSnapshot, files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
+    """All small files that can be merged."""
+    groups = defaultdict(list)
+    for file in _in_key_order(table, files):
+        if file.size < writing.FILE_BYTES // 4:
+            groups[tuple(file.partition.items()), file.is_retired].append(file)
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _in_key_order(table: DeltaSnapshot, files: Sequence[DataFile]) -> Sequence[DataFile]:
+    if not (key := table.store.primary_key):
+        return files
+    return sorted(files, key=lambda file: (0,) if (least := file.bounds(key[0]).minimum) is None else (1, least))
+
+
+def compact(table: DeltaSnapshot, groups: Sequence[list[DataFile]]) -> None:
+    if not groups or not table.schema:
+        return
+    engine, staging, partitions = table.lake.engine, table.folder.staging(), table.partition_columns
+    new: dict[DataFile, str] = {}
+    for group in groups:
+        new |= writing.write_files(engine, table.scan(group), staging, partitions, retired=group[0].is_retired)
+    with pending.delivering(table.log, staging, table.log.version + 1):
+        old = [file for group in groups for file in group]
+        table.log.commit(table.schema, partitions, new, old, {}, {}, compaction=True)
+
+
+def checkpoint_due(log: Log, version: int) -> int | None:
+    """The version of the last checkpoint, if it is time for the next."""
+    given = log.configuration.get("delta.checkpointInterval", "")
+    interval = int(given) if given.isdigit() else CHECKPOINT_INTERVAL
+    if version < interval:
+        return None
+    try:
+        last = int(json.loads(log.folder.read_text("_delta_log/_last_checkpoint") or "")["version"])
+    except ValueError:
+        last = 0
+    return last if version - last >= interval else None
+
+
+def checkpoint(log: Log, last: int) -> None:
+    assert log.table
+    with log.reporting():
+        log.table.create_checkpoint()
+        if log.version // EXPIRY_INTERVAL > last // EXPIRY_INTERVAL:
+            if log.configuration.get("delta.enableExpiredLogCleanup", "true").lower() != "false":
+                log.table.cleanup_metadata()
+            _forget_marks(log)
+
+
+def _forget_marks(log: Log) -> None:
+    """Deletes the marks to which no version that is still in the log can refer."""
+    entries = [file for file in pending.listing(log.folder, "_delta_log") if re.fullmatch(r"\d+\.json", file.name)]
+    horizon = min(file.modified_ns for file in entries)
+    old = [
+        file
+        for file in pending.listing(log.folder, marks.FOLDER)
+        if re.fullmatch(r"\d+\.json", file.name) and file.modified_ns < horizon
+    ]
+    if len(old) < max(len(entries) // 4, 2):  # Too few to be worth reading the whole log.
+        return
+    # A rollback makes an old mark current again, so age alone does not tell.
+    referred: set[str] = set()
+    for entry in entries:
+        referred.update(re.findall(r'"version":\s*(\d+)', log.folder.read_text(f"_delta_log/{entry.name}") or ""))
+    kept, gone = defaultdict[str, int](int), []
+    for file in sorted(old, key=lambda file: -file.modified_ns):
+        name, number = f"{marks.FOLDER}/{file.name}", file.name.removesuffix(".json")
+        action = json.loads(log.folder.read_text(name) or "{}").get("action", "")
+        kept[action] += 1
+        if kept[action] > 1 and number not in referred and log.transaction(marks.application(action)) != int(number):
+            gone.append(name)
+    log.folder.remove(gone)
+
+
+def vacuum_due(log: Log, retention: Retention) -> bool:
+    try:
+        last = float(json.loads(log.folder.read_text(_VACUUMED) or "")["time"])
+    except ValueError:
+        return True
+    return time.time() - last >= retention.interval.total_seconds()
+
+
+def vacuum(log: Log, retention: Retention) -> None:
+    """Deletes the files itself: the library would commit twice, and take those of a running writer."""
+    assert log.table
+    folder = log.folder
+    if missing := retention.properties(log.configuration):
+        log.set_properties(missing)
+    with log.reporting():
+        expired = set(log.table.vacuum(retention.hours, dry_run=True, enforce_retention_duration=False, full=True))
+    if expired:  # In this order, so that a file is seen either before or after its commit.
+        expired -= {name for note in pending.notes(folder) for name in note.files}
+        latest = Log(log.id, folder)
+        if latest.version != log.version:
+            return
+        expired -= {file.name for file in latest.files}
+        folder.remove([name for name in expired if name.endswith(".parquet")])
+    folder.add_note(folder.staging(), _VACUUMED, {"version": 1, "time": time.time()})

@@ -1,0 +1,148 @@
+"""The next snapshot of an Iceberg table. Only the files that hold a replaced row are written again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+from pyiceberg.catalog import Catalog
+from pyiceberg.io.pyarrow import _check_pyarrow_schema_compatible, _dataframe_to_data_files
+from pyiceberg.partitioning import PartitionField, PartitionSpec
+from pyiceberg.schema import assign_fresh_schema_ids
+from pyiceberg.table import FileScanTask, Table, Transaction
+from pyiceberg.table.snapshots import Snapshot
+from pyiceberg.transforms import IdentityTransform
+
+from millpond.engines import FILE_NUMBER, trees
+from millpond.engines.arrow import arrow_schema
+from millpond.sql.types import Schema
+from millpond.stores.evolution import conform
+from millpond.stores.rows.pending import PendingChange, distinct, matching
+from millpond.stores.selection import spanning
+from millpond.stores.store import Change, Keys, Mark
+from millpond.stores.tables.iceberg.catalogs import reporting
+from millpond.stores.tables.iceberg.contents import MARK, VERSION
+
+if TYPE_CHECKING:
+    from millpond.stores.tables.iceberg.contents import IcebergTable
+
+_FILE_BYTES = 64 * 2**20
+"""In memory."""
+_FIRST_PARTITION_FIELD = 1000
+
+
+class StagedSnapshot(PendingChange):
+    before: IcebergTable
+
+    def __init__(self, before: IcebergTable, change: Change) -> None:
+        super().__init__(before, change)
+        self._gone: list[FileScanTask] = before.files() if change.replaces == "everything" else []
+        self.removed = sum(file.file.record_count for file in self._gone)
+        touched = {file.file.file_path: file for keys in self.replaced if before.exists for file in self._touched(keys)}
+        self._frames = list(self.pieces)
+        if touched:
+            self._gone = list(touched.values())
+            kept = conform(self.engine, before.scan(self._gone), self.schema)
+            for keys in self.replaced:
+                kept = matching(self.engine, kept, keys, keep=False)
+            self._frames[0] = self.engine.union([kept, self._frames[0]])
+
+    def _touched(self, keys: Keys) -> list[FileScanTask]:
+        engine, before = self.engine, self.before
+        if (spans := spanning(engine, keys.frame)) is None or not (files := before.files(keys.within.narrowed(*spans))):
+            return []
+        names = [*keys.frame.schema.names, *(range_.column for range_ in keys.within.ranges)]
+        found = matching(engine, before.scan(files, names, numbered=True), keys)
+        self.removed = (self.removed or 0) + engine.count(found)
+        return [files[number] for (number,) in engine.rows(distinct(engine, found, trees.column(FILE_NUMBER)))]
+
+    def publish(self, mark: Mark | None) -> None:
+        before = self.before
+        cursor_moves = mark and mark.cursor != (before.mark(mark.action) or Mark("", "")).cursor
+        if not (self.added or self._gone or cursor_moves or self.schema != before.schema):
+            return
+        with reporting("write", before.store):
+            transaction = self._restructured(before.table) if before.table else self._created()
+            if mark:
+                transaction.set_properties({MARK + mark.action: json.dumps({"version": VERSION, **mark._asdict()})})
+            if self.added or self._gone:
+                self._write(transaction)
+            transaction.commit_transaction()
+
+    def _created(self) -> Transaction:
+        schema = assign_fresh_schema_ids(Catalog._convert_schema_if_needed(arrow_schema(self.schema)))
+        columns = [schema.find_field(name, case_sensitive=False) for name in self.before.store.partitions]
+        fields = (
+            PartitionField(column.field_id, number, IdentityTransform(), column.name)
+            for number, column in enumerate(columns, _FIRST_PARTITION_FIELD)
+        )
+        return self.before.catalog.creation(schema, PartitionSpec(*fields))
+
+    def _restructured(self, table: Table) -> Transaction:
+        # A handle of its own, as a commit moves it on, and `before` must stay as it was.
+        table = Table(table.name(), table.metadata, table.metadata_location, table.io, table.catalog)
+        transaction, stored = table.transaction(), self.before.schema
+        assert stored
+        if self.change.replaces == "everything" and (old := [f.name for f in stored if f not in self.schema.fields]):
+            with transaction.update_schema() as update:
+                for name in old:
+                    update.delete_column((name,))
+        if changed := tuple(field for field in self.schema if field not in stored.fields):
+            with transaction.update_schema() as update:
+                update.union_by_name(arrow_schema(Schema(changed)))
+        return transaction
+
+    def _write(self, transaction: Transaction) -> None:
+        metadata, numbers, update = transaction.table_metadata, count(), transaction.update_snapshot()
+        with update.overwrite() if self._gone else update.fast_append() as snapshot:
+            for file in self._gone:
+                snapshot.delete_data_file(file.file)
+            for rows in self._chunks():
+                # A column that another tool has made required takes rows with no null in it.
+                fields = [f.with_nullable(bool(c.null_count)) for f, c in zip(rows.schema, rows.columns, strict=True)]
+                rows = rows.cast(pa.schema(fields))
+                _check_pyarrow_schema_compatible(metadata.schema(), rows.schema)
+                for new in _dataframe_to_data_files(metadata, rows, snapshot._io, snapshot.commit_uuid, numbers):
+                    snapshot.append_data_file(new)
+
+    def _chunks(self) -> Iterator[pa.Table]:
+        """In the order of the partitions, so that each gets few files."""
+        engine, order = self.engine, self.before.store.partitions
+        for frame in self._frames:
+            query = trees.select(frame).order_by(*map(trees.column, order), copy=False) if order else None
+            batches: list[pa.RecordBatch] = []
+            for batch in engine.to_arrow(engine.derive(query, frame) if query else frame):
+                batches += [batch] if batch.num_rows else []
+                if sum(held.nbytes for held in batches) >= _FILE_BYTES:
+                    yield pa.Table.from_batches(batches)
+                    batches = []
+            if batches:
+                yield pa.Table.from_batches(batches)
+
+    def tidy(self) -> None:
+        hours, store = self.before.store.history_retention_period, self.before.store
+        if hours is None:
+            return
+        with reporting("expire old snapshots of", store):
+            if not (table := self.before.catalog.current()):
+                return
+            limit = (datetime.now(UTC) - timedelta(hours=hours)).timestamp() * 1000
+            named = {ref.snapshot_id for ref in table.refs().values()}
+            if not (old := [s for s in table.snapshots() if s.timestamp_ms < limit and s.snapshot_id not in named]):
+                return
+            files = _files_of(table, old)
+            table.maintenance.expire_snapshots().by_ids([snapshot.snapshot_id for snapshot in old]).commit()
+            if table.properties.get("gc.enabled", "true").lower() == "true":
+                for path in files - _files_of(table, table.snapshots()):
+                    table.io.delete(path)
+
+
+def _files_of(table: Table, snapshots: Iterable[Snapshot]) -> set[str]:
+    lists = {snapshot.manifest_list: snapshot.manifests(table.io) for snapshot in snapshots}
+    manifests = {manifest.manifest_path: manifest for listed in lists.values() for manifest in listed}
+    entries = (entry for manifest in manifests.values() for entry in manifest.fetch_manifest_entry(table.io))
+    return {*lists, *manifests, *(entry.data_file.file_path for entry in entries)}

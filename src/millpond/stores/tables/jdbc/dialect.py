@@ -1,0 +1,176 @@
+"""How one database's SQL and types differ from another's, as data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from millpond.sql import types as t
+
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*")
+_QUOTED_NAME = re.compile(r'"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|\[(.+)\]')
+_NAME_PART = re.compile(r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]|[^.]+')
+_MAX_PRECISION = 38
+
+
+@dataclass(frozen=True)
+class DatabaseColumn:
+    name: str
+    native: str
+    """Its type in the database's words."""
+    type: t.DataType
+    read: str = "{}"
+    """What to select, so that the driver delivers the value whole."""
+    compared: str | None = "{}"
+    """What to compare in a filter. None where the database might not agree with Spark SQL."""
+    is_foreign: bool = False
+    """Spark SQL lacks its type, so it travels as text."""
+    required: bool = False
+    filled: bool = False
+    """The database gives it a value where a write leaves it out."""
+    length: int | None = None
+    tick: int = 1
+    """The step between two of its timestamps, in microseconds."""
+    encoding: str | None = None
+    """Set where the database would replace characters that this lacks."""
+
+
+class Native(NamedTuple):
+    """A family of a database's types. The pattern may have the groups `precision`, `scale`, `length` and `digits`."""
+
+    pattern: str
+    type: t.DataType
+    read: str = "{}"
+    compared: str | None = "{}"
+    tick: int = 1
+
+
+class TableName(NamedTuple):
+    """Without quotes, and in the database's own letter case."""
+
+    name: str
+    schema: str | None = None
+    catalog: str | None = None
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, reversed(self)))
+
+
+ANY_DECIMAL = t.DecimalType(_MAX_PRECISION, 18)
+"""For a number that may have any size, as in Spark. A value that it cannot hold is an error."""
+SIZE = r"(?: ?\((?P<precision>\d+)(?:, ?(?P<scale>-?\d+))?\))?"
+LENGTH = r"(?:\((?P<length>\d+)\))?"
+DIGITS = r"(?:\((?P<digits>\d)\))?"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    natives: Sequence[Native]
+    """The first that matches counts."""
+    other: Native
+    """Every other type."""
+    created: Mapping[t.DataType, str]
+    """The type of a new column."""
+    exact: str
+    """Text in a form that equals only itself, whatever its collation."""
+    temporary: Sequence[str]
+    """Creates `{temporary}` with some `{columns}` of `{table}`, to be searched by `{index}`."""
+    widen: Sequence[str]
+    allow_null: str | None = None
+    decimals: Mapping[int, str] = field(default_factory=lambda: {_MAX_PRECISION: "DECIMAL"})
+    """The type of a new decimal column, by the most digits that it keeps."""
+    array: str | None = None
+    quotes: str = '""'
+    fold: Callable[[str], str] = str
+    """What becomes of a name that is written without quotes."""
+    ignores_case: bool = False
+    name_parts: int = 2
+    """How many of table, schema and catalog it has."""
+    is_a_file: bool = False
+    longest_name: int | None = None
+    """It cuts a longer name to so many bytes, without an error."""
+    text: str = "'{}'"
+    date: str = "DATE '{}'"
+    timestamp: str = "TIMESTAMP '{}'"
+    add: str = "ALTER TABLE {table} ADD {column} {type}"
+    update: str = "UPDATE {table} SET {assignments} FROM {temporary} WHERE {match}"
+    assigned: str = "{column}"
+    temporary_name: str = "{}"
+    loaded: str | None = None
+    """Tells the planner that `{temporary}` has been filled."""
+    index_prefix: int | None = None
+    """Text can be indexed only by so many characters."""
+    short_text: str = "VARCHAR(255)"
+    long_text: str | None = None
+    ddl_commits: bool = False
+    has_zero_dates: bool = False
+    """They can be read as null, which it does not take them for."""
+    widening_drops_default: bool = False
+    refuses: frozenset[Literal["nan", "infinity", "empty"]] = frozenset()
+    """Values that it would change or reject."""
+
+    def quote(self, name: str) -> str:
+        opening, closing = self.quotes[0], self.quotes[1]
+        return opening + name.replace(closing, closing * 2) + closing
+
+    def qualified(self, table: TableName) -> str:
+        return ".".join(self.quote(part) for part in reversed(table) if part)
+
+    def table_name(self, *written: str | None) -> TableName:
+        """From catalog, database and name as a user writes them, each with or without quotes."""
+        parts = []
+        for part in (part for text in written if text for part in _NAME_PART.findall(text)):
+            if _QUOTED_NAME.fullmatch(part):
+                parts.append(part[1:-1].replace(part[-1] * 2, part[-1]))
+            else:
+                parts.append(self.fold(part) if _PLAIN_NAME.fullmatch(part) else part)
+        return TableName(*reversed(parts[-3:]))
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, datetime):  # Every session is in UTC.
+            naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+            return self.timestamp.format(naive.isoformat(" "))
+        if isinstance(value, date):
+            return self.date.format(value.isoformat())
+        if isinstance(value, int | Decimal):
+            return format(Decimal(value), "f")
+        return self.text.format(value.replace("'", "''"))
+
+    def column(self, name: str, native: str, **facts: Any) -> DatabaseColumn:
+        if self.array and native.endswith("[]"):
+            element = self.column(name, native.removesuffix("[]"))
+            if element.read == "{}":
+                return DatabaseColumn(
+                    name, native, t.ArrayType(element.type), self.array, None, tick=element.tick, **facts
+                )
+        matches = ((family, re.fullmatch(family.pattern, native, re.IGNORECASE)) for family in self.natives)
+        family, match = next((pair for pair in matches if pair[1]), (self.other, None))
+        sizes = {key: int(size) for key, size in match.groupdict().items() if size} if match else {}
+        type_ = _decimal(sizes["precision"], sizes.get("scale", 0)) if "precision" in sizes else family.type
+        if type_ == t.TIMESTAMP_NTZ and name.lower().startswith("dl_ts_"):  # As in a history that SDLB has begun.
+            type_ = t.TIMESTAMP
+        tick = 10 ** max(6 - sizes["digits"], 0) if "digits" in sizes else family.tick
+        return DatabaseColumn(
+            name, native, type_, family.read, family.compared, not match, length=sizes.get("length"), tick=tick, **facts
+        )
+
+    def native(self, type_: t.DataType) -> str | None:
+        """The type of a new column, or None if the database has none for these values."""
+        if isinstance(type_, t.DecimalType):
+            name = next(name for digits, name in self.decimals.items() if type_.precision <= digits)
+            return f"{name}({type_.precision},{type_.scale})"
+        if isinstance(type_, t.ArrayType) and self.array and not isinstance(type_.element, t.ArrayType):
+            return f"{element}[]" if (element := self.native(type_.element)) else None
+        return self.created.get(type_)
+
+
+def _decimal(precision: int, scale: int) -> t.DecimalType:
+    precision, scale = max(precision, scale, precision - scale), max(scale, 0)
+    if precision <= _MAX_PRECISION:
+        return t.DecimalType(precision, scale)
+    return t.DecimalType(_MAX_PRECISION, min(scale, ANY_DECIMAL.scale))

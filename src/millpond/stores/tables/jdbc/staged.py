@@ -1,0 +1,142 @@
+"""A change to a database table. The engine works out what goes, changes and comes; one transaction does it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pydantic.alias_generators import to_camel
+
+from millpond.diagnostics import MillpondError, ProjectError, RunError, WriteConflictError
+from millpond.engines import Frame, trees
+from millpond.stores.evolution import conform
+from millpond.stores.rows.pending import PendingChange, distinct, matching
+from millpond.stores.selection import EVERYTHING, spanning
+from millpond.stores.store import Change, Keys, Mark
+from millpond.stores.tables.jdbc.connection import reporting
+from millpond.stores.tables.jdbc.dialect import DatabaseColumn
+from millpond.stores.tables.jdbc.marks import MarkRow
+from millpond.stores.tables.jdbc.session import DatabaseSession
+from millpond.stores.tables.jdbc.structure import alterations, creation
+from millpond.stores.tables.jdbc.writer import Writer
+
+if TYPE_CHECKING:
+    from millpond.stores.tables.jdbc.contents import DatabaseTable
+
+
+class StagedWrite(PendingChange):
+    before: DatabaseTable
+
+    def __init__(self, before: DatabaseTable, change: Change) -> None:
+        super().__init__(before, change)
+        self._inserted = self.rows
+        self._updated: Frame | None = None
+        self._deleted: list[tuple[Keys, int]] = []
+        """Each with the number of stored rows that have these keys."""
+        self.removed = None if change.replaces == "everything" and before.exists else 0
+        for keys in self.replaced if before.exists else ():
+            self._plan(keys)
+
+    def _plan(self, keys: Keys) -> None:
+        engine, names = self.engine, keys.frame.schema.names
+        if (spans := spanning(engine, keys.frame)) is None:
+            return
+        stored = self.before.read_columns(names, keys.within.narrowed(*spans))
+        found = matching(engine, conform(engine, stored, keys.frame.schema), Keys(keys.frame))
+        if not (count := engine.count(found)):
+            return
+        self.removed = (self.removed or 0) + count
+        found = engine.settle(distinct(engine, found))
+        if self._can_update(keys) and count == engine.count(found):
+            # In place, so that rows which refer to these stay, and so do the columns that the database has filled.
+            self._updated = matching(engine, self.rows, Keys(found))
+            self._inserted = matching(engine, self.rows, Keys(found), keep=False)
+            kept = Keys(engine.select(self.rows, *map(trees.column, names)))
+            found = engine.settle(matching(engine, found, kept, keep=False))
+            count = engine.count(found)
+        elif self.change.retired and (lost := [c.name for c in self.before.described if not self.schema.find(c.name)]):
+            message = f"the versions in '{self.before.store.id}' would lose their '{lost[0]}', which the input lacks"
+            raise ProjectError(message, self.before.store.origin, "give the column no default, or supply it")
+        if count:
+            self._deleted.append((Keys(found, keys.within), count))
+
+    def _can_update(self, keys: Keys) -> bool:
+        names, engine = keys.frame.schema.names, self.engine
+        if keys is not self.change.replaces or keys.within != EVERYTHING or self.change.retired:
+            return False
+        return engine.count(distinct(engine, self.rows, *map(trees.column, names))) == self.added
+
+    def publish(self, mark: Mark | None) -> None:
+        before = self.before
+        with before.session("write", writing=True) as session:
+            if obstacle := session.obstacle(before.name):
+                raise ProjectError(f"cannot write '{before.store.id}': {obstacle}", before.store.origin)
+            row = MarkRow(session, before.name, before.store.id, before.state.revision)
+            hint = f"have it created with: {row.creation()}"
+            with reporting(session, "create the table in which Millpond notes its writes", before.store.origin, hint):
+                row.prepare()
+            session.begin()
+            row.claim()
+            is_new = not session.describe(before.name)
+            if is_new == before.exists:
+                raise WriteConflictError(
+                    f"'{before.store.id}' was created or dropped during this run", hint="run again"
+                )
+            settled = row.revision
+            try:
+                columns = self._restructure(session, row)
+                if session.dialect.ddl_commits:
+                    session.commit()
+                    row.claim()
+                self._write(session, columns)
+                row.write({**before.state.marks, **({mark.action: mark} if mark else {})})
+                self._script(session, "post_write_sql", self.post_write_sql)
+            except BaseException:
+                if is_new and session.dialect.ddl_commits:
+                    self._drop(session, settled)
+                raise
+            session.commit()
+
+    def _restructure(self, session: DatabaseSession, row: MarkRow) -> Sequence[DatabaseColumn]:
+        """Creates or alters the table, and gives its columns."""
+        before, store = self.before, self.before.store
+        if not before.exists:
+            row.write({})  # Those of a dropped table must not outlast this, where it commits.
+            if store.create_sql:
+                self._script(session, "create_sql", store.create_sql)
+            else:
+                session.execute(creation(before, self.schema))
+        if not (columns := before.retyped(session.describe(before.name))):
+            raise RunError(f"createSql did not create the table {before.name}", store.origin_of("create_sql"))
+        if not before.exists:
+            self.schema = before.fitted(columns, self.schema)
+        statements = list(alterations(before, columns, self.schema)) if store.allow_schema_evolution else []
+        for statement in statements:
+            session.execute(statement)
+        return before.retyped(session.describe(before.name)) if statements else columns
+
+    def _write(self, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
+        engine = self.engine
+        writer = Writer(self.before, session, columns)
+        deletions = [writer.deletion(keys, count) for keys, count in self._deleted]
+        updates = writer.update(self._updated, self.replaced[0].frame.schema.names) if self._updated else []
+        self._script(session, "pre_write_sql", self.pre_write_sql)
+        if self.change.replaces == "everything" and self.before.exists:
+            session.execute(f"DELETE FROM {self.before.source}")
+        for statement in (*(statement for group in deletions for statement in group), *updates):
+            session.execute(statement)
+        writer.insert(self.before.source, conform(engine, self._inserted, self.schema))
+
+    def _script(self, session: DatabaseSession, field: str, text: str | None) -> None:
+        if text:
+            store = self.before.store
+            with reporting(session, f"run the {to_camel(field)} of '{store.id}'", store.origin_of(field)):
+                session.script(text)
+
+    def _drop(self, session: DatabaseSession, revision: str | None) -> None:
+        """Takes back a table whose creation has been committed, unless somebody else has written it since."""
+        with suppress(MillpondError, *session.failures(session.module)):
+            session.rollback()
+            MarkRow(session, self.before.name, self.before.store.id, revision).claim()
+            session.execute(f"DROP TABLE {self.before.source}")

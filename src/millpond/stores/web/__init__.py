@@ -1,0 +1,1 @@
+"""Data objects that are web services."""
