@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 from uuid import uuid4
@@ -16,7 +17,7 @@ from millpond.diagnostics import MillpondError, Origin, Text
 from millpond.engines import trees
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
-from millpond.sql.types import DataType, Schema
+from millpond.sql.types import UNKNOWN, DataType, Schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -74,8 +75,21 @@ class Engine(ABC):
     """An engine on one machine joins a large table fastest in key ranges of about this many rows."""
 
     def __init__(self, session: sql.Session, scratch: Scratch) -> None:
-        self.session = session
+        self._session = session
         self.scratch = scratch
+
+    @property
+    def session(self) -> sql.Session:
+        """The settings under which queries are analysed."""
+        return self._session
+
+    def set_clock(self, now: datetime) -> None:
+        """Sets the time that `current_timestamp` and its like give in the queries that are planned from here on."""
+        self._session = replace(self._session, now=now)
+
+    def declare_function(self, name: str, returns: DataType = UNKNOWN) -> None:
+        """Lets queries that call a function be checked, without loading its code. They cannot be run."""
+        self._session = replace(self._session, functions={**self._session.functions, name: returns})
 
     def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
         """A Spark SQL query over frames, which it names by their lower-case keys."""
@@ -131,7 +145,7 @@ class Engine(ABC):
 
     def register_function(self, name: str, function: Callable[..., Any], returns: DataType) -> None:
         """Lets queries call a Python function of one row's values, of which there is at least one. Null is None."""
-        self.session = replace(self.session, functions={**self.session.functions, name: returns})
+        self.declare_function(name, returns)
 
     def spread(self, work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
         """Does work on files on the machines that run queries, and gives a result for each run of items, in order.

@@ -157,7 +157,8 @@ class _Launcher:
 
 
 def _at(lake: Lake, now: datetime) -> Lake:
-    lake.engine.session = lake.embedded.session = replace(lake.engine.session, now=now)
+    lake.engine.set_clock(now)
+    lake.embedded.set_clock(now)
     return lake
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,7 +14,6 @@ from millpond.engines import Engine, Frame
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.model import Connection, DataObject, Pipeline, Secrets
 from millpond.model.user_functions import JvmFunction, PythonFunction
-from millpond.sql.types import UNKNOWN
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Store
 
@@ -46,7 +44,7 @@ class Lake:
         sources: dict[str, PythonFunction | JvmFunction] = {**options.python_udfs, **options.spark_udfs}
         for name, source in sources.items():
             if self.pipeline.confined:
-                engine.session = replace(engine.session, functions={**engine.session.functions, name: UNKNOWN})
+                engine.declare_function(name)
             elif function := source.load(name):
                 engine.register_function(name, *function)
 

@@ -92,7 +92,7 @@ class Backend:
     def _turn(self) -> Iterator[None]:
         engine = self._lake.engine
         with self._lock:
-            engine.session = replace(engine.session, now=reference_time(None))
+            engine.set_clock(reference_time(None))
             try:
                 yield
             finally:
