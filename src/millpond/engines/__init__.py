@@ -2,6 +2,7 @@
 
 from millpond.engines.engine import FILE_NUMBER, ColumnStatistics, CsvDialect, Engine, WriteOptions, WrittenFile
 from millpond.engines.frame import ColumnsUnknownError, Frame
+from millpond.sql import trees
 
 __all__ = [
     "FILE_NUMBER",
@@ -12,4 +13,5 @@ __all__ = [
     "Frame",
     "WriteOptions",
     "WrittenFile",
+    "trees",
 ]

@@ -14,9 +14,9 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.diagnostics import MillpondError, Origin, Text
-from millpond.engines import trees
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
+from millpond.sql import trees
 from millpond.sql.types import UNKNOWN, DataType, Schema
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ class Engine(ABC):
         """Like `spread`, with a result for each item."""
         return [result for share in self.spread(lambda some: list(map(work, some)), items) for result in share]
 
-    def apart(self, work: Callable[[], R]) -> R:
+    def run_task(self, work: Callable[[], R]) -> R:
         """Like `spread`, for one piece of work."""
         return self.each(lambda _: work(), [None])[0]
 

@@ -32,7 +32,7 @@ class Constraint(Settings):
     """A data object that takes the bad rows, with the reason, so that the others are written."""
 
     def is_broken(self) -> trees.Node:
-        return terms.is_false(terms.expression(self.text_of("expression")))
+        return trees.is_false(terms.expression(self.text_of("expression")))
 
     def bad_rows(self, engine: Engine, rows: Frame) -> Frame:
         """Raises its mistakes."""
@@ -55,7 +55,7 @@ class Constraint(Settings):
 def any_broken(constraints: Sequence[Constraint], exempt: trees.Node | None = None) -> trees.Node:
     """Never null."""
     broken = trees.any_of(constraint.is_broken() for constraint in constraints)
-    return broken if exempt is None else trees.all_of([broken, trees.not_(terms.is_true(exempt.copy()))])
+    return broken if exempt is None else trees.all_of([broken, trees.not_(trees.is_true(exempt.copy()))])
 
 
 def with_reasons(engine: Engine, bad: Frame, constraints: Sequence[Constraint]) -> Frame:

@@ -67,7 +67,7 @@ class Expectation(Typed):
         fails: trees.Node = exp.false()
         if self.expectation:
             text, lead = self.text_of("expectation"), f"{VALUE} "
-            fails = terms.is_false(
+            fails = trees.is_false(
                 terms.expression(Text(lead + text.value, lambda at: text.locate(max(at - len(lead), 0))))
             )
         plan = subject.engine.select(measured, exp.Star(), trees.named(fails, "_mp_fails"))

@@ -89,12 +89,12 @@ class SQLFractionExpectation(Share):
         return None
 
     def _is_counted(self) -> trees.Node:
-        return terms.is_true(terms.expression(self.text_of("count_condition_expression")))
+        return trees.is_true(terms.expression(self.text_of("count_condition_expression")))
 
     def _takes_part(self) -> trees.Node:
         if self.global_condition_expression is None:
             return exp.true()
-        return terms.is_true(terms.expression(self.text_of("global_condition_expression")))
+        return trees.is_true(terms.expression(self.text_of("global_condition_expression")))
 
 
 class UniqueKeyExpectation(Share):

@@ -23,15 +23,6 @@ def expression(text: Text) -> trees.Node:
     return exp.Paren(this=value)
 
 
-def is_true(condition: trees.Node) -> trees.Node:
-    """False for null. Through NOT, anything but a condition is a mistake."""
-    return trees.call("coalesce", trees.not_(trees.not_(condition)), exp.false())
-
-
-def is_false(condition: trees.Node) -> trees.Node:
-    return trees.call("coalesce", trees.not_(condition), exp.false())
-
-
 def require_columns(settings: Settings, field: str, rows: Frame, what: str) -> None:
     for index, name in enumerate(getattr(settings, field)):
         if not rows.schema.find(name):

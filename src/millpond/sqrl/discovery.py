@@ -15,7 +15,8 @@ from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink import types as f
-from millpond.sql.flink.terms import Node, column, fill, member, own
+from millpond.sql.flink.terms import fill
+from millpond.sql.trees import Node, column, member, own
 from millpond.sqrl.modules import TABLE_FILE, ScriptFiles
 from millpond.stores.files.base import SourceFile
 from millpond.stores.files.formats.packing import open_text

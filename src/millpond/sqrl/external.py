@@ -17,7 +17,8 @@ from millpond.sql.flink.casts import cast
 from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, Stored, TableShape, Translated, View
 from millpond.sql.flink.queries import translate
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Node, Refusal, Term, column, fill, identifier, spark_cast
+from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
+from millpond.sql.trees import Node, column, identifier
 from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors import connector_for
 from millpond.sqrl.connectors.connector import Connector, select

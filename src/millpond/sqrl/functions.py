@@ -12,7 +12,8 @@ from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, View
 from millpond.sql.flink.queries import full_order, translate
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
-from millpond.sql.flink.terms import Refusal, Term, column
+from millpond.sql.flink.terms import Refusal, Term
+from millpond.sql.trees import column
 from millpond.sqrl.actions import in_flinks_words
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.script import CALLS, Function, FunctionParameter, ScriptTable

@@ -31,4 +31,4 @@ def _without_bracket(lake: Lake, file: SourceFile) -> SourceFile:
     if not (head.lstrip().startswith(b"{") and tail.endswith(b"]")):
         return file
     shorten = partial(copy_beginning, path, start + len(tail) - 1, lake.scratch.folder())
-    return file._replace(path=lake.engine.apart(shorten))
+    return file._replace(path=lake.engine.run_task(shorten))

@@ -11,7 +11,6 @@ from sqlglot import exp
 
 from millpond.diagnostics import DataError
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
-from millpond.quality.terms import is_true
 from millpond.sql.types import INTEGERS, STRING, TIMESTAMP, Schema
 from millpond.stores.selection import PartitionValues, Typing
 from millpond.stores.store import Partitions, Replaces
@@ -62,7 +61,7 @@ def condition(wanted: Sequence[PartitionValues], typing: Typing) -> trees.Node:
             given = trees.try_cast(trees.literal(text), field.type)
         elif isinstance(value, str):
             return exp.false()
-        return trees.same(trees.column(name), given) if text is None else is_true(trees.column(name).eq(given))
+        return trees.same(trees.column(name), given) if text is None else trees.is_true(trees.column(name).eq(given))
 
     return trees.any_of(trees.all_of(has(*entry) for entry in values.items()) for values in wanted)
 

@@ -101,7 +101,7 @@ class HistorizeAction(KeyedAction):
 
     def closable(self, step: Step, schema: Schema) -> trees.Node | None:
         """The stored rows for which a snapshot is complete, if it is not for all."""
-        conditions = [terms.is_true(terms.expression(self.text_of("filter_clause")))] if self.filter_clause else []
+        conditions = [trees.is_true(terms.expression(self.text_of("filter_clause")))] if self.filter_clause else []
         if partitions := self.read_partitions(step):
             if lacking := sorted({name for values in partitions for name in values if not schema.find(name)}):
                 message = (

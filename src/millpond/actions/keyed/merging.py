@@ -122,12 +122,12 @@ class Merge:
     def _condition(self, field: str, default: bool) -> trees.Node:
         if getattr(self._options, field) is None:
             return trees.literal(default)
-        return terms.is_true(terms.expression(self._options.text_of(field)))
+        return trees.is_true(terms.expression(self._options.text_of(field)))
 
     def _decision(self) -> trees.Node:
         inserts = self._condition("insert_condition", True)
         if (deletes := self.deletes()) is not None:  # Or each rerun would bring back what the last one deleted.
-            inserts = trees.all_of([inserts, trees.not_(terms.is_true(deletes))])
+            inserts = trees.all_of([inserts, trees.not_(trees.is_true(deletes))])
         cases = {
             "excluded": trees.not_(self._condition("additional_merge_predicate", True)),
             "deleted": self._condition("delete_condition", False),

@@ -13,7 +13,7 @@ from sqlglot import exp
 from millpond import sql
 from millpond.diagnostics import ProjectError
 from millpond.engines import trees
-from millpond.engines.trees import Node
+from millpond.sql.trees import Node
 
 Resolve = Callable[[object], Node]
 """Finds the column that `df.name` meant, by its identity."""

@@ -11,7 +11,7 @@ from sqlglot import exp
 from millpond.actions.pyspark.columns import Column, Emulated, col, expr, flattened, unsupported
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Engine, Frame, trees
-from millpond.engines.trees import Node
+from millpond.sql.trees import Node
 
 _JOINS = {
     "inner": "INNER",

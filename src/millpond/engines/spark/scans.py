@@ -18,11 +18,11 @@ from pyspark.sql.connect.session import SparkSession
 
 from millpond import sql
 from millpond.diagnostics import DataError
-from millpond.engines import trees
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.engine import FILE_NUMBER, Engine, WriteOptions
 from millpond.engines.frame import Frame
 from millpond.engines.scratch import Scratch
+from millpond.sql import trees
 from millpond.sql.types import INT, Field, Schema
 
 R = TypeVar("R")

@@ -47,20 +47,20 @@ def pack(content: object, kept: list[Source]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(parcel: bytes, kept: list[Source] | None) -> Any:
+def unpack(payload: bytes, kept: list[Source] | None) -> Any:
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, number: int) -> Source:
             return _KeptSource(number) if kept is None else kept[number]
 
-    return Unpacker(io.BytesIO(parcel)).load()
+    return Unpacker(io.BytesIO(payload)).load()
 
 
-def perform(wanted: str, parcel: bytes, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def perform(wanted: str, payload: bytes, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """One task. Its rows are the numbers of its items."""
     if wanted != VERSION:
         raise RuntimeError(f"they have Millpond {VERSION}, not {wanted}")
     if numbers := [number for batch in batches for number in batch.column(0).to_pylist()]:
-        work, items = unpack(parcel, None)
+        work, items = unpack(payload, None)
         try:
             outcome = TaskResult(work([items[number] for number in numbers]))
         except Exception as error:

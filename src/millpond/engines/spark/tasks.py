@@ -28,8 +28,8 @@ class Tasks:
         kept: list[Source] = []
         shares = self._run(task_payloads.pack((work, items), kept), len(items)) if self._is_possible else []
         results = []
-        for first, last, parcel in shares:
-            result, error, obstacle = task_payloads.unpack(parcel, kept)
+        for first, last, payload in shares:
+            result, error, obstacle = task_payloads.unpack(payload, kept)
             if error:
                 raise error
             if obstacle:
@@ -38,8 +38,8 @@ class Tasks:
             results.append(result)
         return results or [work(items)]
 
-    def _run(self, parcel: bytes, count: int) -> list[tuple[int, int, bytes]]:
-        task = partial(task_payloads.perform, task_payloads.VERSION, parcel)
+    def _run(self, payload: bytes, count: int) -> list[tuple[int, int, bytes]]:
+        task = partial(task_payloads.perform, task_payloads.VERSION, payload)
         numbers = self._spark.range(count, numPartitions=1 if count == 1 else None)
         try:
             outcomes = numbers.mapInArrow(task, "first long, last long, outcome binary").collect()

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from millpond.sql.flink import types as f
-from millpond.sql.flink.terms import Node, Refusal, Term, fill, member, own, spark_cast
+from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
+from millpond.sql.trees import Node, member, own
 
 _SAME_AS_SPARK = (
     (f.NUMBERS, (*f.NUMBERS, "STRING")),

@@ -15,9 +15,11 @@ from millpond.sql.flink.casts import cast, unify
 from millpond.sql.flink.catalog import ARRIVAL, SortKey
 from millpond.sql.flink.rules import operators
 from millpond.sql.flink.rules.registry import FlinkCall, apply, find_rules, names_in
+from millpond.sql.flink.rules.times import local_milliseconds
 from millpond.sql.flink.scope import FlinkScope
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Node, Refusal, Term, fill, own, placed, spark_cast, text_term
+from millpond.sql.flink.terms import Refusal, Term, fill, placed, spark_cast, text_term
+from millpond.sql.trees import Node, own
 
 _AGGREGATING = ("SELECT", "HAVING", "ORDER BY", "QUALIFY")
 _BY_POSITION = ("row_number", "lag", "lead", "ntile")
@@ -205,8 +207,6 @@ def _distance(distance: Term, keys: list[tuple[Term, SortKey]]) -> Node:
     if distance.type.kind not in (*f.INTEGERS, "INTERVAL") or distance.constant is None:
         raise Refusal("a frame is bounded by a whole number, or by an interval of days or less")
     if distance.type.kind == "INTERVAL" and keys and (time := keys[0][0]).type.kind in f.DATETIMES:
-        from millpond.sql.flink.rules.times import local_milliseconds
-
         is_instant = time.type.kind == "TIMESTAMP_LTZ"
         keys[0] = Term(fill("unix_millis($0)", time) if is_instant else local_milliseconds(time), f.BIGINT), keys[0][1]
     return own(distance.constant)

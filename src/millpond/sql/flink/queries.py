@@ -17,7 +17,8 @@ from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Result, Translat
 from millpond.sql.flink.selects import orderable, select
 from millpond.sql.flink.sources import relation_of, view
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Refusal, Term, identifier, named, own, placed, spark_cast
+from millpond.sql.flink.terms import Refusal, Term, placed, spark_cast
+from millpond.sql.trees import identifier, named, own
 
 _OPERATIONS = {"UNION": exp.Union, "EXCEPT": exp.Except, "INTERSECT": exp.Intersect}
 

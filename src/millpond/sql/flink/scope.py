@@ -13,7 +13,8 @@ from millpond.diagnostics import Diagnostic, suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, SortKey, Stored, TableShape
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Node, Refusal, Term, column, identifier, named
+from millpond.sql.flink.terms import Refusal, Term
+from millpond.sql.trees import Node, column, identifier, named
 
 VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 CARRIED = (ARRIVAL, VALID_FROM, VALID_TO)

@@ -14,7 +14,8 @@ from millpond.sql.flink.expressions import condition, term
 from millpond.sql.flink.rules.operators import field_of
 from millpond.sql.flink.scope import CARRIED, VALID_FROM, VALID_TO, FlinkRelation, FlinkScope, Result, shape_of
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Node, Term, named, own
+from millpond.sql.flink.terms import Term
+from millpond.sql.trees import Node, named, own
 
 Output = tuple[str, Term]
 _SETS = {"rollup": exp.Rollup, "cube": exp.Cube, "grouping sets": exp.GroupingSets, "row": exp.Tuple}

@@ -17,7 +17,9 @@ from millpond.sql.flink.rules.operators import field_of
 from millpond.sql.flink.rules.registry import apply
 from millpond.sql.flink.scope import VALID_FROM, VALID_TO, FlinkRelation, FlinkScope, RelationField, Result, shape_of
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Node, Refusal, Term, column, connected, fill, identifier, named, own, placed
+from millpond.sql.flink.terms import Refusal, Term, fill, placed
+from millpond.sql.flink.windows import with_windows
+from millpond.sql.trees import Node, column, connected, identifier, named, own
 
 _WINDOWS = ("tumble", "hop", "cumulate", "session")
 
@@ -148,8 +150,6 @@ def _call(node: n.TableCall, scope: FlinkScope) -> FlinkRelation:
     name, translation = ".".join(node.parts).lower(), scope.translation
     argument = next((value for _, value in node.arguments if isinstance(value, n.TableArgument)), None)
     if name in _WINDOWS:
-        from millpond.sql.flink.windows import with_windows
-
         if not argument:
             raise Refusal(f"{name.upper()} needs a table", f"write {name.upper()}(TABLE name, DESCRIPTOR(column), ...)")
         return with_windows(node, argument, relation_of(argument.source, scope), scope)

@@ -14,15 +14,17 @@ from sqlglot import exp
 from millpond import sql
 from millpond.sql.flink import types as f
 from millpond.sql.flink.syntax.tokens import Place
-from millpond.sql.spark.syntax.places import attach_text
+from millpond.sql.places import attach_text
+from millpond.sql.trees import Node, cast, member, own, try_cast
 
-Node = exp.Expr
 _SLOT = re.compile(r"\$(\d+|\*)")
 _MOST_REPEATED_NODES = 40
 _AGGREGATE = "_aggregate_"
 
 
 class Term(NamedTuple):
+    """A Flink expression after translation: its Spark SQL tree and its Flink type."""
+
     node: Node
     """Spark SQL, of the type `type.spark`."""
     type: f.Type
@@ -39,14 +41,6 @@ class Refusal(Exception):
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(message)
         self.message, self.hint = message, hint
-
-
-def own(value: Term | Node | str | int) -> Node:
-    """A node that can be put into a tree: one that is in a tree already is copied."""
-    node = value.node if isinstance(value, Term) else value
-    if isinstance(node, str | int):
-        return exp.convert(node)
-    return node if node.parent is None else node.copy()
 
 
 def fill(template: str, *values: Term | Node | str | int, aggregate: Callable[[Node], Node] | None = None) -> Node:
@@ -113,7 +107,8 @@ def _parsed(template: str) -> tuple[Node, int, list[int]]:
 def spark_cast(value: Term | Node | str | int, type_: f.Type, *, trying: bool = False) -> Node:
     if type_.kind == "NULL":
         return own(value)
-    return (exp.TryCast if trying else exp.Cast)(this=own(value), to=sql.type_node(type_.spark))
+    build = try_cast if trying else cast
+    return build(own(value), type_.spark)
 
 
 def text_term(text: str) -> Term:
@@ -124,27 +119,3 @@ def placed(node: Node, at: Place) -> Node:
     node.meta["start"] = at.offset
     attach_text(node, at.text)
     return node
-
-
-def identifier(name: str) -> exp.Identifier:
-    return exp.Identifier(this=name, quoted=True)
-
-
-def column(name: str, table: str | None = None) -> exp.Column:
-    return exp.Column(this=identifier(name), table=identifier(table) if table else None)
-
-
-def named(value: Term | Node, name: str) -> exp.Alias:
-    return exp.Alias(this=own(value), alias=identifier(name))
-
-
-def member(value: Term | Node, name: str) -> Node:
-    return exp.Dot(this=own(value), expression=identifier(name))
-
-
-def connected(connector: type[exp.And | exp.Or], conditions: list[Node]) -> Node:
-    """Balanced, so that a long list does not nest deeply."""
-    if len(conditions) == 1:
-        return own(conditions[0])
-    half = len(conditions) // 2
-    return connector(this=connected(connector, conditions[:half]), expression=connected(connector, conditions[half:]))

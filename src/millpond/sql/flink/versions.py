@@ -11,7 +11,8 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL, SortKey, VersionedSource
 from millpond.sql.flink.expressions import over, rows_so_far
 from millpond.sql.flink.scope import VALID_FROM, VALID_TO, FlinkRelation, Result, Translation
-from millpond.sql.flink.terms import Node, Term, connected, fill, own
+from millpond.sql.flink.terms import Term, fill
+from millpond.sql.trees import Node, connected, own
 
 _HELPER = "_mp_step"
 

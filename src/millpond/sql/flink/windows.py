@@ -12,8 +12,9 @@ from millpond.sql.flink.expressions import over, term
 from millpond.sql.flink.rules.times import local_milliseconds, local_time
 from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Translation
 from millpond.sql.flink.syntax import nodes as n
-from millpond.sql.flink.terms import Node, Term, fill, own
+from millpond.sql.flink.terms import Term, fill
 from millpond.sql.flink.versions import windowed
+from millpond.sql.trees import Node, own
 
 SIZES = {"tumble": ("size",), "hop": ("slide", "size"), "cumulate": ("step", "size"), "session": ("gap",)}
 MOST_WINDOWS_OF_A_ROW = 100_000

@@ -11,11 +11,11 @@ from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, ProjectError, RunError, Text
 from millpond.sql import types as t
+from millpond.sql.places import origin_of
 from millpond.sql.session import Session
 from millpond.sql.spark.analysis import calls, expressions, queries
 from millpond.sql.spark.analysis.scope import Analysis, Relation, Scope
 from millpond.sql.spark.syntax.parsing import parse_query
-from millpond.sql.spark.syntax.places import origin_of
 from millpond.sql.spark.syntax.spark_text import edited_text, generated_text
 from millpond.sql.spark.syntax.tokens import TOO_DEEP
 from millpond.sql.spark.translation.values import COLUMN, TABLE_MARK, UNTRANSLATED, Unsupported, finish, is_volatile

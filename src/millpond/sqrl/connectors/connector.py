@@ -18,7 +18,8 @@ from millpond.model.building import Builder
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.catalog import ARRIVAL
-from millpond.sql.flink.terms import Node, Term, column, fill, identifier, named, spark_cast
+from millpond.sql.flink.terms import Term, fill, spark_cast
+from millpond.sql.trees import Node, column, identifier, named
 from millpond.sql.types import Schema
 from millpond.sqrl.declarations import Declaration, place_of, retyped
 from millpond.sqrl.modules import ScriptFiles

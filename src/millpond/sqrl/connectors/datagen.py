@@ -9,7 +9,8 @@ from sqlglot import exp
 
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL
-from millpond.sql.flink.terms import Node, column, fill, own, spark_cast
+from millpond.sql.flink.terms import fill, spark_cast
+from millpond.sql.trees import Node, column, own
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import place_of
 

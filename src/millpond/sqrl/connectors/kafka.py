@@ -12,8 +12,9 @@ from millpond.model import Connection, DataObject
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL
 from millpond.sql.flink.expressions import over
-from millpond.sql.flink.terms import Node, column, fill, member, own
+from millpond.sql.flink.terms import fill
 from millpond.sql.flink.versions import windowed
+from millpond.sql.trees import Node, column, member, own
 from millpond.sqrl.connectors.connector import Connector, as_declared, select
 from millpond.sqrl.declarations import Declaration, place_of
 from millpond.sqrl.exports import GONE, ROWS

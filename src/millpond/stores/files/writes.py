@@ -18,8 +18,8 @@ from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, ProjectError, WriteConflictError
 from millpond.engines import Frame, WriteOptions, WrittenFile, trees
 from millpond.engines.scratch import fresh_path
-from millpond.engines.trees import call, literal
 from millpond.model import Settings
+from millpond.sql.trees import call, literal
 from millpond.sql.types import INT, STRING, Schema
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform

@@ -7,7 +7,8 @@ from sqlglot import exp
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.registry import FlinkCall, function, rule
-from millpond.sql.flink.terms import Node, Term, spark_cast
+from millpond.sql.flink.terms import Term, spark_cast
+from millpond.sql.trees import Node
 
 rule("count", " -> BIGINT!", "@count(1)", "aggregate")
 rule("count", "ANY, ANY... -> BIGINT!", "@count($*)", "aggregate")

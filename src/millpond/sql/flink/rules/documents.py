@@ -8,7 +8,8 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast, coerce
 from millpond.sql.flink.rules.aggregates import collected
 from millpond.sql.flink.rules.registry import FlinkCall, function, rule
-from millpond.sql.flink.terms import Node, Refusal, Term, fill
+from millpond.sql.flink.terms import Refusal, Term, fill
+from millpond.sql.trees import Node
 
 _STEP = re.compile(r"\.([^.\[\]'*\s]+)|\.?\['([^'?]+)'\]|\[(\d+)\]")
 _STRING = r'"((?:[^"\\]|\\.)*)"'

@@ -6,7 +6,8 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.aggregates import collected
 from millpond.sql.flink.rules.registry import FlinkCall, function, rule
-from millpond.sql.flink.terms import Node, Term, fill
+from millpond.sql.flink.terms import Term, fill
+from millpond.sql.trees import Node
 
 LIBRARIES = ("math", "openai", "openai_async", "json", "vector", "text", "commons")
 """The functions of the last four need no import."""

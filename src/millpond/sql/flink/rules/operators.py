@@ -11,7 +11,8 @@ from millpond.diagnostics import suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce, unify
 from millpond.sql.flink.rules.registry import FlinkCall, apply, function, rule
-from millpond.sql.flink.terms import Node, Refusal, Term, connected, fill, member, own, spark_cast, text_term
+from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast, text_term
+from millpond.sql.trees import Node, connected, member, own
 
 EPOCH = "CAST('1970-01-01' AS timestamp_ntz)"
 MILLISECOND = "INTERVAL '0.001' SECOND"

@@ -13,7 +13,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from typing import Literal, NamedTuple, TypeVar
 
 from millpond.diagnostics import Text
@@ -21,7 +20,9 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce, unify
 from millpond.sql.flink.syntax.data_types import data_type
 from millpond.sql.flink.syntax.tokens import Cursor, statements
-from millpond.sql.flink.terms import Node, Refusal, Term, fill, own, spark_cast
+from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
+from millpond.sql.rule_table import RuleTable
+from millpond.sql.trees import Node, own
 
 _TOPICS = ("operators", "aggregates", "texts", "times", "numbers", "collections", "documents", "libraries")
 """In the order in which they are loaded, until a name is found."""
@@ -48,6 +49,8 @@ _B = TypeVar("_B", bound=Body)
 
 
 class FlinkRule(NamedTuple):
+    """How a Flink function with one signature is written in Spark SQL."""
+
     parameters: tuple[str, ...]
     result: str
     body: str | Body | None
@@ -59,6 +62,8 @@ class FlinkRule(NamedTuple):
 
 @dataclass
 class FlinkCall:
+    """One call of a function: what its rule may need besides the arguments."""
+
     name: str
     aggregate: Callable[[Node], Node] | None = None
     distinct: bool = False
@@ -80,7 +85,8 @@ class FlinkCall:
         return str(value.constant)
 
 
-_RULES: dict[str, list[FlinkRule]] = {}
+_RULES = RuleTable[FlinkRule]("millpond.sql.flink.rules", _TOPICS)
+find_rules = _RULES.find
 
 
 def rule(
@@ -89,7 +95,7 @@ def rule(
     parameters, _, result = signature.partition("->")
     entry = FlinkRule(tuple(filter(None, parameters.strip().split(", "))), result.strip(), body, kind, library)
     for name in names.split(", "):
-        _RULES.setdefault(name, []).append(entry)
+        _RULES.add(name, entry)
 
 
 def function(names: str, signature: str, kind: Kind = "scalar") -> Callable[[_B], _B]:
@@ -100,17 +106,9 @@ def function(names: str, signature: str, kind: Kind = "scalar") -> Callable[[_B]
     return register
 
 
-def find_rules(name: str) -> list[FlinkRule]:
-    for topic in _TOPICS:
-        if name in _RULES:
-            break
-        import_module(f"{__package__}.{topic}")
-    return _RULES.get(name, [])
-
-
 def names_in(library: str | None) -> list[str]:
-    find_rules("")
-    return [name for name, rules in _RULES.items() if rules[0].library == library and name.isidentifier()]
+    """The functions of a library, or with None those that are built in."""
+    return [name for name in _RULES.names() if find_rules(name)[0].library == library and name.isidentifier()]
 
 
 def apply(call: FlinkCall | str, *arguments: Term) -> Term:

@@ -7,7 +7,8 @@ import re
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.registry import FlinkCall, function, rule
-from millpond.sql.flink.terms import Node, Term, fill
+from millpond.sql.flink.terms import Term, fill
+from millpond.sql.trees import Node
 
 for _signature, _names in {
     "STRING -> STRING": "upper lower reverse url_encode",

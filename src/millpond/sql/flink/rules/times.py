@@ -7,7 +7,8 @@ from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.rules.operators import EPOCH, MILLISECOND, shifted
 from millpond.sql.flink.rules.registry import FlinkCall, apply, function, rule
 from millpond.sql.flink.syntax.data_types import MILLISECONDS, MONTHS
-from millpond.sql.flink.terms import Node, Refusal, Term, fill, spark_cast
+from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
+from millpond.sql.trees import Node
 
 _PATTERN = "STRING='yyyy-MM-dd HH:mm:ss'"
 _SIZES = {**MILLISECONDS, "MILLISECOND": 1}

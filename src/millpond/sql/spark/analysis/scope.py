@@ -16,8 +16,8 @@ from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.sql import types as t
+from millpond.sql.places import origin_of
 from millpond.sql.session import Session
-from millpond.sql.spark.syntax.places import origin_of
 from millpond.sql.spark.syntax.spark_text import Edits
 from millpond.sql.spark.syntax.tokens import DIALECT
 from millpond.sql.spark.translation.values import COLUMN_MARK, UNTRANSLATED, Mistake, Mode, Unsupported, Value, unknown

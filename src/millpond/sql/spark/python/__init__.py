@@ -109,7 +109,7 @@ def _find(name: str) -> tuple[Callable[..., Any], list[str]] | None:
 
     # DuckDB counts the parameters.
     signature = Signature([Parameter(f"p{index}", Parameter.POSITIONAL_ONLY) for index in range(len(types) - 1)])
-    batched.__dict__["__signature__"] = signature
+    batched.__signature__ = signature  # type: ignore[attr-defined]
     return batched, types
 
 

@@ -14,11 +14,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import import_module
-from threading import Lock
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from millpond.sql import types as t
+from millpond.sql.rule_table import RuleTable
 from millpond.sql.spark.rules.signatures import LAMBDA, Signature
 from millpond.sql.spark.translation import zones
 from millpond.sql.spark.translation.casts import cast
@@ -38,6 +37,8 @@ _MACRO = re.compile(r"'[^']*'|\"[^\"]*\"|(@\w+|\bLOCAL|\bINSTANT)\(")
 
 
 class Rule(NamedTuple):
+    """How a Spark function with one signature is written in DuckDB's SQL."""
+
     signature: Signature
     body: str | Body
     kind: Kind
@@ -52,6 +53,8 @@ class Rule(NamedTuple):
 
 @dataclass
 class Call:
+    """One call of a function: what its rule may need besides the arguments."""
+
     name: str
     mode: Mode
     depth: int = 0
@@ -94,8 +97,9 @@ class Call:
         return apply_rule(Call(name, self.mode, self.depth, self.aggregate, self.distinct), arguments)
 
 
-_RULES: dict[str, list[Rule]] = {}
-_LOADING = Lock()
+_RULES = RuleTable[Rule]("millpond.sql.spark.rules", TOPICS)
+find_rules = _RULES.find
+all_names = _RULES.names
 
 
 def rule(
@@ -112,9 +116,9 @@ def rule(
     parsed = Signature(signature)
     for name in names.split():
         entry = Rule(parsed, body, kind, strict, compares, name.startswith("try_"), slow)
-        _RULES.setdefault(name.lstrip("?"), []).append(entry)
+        _RULES.add(name.lstrip("?"), entry)
         if name.startswith("?"):
-            _RULES.setdefault(f"try_{name[1:]}", []).append(entry._replace(trying=True))
+            _RULES.add(f"try_{name[1:]}", entry._replace(trying=True))
 
 
 def function(names: str, signature: str, **options: Any) -> Callable[[_B], _B]:
@@ -123,21 +127,6 @@ def function(names: str, signature: str, **options: Any) -> Callable[[_B], _B]:
         return body
 
     return register
-
-
-@lru_cache(maxsize=4096)
-def find_rules(name: str) -> list[Rule]:
-    with _LOADING:  # Another thread must not see half of a topic's rules.
-        for topic in TOPICS:
-            if name in _RULES:
-                break
-            import_module(f"{__package__}.{topic}")
-        return _RULES.get(name, [])
-
-
-def all_names() -> list[str]:
-    find_rules("")
-    return list(_RULES)
 
 
 def apply_rule(call: Call, arguments: Sequence[Value]) -> Value:

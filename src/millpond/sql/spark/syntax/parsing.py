@@ -13,7 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from millpond.diagnostics import ProjectError, Text
 from millpond.sql.ddl import TypeReader
-from millpond.sql.spark.syntax.places import attach_text
+from millpond.sql.places import attach_text
 from millpond.sql.spark.syntax.tokens import (
     CAST_MARK,
     DIALECT,

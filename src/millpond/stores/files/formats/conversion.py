@@ -11,8 +11,8 @@ from sqlglot import exp
 
 from millpond.diagnostics import DataError, MillpondError, Origin
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
-from millpond.engines.trees import Node, call, literal
 from millpond.sql import types as t
+from millpond.sql.trees import Node, call, literal
 from millpond.stores.files.formats.format_inference import NUMBER_SHAPES, Declared, Spelling, is_number
 
 _DATE = r"^\s*\d{4}-\d\d?-\d\d?"
@@ -88,7 +88,7 @@ def convert(
         if not (match := re.search(rf"{raw.name}#(\d+)<(.*?)>{raw.name}", message, re.DOTALL)):
             return None
         (path, type_), value = leaves[int(match[1])], match[2]
-        place = engine.apart(partial(locate, path, value))
+        place = engine.run_task(partial(locate, path, value))
         problem = f"{f'{place}: ' if place else ''}column '{path}': '{value[:200]}' does not fit the type {type_}"
         return DataError(problem, origin, _hint(type_, value))
 

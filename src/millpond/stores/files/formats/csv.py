@@ -12,7 +12,7 @@ from typing import ClassVar, Literal, NamedTuple
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
 from millpond.engines import FILE_NUMBER, CsvDialect, Engine, Frame, WriteOptions, WrittenFile, trees
 from millpond.engines.scratch import fresh_path
-from millpond.engines.trees import call, literal
+from millpond.sql.trees import call, literal
 from millpond.sql.types import BINARY, BOOLEAN, STRING, UNKNOWN, DecimalType, Field, Primitive, Schema
 from millpond.stores.files.base import Batch, FileStore, SourceFile
 from millpond.stores.files.formats import headers

@@ -124,7 +124,7 @@ class ExcelFileDataObject(FileStore):
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
         read = partial(self._park, lake.scratch.folder(), schema)
         # Without a schema, how a file's columns are spelled depends on the files before it.
-        shares = lake.engine.spread(read, files) if schema else [lake.engine.apart(partial(read, files))]
+        shares = lake.engine.spread(read, files) if schema else [lake.engine.run_task(partial(read, files))]
         groups: dict[Spelling, dict[str, SourceFile]] = defaultdict(dict)
         for spelling, path, file in (one for parked, _ in shares for one in parked):
             groups[spelling][path] = file

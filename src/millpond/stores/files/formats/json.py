@@ -73,7 +73,7 @@ class JsonFileDataObject(FileStore):
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
         paths = self._readable(lake, files)
-        if not (found := schema or lake.engine.apart(partial(self._inferred, files, list(paths.values())))):
+        if not (found := schema or lake.engine.run_task(partial(self._inferred, files, list(paths.values())))):
             return []
         schema, groups = self.without_partitions(found), dict[Spelling, list[SourceFile]]()
         types = {name: type_ for name, type_ in leaf_types(schema).items() if type_ in t.DATETIMES}
@@ -93,7 +93,7 @@ class JsonFileDataObject(FileStore):
     ) -> Frame:
         engine = lake.engine
         raw = engine.read_json(paths, fields_with_leaves(schema, _as_read), numbered=True)
-        raw.explain = lambda message: engine.apart(partial(self._explain, files, paths, schema, message))
+        raw.explain = lambda message: engine.run_task(partial(self._explain, files, paths, schema, message))
         rows = convert(engine, raw, schema, spelling, partial(self._locate, files), self.origin_of("schema_"))
         if not self.stringify:
             return rows

@@ -12,7 +12,7 @@ from pydantic import Field as Setting
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import FILE_NUMBER, CsvDialect, Frame, trees
 from millpond.engines.scratch import fresh_path
-from millpond.engines.trees import call, literal
+from millpond.sql.trees import call, literal
 from millpond.sql.types import STRING, Schema
 from millpond.stores.files.base import Batch, SourceFile
 from millpond.stores.files.formats import headers

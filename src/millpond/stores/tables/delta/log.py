@@ -160,7 +160,7 @@ class Log:
             return path, write_parquet(DeltaTable(uri, version, storage_options=options).scan(), path)
 
         with self.reporting():
-            path, schema = lake.engine.apart(copy)
+            path, schema = lake.engine.run_task(copy)
         return lake.engine.read_parquet([str(path)], schema)
 
     def transaction(self, application: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The words from which actions and stores build their Spark SQL trees."""
+"""Builds Spark SQL trees, for actions, stores, quality checks and the translation of Flink SQL."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import reduce
-from typing import Any
+from typing import Any, Protocol
 
 from sqlglot import exp
 
 from millpond import sql
-from millpond.engines.frame import Frame
 from millpond.sql.types import (
     DATE,
     DOUBLE,
@@ -26,16 +25,48 @@ from millpond.sql.types import (
 Node = exp.Expr
 
 
+class Named(Protocol):
+    """Anything that a query can read by its name, such as a frame."""
+
+    @property
+    def name(self) -> str: ...
+
+
+class HasNode(Protocol):
+    """A tree together with facts about it, such as a translated Flink expression."""
+
+    @property
+    def node(self) -> Node: ...
+
+
+def own(value: HasNode | Node | str | int) -> Node:
+    """A node that can be put into a tree: one that is in a tree already is copied."""
+    if isinstance(value, str | int):
+        return exp.convert(value)
+    node = _node_of(value)
+    return node if node.parent is None else node.copy()
+
+
+def _node_of(value: HasNode | Node) -> Node:
+    return value if isinstance(value, exp.Expr) else value.node
+
+
+def identifier(name: str) -> exp.Identifier:
+    return exp.Identifier(this=name, quoted=True)
+
+
 def column(name: str, table: str | None = None) -> exp.Column:
-    return exp.Column(this=_name(name), table=_name(table) if table else None)
+    return exp.Column(this=identifier(name), table=identifier(table) if table else None)
 
 
-def named(value: Node, name: str) -> exp.Alias:
-    return exp.Alias(this=value, alias=_name(name))
+def named(value: HasNode | Node, name: str) -> exp.Alias:
+    """`value AS name`"""
+    return exp.Alias(this=own(value), alias=identifier(name))
 
 
-def member(struct: Node, name: str) -> Node:
-    return exp.Dot(this=struct.copy(), expression=_name(name))
+def member(struct: HasNode | Node, name: str) -> Node:
+    """`struct.name`"""
+    return exp.Dot(this=_node_of(struct).copy(), expression=identifier(name))
 
 
 def call(function: str, *arguments: Node) -> Node:
@@ -76,20 +107,34 @@ def not_(condition: Node) -> Node:
     return exp.Not(this=exp.Paren(this=condition))
 
 
+def is_true(condition: Node) -> Node:
+    """False for null. Through NOT, anything but a condition is a mistake."""
+    return call("coalesce", not_(not_(condition)), exp.false())
+
+
+def is_false(condition: Node) -> Node:
+    """False for null."""
+    return call("coalesce", not_(condition), exp.false())
+
+
 def all_of(conditions: Iterable[Node]) -> Node:
-    return _connect(exp.And, list(conditions) or [exp.true()])
+    return connected(exp.And, list(conditions) or [exp.true()], parentheses=True)
 
 
 def any_of(conditions: Iterable[Node]) -> Node:
-    return _connect(exp.Or, list(conditions) or [exp.false()])
+    return connected(exp.Or, list(conditions) or [exp.false()], parentheses=True)
 
 
-def _connect(connector: type[exp.And | exp.Or], conditions: Sequence[Node]) -> Node:
+def connected(connector: type[exp.And | exp.Or], conditions: Sequence[Node], *, parentheses: bool = False) -> Node:
+    """Joins conditions in a balanced tree, so that a thousand columns do not nest a thousand deep."""
     if len(conditions) == 1:
-        return conditions[0]
-    half = len(conditions) // 2  # Balanced, so that a thousand columns do not nest a thousand deep.
-    left, right = (exp.Paren(this=_connect(connector, part)) for part in (conditions[:half], conditions[half:]))
-    return exp.Paren(this=connector(this=left, expression=right))
+        return own(conditions[0])
+    half = len(conditions) // 2
+    left = connected(connector, conditions[:half], parentheses=parentheses)
+    right = connected(connector, conditions[half:], parentheses=parentheses)
+    if parentheses:
+        return exp.Paren(this=connector(this=exp.Paren(this=left), expression=exp.Paren(this=right)))
+    return connector(this=left, expression=right)
 
 
 def same(left: Node, right: Node) -> Node:
@@ -127,13 +172,15 @@ def comparable(value: Node, type_: DataType, depth: int = 0) -> Node:
     return value
 
 
-def table(frame: Frame, alias: str | None = None) -> exp.Table:
-    return exp.Table(this=exp.to_identifier(frame.name), alias=exp.TableAlias(this=_name(alias)) if alias else None)
+def table(frame: Named, alias: str | None = None) -> exp.Table:
+    return exp.Table(
+        this=exp.to_identifier(frame.name), alias=exp.TableAlias(this=identifier(alias)) if alias else None
+    )
 
 
-def select(frame: Frame, *values: Node, alias: str | None = None, where: Node | None = None) -> exp.Select:
+def select(frame: Named, *values: Node, alias: str | None = None, where: Node | None = None) -> exp.Select:
     """`SELECT values FROM frame`; with no values, all of its columns."""
-    everything = exp.Column(this=exp.Star(), table=_name(alias)) if alias else exp.Star()
+    everything = exp.Column(this=exp.Star(), table=identifier(alias)) if alias else exp.Star()
     return exp.Select(
         expressions=list(values) or [everything],
         from_=exp.From(this=table(frame, alias)),
@@ -141,7 +188,7 @@ def select(frame: Frame, *values: Node, alias: str | None = None, where: Node | 
     )
 
 
-def join(query: exp.Select, kind: str, frame: Frame, alias: str, on: Node) -> exp.Select:
+def join(query: exp.Select, kind: str, frame: Named, alias: str, on: Node) -> exp.Select:
     """Adds a join such as `LEFT ANTI` or `FULL OUTER`."""
     side, _, kind = kind.rpartition(" ")
     query.append("joins", exp.Join(this=table(frame, alias), side=side or None, kind=kind, on=on))
@@ -154,7 +201,3 @@ def union_all(queries: Sequence[exp.Query]) -> exp.Query:
 
 def count_all() -> Node:
     return call("count", exp.Star())
-
-
-def _name(name: str) -> exp.Identifier:
-    return exp.Identifier(this=name, quoted=True)
