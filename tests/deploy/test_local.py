@@ -128,6 +128,17 @@ def test_a_release_carries_no_secret(work, file):
     assert not (work.root / ".millpond").exists()
 
 
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16", 1), ("utf-16-le", 2)])
+@pytest.mark.parametrize("file", ["job.properties", "hive-site.xml", "import.sh"])
+def test_another_encoding_hides_no_secret(work, file, encoding, line):
+    work.commit({".conf": "", file: f"\n{SECRETS[file]} é\n".encode(encoding)})
+    message = work.refusal("deploy")
+    assert f"{file}:{line}:" in message
+    assert "is not UTF-8 text" in message
+    assert "hunter22" not in message.replace("\0", "")
+    assert not (work.root / ".millpond").exists()
+
+
 def test_references_to_secrets_are_released_as_they_are(work, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "from-the-environment")
     commit = work.commit(

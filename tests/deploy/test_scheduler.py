@@ -10,7 +10,7 @@ import pytest
 from oozie.stand_ins import Refusal
 
 from millpond import Project
-from millpond.deploy.records import locked
+from millpond.deploy.records import pid_lock
 from millpond.deploy.schedule.progress import ScheduleProgress
 from millpond.deploy.schedule.status import status
 
@@ -93,9 +93,9 @@ def test_a_broken_alert_holds_nothing_up(work, cluster):
 def test_runs_of_one_schedule_never_overlap(work):
     work.pipeline()
     work.deploy()
-    with locked(work.site().run_lock("nightly")):
+    with pid_lock(work.site().run_lock("nightly")):
         assert days(work.work_at("2024-01-01T02:00Z")) == []
-    with locked(work.site().folder / "scheduler.lock"):
+    with pid_lock(work.site().folder / "scheduler.lock"):
         assert "already running" in work.refusal("scheduler", status=1)
 
 
@@ -173,7 +173,7 @@ def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     try:
         while scheduler.poll() is None and len(ScheduleProgress.read(file).runs) < 2:
             time.sleep(0.01)
-        with locked(work.site().switch_lock):  # The worker cannot get to its end meanwhile.
+        with pid_lock(work.site().switch_lock):  # The worker cannot get to its end meanwhile.
             scheduler.kill()
             os.kill(int(work.site().run_lock("nightly").read_text()), signal.SIGKILL)
     finally:

@@ -87,3 +87,13 @@ def test_compile(scripts):
     assert "type Rows {" in (scripts.lake.root / "build/main.graphqls").read_text()
     scripts.write("T := SELECT x;")
     assert scripts.lake.cli("compile").status == 2
+
+
+def test_an_unused_definition_that_is_not_utf8_is_named(scripts):
+    scripts.records("data/rows.jsonl", {"id": 1})
+    scripts.records("data/other.jsonl", {"id": 1})
+    scripts.lake.write("old/people.table.sql", b"-- people\n-- caf\xe9\n")
+    _, warnings = scripts.run("IMPORT data.rows;").project.write_discovered()
+    assert [(one.message, one.line, one.column) for one in warnings] == [
+        ("old/people.table.sql is not UTF-8 text", 2, 7)
+    ]

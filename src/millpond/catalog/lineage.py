@@ -12,6 +12,7 @@ from millpond.catalog.survey import Survey
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame
 from millpond.model import Action
+from millpond.model.graph import reachable
 from millpond.stores.lake import view_name
 from millpond.stores.store import Store
 
@@ -58,15 +59,13 @@ class Lineage:
         return self._index.get((direction, node), [])
 
     def walk(self, node: str, direction: Direction, depth: int | None = None) -> list[Edge]:
-        """The nearest first."""
-        seen, level, found = {node}, [node], list[Edge]()
-        while level and depth != 0:
-            edges = [edge for one in level for edge in self.next_to(one, direction)]
-            ends = dict.fromkeys(far_end(edge, direction) for edge in edges)
-            level, depth = [end for end in ends if end not in seen], depth and depth - 1
-            seen.update(level)
-            found += edges
-        return found
+        """The edges within `depth` steps of a node, which is at least 1, the nearest first."""
+
+        def neighbours(one: str) -> list[str]:
+            return [far_end(edge, direction) for edge in self.next_to(one, direction)]
+
+        nodes = reachable([node], neighbours, depth=None if depth is None else depth - 1)
+        return [edge for one in nodes for edge in self.next_to(one, direction)]
 
     def find(self, name: str) -> str:
         """The node that a user means. As in SQL, letter case does not count, and `_` may stand for `-`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from millpond.deploy.checks import unknown_names
-from millpond.deploy.records import locked
+from millpond.deploy.records import pid_lock
 from millpond.deploy.release.building import checked_out
 from millpond.deploy.release.home import DeployHome, Release, home_of
 from millpond.deploy.release.repository import Commit, Repository
@@ -59,7 +59,7 @@ class Deployer:
     def go_back(self) -> None:
         """To the release before the current one. Data stays as it is."""
         site = DeployHome.deployed(self._home, self.profile)
-        with locked(site.folder / "back.lock"):
+        with pid_lock(site.folder / "back.lock"):
             stacks = {key: stack for key, stack in site.deployments().releases.items() if self.target in (None, key)}
             if not stacks or any(len(stack) < 2 for stack in stacks.values()):
                 raise ProjectError("there is no earlier release to go back to", hint="name any commit with --commit")
@@ -69,7 +69,7 @@ class Deployer:
                     repository = Repository(self.directory)
                     self._deploy(repository, repository.commit(earlier.commit), site.named_profile, target, current)
                 elif not self.dry_run:
-                    with locked(site.folder / "deploy.lock"):
+                    with pid_lock(site.folder / "deploy.lock"):
                         local.go_back(site, earlier)
 
     def _deploy(
@@ -92,7 +92,7 @@ class Deployer:
                         self._say(f"  {step}")
                     continue
                 site.create()
-                with locked(site.folder / "deploy.lock"):
+                with pid_lock(site.folder / "deploy.lock"):
                     plan.apply(lambda line: self._say(f"  {line}"))
 
     def _plan(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from millpond.deploy.deploying import Deployer
-from millpond.deploy.records import locked, writing
+from millpond.deploy.records import pid_lock, writing
 from millpond.deploy.release.building import checked_out
 from millpond.deploy.release.home import home_of
 from millpond.deploy.release.repository import Commit, Repository
@@ -93,7 +93,7 @@ class Receiver:
         def move_branch(id_: str) -> None:
             repository.git("update-ref", ref, id_, commit.id)
 
-        with locked(home_of(repository.folder) / "push.lock"):
+        with pid_lock(home_of(repository.folder) / "push.lock"):
             repository.git("config", "millpond.branch", branch)  # The choice must not move as branches appear.
             if repository.commit_id(ref) == commit.id:
                 self._deploy(commit, move_branch, lambda: repository.commit_id(ref))

@@ -2,38 +2,31 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
 from millpond.diagnostics import RunError
-from millpond.run.signals import try_lock
+from millpond.engines.locks import lock, try_lock
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Says whether the lock was got. The system frees it when its process dies."""
+def pid_lock(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Holds a lock file, which it creates and fills with this process's id. Yields whether it got the lock."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a")
     with file:
         if wait:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            lock(file)
         if got := wait or try_lock(file):
             file.truncate(0)
             print(os.getpid(), file=file, flush=True)  # For whoever has to find the holder.
         yield got
-
-
-def is_locked(path: Path) -> bool:
-    with suppress(OSError), path.open() as file:
-        return not try_lock(file, shared=True)
-    return False
 
 
 @contextmanager
@@ -73,7 +66,7 @@ class JsonRecord(BaseModel):
     @classmethod
     @contextmanager
     def editing(cls, path: Path) -> Iterator[Self]:
-        with locked(path.with_suffix(".lock")):
+        with pid_lock(path.with_suffix(".lock")):
             record = cls.read(path)
             before = record.model_dump_json()
             yield record

@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from millpond.engines.locks import lock, locked
+
 _PREFIX = ".millpond-scratch-"
-
-
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Holds the lock of an existing file or folder. The system frees it when its holder dies."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def nearest_existing(path: Path) -> Path:
@@ -73,7 +62,7 @@ class Scratch:
                     folder = parent / f"{_PREFIX}{uuid4().hex}"
                     folder.mkdir()
                     self._held[parent] = folder, os.open(folder, os.O_RDONLY)
-                    fcntl.flock(self._held[parent][1], fcntl.LOCK_EX)
+                    lock(self._held[parent][1])
             return self._held[parent][0]
 
     def release(self) -> None:

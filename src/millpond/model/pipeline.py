@@ -134,16 +134,6 @@ class Pipeline:
         return Diagnostic(f"actions form a cycle: {' -> '.join(ids)}", origin, hint if before is after else None)
 
 
-def reached(start: Iterable[str], follow: Callable[[str], Iterable[str]]) -> set[str]:
-    """The start, and all that can be followed from it."""
-    found, pending = set(), list(start)
-    while pending:
-        if (id_ := pending.pop()) not in found:
-            found.add(id_)
-            pending += follow(id_)
-    return found
-
-
 def _unknown(references: Iterable[Reference], known: Iterable[str], kind: str) -> Iterator[Diagnostic]:
     for id_, origin in references:
         if id_ not in known:

@@ -15,9 +15,9 @@ from millpond.render import Tree
 DEFAULT_NAMES = {"workflow-app": "workflow.xml", "coordinator-app": "coordinator.xml", "bundle-app": "bundle.xml"}
 
 _HEAD_BYTES = 65536
-_ROOT = re.compile(r"(?:[^<]++|<\?[^>]*+>|<!--.*?-->|<!(?!--)[^>]*+>)*+<(?:[\w.-]+:)?([\w.-]+)([^>]*)", re.DOTALL)
-_APPLICATION_SCHEMA = re.compile(r"uri:oozie:(workflow|coordinator|bundle):")
-_OF_DATASETS = re.compile(r"uri-template|initial-instance|<include>")
+_ROOT = re.compile(rb"(?:[^<]++|<\?[^>]*+>|<!--.*?-->|<!(?!--)[^>]*+>)*+<(?:[\w.-]+:)?([\w.-]+)([^>]*)", re.DOTALL)
+_APPLICATION_SCHEMA = re.compile(rb"uri:oozie:(workflow|coordinator|bundle):")
+_OF_DATASETS = re.compile(rb"uri-template|initial-instance|<include>")
 _FILE_SYSTEM = r"(?:\$\{[^}]*\}|[a-z]\w*:(?://[^/]*)?)?/*?"
 
 
@@ -99,25 +99,28 @@ class Applications:
         return found, all(blocks) and all(map(is_literal, found))
 
     def _is_oozie(self, name: str) -> bool:
-        """Decided from the first bytes, so that data in XML costs nothing."""
+        """Decided from the first bytes, undecoded, so that data in XML costs nothing and may have any encoding."""
         try:
             with self.tree.original(name).open("rb") as file:
-                head = file.read(_HEAD_BYTES).decode(errors="replace").replace("\0", "")
+                # Without NULs a workflow in UTF-16 is recognised too, and reading it then says how to save it.
+                head = file.read(_HEAD_BYTES).replace(b"\0", b"")
         except OSError as error:
             raise ProjectError(f"cannot read {name}: {error.strerror}") from None
         root = _ROOT.match(head)
-        if "{{" in head[: root.start(1) if root else None] or (root and root[1] == "datasets" and "{{" in head):
+        deciding_part = head[: root.start(1)] if root and root[1] != b"datasets" else head
+        if b"{{" in deciding_part:
             try:
                 source = self.tree.source(name)
             except ProjectError as error:
                 self.problems += error.diagnostics
                 return False
-            root = _ROOT.match(head := source.text[:_HEAD_BYTES] if source else "")
+            head = source.text[:_HEAD_BYTES].encode() if source else b""
+            root = _ROOT.match(head)
         if not root:
             return posixpath.basename(name) in DEFAULT_NAMES.values()
-        if root[1] == "datasets":
+        if root[1] == b"datasets":
             return bool(_OF_DATASETS.search(head))
-        return root[1] in DEFAULT_NAMES or bool(_APPLICATION_SCHEMA.search(root[2]))
+        return root[1].decode() in DEFAULT_NAMES or bool(_APPLICATION_SCHEMA.search(root[2]))
 
 
 def _is_application(root: OozieElement) -> bool:

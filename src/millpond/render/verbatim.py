@@ -40,7 +40,7 @@ class Verbatim:
 
 
 def holds_tags(path: Path) -> bool:
-    """False for binaries, and for text with nothing to fill in. A large file is never loaded to find out."""
+    """Whether a file has `{{` in it and is no binary, which a NUL byte marks. A large file is never loaded whole."""
     with path.open("rb") as file:
         head = file.read(_SNIFFED_BYTES)
         if head.startswith((b"\xff\xfe", b"\xfe\xff")):  # UTF-16: with tags in it, reading it says how to save it.
@@ -48,6 +48,4 @@ def holds_tags(path: Path) -> bool:
         if not head or b"\0" in head:
             return False
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if content.find(b"{{") < 0 or content.find(b"\0") >= 0:
-                return False
-            return "\ufffd" not in head.decode(errors="replace")[:-1] or bool(_TAG.search(content))
+            return content.find(b"{{") >= 0 and content.find(b"\0") < 0

@@ -15,7 +15,7 @@ from uuid import uuid4
 
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.diagnostics.masking import MASK, mask_urls
-from millpond.engines.scratch import locked
+from millpond.engines.locks import locked
 from millpond.run.ledger import replace_file
 from millpond.run.options import RunOptions
 from millpond.run.records import VERSION, RunRecord, read_run, record_path, run_ids

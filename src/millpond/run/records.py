@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from millpond.diagnostics import RunError, refuse_newer
+from millpond.engines.locks import try_lock
 from millpond.run.results import State, Written
-from millpond.run.signals import try_lock
 
 VERSION = 1
 RUNS_PER_FOLDER = 1000

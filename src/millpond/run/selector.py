@@ -8,7 +8,7 @@ from functools import partial
 
 from millpond.diagnostics import ProjectError, suggest
 from millpond.model import Action, Pipeline
-from millpond.model.pipeline import reached
+from millpond.model.graph import reachable
 
 _TERM = re.compile(r"\s*([|&-]?)\s*(?:(\w+):)?(.*?)\s*", re.DOTALL)
 _COMMA = re.compile(r"\\.|\[(?:\\.|[^\]])*\]|\{\d*,\d*\}|(,)")  # One inside a class or a count belongs to the pattern.
@@ -87,4 +87,4 @@ def _matching(pipeline: Pipeline, prefix: str, pattern: str) -> set[str]:
         for action in pipeline.actions.values()
         if enough(value is not None and matches(value) for value in values_of(pipeline, action))
     ]
-    return reached(found, partial(follow, pipeline)) if follow else set(found)
+    return set(reachable(found, partial(follow, pipeline))) if follow else set(found)

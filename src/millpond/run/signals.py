@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import signal
 import socket
 import threading
@@ -10,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
+
+from millpond.engines.locks import try_lock
 
 _POLL_SECONDS = 0.02
 _WATCH_SECONDS = 0.1
@@ -78,11 +79,3 @@ class StopSignal:
         while not try_lock(file, shared=shared):
             self.check()
             time.sleep(_POLL_SECONDS)
-
-
-def try_lock(file: IO[Any], *, shared: bool = False) -> bool:
-    try:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from millpond import sql
+from millpond import hocon, sql
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink import types as f
@@ -195,7 +195,12 @@ def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ())
     sources = [script.files for script in scripts if script.files]
     written: list[str] = []
     warnings: list[Diagnostic] = []
-    for name in _undefined(sources[0], list(data_paths)) if sources else ():
+    try:
+        undefined = list(_undefined(sources[0], list(data_paths))) if sources else []
+    except ProjectError as error:  # No script in use imports the unreadable file, so the run can go on.
+        undefined = []
+        warnings += [replace(found, severity="warning") for found in error.diagnostics]
+    for name in undefined:
         try:
             if table_file(name) not in texts:
                 texts[table_file(name)] = table_text(name, discover(sources[0], name, None))
@@ -218,7 +223,7 @@ def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ())
 def _undefined(files: ScriptFiles, data_paths: Sequence[Path]) -> Iterator[str]:
     candidates = [name for name in files.tree.find() if not name.startswith("tests/") and files.may_discover(name)]
     definitions = files.tree.find(".sqrl", TABLE_FILE) if candidates else ()
-    named = "\n".join(files.path(name).read_text("utf-8", "replace") for name in definitions)
+    named = "\n".join(hocon.read_source(files.path(name), name).text for name in definitions)
     for name in candidates:
         path = files.path(name)
         is_taken = any(path.is_relative_to(folder) or path.match(str(folder)) for folder in data_paths)

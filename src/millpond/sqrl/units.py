@@ -12,6 +12,7 @@ from sqlglot import exp
 from millpond import sql
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import ActionMetadata, Element, Metadata
+from millpond.model.graph import reachable
 from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import Stored, Translated
@@ -80,14 +81,16 @@ class Units:
         self.by_id[id_] = Unit([source], partial(self.table, replace(table, data_object=id_), plan, [source]))
 
     def needed(self, roots: Iterable[str]) -> list[str]:
-        """In the order of their definition."""
-        found, pending = set(), list(roots)
-        while pending:
-            if (id_ := pending.pop()) not in found and (unit := self.by_id.get(id_)):
-                found.add(id_)
-                relationships = unit.table.relationships.values() if unit.table else ()
-                pending += [*unit.reads, *(read for function in relationships for read in function.reads)]
+        """The ids of these units and of all that they read, in the order of their definition."""
+        found = set(reachable(roots, self._reads))
         return [id_ for id_ in self.by_id if id_ in found]
+
+    def _reads(self, id_: str) -> list[str]:
+        unit = self.by_id.get(id_)
+        if not unit:
+            return []
+        relationships = unit.table.relationships.values() if unit.table else ()
+        return [*unit.reads, *(read for function in relationships for read in function.reads)]
 
 
 class MutationLog(DeltaLakeTableDataObject):

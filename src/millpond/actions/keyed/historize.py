@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import ClassVar
@@ -17,14 +16,12 @@ from millpond.actions.keyed.stamps import stamps_of
 from millpond.actions.rows.saving import Saved
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Frame, trees
+from millpond.model.durations import parse_duration
 from millpond.quality import terms
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues, Typing
 from millpond.stores.store import Contents, Store, missing_columns
-
-_DURATION = re.compile(r"(\d{1,9})\s*(ns|us|ms|s|m|h|d)?")
-_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9, "d": 86400 * 10**9}
 
 
 class HistorizeAction(KeyedAction):
@@ -72,11 +69,10 @@ class HistorizeAction(KeyedAction):
             yield self.problem("time_axis_unit", f"'{self.time_axis_unit}' is not a time unit", hint)
 
     def _gap(self) -> timedelta | None:
-        match = _DURATION.fullmatch(self.time_axis_unit.strip().lower())
-        if not match or (int(match[1]) and not match[2]):
-            return None
-        microseconds, rest = divmod(int(match[1]) * _NANOSECONDS[match[2] or "s"], 1000)
-        return None if rest or microseconds > 366 * 86400 * 10**6 else timedelta(microseconds=microseconds)
+        if set(self.time_axis_unit.strip()) == {"0"}:
+            return timedelta()
+        gap = parse_duration(self.time_axis_unit)
+        return gap.length if gap and timedelta() <= gap.length <= timedelta(days=366) else None
 
     @property
     def gap(self) -> timedelta:

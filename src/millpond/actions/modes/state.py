@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
@@ -13,14 +12,12 @@ from millpond.actions.modes.new_files import NewFiles
 from millpond.actions.step import NOTHING, Portion, Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.model import Local
+from millpond.model.durations import parse_duration
 from millpond.stores.files.base import FileContents, FileStore
 from millpond.stores.store import Increment, Store
 from millpond.stores.tables.delta import changes
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
-
-_DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|millisecond|s|second|m|min|minute|h|hour|d|day)s?\s*", re.IGNORECASE)
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class DataObjectStateIncrementalMode(ExecutionMode):
@@ -112,11 +109,10 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
 
     @property
     def interval(self) -> float | None:
-        match = _DURATION.fullmatch(self.trigger_time or "")
-        if not match or self.trigger_type in ("Once", "AvailableNow"):
+        pause = parse_duration(self.trigger_time or "")
+        if not pause or pause.length.total_seconds() < 0 or self.trigger_type in ("Once", "AvailableNow"):
             return None
-        unit = match[2].lower()
-        return float(match[1]) * (0.001 if unit in ("ms", "millisecond") else _SECONDS[unit[0]])
+        return pause.length.total_seconds()
 
     def problems(self) -> Iterator[Diagnostic]:
         if self.trigger_type in ("ProcessingTime", "Continuous") and self.interval is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from millpond.api.execution.mutations import Record, frame_of
 from millpond.diagnostics import MillpondError, RunError
 from millpond.engines import trees
-from millpond.engines.scratch import locked
+from millpond.engines.locks import locked
 from millpond.sql.flink.catalog import ARRIVAL
 from millpond.sqrl.script import Mutation
 from millpond.stores.evolution import conform

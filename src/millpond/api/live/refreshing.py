@@ -14,7 +14,7 @@ from pathlib import Path
 
 from millpond.api.live.tables import script_actions
 from millpond.diagnostics import MillpondError
-from millpond.model.pipeline import reached
+from millpond.model.graph import reachable
 from millpond.run.launch import launch
 from millpond.run.options import RunOptions
 from millpond.run.results import Observer
@@ -122,5 +122,5 @@ class Exports:
     def run(self, changed: Collection[str] | None = None) -> None:
         pipeline = self._site.pipeline
         first = pipeline.actions if changed is None else (x for id_ in changed for x in pipeline.readers.get(id_, ()))
-        if ids := reached(first, pipeline.successors):
+        if ids := set(reachable(first, pipeline.successors)):
             launch(self._site, RunOptions(f"ids:{'|'.join(map(re.escape, sorted(ids)))}", name="serve"), Observer())

@@ -15,7 +15,7 @@ from millpond.diagnostics import MillpondError, ProjectError
 from millpond.engines import Frame
 from millpond.engines.engine import WriteOptions
 from millpond.model import Pipeline
-from millpond.model.pipeline import reached
+from millpond.model.graph import reachable
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import ScriptAction
 from millpond.stores.lake import Lake
@@ -43,7 +43,7 @@ class Held(Contents):
 
 def upstream(pipeline: Pipeline, ids: Iterable[str]) -> set[str]:
     """The actions that data objects are made by."""
-    return reached((action for id_ in ids for action in pipeline.writers.get(id_, ())), pipeline.predecessors)
+    return set(reachable((action for id_ in ids for action in pipeline.writers.get(id_, ())), pipeline.predecessors))
 
 
 def script_actions(pipeline: Pipeline, ids: Iterable[str]) -> list[ScriptAction]:

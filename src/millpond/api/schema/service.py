@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from millpond.diagnostics import ProjectError, Source
+from millpond.model.graph import reachable
 from millpond.sql.types import Schema
 from millpond.sqrl.packages import Package
 from millpond.sqrl.script import Function, Mutation, Script, ScriptTable
@@ -51,14 +52,10 @@ class Service:
     def relationships(self, function: Function) -> Mapping[str, Function]:
         return self.tables[function.base].relationships if function.base in self.tables else {}
 
-    def functions(self) -> Iterator[Function]:
+    def functions(self) -> list[Function]:
         """All that a request can reach."""
-        pending, seen = [*self.queries.values(), *self.subscriptions.values()], set()
-        while pending:
-            if (function := pending.pop()) not in seen:
-                seen.add(function)
-                pending += self.relationships(function).values()
-                yield function
+        roots = [*self.queries.values(), *self.subscriptions.values()]
+        return reachable(roots, lambda function: self.relationships(function).values())
 
     def stored(self) -> dict[str, Schema]:
         """The columns of each data object that a request can read."""

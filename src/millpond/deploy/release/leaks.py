@@ -46,8 +46,8 @@ def leaks(project: Project, files: Mapping[str, str | None], harmless: Collectio
             continue
         try:
             source = project.tree.source(name) or Source(name, "")
-        except ProjectError:  # It is not UTF-8, or it is a script that is filled in later.
-            source = Source(name, text or project.tree.original(name).read_text("latin-1"))
+        except ProjectError:  # Such as a script whose tags are filled in later.
+            source = _unrendered(project, name) if text is None else Source(name, text)
         found += _in_tags(source)
         found += _in_text(source, _SETTINGS[kind]) if kind in _SETTINGS else ()
     found = [leak for leak in found if not any(f".{leak[0]}".endswith(f".{name}") for name in harmless)]
@@ -60,6 +60,18 @@ def leaks(project: Project, files: Mapping[str, str | None], harmless: Collectio
 def secrets_files(project: Project) -> set[str]:
     texts = (scalar.text for _, scalar in hocon.scalars(project.configuration.merged))
     return {match[1].removeprefix("./") for text in texts if (match := _FILE_SECRET.match(text))}
+
+
+def _unrendered(project: Project, name: str) -> Source:
+    """Raises for a file that is not UTF-8, since nothing shows that it holds no secret."""
+    try:
+        return hocon.read_source(project.tree.original(name), name)
+    except ProjectError as error:
+        cause = error.diagnostics[0]
+        # The line may hold a secret, so an empty one is quoted in its place.
+        blank = "\n" * ((cause.line or 1) - 1) + " " * ((cause.column or 1) - 1)
+        message = f"{cause.message}, so it cannot be searched for secrets"
+        raise ProjectError(message, Source(name, blank).origin(len(blank)), cause.hint) from None
 
 
 def _is_secret(key: str, value: str) -> bool:

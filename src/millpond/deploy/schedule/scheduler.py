@@ -10,12 +10,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
-from millpond.deploy.records import is_locked, locked
+from millpond.deploy.records import pid_lock
 from millpond.deploy.release.home import DeployHome
 from millpond.deploy.schedule.progress import ScheduleProgress
 from millpond.deploy.schedule.status import ScheduleStatus, current_release, status, timings
 from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import RunError
+from millpond.engines.locks import is_locked
 
 _IDLE_SECONDS, _BUSY_SECONDS = 1.0, 0.1
 _CRASHES_IN_ONE_PASS = 4
@@ -44,7 +45,7 @@ class Scheduler:
         began = datetime.now(UTC)
         names = timings(self.site, None)
         self._until = began.isoformat() if once else None
-        with locked(self.site.folder / "scheduler.lock", wait=False) as alone:
+        with pid_lock(self.site.folder / "scheduler.lock", wait=False) as alone:
             if not alone:
                 raise RunError(f"a scheduler is already running for the profile '{self.site.profile}'")
             log(f"running the schedules of profile {self.site.profile}: {', '.join(names) or 'none yet'}")

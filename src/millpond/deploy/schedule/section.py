@@ -15,18 +15,13 @@ from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.model import Secret, Settings
 from millpond.model.building import Builder
+from millpond.model.durations import parse_duration
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 
-_SPAN = re.compile(r"([-+]?[0-9]{1,6})\s*(?:(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:ours?)?|(d)(?:ays?)?)")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_LONGEST_DURATION = timedelta(days=36500)
 _DATE_CODES = "YymdHMSjGVuwUWFT%"  # Names of months and days would depend on the machine's locale.
 _JAVA_PATTERN = re.compile(r"(?:yyyy|YYYY|MM|dd|DD|HH|mm|ss|[-_/: T'])+")
-
-
-def _span(text: str) -> timedelta | None:
-    match = _SPAN.fullmatch(text.strip())
-    return timedelta(**{_UNITS[match[match.lastindex or 0]]: int(match[1])}) if match else None
 
 
 class OnFailure(Settings):
@@ -73,19 +68,23 @@ class Schedule(Settings):
         return Timing(self.cron, self.timezone, self.start, self.end, self.catch_up)
 
     def pause(self) -> timedelta:
-        return _span(self.retry_delay) or timedelta()
+        delay = parse_duration(self.retry_delay)
+        return delay.length if delay else timedelta()
 
     def partition(self, nominal: datetime) -> dict[str, str]:
         """Days are those of the calendar, and hours those that pass, also where the clocks change."""
-        offset, zone = _span(self.partition_offset) or timedelta(), ZoneInfo(self.timezone)
-        in_days = bool(re.search(r"[\d\s]d", self.partition_offset))
+        zone = ZoneInfo(self.timezone)
+        offset, unit = parse_duration(self.partition_offset) or (timedelta(), "day")
+        in_days = unit in ("day", "week")
         time = nominal.astimezone(zone) + offset if in_days else (nominal + offset).astimezone(zone)
         return {column: time.strftime(pattern) for column, pattern in self.partition_values.items()}
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from self._timing_problems()
-        for field, text in (("retry_delay", self.retry_delay), ("partition_offset", self.partition_offset)):
-            if (span := _span(text)) is None or span.days > 36500 or span.days < -36500 * (field != "retry_delay"):
+        for field, least in (("retry_delay", timedelta()), ("partition_offset", -_LONGEST_DURATION)):
+            text = getattr(self, field)
+            duration = parse_duration(text)
+            if not duration or not least <= duration.length <= _LONGEST_DURATION:
                 hint = 'write one like "30 seconds", "5 minutes", "2 hours" or "1 day"'
                 yield self.problem(field, f"'{text}' is not a length of time that fits here", hint)
         for column, pattern in self.partition_values.items():

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from millpond.deploy.records import is_locked
 from millpond.deploy.release.home import DeployHome, Release
 from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
 from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import ProjectError, suggest
+from millpond.engines.locks import is_locked
 
 
 @dataclass(frozen=True)

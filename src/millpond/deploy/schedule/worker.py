@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from threading import Event
 
-from millpond.deploy.records import locked
+from millpond.deploy.records import pid_lock
 from millpond.deploy.release.home import DeployHome, Release
 from millpond.deploy.schedule import alerts
 from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
@@ -44,7 +44,7 @@ class ScheduleWorker:
     def work(self) -> None:
         """Until nothing is due, the release changes, or it is another schedule's turn."""
         deadline = time.monotonic() + _TURN_SECONDS
-        with locked(self.site.run_lock(self.name), wait=False) as alone:
+        with pid_lock(self.site.run_lock(self.name), wait=False) as alone:
             while alone and not self.stop.is_set() and time.monotonic() < deadline:
                 self._report_failure()
                 if not (run := self._take_up()):
@@ -75,7 +75,7 @@ class ScheduleWorker:
 
     def _take_up(self) -> ScheduledRun | None:
         """The record is on disk before the run begins, so that a crash can neither drop nor repeat its time."""
-        with locked(self.site.switch_lock), ScheduleProgress.editing(self.site.progress_file(self.name)) as progress:
+        with pid_lock(self.site.switch_lock), ScheduleProgress.editing(self.site.progress_file(self.name)) as progress:
             timing, now = self._timing, self.clock()
             if not timing or current_release(self.site).commit != self._release.commit:
                 return None

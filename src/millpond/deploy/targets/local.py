@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from millpond.deploy.records import locked, writing
+from millpond.deploy.records import pid_lock, writing
 from millpond.deploy.release.building import Draft
 from millpond.deploy.release.home import DeployHome, Deployments, Release, ReleaseManifest
 from millpond.deploy.release.repository import Commit
@@ -115,7 +115,7 @@ def _switch(
     site: DeployHome, release: Release, commands: dict[str, list[str]], *, in_working_copy: bool, back: bool = False
 ) -> None:
     now = release.deployed
-    with locked(site.switch_lock), Deployments.editing(site.record) as deployments:
+    with pid_lock(site.switch_lock), Deployments.editing(site.record) as deployments:
         previous = deployments.current("local")
         earlier = ReleaseManifest.read(site.manifest_file(previous.commit)) if previous else ReleaseManifest()
         manifest = site.manifest(release.commit)

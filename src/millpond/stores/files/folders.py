@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
-from millpond.engines.scratch import fresh_path, locked
+from millpond.engines.locks import locked
+from millpond.engines.scratch import fresh_path
 from millpond.stores.files.disks import journal, services
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk, reporting
 from millpond.stores.files.disks.journal import Journal

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
+from millpond.model.durations import total_duration
 from millpond.stores.tables.delta import marks, pending, writing
 from millpond.stores.tables.delta.log import Log
 from millpond.stores.tables.delta.statistics import DataFile
@@ -25,7 +26,6 @@ EXPIRY_INTERVAL = 100
 _TINY_BYTES = 16 * 2**10
 _VACUUMED = f"{marks.FOLDER}/vacuum.json"
 _DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetentionDuration": 30 * 24}
-_UNIT_HOURS = {"week": 7 * 24, "day": 24, "hour": 1}
 
 
 class Retention(NamedTuple):
@@ -36,8 +36,7 @@ class Retention(NamedTuple):
         """Those that a table needs to remember its removed files for that long."""
         wanted = {}
         for name, default in _DEFAULT_HOURS.items():
-            given = re.search(r"(\d+)\s*(week|day|hour)", configuration.get(name, f"{default} hours").lower())
-            if self.hours > (int(given[1]) * _UNIT_HOURS[given[2]] if given else 0):
+            if timedelta(hours=self.hours) > total_duration(configuration.get(name, f"{default} hours")):
                 wanted[name] = f"interval {self.hours} hours"
         return wanted
 
