@@ -94,6 +94,48 @@ def test_lineage_follows_ctes_aggregates_and_unions():
     }
 
 
+@pytest.mark.parametrize(
+    ("sql", "columns"),
+    [
+        ("select transform(array(1), x -> x + id) v from orders", {"id"}),
+        ("select max(note) filter (where id > 1) v from orders", {"id", "note"}),
+        ("select rank() over (partition by note order by id) v from orders", {"id", "note"}),
+        ("select (select max(id) from orders where note = 'a') v", {"id", "note"}),
+        ("select s.* from (select named_struct('v', id) s from orders)", {"id"}),
+        ("select v from orders lateral view explode(split(note, ',')) e as v", {"note"}),
+        ("select v from (select id, note from orders) pivot (max(id) for note in ('v'))", {"id", "note"}),
+        ("select rand() v from orders where id > 1", set()),
+    ],
+)
+def test_a_column_knows_its_sources(sql, columns):
+    assert analyze(sql, TABLES, Session()).lineage["v"] == {("orders", name) for name in columns}
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("select rand() from orders", True),
+        ("select id from (select id from orders where uuid() > 'a')", True),
+        ("select transform(array(id), x -> x + randn()) from orders", True),
+        ("select sum(r) from (select rand() r from orders)", True),
+        ("select 'random()', concat(note, 'uuid()') from orders", False),
+    ],
+)
+def test_a_query_is_volatile_by_its_calls_and_not_by_its_text(sql, expected):
+    query = analyze(sql, TABLES, Session())
+    assert query.is_volatile is expected
+    assert query.is_row_wise is not expected
+
+
+def test_text_that_spells_a_random_call_is_a_constant(database):
+    assert rows(database, "select * from range(length('random()') - 7)") == [[0]]
+
+
+def test_a_volatile_argument_is_evaluated_once(database):
+    sql = "select count(*) from range(2000) where nullif(rand() < 0.5, true) or rand() between 0.6 and 0.4"
+    assert rows(database, sql) == [[0]]
+
+
 def test_spark_gets_the_users_text_with_new_names_and_one_clock():
     sql = "select crm.people.id, now() > at -- a; b\nfrom crm.people, orders o where current_date is not null; -- end"
     assert analyze(sql, TABLES, NEW_YEAR).spark({"orders": "v1", "crm.people": "v2"}) == (

@@ -15,6 +15,8 @@ from millpond.model import Pipeline
 
 
 class EngineChoice(NamedTuple):
+    """Which engine to start, and for Spark the server to connect to or the master to start one with."""
+
     name: Literal["duckdb", "spark"] = "duckdb"
     remote: str | None = None
     master: str | None = None

@@ -30,6 +30,8 @@ FILE_NUMBER = "_mp_file"
 
 
 class CsvDialect(NamedTuple):
+    """How the fields, quotes and nulls of a CSV file are written."""
+
     delimiter: str = ","
     quote: str = '"'
     escape: str = '"'
@@ -62,6 +64,8 @@ class ColumnStatistics(NamedTuple):
 
 
 class WrittenFile(NamedTuple):
+    """A file that an engine has written, with what it knows of the rows in it."""
+
     path: Path
     rows: int | None = None
     """Always known for Parquet, as `statistics` are."""
@@ -69,7 +73,11 @@ class WrittenFile(NamedTuple):
 
 
 class Engine(ABC):
-    """Methods that return a frame only plan; the others do work. Several threads may use one engine."""
+    """Evaluates queries over files or Arrow data, and writes files or returns rows.
+
+    Most methods that return a frame only plan. `settle`, `cache`, `gather` and `from_arrow` compute at once.
+    Several threads may use one engine.
+    """
 
     slice_rows: ClassVar[int | None] = None
     """An engine on one machine joins a large table fastest in key ranges of about this many rows."""
@@ -92,7 +100,7 @@ class Engine(ABC):
         self._session = replace(self._session, functions={**self._session.functions, name: returns})
 
     def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
-        """A Spark SQL query over frames, which it names by their lower-case keys."""
+        """Plans a Spark SQL query over frames, which it names by their lower-case keys."""
         query = sql.analyze(text, _Schemas(views), self.session)
         inputs = {name: views[name].for_query(text) if isinstance(text, Text) else views[name] for name in query.tables}
         is_settled = query.is_row_wise and all(frame.is_settled for frame in inputs.values())
@@ -100,10 +108,11 @@ class Engine(ABC):
         return Frame(query.schema, query, inputs, is_settled=is_settled, origin=origin)
 
     def derive(self, tree: exp.Query, *frames: Frame) -> Frame:
-        """A query that was built with `trees` over these frames."""
+        """Plans a query that was built with `trees` over these frames."""
         return self.sql(tree, {frame.name: frame for frame in frames})
 
     def select(self, frame: Frame, *values: trees.Node, where: trees.Node | None = None) -> Frame:
+        """Plans `SELECT values FROM frame WHERE where`; with no values, all of its columns."""
         if not values and where is None:
             return frame
         selected = self.derive(trees.select(frame, *values, where=where), frame)
@@ -120,13 +129,14 @@ class Engine(ABC):
         return united
 
     def count(self, frame: Frame) -> int:
+        """The number of rows. It runs a query only if the frame does not know."""
         if (count := frame.known_count()) is None:
             count = int(self.rows(self.select(frame, trees.count_all()))[0][0])
             frame.row_count = count if frame.is_settled else None
         return count
 
     def settle(self, frame: Frame) -> Frame:
-        """The same rows, of any number, in a form that can be read several times."""
+        """Writes the rows to scratch files, unless reading them again is already cheap and gives the same rows."""
         if frame.is_settled:
             return frame
         written = self.write(frame, self.scratch.folder(), WriteOptions(compression="lz4"))
@@ -156,17 +166,18 @@ class Engine(ABC):
         return [work(items)] if items else []
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Like `spread`, with a result for each item."""
-        return [result for share in self.spread(lambda some: list(map(work, some)), items) for result in share]
+        """Calls a function for each item on the machines that run queries, under the rules of `spread`."""
+        return [result for batch in self.spread(lambda some: list(map(work, some)), items) for result in batch]
 
     def run_task(self, work: Callable[[], R]) -> R:
-        """Like `spread`, for one piece of work."""
+        """Calls one function on a machine that runs queries, under the rules of `spread`."""
         return self.each(lambda _: work(), [None])[0]
 
     def require_shared(self, places: Iterable[Path]) -> None:  # noqa: B027
         """Raises unless the machines that run queries see the scratch folder and these places as we do."""
 
     def empty(self, schema: Schema | None) -> Frame:
+        """A frame with these columns and no rows."""
         return Frame(schema, is_settled=True, row_count=0)
 
     @abstractmethod
@@ -212,7 +223,8 @@ class Engine(ABC):
         """Stops the queries of all threads."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Ends the engine's connections, and any server that it has started."""
 
     def progress(self) -> float | None:
         """How far the query that is running has come, from 0 to 1. Another thread may ask."""

@@ -22,6 +22,8 @@ class ColumnsUnknownError(MillpondError):
 
 @dataclass(eq=False)
 class Frame:
+    """A set of rows, described by a query over other frames or by the files to scan. An `Engine` computes it."""
+
     known_schema: Schema | None
     """None only while checking."""
     query: Query | None = None
@@ -43,6 +45,7 @@ class Frame:
 
     @property
     def schema(self) -> Schema:
+        """The columns. Raises `ColumnsUnknownError` where only a run can tell them."""
         if self.known_schema is None:
             raise ColumnsUnknownError("the columns are not known yet")
         return self.known_schema

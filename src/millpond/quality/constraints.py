@@ -32,16 +32,18 @@ class Constraint(Settings):
     """A data object that takes the bad rows, with the reason, so that the others are written."""
 
     def is_broken(self) -> trees.Node:
+        """The condition for a row that breaks the constraint."""
         return trees.is_false(terms.expression(self.text_of("expression")))
 
     def bad_rows(self, engine: Engine, rows: Frame) -> Frame:
-        """Raises its mistakes."""
+        """Plans the rows that break the constraint. Raises if its SQL or a column's name is wrong."""
         bad = engine.select(rows, where=self.is_broken())
         bad.origin = self.origin_of("expression")
         terms.require_columns(self, "error_msg_cols", rows, "column")
         return bad
 
     def failures(self, engine: Engine, rows: Frame, id_: str, key: Sequence[str]) -> Iterator[Diagnostic]:
+        """Runs the check, and gives a diagnostic with a sample of the bad rows if there are any."""
         used = [column.parts[0].name for column in self.is_broken().find_all(exp.Column)]
         others = () if key or self.error_msg_cols else rows.schema.names
         count, lines = sample(engine, self.bad_rows(engine, rows), [*key, *self.error_msg_cols, *used, *others])
@@ -53,7 +55,7 @@ class Constraint(Settings):
 
 
 def any_broken(constraints: Sequence[Constraint], exempt: trees.Node | None = None) -> trees.Node:
-    """Never null."""
+    """A condition, never null, for the rows that break a constraint and are not `exempt`."""
     broken = trees.any_of(constraint.is_broken() for constraint in constraints)
     return broken if exempt is None else trees.all_of([broken, trees.not_(trees.is_true(exempt.copy()))])
 

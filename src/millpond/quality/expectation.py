@@ -27,7 +27,9 @@ class Subject:
     engine: Engine
     id: str
     job: Frame
+    """The rows that this run delivers."""
     everything: Callable[[], Frame]
+    """Gives the whole data object as it will be after the write."""
     key: Sequence[str] = ()
     partition_columns: Sequence[str] = ()
     partition_count: int = 0
@@ -38,6 +40,8 @@ class Subject:
 
 
 class Expectation(Typed):
+    """A check that measures many rows together, such as their count, and tests the value before they are published."""
+
     kind: ClassVar[str] = "expectation"
 
     name: str
@@ -55,18 +59,19 @@ class Expectation(Typed):
     def measure(self, subject: Subject, rows: Frame, groups: Sequence[str]) -> Frame:
         """A row for each group: its values, then the measure as `VALUE`, then any further metrics."""
 
-    def culprits(self, subject: Subject, rows: Frame) -> Frame | None:
-        """Rows that explain a failure."""
+    def failing_rows(self, subject: Subject, rows: Frame) -> Frame | None:
+        """The rows to show with a failure, if single rows can be blamed for it."""
         return None
 
     def plan(self, subject: Subject) -> Frame:
-        """The measures, each with a last column that says whether it fails. Raises its mistakes."""
+        """Plans the measures, with a last column that says whether each fails. Raises if its SQL is wrong."""
         if self.scope == "JobPartition" and not subject.partition_columns:
             raise ProjectError(f"'{subject.id}' has no partitions", self.origin_of("scope"), "use scope = Job")
         measured = self.measure(subject, self._rows(subject), self._groups(subject))
         fails: trees.Node = exp.false()
         if self.expectation:
-            text, lead = self.text_of("expectation"), f"{VALUE} "
+            text = self.text_of("expectation")
+            lead = f"{VALUE} "
             fails = trees.is_false(
                 terms.expression(Text(lead + text.value, lambda at: text.locate(max(at - len(lead), 0))))
             )
@@ -75,29 +80,33 @@ class Expectation(Typed):
         return plan
 
     def evaluate(self, subject: Subject) -> tuple[dict[str, Any], Diagnostic | None]:
-        """Its metrics, and what to say if it fails."""
-        engine, plan, groups = subject.engine, self.plan(subject), self._groups(subject)
+        """Runs the check. Gives its metrics, and a diagnostic if it fails."""
+        engine = subject.engine
+        plan = self.plan(subject)
+        groups = self._groups(subject)
         rows = engine.rows(plan if groups else engine.derive(trees.select(plan).limit(2, copy=False), plan))
         if not groups and len(rows) != 1:
             raise DataError(
                 f"the query of '{self.name}' gives {'several' if rows else 'no'} rows, not one", self.origin
             )
-        metrics, failures = {}, []
+        metrics = {}
+        failures = []
         for row in sorted(rows, key=lambda row: str(row[: len(groups)])):
             group = ["null" if text is None else text for text in row[: len(groups)]]
             value, *more, fails = row[len(groups) :]
             metrics["#".join([self.name, *group])] = value
             metrics |= dict(zip(plan.schema.names[len(groups) + 1 : -1], more, strict=True))
             place = ",".join(map("=".join, zip(groups, group, strict=True)))
-            failures += [f"{value} for {place}" if place else str(value)] if fails else []
+            if fails:
+                failures.append(f"{value} for {place}" if place else str(value))
         return metrics, self._failure(subject, failures) if failures else None
 
     def _failure(self, subject: Subject, values: Sequence[str]) -> Diagnostic:
         more = f" and {len(values) - _FAILURES_SHOWN} more" if len(values) > _FAILURES_SHOWN else ""
         message = f"'{self.name}' of '{subject.id}' is {', '.join(values[:_FAILURES_SHOWN])}{more}"
         message += f", but should be {self.expectation}" + (f" ({self.description})" if self.description else "")
-        if culprits := self.culprits(subject, self._rows(subject)):
-            message += listing(*sample(subject.engine, culprits))
+        if failing := self.failing_rows(subject, self._rows(subject)):
+            message += listing(*sample(subject.engine, failing))
         return self.problem("expectation", message, severity="error" if self.failed_severity == "Error" else "warning")
 
     def _rows(self, subject: Subject) -> Frame:

@@ -80,7 +80,7 @@ class SQLFractionExpectation(Share):
         share = exp.Div(this=part, expression=_unless_zero(trees.call("count_if", self._takes_part())))
         return aggregate(subject.engine, rows, groups, trees.call("round", share, trees.literal(self.precision)))
 
-    def culprits(self, subject: Subject, rows: Frame) -> Frame | None:
+    def failing_rows(self, subject: Subject, rows: Frame) -> Frame | None:
         test = "".join((self.expectation or "").split())
         if test.startswith(">") or test in ("=1", "=1.0"):
             return subject.engine.select(rows, where=trees.all_of([trees.not_(self._is_counted()), self._takes_part()]))
@@ -118,7 +118,7 @@ class UniqueKeyExpectation(Share):
         keys = subject.engine.derive(trees.select(rows, *map(trees.column, key)).distinct(copy=False), rows)
         return self.ratio(subject.engine, keys, rows)
 
-    def culprits(self, subject: Subject, rows: Frame) -> Frame | None:
+    def failing_rows(self, subject: Subject, rows: Frame) -> Frame | None:
         return terms.repeated_keys(subject.engine, rows, self.key or subject.key)
 
 

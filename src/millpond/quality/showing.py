@@ -15,7 +15,7 @@ _TEXT_SHOWN = 80
 
 
 def as_text(value: trees.Node, type_: t.DataType) -> trees.Node:
-    """As Spark shows it."""
+    """The value as text, as Spark shows it."""
     return trees.call("hex", value) if type_ == t.BINARY else trees.cast(value, t.STRING)
 
 

@@ -13,6 +13,7 @@ from millpond.model import Settings
 
 
 def expression(text: Text) -> trees.Node:
+    """Parses a user's expression, which may not read another table."""
     value = sql.parse_expression(text).unalias()
     for table in value.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier) and not value.find(exp.With):
@@ -24,6 +25,7 @@ def expression(text: Text) -> trees.Node:
 
 
 def require_columns(settings: Settings, field: str, rows: Frame, what: str) -> None:
+    """Raises if a setting names a column that the rows lack."""
     for index, name in enumerate(getattr(settings, field)):
         if not rows.schema.find(name):
             hint = suggest(name, rows.schema.names, listing="the columns are")
@@ -31,5 +33,6 @@ def require_columns(settings: Settings, field: str, rows: Frame, what: str) -> N
 
 
 def repeated_keys(engine: Engine, frame: Frame, key: Sequence[str]) -> Frame:
+    """Plans the keys that more than one row has."""
     query = trees.select(frame, *map(trees.column, key)).group_by(*map(trees.column, key), copy=False)
     return engine.derive(query.having(exp.GT(this=trees.count_all(), expression=trees.literal(1)), copy=False), frame)

@@ -1,7 +1,9 @@
 """Spark SQL to a typed tree, and that tree to an engine's SQL.
 
-`syntax` parses, `analysis` resolves names, `rules` say what each function means, and `translation` has what they share:
-casts, coercion and templates. The exports load on demand, so that types and schemas do not pay for sqlglot.
+The top of the package has what both dialects share: types, the tree builders in `trees`, and `RuleTable`. `flink`
+translates Flink SQL to Spark SQL trees. In `spark`, `syntax` parses, `analysis` resolves names, `rules` say what each
+function means, and `translation` has casts, coercion and templates. The exports load on demand, so that types and
+schemas do not pay for sqlglot.
 """
 
 from importlib import import_module

@@ -12,6 +12,8 @@ from millpond.sql.types import DataType
 
 @dataclass(frozen=True)
 class Session:
+    """The ANSI mode, time zone, clock and user functions under which a query is analysed."""
+
     ansi: bool = True
     time_zone: str = "UTC"
     now: datetime | None = None

@@ -10,12 +10,16 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class DataType:
+    """The base class of Spark SQL's types, in which every schema is given."""
+
     def __str__(self) -> str:
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Primitive(DataType):
+    """A type with no parameters, such as `int` or `string`."""
+
     name: str
 
     def __str__(self) -> str:
@@ -49,12 +53,16 @@ class MapType(DataType):
 
 
 class Field(NamedTuple):
+    """A column of a schema, or a field of a struct."""
+
     name: str
     type: DataType
 
 
 @dataclass(frozen=True)
 class StructType(DataType):
+    """Named fields in order. A table's schema is one too."""
+
     fields: tuple[Field, ...]
 
     @property

@@ -47,6 +47,8 @@ class _Worker:
 
 
 class DuckDBEngine(Engine):
+    """The embedded engine. It has one DuckDB database, and a connection to it for each thread."""
+
     slice_rows: ClassVar[int | None] = 1_000_000
 
     def __init__(self, session: sql.Session, scratch: Scratch) -> None:

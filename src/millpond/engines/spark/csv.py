@@ -123,4 +123,6 @@ def _row_ending(file: Row) -> str | None:
         return None
     if not file.has_breaks:
         return None if file.has_parts else ""
-    return None if file.has_crlf and file.has_lf else "\r\n" if file.has_crlf else "\n"
+    if file.has_crlf and file.has_lf:
+        return None
+    return "\r\n" if file.has_crlf else "\n"

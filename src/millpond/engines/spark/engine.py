@@ -51,6 +51,8 @@ R = TypeVar("R")
 
 
 class SparkEngine(Engine):
+    """The cluster engine. It sends queries to a server through Spark Connect."""
+
     def __init__(
         self, session: sql.Session, scratch: Scratch, options: Mapping[str, str], remote: str | None, master: str | None
     ) -> None:
@@ -267,7 +269,9 @@ class SparkEngine(Engine):
             return cause
         if "OutOfMemoryError" in str(error):
             return RunError("Spark ran out of memory", hint="raise spark.executor.memory or spark.driver.memory")
-        kind = ProjectError if isinstance(error, AnalysisException) else DataError if condition else RunError
+        kind: type[ProjectError | DataError | RunError] = DataError if condition else RunError
+        if isinstance(error, AnalysisException):
+            kind = ProjectError
         return kind(connection.first_sentence(error), origin_of(frame) if frame else None)
 
     def _read_on_duckdb(self, frame: Frame) -> None:

@@ -64,7 +64,9 @@ def project_options(pipeline: Pipeline) -> dict[str, str]:
 
 
 def _jar(root: Path, name: str) -> str | None:
-    return name if "://" in name else str(root / name) if (root / name).is_file() else None
+    if "://" in name:
+        return name
+    return str(root / name) if (root / name).is_file() else None
 
 
 def session_options(options: Mapping[str, str], session: sql.Session) -> dict[str, str]:

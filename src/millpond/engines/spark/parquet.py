@@ -82,7 +82,9 @@ def _own_type(arrow: pa.DataType | None, wanted: t.DataType, name: str) -> t.Dat
     if isinstance(wanted, t.MapType):
         return t.MapType(_own_type(arrow.key_type, wanted.key, name), _own_type(arrow.item_type, wanted.value, name))
     is_number = wanted in (*t.INTEGERS, t.FLOAT, t.DOUBLE) or isinstance(wanted, t.DecimalType)
-    return (t.BIGINT if pa.types.is_duration(arrow) else spark_type(arrow, name)) if is_number else wanted
+    if not is_number:
+        return wanted
+    return t.BIGINT if pa.types.is_duration(arrow) else spark_type(arrow, name)
 
 
 def _widened(name: str, stored: t.DataType, wanted: t.DataType) -> Column:

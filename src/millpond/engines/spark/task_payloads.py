@@ -17,6 +17,8 @@ VERSION = version("millpond")
 
 
 class TaskResult(NamedTuple):
+    """What an executor sends back: the result of its work, or why there is none."""
+
     result: Any = None
     error: MillpondError | None = None
     """What is wrong with the data, which would be wrong on any machine."""

@@ -18,6 +18,8 @@ R = TypeVar("R")
 
 
 class Tasks:
+    """Runs Python functions on Spark's executors."""
+
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark
         self._is_possible = True
@@ -26,9 +28,9 @@ class Tasks:
     def spread(self, work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
         """What the executors cannot do is done here, with a warning."""
         kept: list[Source] = []
-        shares = self._run(task_payloads.pack((work, items), kept), len(items)) if self._is_possible else []
+        batches = self._run(task_payloads.pack((work, items), kept), len(items)) if self._is_possible else []
         results = []
-        for first, last, payload in shares:
+        for first, last, payload in batches:
             result, error, obstacle = task_payloads.unpack(payload, kept)
             if error:
                 raise error

@@ -133,6 +133,8 @@ class Translation:
 
 @dataclass
 class FlinkScope:
+    """Resolves the names in a Flink expression."""
+
     translation: Translation
     catalog: FlinkCatalog
     parameters: Mapping[str, Term] = field(default_factory=dict)

@@ -53,7 +53,13 @@ def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result
     tree.set("qualify", exp.Qualify(this=qualify) if qualify is not None else None)
     tree.set("distinct", exp.Distinct() if node.distinct else None)
     identity = (scope.group or []) if is_grouped or is_running else [value.node for value in relation.key]
-    key = tuple(name for name, _ in outputs) if node.distinct else () if is_running else _key(identity, outputs)
+    key: tuple[str, ...] | None
+    if node.distinct:
+        key = tuple(name for name, _ in outputs)
+    elif is_running:
+        key = ()
+    else:
+        key = _key(identity, outputs)
     shape = shape_of(outputs, extra, key, keys)
     signature = [(name, type_.spark) for name, type_, _ in shape.columns]
     alike = (x for x in reversed(relation.stored) if [(c.name, c.type.spark) for c in x.shape.columns] == signature)

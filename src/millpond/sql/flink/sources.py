@@ -224,7 +224,9 @@ def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
     if as_of:
         right.fields = [found._replace(term=found.term._replace(time=None)) for found in right.fields]
     fields = left.fields + right.fields if node.using is None else _using(node, left, right, tests)
-    on = connected(exp.And, tests) if tests else exp.true() if node.side else None
+    on = connected(exp.And, tests) if tests else None
+    if on is None and node.side:
+        on = exp.true()
     join = exp.Join(this=right.first, side=node.side, kind=None if on else "CROSS", on=on)
     carried = left.carried if node.side in (None, "LEFT") and (as_of or isinstance(node.right, n.Unnest)) else {}
     return FlinkRelation(

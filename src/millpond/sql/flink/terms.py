@@ -40,7 +40,8 @@ class Refusal(Exception):
 
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(message)
-        self.message, self.hint = message, hint
+        self.message = message
+        self.hint = hint
 
 
 def fill(template: str, *values: Term | Node | str | int, aggregate: Callable[[Node], Node] | None = None) -> Node:

@@ -44,6 +44,8 @@ class FlinkColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class Type:
+    """A Flink SQL type."""
+
     kind: str
     """A key of `_HELD_AS`, or DECIMAL, ARRAY, MAP, MULTISET or ROW."""
     nullable: bool = True

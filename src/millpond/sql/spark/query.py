@@ -18,7 +18,13 @@ from millpond.sql.spark.analysis.scope import Analysis, Relation, Scope
 from millpond.sql.spark.syntax.parsing import parse_query
 from millpond.sql.spark.syntax.spark_text import edited_text, generated_text
 from millpond.sql.spark.syntax.tokens import TOO_DEEP
-from millpond.sql.spark.translation.values import COLUMN, TABLE_MARK, UNTRANSLATED, Unsupported, finish, is_volatile
+from millpond.sql.spark.translation.values import (
+    TABLE_MARK,
+    UNTRANSLATED,
+    SourceColumn,
+    Unsupported,
+    finish,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -29,8 +35,12 @@ _PYTHON_FUNCTION = re.compile(r"\b_mp_(\w+)\(")
 
 
 class Query:
+    """A Spark query that has been checked. It knows its columns and their sources, and gives each engine its SQL."""
+
     def __init__(self, text: str | None, tree: exp.Expr, analysis: Analysis, result: Relation) -> None:
-        self._text, self._analysis, self._result = text, analysis, result
+        self._text = text
+        self._analysis = analysis
+        self._result = result
         self.tree = tree
         """As it was parsed or given. It is not to be changed."""
         schema = t.StructType(tuple([t.Field(column.name, column.value.type) for column in result.columns]))
@@ -40,9 +50,14 @@ class Query:
         self.tables: tuple[str, ...] = tuple(dict.fromkeys([key for key, _ in analysis.scans]))
 
     @property
+    def is_volatile(self) -> bool:
+        """Whether it calls a function such as `rand`. Users' functions and those that only Spark has do not count."""
+        return self._analysis.is_volatile
+
+    @property
     def is_row_wise(self) -> bool:
         """Whether it is a repeatable projection and filter of one table, which is cheap and safe to read twice."""
-        return self._analysis.row_wise and len(self._analysis.scans) == 1 and not is_volatile(self._result.sql)
+        return self._analysis.row_wise and len(self._analysis.scans) == 1 and not self.is_volatile
 
     def duckdb(self, relations: Mapping[str, str]) -> str:
         """`relations` has the plain, unquoted name in DuckDB of each of `tables`."""
@@ -66,21 +81,14 @@ class Query:
         return edited_text(self._text, self._analysis.edits, relations)
 
     @cached_property
-    def lineage(self) -> dict[str, frozenset[tuple[str, str]]]:
+    def lineage(self) -> dict[str, frozenset[SourceColumn]]:
         """For each column of the result, the (table, column) pairs that it is computed from."""
-        return {column.name: self._sources.get(column.value.sql, frozenset()) for column in self._result.columns}
+        return {column.name: column.value.sources for column in self._result.columns}
 
     @cached_property
-    def deciding(self) -> frozenset[tuple[str, str]]:
+    def deciding(self) -> frozenset[SourceColumn]:
         """The (table, column) pairs that filter, join, group, repeat or order rows, at any depth."""
-        return _union(self._sources, " ".join(self._analysis.deciders))
-
-    @cached_property
-    def _sources(self) -> dict[str, frozenset[tuple[str, str]]]:
-        sources = {c.value.sql: frozenset({(key, c.name)}) for key, columns in self._analysis.scans for c in columns}
-        for column, sql in self._analysis.definitions.items():  # Each comes after those that it uses.
-            sources[column] = _union(sources, sql)
-        return sources
+        return frozenset(self._analysis.deciding)
 
     @cached_property
     def python_functions(self) -> frozenset[str]:
@@ -90,8 +98,12 @@ class Query:
 
 def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], session: Session) -> Query:
     """Checks a Spark query over `tables`, whose keys are in lower case. A `ProjectError` has every mistake in it."""
-    text = sql.value if isinstance(sql, Text) else sql if isinstance(sql, str) else None
-    tree = sql if isinstance(sql, exp.Expr) else parse_query(sql)
+    if isinstance(sql, exp.Expr):
+        text = None
+        tree = sql
+    else:
+        text = sql.value if isinstance(sql, Text) else sql
+        tree = parse_query(sql)
     analysis = Analysis(tables, session, _HANDLERS, is_written="written" in tree.meta)
     if tree.meta.get("piped"):
         analysis.report(Unsupported("the pipe syntax"), tree)
@@ -110,10 +122,6 @@ def prepare_duckdb(connection: DuckDBPyConnection, query: Query) -> None:
         from millpond.sql.spark.python import register
 
         register(connection, query.python_functions)
-
-
-def _union(sources: Mapping[str, frozenset[tuple[str, str]]], sql: str) -> frozenset[tuple[str, str]]:
-    return frozenset(source for name in set(COLUMN.findall(sql)) for source in sources.get(name, ()))
 
 
 def _position(diagnostic: Diagnostic) -> tuple[str, int]:

@@ -23,6 +23,8 @@ RESERVED = frozenset(_RESERVED.split())
 
 
 class Place(NamedTuple):
+    """A position in a script, at which a mistake can be reported."""
+
     text: Text
     offset: int
 
@@ -74,6 +76,8 @@ def statements(text: Text) -> Iterator[list[Token]]:
 
 
 class Cursor:
+    """Reads the tokens of one statement from left to right."""
+
     def __init__(self, tokens: list[Token]) -> None:
         self.tokens = tokens
         self.position = 0

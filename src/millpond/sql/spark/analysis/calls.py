@@ -45,7 +45,6 @@ _COLLECTORS = ("collect_list", "collect_set", "array_agg")
 _ORDERED = ("listagg", "string_agg", "mode", "percentile_cont", "percentile_disc")
 _AGGREGATING_CLAUSES = ("SELECT", "HAVING", "ORDER BY", "QUALIFY", "PIVOT", "a window", "a generator")
 _REPEATABLE_CLAUSES = (*CONSTANT_CLAUSES, "an aggregate", "a join's condition")
-_RANDOM = ("rand", "random", "randn", "uuid", "shuffle")
 
 
 class Generated(NamedTuple):
@@ -54,6 +53,8 @@ class Generated(NamedTuple):
     column: str
     sql: str
     columns: list[ScopeColumn] | None
+    items: Value
+    """The array that has an item for each row."""
 
 
 def is_generator(node: exp.Expr) -> bool:
@@ -72,19 +73,21 @@ def generate(node: exp.Expr, scope: Scope, *, outer: bool = False) -> Generated:
     except Mistake as mistake:
         analysis.report(mistake, node)
         rows = unknown()
-    column = analysis.new_column(rows.sql)
+    column = analysis.new_column()
     if not isinstance(rows.type, t.ArrayType):
-        return Generated(column, rows.sql, None)
+        return Generated(column, rows.sql, None, rows)
     items = rows.sql
     if outer or call.name.endswith("_outer"):
         items = call.fill("CASE WHEN len($0) > 0 THEN $0 ELSE [NULL] END", items)
     element = rows.type.element
     if call.column or not isinstance(element, t.StructType):
-        return Generated(column, f"unnest({items})", [ScopeColumn(call.column, Value(element, column))])
+        item = Value(element, column, sources=rows.sources)
+        return Generated(column, f"unnest({items})", [ScopeColumn(call.column, item)], rows)
     fields = [
-        ScopeColumn(name, Value(type_, f"struct_extract({column}, {literal(name).sql})")) for name, type_ in element
+        ScopeColumn(name, Value(type_, f"struct_extract({column}, {literal(name).sql})", sources=rows.sources))
+        for name, type_ in element
     ]
-    return Generated(column, f"unnest({items})", fields)
+    return Generated(column, f"unnest({items})", fields, rows)
 
 
 def _not_a_generator(node: exp.Expr) -> Mistake:
@@ -111,7 +114,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     rules = find_rules(name)
     if not rules:
         return _untranslated(node, scope)
-    if name in _RANDOM and scope.analysis.is_written and scope.clause in _REPEATABLE_CLAUSES:
+    if rules[0].volatile and scope.analysis.is_written and scope.clause in _REPEATABLE_CLAUSES:
         raise Mistake(f"{name} cannot be used in {scope.clause}", "compute it in a subquery")
     if name == "monotonically_increasing_id":
         wrappers[exp.Window] = exp.Window()
@@ -137,8 +140,15 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
     scope.analysis.report(mistake, node)
     # It may be an aggregate, so its arguments are checked but not taken for ungrouped columns.
     plain = [item for item in node.expressions if not isinstance(item, exp.Lambda | exp.Distinct | exp.Kwarg)]
-    sources = " ".join(value.sql for value in _arguments(name, plain, scope))
-    return Value(t.UNKNOWN, f"({UNTRANSLATED}{scope.analysis.new_column(sources)})")
+    column = scope.analysis.column_for(t.UNKNOWN, *_arguments(name, plain, scope))
+    return _as_column(column._replace(sql=f"({UNTRANSLATED}{column.sql})"), scope)
+
+
+def _as_column(value: Value, scope: Scope) -> Value:
+    """The result of a call that is computed beforehand. It has the sources of its operands, but is not volatile."""
+    result = value.computed_from(scope.analysis.operands)._replace(is_volatile=False)
+    scope.analysis.operands.clear()
+    return result
 
 
 def _clock(node: exp.Anonymous, type_: t.DataType, scope: Scope) -> Value:
@@ -218,10 +228,11 @@ def _aggregate(
             raise Mistake("count does not take the * of one table", "write count(*), or name the columns")
         else:
             values = _arguments(call.name, nodes, scope)
-        conditions = [condition(wrappers[exp.Filter].expression.this, scope).sql] if exp.Filter in wrappers else []
-        if conditions:  # DuckDB evaluates the arguments for the rows that FILTER leaves out, where they might fail.
-            guarded = f"(CASE WHEN {conditions[0]} THEN "
-            values = [v if is_constant(v) else Value(v.type, f"{guarded}{v.sql} END)") for v in values]
+        conditions = []
+        if exp.Filter in wrappers:
+            test = condition(wrappers[exp.Filter].expression.this, scope)
+            conditions.append(test.sql)
+            values = [_only_where(test, value) for value in values]
         if exp.WithinGroup in wrappers:
             keys = wrappers[exp.WithinGroup].expression.expressions
             call.order = [(scope.value(key.this), direction(key)) for key in keys]
@@ -231,7 +242,14 @@ def _aggregate(
     scope.analysis.row_wise = False
     call.windowed = window is not None
     call.aggregate = partial(_hoist, scope, call.distinct, conditions, over)
-    return apply_rule(call, values)
+    return _as_column(apply_rule(call, values), scope)
+
+
+def _only_where(test: Value, value: Value) -> Value:
+    """DuckDB evaluates an aggregate's arguments for the rows that FILTER leaves out, where they might fail."""
+    if is_constant(value):
+        return value
+    return Value(value.type, f"(CASE WHEN {test.sql} THEN {value.sql} END)").computed_from([test, value])
 
 
 def _check_place(call: Call, needs_window: bool, has_window: bool, scope: Scope) -> None:
@@ -269,12 +287,12 @@ def _hoist(scope: Scope, distinct: bool, conditions: list[str], over: str, name:
     if over:
         return _step(scope, sql)
     if sql not in scope.block.aggregates:
-        scope.block.aggregates[sql] = scope.analysis.new_column(sql)
+        scope.block.aggregates[sql] = scope.analysis.new_column()
     return scope.block.aggregates[sql]
 
 
 def _step(scope: Scope, sql: str) -> str:
-    column = scope.analysis.new_column(sql)
+    column = scope.analysis.new_column()
     scope.block.steps.append((column, sql))
     return column
 
@@ -285,7 +303,7 @@ def _expansion(scope: Scope, items: str) -> str:
     if items not in scope.block.expansions:
         if scope.block.expansions and scope.analysis.is_written:
             raise Mistake("a query can have only one window(...) of time")
-        scope.block.expansions[items] = scope.analysis.new_column(items)
+        scope.block.expansions[items] = scope.analysis.new_column()
     return scope.block.expansions[items]
 
 

@@ -13,7 +13,7 @@ from millpond.diagnostics import suggest
 from millpond.sql import types as t
 from millpond.sql.ddl import MAX_PRECISION
 from millpond.sql.spark.analysis.naming import struct_field_name
-from millpond.sql.spark.analysis.scope import Handler, Scope, describe
+from millpond.sql.spark.analysis.scope import Handler, Relation, Scope, describe
 from millpond.sql.spark.rules.registry import Call, apply_rule
 from millpond.sql.spark.syntax.operators import OPERATORS
 from millpond.sql.spark.syntax.parsing import type_of_node
@@ -26,7 +26,6 @@ from millpond.sql.spark.translation.values import (
     Unsupported,
     Value,
     identifier,
-    is_volatile,
     literal,
     unknown,
 )
@@ -65,8 +64,10 @@ def field_of(value: Value, name: str, scope: Scope, node: exp.Expr) -> Value:
     if not (found := struct.find(name)):
         raise Mistake(f"unknown field '{name}'", suggest(name, struct.names, listing="the fields are"), node)
     if struct is value.type:
-        return Value(found.type, f"struct_extract({value.sql}, {literal(found.name).sql})")
-    return Value(t.ArrayType(found.type), f"list_transform({value.sql}, lambda x: x.{identifier(found.name)})")
+        field = Value(found.type, f"struct_extract({value.sql}, {literal(found.name).sql})")
+    else:
+        field = Value(t.ArrayType(found.type), f"list_transform({value.sql}, lambda x: x.{identifier(found.name)})")
+    return field.computed_from([value])
 
 
 def number(text: str) -> Value:
@@ -166,9 +167,10 @@ def _filters(node: exp.Expr) -> bool:
 
 def _connector(node: exp.Connector, scope: Scope) -> Value:
     word, decided = ("AND", "false") if isinstance(node, exp.And) else ("OR", "true")
-    parts = [condition(part, scope).sql for part in _connected(node)]
+    conditions = [condition(part, scope) for part in _connected(node)]
+    parts = [part.sql for part in conditions]
     # Outside a filter DuckDB evaluates both sides, so `b <> 0 AND a / b > 1` would fail where Spark does not.
-    repeatable = not any(is_volatile(part) or len(part) > _REPEATABLE_LENGTH for part in parts[:-1])
+    repeatable = not any(part.is_volatile or len(part.sql) > _REPEATABLE_LENGTH for part in conditions[:-1])
     if repeatable and any("error(" in part for part in parts[1:]) and not _filters(node):
         early = " ".join(f"WHEN {part} = {decided} THEN {decided}" for part in parts[:-1])
         return Value(t.BOOLEAN, f"(CASE {early} ELSE {f' {word} '.join(parts)} END)")
@@ -246,13 +248,19 @@ def _tuple(node: exp.Tuple, scope: Scope) -> Value:
     return make_struct([(struct_field_name(item, index), scope.value(item.unalias())) for index, item in items])
 
 
+def _subquery(node: exp.Expr, scope: Scope) -> Relation:
+    relation = scope.query(node)
+    scope.analysis.operands += [column.value for column in relation.columns]
+    return relation
+
+
 def _subquery_values(node: exp.Expr, scope: Scope, wanted: int) -> tuple[str, list[Value]]:
     scope.analysis.row_wise = False
     if scope.variables:
         raise Mistake("a subquery cannot be used inside a lambda")
     if scope.clause in CONSTANT_CLAUSES and scope.analysis.is_written:
         raise Mistake(f"a subquery cannot be used in {scope.clause}")
-    relation = scope.query(node)
+    relation = _subquery(node, scope)
     if relation.open:
         return relation.sql, [unknown()] * wanted
     if len(relation.columns) != wanted:
@@ -273,7 +281,7 @@ def _scalar_subquery(node: exp.Query, scope: Scope) -> Value:
 
 def _exists(node: exp.Exists, scope: Scope) -> Value:
     scope.analysis.row_wise = False
-    return Value(t.BOOLEAN, f"(EXISTS {scope.query(node.this).sql})")
+    return Value(t.BOOLEAN, f"(EXISTS {_subquery(node.this, scope).sql})")
 
 
 def _in(node: exp.In, scope: Scope) -> Value:

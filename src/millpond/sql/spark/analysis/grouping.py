@@ -12,7 +12,7 @@ from millpond.sql import types as t
 from millpond.sql.spark.analysis.naming import own_name
 from millpond.sql.spark.analysis.scope import Scope, ScopeColumn
 from millpond.sql.spark.translation.keys import as_key
-from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value, is_volatile
+from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value
 
 _MAX_SETS = 4096
 
@@ -21,9 +21,11 @@ class Grouping:
     """Expressions are first translated over the input. `apply` then puts each key's column in place of its text."""
 
     def __init__(self, scope: Scope, group: exp.Expr | None, outputs: Sequence[ScopeColumn] | None) -> None:
-        self.scope, self.outputs = scope, outputs
+        self.scope = scope
+        self.outputs = outputs
         self.keys: dict[str, str] = {}
         self._results: dict[str, str] = {}
+        self._volatile: set[str] = set()
         self.names: dict[str, Value] = {}
         self.sets: list[list[str]] | None = None
         self.is_written = group is not None
@@ -31,7 +33,7 @@ class Grouping:
         if group:
             self._read(group)
         computed = sorted((sql for sql, column in self.keys.items() if sql != column), key=len, reverse=True)
-        varying = [re.escape(sql) for sql in computed if COLUMN_MARK in sql or is_volatile(sql) or self.sets]
+        varying = [re.escape(sql) for sql in computed if COLUMN_MARK in sql or sql in self._volatile or self.sets]
         varying = [pattern for pattern in varying if not pattern.isdigit()]
         self._pattern = re.compile(rf"(?<!\w)(?:{'|'.join(varying)})") if varying else None
 
@@ -122,7 +124,8 @@ class Grouping:
         return self._add(value, node)
 
     def _add(self, value: Value, node: exp.Expr) -> str:
-        block, sql = self.scope.block, value.sql
+        block = self.scope.block
+        sql = value.sql
         for column, step in reversed(block.steps):
             sql = sql.replace(column, step)
         if any(column in sql for column in block.aggregates.values()) or " OVER (" in sql:
@@ -131,8 +134,11 @@ class Grouping:
             self.scope.analysis.report(Unsupported("grouping by a map"), node)
         if value.type == t.UNKNOWN:
             self._sound = False
+        self.scope.analysis.decide_by(value)
+        if value.is_volatile or sql != value.sql:  # A volatile output that is named again has become a step.
+            self._volatile.add(sql)
         if sql not in self.keys:
-            column = self.keys[sql] = sql if COLUMN.fullmatch(sql) else self.scope.analysis.new_column(sql)
+            column = self.keys[sql] = sql if COLUMN.fullmatch(sql) else self.scope.analysis.new_column()
             self._results[column] = f"{as_key(Value(value.type, column)).sql} AS {column}"
         return self.keys[sql]
 

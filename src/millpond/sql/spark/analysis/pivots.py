@@ -12,7 +12,7 @@ from millpond.sql.spark.translation.casts import cast, make_struct, unify
 from millpond.sql.spark.translation.coercion import is_numeric
 from millpond.sql.spark.translation.constants import constant, is_constant
 from millpond.sql.spark.translation.keys import as_key
-from millpond.sql.spark.translation.values import Mistake, Value, literal
+from millpond.sql.spark.translation.values import Mistake, Value, literal, sources_of
 
 
 def pivot(node: exp.Pivot, scope: Scope) -> Relation:
@@ -33,7 +33,9 @@ def _members(node: exp.Expr) -> list[exp.Expr]:
 
 def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
     keys = [scope.value(key) for key in _members(choices.this)]
-    scope.clause, block, results = "PIVOT", scope.block, []
+    scope.clause = "PIVOT"
+    block = scope.block
+    results = []
     for choice in choices.expressions:
         written = [scope.value(member) for member in _members(choice)]
         if len(written) != len(keys) or not all(is_constant(value) or value.type == t.UNKNOWN for value in written):
@@ -45,19 +47,21 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
         if all(is_numeric(cell.type) or cell.type == t.BOOLEAN for cell in cells):
             # For these types Spark gives null where a group has no rows, even for a count.
             rows = f"count(*) FILTER (WHERE {block.pivot_filter})"
-            count = block.aggregates.setdefault(rows, scope.analysis.new_column(rows))
-            cells = [Value(cell.type, f"(CASE WHEN {count} > 0 THEN {cell.sql} END)") for cell in cells]
+            count = block.aggregates.setdefault(rows, scope.analysis.new_column())
+            cells = [
+                Value(cell.type, f"(CASE WHEN {count} > 0 THEN {cell.sql} END)").computed_from([cell]) for cell in cells
+            ]
         label = choice.alias or _label(written, scope)
         for aggregate, cell in zip(node.expressions, cells, strict=True):
             suffix = f"_{column_name(aggregate, scope.analysis.values)}" if len(cells) > 1 else ""
-            results.append(ScopeColumn(label + suffix, cell))
+            results.append(ScopeColumn(label + suffix, cell.computed_from(keys)))
     used = " ".join(block.aggregates)
     groups = [ScopeColumn(c.name, c.value) for c in scope.relation.columns if not c.hidden and c.value.sql not in used]
     for result in results:
         if any(column.value.sql in result.value.sql for column in scope.relation.columns):
             raise Mistake("PIVOT computes aggregates, and a column here is outside of one")
     inner = [f"{sql} AS {column}" for sql, column in block.aggregates.items()]
-    scope.analysis.deciders += [group.value.sql for group in groups]
+    scope.analysis.decide_by(*[group.value for group in groups])
     grouped = _fresh(groups, scope)
     items = [f"{as_key(old.value).sql} AS {new.value.sql}" for old, new in zip(groups, grouped, strict=True)]
     by = ", ".join(str(position + 1) for position in range(len(groups))) or "()"
@@ -68,7 +72,7 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
 
 
 def _fresh(columns: list[ScopeColumn], scope: Scope) -> list[ScopeColumn]:
-    return [ScopeColumn(name, Value(value.type, scope.analysis.new_column(value.sql))) for name, value, *_ in columns]
+    return [ScopeColumn(name, scope.analysis.column_for(value.type, value)) for name, value, *_ in columns]
 
 
 def _label(values: list[Value], scope: Scope) -> str:
@@ -90,10 +94,11 @@ def _unpivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
         label = choice.alias or "_".join(spelled.get(value.sql, "") for value in members)
         structs.append(make_struct([(f"f{index}", cell) for index, cell in enumerate([literal(label), *cells])]))
     items = f"[{', '.join(struct.sql for struct in structs)}]"
-    row = scope.analysis.new_column(items)
+    row = scope.analysis.new_column()
+    sources = sources_of(value for members in sets for value in members)
     types = [t.STRING, *(cells[0].type for cells in by_column)]
     added = [
-        ScopeColumn(name, Value(type_, f"struct_extract({row}, 'f{index}')"))
+        ScopeColumn(name, Value(type_, f"struct_extract({row}, 'f{index}')", sources=sources))
         for index, (name, type_) in enumerate(zip([choices.this.name, *names], types, strict=True))
     ]
     present = " OR ".join(f"{column.value.sql} IS NOT NULL" for column in added[1:])

@@ -13,7 +13,7 @@ from millpond.sql.spark.analysis.sources import renamed, values
 from millpond.sql.spark.translation.casts import cast
 from millpond.sql.spark.translation.coercion import common_type
 from millpond.sql.spark.translation.keys import as_key
-from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, string
+from millpond.sql.spark.translation.values import Mistake, Unsupported, string
 
 _MAX_LEVELS = 100
 _SET_CLAUSES = MODIFIERS | {"this", "expression", "distinct"}
@@ -93,15 +93,12 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
     if keyword != "UNION ALL" and any(t.holds(type_, t.MapType) for type_ in types):
         raise Mistake(f"{keyword} cannot compare maps", "select sort_array(map_entries(...))")
     columns = [
-        ScopeColumn(
-            column.name,
-            Value(type_, scope.analysis.new_column(" ".join(r.columns[index].value.sql for r in relations))),
-        )
+        ScopeColumn(column.name, scope.analysis.column_for(type_, *[side.columns[index].value for side in relations]))
         for index, (column, type_) in enumerate(zip(first, types, strict=True))
     ]
 
     if keyword != "UNION ALL":
-        scope.analysis.deciders += [column.value.sql for column in columns]
+        scope.analysis.decide_by(*[column.value for column in columns])
 
     def branch(relation: Relation) -> str:
         cells = [cast(own.value, type_, scope.mode) for own, type_ in zip(relation.columns, types, strict=True)]

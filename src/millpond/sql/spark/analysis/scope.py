@@ -20,10 +20,22 @@ from millpond.sql.places import origin_of
 from millpond.sql.session import Session
 from millpond.sql.spark.syntax.spark_text import Edits
 from millpond.sql.spark.syntax.tokens import DIALECT
-from millpond.sql.spark.translation.values import COLUMN_MARK, UNTRANSLATED, Mistake, Mode, Unsupported, Value, unknown
+from millpond.sql.spark.translation.values import (
+    COLUMN_MARK,
+    UNTRANSLATED,
+    Mistake,
+    Mode,
+    SourceColumn,
+    Unsupported,
+    Value,
+    sources_of,
+    unknown,
+)
 
 
 class ScopeColumn(NamedTuple):
+    """A column that an expression can name."""
+
     name: str
     value: Value
     qualifier: tuple[str, ...] = ()
@@ -32,6 +44,8 @@ class ScopeColumn(NamedTuple):
 
 
 class Relation(NamedTuple):
+    """A table, join or subquery after analysis: its DuckDB SQL and its columns."""
+
     sql: str
     """Can follow FROM."""
     columns: list[ScopeColumn]
@@ -45,6 +59,8 @@ Handler = Callable[[Any, "Scope"], Any]
 
 
 class Analysis:
+    """What has been found out about one query so far. All of its scopes share it."""
+
     def __init__(
         self,
         tables: Mapping[str, t.Schema | None],
@@ -53,7 +69,9 @@ class Analysis:
         *,
         is_written: bool,
     ) -> None:
-        self.tables, self.session, self.handlers = tables, session, handlers
+        self.tables = tables
+        self.session = session
+        self.handlers = handlers
         self.is_written = is_written
         """Written as Spark SQL. Spark's limits on a query's shape do not hold for one that is built from Flink SQL."""
         self.mode = Mode(session.ansi, session.time_zone, (session.now or datetime.now(UTC)).astimezone(UTC))
@@ -61,10 +79,12 @@ class Analysis:
         self.edits = Edits()
         self.scans: list[tuple[str, list[ScopeColumn]]] = []
         """Each mention of a table. Its text is written when the table's name in DuckDB is known."""
-        self.definitions: dict[str, str] = {}
-        """The SQL from which each derived column is computed."""
-        self.deciders: list[str] = []
-        """The SQL of each clause that decides which rows come out, or in which order."""
+        self.deciding: set[SourceColumn] = set()
+        """The sources of each clause that decides which rows come out, or in which order."""
+        self.operands: list[Value] = []
+        """The values that the expression which is being translated has used so far."""
+        self.is_volatile = False
+        """Whether any expression in the query is volatile."""
         self.values: dict[int, Value] = {}
         """By the `id` of its node, each expression's value. The name of a field has that of what it is taken from."""
         self.row_wise = True
@@ -76,12 +96,18 @@ class Analysis:
         self._count += 1
         return self._count
 
-    def new_column(self, definition: str = "") -> str:
-        self._count += 1
-        name = f"{COLUMN_MARK}{self._count}_"
-        if definition:
-            self.definitions[name] = definition
-        return name
+    def new_column(self) -> str:
+        """A column name that is unique in the query."""
+        return f"{COLUMN_MARK}{self.number()}_"
+
+    def column_for(self, type_: t.DataType, *values: Value) -> Value:
+        """A new column that will hold what is computed from these values."""
+        return Value(type_, self.new_column(), sources=sources_of(values))
+
+    def decide_by(self, *values: Value) -> None:
+        """Records that these values filter, join, group, repeat or order rows."""
+        self.deciding |= sources_of(values)
+        self.operands += values
 
     def report(self, mistake: Mistake, node: exp.Expr) -> None:
         if isinstance(mistake, Unsupported) and self.session.engine == "spark":
@@ -127,6 +153,8 @@ class SelectBlock:
 
 
 class Scope:
+    """Resolves the names in an expression, and translates it to a `Value`."""
+
     def __init__(
         self,
         analysis: Analysis,
@@ -134,10 +162,13 @@ class Scope:
         outer: Scope | None = None,
         ctes: Mapping[str, Relation] | None = None,
     ) -> None:
-        self.analysis, self.outer = analysis, outer
+        self.analysis = analysis
+        self.outer = outer
         self.mode = analysis.mode
         self.relation = relation or ONE_ROW
-        self.ctes: Mapping[str, Relation] = ctes if ctes is not None else outer.ctes if outer else {}
+        if ctes is None:
+            ctes = outer.ctes if outer else {}
+        self.ctes: Mapping[str, Relation] = ctes
         self.block = SelectBlock()
         self.clause = "FROM"
         self.variables: list[dict[str, Value]] = []
@@ -155,7 +186,10 @@ class Scope:
         self._index[column.name.lower()] = [column]
 
     def value(self, node: exp.Expr) -> Value:
-        """A mistake is reported, and gives a value of unknown type that causes no further ones."""
+        """Translates an expression. A mistake is reported, and gives an unknown value that causes no further ones."""
+        analysis = self.analysis
+        outer_operands = analysis.operands
+        analysis.operands = []
         try:
             handler = self.analysis.handlers.get(type(node))
             if handler is None:
@@ -163,17 +197,23 @@ class Scope:
                     if isinstance(part, exp.Query | exp.Anonymous):
                         self.value(part)
                 raise Unsupported(describe(node))
-            result: Value = handler(node, self)
+            translated: Value = handler(node, self)
+            result = translated.computed_from(analysis.operands)
         except Mistake as mistake:
             self.analysis.report(mistake, node)
             return unknown()
         except ProjectError as error:  # From a type or a schema inside a string.
             self.analysis.report(Mistake(error.diagnostics[0].message, error.diagnostics[0].hint), node)
             return unknown()
-        self.analysis.values[id(node)] = result
+        finally:
+            analysis.operands = outer_operands
+        analysis.operands.append(result)
+        analysis.is_volatile |= result.is_volatile
+        analysis.values[id(node)] = result
         return result
 
     def query(self, node: exp.Expr) -> Relation:
+        """Translates a query. A mistake is reported, and gives a relation with unknown columns."""
         try:
             result: Relation = self.analysis.handlers[exp.Query](node, self)
         except Mistake as mistake:

@@ -18,7 +18,7 @@ from millpond.sql.spark.analysis.stars import expand_star, is_star
 from millpond.sql.spark.analysis.windows import direction, sorted_by
 from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.keys import as_key, sort_key
-from millpond.sql.spark.translation.values import COLUMN, Mistake, Unsupported, Value, is_volatile
+from millpond.sql.spark.translation.values import COLUMN, Mistake, Unsupported, Value
 
 MODIFIERS = frozenset({"with_", "order", "sort", "cluster", "distribute", "limit", "offset"})
 _CLAUSES = MODIFIERS | {"expressions", "from_", "joins", "laterals", "where", "group", "having", "qualify"}
@@ -42,20 +42,25 @@ def ordered(node: exp.Expr, relation: Relation, outer: Scope) -> Relation:
 
 class _Select:
     def __init__(self, node: exp.Expr, scope: Scope, items: list[exp.Expr] | None = None) -> None:
-        self.node, self.scope, self.analysis = node, scope, scope.analysis
+        self.node = node
+        self.scope = scope
+        self.analysis = scope.analysis
         self.items = items or node.expressions
         self.distinct = not items and node.args.get("distinct")
         self.outputs: list[ScopeColumn] = []
         self.is_open = False
 
     def relation(self) -> Relation:
-        node, scope, block = self.node, self.scope, self.scope.block
+        node = self.node
+        scope = self.scope
+        block = scope.block
         block.windows = {window.name.lower(): window for window in node.args.get("windows") or ()}
         where = self._condition("where")
         for key in node.args["group"].expressions if node.args.get("group") else ():
             if isinstance(key, exp.Anonymous) and key.name.lower() in ("window", "session_window"):
                 scope.add(ScopeColumn(key.name, scope.value(key)))
-        scope.clause, block.uses = "SELECT", {}
+        scope.clause = "SELECT"
+        block.uses = {}
         for item in self.items:
             try:
                 self._add_item(item)
@@ -66,9 +71,8 @@ class _Select:
         grouping = Grouping(scope, node.args.get("group"), None if self.is_open else self.outputs)
         having, qualify, order = self._later_clauses(grouping)
         values = [output.value.sql for output in self.outputs]
-        generators = [sql for _, sql in block.steps if sql.startswith("unnest(")]
-        self.analysis.deciders += [where, having, qualify, *order, *grouping.keys, *generators]
-        self.analysis.deciders += values if self.distinct else ()
+        if self.distinct:
+            self.analysis.decide_by(*[output.value for output in self.outputs])
         source = f"FROM {scope.relation.sql}"
         for items, column in block.expansions.items():
             source = f"FROM (SELECT *, unnest({items}) AS {column} {source})"
@@ -80,7 +84,10 @@ class _Select:
                     message = "beside GROUP BY or an aggregate, a subquery cannot use a column of the outer query"
                     self.analysis.report(Mistake(message, "group in a subquery first"), subquery)
             check = partial(grouping.checked, node=node)
-            values, order, having, qualify = [*map(check, values)], [*map(check, order)], check(having), check(qualify)
+            values = [*map(check, values)]
+            order = [*map(check, order)]
+            having = check(having)
+            qualify = check(qualify)
             block.steps = [(column, check(sql)) for column, sql in block.steps]
             source = f"FROM {grouping.sql(source)}"
         return self._projection(_with_steps(source, block.steps, having, qualify), values, order)
@@ -89,7 +96,9 @@ class _Select:
         if not (clause := self.node.args.get(key)):
             return ""
         self.scope.clause = key.upper()
-        return condition(clause.this, self.scope).sql
+        test = condition(clause.this, self.scope)
+        self.analysis.decide_by(test)
+        return test.sql
 
     def _add_item(self, item: exp.Expr) -> None:
         scope = self.scope
@@ -117,10 +126,16 @@ class _Select:
         self.scope.clause = "a generator"
         rows = generate(call, self.scope)
         self.scope.clause = "SELECT"
+        self.analysis.decide_by(rows.items)
         # Spark computes the windows of a select list over the generated rows.
         needed = [index + 1 for index, (column, sql) in enumerate(steps) if column in rows.sql or "unnest(" in sql]
         steps.insert(max(needed, default=0), (rows.column, rows.sql))
-        names = item.expressions if isinstance(item, exp.Aliases) else [item.args["alias"]] if item is not call else []
+        if isinstance(item, exp.Aliases):
+            names = item.expressions
+        elif item is call:
+            names = []
+        else:
+            names = [item.args["alias"]]
         result = renamed(Relation("", rows.columns or [], () if rows.columns else ((),)), names, item)
         return None if result.open else result.columns
 
@@ -136,10 +151,10 @@ class _Select:
         name, value = self.outputs[index][:2]
         if self.scope.clause == "GROUP BY":
             check_key(index, self.scope)
-        if is_volatile(value.sql) or (len(value.sql) > _INLINED_LENGTH and self.scope.clause == "SELECT"):
-            column = self.analysis.new_column(value.sql)
-            self.scope.block.steps.append((column, value.sql))
-            self.outputs[index] = ScopeColumn(name, Value(value.type, column))
+        if value.is_volatile or (len(value.sql) > _INLINED_LENGTH and self.scope.clause == "SELECT"):
+            column = self.analysis.column_for(value.type, value)
+            self.scope.block.steps.append((column.sql, value.sql))
+            self.outputs[index] = ScopeColumn(name, column)
         return self.outputs[index].value
 
     def _later_clauses(self, grouping: Grouping) -> tuple[str, str, list[str]]:
@@ -153,13 +168,16 @@ class _Select:
         for index, output in enumerate(self.outputs):
             named.setdefault(output.name.lower(), []).append(index)
         everything = {name: [partial(self._shared, index) for index in indexes] for name, indexes in named.items()}
-        scope.aliases, scope.aliases_first = {n: v for n, v in everything.items() if n not in grouping.names}, True
+        scope.aliases = {name: values for name, values in everything.items() if name not in grouping.names}
+        scope.aliases_first = True
         having = self._condition("having")
-        scope.aliases, scope.aliases_first = dict(everything), False
+        scope.aliases = dict(everything)
+        scope.aliases_first = False
         qualify = self._condition("qualify")
         if qualify and not self.node.find(exp.Window):
             raise Mistake("QUALIFY needs a window function", "use WHERE", args["qualify"])
-        scope.clause, scope.aliases_first = "ORDER BY", True
+        scope.clause = "ORDER BY"
+        scope.aliases_first = True
         for key in args["distribute"].expressions if args.get("distribute") else ():
             scope.value(sorted_by(key))
         return having, qualify, [sql for key in (order.expressions if order else ()) for sql in self._sort_keys(key)]
@@ -181,6 +199,7 @@ class _Select:
                 raise Mistake(
                     "with SELECT DISTINCT, ORDER BY can use only what is selected", "use its alias or its position"
                 )
+            self.analysis.decide_by(*values)
             return [f"{sort_key(value)} {direction(key)}" for value in values if not is_constant(value)]
         except Mistake as mistake:
             self.analysis.report(mistake, node)
@@ -216,10 +235,7 @@ class _Select:
             raise Mistake("Spark has no DISTINCT ON", "keep the rows where row_number() OVER (...) is 1")
         if self.distinct:
             values = [as_key(Value(out.value.type, sql)).sql for out, sql in zip(self.outputs, values, strict=True)]
-        columns = [
-            ScopeColumn(output.name, Value(output.value.type, self.analysis.new_column(sql)))
-            for output, sql in zip(self.outputs, values, strict=True)
-        ]
+        columns = [ScopeColumn(out.name, self.analysis.column_for(out.value.type, out.value)) for out in self.outputs]
         items = ", ".join([f"{sql} AS {column.value.sql}" for sql, column in zip(values, columns, strict=True)])
         tail = f" ORDER BY {', '.join(order)}" if order else ""
         limits = self._count("limit") + self._count("offset")

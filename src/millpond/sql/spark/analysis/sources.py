@@ -117,8 +117,7 @@ def _table(node: exp.Table, outer: Scope) -> Relation:
     key = ".".join(qualifier)
     if cte := outer.ctes.get(key):
         columns = [
-            ScopeColumn(name, Value(value.type, analysis.new_column(value.sql)), qualifier)
-            for name, value, *_ in cte.columns
+            ScopeColumn(name, analysis.column_for(value.type, value), qualifier) for name, value, *_ in cte.columns
         ]
         return Relation(_aliased(cte.sql, columns, outer), columns, (qualifier,) if cte.open else ())
     try:
@@ -129,7 +128,10 @@ def _table(node: exp.Table, outer: Scope) -> Relation:
         raise Mistake(f"unknown table '{name}'", hint) from None
     analysis.edits.tables.append((node, key))
     analysis.incomplete |= schema is None
-    columns = [ScopeColumn(name, Value(type_, analysis.new_column()), qualifier) for name, type_ in schema or ()]
+    columns = [
+        ScopeColumn(name, Value(type_, analysis.new_column(), sources=frozenset({(key, name)})), qualifier)
+        for name, type_ in schema or ()
+    ]
     analysis.scans.append((key, columns))
     sql = f"{TABLE_MARK}{len(analysis.scans) - 1}_"
     return Relation(sql, columns, (qualifier,) if schema is None else ())
@@ -151,7 +153,7 @@ def _view(left: Relation, node: exp.Expr, outer: Scope) -> Relation:
     if not (node.alias or node.alias_column_names):
         raise Mistake("a LATERAL VIEW needs a name", "write LATERAL VIEW explode(...) AS name")
     rows = generate(node.this, outer.over(left), outer=bool(node.args.get("outer")))
-    outer.analysis.deciders.append(rows.sql)
+    outer.analysis.decide_by(rows.items)
     right = _with_alias(Relation("", rows.columns or [], () if rows.columns else ((),)), node)
     sql = f"(SELECT *, {rows.sql} AS {rows.column} FROM {left.sql})"
     return Relation(sql, left.columns + right.columns, left.open + right.open)
@@ -179,9 +181,12 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
     columns = both.columns
     if node.method or node.args.get("using"):
         test, columns = _using(left, right, node, scope)
+    elif node.args.get("on"):
+        written = condition(node.args["on"], scope)
+        outer.analysis.decide_by(written)
+        test = written.sql
     else:
-        test = condition(node.args["on"], scope).sql if node.args.get("on") else "true"
-    outer.analysis.deciders.append(test)
+        test = "true"
     sql = f"({left.sql} {keyword} {right.sql} ON {test})"
     if node.kind in ("SEMI", "ANTI"):
         return Relation(sql, [c for c in columns if not any(c.value is r.value for r in right.columns)], left.open)
@@ -203,6 +208,7 @@ def _using(left: Relation, right: Relation, node: exp.Join, scope: Scope) -> tup
             first, second = (side.resolve([name], place)[0] for side in sides)
         except Mistake as mistake:
             raise Mistake(f"{mistake.message} on one side of the join", mistake.hint, place) from None
+        scope.analysis.decide_by(first, second)
         tests.append(apply("=", scope, first, second).sql)
         value = {"RIGHT": second, "FULL": apply("coalesce", scope, first, second)}.get(node.side, first)
         keys.append(ScopeColumn(next((c.name for c in left.columns if c.value is first), name), value))

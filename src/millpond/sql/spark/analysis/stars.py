@@ -63,10 +63,11 @@ def _without(struct: Value, path: list[str], scope: Scope, node: exp.Expr) -> Va
     if not isinstance(struct.type, t.StructType):
         raise Mistake(f"EXCEPT can take a field only out of a struct, and this is {struct.type}", node=node)
     fields = [(name, field_of(struct, name, scope, node)) for name in struct.type.names]
-    return make_struct(
+    rest = make_struct(
         [
             (name, _without(value, path[1:], scope, node) if name.lower() == path[0] else value)
             for name, value in fields
             if [name.lower()] != path
         ]
     )
+    return rest.computed_from([struct])

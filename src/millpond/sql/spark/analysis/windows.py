@@ -118,7 +118,12 @@ def _frame(spec: exp.Expr, keys: list[tuple[Value, str]], scope: Scope) -> str:
 def _offset(bound: str) -> float:
     """From the current row. A distance that is not a plain number is left to the engine."""
     amount, _, side = bound.rpartition(" ")
-    size = inf if amount == "UNBOUNDED" else int(amount) if amount.isdecimal() else 0 if side == "ROW" else nan
+    if amount == "UNBOUNDED":
+        size = inf
+    elif amount.isdecimal():
+        size = int(amount)
+    else:
+        size = 0 if side == "ROW" else nan
     return -size if side == "PRECEDING" else size
 
 

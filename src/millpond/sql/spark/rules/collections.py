@@ -262,4 +262,4 @@ rule(
     "CASE WHEN strlen($0) = length($0) THEN reverse($0) "
     "ELSE array_to_string(list_reverse(string_split($0, '')), '') END",
 )
-rule("shuffle", "array -> $0", "list_select($0, list_grade_up(list_transform($0, lambda x: random())))")
+rule("shuffle", "array -> $0", "list_select($0, list_grade_up(list_transform($0, lambda x: random())))", volatile=True)

@@ -16,7 +16,6 @@ from millpond.sql.spark.translation.values import (
     Mistake,
     Unsupported,
     Value,
-    fill,
     identifier,
     literal,
     string,
@@ -116,7 +115,7 @@ def _json_text(call: Call, value: Value, options: _Options) -> str:
     """Null for a null."""
     type_ = value.type
     if isinstance(type_, NESTED):
-        return fill(f"CASE WHEN $0 IS NOT NULL THEN {_nested_json(call, type_, options)} END", value)
+        return call.mode.fill(f"CASE WHEN $0 IS NOT NULL THEN {_nested_json(call, type_, options)} END", value)
     if type_ in t.DATETIMES:
         time = call.cast(value, t.TIMESTAMP) if type_ == t.DATE else value
         pattern = literal(options.get(_PATTERN_OPTIONS[type_], _PATTERNS[type_]))
@@ -227,7 +226,7 @@ def _converted(call: Call, sql: str, target: t.DataType, options: _Options) -> V
             template = f"map(map_keys($0), {items.sql})"
         case _:
             template = _from_text(call, target, options)
-    return typed(fill(template, sql), target)
+    return typed(call.mode.fill(template, sql), target)
 
 
 def _from_text(call: Call, target: t.DataType, options: _Options) -> str:
@@ -278,4 +277,6 @@ def _inferred(samples: list[Any]) -> str:
         if not all(-(2**63) <= sample < 2**63 for sample in samples):
             raise Unsupported("schema_of_json of a number that is beyond bigint")
         return "BIGINT"
-    return "BOOLEAN" if kinds == {bool} else "DOUBLE" if kinds in ({float}, {int, float}) else "STRING"
+    if kinds == {bool}:
+        return "BOOLEAN"
+    return "DOUBLE" if kinds in ({float}, {int, float}) else "STRING"

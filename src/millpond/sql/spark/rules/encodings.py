@@ -9,7 +9,7 @@ from millpond.sql import types as t
 from millpond.sql.spark.rules.registry import Call, function, rule
 from millpond.sql.spark.rules.text_search import choose
 from millpond.sql.spark.translation import decimals, intervals
-from millpond.sql.spark.translation.values import Mistake, Value, fill, identifier, literal, string
+from millpond.sql.spark.translation.values import Mistake, Value, identifier, literal, string
 
 CHARSETS = ("us-ascii", "iso-8859-1", "utf-8", "utf-16be", "utf-16le", "utf-16", "utf-32")
 _UNHEX = "CASE WHEN regexp_full_match($0, '[0-9a-fA-F]*') THEN unhex($0) END"
@@ -112,23 +112,23 @@ def _sha2(call: Call, data: Value, bits: Value) -> str:
     return f"sha256({data.sql})" if bits.literal in (0, 256) else f"_mp_sha2({data.sql}, {bits.sql})"
 
 
-def _hashed(algorithm: str, value: Value, seed: str) -> str:
+def _hashed(call: Call, algorithm: str, value: Value, seed: str) -> str:
     """Each value's hash is the seed of the next, and a null leaves the seed as it is."""
     match value.type:
         case t.StructType(fields):
             template = "$1"
             for name, type_ in fields:
-                template = _hashed(algorithm, Value(type_, f"($0).{identifier(name)}"), template)
-            return fill(template, value, seed)
+                template = _hashed(call, algorithm, Value(type_, f"($0).{identifier(name)}"), template)
+            return call.mode.fill(template, value, seed)
         case t.ArrayType(element):
-            step = _hashed(algorithm, Value(element, "b.item"), "a.seed")
+            step = _hashed(call, algorithm, Value(element, "b.item"), "a.seed")
             blank = literal(None, element).sql
             items = "list_transform($0, lambda x: {'seed': CAST(0 AS BIGINT), 'item': x})"
             folded = (
                 f"list_reduce({items}, lambda a, b: "
                 f"{{'seed': {step}, 'item': {blank}}}, {{'seed': $1, 'item': {blank}}})"
             )
-            return fill(f"coalesce(({folded}).seed, $1)", value, seed)
+            return call.mode.fill(f"coalesce(({folded}).seed, $1)", value, seed)
         case t.MapType():
             raise Mistake("Spark does not hash maps", "hash sort_array(map_entries(...))")
     kind, sql = _hashable(value)
@@ -164,7 +164,7 @@ def _hashable(value: Value) -> tuple[str, str]:
 def _hash(algorithm: str, call: Call, *values: Value) -> str:
     seed = "CAST(42 AS BIGINT)"
     for value in values:
-        seed = _hashed(algorithm, value, seed)
+        seed = _hashed(call, algorithm, value, seed)
     return seed
 
 

@@ -8,7 +8,7 @@ from millpond.sql import types as t
 from millpond.sql.spark.rules.registry import Call, function
 from millpond.sql.spark.rules.signatures import element_of
 from millpond.sql.spark.translation.casts import make_struct, unify
-from millpond.sql.spark.translation.values import NULL, Mistake, Value, identifier, is_volatile, typed
+from millpond.sql.spark.translation.values import NULL, Mistake, Value, identifier, typed
 
 generator = partial(function, kind="generator")
 
@@ -57,7 +57,7 @@ def _stack(call: Call, count: Value, *values: Value) -> Value:
 
 @generator("range", "bigint, bigint?, bigint?, int?")
 def _range(call: Call, *bounds: Value) -> Value:
-    if any(is_volatile(bound.sql) for bound in bounds):
+    if any(bound.is_volatile for bound in bounds):
         raise Mistake("the bounds of range cannot be random")
     if len(bounds) > 2 and not call.constant(bounds[2], "step"):
         raise Mistake("the step of range cannot be 0")

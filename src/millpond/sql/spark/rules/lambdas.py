@@ -7,7 +7,7 @@ from millpond.sql.spark.rules.collections import map_type, sorted_array
 from millpond.sql.spark.rules.registry import Call, function
 from millpond.sql.spark.rules.signatures import element_of
 from millpond.sql.spark.translation.casts import unify
-from millpond.sql.spark.translation.values import Mistake, Value, fill, typed
+from millpond.sql.spark.translation.values import Mistake, Value, typed
 
 
 def _names(call: Call) -> tuple[str, str, str]:
@@ -15,8 +15,9 @@ def _names(call: Call) -> tuple[str, str, str]:
     return f"_v{call.depth}a", f"_v{call.depth}b", f"_v{call.depth}c"
 
 
-def _run(lambda_: Value, *values: Value, optional: int = 0) -> Value:
+def _run(call: Call, lambda_: Value, *values: Value, optional: int = 0) -> Value:
     body: Value = lambda_.literal(*values, optional=optional)
+    call.mode = call.mode.over([body])
     return body
 
 
@@ -29,13 +30,13 @@ def _test(call: Call, body: Value) -> str:
 def _per_element(call: Call, array: Value, lambda_: Value, *, indexed: bool = True) -> tuple[str, Value]:
     item, index, _ = _names(call)
     values = [Value(element_of(array.type), item), typed(f"{index} - 1", t.INT)]
-    body = _run(lambda_, *values[: 1 + indexed], optional=indexed)
+    body = _run(call, lambda_, *values[: 1 + indexed], optional=indexed)
     return f"lambda {item}, {index}" if index in body.sql else f"lambda {item}", body
 
 
 def _entry(call: Call, map_: Value, lambda_: Value) -> tuple[str, Value]:
     entry, own = _names(call)[0], map_type(map_)
-    return entry, _run(lambda_, Value(own.key, f"({entry}).key"), Value(own.value, f"({entry}).value"))
+    return entry, _run(call, lambda_, Value(own.key, f"({entry}).key"), Value(own.value, f"({entry}).value"))
 
 
 @function("transform", "array!, function")
@@ -57,13 +58,13 @@ def _quantify(call: Call, array: Value, lambda_: Value) -> str:
     template = (
         f"CASE WHEN list_contains($0, {decisive}) THEN {decisive} WHEN list_count($0) = len($0) THEN NOT {decisive} END"
     )
-    return fill(template, f"list_transform({array.sql}, {head}: {_test(call, body)})")
+    return call.mode.fill(template, f"list_transform({array.sql}, {head}: {_test(call, body)})")
 
 
 @function("aggregate reduce", "array!, any, function, function?")
 def _fold(call: Call, array: Value, start: Value, merge: Value, finish: Value | None = None) -> Value:
     total, item, _ = _names(call)
-    merged = _run(merge, Value(start.type, total), Value(element_of(array.type), item))
+    merged = _run(call, merge, Value(start.type, total), Value(element_of(array.type), item))
     if merged.type != start.type and not t.holds(merged.type, t.UNKNOWN):
         hint = f"cast the start to {merged.type}"
         raise Mistake(f"{call.name} starts with {start.type}, and its lambda gives {merged.type}", hint)
@@ -73,7 +74,7 @@ def _fold(call: Call, array: Value, start: Value, merge: Value, finish: Value | 
     step = f"invoke(lambda {total}, {item}: {{'total': {merged.sql}, 'item': {blank}}}, a.total, b.item)"
     folded = f"list_reduce({items}, lambda a, b: {step}, {{'total': {start.sql}, 'item': {blank}}})"
     result = Value(start.type, f"({total}).total")
-    result = _run(finish, result) if finish else result
+    result = _run(call, finish, result) if finish else result
     return typed(f"invoke(lambda {total}: CASE WHEN {total} IS NOT NULL THEN {result.sql} END, {folded})", result.type)
 
 
@@ -81,8 +82,8 @@ def _fold(call: Call, array: Value, start: Value, merge: Value, finish: Value | 
 def _zip_with(call: Call, left: Value, right: Value, lambda_: Value) -> Value:
     pair = _names(call)[0]
     sides = (Value(element_of(side.type), f"({pair})[{index}]") for index, side in enumerate((left, right), 1))
-    body = _run(lambda_, *sides)
-    pairs = fill("CASE WHEN len($0) + len($1) IS NOT NULL THEN list_zip($0, $1) END", left, right)
+    body = _run(call, lambda_, *sides)
+    pairs = call.mode.fill("CASE WHEN len($0) + len($1) IS NOT NULL THEN list_zip($0, $1) END", left, right)
     return Value(t.ArrayType(body.type), f"list_transform({pairs}, lambda {pair}: {body.sql})")
 
 
@@ -96,7 +97,7 @@ def _sort_by(call: Call, array: Value, comparator: Value) -> str:
     """Ranks each element by how many others the comparator puts before it."""
     left, right, whole = _names(call)
     element = element_of(array.type)
-    order = _run(comparator, Value(element, left), Value(element, right))
+    order = _run(call, comparator, Value(element, left), Value(element, right))
     if order.type not in (t.INT, t.UNKNOWN):
         raise Mistake(f"the comparator of array_sort must give an int, and it gives {order.type}")
     before = f"coalesce({order.sql}, error('the comparator of array_sort gave null')) > 0"
@@ -127,7 +128,7 @@ def _map_zip_with(call: Call, left: Value, right: Value, lambda_: Value) -> Valu
     key_type = unify([typed("NULL", map_type(side).key) for side in (left, right)], call.mode, strings=False)[0].type
     sides = [call.cast(side, t.MapType(key_type, map_type(side).value)) for side in (left, right)]
     named = [Value(side.type, name) for side, name in zip(sides, (first, second), strict=True)]
-    body = _run(lambda_, Value(key_type, key), *(call.apply("[]", side, Value(key_type, key)) for side in named))
+    body = _run(call, lambda_, Value(key_type, key), *(call.apply("[]", side, Value(key_type, key)) for side in named))
     keys = call.apply("array_union", *(call.apply("map_keys", side) for side in named))
     zipped = f"map_from_entries(list_transform({keys.sql}, lambda {key}: row({key}, {body.sql})))"
     sql = f"invoke(lambda {first}, {second}: {zipped}, {sides[0].sql}, {sides[1].sql})"

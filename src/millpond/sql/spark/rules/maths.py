@@ -47,9 +47,9 @@ rule(
 )
 rule("pi", "-> double", "pi()")
 rule("e", "-> double", "exp(1)")
-rule("rand random", "-> double", "random()")
-rule("randn", "-> double", "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())")
-rule("uuid", "-> string", "uuid()")
+rule("rand random", "-> double", "random()", volatile=True)
+rule("randn", "-> double", "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())", volatile=True)
+rule("uuid", "-> string", "uuid()", volatile=True)
 rule("factorial", "int -> bigint", "CASE WHEN $0 BETWEEN 0 AND 20 THEN factorial($0) END")
 rule("bin", "bigint -> string", "bin($0)")
 rule("bit_count", "boolean! -> int", "$0")
@@ -58,7 +58,7 @@ rule("bitmap_bucket_number", "bigint -> bigint", "CASE WHEN $0 > 0 THEN 1 + ($0 
 rule("bitmap_bit_position", "bigint -> bigint", "CASE WHEN $0 > 0 THEN ($0 - 1) % 32768 ELSE abs($0 % 32768) END")
 
 
-@function("rand random randn uuid", "int|bigint|void!")
+@function("rand random randn uuid", "int|bigint|void!", volatile=True)
 def _seeded(call: Call, seed: Value) -> Value:
     raise Unsupported(f"{call.name} with a seed")
 

@@ -47,6 +47,8 @@ class Rule(NamedTuple):
     compares: bool
     """It tests its arguments, or their elements, for equality."""
     trying: bool
+    volatile: bool
+    """Two calls with the same arguments may give two results."""
     slow: str
     """When the work is done in Python, for the documentation."""
 
@@ -110,12 +112,13 @@ def rule(
     kind: Kind = "scalar",
     strict: bool = False,
     compares: bool = False,
+    volatile: bool = False,
     slow: str = "",
 ) -> None:
     """A name such as `?to_date` declares both `to_date` and `try_to_date`."""
     parsed = Signature(signature)
     for name in names.split():
-        entry = Rule(parsed, body, kind, strict, compares, name.startswith("try_"), slow)
+        entry = Rule(parsed, body, kind, strict, compares, name.startswith("try_"), volatile, slow)
         _RULES.add(name.lstrip("?"), entry)
         if name.startswith("?"):
             _RULES.add(f"try_{name[1:]}", entry._replace(trying=True))
@@ -130,6 +133,16 @@ def function(names: str, signature: str, **options: Any) -> Callable[[_B], _B]:
 
 
 def apply_rule(call: Call, arguments: Sequence[Value]) -> Value:
+    """Translates a call by the first rule that fits its arguments."""
+    call.mode = call.mode.over(arguments)
+    call.session = call.session.over(arguments)
+    result = _translated(call, arguments).computed_from(arguments)
+    if find_rules(call.name)[0].volatile:
+        return result._replace(is_volatile=True)
+    return result
+
+
+def _translated(call: Call, arguments: Sequence[Value]) -> Value:
     found, targets, defaults, result, undecided = _choose(call.name, tuple([a.type for a in arguments]), call.mode.ansi)
     if undecided:
         if found.kind != "scalar" and call.aggregate:

@@ -63,6 +63,8 @@ class SignatureParameter(NamedTuple):
 
 
 class Signature:
+    """The types that a function takes, and the type that it gives."""
+
     def __init__(self, text: str) -> None:
         self.written, _, self.result = (part.strip() for part in text.partition("->"))
 

@@ -18,7 +18,6 @@ from millpond.sql.spark.translation.values import (
     Mode,
     Unsupported,
     Value,
-    fill,
     identifier,
     literal,
     string,
@@ -31,9 +30,13 @@ _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|
 
 
 def cast(value: Value, target: t.DataType, mode: Mode) -> Value:
-    source = value.type
-    if source is target or source == target:
+    if value.type is target or value.type == target:
         return value
+    return _converted(value, target, mode.over([value])).computed_from([value])
+
+
+def _converted(value: Value, target: t.DataType, mode: Mode) -> Value:
+    source = value.type
     if t.holds(source, t.UNKNOWN) or t.holds(target, t.UNKNOWN):
         return unknown(value, type_=target)
     if source == t.VOID:
@@ -150,7 +153,7 @@ def _number(value: Value, target: t.DataType, mode: Mode) -> str:
     source, name = value.type, type_sql(target)
     if target in FLOATS:
         if source == t.DOUBLE:
-            return fill("coalesce(TRY_CAST($0 AS FLOAT), CAST($0 * 'inf'::DOUBLE AS FLOAT))", value)
+            return mode.fill("coalesce(TRY_CAST($0 AS FLOAT), CAST($0 * 'inf'::DOUBLE AS FLOAT))", value)
         # DuckDB divides by a power of ten, which is exact only while both numbers are.
         if isinstance(source, t.DecimalType) and source.precision > (15 if target == t.DOUBLE else 7):
             return f"CAST(CAST({value.sql} AS VARCHAR) AS {name})"
@@ -158,7 +161,7 @@ def _number(value: Value, target: t.DataType, mode: Mode) -> str:
     if isinstance(target, t.DecimalType):
         if source in FLOATS:  # Spark rounds the shortest text of the number, not its binary value.
             attempt = f"TRY_CAST(CAST(CAST($0 AS DOUBLE) AS VARCHAR) AS {name})"
-            finite = Value(source, fill("CASE WHEN isfinite($0) THEN $0 END", value))
+            finite = Value(source, mode.fill("CASE WHEN isfinite($0) THEN $0 END", value))
             return _or_fail(attempt, finite, target, mode)
         own = as_decimal(source)
         if own.precision - own.scale + (own.scale > target.scale) <= target.precision - target.scale:
@@ -176,7 +179,7 @@ def _number(value: Value, target: t.DataType, mode: Mode) -> str:
     via = t.BIGINT if target == t.BIGINT else t.INT
     limit = 2 ** (BITS[via] - 1)
     clamped = f"CASE WHEN isnan($0) THEN 0 WHEN $0 > 0 THEN {limit - 1} WHEN $0 < 0 THEN {-limit} END"
-    return wrapped(fill(f"coalesce(TRY_CAST(trunc($0) AS {type_sql(via)}), {clamped})", value), target)
+    return wrapped(mode.fill(f"coalesce(TRY_CAST(trunc($0) AS {type_sql(via)}), {clamped})", value), target)
 
 
 def _timestamp_to_number(value: Value, target: t.DataType, mode: Mode) -> str:
@@ -224,4 +227,4 @@ def _nested(value: Value, target: t.DataType, mode: Mode) -> str | None:
             template = f"CASE WHEN $0 IS NOT NULL THEN {make_struct(members).sql} END"
         case _:
             return None
-    return typed(fill(template, value), target).sql
+    return typed(mode.fill(template, value), target).sql

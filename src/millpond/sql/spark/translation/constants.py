@@ -13,14 +13,17 @@ from millpond.sql.spark.translation.values import (
     Unsupported,
     Value,
     finish,
-    is_volatile,
 )
 
 
 def is_constant(value: Value) -> bool:
+    """Whether DuckDB can work out the value without a row."""
+    if value.literal is not None:
+        return True
+    if value.is_volatile:
+        return False
     marks = (COLUMN_MARK, TABLE_MARK, UNTRANSLATED, "_mp_")
-    varies = is_volatile(value.sql) or any(mark in value.sql for mark in marks) or re.search(r"\b_v\d", value.sql)
-    return value.literal is not None or not varies
+    return not any(mark in value.sql for mark in marks) and not re.search(r"\b_v\d", value.sql)
 
 
 def constant(value: Value, what: str) -> Any:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from millpond.sql import types as t
 from millpond.sql.spark.translation import intervals, zones
 from millpond.sql.spark.translation.coercion import FLOATS
-from millpond.sql.spark.translation.values import Mode, Unsupported, Value, fill, identifier, type_sql
+from millpond.sql.spark.translation.values import Mode, Unsupported, Value, identifier, type_sql
 
 # Spark keeps such bytes in a string, which DuckDB cannot.
 _FROM_BINARY = """coalesce(TRY(decode($0)), error('the bytes X''' || left(hex($0), 80) || ''' are not UTF-8, so on '
@@ -53,11 +53,11 @@ def to_text(value: Value, mode: Mode) -> str:
     if source == t.STRING:
         return value.sql
     if source in FLOATS:
-        return fill(_JAVA_FLOAT, fill(_SHORTEST, value) if source == t.FLOAT else value)
+        return mode.fill(_JAVA_FLOAT, mode.fill(_SHORTEST, value) if source == t.FLOAT else value)
     if source == t.BINARY:
-        return fill(_FROM_BINARY, value)
+        return mode.fill(_FROM_BINARY, value)
     if source in t.DATETIMES:
-        return fill(_TIME_TEXT, zones.to_local(value.sql, mode.zone) if source == t.TIMESTAMP else value)
+        return mode.fill(_TIME_TEXT, zones.to_local(value.sql, mode.zone) if source == t.TIMESTAMP else value)
     if source == t.CALENDAR_INTERVAL:
         raise Unsupported("a calendar interval as text")
     if isinstance(source, t.DecimalType):
@@ -71,26 +71,28 @@ def from_text(text: str, target: t.DataType, mode: Mode) -> str:
     """Null where the text is no such value."""
     name = type_sql(target)
     if target == t.BOOLEAN:
-        return fill(_TO_BOOLEAN, text)
+        return mode.fill(_TO_BOOLEAN, text)
     if target == t.DATE:
-        return fill(_quickly(name, "strlen($0) = 10 AND CAST(n AS VARCHAR) = $0", _TO_DATE), text)
+        return mode.fill(_quickly(name, "strlen($0) = 10 AND CAST(n AS VARCHAR) = $0", _TO_DATE), text)
     if target in t.INTEGERS:
         careful = _extracted(r"([+-]?\d+)" if mode.ansi else r"([+-]?\d+)(?:\.\d*)?", name)
         if not mode.ansi:
             bare_fraction = rf"regexp_full_match($0, '{_BLANK}[+-]?\.\d*{_BLANK}')"
             careful = f"CASE WHEN {bare_fraction} THEN CAST(0 AS {name}) ELSE {careful} END"
-        return fill(_quickly(name, "CAST(n AS VARCHAR) = $0", careful), text)
+        return mode.fill(_quickly(name, "CAST(n AS VARCHAR) = $0", careful), text)
     if target in FLOATS:
         pattern = rf"({_NUMBER}|(?i:[+-]?inf(?:inity)?|nan)|[+-]NaN)[dDfF]?"
         careful = _extracted(pattern, name)
         if target == t.FLOAT:  # DuckDB refuses a number that is too large, which Java reads as infinity.
             careful = f"coalesce({careful}, CAST('inf'::FLOAT * sign({_extracted(pattern, 'DOUBLE')}) AS FLOAT))"
-        return fill(_quickly(name, "isfinite(n) AND NOT contains($0, '_') AND NOT contains($0, '+-')", careful), text)
+        return mode.fill(
+            _quickly(name, "isfinite(n) AND NOT contains($0, '_') AND NOT contains($0, '+-')", careful), text
+        )
     if isinstance(target, t.DecimalType):
         plain = "n IS NOT NULL AND NOT contains($0, '_') AND unicode(right($0, 1)) BETWEEN 48 AND 57"
-        return fill(_quickly(name, plain, _extracted(f"({_NUMBER})", name)), text)
+        return mode.fill(_quickly(name, plain, _extracted(f"({_NUMBER})", name)), text)
     if target in t.DATETIMES:
-        return fill(_timestamp(target, mode.zone, mode.now.astimezone(zones.find_zone(mode.zone)).date()), text)
+        return mode.fill(_timestamp(target, mode.zone, mode.now.astimezone(zones.find_zone(mode.zone)).date()), text)
     raise Unsupported(f"a cast from string to {target}")
 
 
@@ -133,7 +135,7 @@ def _decimal_text(sql: str, type_: t.DecimalType, mode: Mode) -> str:
         "invoke(lambda d: CASE WHEN $0 LIKE '-%' THEN '-' ELSE '' END || rtrim(d[1] || '.' || d[2:], '.') || 'E' || "
         f"(length(d) - 1 - {type_.scale}), coalesce(nullif(ltrim($0, '-0.'), ''), '0'))"
     )
-    return fill(f"CASE WHEN ltrim($0, '-') LIKE '0.000000%' THEN {scientific} ELSE $0 END", text)
+    return mode.fill(f"CASE WHEN ltrim($0, '-') LIKE '0.000000%' THEN {scientific} ELSE $0 END", text)
 
 
 def _nested_text(value: Value, mode: Mode) -> str | None:
@@ -154,4 +156,4 @@ def _nested_text(value: Value, mode: Mode) -> str | None:
             body = f"'{{' || {members} || '}}'"
         case _:
             return None
-    return fill(f"CASE WHEN $0 IS NOT NULL THEN {body} END", value)
+    return mode.fill(f"CASE WHEN $0 IS NOT NULL THEN {body} END", value)

@@ -1,12 +1,13 @@
 """A typed piece of DuckDB SQL, and the templates that build one from others.
 
-Until `finish` runs, the text holds control characters that no literal or name can hold. They make it safe to search the
-text for the columns that it reads and to substitute in it.
+Until `finish` runs, the text holds control characters that no literal or name can hold. They make it safe to
+substitute in the text, as GROUP BY does with its keys.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -25,11 +26,43 @@ _SIMPLE = re.compile(rf"{_ATOM}|CAST\((?:{_ATOM}) AS [A-Z]+(?:\(\d+,\d+\))?\)")
 _REPEATABLE_LENGTH = 60
 
 
+SourceColumn = tuple[str, str]
+"""The key of a table, and the name of one of its columns."""
+
+
 class Value(NamedTuple):
+    """An expression after analysis: its Spark type, its DuckDB SQL, and what it depends on.
+
+    A rule gives only the first three fields. `Scope.value`, `apply_rule` and `cast` fill in the others.
+    """
+
     type: t.DataType
     sql: str
     """Needs no parentheses around it, and has the DuckDB type of `type`."""
     literal: Any = None
+    sources: frozenset[SourceColumn] = frozenset()
+    """The columns of tables that it is computed from, through any number of subqueries."""
+    is_volatile: bool = False
+    """Evaluating `sql` twice may give two results. A column that holds a random value is not volatile."""
+
+    def computed_from(self, operands: Iterable[Value]) -> Value:
+        """This value, with the sources and the volatility of the operands added. A literal has neither."""
+        if self.literal is not None:
+            return self
+        sources = self.sources
+        is_volatile = self.is_volatile
+        more = []
+        for operand in operands:
+            is_volatile |= operand.is_volatile
+            if operand.sources and operand.sources is not sources:
+                more.append(operand.sources)
+        if not more and is_volatile == self.is_volatile:
+            return self
+        return Value(self.type, self.sql, None, sources.union(*more), is_volatile)
+
+
+def sources_of(values: Iterable[Value]) -> frozenset[SourceColumn]:
+    return frozenset[SourceColumn]().union(*[value.sources for value in values])
 
 
 class Computed(int):
@@ -40,7 +73,9 @@ class Mistake(Exception):
     """Something wrong in the node that is being analysed, or in `node`."""
 
     def __init__(self, message: str, hint: str | None = None, node: Any = None) -> None:
-        self.message, self.hint, self.node = message, hint, node
+        self.message = message
+        self.hint = hint
+        self.node = node
 
 
 class Unsupported(Mistake):
@@ -58,6 +93,8 @@ class Mode(NamedTuple):
     now: datetime
     trying: bool = False
     """Inside a `try_` function: ANSI's rules, with null for each error."""
+    has_volatile: bool = False
+    """An operand is volatile, so `fill` repeats no text that a rule may have built from it."""
 
     @property
     def lenient(self) -> bool:
@@ -66,17 +103,23 @@ class Mode(NamedTuple):
     def tried(self) -> Mode:
         return self._replace(ansi=True, trying=True)
 
+    def over(self, operands: Iterable[Value]) -> Mode:
+        """The mode in which to translate an operation on these operands."""
+        if any(operand.is_volatile for operand in operands):
+            return self._replace(has_volatile=True)
+        return self
+
     def fill(self, template: str, *arguments: Value | str) -> str:
         """`fill`, in which `FAIL(message)` and an error inside `CHECKED(...)` give null if the mode is lenient."""
-        return fill(_with_failures(template, self.lenient), *arguments)
+        return fill(_with_failures(template, self.lenient), *arguments, may_repeat=not self.has_volatile)
 
 
 NULL = Value(t.VOID, "NULL")
 
 
-def unknown(*sources: Value, type_: t.DataType = t.UNKNOWN) -> Value:
-    """What cannot be translated, or not yet. It keeps its sources for the lineage."""
-    return Value(type_, f"({UNTRANSLATED}{' '.join(source.sql for source in sources)})")
+def unknown(*operands: Value, type_: t.DataType = t.UNKNOWN) -> Value:
+    """What cannot be translated, or not yet. The operands' text stays, so that GROUP BY still checks their columns."""
+    return Value(type_, f"({UNTRANSLATED}{' '.join(operand.sql for operand in operands)})").computed_from(operands)
 
 
 def string(text: str) -> str:
@@ -120,16 +163,15 @@ def literal(value: Any, type_: t.DataType | None = None) -> Value:
     return Value(type_, f"CAST('{text}' AS {type_sql(type_)})", value)
 
 
-def is_volatile(sql: str) -> bool:
-    return "random()" in sql or "uuid()" in sql
+def fill(template: str, *arguments: Value | str, may_repeat: bool = False) -> str:
+    """Puts the arguments in for `$0`, `$1`, ..., so that each is evaluated once and the text grows linearly.
 
-
-def fill(template: str, *arguments: Value | str) -> str:
-    """Puts the arguments in for `$0`, `$1`, ..., so that each is evaluated once and the text grows linearly."""
+    With `may_repeat`, the caller knows that none is volatile, and a short one is written out each time.
+    """
     pieces, repeated, encloses = _parse_template(template)
     texts = [argument if isinstance(argument, str) else argument.sql for argument in arguments]
     # TRY would hide an argument's own errors, a lambda might capture its variables, and neither takes a subquery.
-    if encloses or any(len(texts[index]) > _REPEATABLE_LENGTH or is_volatile(texts[index]) for index in repeated):
+    if encloses or any(not _can_repeat(arguments[index], texts[index], may_repeat) for index in repeated):
         bound = {f"p{index}": texts[index] for index in sorted(set(pieces[1::2])) if not _is_simple(arguments[index])}
         if bound:
             body = _join(pieces, [f"p{index}" if f"p{index}" in bound else text for index, text in enumerate(texts)])
@@ -148,6 +190,10 @@ def closing_parenthesis(template: str, opening: int) -> int:
         if not depth:
             return match.start()
     raise ValueError(f"unbalanced template: {template}")
+
+
+def _can_repeat(argument: Value | str, text: str, may_repeat: bool) -> bool:
+    return len(text) <= _REPEATABLE_LENGTH and (may_repeat or _is_simple(argument))
 
 
 def _is_simple(argument: Value | str) -> bool:
