@@ -16,7 +16,6 @@ from millpond.run.check.pipeline import check_pipeline
 from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
 from millpond.stores.store import Contents, Store
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 
 @dataclass
@@ -42,7 +41,8 @@ def survey(project: Project, *, counting: bool = False) -> Survey:
                 _fall_back(found, lake, id_)
         for id_ in pipeline.data_objects:
             _fall_back(found, lake, id_)
-            if counting and (rows := _rows(_open(lake, id_))) is not None:
+            contents = _open(lake, id_) if counting else None
+            if contents and (rows := contents.row_count()) is not None:
                 found.rows[id_] = rows
     return found
 
@@ -75,11 +75,3 @@ def _open(lake: Lake, id_: str) -> Contents | None:
         if isinstance(store, Store) and store.is_local(lake) and store.can("read rows"):
             return lake.open(id_)
     return None
-
-
-def _rows(contents: Contents | None) -> int | None:
-    """From a Delta table's log, which does not count the rows that deletion vectors take away."""
-    if not isinstance(contents, DeltaSnapshot) or not contents.exists or not contents.log.is_plain:
-        return None
-    counts = [file.rows for file in contents.files if file.rows is not None]
-    return sum(counts) if len(counts) == len(contents.files) else None

@@ -22,11 +22,8 @@ from millpond.run.repair.refresh import Emptied
 from millpond.run.results import ActionResult, Written
 from millpond.run.signals import StopSignal
 from millpond.run.standing import Books, Standing
-from millpond.stores.files.base import FileContents
 from millpond.stores.lake import Lake
 from millpond.stores.store import Contents, Mark, Staged
-from millpond.stores.tables.delta.changes import identity
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 
 @dataclass(frozen=True)
@@ -205,7 +202,7 @@ class ActionRun:
             target = self._targets[id_]
             only_adds = self._action.appends(target.store) and not self._empties(id_)
             found[id_] = differences(self._action, target, staged, only_adds=only_adds)
-            if target.store.can("read rows") or isinstance(target, FileContents):
+            if target.store.can("read rows") or target.listing() is not None:
                 self._run.lake.stand_ins[id_] = staged.after()
             self._books.note_write(id_, written.partition_values)
         return replace(result, preview=found)
@@ -233,13 +230,14 @@ class ActionRun:
         for work in (*clearing, *(work for one in passes if one.outcome for work in one.outcome.afterwards)):
             work()
         for one in writes:
-            if isinstance(table := self._targets[one.output], DeltaSnapshot) and table.store.housekeeping_mode:
-                recorder.add("write", action=action.id, output=one.output, after=table.reopened().log.version)
+            table = self._targets[one.output]
+            if table.store.housekeeping_mode and table.version() and (version := table.reopened().version()):
+                recorder.add("write", action=action.id, output=one.output, after=version.number)
         books.note_finished(token)
 
     def _before(self, write: _Write) -> dict[str, Any]:
         target, facts = self._targets[write.output], {"partition_values": write.step.partition_values}
-        if isinstance(target, DeltaSnapshot):
-            return {**facts, "table": identity(target.log), "before": target.log.version}
+        if version := target.version():
+            return {**facts, "table": version.table, "before": version.number}
         is_idle = write.staged.added == 0 and self._action.appends(target.store) and write.cursor is None
         return {**facts, "is_idle": is_idle and not self._rebuilds}

@@ -11,10 +11,8 @@ from millpond.quality.showing import as_text
 from millpond.run.results import Difference
 from millpond.sql.types import DataType
 from millpond.stores.evolution import conform, wider
-from millpond.stores.files.base import FileContents
 from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.store import Contents, Staged
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 SAMPLE_ROWS = 5
 
@@ -44,12 +42,8 @@ def _sides(before: Contents, staged: Staged, only_adds: bool) -> tuple[Frame, Fr
     """The rows after and before, less what is known to stay."""
     if only_adds or not before.exists or not before.store.can("read rows"):
         return staged.written(), None
-    after = staged.after()
-    if isinstance(before, DeltaSnapshot) and isinstance(after, DeltaSnapshot):
-        staying = set(before.files) & set(after.files)
-        new, old = (table.scan([file for file in table.files if file not in staying]) for table in (after, before))
-        return new, old
-    return after.read() or staged.written(), before.read()
+    new, old = staged.after().differing_rows(before)
+    return new or staged.written(), old
 
 
 def _have_same_types(new: Frame, old: Frame) -> bool:
@@ -84,9 +78,10 @@ def _text(name: str, type_: DataType, table: str | None = None) -> trees.Node:
 
 
 def _of_files(before: Contents, staged: Staged) -> list[Difference]:
-    if not isinstance(before, FileContents) or not isinstance(after := staged.after(), FileContents):
+    if (stored := before.listing()) is None:
         return [Difference("inserted", staged.files or 0, ["file"], [])]
-    old, new = ({file.name: file for file in side.files} for side in (before, after))
+    old = {file.name: file for file in stored}
+    new = {file.name: file for file in staged.after().listing() or ()}
     names = {
         "inserted": new.keys() - old.keys(),
         "changed": {name for name in new.keys() & old.keys() if new[name] != old[name]},

@@ -12,7 +12,7 @@ from millpond.run.ledger import WHOLE, Ledger, Stamps, key_of
 from millpond.stores.files.base import FileContents
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents, Mark
-from millpond.stores.tables.delta.changes import identity
+from millpond.stores.tables.delta.log import identity
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 _RUNS_REMEMBERED = 50

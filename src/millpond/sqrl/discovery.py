@@ -18,8 +18,8 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink.terms import fill
 from millpond.sql.trees import Node, column, member, own
 from millpond.sqrl.modules import TABLE_FILE, ScriptFiles
-from millpond.stores.files.base import SourceFile
 from millpond.stores.files.formats.packing import open_text
+from millpond.stores.files.source_files import SourceFile
 from millpond.stores.lake import Lake
 from millpond.stores.selection import StoredFile
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from millpond.engines.scratch import copy_beginning
 from millpond.sql.types import Schema
-from millpond.stores.files.base import Batch, SourceFile
 from millpond.stores.files.formats.json import JsonFileDataObject
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 
 _EDGE_BYTES = 256

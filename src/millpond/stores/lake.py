@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
@@ -16,9 +16,6 @@ from millpond.model import Connection, DataObject, Pipeline, Secrets
 from millpond.model.user_functions import JvmFunction, PythonFunction
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Store
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.delta.published import Published
 
 C = TypeVar("C", bound=Connection)
 
@@ -34,8 +31,6 @@ class Lake:
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}
         """Opened in place of these data objects."""
-        self.published: dict[Path | str, Published] = {}
-        """By location, the last write to each Delta table."""
         self._register_functions(engine)
         self._resolve = cache(lambda path: (self.base / path).resolve())
 

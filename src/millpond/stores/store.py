@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-from millpond.diagnostics import Diagnostic, suggest
+from millpond.diagnostics import Diagnostic, RunError, suggest
 from millpond.engines import Frame, trees
 from millpond.model import DataObject, Settings, Typed
 from millpond.model.elements import Reference
@@ -18,7 +18,7 @@ from millpond.quality.expectation import Expectation
 from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.evolution import fits, unstorable
 from millpond.stores.schemas import lacking_providers, read_schema
-from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, Typing
+from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
 
 if TYPE_CHECKING:
     from millpond.stores.lake import Lake
@@ -86,6 +86,63 @@ class Increment(NamedTuple):
     """JSON that says how far these rows reach."""
 
 
+class PastIsGoneError(RunError):
+    """A data object no longer has what it takes to compare it with an earlier version, or to return to one."""
+
+
+class TableVersion(NamedTuple):
+    """One version of a table that keeps its earlier ones."""
+
+    table: str | None
+    """Differs for a table that was deleted and made again. None while there is no table."""
+    number: int
+    """Counts the commits from 0, and is -1 while there is no table."""
+
+
+class VersionSpan(NamedTuple):
+    """The versions of a table that one action of a run has made."""
+
+    action: str
+    before: int
+    after: int
+
+
+class Restoration(ABC):
+    """A checked plan to return a table, with its marks, to an earlier version."""
+
+    version: int
+    """The version to return to; negative if the table did not exist then."""
+    is_done: bool
+    """Whether the table already is as it was then."""
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Restores the table in one new commit."""
+
+
+class FileIncrement(ABC):
+    """The files of a data object that have been delivered or changed since a cursor."""
+
+    present: Sequence[StoredFile]
+    """All selected files, whether they have been read before or not."""
+    new: Sequence[StoredFile]
+    """Those that have not been read as they are now."""
+    cursor: Mapping[str, Any]
+    """JSON that says which files are known once the new ones have been read."""
+
+    @abstractmethod
+    def added_rows(self) -> Frame | None:
+        """The rows of the new files, less those that a file had before it grew. None if no file has grown."""
+
+    @abstractmethod
+    def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Lists the files again, and gives those of the given ones that are still the same."""
+
+    @abstractmethod
+    def confirm(self) -> None:
+        """Raises if one of the new files has changed since it was listed."""
+
+
 class Staged(ABC):
     """A change that is fully computed, and that nobody can see yet."""
 
@@ -137,6 +194,30 @@ class Contents(ABC):
         """As far as they can be told without reading rows; a type may be `UNKNOWN`."""
         return None
 
+    def quick_columns(self, most_files: int) -> Schema | None:
+        """Like `columns`, but gives None where it would have to look into more than so many files."""
+        return self.columns()
+
+    def row_count(self) -> int | None:
+        """The number of rows, if metadata tells it."""
+        return None
+
+    def partition_sizes(self) -> Iterator[tuple[PartitionValues, int]]:
+        """Each file's partition and its size, in a unit of the store's choice whose sum compaction leaves alone."""
+        return iter(())
+
+    def listing(self) -> Sequence[StoredFile] | None:
+        """Its files, if it is a plain folder of files."""
+        return None
+
+    def version(self) -> TableVersion | None:
+        """Which version this is, if the store keeps earlier ones that it can return to."""
+        return None
+
+    def reopened(self) -> Contents:
+        """The same data object as it is now."""
+        return self.store.open(self.lake)
+
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         """None when there is nothing to read from, such as no file. That is not the same as no rows."""
         raise NotImplementedError
@@ -165,6 +246,14 @@ class Contents(ABC):
         """What has come since a cursor that it gave earlier, or everything for None. None if nothing has."""
         raise NotImplementedError
 
+    def new_files(self, cursor: Any, selection: Selection, *, as_rows: bool) -> FileIncrement | None:
+        """The files that are new since a cursor, to be read as rows or as bytes. None unless it is a folder."""
+        return None
+
+    def differing_rows(self, earlier: Contents) -> tuple[Frame | None, Frame | None]:
+        """Its own rows and those of an earlier state of it, less any that both are known to share."""
+        return self.read(), earlier.read()
+
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         """The columns to write such rows in, or an error. `replacing` means that no stored row stays."""
         return schema
@@ -181,6 +270,22 @@ class Contents(ABC):
 
     def compact(self, partitions: Sequence[PartitionValues]) -> None:
         """Merges the small files of these partitions, so that no reader takes their rows for new ones."""
+        raise NotImplementedError
+
+    def remove(self, names: Collection[str]) -> None:
+        """Deletes files that have been read."""
+        raise NotImplementedError
+
+    def move(self, targets: Mapping[str, str]) -> None:
+        """Moves files that have been read, each to a name that is relative to its folder."""
+        raise NotImplementedError
+
+    def versions_written(self, action: str, run: str, before: int) -> VersionSpan | None:
+        """The versions that an action made in a run, starting from `before`. None if it committed nothing."""
+        raise NotImplementedError
+
+    def restoration(self, spans: Sequence[VersionSpan]) -> Restoration:
+        """Plans to undo these versions. Raises if that would discard later work, or if the past is gone."""
         raise NotImplementedError
 
     def execute(self, statement: str) -> None:
@@ -236,6 +341,11 @@ class Store(DataObject):
 
     def can(self, ability: Ability) -> bool:
         return ability in self.abilities
+
+    @property
+    def has_increments(self) -> bool:
+        """Whether its contents can tell what is new since a cursor, as rows or as files."""
+        return self.can("read increments")
 
     def location(self, lake: Lake) -> Path | str | None:
         """Where its files are: a local path or a URL."""

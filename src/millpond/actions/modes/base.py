@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from millpond.actions.step import Step, restricted, run_id_column
+from millpond.actions.step import Portion, Step, restricted, run_id_column
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import trees
 from millpond.model import Settings, Typed
 from millpond.sql.types import Schema
 from millpond.stores.partitions import as_text, distinct
-from millpond.stores.selection import PartitionValues
+from millpond.stores.selection import PartitionValues, Selection
+from millpond.stores.store import FileIncrement
 
 if TYPE_CHECKING:
     from millpond.actions.base import Runnable
@@ -84,6 +85,12 @@ class ExecutionMode(Typed):
 def as_asked(step: Step, position: Position) -> Step:
     """A cursor finds all that is new, also outside the partitions that an earlier action has just written."""
     return step if position.is_asked else replace(step, partition_values=())
+
+
+def file_portion(files: FileIncrement, selection: Selection, *, only_added_rows: bool) -> Portion:
+    """The new files as an action's input. With `only_added_rows`, a file that has grown gives just its new rows."""
+    rows = files.added_rows() if only_added_rows else None
+    return Portion(Selection(selection.partitions, files=files.new), rows)
 
 
 def overwritten_partitions(step: Step, action: Runnable) -> Sequence[str]:

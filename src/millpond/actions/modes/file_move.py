@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from millpond.actions.base import Runnable
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked
-from millpond.actions.modes.new_files import NewFiles
-from millpond.actions.step import NOTHING, Step
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_portion
+from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic
-from millpond.stores.files.base import FileContents, FileStore
+from millpond.stores.files.base import FileStore
+from millpond.stores.store import Contents
 
 
 class Consuming(ExecutionMode):
@@ -30,29 +30,28 @@ class Consuming(ExecutionMode):
             message = f"'{action.id}' takes away the files of '{id_}', which '{min(others)}' may not have read yet"
             yield Diagnostic(message, self.origin, f"let '{min(others)}' read the output of '{action.id}' instead")
 
-    def _take(self, files: FileContents, names: Sequence[str]) -> None:
+    def _take(self, files: Contents, names: Sequence[str]) -> None:
         files.remove(names)
 
     def _consume(self, step: Step, action: Runnable, position: Position, *, is_increment: bool) -> Choice:
         id_ = action.main_input(step.lake)
-        source, key = step.source(id_), f"state/{id_}"
-        assert isinstance(source, FileContents)
+        source = step.source(id_)
         if id_ not in step.lake.pipeline.writers:
             step.lake.require(source)
+        key = f"state/{id_}"
+        selection = step.selection(id_)
         as_rows = action.needs_of_inputs == "read rows"
         # Once they are gone, a file that looks the same is a new delivery.
-        files = NewFiles(
-            source, None if position.is_tidy else position.cursor.get(key), step.selection(id_), as_rows=as_rows
-        )
+        cursor = None if position.is_tidy else position.cursor.get(key)
+        files = source.new_files(cursor, selection, as_rows=as_rows)
+        assert files
 
         def take() -> None:
-            now, unchanged = files.unchanged(files.present)
-            self._take(now, [file.name for file in unchanged])
+            self._take(source, [file.name for file in files.unchanged(files.present)])
 
         choice = Choice(None, {**position.cursor, key: files.cursor}, afterwards=[take] if files.present else [])
-        if (
-            portion := files.portion(only_added_rows=as_rows and is_increment) if files.new else NOTHING
-        ) is not NOTHING:
+        if files.new:
+            portion = file_portion(files, selection, only_added_rows=as_rows and is_increment)
             choice.step = replace(step, portions={id_: portion}, is_increment=is_increment)
             choice.confirm.append(files.confirm)
         return choice
@@ -80,7 +79,7 @@ class FileIncrementalMoveMode(Consuming):
     def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
         return self._consume(as_asked(step, position), action, position, is_increment=True)
 
-    def _take(self, files: FileContents, names: Sequence[str]) -> None:
+    def _take(self, files: Contents, names: Sequence[str]) -> None:
         if self.archive_path is None:
             files.remove(names)
             return

@@ -20,10 +20,8 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.diagnostics.wording import first_few
 from millpond.engines import trees
 from millpond.stores import partitions as parts
-from millpond.stores.files.base import FileContents
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Contents
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 Values = list[PartitionValues]
 _LISTS = ("inputPartitionValues", "outputPartitionValues", "selectedInputPartitionValues")
@@ -185,11 +183,9 @@ def _wider(step: Step, action: Runnable, read: Values) -> dict[str, Portion]:
 
 def _sizes(source: Contents, columns: Sequence[str]) -> dict[str, Any]:
     """By partition: the bytes of files, or the rows of a Delta table, which compaction leaves as they are."""
-    if not isinstance(source, FileContents | DeltaSnapshot):
-        return {}
     by_partition: dict[Any, int] = defaultdict(int)
-    for file in source.files:
-        by_partition[tuple(file.partition.items())] += getattr(file, "rows", file.size) or 0
+    for partition, size in source.partition_sizes():
+        by_partition[tuple(partition.items())] += size
     sizes: dict[str, int] = defaultdict(int)
     for partition, size in by_partition.items():
         for values in restricted([dict(partition)], columns):

@@ -7,17 +7,12 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from millpond.actions.base import Runnable
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, in_whole_partitions
-from millpond.actions.modes.new_files import NewFiles
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_portion, in_whole_partitions
 from millpond.actions.step import NOTHING, Portion, Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.model import Local
 from millpond.model.durations import parse_duration
-from millpond.stores.files.base import FileContents, FileStore
-from millpond.stores.store import Increment, Store
-from millpond.stores.tables.delta import changes
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
-from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
+from millpond.stores.store import Increment, PastIsGoneError
 
 
 class DataObjectStateIncrementalMode(ExecutionMode):
@@ -26,17 +21,17 @@ class DataObjectStateIncrementalMode(ExecutionMode):
     finds_work: ClassVar[bool] = True
 
     def increments(self, step: Step, action: Runnable) -> list[str]:
-        return [id_ for id_ in action.filtered_inputs if _has_increments(step.lake.store(id_))]
+        return [id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments]
 
     def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
-        if not any(_has_increments(step.lake.store(id_)) for id_ in action.filtered_inputs):
+        if not any(step.lake.store(id_).has_increments for id_ in action.filtered_inputs):
             hint = "use files, a Delta table, a Kafka topic, or a database table with an incrementalOutputExpr"
             yield Diagnostic(f"no input of '{action.id}' can tell what is new", self.origin, hint)
 
     def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
         step, portions = as_asked(step, position), dict[str, Portion]()
         choice = Choice(None, dict(position.cursor))
-        for id_ in (id_ for id_ in action.filtered_inputs if _has_increments(step.lake.store(id_))):
+        for id_ in (id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments):
             portions[id_] = self._portion(step, action, id_, choice)
         if any(portion is not NOTHING for portion in portions.values()):
             choice.step = self._narrowed(replace(step, portions=portions, is_increment=True), action)
@@ -52,14 +47,15 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             return NOTHING
         step.lake.require(source)
         appends = action.appends_any(step.lake)
-        if isinstance(source, FileContents):
-            as_rows = action.needs_of_inputs == "read rows"
-            files = NewFiles(source, choice.cursor.get(key), step.selection(id_), as_rows=as_rows)
+        as_rows = action.needs_of_inputs == "read rows"
+        if files := source.new_files(choice.cursor.get(key), step.selection(id_), as_rows=as_rows):
             if not files.new:
                 return NOTHING
             choice.cursor[key] = files.cursor
             choice.confirm.append(files.confirm)
-            return files.portion(only_added_rows=as_rows and (appends or action.keeps_history))
+            return file_portion(
+                files, step.selection(id_), only_added_rows=as_rows and (appends or action.keeps_history)
+            )
         found = self._increment(step, id_, choice.cursor.get(key), may_repeat=not (appends or action.keeps_history))
         if not found:
             return NOTHING
@@ -68,13 +64,11 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     def _increment(self, step: Step, id_: str, cursor: Any, *, may_repeat: bool) -> Increment | None:
         source, selection = step.source(id_), step.selection(id_)
-        if not isinstance(source, DeltaSnapshot):
-            return source.increment(cursor, selection)
         try:
-            return changes.increment(source, cursor, selection)
-        except changes.PastIsGoneError as error:
+            return source.increment(cursor, selection)
+        except PastIsGoneError as error:
             if may_repeat:
-                return changes.increment(source, None, selection)
+                return source.increment(None, selection)
             message = f"cannot tell which rows are new: {error.diagnostics[0].message}"
             hint = "rebuild with --full-refresh, and keep the input's past for longer than the gap between two runs"
             raise RunError(message, self.origin, hint) from error
@@ -131,7 +125,3 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
         if self.output_mode == "append":
             return super()._narrowed(step, action)
         return replace(step, portions={}, is_increment=False)
-
-
-def _has_increments(store: Store) -> bool:
-    return isinstance(store, FileStore | DeltaLakeTableDataObject) or store.can("read increments")

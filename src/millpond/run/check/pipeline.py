@@ -19,7 +19,6 @@ from millpond.run.check.locations import mistyped_path, overlapping_locations
 from millpond.run.flow import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
-from millpond.stores.files.base import FileContents
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.store import Store
@@ -213,13 +212,8 @@ class _Checker:
             return None
         try:
             contents = self.lake.open(store.id)
-            if (
-                in_part
-                and self.is_run
-                and isinstance(contents, FileContents)
-                and len(contents.files) > _MOST_FILES_TO_PEEK_AT
-            ):
-                return contents.written_schema and contents.columns()
+            if in_part and self.is_run:
+                return contents.quick_columns(_MOST_FILES_TO_PEEK_AT)
             return contents.columns()
         except (MillpondError, OSError) as error:
             if not self.is_run:

@@ -19,9 +19,7 @@ from millpond.run.records import RunRecord, read_run
 from millpond.run.signals import StopSignal
 from millpond.run.workspace import Workspace
 from millpond.stores.lake import Lake
-from millpond.stores.tables.delta.changes import identity
-from millpond.stores.tables.delta.restoring import Restoring, Span, span_of
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+from millpond.stores.store import Restoration, VersionSpan
 
 Write = Mapping[str, Any]
 
@@ -60,7 +58,7 @@ def _run_id(site: Workspace, run: str) -> int:
 
 def _plans(
     lake: Lake, ledger: Ledger, record: RunRecord, by_output: Mapping[str, Sequence[Write]]
-) -> dict[str, Restoring]:
+) -> dict[str, Restoration]:
     plans = {}
     obstacles = [
         Diagnostic(f"the files that it read from '{write['taken']}' have been taken away")
@@ -93,21 +91,22 @@ def _appended_since(lake: Lake, ledger: Ledger, id_: str, ran: Collection[str]) 
             yield reader.id
 
 
-def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> Restoring | None:
+def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> Restoration | None:
     if id_ not in lake.pipeline.data_objects:
         raise RunError(f"'{id_}' is no longer in the project")
-    if "before" not in writes[0] or not isinstance(table := lake.open(id_), DeltaSnapshot):
+    table = lake.open(id_) if "before" in writes[0] else None
+    if not table or not (version := table.version()):
         raise RunError(f"'{id_}' is a {lake.store(id_).type}, which keeps no earlier version")
     spans = []
     for previous, write in zip((None, *writes), writes, strict=False):
         if "before" in write:
-            if write["table"] not in (None, identity(table.log)):
+            if write["table"] not in (None, version.table):
                 raise RunError(f"'{id_}' is not the table that the run wrote")
-            spans.append(span_of(table.log, write["action"], record.token, write["before"]))
+            spans.append(table.versions_written(write["action"], record.token, write["before"]))
         elif previous and write["after"] > previous["before"]:  # Housekeeping leaves no mark.
-            spans.append(Span(write["action"], previous["before"], write["after"]))
+            spans.append(VersionSpan(write["action"], previous["before"], write["after"]))
     found = [span for span in spans if span]
-    return Restoring(table, found) if found else None
+    return table.restoration(found) if found else None
 
 
 def _forget(lake: Lake, ledger: Ledger, id_: str, writes: Sequence[Write]) -> None:

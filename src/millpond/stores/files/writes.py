@@ -2,70 +2,32 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from pydantic import Field as Setting
 from sqlglot import exp
 
 from millpond import sql
-from millpond.diagnostics import DataError, Diagnostic, ProjectError, WriteConflictError
+from millpond.diagnostics import DataError, ProjectError, WriteConflictError
 from millpond.engines import Frame, WriteOptions, WrittenFile, trees
 from millpond.engines.scratch import fresh_path
-from millpond.model import Settings
-from millpond.sql.trees import call, literal
-from millpond.sql.types import INT, STRING, Schema
+from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
 from millpond.stores.files.formats.packing import pack, packed_name
 from millpond.stores.files.manifest import Manifest
+from millpond.stores.files.reader import FolderReader, has_part_name
+from millpond.stores.files.repartition import Repartition
+from millpond.stores.files.settings import FileSettings
+from millpond.stores.lake import Lake
 from millpond.stores.selection import Selection, StoredFile
 from millpond.stores.store import Change, LooseFile, Mark, Replaces, Staged
 
-if TYPE_CHECKING:
-    from millpond.stores.files.base import FileContents, FileStore
-    from millpond.stores.lake import Lake
-
 _TASK = "mp_task"
-_PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
-_SORT = re.compile(r"\s*`?(.*?)`?(?:\s+(asc|desc))?\s*", re.IGNORECASE | re.DOTALL)
-
-
-class Repartition(Settings):
-    """The files of a write."""
-
-    number_of_tasks_per_partition: int = Setting(ge=1, le=10_000)
-    """How many files each partition gets at most."""
-    key_cols: tuple[str, ...] = ()
-    """Rows with the same values in these columns go into the same file."""
-    sort_cols: tuple[str, ...] = ()
-    """The order within a file, as `column`, `column asc` or `column desc`."""
-    filename: str | None = None
-    """The file's name. Several files get numbers: `out.1.csv`, `out.2.csv`."""
-
-    @property
-    def order(self) -> dict[str, bool]:
-        """Whether each sort column descends."""
-        matches = filter(None, map(_SORT.fullmatch, self.sort_cols))
-        return {match[1]: (match[2] or "").lower() == "desc" for match in matches}
-
-    def problems(self) -> Iterator[Diagnostic]:
-        if self.filename is not None and not re.fullmatch(r"[^._/][^/]*", self.filename):
-            yield self.problem("filename", "this must be a plain name that starts with neither '.' nor '_'")
-
-    def task(self, schema: Schema) -> trees.Node:
-        """The number of a row's file, from 1."""
-        values = (trees.cast(trees.column(name), STRING) for name in self.key_cols or schema.names)
-        digest = call("substr", call("md5", call("concat_ws", literal("|"), *values)), literal(1), literal(7))
-        number = trees.cast(call("conv", digest, literal(16), literal(10)), INT)
-        rest = call("pmod", number, literal(self.number_of_tasks_per_partition))
-        return trees.cast(exp.Add(this=rest, expression=literal(1)), STRING)
 
 
 def by_folder(lake: Lake, rows: Frame, partitions: Sequence[str]) -> dict[str, Frame]:
@@ -134,7 +96,7 @@ def _packed(lake: Lake, staging: Path, files: Sequence[tuple[Path, str | None]],
 
 
 def _repartitioned(
-    lake: Lake, store: FileStore, rows: Frame, staging: Path, plan: Repartition
+    lake: Lake, store: FileSettings, rows: Frame, staging: Path, plan: Repartition
 ) -> Iterator[tuple[WrittenFile, str | None]]:
     engine, columns = lake.engine, list(store.partitions)
     if is_split := plan.number_of_tasks_per_partition > 1:
@@ -157,7 +119,7 @@ def _repartitioned(
         yield from ((file, name) for file in store.encode(lake, part, staging / prefix, WriteOptions(one_file=True)))
 
 
-def stage_rows(before: FileContents, change: Change) -> StagedFiles:
+def stage_rows(before: FolderReader, change: Change) -> StagedFiles:
     store, lake, staging = before.store, before.lake, before.folder.staging()
     schema = store.without_filename(change.rows.schema)
     rows = parts.with_text_partitions(lake.engine, conform(lake.engine, change.rows, schema), store.partitions)
@@ -177,7 +139,7 @@ def stage_rows(before: FileContents, change: Change) -> StagedFiles:
 
 
 def stage_files(
-    before: FileContents, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool
+    before: FolderReader, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool
 ) -> StagedFiles:
     store, folder, layout = before.store, before.folder, before.store.layout
     staging, targets = folder.staging(), dict[Path, Path]()
@@ -201,7 +163,7 @@ def stage_files(
 
 class StagedFiles(Staged):
     def __init__(
-        self, before: FileContents, staging: Path, paths: Sequence[Path], replaces: Replaces, schema: Schema | None
+        self, before: FolderReader, staging: Path, paths: Sequence[Path], replaces: Replaces, schema: Schema | None
     ) -> None:
         """`schema` is that of the rows that the files were written from."""
         self._before, self._staging, self._schema = before, staging, schema
@@ -236,7 +198,7 @@ class StagedFiles(Staged):
         staying = {file.name for file in self._before.files} - set(self.remove)
         return next((file.name for file in self.new if file.name in staying), None)
 
-    def after(self) -> FileContents:
+    def after(self) -> FolderReader:
         before, after = self._before, self._before.reopened()
         after.files, after.manifest = [*self._kept, *self.new], self._manifest
         staged = {file.name: str(self._staging / file.name) for file in self.new}
@@ -281,8 +243,3 @@ class StagedFiles(Staged):
                 )
 
         before.folder.switch(self._staging, self.remove, confirm)
-
-
-def has_part_name(file: StoredFile) -> bool:
-    """Whether it is named as an engine names its files."""
-    return bool(_PART.search(file.name))

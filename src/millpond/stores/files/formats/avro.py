@@ -12,11 +12,13 @@ from uuid import UUID
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, import_extra
 from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.sql import types as t
-from millpond.stores.files.base import Batch, FileOptions, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import fields_with_leaves
 from millpond.stores.files.formats.packing import open_bytes
 from millpond.stores.files.formats.parquet import united
 from millpond.stores.files.formats.records import Record, park, write_each
+from millpond.stores.files.settings import FileOptions
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 from millpond.stores.schema_files.avro import from_avro, to_avro
 

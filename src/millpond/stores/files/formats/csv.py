@@ -14,7 +14,7 @@ from millpond.engines import FILE_NUMBER, CsvDialect, Engine, Frame, WriteOption
 from millpond.engines.scratch import fresh_path
 from millpond.sql.trees import call, literal
 from millpond.sql.types import BINARY, BOOLEAN, STRING, UNKNOWN, DecimalType, Field, Primitive, Schema
-from millpond.stores.files.base import Batch, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import as_text, convert, infer, is_filled
 from millpond.stores.files.formats.csv_layout import SMALL_FILE_BYTES, CsvLayout, Inspector
@@ -22,6 +22,7 @@ from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
 from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling, leaf_types, spell
 from millpond.stores.files.formats.packing import is_utf8
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.writes import rewrite
 from millpond.stores.lake import Lake
 

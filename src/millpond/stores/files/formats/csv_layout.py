@@ -13,7 +13,6 @@ from typing import IO, NamedTuple
 
 from millpond.diagnostics import DataError
 from millpond.engines.duckdb.engine import MAX_CSV_LINE_BYTES
-from millpond.stores.files.base import SourceFile
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import MalformedError, Syntax
@@ -26,6 +25,7 @@ from millpond.stores.files.formats.packing import (
     packed_with,
     wrong_encoding,
 )
+from millpond.stores.files.source_files import SourceFile
 
 SMALL_FILE_BYTES = 8 * 2**20
 """Up to here a file is searched for every habit. Beyond, its middle is searched only for those quick to find."""

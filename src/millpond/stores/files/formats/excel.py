@@ -17,7 +17,7 @@ from pydantic import Field as Setting
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.sql import types as t
-from millpond.stores.files.base import Batch, FileOptions, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import convert, fields_with_leaves
 from millpond.stores.files.formats.csv import not_flat
@@ -26,6 +26,8 @@ from millpond.stores.files.formats.headers import CellRow, Header
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.formats.text_options import pattern_problems
 from millpond.stores.files.formats.workbooks import Sheet, cell_text, column_number, write_workbook
+from millpond.stores.files.settings import FileOptions
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 
 _USUAL_TIMESTAMP = Style(("dd-MM-yyyy HH:mm:ss",))

@@ -15,12 +15,13 @@ from millpond.engines import FILE_NUMBER, Frame, WriteOptions, WrittenFile, tree
 from millpond.engines.duckdb.inspecting import json_structure
 from millpond.engines.scratch import fresh_path
 from millpond.sql import types as t
-from millpond.stores.files.base import Batch, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
 from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling, leaf_types, spell
 from millpond.stores.files.formats.json_faults import first_fault
 from millpond.stores.files.formats.packing import engines_read, is_utf8, open_text, packed_with
 from millpond.stores.files.formats.text_options import TextOptions
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 
 MAX_DEPTH = 32

@@ -11,8 +11,8 @@ from typing import IO, Any
 from millpond.diagnostics import DataError
 from millpond.engines.duckdb.engine import MAX_JSON_OBJECT_BYTES
 from millpond.sql import types as t
-from millpond.stores.files.base import SourceFile
 from millpond.stores.files.formats.packing import open_text, wrong_encoding
+from millpond.stores.files.source_files import SourceFile
 
 _CHUNK = 2**20
 _BLANKS = re.compile(r"\s*")

@@ -8,14 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.model import Settings
-
-if TYPE_CHECKING:
-    from millpond.stores.files.base import SourceFile
-
+from millpond.stores.files.source_files import SourceFile
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_UNPACKED_RATIO = 500

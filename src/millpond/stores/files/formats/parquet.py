@@ -13,7 +13,9 @@ from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.engines.duckdb.inspecting import ParquetLayout, first_sub_microsecond, parquet_layouts
 from millpond.sql.types import Schema
 from millpond.stores.evolution import fits, wider
-from millpond.stores.files.base import Batch, FileOptions, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
+from millpond.stores.files.settings import FileOptions
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 
 

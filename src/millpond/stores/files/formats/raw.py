@@ -10,9 +10,11 @@ from typing import ClassVar
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import FILE_NUMBER, Frame, WriteOptions, WrittenFile
 from millpond.sql import types as t
-from millpond.stores.files.base import Batch, FileOptions, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.packing import encoding_problems, open_text
 from millpond.stores.files.formats.records import Record, park, write_each
+from millpond.stores.files.settings import FileOptions
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability
 

@@ -14,7 +14,6 @@ from millpond.engines import FILE_NUMBER, CsvDialect, Frame, trees
 from millpond.engines.scratch import fresh_path
 from millpond.sql.trees import call, literal
 from millpond.sql.types import STRING, Schema
-from millpond.stores.files.base import Batch, SourceFile
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import convert, is_filled, parse
 from millpond.stores.files.formats.csv import CsvFileDataObject, Member, cleaned, locate, spelling_of
@@ -22,6 +21,7 @@ from millpond.stores.files.formats.csv_layout import Inspector
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
 from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 
 _RECORD, _FAULT = "_mp_record", "_mp_fault"

@@ -8,9 +8,9 @@ from typing import Literal
 from millpond.diagnostics import Diagnostic
 from millpond.sql.spark.translation.date_patterns import printer
 from millpond.sql.spark.translation.values import Mistake, Unsupported
-from millpond.stores.files.base import FileOptions
 from millpond.stores.files.formats.format_inference import Declared
 from millpond.stores.files.formats.packing import codec_named, encoding_problems
+from millpond.stores.files.settings import FileOptions
 
 
 class TextOptions(FileOptions):

@@ -14,8 +14,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from millpond.diagnostics import DataError, import_extra, suggest
-from millpond.stores.files.base import SourceFile
 from millpond.stores.files.formats.records import Record
+from millpond.stores.files.source_files import SourceFile
 
 MAX_CELLS = 50_000_000
 MAX_UNPACKED_BYTES = 2 * 2**30

@@ -12,12 +12,13 @@ from typing import Any, ClassVar
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Engine, Frame, WriteOptions, WrittenFile, trees
 from millpond.sql import types as t
-from millpond.stores.files.base import Batch, FileStore, SourceFile
+from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
 from millpond.stores.files.formats.format_inference import Spelling, leaf_types, spell
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.formats.xml_elements import ElementShape, RowReader, XmlElement
+from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 

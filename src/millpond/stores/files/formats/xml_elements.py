@@ -13,8 +13,8 @@ from xml.parsers import expat
 
 from millpond.diagnostics import DataError, suggest
 from millpond.sql import types as t
-from millpond.stores.files.base import SourceFile
 from millpond.stores.files.formats.packing import open_bytes, open_text
+from millpond.stores.files.source_files import SourceFile
 
 MAX_DEPTH = 32
 MAX_ROW_BYTES = 64 * 2**20

@@ -15,21 +15,12 @@ from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Increment
-from millpond.stores.tables.delta.log import Log, commit_text
-from millpond.stores.tables.delta.snapshot import DeltaSnapshot
+from millpond.stores.store import Increment, PastIsGoneError
+from millpond.stores.tables.delta.log import Log, commit_text, identity
+from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile
 
 NO_VERSION = -1
-
-
-class PastIsGoneError(RunError):
-    """The table no longer has what it takes to compare it with an earlier version."""
-
-
-def identity(log: Log) -> str | None:
-    """Differs for a table that was deleted and made again."""
-    return str(log.table.metadata().id) if log.table else None
 
 
 def commit_actions(log: Log, version: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -63,7 +54,7 @@ def require_files(log: Log, files: Sequence[DataFile]) -> None:
         raise PastIsGoneError(f"earlier files of '{log.id}' have been vacuumed")
 
 
-def increment(table: DeltaSnapshot, cursor: Any, selection: Selection) -> Increment | None:
+def increment(table: DeltaReader, cursor: Any, selection: Selection) -> Increment | None:
     """Rows that were inserted, or updated to what they are now. A partition that was read alone keeps its own place."""
     log, now = table.log, table.log.version
     if cursor and (cursor["table"] != identity(log) or max(version for _, version in cursor["read"]) > now):
@@ -81,9 +72,7 @@ def increment(table: DeltaSnapshot, cursor: Any, selection: Selection) -> Increm
     return Increment(rows, reached) if rows else None
 
 
-def _from_files(
-    table: DeltaSnapshot, read: Sequence[tuple[PartitionValues, int]], selection: Selection
-) -> Frame | None:
+def _from_files(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
     log, typing = table.log, table.typing()
     places = [(parts.matcher([values], typing), version) for values, version in reversed(read)]
     wanted, known = parts.matcher(selection.partitions or [{}], typing), dict[object, int]()
@@ -108,7 +97,7 @@ def _from_files(
     return table.lake.engine.settle(minus(table.lake.engine, new, old)) if went else new
 
 
-def _since(table: DeltaSnapshot, version: int) -> tuple[list[DataFile], list[DataFile]]:
+def _since(table: DeltaReader, version: int) -> tuple[list[DataFile], list[DataFile]]:
     """In a preview, the table also has a change that is not in its log."""
     came, went = file_changes(table.log, range(version + 1, table.log.version + 1))
     staying = {file.name for file in table.files}
@@ -116,9 +105,7 @@ def _since(table: DeltaSnapshot, version: int) -> tuple[list[DataFile], list[Dat
     return [*came, *staged], [*went, *(file for file in table.log.files if file.name not in staying)]
 
 
-def _from_scans(
-    table: DeltaSnapshot, read: Sequence[tuple[PartitionValues, int]], selection: Selection
-) -> Frame | None:
+def _from_scans(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
     """With deletion vectors or column mapping, files do not tell the rows, so two whole versions are compared."""
     log, engine = table.log, table.lake.engine
     if selection.partitions or read[-1][0]:

@@ -288,3 +288,8 @@ def partition_text(value: Any) -> str | None:
     if isinstance(value, Decimal):
         return format(value, "f")
     return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def identity(log: Log) -> str | None:
+    """Differs for a table that was deleted and made again."""
+    return str(log.table.metadata().id) if log.table else None

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from millpond.sql.types import Schema
 from millpond.stores.files.folders import Folder
+from millpond.stores.lake import Lake
 from millpond.stores.tables.delta.log import commit_text
 from millpond.stores.tables.delta.statistics import DataFile
 
@@ -23,3 +26,17 @@ class Published(NamedTuple):
         if commit_text(folder, self.version + 1) is not None:
             return False
         return str(self.mark_number) in (commit_text(folder, self.version) or "")
+
+
+_last_writes: WeakKeyDictionary[Lake, dict[Path | str, Published]] = WeakKeyDictionary()
+
+
+def remember(folder: Folder, published: Published) -> None:
+    """Keeps the last write to a table for as long as its lake is in use."""
+    _last_writes.setdefault(folder.lake, {})[folder.location] = published
+
+
+def recall(folder: Folder) -> Published | None:
+    """The last write to a table through this lake, unless somebody has written it since."""
+    published = _last_writes.get(folder.lake, {}).get(folder.location)
+    return published if published and published.is_newest(folder) else None

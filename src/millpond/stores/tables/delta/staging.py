@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from millpond import sql
 from millpond.diagnostics import DataError, Text, WriteConflictError
@@ -21,16 +20,14 @@ from millpond.stores.selection import EVERYTHING, spanning
 from millpond.stores.store import Change, Keys, Mark, Staged
 from millpond.stores.tables.delta import marks, pending, upkeep
 from millpond.stores.tables.delta.log import Log, only_adds_columns
-from millpond.stores.tables.delta.published import Published
-from millpond.stores.tables.delta.statistics import DataFile, key_slices
+from millpond.stores.tables.delta.published import Published, remember
+from millpond.stores.tables.delta.reader import DeltaReader
+from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
 from millpond.stores.tables.delta.writing import write_slices
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 
 class StagedCommit(Staged):
-    def __init__(self, before: DeltaSnapshot, change: Change) -> None:
+    def __init__(self, before: DeltaReader, change: Change) -> None:
         self._before, self._change, self._engine = before, change, before.lake.engine
         self._after = copy(before)
         self._schema = self._after.schema = change.rows.schema
@@ -48,7 +45,7 @@ class StagedCommit(Staged):
             new = [file.partition for file in self._new]
             gone = parts.replaced_partitions(change.replaces, new, before.store.id, self._after.typing())
             self._gone = [file for file in before.files if gone(file.partition)]
-            self.removed = _rows(self._gone)
+            self.removed = count_rows(self._gone)
         self._given = list(self._new)
         if before.schema and not only_adds_columns(before.schema, self._schema):
             self._retype()
@@ -74,7 +71,7 @@ class StagedCommit(Staged):
             kept = trees.join(trees.select(old, alias="old"), "LEFT ANTI", gone, "keys", match.copy())
             slices.append(engine.union([engine.derive(kept, old, gone), new]) if touched else new)
         written = self._write(*slices)
-        rewritten = _rows(touched)
+        rewritten = count_rows(touched)
         self.added = engine.count(rows) if rewritten is None else written - rewritten + self.removed
 
     def _touched(self, keys: Keys, match: trees.Node) -> dict[DataFile, int]:
@@ -107,7 +104,7 @@ class StagedCommit(Staged):
     def _write(self, *slices: Frame, retired: bool = False) -> int:
         files = write_slices(self._engine, slices, self._staging, self._after.partition_columns, retired=retired)
         self._new |= files
-        return _rows(files) or 0
+        return count_rows(files) or 0
 
     def _enforce_table_rules(self) -> None:
         """Those that another tool has put on the table."""
@@ -134,7 +131,7 @@ class StagedCommit(Staged):
             return self._engine.union([change.rows, change.retired]) if change.retired else change.rows
         return self._after.scan(self._given)
 
-    def after(self) -> DeltaSnapshot:
+    def after(self) -> DeltaReader:
         return self._after
 
     def publish(self, mark: Mark | None) -> None:
@@ -153,7 +150,7 @@ class StagedCommit(Staged):
         if transactions and not partitions:
             files = sorted((replace(file, staged_at=None) for file in self._after.files), key=lambda file: file.name)
             published = Published(version, max(transactions.values()), self._schema, files)
-            before.lake.published[before.folder.location] = published
+            remember(before.folder, published)
 
     def tidy(self) -> None:
         """The table is opened again only for work that is due."""
@@ -167,8 +164,3 @@ class StagedCommit(Staged):
                 upkeep.vacuum(Log(log.id, log.folder), retention)
         if (last := upkeep.checkpoint_due(log, self._version)) is not None:
             upkeep.checkpoint(Log(log.id, log.folder), last)
-
-
-def _rows(files: Iterable[DataFile]) -> int | None:
-    counts = [file.rows for file in files]
-    return None if None in counts else sum(filter(None, counts))

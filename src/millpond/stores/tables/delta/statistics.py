@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -109,3 +109,9 @@ def key_slices(files: Sequence[DataFile], column: str, rows: int | None) -> Sequ
     reread = sum(file.size for range_ in ranges for file in files if file.may_hold(range_))
     is_ordered = reread <= min(_MAX_REREADING, (len(ranges) + 1) / 2) * sum(file.size for file in files)
     return ranges if cuts and is_ordered else [None]
+
+
+def count_rows(files: Iterable[DataFile]) -> int | None:
+    """The rows in these files, unless one of them has no count."""
+    counts = [file.rows for file in files]
+    return None if None in counts else sum(filter(None, counts))

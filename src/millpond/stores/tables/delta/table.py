@@ -18,8 +18,8 @@ from millpond.stores.files.folders import location_problems
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, Contents
 from millpond.stores.tables.base import TableStore
+from millpond.stores.tables.delta.retention import Retention
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
-from millpond.stores.tables.delta.upkeep import Retention
 
 _WAREHOUSE = "spark.sql.warehouse.dir"
 _EVOLUTION = ("mergeschema", "overwriteschema")
@@ -60,6 +60,10 @@ class DeltaLakeTableDataObject(TableStore):
     @property
     def partition_columns(self) -> Sequence[str]:
         return self.partitions
+
+    @property
+    def has_increments(self) -> bool:
+        return True
 
     def location(self, lake: Lake) -> Path | str:
         connection, path = lake.connection(self, DeltaLakeTableConnection), self.path

@@ -7,17 +7,13 @@ import math
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
 
-from millpond.model.durations import total_duration
 from millpond.stores.tables.delta import marks, pending, writing
 from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.reader import DeltaReader
+from millpond.stores.tables.delta.retention import Retention
 from millpond.stores.tables.delta.statistics import DataFile
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 FILES_TO_COMPACT = 24
 CHECKPOINT_INTERVAL = 10
@@ -25,23 +21,9 @@ EXPIRY_INTERVAL = 100
 """Commits between two looks for what has expired, each of which lists the whole log."""
 _TINY_BYTES = 16 * 2**10
 _VACUUMED = f"{marks.FOLDER}/vacuum.json"
-_DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetentionDuration": 30 * 24}
 
 
-class Retention(NamedTuple):
-    hours: int
-    interval: timedelta
-
-    def properties(self, configuration: Mapping[str, str]) -> dict[str, str]:
-        """Those that a table needs to remember its removed files for that long."""
-        wanted = {}
-        for name, default in _DEFAULT_HOURS.items():
-            if timedelta(hours=self.hours) > total_duration(configuration.get(name, f"{default} hours")):
-                wanted[name] = f"interval {self.hours} hours"
-        return wanted
-
-
-def crowded(table: DeltaSnapshot) -> Iterator[list[DataFile]]:
+def crowded(table: DeltaReader) -> Iterator[list[DataFile]]:
     """Groups of small files that are due to be merged.
 
     Only files of a like size are, so that a row is rewritten a few times in all, not at every load. None are merged
@@ -58,7 +40,7 @@ def crowded(table: DeltaSnapshot) -> Iterator[list[DataFile]]:
     return (group for group in groups.values() if len(group) >= FILES_TO_COMPACT)
 
 
-def scattered(table: DeltaSnapshot, files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
+def scattered(table: DeltaReader, files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
     """All small files that can be merged."""
     groups = defaultdict(list)
     for file in _in_key_order(table, files):
@@ -67,13 +49,13 @@ def scattered(table: DeltaSnapshot, files: Sequence[DataFile]) -> Iterator[list[
     return (group for group in groups.values() if len(group) > 1)
 
 
-def _in_key_order(table: DeltaSnapshot, files: Sequence[DataFile]) -> Sequence[DataFile]:
+def _in_key_order(table: DeltaReader, files: Sequence[DataFile]) -> Sequence[DataFile]:
     if not (key := table.store.primary_key):
         return files
     return sorted(files, key=lambda file: (0,) if (least := file.bounds(key[0]).minimum) is None else (1, least))
 
 
-def compact(table: DeltaSnapshot, groups: Sequence[list[DataFile]]) -> None:
+def compact(table: DeltaReader, groups: Sequence[list[DataFile]]) -> None:
     if not groups or not table.schema:
         return
     engine, staging, partitions = table.lake.engine, table.folder.staging(), table.partition_columns

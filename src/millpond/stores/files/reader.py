@@ -1,0 +1,180 @@
+"""Lists and reads the files of a file data object."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from millpond import sql
+from millpond.diagnostics import DataError, RunError
+from millpond.engines import Frame
+from millpond.sql.types import Schema
+from millpond.stores import partitions as parts
+from millpond.stores.files.folders import MAX_DEPTH, Folder
+from millpond.stores.files.manifest import Manifest
+from millpond.stores.files.settings import FileSettings
+from millpond.stores.files.source_files import SourceFile
+from millpond.stores.lake import Lake
+from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
+from millpond.stores.store import (
+    Contents,
+    LooseFile,
+    Mark,
+)
+
+_PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
+
+
+class FolderReader(Contents):
+    """Lists and reads the files of a folder, as they were when it was opened."""
+
+    store: FileSettings
+
+    def __init__(self, store: FileSettings, lake: Lake, folder: Folder) -> None:
+        super().__init__(store, lake)
+        self.folder = folder
+        self.is_staged = False
+        self.staged_paths: Mapping[str, str] = {}
+        """Where those of its files are that are not published yet."""
+
+    @cached_property
+    def files(self) -> list[StoredFile]:
+        options = self.store.file_options
+        if layout := self.store.layout:
+            found = ((file, layout.partition_of(file.name)) for file in self.folder.files(layout.depth))
+            return self.filtered([file._replace(partition=values) for file, values in found if values is not None])
+        files = self.folder.files(MAX_DEPTH if options.recursive_file_lookup else None)
+        return self.filtered(files)
+
+    def filtered(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        return _named(files, self.store.file_options.path_glob_filter)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        _ = self.files  # Listing finds an interrupted write, which may hold the manifest.
+        return Manifest.read(self.folder)
+
+    @property
+    def exists(self) -> bool:
+        return self.is_staged or self.folder.exists()
+
+    def is_written(self, file: StoredFile) -> bool:
+        return self.manifest.named.get(file.name) == file.size or has_part_name(file)
+
+    @cached_property
+    def written_schema(self) -> Schema | None:
+        """The columns that were written here, unless people have since replaced or removed all of those files."""
+        manifest = self.manifest
+        is_current = any(map(self.is_written, self.files)) if self.files else not manifest.expects_files
+        return sql.parse_schema(manifest.schema) if manifest.schema and is_current else None
+
+    def _known_schema(self) -> Schema | None:
+        declared = self.store.declared_schema(self.lake)
+        return self.store.without_filename(declared) if declared else self.written_schema
+
+    def columns(self) -> Schema | None:
+        store, schema = self.store, self._known_schema()
+        if not schema and (files := [file for file in self.files if file.size]):
+            found = store.peek(self.lake, self._sources(files if store.is_local(self.lake) else files[:1]))
+            schema = found and store.with_partitions(store.without_partitions(found))
+        return schema and store.with_filename(schema)
+
+    def quick_columns(self, most_files: int) -> Schema | None:
+        if len(self.files) > most_files and not self.written_schema:
+            return None
+        return self.columns()
+
+    def partition_sizes(self) -> Iterator[tuple[PartitionValues, int]]:
+        """In bytes."""
+        return ((file.partition, file.size) for file in self.files)
+
+    def listing(self) -> Sequence[StoredFile]:
+        return self.files
+
+    def partitions(self) -> list[PartitionValues]:
+        return parts.distinct(file.partition for file in self.files)
+
+    def mark(self, action: str) -> Mark | None:
+        if not (stored := self.manifest.marks.get(action)):
+            return None
+        mark = Mark(action, *stored)
+        if self.files or not self.manifest.expects_files or self.store.files_are_collected:
+            return mark
+        if mark.cursor is None:
+            return None
+        # Going on would leave the lost rows out; starting again would send collected ones twice.
+        message = f"the files of '{self.store.id}' are gone, but '{action}' has noted there how far it has read"
+        manifest = self.folder.show(Manifest.name_in(self.folder))
+        hint = (
+            f"to load all again, run with --full-refresh or delete {manifest};"
+            " if a program takes the files, set filesAreCollected = true"
+        )
+        raise RunError(message, self.store.origin_of("path"), hint)
+
+    def select(self, selection: Selection) -> list[StoredFile]:
+        files = self.files if selection.files is None else selection.files
+        declared = tuple(name.lower() for name in self.store.partitions)
+        for columns, file in {tuple(file.partition): file for file in files}.items():
+            if tuple(name.lower() for name in columns) != declared:
+                message = f"{self.folder.show(file.name)} is partitioned by [{', '.join(columns)}]"
+                hint = f"'partitions' of '{self.store.id}' must list just the columns of its folders"
+                raise RunError(message, self.store.origin_of("partitions"), hint)
+        if not selection.partitions:
+            return list(files)
+        wanted = parts.matcher(selection.partitions, self.typing(self._known_schema() or Schema(())))
+        return [file for file in files if wanted(file.partition)]
+
+    def read(self, selection: Selection = EVERYTHING) -> Frame | None:
+        store, engine, known = self.store, self.lake.engine, self._known_schema()
+        sources = self._sources([file for file in self.select(selection) if file.size])
+        if not (batches := sources and store.decode(self.lake, sources, known and store.without_partitions(known))):
+            # A write of no rows may leave no file, and still is data.
+            is_data = known and self.written_schema and selection.files is None
+            return engine.empty(store.with_filename(known)) if known and is_data else None
+        schema = known or store.with_partitions(Schema(batches[0].rows.schema.fields[:-1]))
+        if store.filename_column and schema.find(store.filename_column):
+            message = f"the files of '{store.id}' have a column '{store.filename_column}' already"
+            raise DataError(message, store.origin_of("filename_column"), "give filenameColumn another name")
+        frames = [
+            parts.with_partition_columns(engine, rows, list(map(self._values, files)), store.with_filename(schema))
+            for files, rows in batches
+        ]
+        return engine.select(engine.union(frames), where=selection.condition())
+
+    def _values(self, file: SourceFile) -> PartitionValues:
+        name, partition = self.store.filename_column, file.stored.partition
+        return {**partition, name: self.folder.uri(file.stored.name)} if name else partition
+
+    def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
+        sources = self._sources(self.transferable(self.select(selection)))
+        return [LooseFile(Path(path), posixpath.basename(file.name), file.partition) for path, _, file, _ in sources]
+
+    def transferable(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Those that `fetch` gives."""
+        return list(files) if self.folder.only else _named(files, self.store.name_pattern)
+
+    def _sources(self, files: Sequence[StoredFile]) -> list[SourceFile]:
+        staged = self.staged_paths
+        stored = [file.name for file in files if file.name not in staged]
+        paths = {**dict(zip(stored, self.folder.local(stored), strict=True)), **staged}
+        shown = self.folder.show("-")[:-1]
+        return [SourceFile(paths[file.name], shown + file.name, file, self.is_written(file)) for file in files]
+
+    def reopened(self) -> Self:
+        return type(self)(self.store, self.lake, self.folder)
+
+
+def has_part_name(file: StoredFile) -> bool:
+    """Whether it is named as an engine names its files."""
+    return bool(_PART.search(file.name))
+
+
+def _named(files: Sequence[StoredFile], pattern: str) -> list[StoredFile]:
+    if pattern == "*":
+        return list(files)
+    return [file for file in files if fnmatchcase(posixpath.basename(file.name).lower(), pattern.lower())]

@@ -1,0 +1,172 @@
+"""The settings that all file data objects share, and the methods that a format supplies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field as Setting
+
+from millpond.diagnostics import Diagnostic
+from millpond.engines import Frame, WriteOptions, WrittenFile
+from millpond.model import Local, Settings
+from millpond.sql.types import STRING, Field, Schema
+from millpond.stores.connections import FileConnection
+from millpond.stores.evolution import differences
+from millpond.stores.files.folders import Folder, location_problems, open_folder
+from millpond.stores.files.layouts import PartitionLayout
+from millpond.stores.files.repartition import Repartition
+from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.lake import Lake
+from millpond.stores.schemas import lacking_providers, read_schema
+from millpond.stores.store import (
+    Ability,
+    SaveMode,
+    Store,
+    missing_columns,
+)
+
+
+class FileOptions(Settings):
+    """Which files are read."""
+
+    path_glob_filter: str = "*"
+    """Only files whose name fits this pattern, such as `*.csv`."""
+    recursive_file_lookup: bool = False
+    """Also files in folders that are not partitions."""
+
+
+class FileSettings(Store):
+    """Files in a folder."""
+
+    abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read files", "write files"})
+    pattern: ClassVar[str] = "*"
+    """The names of its files, for FileTransferAction."""
+    extensions: ClassVar[tuple[str, ...]] = ()
+    """A path that ends in one of these names a file."""
+
+    path: Local
+    """A folder, or one file. It may be a URL, such as `s3a://bucket/orders`."""
+    partitions: tuple[str, ...] = ()
+    """Columns whose values are `name=value` folders."""
+    schema_: str | None = Setting(default=None, alias="schema")
+    """All columns and their types, as DDL such as `id int, name string`, or `PROVIDER#file`."""
+    save_mode: SaveMode = "Overwrite"
+    """What a write does to the files that are there."""
+    connection_id: str | None = None
+    """A HadoopFileConnection or an SFtpFileRefConnection."""
+    filename_column: str | None = None
+    """On reading, adds a column of this name with the URL of each row's file."""
+    spark_repartition: Repartition | None = None
+    """How many files are written, in which order and under which name."""
+    files_are_collected: bool = False
+    """Another program takes the files away, so an empty folder does not put an increment's cursor in doubt."""
+
+    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+        """The rows of files. `schema` has their columns, if those are declared; all batches have the same ones."""
+        raise NotImplementedError
+
+    def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
+        """Writes rows, whose partition columns are text, as the `partitions` and `one_file` of `output` say."""
+        raise NotImplementedError
+
+    def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema | None:
+        """The columns, if headers or footers tell them."""
+        return None
+
+    @property
+    def file_options(self) -> FileOptions:
+        return FileOptions.model_construct()
+
+    @property
+    def codec(self) -> str | None:
+        """What each file is packed with as a whole."""
+        return None
+
+    @property
+    def layout_setting(self) -> str | None:
+        """The setting that holds a layout, if its partitions are not `name=value` folders."""
+        return None
+
+    @property
+    def layout(self) -> PartitionLayout | None:
+        return PartitionLayout(getattr(self, self.layout_setting), self.partitions) if self.layout_setting else None
+
+    @property
+    def name_pattern(self) -> str:
+        return self.pattern
+
+    @property
+    def partition_columns(self) -> Sequence[str]:
+        return self.partitions
+
+    @property
+    def has_increments(self) -> bool:
+        return True
+
+    def location(self, lake: Lake) -> Path | str:
+        if connection := lake.connection(self, FileConnection):
+            return connection.locate(lake, self.path, self.origin_of("path"))
+        return lake.locate(self.path, None, self.origin_of("path"))
+
+    def folder(self, lake: Lake) -> Folder:
+        name = re.sub(r"\.(gz|bz2|xz|zip|zst)\Z", "", (self.path or "").lower())
+        is_many = self.partitions or self.spark_repartition or self.mode == "Append"
+        may_be_file = name.endswith(self.extensions) and not is_many
+        if connection := lake.connection(self, FileConnection):
+            return connection.open(lake, self.location(lake), may_be_file=may_be_file)
+        return open_folder(lake, self.location(lake), may_be_file=may_be_file)
+
+    def declared_schema(self, lake: Lake) -> Schema | None:
+        schema = read_schema(self, "schema_", lake.pipeline)
+        return schema and self.with_filename(self.with_partitions(schema))
+
+    def with_partitions(self, schema: Schema) -> Schema:
+        return _with(schema, self.partitions)
+
+    def without_partitions(self, schema: Schema) -> Schema:
+        return _without(schema, self.partitions)
+
+    def with_filename(self, schema: Schema) -> Schema:
+        return _with(schema, [self.filename_column]) if self.filename_column else schema
+
+    def without_filename(self, schema: Schema) -> Schema:
+        return _without(schema, [self.filename_column]) if self.filename_column else schema
+
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        if self.save_mode == "Merge" and not self.can("change rows"):
+            yield self.problem("save_mode", "files cannot be merged into", "use a DeltaLakeTableDataObject")
+        if "*" in (self.path or ""):
+            yield self.problem("path", "a path is no pattern", "name the folder, and set the option pathGlobFilter")
+        try:
+            _ = self.layout
+        except ValueError as error:
+            yield self.problem(self.layout_setting or "", f"this layout does not work: {error}")
+
+    def lacks(self) -> Iterator[Diagnostic]:
+        yield from super().lacks()
+        yield from lacking_providers(self, "schema_")
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        yield from location_problems(lake, self.location(lake), self.origin_of("path"))
+
+    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        yield from super().unfit_to_write(lake, schema)
+        if (declared := self.declared_schema(lake)) and (found := differences(self.with_filename(schema), declared)):
+            yield self.problem("schema_", f"the rows for '{self.id}' do not match its schema: {'; '.join(found)}")
+        if repartition := self.spark_repartition:
+            yield from missing_columns(repartition, "key_cols", repartition.key_cols, schema, "key column")
+            yield from missing_columns(repartition, "sort_cols", list(repartition.order), schema, "sort column")
+
+
+def _with(schema: Schema, names: Sequence[str]) -> Schema:
+    return Schema((*schema, *(Field(name, STRING) for name in names if not schema.find(name))))
+
+
+def _without(schema: Schema, names: Sequence[str]) -> Schema:
+    folded = {name.lower() for name in names}
+    return Schema(tuple(field for field in schema if field.name.lower() not in folded))

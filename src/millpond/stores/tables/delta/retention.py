@@ -1,0 +1,24 @@
+"""How long a Delta table keeps the files that have been replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import NamedTuple
+
+from millpond.model.durations import total_duration
+
+_DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetentionDuration": 30 * 24}
+
+
+class Retention(NamedTuple):
+    hours: int
+    interval: timedelta
+
+    def properties(self, configuration: Mapping[str, str]) -> dict[str, str]:
+        """Those that a table needs to remember its removed files for that long."""
+        wanted = {}
+        for name, default in _DEFAULT_HOURS.items():
+            if timedelta(hours=self.hours) > total_duration(configuration.get(name, f"{default} hours")):
+                wanted[name] = f"interval {self.hours} hours"
+        return wanted
