@@ -8,9 +8,9 @@ import pytest
 from deploy.working_copy import VARIABLES, WORKFLOW, WorkingCopy, git
 
 from millpond.deploy.hook import Receiver
-from millpond.deploy.targets.deploy_file import read_orders
 from millpond.deploy.targets.write_back import written_back
 from millpond.diagnostics import ProjectError
+from millpond.project.deployment.deploy_file import read_targets
 from millpond.render import render
 
 DUE = 'autodeploy: production # Ask before changing this.\n  done: false\n  errors: [ "an [old] one" ]'
@@ -195,7 +195,7 @@ def test_one_command_does_the_same_in_ci(work, hosted, cluster, tmp_path, capsys
 def test_writing_back_keeps_the_rest(tmp_path, text, errors):
     (tmp_path / ".conf").write_text("name: live, flag: false")
     (file := tmp_path / ".deploy.conf").write_bytes(text.encode())
-    file.write_bytes(written_back(text.encode(), {"oozie": (read_orders(render(tmp_path, None))["oozie"], errors)}))
-    orders, after = read_orders(render(tmp_path, None))["oozie"], file.read_bytes().decode()
-    assert (orders.autodeploy, orders.done, list(orders.errors)) == ("live", not errors, errors)
+    file.write_bytes(written_back(text.encode(), {"oozie": (read_targets(render(tmp_path, None))["oozie"], errors)}))
+    settings, after = read_targets(render(tmp_path, None))["oozie"], file.read_bytes().decode()
+    assert (settings.autodeploy, settings.done, list(settings.errors)) == ("live", not errors, errors)
     assert all(kept in after for kept in (" Kept", "{{name}}", "\r\n" * ("\r" in text)))

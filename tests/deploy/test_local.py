@@ -21,7 +21,7 @@ def test_data_outlives_releases_and_going_back_is_one_command(work):
     work.write("lake.conf", (work.root / "lake.conf").read_text().replace("two", "uncommitted"))
     work.work_at("2024-01-02T03:00Z")
     work.deploy("--back", "--dry-run")
-    assert work.site().deployments().current("local").commit == second
+    assert work.deploy_home().deployments().current("local").commit == second
     work.deploy("--back")
     schedule = work.work_at("2024-01-03T03:00Z")
     assert [run.release for run in schedule.runs] == [first, second, first]
@@ -33,7 +33,7 @@ def test_data_outlives_releases_and_going_back_is_one_command(work):
 def test_a_release_never_changes(work):
     commit = work.pipeline(**{".conf": "", "stamp.txt": "{{CURRENT_REF}} {{PROJECT_DIR}}"})
     work.deploy()
-    file = work.site().release_folder(commit) / "stamp.txt"
+    file = work.deploy_home().release_folder(commit) / "stamp.txt"
     before = file.stat()
     work.deploy()
     assert file.read_text() == f"{commit} {file.parent}"
@@ -42,7 +42,7 @@ def test_a_release_never_changes(work):
         before.st_mtime_ns,
         0,
     )
-    assert len(work.site().deployments().releases["local"]) == 1
+    assert len(work.deploy_home().deployments().releases["local"]) == 1
 
 
 def test_a_commit_with_errors_is_not_released(work):
@@ -50,7 +50,7 @@ def test_a_commit_with_errors_is_not_released(work):
     work.deploy()
     work.pipeline('cron = "never"')
     assert "lake.conf:10:" in work.refusal("deploy")
-    assert [folder.name for folder in (work.site().folder / "releases").iterdir()] == [good]
+    assert [folder.name for folder in (work.deploy_home().folder / "releases").iterdir()] == [good]
 
 
 @pytest.mark.parametrize("file", ["lake.conf", "more.conf"])
@@ -72,7 +72,7 @@ def test_a_project_inside_a_larger_repository(work):
     work.root = work.root / "data" / "lake house"
     commit = work.pipeline(**{"../other.conf": "{"})
     work.deploy()
-    assert sorted(path.name for path in work.site().release_folder(commit).iterdir()) == ["in", "lake.conf"]
+    assert sorted(path.name for path in work.deploy_home().release_folder(commit).iterdir()) == ["in", "lake.conf"]
 
 
 def test_committed_inputs_follow_the_release_into_a_separate_home(work, tmp_path):
@@ -153,7 +153,7 @@ def test_references_to_secrets_are_released_as_they_are(work, monkeypatch):
         }
     )
     work.deploy()
-    files = work.files(work.site().release_folder(commit))
+    files = work.files(work.deploy_home().release_folder(commit))
     assert sorted(files) == ["import.sh", "lake.conf", "more.conf", "page.properties"]
     assert b"from-the-environment" not in b"".join(files.values())
 

@@ -40,7 +40,7 @@ def test_without_catch_up(work):
 def test_without_a_start_times_count_from_the_first_deploy(work):
     work.pipeline('cron = "@hourly"')
     work.deploy()
-    deployed = work.site().deployments().current("local").deployed
+    deployed = work.deploy_home().deployments().current("local").deployed
     assert len(work.work_at((deployed + timedelta(hours=2)).isoformat()).runs) == 2
 
 
@@ -93,9 +93,9 @@ def test_a_broken_alert_holds_nothing_up(work, cluster):
 def test_runs_of_one_schedule_never_overlap(work):
     work.pipeline()
     work.deploy()
-    with pid_lock(work.site().run_lock("nightly")):
+    with pid_lock(work.deploy_home().run_lock("nightly")):
         assert days(work.work_at("2024-01-01T02:00Z")) == []
-    with pid_lock(work.site().folder / "scheduler.lock"):
+    with pid_lock(work.deploy_home().folder / "scheduler.lock"):
         assert "already running" in work.refusal("scheduler", status=1)
 
 
@@ -143,7 +143,7 @@ def test_commands_for_schedules(work):
     assert days(work.work_at("2024-01-01T02:00Z")) == [1, 2, 1]
     deploy("kill")
     deploy("start")
-    assert status(work.site())[0].next_time > datetime.now(UTC)
+    assert status(work.deploy_home())[0].next_time > datetime.now(UTC)
 
 
 def test_one_pass_ends_though_new_times_keep_coming(work):
@@ -154,13 +154,13 @@ def test_one_pass_ends_though_new_times_keep_coming(work):
     work.deploy()
     work.write("in/rows.csv", "id\nseven\n")
     assert "runs failed in: nightly" in work.refusal("scheduler", "--once", status=1)
-    assert status(work.site())[0].state == "due"
+    assert status(work.deploy_home())[0].state == "due"
 
 
 def test_a_damaged_record_is_named_and_not_started_over(work):
     work.pipeline()
     work.deploy()
-    work.site().progress_file("nightly").write_text('{"version": 2}')
+    work.deploy_home().progress_file("nightly").write_text('{"version": 2}')
     assert "nightly.json is damaged" in work.refusal("scheduler", "--once", status=1)
     assert not (work.root / "lake").exists()
 
@@ -168,17 +168,17 @@ def test_a_damaged_record_is_named_and_not_started_over(work):
 def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     work.pipeline(f'{NIGHTLY}, end = "2024-01-13"')
     work.deploy()
-    file = work.site().progress_file("nightly")
+    file = work.deploy_home().progress_file("nightly")
     scheduler = subprocess.Popen([sys.executable, "-m", "millpond", "scheduler"], cwd=work.root, stderr=subprocess.PIPE)
     try:
         while scheduler.poll() is None and len(ScheduleProgress.read(file).runs) < 2:
             time.sleep(0.01)
-        with pid_lock(work.site().switch_lock):  # The worker cannot get to its end meanwhile.
+        with pid_lock(work.deploy_home().switch_lock):  # The worker cannot get to its end meanwhile.
             scheduler.kill()
-            os.kill(int(work.site().run_lock("nightly").read_text()), signal.SIGKILL)
+            os.kill(int(work.deploy_home().run_lock("nightly").read_text()), signal.SIGKILL)
     finally:
         scheduler.kill()
     scheduler.communicate()
     assert len(ScheduleProgress.read(file).runs) < 12
     assert work.cli("scheduler", "--once").status == 0
-    assert (days(status(work.site())[0]), len(work.labels())) == (list(range(1, 13)), 12)
+    assert (days(status(work.deploy_home())[0]), len(work.labels())) == (list(range(1, 13)), 12)

@@ -3,7 +3,7 @@ from itertools import islice
 
 import pytest
 
-from millpond.deploy.schedule.section import Schedule
+from millpond.project.deployment.schedules import Schedule
 
 BERLIN = "Europe/Berlin"
 

@@ -86,14 +86,14 @@ class WorkingCopy(ScratchProject):
         assert result.status == status, result.out + result.err
         return result.err
 
-    def site(self, home=None):
+    def deploy_home(self, home=None):
         return DeployHome.deployed(home or home_of(self.root), None)
 
     def work_at(self, time, home=None):
         """Does what the scheduler would at that time, and gives the schedule's status."""
         now = datetime.fromisoformat(time)
-        ScheduleWorker(self.site(home), "nightly", lambda: now).work()
-        return status(self.site(home), "nightly", now)[0]
+        ScheduleWorker(self.deploy_home(home), "nightly", lambda: now).work()
+        return status(self.deploy_home(home), "nightly", now)[0]
 
     def labels(self, base=None):
         table = millpond.load(self.root, base=base).sql("select label from out order by 1")

@@ -19,7 +19,7 @@ from millpond.engines.choice import EngineChoice
 def engines(spark_remote, tmp_path_factory):
     root = tmp_path_factory.mktemp("engines")
     (root / "lake.conf").write_text('global.spark-options { "spark.sql.session.timeZone" = Europe/Zurich }')
-    site, now = millpond.load(root).site, datetime.now(UTC)
+    site, now = millpond.load(root).workspace, datetime.now(UTC)
     with site.lake(now, EngineChoice()) as embedded, site.lake(now, EngineChoice("spark", spark_remote)) as cluster:
         yield embedded.engine, cluster.engine
 

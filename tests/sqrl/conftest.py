@@ -47,7 +47,7 @@ class ScriptProject:
 
     def call(self, function, *calls):
         """The rows of each call, as tuples."""
-        with self.project.site.lake(NOW, EngineChoice("duckdb"), for_checking=True) as lake:
+        with self.project.workspace.lake(NOW, EngineChoice("duckdb"), for_checking=True) as lake:
             engine, schema = lake.engine, function.calls_schema
             given = [dict(zip(schema.names, (index, *call), strict=True)) for index, call in enumerate(calls)]
             views = {id_.lower(): lake.read(lake.open(id_)) for id_ in function.reads}

@@ -13,12 +13,14 @@ from markupsafe import Markup
 
 from millpond.catalog.lineage import Edge, Lineage
 from millpond.catalog.markup import Description, Descriptions, highlighted
-from millpond.catalog.redaction import Discretion, without_credentials, words_of
+from millpond.catalog.redaction import SettingsRedactor, without_credentials, words_of
 from millpond.catalog.runs import Operations, RunHistory
 from millpond.catalog.survey import survey
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, Text, suggest
-from millpond.model import Element
+from millpond.model import Action, Connection, DataObject, Element
 from millpond.project import Project
+from millpond.quality.constraints import Constraint
+from millpond.quality.expectation import Expectation
 from millpond.sql.flink.syntax.tokens import statements
 from millpond.sql.types import UNKNOWN
 from millpond.sqrl.script import ScriptTable
@@ -77,20 +79,24 @@ class CatalogEntry:
 
 
 class Catalog:
+    """All that the site shows of a project: its elements, their lineage and their runs."""
+
     def __init__(self, project: Project, *, runs: int) -> None:
-        self.project, self.pipeline = project, project.pipeline
+        self.project = project
+        self.pipeline = project.pipeline
         self.survey = survey(project, counting=True)
         self.lineage = Lineage(self.survey)
         self.history = RunHistory(project, runs, words_of(self._names()))
         self.operations = Operations(project)
-        self._discretion, self._descriptions = Discretion(project.configuration.merged), Descriptions(project.root)
+        self._redactor = SettingsRedactor(project.configuration.merged)
+        self._descriptions = Descriptions(project.root)
         self._tables = {x.data_object: (one.name, x) for one in project.scripts for x in one.tables.values()}
         self._statements = cache(_statements)
         self.data_objects = self._entries(self.pipeline.data_objects)
         self.actions = self._entries(self.pipeline.actions)
         self.connections = self._entries(self.pipeline.connections)
         self.sections = {"data object": self.data_objects, "action": self.actions, "connection": self.connections}
-        self.diagnostics = [*self.survey.errors, *self._descriptions.warnings, *self._strays()]
+        self.diagnostics = [*self.survey.errors, *self._descriptions.warnings, *self._stray_descriptions()]
 
     def columns(self, entry: CatalogEntry) -> list[ColumnEntry]:
         docs = {one.name.lower(): one.doc for one in entry.table.columns if one.doc} if entry.table else {}
@@ -116,9 +122,13 @@ class Catalog:
         return highlighted(without_credentials(origin.source.text[start:end]), "sql")
 
     def users(self, connection: str) -> list[CatalogEntry]:
-        return [one for one in self.data_objects.values() if vars(one.element).get("connection_id") == connection]
+        """The data objects that use a connection."""
+        references = {id_: item.connection_reference for id_, item in self.pipeline.data_objects.items()}
+        return [
+            entry for id_, entry in self.data_objects.items() if (used := references[id_]) and used.id == connection
+        ]
 
-    def _entries(self, elements: Mapping[str, Element]) -> dict[str, CatalogEntry]:
+    def _entries(self, elements: Mapping[str, Connection | DataObject | Action]) -> dict[str, CatalogEntry]:
         entries, taken = {}, set[str]()
         for id_ in sorted(elements, key=lambda id_: (id_.lower(), id_)):
             name = id_[:200]
@@ -128,9 +138,10 @@ class Catalog:
             entries[id_] = self._entry(elements[id_], name)
         return entries
 
-    def _entry(self, element: Element, name: str) -> CatalogEntry:
-        section, metadata = SECTIONS[element.kind], vars(element)["metadata"]
-        given = self._discretion.settings(metadata)
+    def _entry(self, element: Connection | DataObject | Action, name: str) -> CatalogEntry:
+        section = SECTIONS[element.kind]
+        metadata = element.metadata
+        given = self._redactor.settings(metadata)
         script, table = self._tables.get(element.id, ("", None)) if section == "dataObjects" else ("", None)
         head, _, rest = given.get("description", "").partition("\n")
         summary = self._descriptions.html(f"{head.strip()}\n{dedent(rest)}", section, metadata.origin_of("description"))
@@ -150,7 +161,7 @@ class Catalog:
             {facet: kept for facet, values in facets.items() if (kept := list(dict.fromkeys(filter(None, values))))},
             table,
             table.name if table and table.name != element.id else given.get("name", ""),
-            self._discretion.settings(element),
+            self._redactor.settings(element),
         )
 
     def _feeds(self, element: Element) -> list[str | None]:
@@ -163,12 +174,14 @@ class Catalog:
         """The words of the project itself, which a message may quote."""
         for element in self.pipeline.elements():
             yield element.id
-            checks = (*vars(element).get("constraints", ()), *vars(element).get("expectations", ()))
-            texts = (vars(check).get(key) for check in checks for key in ("name", "description", "expectation"))
-            yield from filter(None, (*texts, vars(element).get("path")))
+            checks = [block for block in element.held_values() if isinstance(block, Constraint | Expectation)]
+            texts = (
+                check.optional_setting(key, str) for check in checks for key in ("name", "description", "expectation")
+            )
+            yield from filter(None, (*texts, element.optional_setting("path", str)))
         yield from (name for schema in self.survey.columns.values() if schema for name in schema.names)
 
-    def _strays(self) -> Iterator[Diagnostic]:
+    def _stray_descriptions(self) -> Iterator[Diagnostic]:
         for kind, entries in self.sections.items():
             for id_, path in self._descriptions.files(SECTIONS[kind]).items():
                 if id_ not in entries and id_.lower() != "readme":

@@ -50,14 +50,14 @@ def column_data(catalog: Catalog) -> dict[str, Any]:
 
 def _node(catalog: Catalog, entry: CatalogEntry, point: Point) -> dict[str, Any]:
     is_action = entry.element.kind == "action"
-    turns = catalog.history.of_action.get(entry.id) if is_action else None
+    action_runs = catalog.history.of_action.get(entry.id) if is_action else None
     type_ = re.sub("(Table|File)?DataObject$|Action$", "", entry.element.type.rpartition(".")[2])
     return {
         "id": entry.id,
         "url": entry.url,
         "kind": "action" if is_action else "object",
         "note": " · ".join([*entry.facets.get("layer", []), type_]),
-        "state": turns[0].action.state if turns else "",
+        "state": action_runs[0].action.state if action_runs else "",
         "layer": point[0],
         "row": point[1],
     }

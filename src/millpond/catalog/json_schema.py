@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from millpond.catalog.options import Option, OptionGroup, ValueShape, describe
-from millpond.model.respelling import fold
+from millpond.model.older_keys import fold
 
 Schema = dict[str, Any]
 

@@ -13,6 +13,8 @@ from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame
 from millpond.model import Action
 from millpond.model.graph import reachable
+from millpond.quality.constraints import Constraint
+from millpond.quality.expectation import Expectation
 from millpond.stores.lake import view_name
 from millpond.stores.store import Store
 
@@ -23,6 +25,8 @@ _NOT_SQL = {"written", "type", "name", "description", "scope", "failed_severity"
 
 
 class Edge(NamedTuple):
+    """One step of lineage: an action makes the target from the source."""
+
     source: str
     target: str
     action: str
@@ -43,6 +47,8 @@ class _Trace(NamedTuple):
 
 
 class Lineage:
+    """The graph of which data objects and columns are made from which."""
+
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         actions = survey.pipeline.actions.values()
@@ -99,10 +105,11 @@ class Lineage:
         roles = [role for role, names in keys.items() if column.lower() in map(str.lower, names)]
         writers = (pipeline.actions[one] for one in pipeline.writers.get(id_, ()))
         own = (one for writer in writers for one in getattr(writer, "expectations", ()))
-        for check in (*store.constraints, *store.expectations, *own):
+        checks: list[Constraint | Expectation] = [*store.constraints, *store.expectations, *own]
+        for check in checks:
             text = " ".join(str(getattr(check, field)) for field in check.model_fields_set - _NOT_SQL)
             if re.search(rf"(?<!\w){re.escape(column)}(?![\w(])", text, re.IGNORECASE):
-                roles.append(f"check {vars(check)['name']}")
+                roles.append(f"check {check.name}")
         return roles
 
     def _nodes(self, id_: str) -> dict[str, str]:

@@ -18,10 +18,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic.fields import FieldInfo
 
 from millpond.api.schema.section import ApiSection
-from millpond.deploy.schedule.section import Schedule
-from millpond.deploy.targets.deploy_file import Targets
 from millpond.model import Action, Connection, DataObject, Global, Secret, Settings, Typed, aliases, registry
-from millpond.model.respelling import fold
+from millpond.model.older_keys import fold
+from millpond.project.deployment.deploy_file import Targets
+from millpond.project.deployment.schedules import Schedule
 from millpond.testing.pipelines import PipelineTest
 
 _INTERNAL = ("written", "reason", "own_settings", "id", "type")

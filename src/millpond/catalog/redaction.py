@@ -64,7 +64,9 @@ def _our_words() -> set[str]:
     return {word for word in words_of(sources) if word.isalpha()}
 
 
-class Discretion:
+class SettingsRedactor:
+    """Gives the settings of a block as the site may show them, with every credential masked."""
+
     def __init__(self, config: hocon.Object) -> None:
         self._masked = dict(_differences(config, json.loads(hocon.to_masked_json(config))))
 

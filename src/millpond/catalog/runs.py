@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from millpond import oozie
 from millpond.catalog.redaction import without_data
-from millpond.deploy.release.home import Release, home_of, sites
-from millpond.deploy.schedule.section import Schedule, read_schedules
+from millpond.deploy.release.home import Release, deploy_homes, home_of
 from millpond.deploy.schedule.status import ScheduleStatus, is_running, status
 from millpond.project import Project
+from millpond.project.deployment.schedules import Schedule, read_schedules
 from millpond.run.records import ActionRecord, RunRecord, recent_runs
 
 
@@ -38,26 +38,26 @@ class ActionEntry(NamedTuple):
 @dataclass
 class RunEntry:
     record: RunRecord
-    turns: list[ActionEntry]
+    action_runs: list[ActionEntry]
 
     @cached_property
     def states(self) -> Counter[str]:
-        return Counter(sorted(turn.action.state for turn in self.turns))
+        return Counter(sorted(action_run.action.state for action_run in self.action_runs))
 
     @cached_property
     def written(self) -> int:
-        return sum(turn.rows(id_) or 0 for turn in self.turns for id_ in turn.action.outputs)
+        return sum(action_run.rows(id_) or 0 for action_run in self.action_runs for id_ in action_run.action.outputs)
 
     @cached_property
     def seconds(self) -> float:
         """From its first attempt to the end of its last."""
-        ends = [self.record.ended or self.record.started, *(turn.ended for turn in self.turns)]
+        ends = [self.record.ended or self.record.started, *(action_run.ended for action_run in self.action_runs)]
         return (max(ends) - self.record.started).total_seconds()
 
-    def bar(self, turn: ActionEntry) -> tuple[float, float]:
+    def bar(self, action_run: ActionEntry) -> tuple[float, float]:
         """Its start and its length, in percent of the run."""
-        start, whole = (turn.action.started - self.record.started).total_seconds(), self.seconds or 1
-        return round(max(start, 0) * 100 / whole, 2), round(turn.action.seconds * 100 / whole, 2)
+        start, whole = (action_run.action.started - self.record.started).total_seconds(), self.seconds or 1
+        return round(max(start, 0) * 100 / whole, 2), round(action_run.action.seconds * 100 / whole, 2)
 
 
 class RunHistory:
@@ -65,21 +65,24 @@ class RunHistory:
 
     def __init__(self, project: Project, limit: int, names: Collection[str]) -> None:
         self.limit = limit
-        self.runs = [RunEntry(record, _turns(record, names)) for record in recent_runs(project.state, limit)]
+        self.runs = [RunEntry(record, _action_runs(record, names)) for record in recent_runs(project.state, limit)]
         self.of_action: dict[str, list[ActionEntry]] = defaultdict(list)
         self.of_output: dict[str, list[ActionEntry]] = defaultdict(list)
-        for turn in (turn for run in self.runs for turn in run.turns):
-            self.of_action[turn.action.id].append(turn)
-            for id_ in turn.action.outputs if turn.run.state != "rolled back" else ():
-                self.of_output[id_].append(turn)
+        for action_run in (action_run for run in self.runs for action_run in run.action_runs):
+            self.of_action[action_run.action.id].append(action_run)
+            for id_ in action_run.action.outputs if action_run.run.state != "rolled back" else ():
+                self.of_output[id_].append(action_run)
 
-    def troubles(self, actions: Iterable[str]) -> list[ActionEntry]:
-        """The last turns of these actions that failed or warned, the failures first."""
+    def problem_runs(self, actions: Iterable[str]) -> list[ActionEntry]:
+        """The last runs of these actions that failed or warned, the failures first."""
         last = (self.of_action[id_][0] for id_ in actions if id_ in self.of_action)
-        return sorted((turn for turn in last if turn.errors or turn.warnings), key=lambda turn: not turn.errors)
+        return sorted(
+            (action_run for action_run in last if action_run.errors or action_run.warnings),
+            key=lambda action_run: not action_run.errors,
+        )
 
 
-def _turns(record: RunRecord, names: Collection[str]) -> list[ActionEntry]:
+def _action_runs(record: RunRecord, names: Collection[str]) -> list[ActionEntry]:
     return [
         ActionEntry(
             record,
@@ -104,7 +107,9 @@ class Operations:
         self.schedules: dict[str, Schedule] = read_schedules(project.configuration.merged)[0]
         self.coordinators = oozie.coordinators(project.tree) if project.tree.find(".xml") else []
         self.deployments = []
-        for site in sites(home_of(project.root)):
-            releases = {str(target): found[::-1] for target, found in site.deployments().releases.items() if found}
-            schedules = status(site) if "local" in releases else []
-            self.deployments.append(Deployment(site.profile, releases, schedules, is_running(site)))
+        for deploy_home in deploy_homes(home_of(project.root)):
+            releases = {
+                str(target): found[::-1] for target, found in deploy_home.deployments().releases.items() if found
+            }
+            schedules = status(deploy_home) if "local" in releases else []
+            self.deployments.append(Deployment(deploy_home.profile, releases, schedules, is_running(deploy_home)))

@@ -33,7 +33,7 @@ _INTERRUPTED = 130
 
 
 def command() -> int:
-    """The program. A process of its own can spare itself most of Python's search for cyclic garbage."""
+    """The entry point of the `millpond` program. As the process is its own, it turns garbage collection down."""
     gc.set_threshold(700_000, 10, 10)
     status = main()
     gc.freeze()
@@ -41,6 +41,7 @@ def command() -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs one command and gives its exit status. An error that is raised on purpose is printed with no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Results do not depend on the machine's locale.
     try:

@@ -25,7 +25,13 @@ _CLEAR_LINE = "\r\x1b[K"
 @contextmanager
 def watching(*, streaming: bool = False) -> Iterator[Observer]:
     is_terminal = sys.stdout.isatty() and sys.stderr.isatty()
-    watcher = _Stream() if streaming else _Terminal() if is_terminal else _Pipe()
+    watcher: _Stream | _Terminal | _Pipe
+    if streaming:
+        watcher = _Stream()
+    elif is_terminal:
+        watcher = _Terminal()
+    else:
+        watcher = _Pipe()
     try:
         yield watcher
     finally:

@@ -14,11 +14,11 @@ from millpond.deploy.records import pid_lock, writing
 from millpond.deploy.release.building import checked_out
 from millpond.deploy.release.home import home_of
 from millpond.deploy.release.repository import Commit, Repository
-from millpond.deploy.targets.deploy_file import DEFAULT_PROFILE, FILE, Orders, Target, read_orders
 from millpond.deploy.targets.write_back import written_back
 from millpond.diagnostics import MillpondError, ProjectError, RunError, errors_in, refuse_errors
 from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project
+from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, FILE, Target, TargetSettings, read_targets
 
 HOOKS = ("pre-receive", "post-receive")
 
@@ -26,7 +26,7 @@ _MARK = "# Written by `millpond hook install`."
 _BRANCHES = "refs/heads/"
 _CI_BRANCH_VARIABLES = ("GITHUB_REF_NAME", "CI_COMMIT_BRANCH")
 
-_Due = list[tuple[Target, str | None, Orders]]
+_Due = list[tuple[Target, str | None, TargetSettings]]
 
 
 def install(
@@ -146,7 +146,9 @@ class Receiver:
             if not (due := _due(project)):
                 return
             content = (project.root / FILE).read_bytes()
-        outcomes: dict[Target, tuple[Orders, list[str]]] = {target: (orders, []) for target, _, orders in due}
+        outcomes: dict[Target, tuple[TargetSettings, list[str]]] = {
+            target: (settings, []) for target, _, settings in due
+        }
         failures = []
         for target, profile, _ in due:
             try:
@@ -176,7 +178,7 @@ def _pushed_branches(lines: Iterable[str]) -> dict[str, str]:
 def _due(project: Project) -> _Due:
     due: _Due = []
     for variant in map(project.with_profile, project.profiles) if project.profiles else [project]:
-        for target, orders in read_orders(variant.tree).items():
-            if not orders.done and orders.autodeploy == (variant.profile or DEFAULT_PROFILE):
-                due.append((target, variant.profile, orders))
+        for target, settings in read_targets(variant.tree).items():
+            if not settings.done and settings.autodeploy == (variant.profile or DEFAULT_PROFILE):
+                due.append((target, variant.profile, settings))
     return due

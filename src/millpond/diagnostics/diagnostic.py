@@ -18,6 +18,8 @@ _LISTED_CHOICES = 30
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error, a warning or a note, with its place and a hint at what to try."""
+
     message: str
     origin: Origin | None = None
     hint: str | None = None

@@ -19,7 +19,7 @@ from millpond.diagnostics.origin import Origin
 
 
 class MillpondError(Exception):
-    """Carries one message with its place and hint, or several diagnostics."""
+    """The base of all errors that Millpond raises on purpose. It carries one diagnostic or several."""
 
     exit_status = 1
 
@@ -34,26 +34,29 @@ class MillpondError(Exception):
 
 
 class ProjectError(MillpondError):
+    """The project or the command line is wrong."""
+
     exit_status = 2
 
 
 class MissingExtraError(ProjectError):
-    pass
+    """An optional library that the project needs is not installed."""
 
 
 class RunError(MillpondError):
-    pass
+    """A run, a test or a deploy has failed."""
 
 
 class DataError(RunError):
-    pass
+    """The data breaks a rule."""
 
 
 class WriteConflictError(RunError):
-    pass
+    """Another writer changed the data first."""
 
 
 def refuse_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    """Raises `ProjectError` if any of the diagnostics is an error."""
     if errors := errors_in(diagnostics):
         raise ProjectError(dict.fromkeys(errors))
 

@@ -36,7 +36,12 @@ def parse_file(path: Path, *, name: str | None = None, read: Callable[[Path], So
     paths: dict[Source, Path] = {}
 
     def load(file: Path, shown: str) -> Source | None:
-        source = read(file) if read else read_source(file, shown) if os.path.isfile(file) else None  # noqa: PTH113
+        if read:
+            source = read(file)
+        elif os.path.isfile(file):  # noqa: PTH113
+            source = read_source(file, shown)
+        else:
+            return None
         if source:
             paths[source] = file
         return source

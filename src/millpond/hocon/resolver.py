@@ -326,4 +326,6 @@ def _is_object(pieces: Iterable[_Piece]) -> bool:
 
 
 def _kind(piece: _Piece) -> str:
-    return "a list" if isinstance(piece, Array) else "a single value" if isinstance(piece, Scalar) else "an object"
+    if isinstance(piece, Array):
+        return "a list"
+    return "a single value" if isinstance(piece, Scalar) else "an object"

@@ -16,7 +16,7 @@ from millpond.diagnostics import Diagnostic, Origin, suggest
 from millpond.hocon import Array, Object, Scalar, Value
 from millpond.model import registry
 from millpond.model.elements import Action
-from millpond.model.respelling import fold, respell
+from millpond.model.older_keys import fold, with_current_keys
 from millpond.model.secrets import Secret
 from millpond.model.settings import LOCAL_SUBSTITUTION, SettingOrigins, Settings, Typed, Unavailable
 from millpond.model.type_names import explain_unknown_type
@@ -38,18 +38,20 @@ class _Key(NamedTuple):
 
 
 class Builder:
+    """Turns HOCON blocks into `Settings` objects, and collects their mistakes in `diagnostics`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.diagnostics: list[Diagnostic] = []
         self._element: tuple[str, Value] | None = None
 
     def element(self, base: type[S], id_: str, value: Value, origin: Origin) -> S | None:
-        """A block that has an id, which `~{id}` stands for."""
+        """Builds a block that has an id, which `~{id}` stands for."""
         self._element = id_, value
         return self.build(base, value, origin, {"id": id_} if "id" in base.model_fields else {})
 
     def build(self, class_: type[S], value: Value, origin: Origin, given: Mapping[str, Any] = {}) -> S | None:
-        """None, or for a typed block an `Unavailable` one, when its mistakes leave nothing to work with."""
+        """Builds a block. If mistakes leave nothing to work with, gives None, or `Unavailable` for a typed block."""
         if not isinstance(value, Object):
             self._expected("a block in { }", value)
             return self._placeholder(class_, Object({}, {}, origin), origin, given, None)
@@ -88,13 +90,14 @@ class Builder:
         return quiet._fill(class_, Object(known, block.key_origins, origin), origin, {**given, "reason": reason})
 
     def _fill(self, class_: type[S], block: Object, origin: Origin, given: Mapping[str, Any]) -> S | None:
-        keys, values = _keys(class_), dict(given)
+        keys = _keys(class_)
+        values = dict(given)
         written = SettingOrigins(origin, None, self.root, self._element[0] if self._element else "")
         if "own_settings" in class_.model_fields:  # They are the user's to judge, so they get all of them.
             values["own_settings"] = {k: v for k, v in hocon.to_python(block).items() if k not in ("type", "metadata")}
             block = Object({k: v for k, v in block.fields.items() if fold(k) in keys}, block.key_origins, origin)
         spellings: dict[str, str] = {}
-        for name, (value, at) in respell(class_, block).items():
+        for name, (value, at) in with_current_keys(class_, block).items():
             key = keys.get(fold(name)) or self._unknown_key(class_, name, at)
             if key is None or key.field in given or (isinstance(value, Scalar) and value.value is None):
                 continue
@@ -214,7 +217,8 @@ def _flatten(block: Object, *, nested: bool, prefix: str = "") -> Iterator[tuple
 @cache
 def _shape(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
     """An annotation as a container or a kind of scalar, and its arguments."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin in (Union, UnionType):
         return _shape(next(argument for argument in arguments if argument is not NoneType))
     if origin is Annotated:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, NamedTuple, Self
 
 from millpond.diagnostics import Origin
 from millpond.model.settings import Settings, Typed
@@ -38,21 +38,24 @@ class ActionMetadata(Settings):
 
 
 class Reference(NamedTuple):
+    """The id of another element, with the place where it is named."""
+
     id: str
     origin: Origin | None
 
 
 class Element(Typed):
+    """A block of configuration that has an id: a connection, a data object or an action."""
+
     id: str = ""
 
     def references(self, *fields: str) -> Iterator[Reference]:
-        """The ids that these settings hold, where the element has them."""
+        """The ids that these settings hold. A setting that this type of element lacks is skipped."""
         for field in fields:
-            value = self.__dict__.get(field)
-            if isinstance(value, str):
-                yield Reference(value, self.origin_of(field))
-            else:
-                yield from (Reference(id_, self.origin_of(field, index)) for index, id_ in enumerate(value or ()))
+            if (one := self.optional_setting(field, str)) is not None:
+                yield Reference(one, self.origin_of(field))
+            for index, id_ in enumerate(self.optional_setting(field, tuple) or ()):
+                yield Reference(id_, self.origin_of(field, index))
 
 
 class Connection(Element):
@@ -63,10 +66,15 @@ class Connection(Element):
 
 
 class DataObject(Element):
-    """A place where data lives."""
+    """A named place where data lives, such as a table, a folder of files or a topic."""
 
     kind: ClassVar[str] = "data object"
     metadata: Metadata = Metadata.model_construct()
+
+    @property
+    def connection_reference(self) -> Reference | None:
+        """The connection that it names, if its type takes one and one is set."""
+        return next(self.references("connection_id"), None)
 
     def quarantines(self) -> list[Reference]:
         """The data objects that take its bad rows."""
@@ -74,7 +82,7 @@ class DataObject(Element):
 
 
 class Action(Element):
-    """Makes data objects from others."""
+    """A step of the pipeline, which reads some data objects and writes others."""
 
     kind: ClassVar[str] = "action"
     checks_rows: ClassVar[bool] = False
@@ -85,17 +93,24 @@ class Action(Element):
 
     @property
     def inputs(self) -> list[str]:
+        """The ids of the data objects that it reads."""
         return self._ids("input")
 
     @property
     def outputs(self) -> list[str]:
-        """All that it writes, quarantines last."""
+        """The ids of the data objects that it writes, quarantines last."""
         return [*self.declared_outputs, *self.quarantine_ids]
 
     @property
     def declared_outputs(self) -> list[str]:
+        """The ids of the outputs that its own settings name, which leaves out quarantines."""
         return self._ids("output")
 
+    def with_quarantines(self, ids: Iterable[str]) -> Self:
+        """A copy of this action that also writes these quarantines."""
+        return self.model_copy(update={"quarantine_ids": tuple(dict.fromkeys(ids))})
+
     def _ids(self, side: str) -> list[str]:
-        one = self.__dict__.get(f"{side}_id")
-        return [one] if one else list(self.__dict__.get(f"{side}_ids", ()))
+        if one := self.optional_setting(f"{side}_id", str):
+            return [one]
+        return list(self.optional_setting(f"{side}_ids", tuple) or ())

@@ -13,8 +13,8 @@ from millpond.hocon import Document, Object
 from millpond.model.building import Builder
 from millpond.model.elements import Action, Connection, DataObject, Element
 from millpond.model.global_options import DEFAULT_ENGINE, Global, SparkClassicConnection
+from millpond.model.older_keys import fold
 from millpond.model.pipeline import Pipeline
-from millpond.model.respelling import fold
 
 E = TypeVar("E", bound=Element)
 
@@ -25,12 +25,14 @@ _ID = re.compile(r"[a-zA-Z0-9_-]+")
 def load_pipeline(
     root: Path, config: Object, files: Sequence[Document] = (), *, confined: bool = False
 ) -> tuple[Pipeline, list[Diagnostic]]:
-    """The pipeline, as far as its mistakes allow, and those mistakes. `files` are what `config` was merged from."""
+    """Builds as much of the pipeline as it can, and lists the mistakes. `config` was merged from `files`."""
     builder = Builder(root)
-    config, options = _respell_sections(builder, config), None
+    config = _with_misspelled_sections(builder, config)
+    options = None
     if "global" in config.fields:
         options = builder.build(Global, config.fields["global"], config.key_origins["global"])
-    options, connections = options or Global.model_construct(), _section(builder, config, "connections", Connection)
+    options = options or Global.model_construct()
+    connections = _section(builder, config, "connections", Connection)
     if isinstance(engine := connections.get(DEFAULT_ENGINE), SparkClassicConnection):
         options = engine.over(options)
     pipeline = Pipeline(
@@ -43,7 +45,9 @@ def load_pipeline(
     )
     diagnostics = builder.diagnostics
     switch = pipeline.options.environment.get("enableCheckConfigDuplicates", "true")
-    if ({} if confined else os.environ).get("SDL_ENABLE_CHECK_CONFIG_DUPLICATES", switch).lower() != "false":
+    if not confined:
+        switch = os.environ.get("SDL_ENABLE_CHECK_CONFIG_DUPLICATES", switch)
+    if switch.lower() != "false":
         diagnostics.extend(_defined_twice(files))
     return pipeline, diagnostics
 
@@ -64,15 +68,18 @@ def _section(builder: Builder, config: Object, name: str, base: type[E]) -> dict
     return elements
 
 
-def _respell_sections(builder: Builder, config: Object) -> Object:
-    """Other top-level keys are free, so a slip in a section's name would otherwise drop the section in silence."""
-    known, fields, origins = {fold(name): name for name in (*SECTIONS, "global", "schedules")}, {}, {}
+def _with_misspelled_sections(builder: Builder, config: Object) -> Object:
+    """Reports a misspelled section's name. Other top-level keys are free, so it would be dropped in silence."""
+    known = {fold(name): name for name in (*SECTIONS, "global", "schedules")}
+    fields = {}
+    origins = {}
     for key, value in config.fields.items():
         if key not in known.values() and isinstance(value, Object):
             from difflib import get_close_matches
 
             for meant in map(known.__getitem__, get_close_matches(fold(key), known, n=1, cutoff=0.85)):
-                fields[meant], origins[meant] = value, config.key_origins[key]
+                fields[meant] = value
+                origins[meant] = config.key_origins[key]
                 builder.diagnostics.append(
                     Diagnostic(f"unknown section '{key}'", origins[meant], f"did you mean '{meant}'?")
                 )

@@ -20,6 +20,8 @@ _DATA_OBJECT_FIELDS = ("input_id", "input_ids", "output_id", "output_ids", "recu
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The data objects, actions and connections of a project, each by its id, and the graph that they form."""
+
     root: Path
     """The project folder, where code and schema files are."""
     options: Global = field(default_factory=Global.model_construct)
@@ -27,21 +29,21 @@ class Pipeline:
     data_objects: dict[str, DataObject] = field(default_factory=dict)
     actions: dict[str, Action] = field(default_factory=dict)
     confined: bool = False
-    """It is somebody else's: checking it must run none of its code, and read nothing outside `root`."""
+    """Whether the project is untrusted: checking it must run none of its code, and read nothing outside `root`."""
 
     def __post_init__(self) -> None:
+        """Adds to each action's outputs the quarantines of the data objects that it checks."""
         if not any(item.quarantines() for item in self.data_objects.values()):
             return
         actions = dict(self.actions)
         for action in self.actions.values():
             named = (id_ for item in self.checked_by(action) for id_, _ in item.quarantines())
             ids = [id_ for id_ in named if id_ in self.data_objects and id_ not in action.declared_outputs]
-            actions[action.id] = action.model_copy()
-            vars(actions[action.id])["quarantine_ids"] = tuple(dict.fromkeys(ids))
+            actions[action.id] = action.with_quarantines(ids)
         object.__setattr__(self, "actions", actions)
 
     def checked_by(self, action: Action) -> list[DataObject]:
-        """Those whose constraints and expectations it applies: its outputs, and inputs that no such action writes."""
+        """The data objects whose checks an action applies: its outputs, and inputs that no checking action writes."""
         ids = [*(id_ for id_ in action.inputs if id_ not in self._checked_on_writing), *action.declared_outputs]
         return [self.data_objects[id_] for id_ in ids if id_ in self.data_objects] if action.checks_rows else []
 
@@ -50,7 +52,7 @@ class Pipeline:
         return {id_ for action in self.actions.values() if action.checks_rows for id_ in action.declared_outputs}
 
     def file(self, path: str, origin: Origin | None) -> Path:
-        """A file of code or a schema that a setting names."""
+        """Finds a file of code or a schema that a setting names. Raises if it is missing or out of bounds."""
         file = (self.root / path).resolve()
         if self.confined and not file.is_relative_to(self.root):
             raise ProjectError(f"{path} is outside the project", origin)
@@ -60,6 +62,7 @@ class Pipeline:
 
     @cached_property
     def secrets(self) -> Secrets:
+        """Resolves the references to secrets in the settings."""
         return Secrets(self.root, self.options.secret_providers)
 
     @cached_property
@@ -80,13 +83,15 @@ class Pipeline:
         return dict(index)
 
     def predecessors(self, action_id: str) -> list[str]:
+        """The ids of the actions that write what this action reads."""
         return [id_ for input_ in self.actions[action_id].inputs for id_ in self.writers.get(input_, ())]
 
     def successors(self, action_id: str) -> list[str]:
+        """The ids of the actions that read what this action writes."""
         return [id_ for output in self.actions[action_id].outputs for id_ in self.readers.get(output, ())]
 
     def in_order(self, action_ids: Iterable[str]) -> list[Action]:
-        """Each action after those of them that it reads from. Raises `CycleError`."""
+        """Sorts these actions so that each comes after those that it reads from. Raises `CycleError`."""
         chosen = set(action_ids)
         sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(sorted(chosen), ()))
         for id_ in sorted(chosen):
@@ -94,6 +99,7 @@ class Pipeline:
         return [self.actions[id_] for id_ in sorter.static_order()]
 
     def elements(self) -> Iterator[Element]:
+        """All connections, data objects and actions."""
         yield from self.connections.values()
         yield from self.data_objects.values()
         yield from self.actions.values()
@@ -118,10 +124,9 @@ class Pipeline:
         for action in self.actions.values():
             yield from _unknown(action.references(*_DATA_OBJECT_FIELDS), self.data_objects, "data object")
         for element in (self.options, *self.connections.values(), *self.data_objects.values()):
-            for value in (value for block in element.blocks() for value in block.__dict__.values()):
-                for item_ in value.values() if isinstance(value, dict) else (value,):
-                    if isinstance(item_, Secret) and (problem := self.secrets.problem(item_)):
-                        yield problem
+            for value in (value for block in element.blocks() for value in block.held_values()):
+                if isinstance(value, Secret) and (problem := self.secrets.problem(value)):
+                    yield problem
         try:
             self.in_order(self.actions)
         except CycleError as error:

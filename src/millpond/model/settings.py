@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, InstanceOf
 from pydantic import Field as Setting
@@ -13,6 +13,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, Origin, Severity, Text
+
+T = TypeVar("T")
 
 LOCAL_SUBSTITUTION = "~{...}"
 Local = Annotated[str, LOCAL_SUBSTITUTION]
@@ -38,7 +40,7 @@ class SettingOrigins:
 
 
 class Settings(BaseModel):
-    """A block of configuration."""
+    """A block of configuration, validated and frozen. Each field is a setting, and knows where it was written."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", alias_generator=to_camel, populate_by_name=True, defer_build=True
@@ -48,10 +50,11 @@ class Settings(BaseModel):
 
     @property
     def origin(self) -> Origin | None:
+        """Where this block was written."""
         return self.written.origin if self.written else None
 
     def origin_of(self, field: str, *path: str | int) -> Origin | None:
-        """Where a setting's value, or an item or entry inside it, stands; failing that, where this block does."""
+        """Where a setting's value, or an item inside it, was written. For an unset one, where this block was."""
         value = self._value(field, path)
         return value.origin if value is not None else self.origin
 
@@ -66,6 +69,7 @@ class Settings(BaseModel):
         return Text(text, lambda _: self.origin_of(field, *path))
 
     def problem(self, field: str, message: str, hint: str | None = None, severity: Severity = "error") -> Diagnostic:
+        """Makes a diagnostic that points at the value of a setting."""
         return Diagnostic(message, self.origin_of(field), hint, severity)
 
     def problems(self) -> Iterator[Diagnostic]:
@@ -79,12 +83,24 @@ class Settings(BaseModel):
     def blocks(self) -> Iterator[Settings]:
         """This block and all those inside it."""
         yield self
-        for value in self.__dict__.values():
-            if value and isinstance(value, Settings | tuple | dict):
-                items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else (value,)
-                for item in items:
-                    if isinstance(item, Settings):
-                        yield from item.blocks()
+        for item in self.held_values():
+            if isinstance(item, Settings):
+                yield from item.blocks()
+
+    def held_values(self) -> Iterator[object]:
+        """The value of each setting, with lists and maps taken as their items."""
+        for _, value in self:
+            if isinstance(value, dict):
+                yield from value.values()
+            elif isinstance(value, tuple):
+                yield from value
+            else:
+                yield value
+
+    def optional_setting(self, field: str, type_: type[T]) -> T | None:
+        """The value of a setting that only some subclasses have. None if this one lacks it, or it has another type."""
+        value = getattr(self, field, None) if field in self.__pydantic_fields__ else None
+        return value if isinstance(value, type_) else None
 
     def _value(self, field: str, path: tuple[str | int, ...]) -> hocon.Value | None:
         value = self.written.values.get(field) if self.written else None

@@ -23,7 +23,11 @@ class NamesPython(Settings):
     def python_name(self) -> str:
         """A `className`, or for inline Scala the id of the element."""
         assert self.written
-        return str(self.__dict__.get("class_name") or self.written.element.replace("-", "_"))
+        return self._class_name or self.written.element.replace("-", "_")
+
+    @property
+    def _class_name(self) -> str | None:
+        return self.optional_setting("class_name", str)
 
     @property
     def _root(self) -> Path:
@@ -32,7 +36,7 @@ class NamesPython(Settings):
 
     @property
     def _place(self) -> Origin | None:
-        return self.origin_of("class_name" if self.__dict__.get("class_name") else "type")
+        return self.origin_of("class_name" if self._class_name else "type")
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()
@@ -57,7 +61,7 @@ class OwnType(NamesPython):
 
     @property
     def python_name(self) -> str:
-        return str(self.__dict__["type"])
+        return self.optional_setting("type", str) or ""
 
 
 class JvmCode(NamesPython):
@@ -76,7 +80,8 @@ class JvmCode(NamesPython):
 def code_of(settings: Settings, file_field: str, code_field: str) -> Code:
     """The Python that a block gives in a file or inline. The file wins."""
     assert settings.written
-    root, file = settings.written.root, getattr(settings, file_field)
+    root = settings.written.root
+    file = getattr(settings, file_field)
     if file is None:
         if getattr(settings, code_field) is None:
             names = (type(settings).model_fields[field].alias for field in (code_field, file_field))

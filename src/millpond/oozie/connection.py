@@ -18,6 +18,8 @@ class NoAnswerError(RunError):
 
 
 class HadoopHttpClient:
+    """The base of the clients for Oozie and WebHDFS. It sends requests, and turns their failures into errors."""
+
     service = ""
     setting = ""
 

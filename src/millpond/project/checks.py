@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +23,7 @@ _SEVERITIES = ("error", "warning", "note")
 
 
 def check_project(project: Project, engine: EngineName) -> list[Diagnostic]:
+    """Runs every check for each profile. A finding that not all profiles share names those that have it."""
     try:
         profiles = [] if project.named_profile or project.locations else project.profiles
     except ProjectError as error:
@@ -51,8 +51,10 @@ def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]
 
 
 def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
-    (pipeline, scripts, loading), findings = project.loaded, check_actions(project, engine)
-    found, config = [*loading, *findings.diagnostics], project.configuration.merged
+    pipeline, scripts, loading = project.loaded
+    findings = check_actions(project, engine)
+    found = [*loading, *findings.diagnostics]
+    config = project.configuration.merged
     if (scripts or "api" in config.fields) and not errors_in(loading):
         from millpond.api.schema.checks import check
 
@@ -84,16 +86,19 @@ def _oozie(project: Project, engine: EngineName) -> list[Diagnostic]:
 def _deployment(project: Project, engine: EngineName) -> list[Diagnostic]:
     if "schedules" not in project.configuration.merged.fields and not (project.root / ".deploy.conf").exists():
         return []
-    diagnostics: list[Diagnostic] = import_module("millpond.deploy.checks").check(project)  # It builds on `Project`.
-    return diagnostics
+    from millpond.project.deployment.checks import check_deployment
+
+    return check_deployment(project)
 
 
 def check_actions(project: Project, engine: EngineName) -> Findings:
+    """Plans every action on inputs that have columns but no rows, to find its columns and its mistakes."""
     with checking_lake(project, project.loaded.pipeline, engine) as lake:
         return check_pipeline(lake, stored=not project.confined)
 
 
 def data_paths(project: Project) -> list[Path]:
+    """The local paths of the data objects, as far as mistakes in the project let them be known."""
     paths = []
     with suppress(ProjectError), checking_lake(project, project.loaded.pipeline) as lake:
         for store in lake.pipeline.data_objects.values():
@@ -104,5 +109,6 @@ def data_paths(project: Project) -> list[Path]:
 
 
 def checking_lake(project: Project, pipeline: Pipeline, engine: EngineName = "duckdb") -> AbstractContextManager[Lake]:
-    site = Workspace(pipeline, project.base, project.state)
-    return site.lake(reference_time(None), EngineChoice(engine), for_checking=True)
+    """Opens a lake for checks: it starts no Spark, and leaves nothing in the project."""
+    workspace = Workspace(pipeline, project.base, project.state)
+    return workspace.lake(reference_time(None), EngineChoice(engine), for_checking=True)

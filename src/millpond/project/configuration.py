@@ -12,17 +12,20 @@ from millpond.render import Tree
 
 
 class Configuration(NamedTuple):
+    """A project's HOCON: the merged result, and the files that went into it."""
+
     merged: hocon.Object
     files: list[hocon.Document]
 
 
 def read_configuration(tree: Tree, locations: Sequence[str], overrides: Sequence[str]) -> Configuration:
+    """Parses and merges the files at `locations`, or all configuration files, then the profile's and the overrides."""
     names = [name for location in locations for name in _given(tree, location)] if locations else _found(tree)
     if tree.profile and tree.source(environment := f"envConfig/{tree.profile}.conf"):
         names.append(environment)
     files = []
     mistakes: list[Diagnostic] = []
-    for name in sorted(dict.fromkeys(names), key=lambda name: _strength(PurePosixPath(name))):
+    for name in sorted(dict.fromkeys(names), key=lambda name: _precedence(PurePosixPath(name))):
         try:
             files.append(tree.document(name))
         except ProjectError as error:
@@ -32,8 +35,9 @@ def read_configuration(tree: Tree, locations: Sequence[str], overrides: Sequence
     return Configuration(hocon.resolve([*files, *map(hocon.parse_override, overrides)], env=tree.env), files)
 
 
-def _strength(path: PurePosixPath) -> int:
-    return hocon.EXTENSIONS.index(suffix if (suffix := path.suffix.lower()) in hocon.EXTENSIONS else ".conf")
+def _precedence(path: PurePosixPath) -> int:
+    suffix = path.suffix.lower()
+    return hocon.EXTENSIONS.index(suffix if suffix in hocon.EXTENSIONS else ".conf")
 
 
 def _found(tree: Tree) -> list[str]:

@@ -15,17 +15,21 @@ if TYPE_CHECKING:
 
 
 class Loaded(NamedTuple):
+    """What loading a project gives: its pipeline, its scripts and the mistakes in them."""
+
     pipeline: Pipeline
-    """As far as its mistakes allow."""
+    """As much of the pipeline as could be built despite the mistakes."""
     scripts: list[Script]
     diagnostics: list[Diagnostic]
 
     def without_errors(self) -> Loaded:
+        """Gives itself, or raises `ProjectError` if a diagnostic is an error."""
         refuse_errors(self.diagnostics)
         return self
 
 
 def load_project(project: Project) -> Loaded:
+    """Builds the pipeline from the HOCON, and adds the tables of the scripts. Mistakes are collected, not raised."""
     merged, files = project.configuration
     pipeline, diagnostics = load_pipeline(project.root, merged, files, confined=project.confined)
     scripts: list[Script] = []

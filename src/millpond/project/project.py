@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +16,8 @@ from millpond.project.configuration import Configuration, read_configuration
 from millpond.render import Tree, declared_profiles, profile_of_file, render
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     import pyarrow as pa
 
     from millpond.api.transport.server import Server
@@ -23,10 +25,10 @@ if TYPE_CHECKING:
     from millpond.model import Pipeline
     from millpond.project.loading import Loaded
     from millpond.run.check.pipeline import Findings
-    from millpond.run.launch import Workspace
     from millpond.run.results import Observer, RunResult
+    from millpond.run.workspace import Workspace
     from millpond.sqrl.script import Script
-    from millpond.testing.cases import SuiteResult
+    from millpond.testing.cases import CaseResult, SuiteResult
 
 EngineName = Literal["duckdb", "spark"]
 
@@ -59,66 +61,191 @@ def load(
         overrides = [
             f"{path}={str(value).lower() if isinstance(value, bool) else value}" for path, value in overrides.items()
         ]
-    named = profile or (None if confined else os.environ.get("MILLPOND_PROFILE"))
+    if not profile and not confined:
+        profile = os.environ.get("MILLPOND_PROFILE")
     data = (root / (base or ".")).resolve()
     return Project(
-        root, named or None, locations, overrides, data, data / (state_path or ".millpond"), confined, system
+        root=root,
+        named_profile=profile or None,
+        locations=locations,
+        overrides=overrides,
+        base=data,
+        state=data / (state_path or ".millpond"),
+        confined=confined,
+        system=system,
     )
 
 
 @dataclass(frozen=True)
 class Project:
+    """A folder of declarations, as one profile sees it. `load` makes one, and it reads each of its files once."""
+
     root: Path
+    """The project's folder."""
     named_profile: str | None
+    """The profile that was asked for. `profile` is the one in use."""
     locations: Sequence[str]
+    """The configuration files and folders to read. If there are none, all are found."""
     overrides: Sequence[str] = field(repr=False)
+    """Settings in the form `path=value`, which win over the files."""
     base: Path
+    """The folder that relative data paths start from."""
     state: Path
+    """The folder for the records of runs."""
     confined: bool
+    """Whether the project is untrusted: checking it then runs none of its code, and reads nothing outside it."""
     system: Mapping[str, str] | None
+    """Values that override the system variables of templates."""
 
     def check(self, *, engine: EngineName = "duckdb") -> list[Diagnostic]:
-        """Every error, warning and note, for each profile unless one was named. It changes nothing."""
+        """Gives every error, warning and note, for each profile unless one was named. It changes nothing."""
         from millpond.project.checks import check_project
 
         return check_project(self, engine)
 
-    def run(self, feed: str | None = None, *, observer: Observer | None = None, **options: Any) -> RunResult:
-        """Runs all actions, or those of a feed selector. `options` are those of `RunOptions`.
+    def run(
+        self,
+        feed: str | None = None,
+        *,
+        partition_values: Sequence[Mapping[str, Any]] = (),
+        reference_time: datetime | str | None = None,
+        full_refresh: bool = False,
+        preview: bool = False,
+        test: Literal["config", "dry-run"] | None = None,
+        streaming: bool = False,
+        name: str | None = None,
+        resume: bool = False,
+        resume_alike: bool = False,
+        key: str | None = None,
+        engine: EngineName = "duckdb",
+        remote: str | None = None,
+        master: str | None = None,
+        parallelism: int = 1,
+        observer: Observer | None = None,
+    ) -> RunResult:
+        """Runs all actions, or those of a feed selector.
 
-        Raises `ProjectError` before anything is run, or `RunFailedError`, which holds the result, afterwards.
+        Args:
+            feed: A feed selector, such as `ids:load-.*`.
+            partition_values: Work on these partitions alone, such as `[{"dt": "2024-01-31"}]`.
+            reference_time: The run's clock, in UTC unless it has a zone. By default, now.
+            full_refresh: Rebuild the incremental outputs from all of their input. A history is kept.
+            preview: Compute everything and tell what would change, but publish nothing.
+            test: Stop after loading (`config`), or after checking too (`dry-run`).
+            streaming: Run again and again, until a batch fails or the process is interrupted.
+            name: The application's name, for expressions. By default, the selector.
+            resume: If the last such run failed, go on with it and skip its finished actions.
+            resume_alike: Resume only a run with these very options, and say nothing if there is none.
+            key: Runs with one key are attempts of one run. Once that has succeeded, they do nothing.
+            engine: The engine that computes the rows.
+            remote: The address of a Spark Connect server.
+            master: The master of a Spark that Millpond starts.
+            parallelism: How many actions may run at once.
+            observer: Is told of the run's progress.
+
+        Raises:
+            ProjectError: The project or an argument is wrong, and nothing has run.
+            RunFailedError: An action failed. The error's `result` tells what became of each.
         """
-        from millpond.run.launch import RunOptions, launch
+        from millpond.run.launch import launch
+        from millpond.run.options import RunOptions
         from millpond.run.results import Observer
 
-        given, observer = RunOptions(feed, **options), observer or Observer()
-        if not given.test and not given.preview and self.base == self.root:  # A release is never changed.
-            observer.noted(self.write_discovered()[1])
-        return launch(self.site, given, observer)
+        options = RunOptions(
+            feed=feed,
+            partition_values=partition_values,
+            reference_time=reference_time,
+            full_refresh=full_refresh,
+            preview=preview,
+            test=test,
+            streaming=streaming,
+            name=name,
+            resume=resume,
+            resume_alike=resume_alike,
+            key=key,
+            engine=engine,
+            remote=remote,
+            master=master,
+            parallelism=parallelism,
+        )
+        observer = observer or Observer()
+        if not test and not preview and self.base == self.root:  # A release is never changed.
+            _, warnings = self.write_discovered()
+            observer.noted(warnings)
+        return launch(self.workspace, options, observer)
 
-    def test(self, *, tests: str | None = None, snapshots: str | None = None, **options: Any) -> SuiteResult:
-        """Runs the snapshot tests in scratch storage. `options` are `select`, a list of names, and `update`."""
+    def test(
+        self,
+        *,
+        select: Sequence[str] | str = (),
+        update: bool = False,
+        tests: str | None = None,
+        snapshots: str | None = None,
+        reference_time: datetime | str | None = None,
+        ended: Callable[[CaseResult], None] = lambda outcome: None,
+    ) -> SuiteResult:
+        """Runs the snapshot tests in scratch storage.
+
+        Args:
+            select: The names of the tests to run, in which `*` stands for anything. By default, all.
+            update: Write missing and changed snapshots, and delete orphaned ones.
+            tests: The folder of test files. By default, the package's, or `tests`.
+            snapshots: The folder of snapshots. By default, the package's, or `snapshots`.
+            reference_time: The clock of scripts. By default, the start of 2030 in UTC.
+            ended: Is called with the outcome of each test when it ends.
+        """
         from millpond.testing import pipelines
         from millpond.testing.running import run_tests
 
         self.write_discovered()
-        more = pipelines.cases(self.pipeline, self.tree, tests or "tests", snapshots or "snapshots")
-        return run_tests(self.site, self.scripts, more_cases=more, tests=tests, snapshots=snapshots, **options)
+        pipeline_cases = pipelines.cases(self.pipeline, self.tree, tests or "tests", snapshots or "snapshots")
+        return run_tests(
+            self.workspace,
+            self.scripts,
+            more_cases=pipeline_cases,
+            tests=tests,
+            snapshots=snapshots,
+            select=select,
+            update=update,
+            reference_time=reference_time,
+            ended=ended,
+        )
 
-    def serve(self, **options: Any) -> AbstractContextManager[Server]:
-        """Serves the GraphQL API at the result's `url`, for the length of a block. `options` are `ServeOptions`."""
+    def serve(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8888,
+        allow_host: Sequence[str] = (),
+        allow_origin: Sequence[str] = (),
+        timeout: float = 30,
+        refresh: float = 60,
+    ) -> AbstractContextManager[Server]:
+        """Serves the GraphQL API at the result's `url`, for the length of a `with` block.
+
+        Args:
+            host: The address to listen on.
+            port: The port to listen on. 0 takes a free one.
+            allow_host: Names by which callers reach the server, besides addresses, `localhost` and the machine's own.
+            allow_origin: Sites whose pages may call the server, such as `http://localhost:3000`.
+            timeout: Seconds for one request.
+            refresh: Seconds after which an input that is no local file is read again.
+        """
         from millpond.api.transport.server import ServeOptions, serving
 
-        return serving(self.site, self.scripts, self.configuration.merged, ServeOptions(**options))
+        options = ServeOptions(
+            host=host, port=port, allow_host=allow_host, allow_origin=allow_origin, timeout=timeout, refresh=refresh
+        )
+        return serving(self.workspace, self.scripts, self.configuration.merged, options)
 
     def rollback(self, run: int | str) -> dict[str, int | None]:
         """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""
         from millpond.run.repair.rollback import rollback
 
-        return rollback(self.site, run)
+        return rollback(self.workspace, run)
 
     def sql(self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None) -> pa.Table:
-        """Spark SQL over the data objects, each named by its id with `_` for `-`."""
+        """Answers a Spark SQL query over the data objects, each named by its id with `_` for `-`."""
         with self.query(query, engine=engine, remote=remote) as (running, frame):
             return running.to_arrow(frame).read_all()
 
@@ -126,13 +253,14 @@ class Project:
     def query(
         self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None
     ) -> Iterator[tuple[Engine, Frame]]:
-        """The plan of `sql`, for a caller that streams its rows."""
+        """Like `sql`, but yields the engine and the planned query, for a caller that streams the rows."""
         from millpond.engines.choice import EngineChoice
-        from millpond.run.launch import reference_time
+        from millpond.run.options import reference_time
         from millpond.stores.lake import Views, view_name
 
-        ids, choice = self.pipeline.data_objects, EngineChoice(engine, remote)
-        with self.site.lake(reference_time(None), choice, for_checking=engine == "duckdb") as lake:
+        ids = self.pipeline.data_objects
+        choice = EngineChoice(engine, remote)
+        with self.workspace.lake(reference_time(None), choice, for_checking=engine == "duckdb") as lake:
             try:
                 frame = lake.engine.sql(Text.of(Source("query", query)), Views(lake, ids))
             except ProjectError as error:
@@ -148,18 +276,21 @@ class Project:
 
     @property
     def is_empty(self) -> bool:
-        """Nothing is declared, which mostly means that this is the wrong folder."""
+        """Whether nothing is declared, which mostly means that this is the wrong folder."""
         if self.locations or self.overrides or self.named_profile or (self.root / ".conf").exists() or self.profiles:
             return False
         return not any(name.lower().endswith(_DECLARING) for name in self.tree.find())
 
     @cached_property
     def profiles(self) -> list[str]:
+        """The names of the profiles that the project declares."""
         return declared_profiles(self.root, confined=self.confined)
 
     @cached_property
     def profile(self) -> str | None:
-        named, declared = self.named_profile, self.profiles
+        """The profile in use: the one that was named, or the only one. Raises if the user has to choose."""
+        named = self.named_profile
+        declared = self.profiles
         of_files = {
             profile_of_file(os.path.relpath(self.root / location, self.root)) for location in self.locations
         }.intersection(declared)
@@ -172,21 +303,26 @@ class Project:
             raise ProjectError(
                 f"choose a profile: {', '.join(declared)}", hint="give --profile, or set MILLPOND_PROFILE"
             )
-        return named or (declared[0] if len(declared) == 1 and not self._names_environment else None)
+        if not named and len(declared) == 1 and not self._names_environment:
+            return declared[0]
+        return named or None
 
     @property
     def _names_environment(self) -> bool:
         return any("envConfig" in Path(location).parts for location in self.locations)
 
     def with_profile(self, profile: str) -> Project:
+        """The same project, as another profile sees it."""
         return replace(self, named_profile=profile)
 
     @cached_property
     def tree(self) -> Tree:
+        """The project's files, with their templates and plugins filled in."""
         return render(self.root, self.profile, confined=self.confined, system=self.system)
 
     @cached_property
     def configuration(self) -> Configuration:
+        """The merged HOCON of the configuration files and the overrides."""
         return read_configuration(self.tree, [x for x in self.locations if x not in self.packages], self.overrides)
 
     @cached_property
@@ -200,18 +336,19 @@ class Project:
 
     @cached_property
     def loaded(self) -> Loaded:
+        """The pipeline and the scripts, with the mistakes that loading them has found."""
         from millpond.project.loading import load_project
 
         return load_project(self)
 
     @property
     def pipeline(self) -> Pipeline:
-        """Raises if there is a mistake in it."""
+        """The graph of data objects and actions. Raises `ProjectError` if loading has found an error."""
         return self.loaded.without_errors().pipeline
 
     @property
     def scripts(self) -> list[Script]:
-        """Raises likewise."""
+        """The compiled SQRL scripts. Raises `ProjectError` if loading has found an error."""
         return self.loaded.without_errors().scripts
 
     def write_discovered(self) -> tuple[list[str], list[Diagnostic]]:
@@ -223,8 +360,9 @@ class Project:
         return write_discovered(self.scripts, self.data_paths())
 
     @property
-    def site(self) -> Workspace:
-        from millpond.run.launch import Workspace
+    def workspace(self) -> Workspace:
+        """The pipeline with the folders of its data and its state, which is all that a run needs."""
+        from millpond.run.workspace import Workspace
 
         return Workspace(self.pipeline, self.base, self.state)
 

@@ -42,6 +42,8 @@ def render(
 
 
 class Tree:
+    """A project's files with their templates and plugins filled in for one profile. Each is read on first use."""
+
     def __init__(self, scopes: Scopes, seed: str) -> None:
         self._scopes = scopes
         self._folder = scopes.folder

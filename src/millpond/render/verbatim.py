@@ -26,7 +26,8 @@ class Verbatim:
 
     def __init__(self, listed: hocon.Value | None) -> None:
         patterns = []
-        for item in listed.items if isinstance(listed, hocon.Array) else [listed] if listed else []:
+        items = listed.items if isinstance(listed, hocon.Array) else [listed]
+        for item in filter(None, items):
             if not isinstance(item, hocon.Scalar):
                 raise ProjectError("'verbatim' must list paths", item.origin, 'write verbatim: ["docs", "*.j2"]')
             pattern = posixpath.normpath(item.text.replace("\\", "/")).lstrip("/")

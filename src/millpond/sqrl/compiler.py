@@ -53,6 +53,8 @@ class _Reading:
 
 
 class Compiler:
+    """Compiles a script's statements in order, following its imports."""
+
     def __init__(self, tables: TableCompiler, columns_of: Callable[[str, Place], Schema]) -> None:
         self.tables, self.files, self.script = tables, tables.files, tables.script
         self.diagnostics: list[Diagnostic] = []

@@ -37,18 +37,23 @@ class ScriptFiles:
     """Files go by their path from the project, which for an included project may start with `..`."""
 
     def __init__(self, tree: Tree, package: Package) -> None:
-        self.tree, self.package = tree, package
+        self.tree = tree
+        self.package = package
+        self._lake: Lake | None = None
         self.root = Location(package.prefix, package.get("script", "config", default={}))
         self.mounts = dict(self._mounts())
 
-    @cached_property
+    @property
     def lake(self) -> Lake:
-        """For discovery. It lasts until `close`."""
-        engine = DuckDBEngine(sql.Session(now=datetime.now(UTC)), Scratch(None))
-        return Lake(Pipeline(self.tree.root), engine)
+        """The lake in which discovery reads data files. It is opened on first use, and lasts until `close`."""
+        if self._lake is None:
+            engine = DuckDBEngine(sql.Session(now=datetime.now(UTC)), Scratch(None))
+            self._lake = Lake(Pipeline(self.tree.root), engine)
+        return self._lake
 
     def close(self) -> None:
-        if lake := self.__dict__.pop("lake", None):
+        if lake := self._lake:
+            self._lake = None
             lake.engine.close()
             lake.scratch.close()
 

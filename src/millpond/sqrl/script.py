@@ -124,6 +124,8 @@ class Mutation:
 
 @dataclass(eq=False)
 class Script:
+    """A compiled script: its tables, and the queries, mutations and tests that it declares."""
+
     name: str
     package: Package
     tables: dict[str, ScriptTable] = field(default_factory=dict)

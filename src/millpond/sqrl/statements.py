@@ -25,6 +25,8 @@ _REFUSED = {
 
 @dataclass
 class Statement:
+    """The base of all parsed statements of a script."""
+
     at: Place
     preface: Preface = field(default_factory=Preface, kw_only=True)
 

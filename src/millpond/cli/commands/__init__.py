@@ -18,9 +18,11 @@ _SELECTING = {"run": "to run one action, write -f ids:{}", "test": "to run one t
 
 
 def project_of(args: Namespace) -> Project:
+    """Loads the project that the command line names."""
     from millpond.project import load
 
-    state, packages = getattr(args, "state_path", None), getattr(args, "packages", ())
+    state = getattr(args, "state_path", None)
+    packages = getattr(args, "packages", ())
     config = [*args.config, *packages]
     project = load(args.directory, profile=args.profile, config=config, overrides=args.overrides, state_path=state)
     for name in packages:
@@ -33,6 +35,7 @@ def project_of(args: Namespace) -> Project:
 
 
 def show(diagnostics: Iterable[Diagnostic], end: str = "\n") -> None:
+    """Prints diagnostics to standard error."""
     for diagnostic in diagnostics:
         print(diagnostic, end=end, file=sys.stderr, flush=True)
 

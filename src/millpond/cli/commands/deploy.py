@@ -44,14 +44,21 @@ def run(args: Namespace) -> None:
 
 def _list(args: Namespace) -> None:
     from millpond.cli.tables import format_table
-    from millpond.deploy.release.home import home_of, sites
+    from millpond.deploy.release.home import deploy_homes, home_of
 
     rows = [
-        [site.profile, target, one.commit[:12], "" if age else "yes", f"{one.deployed:%Y-%m-%d %H:%M}", one.subject]
-        for site in sites(args.home or home_of(Path(args.directory)))
-        for target, releases in site.deployments().releases.items()
+        [
+            deploy_home.profile,
+            target,
+            one.commit[:12],
+            "" if age else "yes",
+            f"{one.deployed:%Y-%m-%d %H:%M}",
+            one.subject,
+        ]
+        for deploy_home in deploy_homes(args.home or home_of(Path(args.directory)))
+        for target, releases in deploy_home.deployments().releases.items()
         for age, one in enumerate(reversed(releases))
-        if args.profile in (None, site.profile) and args.target in (None, target)
+        if args.profile in (None, deploy_home.profile) and args.target in (None, target)
     ]
     header = ["profile", "target", "release", "current", "deployed (UTC)", "subject"]
     print(format_table(header, rows) if rows else "Nothing is deployed")

@@ -14,7 +14,7 @@ _PASSED_ON = (
 
 
 def arguments(parser: ArgumentParser) -> None:
-    add, usual = parser.add_argument, os.environ.get
+    add = parser.add_argument
     add("-f", "--feed-sel", metavar="SELECTOR", help="such as download, ids:load-.* or startFromActionIds:b,-ids:d")
     add("--partition-values", action="append", default=[], metavar="COL=V1,V2", help="only these partitions")
     add("--multi-partition-values", action="append", default=[], metavar="A=1,B=X;A=2,B=Y", help="likewise")
@@ -22,7 +22,8 @@ def arguments(parser: ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on with a failed run, skipping its finished actions")
     add("--full-refresh", action="store_true", help="rebuild the incremental outputs; a history is kept")
     add("-s", "--streaming", action="store_true", help="run again and again, until interrupted")
-    parallelism = usual("SDL_PARALELLISM") or usual("SDL_PARALLELISM") or "1"  # SDLB spells it the first way.
+    # SDLB spells it the first way.
+    parallelism = os.environ.get("SDL_PARALELLISM") or os.environ.get("SDL_PARALLELISM") or "1"
     add("--parallelism", type=int, default=parallelism, metavar="N", help="actions to run at once (default: 1)")
     add("-n", "--name", help="the application's name; with --state-path, a failed run of it is resumed")
     add("--reference-time", metavar="ISO", help="the run's clock, in UTC unless it has a zone (default: now)")

@@ -37,19 +37,19 @@ def run(args: Namespace) -> None:
         raise millpond.ProjectError("rerun needs a schedule's name, and run takes none")
     if args.workers is not None and args.workers < 1:
         raise millpond.ProjectError("--workers must be at least 1")
-    site = DeployHome.deployed(args.home or home_of(Path(args.directory)), profile_of(args))
+    deploy_home = DeployHome.deployed(args.home or home_of(Path(args.directory)), profile_of(args))
     if args.action == "status":
-        _show(site, args.schedule)
+        _show(deploy_home, args.schedule)
     elif args.action == "rerun":
-        print(f"Queued {counted(len(rerun(site, args.schedule, args.time)), 'run')} of {args.schedule}")
+        print(f"Queued {counted(len(rerun(deploy_home, args.schedule, args.time)), 'run')} of {args.schedule}")
     else:
-        _serve(site, args)
+        _serve(deploy_home, args)
 
 
-def _serve(site: DeployHome, args: Namespace) -> None:
+def _serve(deploy_home: DeployHome, args: Namespace) -> None:
     from millpond.deploy.schedule.scheduler import Scheduler, log
 
-    scheduler = Scheduler(site, args.workers)
+    scheduler = Scheduler(deploy_home, args.workers)
 
     def stop(*_: object) -> None:
         if scheduler.stop.is_set():
@@ -65,13 +65,15 @@ def _serve(site: DeployHome, args: Namespace) -> None:
             signal.signal(number, handler)
 
 
-def _show(site: DeployHome, name: str | None) -> None:
+def _show(deploy_home: DeployHome, name: str | None) -> None:
     from millpond.cli.tables import format_table
     from millpond.deploy.schedule.status import current_release, is_running, status
 
-    release, schedules = current_release(site), status(site, name)
-    state = "running" if is_running(site) else "not running"
-    print(f"Release {release.commit[:12]} ({release.subject}), profile {site.profile}; the scheduler is {state}\n")
+    release, schedules = current_release(deploy_home), status(deploy_home, name)
+    state = "running" if is_running(deploy_home) else "not running"
+    print(
+        f"Release {release.commit[:12]} ({release.subject}), profile {deploy_home.profile}; the scheduler is {state}\n"
+    )
     header = ["schedule", "cron", "zone", "state", "next", "last", "outcome", "failed"]
     print(format_table(header, [_row(one) for one in schedules], right=[7]))
     for one in schedules:

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 from millpond.deploy.records import writing
 from millpond.deploy.release.leaks import leaks, secrets_files
 from millpond.deploy.release.repository import Commit, Repository
-from millpond.deploy.targets.deploy_file import harmless_names
 from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.project import Project, load
+from millpond.project.deployment.deploy_file import harmless_names
 from millpond.render import render
 from millpond.render.folder import ProjectFolder
 from millpond.render.variables import system_variables

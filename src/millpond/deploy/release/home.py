@@ -16,15 +16,17 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from millpond.deploy.records import JsonRecord, writing
-from millpond.deploy.schedule.timing import Timing
-from millpond.deploy.targets.deploy_file import DEFAULT_PROFILE, Target
 from millpond.diagnostics import ProjectError, suggest
+from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, Target
+from millpond.project.deployment.timing import Timing
 
 _RECORD = "deployments.json"
 _REMEMBERED = 50
 
 
 class Release(BaseModel):
+    """One deployed commit."""
+
     commit: str
     subject: str
     deployed: datetime
@@ -41,6 +43,8 @@ class ReleaseManifest(JsonRecord):
 
 
 class Deployments(JsonRecord):
+    """The record of which releases each target has had."""
+
     in_working_copy: bool = False
     """Whether data and state are those of the working copy that holds this record."""
     releases: dict[Target, list[Release]] = {}
@@ -58,6 +62,8 @@ class Deployments(JsonRecord):
 
 @dataclass(frozen=True)
 class DeployHome:
+    """The folder that holds one profile's releases, with the records of its deploys and schedules."""
+
     folder: Path
 
     @classmethod
@@ -67,7 +73,7 @@ class DeployHome:
     @classmethod
     def deployed(cls, home: Path, profile: str | None) -> DeployHome:
         """The named profile's, or the only one there is."""
-        found = [site.folder.name for site in sites(home)]
+        found = [deploy_home.folder.name for deploy_home in deploy_homes(home)]
         if not found:
             raise ProjectError(f"nothing is deployed in {home}", hint="run millpond deploy first")
         if profile and profile not in found:
@@ -128,7 +134,8 @@ class DeployHome:
         return self.folder / "schedules" / f"{schedule}.running"
 
 
-def sites(home: Path) -> list[DeployHome]:
+def deploy_homes(home: Path) -> list[DeployHome]:
+    """The folder of each profile that is deployed under `home`."""
     return [DeployHome(record.parent.absolute()) for record in sorted(home.glob(f"*/{_RECORD}"))]
 
 

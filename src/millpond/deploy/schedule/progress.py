@@ -9,7 +9,7 @@ from uuid import uuid4
 from pydantic import BaseModel, Field
 
 from millpond.deploy.records import JsonRecord
-from millpond.deploy.schedule.timing import Timing
+from millpond.project.deployment.timing import Timing
 
 _REMEMBERED = 100
 _BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)

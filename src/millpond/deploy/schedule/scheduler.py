@@ -14,9 +14,9 @@ from millpond.deploy.records import pid_lock
 from millpond.deploy.release.home import DeployHome
 from millpond.deploy.schedule.progress import ScheduleProgress
 from millpond.deploy.schedule.status import ScheduleStatus, current_release, status, timings
-from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import RunError
 from millpond.engines.locks import is_locked
+from millpond.project.deployment.timing import Timing
 
 _IDLE_SECONDS, _BUSY_SECONDS = 1.0, 0.1
 _CRASHES_IN_ONE_PASS = 4
@@ -28,13 +28,13 @@ def log(text: str) -> None:
 
 
 class Scheduler:
-    def __init__(self, site: DeployHome, workers: int | None = None) -> None:
-        self.site = site
+    def __init__(self, deploy_home: DeployHome, workers: int | None = None) -> None:
+        self.deploy_home = deploy_home
         self.stop = Event()
         """Set it to let the runs in progress end, and begin no more."""
         self._limit = workers or max(os.cpu_count() or 1, 2)
         self._workers: dict[str, subprocess.Popen[bytes]] = {}
-        self._turns: dict[str, datetime] = {}
+        self._earliest_starts: dict[str, datetime] = {}
         self._until: str | None = None
         self._release: tuple[str, dict[str, Timing]] = "", {}
         self._crashes: Counter[str] = Counter()
@@ -43,12 +43,12 @@ class Scheduler:
     def run(self, *, once: bool = False) -> None:
         """With `once`, only for the times that are due now; then a run that failed meanwhile is an error."""
         began = datetime.now(UTC)
-        names = timings(self.site, None)
+        names = timings(self.deploy_home, None)
         self._until = began.isoformat() if once else None
-        with pid_lock(self.site.folder / "scheduler.lock", wait=False) as alone:
+        with pid_lock(self.deploy_home.folder / "scheduler.lock", wait=False) as alone:
             if not alone:
-                raise RunError(f"a scheduler is already running for the profile '{self.site.profile}'")
-            log(f"running the schedules of profile {self.site.profile}: {', '.join(names) or 'none yet'}")
+                raise RunError(f"a scheduler is already running for the profile '{self.deploy_home.profile}'")
+            log(f"running the schedules of profile {self.deploy_home.profile}: {', '.join(names) or 'none yet'}")
             while not self.stop.is_set():
                 self._collect()
                 due = self._start_due(datetime.now(UTC))
@@ -59,7 +59,7 @@ class Scheduler:
                 worker.terminate()
             for worker in self._workers.values():
                 worker.wait()
-        if once and (failed := [one.name for one in status(self.site) if self._failed_since(one, began)]):
+        if once and (failed := [one.name for one in status(self.deploy_home) if self._failed_since(one, began)]):
             raise RunError(f"runs failed in: {', '.join(failed)}", hint="see millpond scheduler status")
 
     def _failed_since(self, schedule: ScheduleStatus, time: datetime) -> bool:
@@ -73,27 +73,34 @@ class Scheduler:
             del self._workers[name]
             self._crashes[name] = self._crashes[name] + 1 if worker.returncode else 0
             pause = timedelta(seconds=min(2 ** self._crashes[name] - 2, 300) if worker.returncode else 0)
-            self._turns[name] = datetime.now(UTC) + pause
+            self._earliest_starts[name] = datetime.now(UTC) + pause
             if worker.returncode:
                 log(f"{name}: its process ended with status {worker.returncode}")
 
     def _start_due(self, now: datetime) -> list[str]:
-        if (commit := current_release(self.site).commit) != self._release[0]:
-            released = self.site.manifest(commit).schedules
+        if (commit := current_release(self.deploy_home).commit) != self._release[0]:
+            released = self.deploy_home.manifest(commit).schedules
             self._release = commit, {name: timing.until(self._until) for name, timing in released.items()}
         schedules = self._release[1]
         due = [name for name in schedules if name not in self._workers and self._is_due(name, schedules[name], now)]
-        for name in sorted(due, key=lambda name: (name in self._turns, self._turns.get(name, now))):
-            has_turn = self._turns.get(name, now) <= now and len(self._workers) < self._limit
-            if has_turn and not is_locked(self.site.run_lock(name)):
+        for name in sorted(due, key=lambda name: (name in self._earliest_starts, self._earliest_starts.get(name, now))):
+            may_start = self._earliest_starts.get(name, now) <= now and len(self._workers) < self._limit
+            if may_start and not is_locked(self.deploy_home.run_lock(name)):
                 # A session of its own keeps Ctrl-C from reaching a run. -P keeps the working directory off the path.
-                command = [sys.executable, "-P", "-m", "millpond.deploy.schedule.worker", str(self.site.folder), name]
+                command = [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "millpond.deploy.schedule.worker",
+                    str(self.deploy_home.folder),
+                    name,
+                ]
                 command += [self._until] if self._until else []
                 self._workers[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
         return due
 
     def _is_due(self, name: str, timing: Timing, now: datetime) -> bool:
-        file = self.site.progress_file(name)
+        file = self.deploy_home.progress_file(name)
         try:
             stamp = timing, (stat := file.stat()).st_ino, stat.st_mtime_ns, stat.st_size
         except OSError:

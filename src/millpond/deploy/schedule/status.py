@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from millpond.deploy.release.home import DeployHome, Release
 from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
-from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import ProjectError, suggest
 from millpond.engines.locks import is_locked
+from millpond.project.deployment.timing import Timing
 
 
 @dataclass(frozen=True)
@@ -25,45 +25,47 @@ class ScheduleStatus:
     failed: list[datetime]
 
 
-def current_release(site: DeployHome) -> Release:
-    if release := site.deployments().current("local"):
+def current_release(deploy_home: DeployHome) -> Release:
+    if release := deploy_home.deployments().current("local"):
         return release
-    raise ProjectError(f"the profile '{site.profile}' has no local release", hint="run millpond deploy first")
+    raise ProjectError(f"the profile '{deploy_home.profile}' has no local release", hint="run millpond deploy first")
 
 
-def timings(site: DeployHome, only: str | None) -> dict[str, Timing]:
-    schedules = site.manifest(current_release(site).commit).schedules
+def timings(deploy_home: DeployHome, only: str | None) -> dict[str, Timing]:
+    schedules = deploy_home.manifest(current_release(deploy_home).commit).schedules
     if only and only not in schedules:
         raise ProjectError(f"there is no schedule '{only}'", hint=suggest(only, schedules, listing="schedules"))
     return {only: schedules[only]} if only else schedules
 
 
-def status(site: DeployHome, only: str | None = None, now: datetime | None = None) -> list[ScheduleStatus]:
+def status(deploy_home: DeployHome, only: str | None = None, now: datetime | None = None) -> list[ScheduleStatus]:
     """Changes nothing."""
     now, found = now or datetime.now(UTC), []
-    for name, timing in timings(site, only).items():
-        progress = ScheduleProgress.read(site.progress_file(name))
+    for name, timing in timings(deploy_home, only).items():
+        progress = ScheduleProgress.read(deploy_home.progress_file(name))
         run, upcoming = progress.current, progress.next_time(timing, now)
-        if run and not run.retry_at and is_locked(site.run_lock(name)):
+        if run and not run.retry_at and is_locked(deploy_home.run_lock(name)):
             state = "running"
         elif progress.mode != "active":
             state, upcoming = progress.mode, None
         elif run:
             state, upcoming = "retrying", run.retry_at or now
         else:
-            state = "ended" if not upcoming else "due" if upcoming <= now else "waiting"
+            state = "ended"
+            if upcoming:
+                state = "due" if upcoming <= now else "waiting"
         found.append(ScheduleStatus(name, timing, state, upcoming, run, progress.runs, progress.failed))
     return found
 
 
-def is_running(site: DeployHome) -> bool:
-    return is_locked(site.folder / "scheduler.lock")
+def is_running(deploy_home: DeployHome) -> bool:
+    return is_locked(deploy_home.folder / "scheduler.lock")
 
 
-def rerun(site: DeployHome, name: str, time: str | None = None) -> list[datetime]:
+def rerun(deploy_home: DeployHome, name: str, time: str | None = None) -> list[datetime]:
     """Queues one earlier time of a schedule, or all that failed."""
-    schedules = timings(site, name)
-    with ScheduleProgress.editing(site.progress_file(name)) as progress:
+    schedules = timings(deploy_home, name)
+    with ScheduleProgress.editing(deploy_home.progress_file(name)) as progress:
         times = [_past_time(schedules[name], time, progress)] if time else progress.failed
         progress.reruns = sorted({*progress.reruns, *times})
     return times

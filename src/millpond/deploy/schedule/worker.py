@@ -17,14 +17,14 @@ from millpond.deploy.release.home import DeployHome, Release
 from millpond.deploy.schedule import alerts
 from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
 from millpond.deploy.schedule.scheduler import log
-from millpond.deploy.schedule.section import Schedule, read_schedules
 from millpond.deploy.schedule.status import current_release
-from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import MillpondError, ProjectError
 from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project, load
+from millpond.project.deployment.schedules import Schedule, read_schedules
+from millpond.project.deployment.timing import Timing
 
-_TURN_SECONDS = 60
+_TIME_SLICE_SECONDS = 60
 _INTERRUPTIONS = 3
 _ERROR_LENGTH = 4000
 
@@ -35,16 +35,18 @@ def _now() -> datetime:
 
 @dataclass
 class ScheduleWorker:
-    site: DeployHome
+    deploy_home: DeployHome
     name: str
     clock: Callable[[], datetime] = _now
     until: str | None = None
     stop: Event = field(default_factory=Event)
+    _loaded_schedule: Schedule | None = field(default=None, init=False)
+    """None until it has been read from the release."""
 
     def work(self) -> None:
-        """Until nothing is due, the release changes, or it is another schedule's turn."""
-        deadline = time.monotonic() + _TURN_SECONDS
-        with pid_lock(self.site.run_lock(self.name), wait=False) as alone:
+        """Runs until nothing is due, the release changes, or its time is up and other schedules get a chance."""
+        deadline = time.monotonic() + _TIME_SLICE_SECONDS
+        with pid_lock(self.deploy_home.run_lock(self.name), wait=False) as alone:
             while alone and not self.stop.is_set() and time.monotonic() < deadline:
                 self._report_failure()
                 if not (run := self._take_up()):
@@ -54,30 +56,36 @@ class ScheduleWorker:
 
     @cached_property
     def _release(self) -> Release:
-        return current_release(self.site)
+        return current_release(self.deploy_home)
 
     @cached_property
     def _timing(self) -> Timing | None:
-        timing = self.site.manifest(self._release.commit).schedules.get(self.name)
+        timing = self.deploy_home.manifest(self._release.commit).schedules.get(self.name)
         return timing and timing.until(self.until)
 
     @cached_property
     def _project(self) -> Project:
-        base = self.site.data_folder(in_working_copy=self.site.deployments().in_working_copy)
-        return load(self.site.release_folder(self._release.commit), profile=self.site.profile, base=base)
+        base = self.deploy_home.data_folder(in_working_copy=self.deploy_home.deployments().in_working_copy)
+        return load(self.deploy_home.release_folder(self._release.commit), profile=self.deploy_home.profile, base=base)
 
-    @cached_property
+    @property
     def _schedule(self) -> Schedule:
+        if self._loaded_schedule:
+            return self._loaded_schedule
         schedules, mistakes = read_schedules(self._project.configuration.merged)
         if mistakes or self.name not in schedules:
             raise ProjectError(mistakes or f"the release has no schedule '{self.name}'")
-        return schedules[self.name]
+        self._loaded_schedule = schedules[self.name]
+        return self._loaded_schedule
 
     def _take_up(self) -> ScheduledRun | None:
         """The record is on disk before the run begins, so that a crash can neither drop nor repeat its time."""
-        with pid_lock(self.site.switch_lock), ScheduleProgress.editing(self.site.progress_file(self.name)) as progress:
+        with (
+            pid_lock(self.deploy_home.switch_lock),
+            ScheduleProgress.editing(self.deploy_home.progress_file(self.name)) as progress,
+        ):
             timing, now = self._timing, self.clock()
-            if not timing or current_release(self.site).commit != self._release.commit:
+            if not timing or current_release(self.deploy_home).commit != self._release.commit:
                 return None
             if run := progress.take_up(timing, now):
                 if run.started and not run.retry_at:
@@ -106,29 +114,33 @@ class ScheduleWorker:
         self._project.run(schedule.feed, name=self.name, key=run.key, partition_values=[partition] if partition else [])
 
     def _finish(self, run: ScheduledRun, error: str | None) -> None:
-        now, run.error = self.clock(), error and error[:_ERROR_LENGTH]
+        now = self.clock()
+        run.error = error and error[:_ERROR_LENGTH]
         # A release that cannot be read has no retries to go by.
-        schedule: Schedule | None = self.__dict__.get("_schedule")
-        with ScheduleProgress.editing(self.site.progress_file(self.name)) as progress:
+        schedule = self._loaded_schedule
+        with ScheduleProgress.editing(self.deploy_home.progress_file(self.name)) as progress:
             if error and schedule and run.attempts <= schedule.retries:
-                run.retry_at, progress.current = now + schedule.pause(), run
+                run.retry_at = now + schedule.pause()
+                progress.current = run
             else:
                 progress.close(run, now)
-        outcome = "succeeded" if not error else "failed, and will be tried again" if run.retry_at else "failed"
+        outcome = "succeeded"
+        if error:
+            outcome = "failed, and will be tried again" if run.retry_at else "failed"
         log(f"{self.name} {_shown(run)}: {outcome}" + (f"\n{error}" if error else ""))
 
     def _report_failure(self) -> None:
-        file = self.site.progress_file(self.name)
+        file = self.deploy_home.progress_file(self.name)
         if not (run := ScheduleProgress.read(file).unreported):
             return
         report = {
             "schedule": self.name,
-            "profile": self.site.profile,
+            "profile": self.deploy_home.profile,
             "release": run.release,
             "nominal_time": _shown(run),
             "attempts": str(run.attempts),
             "error": run.error or "",
-            "text": f"{self.name} ({self.site.profile}) failed for {_shown(run)}\n{run.error}",
+            "text": f"{self.name} ({self.deploy_home.profile}) failed for {_shown(run)}\n{run.error}",
         }
         for send in (self._run_command, self._post):
             try:

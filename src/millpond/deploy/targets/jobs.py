@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from millpond.deploy.targets.cluster import Cluster, plain_path
 from millpond.deploy.targets.continuing import resume_time, start_for, with_start
-from millpond.deploy.targets.deploy_file import STARTS
 from millpond.diagnostics import RunError
 from millpond.oozie import Coordinator
 from millpond.oozie.rest import APPLICATION_PATH, Job, Oozie
 from millpond.oozie.times import read_date
 from millpond.oozie.webhdfs import WebHdfs
+from millpond.project.deployment.deploy_file import STARTS
 
 _START, _FREQUENCY = "millpond.start", "millpond.frequency"
 _DONE: dict[str, tuple[str, Callable[[Job], bool]]] = {

@@ -14,11 +14,11 @@ from millpond.deploy.release.building import Draft
 from millpond.deploy.release.home import DeployHome, Deployments, Release, ReleaseManifest
 from millpond.deploy.release.repository import Commit
 from millpond.deploy.schedule.progress import ScheduleProgress
-from millpond.deploy.schedule.section import read_schedules
-from millpond.deploy.targets.deploy_file import Orders
 from millpond.diagnostics import ProjectError
 from millpond.engines.choice import EngineChoice
 from millpond.project import Project
+from millpond.project.deployment.deploy_file import TargetSettings
+from millpond.project.deployment.schedules import read_schedules
 from millpond.stores.lake import Lake
 from millpond.stores.store import Store
 
@@ -27,12 +27,18 @@ _SQLITE = re.compile(r"jdbc:sqlite:(?:file:)?([^?]+)", re.IGNORECASE)
 
 class LocalDeploy:
     def __init__(
-        self, project: Project, commit: Commit, orders: Orders, site: DeployHome, *, in_working_copy: bool
+        self,
+        project: Project,
+        commit: Commit,
+        settings: TargetSettings,
+        deploy_home: DeployHome,
+        *,
+        in_working_copy: bool,
     ) -> None:
-        self._site = site
-        self._commands = orders.commands()
+        self._deploy_home = deploy_home
+        self._commands = settings.commands()
         self._in_working_copy = in_working_copy
-        self._folder = site.release_folder(commit.id)
+        self._folder = deploy_home.release_folder(commit.id)
         self.draft = Draft.at(project, str(self._folder))
         self._count = len(self.draft.files)
         schedules = read_schedules(self.draft.project.configuration.merged)[0]
@@ -66,22 +72,22 @@ class LocalDeploy:
             if self._folder.exists()
             else f"write {self._count} files to {self._folder}"
         )
-        current = self._site.deployments().current("local")
+        current = self._deploy_home.deployments().current("local")
         yield "make it the current release" + (f", in place of {current.commit[:12]}" if current else "")
-        yield f"keep data and state in {self._site.data_folder(in_working_copy=self._in_working_copy)}"
+        yield f"keep data and state in {self._deploy_home.data_folder(in_working_copy=self._in_working_copy)}"
         for name, timing in self._manifest.schedules.items():
             since = f", catching up from {timing.start}" if timing.start and timing.catch_up else ""
             yield f"schedule {name} at {timing.cron} ({timing.timezone})" + (
-                "" if self._site.progress_file(name).exists() else since
+                "" if self._deploy_home.progress_file(name).exists() else since
             )
         yield from (f"{name}: {', '.join(commands)}" for name, commands in self._commands.items())
 
     def apply(self, report: Callable[[str], None]) -> None:
         if not self._folder.exists():
             self.draft.install(self._folder)
-        self._manifest.write(self._site.manifest_file(self._commit.id))
+        self._manifest.write(self._deploy_home.manifest_file(self._commit.id))
         release = Release(commit=self._commit.id, subject=self._commit.subject, deployed=datetime.now(UTC))
-        _switch(self._site, release, self._commands, in_working_copy=self._in_working_copy)
+        _switch(self._deploy_home, release, self._commands, in_working_copy=self._in_working_copy)
         report(f"{release.commit[:12]} is the current release, in {self._folder}")
         for name, commands in self._commands.items():
             report(f"{name}: {', '.join(commands)}")
@@ -89,7 +95,7 @@ class LocalDeploy:
 
 def _locations(project: Project, *, written: bool) -> Iterator[tuple[str, Path]]:
     pipeline = project.pipeline
-    with project.site.lake(datetime.now(UTC), EngineChoice("duckdb"), for_checking=True) as lake:
+    with project.workspace.lake(datetime.now(UTC), EngineChoice("duckdb"), for_checking=True) as lake:
         for id_, store in pipeline.data_objects.items():
             is_wanted = isinstance(store, Store) and (id_ in pipeline.writers) == written
             if is_wanted and isinstance(path := lake.store(id_).location(lake) or _database_file(lake, id_), Path):
@@ -104,26 +110,39 @@ def _database_file(lake: Lake, id_: str) -> Path | None:
     return None
 
 
-def go_back(site: DeployHome, earlier: Release) -> None:
-    if not site.release_folder(earlier.commit).is_dir():
+def go_back(deploy_home: DeployHome, earlier: Release) -> None:
+    if not deploy_home.release_folder(earlier.commit).is_dir():
         raise ProjectError(f"the release {earlier.commit[:12]} was removed", hint="deploy it again with --commit")
     release = earlier.model_copy(update={"deployed": datetime.now(UTC)})
-    _switch(site, release, {}, in_working_copy=site.deployments().in_working_copy, back=True)
+    _switch(deploy_home, release, {}, in_working_copy=deploy_home.deployments().in_working_copy, back=True)
 
 
 def _switch(
-    site: DeployHome, release: Release, commands: dict[str, list[str]], *, in_working_copy: bool, back: bool = False
+    deploy_home: DeployHome,
+    release: Release,
+    commands: dict[str, list[str]],
+    *,
+    in_working_copy: bool,
+    back: bool = False,
 ) -> None:
     now = release.deployed
-    with pid_lock(site.switch_lock), Deployments.editing(site.record) as deployments:
+    with pid_lock(deploy_home.switch_lock), Deployments.editing(deploy_home.record) as deployments:
         previous = deployments.current("local")
-        earlier = ReleaseManifest.read(site.manifest_file(previous.commit)) if previous else ReleaseManifest()
-        manifest = site.manifest(release.commit)
+        earlier = ReleaseManifest.read(deploy_home.manifest_file(previous.commit)) if previous else ReleaseManifest()
+        manifest = deploy_home.manifest(release.commit)
         if not in_working_copy:
-            brought = {name: site.release_folder(previous.commit) / name for name in earlier.inputs} if previous else {}
-            _bring_inputs(site, {name: site.release_folder(release.commit) / name for name in manifest.inputs}, brought)
+            brought = (
+                {name: deploy_home.release_folder(previous.commit) / name for name in earlier.inputs}
+                if previous
+                else {}
+            )
+            _bring_inputs(
+                deploy_home,
+                {name: deploy_home.release_folder(release.commit) / name for name in manifest.inputs},
+                brought,
+            )
         for name, timing in manifest.schedules.items():
-            file, before = site.progress_file(name), earlier.schedules.get(name)
+            file, before = deploy_home.progress_file(name), earlier.schedules.get(name)
             is_new = not file.exists()
             with ScheduleProgress.editing(file) as progress:
                 if is_new:
@@ -136,9 +155,9 @@ def _switch(
         deployments.switch("local", release, back=back)
 
 
-def _bring_inputs(site: DeployHome, inputs: dict[str, Path], before: dict[str, Path]) -> None:
+def _bring_inputs(deploy_home: DeployHome, inputs: dict[str, Path], before: dict[str, Path]) -> None:
     """Committed input files follow the release. One that has not changed is left as runs have left it."""
-    data = site.data_folder(in_working_copy=False)
+    data = deploy_home.data_folder(in_working_copy=False)
     with writing(data):
         data.mkdir(parents=True, exist_ok=True)
         for name in before.keys() - inputs.keys():

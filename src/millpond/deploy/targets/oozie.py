@@ -11,7 +11,6 @@ from millpond.deploy.release.building import Draft
 from millpond.deploy.release.home import DeployHome, Deployments, Release
 from millpond.deploy.release.repository import Commit
 from millpond.deploy.targets.cluster import Cluster, plain_path
-from millpond.deploy.targets.deploy_file import DEFAULT_PROFILE, STARTS, Orders
 from millpond.deploy.targets.jobs import ClusterDeployment, Jobs
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.model import Secret, Secrets
@@ -20,6 +19,7 @@ from millpond.oozie.options import origin_of
 from millpond.oozie.rest import Oozie
 from millpond.oozie.webhdfs import WebHdfs
 from millpond.project import Project
+from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, STARTS, TargetSettings
 
 
 class OozieDeploy:
@@ -27,15 +27,15 @@ class OozieDeploy:
         self,
         project: Project,
         commit: Commit,
-        orders: Orders,
-        site: DeployHome,
+        settings: TargetSettings,
+        deploy_home: DeployHome,
         *,
         secrets: Secrets,
         allowed_env: Collection[str] = (),
         leaving: Release | None = None,
     ) -> None:
-        """When going back, `leaving` is the release whose starts are undone, in place of the orders."""
-        self._commit, self._site, self._secrets, self._going_back = commit, site, secrets, bool(leaving)
+        """When going back, `leaving` is the release whose starts are undone, in place of the commands."""
+        self._commit, self._deploy_home, self._secrets, self._going_back = commit, deploy_home, secrets, bool(leaving)
         variables, profile = project.tree.variables(), project.profile or DEFAULT_PROFILE
         parts = Cluster.of(project.tree).folder, variables["CURRENT_NAMESPACE"], variables["CURRENT_PROJECT"]
         self.draft = Draft.at(project, "/".join(map(str, (*parts, commit.id, profile))))
@@ -46,7 +46,7 @@ class OozieDeploy:
             message = "PROJECT_DIR must be an absolute path with one folder for the commit and one for the profile"
             raise ProjectError(message, origin_of(tree, "PROJECT_DIR"), "to move releases, set sysoptions.hdfs.dir")
         self._coordinators = {one.name: one for one in coordinators(tree)}
-        self._commands = orders.commands()
+        self._commands = settings.commands()
         if leaving:
             self._commands = {name: ["kill", "start"][: 1 + (name in self._coordinators)] for name in leaving.started}
         for key, secret in self._job_properties().items():
@@ -101,7 +101,7 @@ class OozieDeploy:
         started = [] if self._going_back else [name for name, words in self._commands.items() if STARTS & set(words)]
         id_, _, subject = self._commit
         release = Release(commit=id_, subject=subject, deployed=datetime.now(UTC), started=started)
-        with Deployments.editing(self._site.record) as deployments:
+        with Deployments.editing(self._deploy_home.record) as deployments:
             deployments.switch("oozie", release, back=self._going_back)
 
 

@@ -6,21 +6,21 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from millpond.deploy.targets.deploy_file import FILE, Orders, Target
+from millpond.project.deployment.deploy_file import FILE, Target, TargetSettings
 
 _TOKEN = re.compile(r'""".*?"{3,}|"(?:[^"\\]|\\.)*"|(?:#|//)[^\n]*|\{\{.*?\}\}+|\s+|.', re.DOTALL)
 _FLAG = re.compile(r'"?(?:true|false|yes|no|on|off)"?(?=[ \t]*(?:[,}#\n]|//|$))')
 
 
-def written_back(content: bytes, outcomes: Mapping[Target, tuple[Orders, Sequence[str]]]) -> bytes:
+def written_back(content: bytes, outcomes: Mapping[Target, tuple[TargetSettings, Sequence[str]]]) -> bytes:
     raw = content.decode("utf-8-sig")
     text = re.sub(r"\r\n?", "\n", raw)  # As it was read, so that offsets fit.
     edits: list[tuple[int, int, str]] = []
     appended = ""
-    for target, (orders, errors) in outcomes.items():
+    for target, (settings, errors) in outcomes.items():
         for key in ("done", "errors"):
-            origin = orders.origin_of(key)
-            is_written = bool(orders.written and key in orders.written.values)
+            origin = settings.origin_of(key)
+            is_written = bool(settings.written and key in settings.written.values)
             start = origin.offset if origin and origin.file == FILE and is_written else None
             value = _list(errors, _indent(text, start)) if key == "errors" else json.dumps(not errors)
             if start is not None and (end := _end_of_value(text, start)) and _follows_key(text, start, key):

@@ -33,6 +33,8 @@ _TUNING = ("sink.*", "scan.watermark.*", "scan.parallelism", "*.ignore-parse-err
 
 
 class Connector:
+    """The base of all connectors. It turns the `WITH` options of a `CREATE TABLE` into a data object."""
+
     known: ClassVar[tuple[str, ...]] = ()
     """Patterns of the options that it follows, or that only tune Flink."""
     delivery: Delivery = "table"

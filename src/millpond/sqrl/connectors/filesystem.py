@@ -69,7 +69,7 @@ class FileSystem(Connector):
         if self.format.endswith("json") and not written:
             from millpond.sqrl.json_lines import JsonLines
 
-            return JsonLines.model_construct(**store.__dict__)
+            return JsonLines.model_construct(**dict(store))
         return store
 
     def _other_header(self, settings: dict[str, Any]) -> list[str] | None:

@@ -49,8 +49,8 @@ class Kafka(Connector):
         self._is_raw = bool(names) and self.choice(["key.format"], (*_FORMATS, "raw"), "json") == "raw"
         if self._is_raw and [x.type.kind for x in self._key] != ["STRING"]:
             raise place_of(declaration, "key.format").error("a raw key is supported only for one STRING column")
-        apart = self.choice(["value.fields-include"], ["ALL", "EXCEPT_KEY"], "ALL") == "EXCEPT_KEY"
-        self._value = [x for x in columns.values() if not (apart and x in self._key)]
+        excludes_key = self.choice(["value.fields-include"], ["ALL", "EXCEPT_KEY"], "ALL") == "EXCEPT_KEY"
+        self._value = [x for x in columns.values() if not (excludes_key and x in self._key)]
 
     def store(self, *, written: bool) -> DataObject:
         given = [name.removeprefix("properties.") for name in self.table.options if name.startswith("properties.")]

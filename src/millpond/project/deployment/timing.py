@@ -24,6 +24,8 @@ _NAMED = {
 
 @dataclass(frozen=True)
 class Timing:
+    """When a schedule fires: a cron expression in a time zone, between a start and an end."""
+
     cron: str
     timezone: str
     start: str | None

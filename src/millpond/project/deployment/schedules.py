@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import NonNegativeInt
 
 from millpond import hocon
-from millpond.deploy.schedule.timing import Timing
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.model import Secret, Settings
 from millpond.model.building import Builder
 from millpond.model.durations import parse_duration
+from millpond.project.deployment.timing import Timing
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 

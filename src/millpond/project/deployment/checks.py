@@ -5,34 +5,39 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from millpond.deploy.schedule.section import Schedule, read_schedules
-from millpond.deploy.targets.deploy_file import DEFAULT_PROFILE, STARTS, Orders, Target, read_orders
 from millpond.diagnostics import Diagnostic, ProjectError, errors_in, suggest
 from millpond.model import Pipeline
-from millpond.project import Project
+from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, STARTS, Target, TargetSettings, read_targets
+from millpond.project.deployment.schedules import Schedule, read_schedules
 from millpond.run.selector import select
 
+if TYPE_CHECKING:
+    from millpond.project.project import Project
 
-def check(project: Project) -> list[Diagnostic]:
+
+def check_deployment(project: Project) -> list[Diagnostic]:
+    """Checks the schedules and `.deploy.conf`, also against the actions and profiles that they name."""
     schedules, found = read_schedules(project.configuration.merged)
     pipeline, _, mistakes = project.loaded
     if not errors_in(mistakes):
         found += (problem for schedule in schedules.values() for problem in _check_schedule(schedule, pipeline))
     try:
-        targets = read_orders(project.tree)
+        targets = read_targets(project.tree)
     except ProjectError as error:
         return found + error.diagnostics
     profiles = project.profiles or [DEFAULT_PROFILE]
-    for target, orders in targets.items():
-        if orders.autodeploy and orders.autodeploy not in profiles:
-            hint = suggest(orders.autodeploy, profiles, listing="the profiles are")
-            found.append(orders.problem("autodeploy", f"unknown profile '{orders.autodeploy}'", hint))
-        if orders.autodeploy not in (None, "", project.profile or DEFAULT_PROFILE):
+    for target, settings in targets.items():
+        if settings.autodeploy and settings.autodeploy not in profiles:
+            hint = suggest(settings.autodeploy, profiles, listing="the profiles are")
+            found.append(settings.problem("autodeploy", f"unknown profile '{settings.autodeploy}'", hint))
+        if settings.autodeploy not in (None, "", project.profile or DEFAULT_PROFILE):
             continue  # Names may differ between profiles.
         # Commands that are done may speak of something that has since been removed.
         found += (
-            replace(one, severity="warning") if orders.done else one for one in unknown_names(project, target, orders)
+            replace(one, severity="warning") if settings.done else one
+            for one in unknown_names(project, target, settings)
         )
     return found
 
@@ -56,20 +61,22 @@ def _check_schedule(schedule: Schedule, pipeline: Pipeline) -> Iterator[Diagnost
         yield from filter(None, [pipeline.secrets.problem(webhook)])
 
 
-def unknown_names(project: Project, target: Target, orders: Orders) -> Iterator[Diagnostic]:
+def unknown_names(project: Project, target: Target, settings: TargetSettings) -> Iterator[Diagnostic]:
     """Only what is started has to be in the project: a job of an earlier release can still be killed."""
-    commands = orders.commands()
+    commands = settings.commands()
     known: Mapping[str, int]
     if target == "oozie":
         from millpond.oozie import coordinators
 
-        kind, known = "coordinator", Counter(one.name for one in coordinators(project.tree)) if commands else {}
+        kind = "coordinator"
+        known = Counter(one.name for one in coordinators(project.tree)) if commands else {}
     else:
         section = project.configuration.merged.fields.get("schedules")
-        kind, known = "schedule", dict.fromkeys(getattr(section, "fields", ()), 1)
+        kind = "schedule"
+        known = dict.fromkeys(getattr(section, "fields", ()), 1)
     for name, words in commands.items():
         needed = STARTS.intersection(words) if target == "oozie" else set(words) - {"kill"}
         if needed and name not in known:
-            yield orders.about(name, f"there is no {kind} '{name}'", suggest(name, known, listing=f"{kind}s"))
+            yield settings.about(name, f"there is no {kind} '{name}'", suggest(name, known, listing=f"{kind}s"))
         elif needed and known[name] > 1:
-            yield orders.about(name, f"{known[name]} coordinators are called '{name}'", "give each a name of its own")
+            yield settings.about(name, f"{known[name]} coordinators are called '{name}'", "give each a name of its own")

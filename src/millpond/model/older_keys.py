@@ -35,7 +35,7 @@ def _transformer_keys(class_: type[Settings]) -> list[str]:
     return ["transformer", *(key for key in _TRANSFORMER_KEYS if key not in own and "inputid" in own)]
 
 
-def respell(class_: type[Settings], block: Object) -> Entries:
+def with_current_keys(class_: type[Settings], block: Object) -> Entries:
     entries = _entries(block)
     moved, transformer_keys = _moved(class_), _transformer_keys(class_)
     old = {fold(key): key for key in entries if fold(key) in moved or fold(key) in transformer_keys}

@@ -21,7 +21,7 @@ Target: TypeAlias = Literal["local", "oozie"]
 LOCAL: Target = "local"
 
 
-class Orders(Settings):
+class TargetSettings(Settings):
     """What a deploy to one target does."""
 
     autodeploy: str | None = None
@@ -50,7 +50,7 @@ class Orders(Settings):
                     yield self.about(name, f"unknown command '{word}'", suggest(word, COMMANDS, listing="commands"))
 
 
-class LocalOrders(Orders):
+class LocalTargetSettings(TargetSettings):
     """What a deploy to this machine does."""
 
     schedules: Mapping[str, str] = {}
@@ -62,8 +62,8 @@ class LocalOrders(Orders):
 
 
 class Targets(Settings):
-    local: LocalOrders | None = None
-    oozie: Orders | None = None
+    local: LocalTargetSettings | None = None
+    oozie: TargetSettings | None = None
     not_secret: tuple[str, ...] = ()
     """Keys and variables that look like credentials, and that a release may carry all the same."""
 
@@ -72,11 +72,11 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def read_orders(tree: Tree) -> dict[Target, Orders]:
-    """Those that the project gives, which may be none."""
+def read_targets(tree: Tree) -> dict[Target, TargetSettings]:
+    """The settings of each target that `.deploy.conf` names, which may be none."""
     targets = _read(tree)
-    found: dict[Target, Orders | None] = {"local": targets.local, "oozie": targets.oozie}
-    return {target: orders for target, orders in found.items() if orders}
+    found: dict[Target, TargetSettings | None] = {"local": targets.local, "oozie": targets.oozie}
+    return {target: settings for target, settings in found.items() if settings}
 
 
 def harmless_names(tree: Tree) -> tuple[str, ...]:

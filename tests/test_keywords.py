@@ -1,0 +1,18 @@
+"""The keywords of the Python API are the options of the commands."""
+
+import inspect
+from dataclasses import fields
+
+import pytest
+
+from millpond import Project
+from millpond.api.transport.server import ServeOptions
+from millpond.run.options import RunOptions
+
+
+@pytest.mark.parametrize(("method", "options"), [(Project.run, RunOptions), (Project.serve, ServeOptions)])
+def test_every_option_is_a_documented_keyword_with_the_same_default(method, options):
+    parameters = inspect.signature(method).parameters
+    defaults = {name: parameter.default for name, parameter in parameters.items() if name not in ("self", "observer")}
+    assert defaults == {field.name: field.default for field in fields(options)}
+    assert [name for name in defaults if f" {name}: " not in method.__doc__] == []
