@@ -18,7 +18,8 @@ from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
 from millpond.engines.spark import options as spark_options
 from millpond.stores.lake import Lake
-from millpond.stores.store import Change, Mark
+from millpond.stores.marks import Mark
+from millpond.stores.store import Change
 
 CASES = [case for name in ("store_cases", "file_store_cases") if find_spec(name) for case in import_module(name).CASES]
 WIDE = "12345678901234567890123456.123456789012"

@@ -16,10 +16,10 @@ TYPES: dict[str, dict[str, str]] = {
         "DeltaLakeTableConnection": "stores.connections",
         "HadoopFileConnection": "stores.connections",
         "HiveTableConnection": "stores.files.hive",
-        "IcebergTableConnection": "stores.tables.iceberg.table",
+        "IcebergTableConnection": "stores.tables.iceberg.settings",
         "JdbcTableConnection": "stores.tables.jdbc.connection",
         "KafkaConnection": "stores.kafka.connection",
-        "SFtpFileRefConnection": "stores.files.sftp",
+        "SFtpFileRefConnection": "stores.files.sftp_connection",
         "SparkClassicConnection": "model.global_options",
     },
     "data object": {
@@ -83,7 +83,7 @@ TYPES: dict[str, dict[str, str]] = {
     "auth mode": {
         "AuthHeaderMode": "stores.auth",
         "BasicAuthMode": "stores.auth",
-        "PublicKeyAuthMode": "stores.files.sftp",
+        "PublicKeyAuthMode": "stores.files.sftp_connection",
         "SASLSCRAMAuthMode": "stores.kafka.connection",
         "SSLCertsAuthMode": "stores.kafka.connection",
         "TokenAuthMode": "stores.auth",

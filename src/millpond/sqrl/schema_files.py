@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from millpond.diagnostics import ProjectError, Text, suggest
 from millpond.sql.flink import types as f
+from millpond.stores.schema_files.avro import AvroTypes, UnknownAvroTypeError
 
 _YAML_TYPES = {
     **dict.fromkeys(("BIGINT", "INTEGER", "INT"), f.BIGINT),
@@ -16,17 +17,6 @@ _YAML_TYPES = {
     **dict.fromkeys(("TIMESTAMP", "DATETIME"), f.TIMESTAMP_LTZ),
     **dict.fromkeys(("STRING", "UUID"), f.STRING),
     "BOOLEAN": f.BOOLEAN,
-}
-_AVRO_TYPES = {
-    **{name: f.Type(name.upper()) for name in ("boolean", "int", "float", "double", "string", "bytes", "date")},
-    **dict.fromkeys(("enum", "uuid"), f.STRING),
-    **dict.fromkeys(("time-millis", "time-micros"), f.Type("TIME")),
-    "long": f.BIGINT,
-    "fixed": f.Type("BYTES"),
-    "timestamp-millis": f.TIMESTAMP_LTZ,
-    "timestamp-micros": f.Type("TIMESTAMP_LTZ", precision=6),
-    "local-timestamp-millis": f.TIMESTAMP,
-    "local-timestamp-micros": f.Type("TIMESTAMP", precision=6),
 }
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -72,9 +62,11 @@ def _yaml_type(column: Mapping[str, Any], text: Text) -> f.Type:
 def avro_columns(text: Text) -> tuple[f.FlinkColumn, ...]:
     plain = _STRING_OR_COMMENT.sub(lambda match: match[1] or " " * len(match[0]), text.value)
     try:
-        row = _avro_type(json.loads(plain), {}, text)
+        row = _ScriptAvroTypes(text).convert(json.loads(plain))
     except json.JSONDecodeError as error:
         raise ProjectError(f"this is not JSON: {error.msg}", text.locate(error.pos)) from None
+    except UnknownAvroTypeError as error:
+        raise _mistake(text, str(error), f'"{error.name}"') from None
     except (KeyError, TypeError, AttributeError, ValueError):
         raise _mistake(text, "this is not an Avro schema") from None
     if not row.fields:
@@ -82,29 +74,17 @@ def avro_columns(text: Text) -> tuple[f.FlinkColumn, ...]:
     return row.fields
 
 
-def _avro_type(schema: Any, named: dict[str, f.Type], text: Text) -> f.Type:
-    if isinstance(schema, list):
-        if len(others := [branch for branch in schema if branch != "null"]) != 1:
-            raise _mistake(text, "a union is supported only of null and one type")
-        return _avro_type(others[0], named, text).or_null("null" in schema)
-    if isinstance(schema, str):
-        if not (known := _AVRO_TYPES.get(schema) or named.get(schema.rpartition(".")[2])):
-            raise _mistake(text, f"the Avro type '{schema}' is unknown, or holds itself", f'"{schema}"')
-        return known.or_null(False)
-    kind, logical = schema["type"], schema.get("logicalType")
-    if logical == "decimal":
-        type_ = f.decimal(int(schema["precision"]), int(schema.get("scale", 0)))
-    elif kind == "record":
-        type_ = f.row(
-            f.FlinkColumn(x["name"], _avro_type(x["type"], named, text), x.get("doc")) for x in schema["fields"]
-        )
-    elif kind == "array":
-        type_ = f.array(_avro_type(schema["items"], named, text))
-    elif kind == "map":
-        type_ = f.Type("MAP", items=(f.STRING.or_null(False), _avro_type(schema["values"], named, text)))
-    elif isinstance(kind, list):
-        return _avro_type(kind, named, text)
-    else:
-        type_ = _AVRO_TYPES.get(logical) or _avro_type(kind, named, text)
-    named[schema.get("name", "").rpartition(".")[2]] = type_
-    return type_.or_null(False)
+class _ScriptAvroTypes(AvroTypes):
+    """A script takes no union of several types, and narrows a decimal of more than 38 digits."""
+
+    def __init__(self, text: Text) -> None:
+        super().__init__()
+        self._text = text
+
+    def union(self, members: Sequence[f.Type]) -> f.Type:
+        if len(members) != 1:
+            raise _mistake(self._text, "a union is supported only of null and one type")
+        return members[0]
+
+    def decimal(self, precision: int, scale: int) -> f.Type:
+        return f.decimal(precision, scale)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import Connection
-from millpond.stores.files.folders import Folder, open_folder
+from millpond.stores.files.disks.disk import Connect
+from millpond.stores.lake import Lake
 from millpond.stores.store import lacking_acl
-
-if TYPE_CHECKING:
-    from millpond.stores.lake import Lake
 
 
 class FileConnection(Connection):
@@ -21,11 +19,17 @@ class FileConnection(Connection):
     acl: Any = None
     """HDFS permissions, which Millpond cannot set."""
 
-    def locate(self, lake: Lake, path: str, origin: Origin | None) -> Path | str:
-        return lake.locate(path, self.__dict__.get("path_prefix"), origin)
+    @property
+    def prefix(self) -> str | None:
+        """What relative paths start from."""
+        return None
 
-    def open(self, lake: Lake, location: Path | str, *, may_be_file: bool) -> Folder:
-        return open_folder(lake, location, may_be_file=may_be_file)
+    def locate(self, lake: Lake, path: str, origin: Origin | None) -> Path | str:
+        return lake.locate(path, self.prefix, origin)
+
+    def connector(self, lake: Lake, location: Path | str) -> Connect | None:
+        """How it reaches a location, if that takes more than the path or URL says."""
+        return None
 
     def lacks(self) -> Iterator[Diagnostic]:
         return lacking_acl(self, self.acl)
@@ -36,6 +40,10 @@ class HadoopFileConnection(FileConnection):
 
     path_prefix: str
     """What their relative paths start from: a path, or a URL such as `s3a://bucket/lake`."""
+
+    @property
+    def prefix(self) -> str | None:
+        return self.path_prefix
 
 
 class DeltaLakeTableConnection(FileConnection):
@@ -49,3 +57,7 @@ class DeltaLakeTableConnection(FileConnection):
     """Accepted; there is no metastore."""
     check_delta_lake_spark_options: bool = True
     """Accepted; it only concerns the JVM."""
+
+    @property
+    def prefix(self) -> str | None:
+        return self.path_prefix

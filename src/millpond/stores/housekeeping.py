@@ -14,8 +14,9 @@ from millpond.quality import terms
 from millpond.sql.types import STRING, ArrayType, MapType
 from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
+from millpond.stores.marks import ARCHIVING, Mark
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import ARCHIVING, Change, Contents, HousekeepingMode, Mark, Partitions, Store
+from millpond.stores.store import Change, Contents, HousekeepingMode, Partitions, Store
 
 Facts = Mapping[str, trees.Node]
 _TEXTS = MapType(STRING, STRING)

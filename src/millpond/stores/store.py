@@ -17,6 +17,8 @@ from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.evolution import fits, unstorable
+from millpond.stores.marks import ARCHIVING
+from millpond.stores.marks import Mark as Mark
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
 
@@ -64,20 +66,6 @@ class LooseFile(NamedTuple):
     name: str
     partition: PartitionValues = {}
     page: int | None = None
-
-
-ARCHIVING = "housekeeping/archive"
-"""Stands for an action in the mark that lists archived partitions."""
-
-
-class Mark(NamedTuple):
-    """What an action stores along with its data, so that both move together."""
-
-    action: str
-    run: str
-    """Unique among all runs; the attempts of one run share it."""
-    cursor: Any = None
-    """JSON that says how far the action has read."""
 
 
 class Increment(NamedTuple):
@@ -365,8 +353,8 @@ class Store(DataObject):
 
     @property
     def mode(self) -> SaveMode:
-        mode: SaveMode = self.__dict__.get("save_mode", "Overwrite")
-        return mode
+        """What a write does to the stored rows, unless the action says otherwise."""
+        return "Overwrite"
 
     def declared_schema(self, lake: Lake) -> Schema | None:
         """All of its columns, where the project states them."""

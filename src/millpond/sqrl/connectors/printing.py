@@ -11,7 +11,8 @@ from millpond.model.settings import SettingOrigins
 from millpond.sql.flink.terms import fill
 from millpond.sqrl.connectors.connector import Connector, Delivery
 from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, Change, Contents, Mark, SaveMode, Staged, Store
+from millpond.stores.marks import Mark
+from millpond.stores.store import Ability, Change, Contents, SaveMode, Staged, Store
 
 
 class PrintDataObject(Store):
@@ -21,6 +22,10 @@ class PrintDataObject(Store):
 
     label: str | None = None
     save_mode: SaveMode = "Append"
+
+    @property
+    def mode(self) -> SaveMode:
+        return self.save_mode
 
     def open(self, lake: Lake) -> Contents:
         return _Output(self, lake)

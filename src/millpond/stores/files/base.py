@@ -73,4 +73,4 @@ class FileContents(FolderReader):
         """Notes that it is Millpond that empties the folder."""
         now = self.reopened()
         if now.manifest.expects_files and {file.name for file in now.files} <= set(names):
-            StagedFiles(now, self.folder.staging(), [], "nothing", None).release()
+            StagedFiles.of(now, self.folder.staging(), [], "nothing", None).release()

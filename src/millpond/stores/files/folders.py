@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import re
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import quote
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
 from millpond.engines.locks import locked
 from millpond.engines.scratch import fresh_path
 from millpond.stores.files.disks import journal, services
-from millpond.stores.files.disks.disk import DirectoryEntry, Disk, reporting
+from millpond.stores.files.disks.disk import Connect, DirectoryEntry, Disk, reporting
 from millpond.stores.files.disks.journal import Journal
 from millpond.stores.files.disks.local import LocalDisk, everything, switch_at_once
+from millpond.stores.lake import Lake
 from millpond.stores.partitions import partition_of
 from millpond.stores.selection import StoredFile
-
-if TYPE_CHECKING:
-    from millpond.stores.lake import Lake
 
 MAX_DEPTH = 32
 _LEFT_BY_PROGRAMS = ("Thumbs.db", "desktop.ini")
@@ -33,7 +30,10 @@ _NOTE = re.compile(r"[._][^=]*\.json")
 """A hidden file of ours, which holds no rows and is not worth a task."""
 
 R = TypeVar("R")
-Connect = Callable[[], tuple[Disk, str]]
+
+
+class DamagedTextError(RunError, ValueError):
+    """A metadata file is not text. Like broken JSON it is a `ValueError`, which some readers pass over."""
 
 
 class Folder:
@@ -105,9 +105,15 @@ class Folder:
         return sorted(files, key=lambda file: file.name)
 
     def read_text(self, name: str) -> str | None:
-        with self._reporting(name), suppress(FileNotFoundError, NotADirectoryError):
-            return self._disk.read(f"{self._base}/{name}").decode(errors="replace")
-        return None
+        """The text of a metadata file, which is UTF-8. None if there is no such file."""
+        with self._reporting(name):
+            try:
+                return self._disk.read(f"{self._base}/{name}").decode()
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            except UnicodeDecodeError as error:
+                message = f"{self.show(name)} is damaged: byte {error.start + 1} is not UTF-8"
+                raise DamagedTextError(message, hint="restore it") from error
 
     def local(self, names: Sequence[str]) -> list[str]:
         """Paths at which an engine can read these files. They last until the scratch is released."""
@@ -150,10 +156,10 @@ class Folder:
             disk.each(disk.make_folder, {posixpath.dirname(f"{self._base}/{name}") for name in names})
             self._upload(staging, {name: f"{self._base}/{name}" for name in names})
 
-    def add_note(self, staging: Path, name: str, content: object) -> None:
+    def add_note(self, staging: Path, name: str, text: str) -> None:
         """A JSON file of ours, which appears whole. It passes through a staging folder, and leaves nothing there."""
         draft, path = fresh_path(staging, ".json"), f"{self._base}/{name}"
-        draft.write_text(json.dumps(content), "utf-8")
+        draft.write_text(text, "utf-8")
         with self._reporting():
             self._disk.make_folder(posixpath.dirname(path))
             self._disk.put(draft, path)
@@ -278,7 +284,7 @@ def open_folder(lake: Lake, location: Path | str, *, may_be_file: bool = False) 
     def connect() -> tuple[Disk, str]:
         if address.scheme != "sftp":
             return services.connect(lake, address)
-        from millpond.stores.files.sftp import connection_to
+        from millpond.stores.files.sftp_connection import connection_to
 
         return connection_to(lake, address).connect(lake, address.path)
 

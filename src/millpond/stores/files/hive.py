@@ -16,7 +16,8 @@ from millpond.stores.evolution import conform
 from millpond.stores.files.base import FileContents
 from millpond.stores.files.formats.parquet import ParquetFileDataObject
 from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, Change, Contents, Keys, Mark, Staged
+from millpond.stores.marks import Mark
+from millpond.stores.store import Ability, Change, Contents, Keys, Staged
 from millpond.stores.tables.base import TableStore
 
 _WAREHOUSE = "spark.sql.warehouse.dir"
@@ -29,6 +30,10 @@ class HiveTableConnection(FileConnection):
     """The database of tables that name none."""
     path_prefix: str | None = None
     """What their relative paths start from."""
+
+    @property
+    def prefix(self) -> str | None:
+        return self.path_prefix
 
 
 class HiveTableDataObject(ParquetFileDataObject, TableStore):

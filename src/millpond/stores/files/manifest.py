@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.files.folders import Folder
+from millpond.stores.marks import (
+    Mark,
+    embed_marks,
+    extract_marks,
+)
 
 NAME = ".millpond.json"
 VERSION = 1
@@ -16,8 +21,8 @@ VERSION = 1
 class Manifest(NamedTuple):
     schema: str | None = None
     """The types, which a text format would lose."""
-    marks: Mapping[str, Any] = {}
-    """By action, its run and cursor."""
+    marks: Mapping[str, Mark] = {}
+    """By action, what it last published here."""
     named: Mapping[str, int] = {}
     """The sizes of those of our files whose names do not show that they are ours."""
     expects_files: bool = False
@@ -35,9 +40,10 @@ class Manifest(NamedTuple):
         try:
             stored = json.loads(text)
             refuse_newer(stored.pop("version"), VERSION, folder.show(name))
+            stored["marks"] = extract_marks(stored.get("marks", {}))
             return cls(**stored)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise RunError(f"{folder.show(name)} is damaged: {error}") from error
 
     def text(self) -> str:
-        return json.dumps({"version": VERSION, **self._asdict()})
+        return json.dumps({"version": VERSION, **self._asdict(), "marks": embed_marks(self.marks)})

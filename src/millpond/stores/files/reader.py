@@ -20,12 +20,9 @@ from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.lake import Lake
+from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
-from millpond.stores.store import (
-    Contents,
-    LooseFile,
-    Mark,
-)
+from millpond.stores.store import Contents, LooseFile
 
 _PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
 
@@ -100,9 +97,8 @@ class FolderReader(Contents):
         return parts.distinct(file.partition for file in self.files)
 
     def mark(self, action: str) -> Mark | None:
-        if not (stored := self.manifest.marks.get(action)):
+        if not (mark := self.manifest.marks.get(action)):
             return None
-        mark = Mark(action, *stored)
         if self.files or not self.manifest.expects_files or self.store.files_are_collected:
             return mark
         if mark.cursor is None:

@@ -103,6 +103,10 @@ class FileSettings(Store):
         return self.partitions
 
     @property
+    def mode(self) -> SaveMode:
+        return self.save_mode
+
+    @property
     def has_increments(self) -> bool:
         return True
 
@@ -115,9 +119,11 @@ class FileSettings(Store):
         name = re.sub(r"\.(gz|bz2|xz|zip|zst)\Z", "", (self.path or "").lower())
         is_many = self.partitions or self.spark_repartition or self.mode == "Append"
         may_be_file = name.endswith(self.extensions) and not is_many
-        if connection := lake.connection(self, FileConnection):
-            return connection.open(lake, self.location(lake), may_be_file=may_be_file)
-        return open_folder(lake, self.location(lake), may_be_file=may_be_file)
+        location = self.location(lake)
+        connection = lake.connection(self, FileConnection)
+        if connection and (connect := connection.connector(lake, location)):
+            return Folder(lake, location, connect, may_be_file=may_be_file)
+        return open_folder(lake, location, may_be_file=may_be_file)
 
     def declared_schema(self, lake: Lake) -> Schema | None:
         schema = read_schema(self, "schema_", lake.pipeline)

@@ -6,6 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -24,8 +25,9 @@ from millpond.stores.files.reader import FolderReader, has_part_name
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.lake import Lake
-from millpond.stores.selection import Selection, StoredFile
-from millpond.stores.store import Change, LooseFile, Mark, Replaces, Staged
+from millpond.stores.marks import Mark
+from millpond.stores.selection import PartitionValues, Selection, StoredFile
+from millpond.stores.store import Change, LooseFile, Replaces, Staged
 
 _TASK = "mp_task"
 
@@ -129,7 +131,7 @@ def stage_rows(before: FolderReader, change: Change) -> StagedFiles:
         output = WriteOptions(partitions=store.partitions, one_file=bool(before.folder.only))
         written = [(file, before.folder.only) for file in store.encode(lake, rows, staging, output)]
     paths = _packed(lake, staging, [(file.path, name) for file, name in written], store.codec)
-    staged = StagedFiles(before, staging, paths, change.replaces, schema)
+    staged = StagedFiles.of(before, staging, paths, change.replaces, schema)
     if taken := staged.overwritten():
         message = f"{before.folder.show(taken)} exists, and appending would replace it"
         raise ProjectError(message, store.origin, "let Millpond name the files, or overwrite")
@@ -154,44 +156,47 @@ def stage_files(
         target.parent.mkdir(parents=True, exist_ok=True)
         targets[target] = file.path
     rewrite(before.lake, staging, targets, shutil.copyfile)
-    staged = StagedFiles(before, staging, list(targets), replaces, None)
+    staged = StagedFiles.of(before, staging, list(targets), replaces, None)
     if not overwrite and (taken := staged.overwritten()):
         raise DataError(f"{folder.show(taken)} exists, and 'overwrite' is false")
     staged.files = len(files)
     return staged
 
 
+@dataclass(eq=False)
 class StagedFiles(Staged):
-    def __init__(
-        self, before: FolderReader, staging: Path, paths: Sequence[Path], replaces: Replaces, schema: Schema | None
-    ) -> None:
-        """`schema` is that of the rows that the files were written from."""
-        self._before, self._staging, self._schema = before, staging, schema
-        layout = before.store.layout
-        partition_of = layout.partition_of if layout else parts.partition_of
-        names = {path.relative_to(staging).as_posix(): path.stat() for path in paths}
-        self.new = [StoredFile(name, s.st_size, s.st_mtime_ns, partition_of(name) or {}) for name, s in names.items()]
-        if len(before.filtered(self.new)) < len(self.new):
-            origin = before.store.file_options.origin_of("path_glob_filter")
-            raise ProjectError(f"pathGlobFilter would hide files that are written to '{before.store.id}'", origin)
-        typing = before.typing(
-            schema or before.store.declared_schema(before.lake) or before.written_schema or Schema(())
-        )
-        self._goes = parts.replaced_partitions(replaces, [file.partition for file in self.new], before.store.id, typing)
-        self.remove = [file.name for file in before.files if self._goes(file.partition)]
-        replaced = {*self.remove, *names}
-        self._kept = [file for file in before.files if file.name not in replaced]
-        self._manifest = self._next_manifest()
+    """Files in a staging folder, and the stored ones that they replace."""
 
-    def _next_manifest(self) -> Manifest:
-        before, old = self._before, self._before.manifest
-        named = {file.name: file.size for file in self._kept if old.named.get(file.name) == file.size}
-        if self._schema:
-            named |= {file.name: file.size for file in self.new if not has_part_name(file)}
-            schema = sql.spark_ddl(self._schema) if before.written_schema or not self._kept else None
-        else:
-            schema = old.schema if before.written_schema and not self.new else None
-        return Manifest(schema, old.marks, named, bool((self._kept or self.new) and (schema or old.marks)))
+    _before: FolderReader
+    _staging: Path
+    _schema: Schema | None
+    """That of the rows that the files were written from."""
+    _goes: Callable[[PartitionValues], bool]
+    """Whether the stored files of a partition are replaced."""
+    new: list[StoredFile]
+    remove: list[str]
+    _kept: list[StoredFile]
+    _manifest: Manifest
+
+    @classmethod
+    def of(
+        cls, before: FolderReader, staging: Path, paths: Sequence[Path], replaces: Replaces, schema: Schema | None
+    ) -> StagedFiles:
+        """Looks at the files that have been laid out in `staging`, and works out which stored ones go."""
+        store = before.store
+        partition_of = store.layout.partition_of if store.layout else parts.partition_of
+        names = {path.relative_to(staging).as_posix(): path.stat() for path in paths}
+        new = [StoredFile(name, s.st_size, s.st_mtime_ns, partition_of(name) or {}) for name, s in names.items()]
+        if len(before.filtered(new)) < len(new):
+            origin = store.file_options.origin_of("path_glob_filter")
+            raise ProjectError(f"pathGlobFilter would hide files that are written to '{store.id}'", origin)
+        typing = before.typing(schema or store.declared_schema(before.lake) or before.written_schema or Schema(()))
+        goes = parts.replaced_partitions(replaces, [file.partition for file in new], store.id, typing)
+        remove = [file.name for file in before.files if goes(file.partition)]
+        replaced = {*remove, *names}
+        kept = [file for file in before.files if file.name not in replaced]
+        manifest = _next_manifest(before, kept, new, schema)
+        return cls(before, staging, schema, goes, new, remove, kept, manifest)
 
     def overwritten(self) -> str | None:
         """A file that was to stay, and has the name of a new one."""
@@ -217,7 +222,7 @@ class StagedFiles(Staged):
         store = self._before.store
         # A plain overwrite may be repeated, and then leaves no hidden file beside files that were only copied.
         if mark and (mark.cursor is not None or self._kept or store.mode == "Append" or store.can("change rows")):
-            marks = {**manifest.marks, mark.action: [mark.run, mark.cursor]}
+            marks = {**manifest.marks, mark.action: mark}
             manifest = manifest._replace(marks=marks, expects_files=bool(self._kept or self.new))
         self._switch(manifest)
 
@@ -243,3 +248,16 @@ class StagedFiles(Staged):
                 )
 
         before.folder.switch(self._staging, self.remove, confirm)
+
+
+def _next_manifest(
+    before: FolderReader, kept: Sequence[StoredFile], new: Sequence[StoredFile], schema: Schema | None
+) -> Manifest:
+    old = before.manifest
+    named = {file.name: file.size for file in kept if old.named.get(file.name) == file.size}
+    if schema:
+        named |= {file.name: file.size for file in new if not has_part_name(file)}
+        ddl = sql.spark_ddl(schema) if before.written_schema or not kept else None
+    else:
+        ddl = old.schema if before.written_schema and not new else None
+    return Manifest(ddl, old.marks, named, bool((kept or new) and (ddl or old.marks)))

@@ -6,15 +6,13 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from millpond.diagnostics import ProjectError, RunError, WriteConflictError
+from millpond.stores.kafka.settings import KafkaTopicSettings
 from millpond.stores.lake import Lake
-
-if TYPE_CHECKING:
-    from millpond.stores.kafka.topic import KafkaTopicDataObject
 
 Spans = Mapping[int, tuple[int, int]]
 """By partition: the first offset, and the one after the last."""
@@ -45,7 +43,7 @@ _WRITING = {
 
 
 class Client:
-    def __init__(self, store: KafkaTopicDataObject, lake: Lake) -> None:
+    def __init__(self, store: KafkaTopicSettings, lake: Lake) -> None:
         self.store, self.settings = store, store.settings(lake)
         self._troubles: list[str] = []
 

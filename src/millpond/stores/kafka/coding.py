@@ -14,12 +14,12 @@ from millpond.engines.arrow import arrow_schema
 from millpond.sql import types as t
 from millpond.stores.files.formats.conversion import as_text, convert, with_leaves
 from millpond.stores.files.formats.format_inference import Declared, Spelling
-from millpond.stores.kafka.topic import FACTS, SIDES, KafkaTopicDataObject
+from millpond.stores.kafka.settings import FACTS, SIDES, KafkaTopicSettings
 from millpond.stores.rows.pending import take_in
 
 
 def decode(
-    engine: Engine, store: KafkaTopicDataObject, sides: Mapping[str, t.DataType], batches: Iterator[list[Any]]
+    engine: Engine, store: KafkaTopicSettings, sides: Mapping[str, t.DataType], batches: Iterator[list[Any]]
 ) -> Frame:
     """These sides of the records, and all their facts. The values inside JSON are converted as those of a file are."""
     typed = t.Schema(tuple(t.Field(*pair) for pair in {**sides, **FACTS}.items()))
@@ -44,7 +44,7 @@ def decode(
     return convert(engine, rows, typed, Spelling(), lambda *_: f"topic {store.topic_name}", store.origin)
 
 
-def _side(store: KafkaTopicDataObject, record: Any, side: str, type_: t.DataType) -> Any:
+def _side(store: KafkaTopicSettings, record: Any, side: str, type_: t.DataType) -> Any:
     content = record.key() if side == "key" else record.value()
     if content is None or type_ == t.BINARY:
         return content
@@ -87,7 +87,7 @@ def _json(value: Any) -> str:
     return value.text if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
-def encode(engine: Engine, store: KafkaTopicDataObject, rows: Frame) -> Frame:
+def encode(engine: Engine, store: KafkaTopicSettings, rows: Frame) -> Frame:
     """The key and the value, as text or bytes."""
     # `to_json` would cut a timestamp to milliseconds.
     spelled = as_text(engine, rows, Declared(), lambda type_: type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ), iso=True)

@@ -1,100 +1,14 @@
-"""A topic, up to the offsets that it had when it was opened."""
+"""All that can be done with a Kafka topic, put together from the modules beside this one."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
-
-from millpond.diagnostics import RunError
-from millpond.engines import Frame, trees
-from millpond.sql import types as t
-from millpond.stores.kafka.client import Client, Spans
-from millpond.stores.kafka.coding import decode
-from millpond.stores.kafka.staged import StagedRecords, read_marks
-from millpond.stores.kafka.topic import SIDES, KafkaTopicDataObject
-from millpond.stores.lake import Lake
-from millpond.stores.rows.pending import partitions_in, selected
-from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Change, Contents, Increment, Mark, Staged
-
-VERSION = 1
+from millpond.stores.kafka.reader import TopicReader
+from millpond.stores.kafka.staged import StagedRecords
+from millpond.stores.store import Change, Staged
 
 
-class TopicContents(Contents):
-    store: KafkaTopicDataObject
-
-    def __init__(self, store: KafkaTopicDataObject, lake: Lake) -> None:
-        super().__init__(store, lake)
-        self.client = Client(store, lake)
-        self.marks_topic = store.connection(lake).marks_topic
-        if (spans := self.client.spans(store.topic_name)) is None:
-            raise RunError(f"there is no topic {store.topic_name}", store.origin_of("topic_name"), "create it first")
-        self._spans = spans
-
-    @property
-    def exists(self) -> bool:
-        return True
-
-    def columns(self) -> t.Schema:
-        return self.store.declared_schema(self.lake)
-
-    @cached_property
-    def marks(self) -> dict[str, Mark]:
-        """Read on first use, as somebody who only reads the topic may not be let into that of the marks."""
-        return read_marks(self.client, self.marks_topic)
-
-    def mark(self, action: str) -> Mark | None:
-        return self.marks.get(action)
-
-    def read(self, selection: Selection = EVERYTHING) -> Frame:
-        return selected(self.lake.engine, self._rows(self._spans), selection)
-
-    def _rows(self, spans: Spans) -> Frame:
-        store, engine = self.store, self.lake.engine
-        sides = {side: store.side_type(side, self.lake) for side in SIDES if side in store.select_cols}
-        rows = decode(engine, store, sides, self.client.records(store.topic_name, spans))
-        periods = [trees.named(self._period(trees.column("timestamp")), name) for name in store.partition_columns]
-        return engine.select(rows, *map(trees.column, store.select_cols), *periods)
-
-    def _period(self, time: trees.Node) -> trees.Node:
-        column = self.store.date_partition_col
-        assert column
-        if column.time_zone:
-            zones = map(trees.literal, (self.lake.engine.session.time_zone, column.time_zone))
-            time = trees.call("convert_timezone", *zones, trees.cast(time, t.TIMESTAMP_NTZ))
-        return trees.call("date_format", time, trees.literal(column.time_format))
-
-    def partitions(self) -> list[PartitionValues]:
-        if not (column := self.store.date_partition_col):
-            return []
-        engine, rows = self.lake.engine, self.read()
-        if not column.include_current_partition:
-            is_current = trees.same(trees.column(column.col_name), self._period(trees.literal(self.lake.now)))
-            rows = engine.select(rows, where=trees.not_(is_current))
-        return partitions_in(engine, rows, [column.col_name])
-
-    def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
-        store, engine = self.store, self.lake.engine
-        if cursor and (cursor.get("version"), cursor.get("topic")) != (VERSION, store.topic_name):
-            message = f"'{store.id}' was last read from another topic, or by a newer Millpond"
-            raise RunError(message, store.origin_of("topic_name"), "rebuild with --full-refresh")
-        reached = cursor["offsets"] if cursor else {}
-        spans = {number: self._unread(number, reached.get(str(number))) for number in self._spans}
-        if all(start == end for start, end in spans.values()):
-            return None
-        offsets = {str(number): end for number, (_, end) in spans.items()}
-        moved = {"version": VERSION, "topic": store.topic_name, "offsets": offsets}
-        return Increment(selected(engine, self._rows(spans), selection), moved)
-
-    def _unread(self, partition: int, reached: int | None) -> tuple[int, int]:
-        store, (first, end) = self.store, self._spans[partition]
-        if reached is None or first <= reached <= end:
-            return first if reached is None else reached, end
-        if (store.option("failOnDataLoss") or "").lower() == "false":
-            return first, end
-        what = f"offsets {reached} to {first - 1} expired unread" if reached < first else "it has started again"
-        hint = "to go on with what is there, set options.failOnDataLoss = false"
-        raise RunError(f"topic {store.topic_name}, partition {partition}: {what}", store.origin, hint)
+class TopicContents(TopicReader):
+    """A Kafka topic, to be read or written."""
 
     def stage(self, change: Change) -> Staged:
-        return StagedRecords(self, change)
+        return StagedRecords.stage(self, change)

@@ -2,42 +2,36 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from millpond.diagnostics import ProjectError, RunError, refuse_newer
-from millpond.stores.kafka.client import PATIENCE, Client
+from millpond.diagnostics import ProjectError, RunError
+from millpond.engines import Frame
+from millpond.stores.kafka.client import PATIENCE
 from millpond.stores.kafka.coding import encode
+from millpond.stores.kafka.marks import read_marks
+from millpond.stores.kafka.reader import TopicReader
+from millpond.stores.marks import (
+    Mark,
+    encode_mark,
+)
 from millpond.stores.rows.pending import PendingChange
-from millpond.stores.store import Change, Mark
-
-if TYPE_CHECKING:
-    from millpond.stores.kafka.contents import TopicContents
-
-VERSION = 1
-
-
-def read_marks(client: Client, marks_topic: str) -> dict[str, Mark]:
-    """Each is a record in the first partition, whose key is `topic/action`."""
-    spans, marks, prefix = client.spans(marks_topic), {}, f"{client.store.topic_name}/".encode()
-    for record in (record for batch in client.records(marks_topic, {0: spans[0]} if spans else {}) for record in batch):
-        if (record.key() or b"").startswith(prefix) and record.value():
-            stored = json.loads(record.value())
-            refuse_newer(stored.pop("version"), VERSION, f"'{client.store.id}'")
-            marks[stored["action"]] = Mark(**stored)
-    return marks
 
 
 class StagedRecords(PendingChange):
-    before: TopicContents
+    """Encoded records, and the marks that must still be current when they are sent."""
 
-    def __init__(self, before: TopicContents, change: Change) -> None:
-        if change.replaces != "nothing":
+    before: TopicReader
+    _records: Frame
+    _marks: dict[str, Mark]
+
+    def _compute(self) -> None:
+        before = self.before
+        if self.change.replaces != "nothing":
             raise ProjectError(f"'{before.store.id}' is a topic, which can only be appended to", before.store.origin)
-        super().__init__(before, change)
+        super()._compute()
         self._records = self.engine.settle(encode(self.engine, before.store, self.rows))
         self._marks = before.marks
 
@@ -65,7 +59,7 @@ class StagedRecords(PendingChange):
             for key, value in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                 _produce(producer, topic, key=key, value=value)
         if mark:
-            value = json.dumps({"version": VERSION, **mark._asdict()})
+            value = encode_mark(mark)
             _produce(producer, self.before.marks_topic, key=f"{topic}/{mark.action}", value=value, partition=0)
 
     def _create_marks_topic(self) -> None:

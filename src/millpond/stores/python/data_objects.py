@@ -12,9 +12,10 @@ from millpond.engines import Frame
 from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
 from millpond.model.user_code import Code, call_with, find_user_file
 from millpond.stores.lake import Lake
+from millpond.stores.marks import Mark
 from millpond.stores.python.arrow_exchange import Context, hand_out, take_in
 from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Ability, Change, Contents, Increment, LooseFile, Mark, Staged, Store
+from millpond.stores.store import Ability, Change, Contents, Increment, LooseFile, Staged, Store
 
 if TYPE_CHECKING:
     pass

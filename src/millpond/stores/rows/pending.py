@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
+from millpond.stores.marks import Mark
 from millpond.stores.partitions import as_text, describe
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Change, Contents, Increment, Keys, Mark, Partitions, Staged
+from millpond.stores.store import Change, Contents, Increment, Keys, Partitions, Staged
 from millpond.stores.tables.base import TableStore
 
 if TYPE_CHECKING:
@@ -87,22 +88,47 @@ def partitions_in(engine: Engine, frame: Frame, columns: Sequence[str]) -> list[
 
 
 class PendingChange(Staged):
-    """Its store supplies `publish`."""
+    """A change whose rows wait in the engine until they are published. Each store supplies `publish`."""
 
     def __init__(self, before: Contents, change: Change) -> None:
-        self.before, self.change, self.engine = before, change, before.lake.engine
+        self.before = before
+        self.change = change
+        self.engine = before.lake.engine
         self.schema = change.rows.schema
-        self.pieces = [self.engine.settle(frame) for frame in (change.rows, change.retired) if frame]
-        self.rows = self.engine.union(self.pieces)
+        self.replaced: list[Keys] = []
+        """Stored rows that have one of these keys go."""
+
+    @cached_property
+    def pieces(self) -> list[Frame]:
+        """The new rows and, if there are any, the retired ones, each computed once."""
+        return [self.engine.settle(frame) for frame in (self.change.rows, self.change.retired) if frame]
+
+    @cached_property
+    def rows(self) -> Frame:
+        """All rows that the change adds."""
+        return self.engine.union(self.pieces)
+
+    @classmethod
+    def stage(cls, before: Contents, change: Change) -> Self:
+        """Computes a change, so that only publishing is left to do."""
+        staged = cls(before, change)
+        staged._compute()
+        return staged
+
+    def _compute(self) -> None:
+        """Counts the new rows and finds the keys that they replace. A store adds what its write needs."""
         # By a query, so that rows which a database has yet to deliver are fetched now, and not during the write.
         [(self.added,)] = self.engine.rows(self.engine.select(self.rows, trees.count_all()))
         self.replaced = self._replaced()
-        """Stored rows that have one of these keys go."""
 
     def _replaced(self) -> list[Keys]:
-        engine, replaces, store = self.engine, self.change.replaces, self.before.store
+        engine = self.engine
+        store = self.before.store
+        replaces = self.change.replaces
+        if isinstance(replaces, Keys):
+            return [replaces]
         if not isinstance(replaces, Partitions):
-            return [replaces] if isinstance(replaces, Keys) else []
+            return []
         if replaces.values is None:
             columns = map(trees.column, store.partition_columns)
             return [Keys(engine.settle(distinct(engine, self.rows, *columns)))]
@@ -120,10 +146,12 @@ class PendingChange(Staged):
         return self.rows
 
     def after(self) -> Contents:
-        return _Afterwards(self)
+        return _ContentsAfterChange(self)
 
 
-class _Afterwards(Contents):
+class _ContentsAfterChange(Contents):
+    """A data object as it will be once a pending change is published."""
+
     def __init__(self, pending: PendingChange) -> None:
         super().__init__(pending.before.store, pending.before.lake)
         self._pending = pending
@@ -168,9 +196,11 @@ class _Afterwards(Contents):
         return self._pending.before.accept(schema, replacing=replacing)
 
     def stage(self, change: Change) -> Staged:
-        return _Imagined(self, change)
+        return _UnpublishableChange.stage(self, change)
 
 
-class _Imagined(PendingChange):
+class _UnpublishableChange(PendingChange):
+    """A change on top of one that is only staged, as in a preview."""
+
     def publish(self, mark: Mark | None) -> None:
         raise AssertionError("a change on top of one that was never published")

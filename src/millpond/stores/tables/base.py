@@ -80,6 +80,10 @@ class TableStore(Store):
     def primary_key(self) -> Sequence[str]:
         return self.table.primary_key
 
+    @property
+    def mode(self) -> SaveMode:
+        return self.save_mode
+
     def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         yield from super().unfit_to_write(lake, schema)
         yield from missing_columns(self.table, "primary_key", self.primary_key, schema, "primary key column")

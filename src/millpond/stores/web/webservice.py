@@ -19,8 +19,9 @@ from millpond.model import Secret, Settings
 from millpond.stores import partitions as parts
 from millpond.stores.auth import AuthMode, BasicAuthMode
 from millpond.stores.lake import Lake
+from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Ability, Contents, LooseFile, Mark, Replaces, Staged, Store
+from millpond.stores.store import Ability, Contents, LooseFile, Replaces, Staged, Store
 
 if TYPE_CHECKING:
     from millpond.stores.web.http import HttpSession

@@ -86,6 +86,10 @@ class Disk(ABC):
                 level += [f"{prefix}{e.name}/" for e in entries if e.is_folder and enters(prefix + e.name)]
 
 
+Connect = Callable[[], tuple[Disk, str]]
+"""Reaches a location, and gives its file system and the path on that."""
+
+
 @contextmanager
 def reporting(place: str) -> Iterator[None]:
     try:

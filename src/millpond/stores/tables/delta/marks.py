@@ -6,15 +6,17 @@ file of its own, and the transaction that is committed with the data holds the n
 
 from __future__ import annotations
 
-import json
 import secrets
 
-from millpond.diagnostics import RunError, refuse_newer
-from millpond.stores.store import Mark
+from millpond.diagnostics import RunError
+from millpond.stores.marks import (
+    Mark,
+    decode_mark,
+    encode_mark,
+)
 from millpond.stores.tables.delta.log import Log
 
 FOLDER = "_millpond"
-VERSION = 1
 
 
 def application(action: str) -> str:
@@ -31,14 +33,12 @@ def load(log: Log, action: str, number: int) -> Mark:
     if (text := log.folder.read_text(name)) is None:
         raise RunError(f"{log.folder.show(name)} is gone; it said how far '{action}' had read", hint="restore it")
     try:
-        stored = json.loads(text)
+        return decode_mark(text, log.folder.show(name))
     except ValueError as error:
         raise RunError(f"{log.folder.show(name)} is damaged: {error}", hint="restore it") from error
-    refuse_newer(stored["version"], VERSION, log.folder.show(name))
-    return Mark(action, stored["run"], stored["cursor"])
 
 
-def to_store(mark: Mark) -> tuple[dict[str, int], dict[str, object]]:
+def to_store(mark: Mark) -> tuple[dict[str, int], dict[str, str]]:
     """The transaction to commit, and the file to deliver with it."""
     number = secrets.randbits(53) or 1
-    return {application(mark.action): number}, {f"{FOLDER}/{number}.json": {"version": VERSION, **mark._asdict()}}
+    return {application(mark.action): number}, {f"{FOLDER}/{number}.json": encode_mark(mark)}

@@ -46,11 +46,11 @@ def notes(folder: Folder) -> Iterator[Note]:
 
 
 @contextmanager
-def delivering(log: Log, staging: Path, commit: int, own: Mapping[str, object] = {}) -> Iterator[None]:
+def delivering(log: Log, staging: Path, commit: int, own: Mapping[str, str] = {}) -> Iterator[None]:
     """Moves staged files, and our `own` JSON files, in for a block that commits them as that version."""
     folder, name = log.folder, f"{FOLDER}/{uuid4().hex}.json"
     note = {"version": VERSION, "commit": commit, "files": [*everything(staging), *own]}
-    for path, content in {name: note, **own}.items():
+    for path, content in {name: json.dumps(note), **own}.items():
         folder.add_note(staging, path, content)
     folder.add(staging)
     try:
@@ -62,7 +62,7 @@ def delivering(log: Log, staging: Path, commit: int, own: Mapping[str, object] =
 
 
 def sweep(folder: Folder, version: int) -> None:
-    """Deletes the files of writers that have lost their turn, given a version that the table has reached."""
+    """Deletes the files of writers that another has overtaken, given a version that the table has reached."""
     for note in list(notes(folder)):
         if note.commit <= version:
             entry = commit_text(folder, note.commit)

@@ -15,8 +15,9 @@ from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
 from millpond.stores.files.folders import open_folder
 from millpond.stores.lake import Lake
+from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
-from millpond.stores.store import Contents, Mark, TableVersion
+from millpond.stores.store import Contents, TableVersion
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.delta import marks
 from millpond.stores.tables.delta.log import Log, identity, partition_text

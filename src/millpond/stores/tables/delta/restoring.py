@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from millpond.diagnostics import RunError
-from millpond.stores.store import ARCHIVING, Restoration, VersionSpan
+from millpond.stores.marks import ARCHIVING
+from millpond.stores.store import Restoration, VersionSpan
 from millpond.stores.tables.delta import marks
 from millpond.stores.tables.delta.changes import NO_VERSION, commit_actions, file_changes, require_files
 from millpond.stores.tables.delta.log import Log

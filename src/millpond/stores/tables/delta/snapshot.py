@@ -40,7 +40,7 @@ class DeltaSnapshot(DeltaReader):
                 message = f"{self.lake.show(self.folder.location)} holds other files, and no Delta table"
                 hint = "give the table a folder of its own; a CopyAction can load Parquet files into it"
                 raise RunError(message, self.store.origin_of("path"), hint)
-        return StagedCommit(self, change)
+        return StagedCommit.stage(self, change)
 
     def compact(self, partitions: Sequence[PartitionValues]) -> None:
         upkeep.compact(self, list(upkeep.scattered(self, self.select(Selection(partitions)))))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 
 from millpond import sql
 from millpond.diagnostics import DataError, Text, WriteConflictError
@@ -15,9 +16,13 @@ from millpond.quality.showing import listing, sample
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
+from millpond.stores.marks import (
+    Mark,
+    moves_cursor,
+)
 from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, spanning
-from millpond.stores.store import Change, Keys, Mark, Staged
+from millpond.stores.store import Change, Keys, Staged
 from millpond.stores.tables.delta import marks, pending, upkeep
 from millpond.stores.tables.delta.log import Log, only_adds_columns
 from millpond.stores.tables.delta.published import Published, remember
@@ -27,14 +32,34 @@ from millpond.stores.tables.delta.writing import write_slices
 
 
 class StagedCommit(Staged):
-    def __init__(self, before: DeltaReader, change: Change) -> None:
-        self._before, self._change, self._engine = before, change, before.lake.engine
-        self._after = copy(before)
-        self._schema = self._after.schema = change.rows.schema
-        self._staging = before.folder.staging()
-        self._new: dict[DataFile, str] = {}
-        self._gone: list[DataFile] = []
+    """Data files that are written but not yet committed, and the stored ones that they replace."""
+
+    def __init__(self, before: DeltaReader, change: Change, staging: Path) -> None:
+        self._before = before
+        self._change = change
+        self._staging = staging
+        self._engine = before.lake.engine
+        self._schema = change.rows.schema
         self._version = before.log.version
+        self._after = copy(before)
+        self._after.schema = self._schema
+        self._new: dict[DataFile, str] = {}
+        """The files that come, each with the JSON of its statistics."""
+        self._given: list[DataFile] = []
+        """Those of them that were written for the change's rows, and not for a column's new type."""
+        self._gone: list[DataFile] = []
+
+    @classmethod
+    def stage(cls, before: DeltaReader, change: Change) -> StagedCommit:
+        """Writes the files of a change into a staging folder, and checks the table's own rules on them."""
+        staged = cls(before, change, before.folder.staging())
+        staged._write_change()
+        staged._enforce_table_rules()
+        return staged
+
+    def _write_change(self) -> None:
+        before = self._before
+        change = self._change
         if isinstance(change.replaces, Keys):
             self._patch(change.rows, change.replaces)
         else:
@@ -50,7 +75,6 @@ class StagedCommit(Staged):
         if before.schema and not only_adds_columns(before.schema, self._schema):
             self._retype()
         self._after.files = [*self._staying(), *self._new]
-        self._enforce_table_rules()
 
     def _staying(self) -> list[DataFile]:
         gone = set(self._gone)
@@ -136,9 +160,7 @@ class StagedCommit(Staged):
 
     def publish(self, mark: Mark | None) -> None:
         before, log = self._before, self._before.log
-        cursor_moves = (
-            mark and mark.cursor is not None and mark.cursor != (before.mark(mark.action) or Mark("", "")).cursor
-        )
+        cursor_moves = mark and mark.cursor is not None and moves_cursor(mark, before.mark(mark.action))
         if not (self._new or self._gone or cursor_moves or self._schema != before.schema):
             return
         transactions, notes = marks.to_store(mark) if mark else ({}, {})

@@ -138,4 +138,4 @@ def vacuum(log: Log, retention: Retention) -> None:
             return
         expired -= {file.name for file in latest.files}
         folder.remove([name for name in expired if name.endswith(".parquet")])
-    folder.add_note(folder.staging(), _VACUUMED, {"version": 1, "time": time.time()})
+    folder.add_note(folder.staging(), _VACUUMED, json.dumps({"version": 1, "time": time.time()}))

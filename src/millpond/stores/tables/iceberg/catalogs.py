@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyiceberg import exceptions
 from pyiceberg.catalog import load_catalog
@@ -26,15 +26,13 @@ from millpond.stores.files.disks import services
 from millpond.stores.files.disks.disk import Disk
 from millpond.stores.files.disks.local import LocalDisk
 from millpond.stores.lake import Lake
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.iceberg.table import IcebergTableDataObject
+from millpond.stores.tables.iceberg.settings import IcebergTableSettings
 
 _VERSION = re.compile(r"v(\d+)(\.gz)?\.metadata\.json")
 
 
 @contextmanager
-def reporting(verb: str, store: IcebergTableDataObject) -> Iterator[None]:
+def reporting(verb: str, store: IcebergTableSettings) -> Iterator[None]:
     try:
         yield
     except MillpondError:
@@ -46,7 +44,7 @@ def reporting(verb: str, store: IcebergTableDataObject) -> Iterator[None]:
         raise RunError(f"cannot {verb} '{store.id}': {' '.join(str(error).split())}", store.origin) from error
 
 
-def _conflict(store: IcebergTableDataObject) -> WriteConflictError:
+def _conflict(store: IcebergTableSettings) -> WriteConflictError:
     """Not pyiceberg's own exception, on which it would commit the same rows on top of the other write."""
     return WriteConflictError(f"'{store.id}' changed during this run; nothing was written", hint="run again")
 
@@ -64,7 +62,7 @@ def _storage(lake: Lake, location: Path | str | None) -> dict[str, Any]:
 class FolderCatalog(NoopCatalog):
     """The layout of Iceberg's Hadoop catalog. Whoever creates `metadata/v7.metadata.json` has committed version 7."""
 
-    def __init__(self, store: IcebergTableDataObject, lake: Lake, location: Path | str) -> None:
+    def __init__(self, store: IcebergTableSettings, lake: Lake, location: Path | str) -> None:
         super().__init__("folder")
         self._store, self._location = store, str(location).rstrip("/")
         self._io = load_file_io({**_storage(lake, location), "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO"})
@@ -123,7 +121,7 @@ class FolderCatalog(NoopCatalog):
 class NamedCatalog(NoopCatalog):
     """Any of pyiceberg's catalogs."""
 
-    def __init__(self, store: IcebergTableDataObject, lake: Lake) -> None:
+    def __init__(self, store: IcebergTableSettings, lake: Lake) -> None:
         super().__init__("named")
         connection, self._location, self._store = store.connection(lake), store.location(lake), store
         properties = {
@@ -165,7 +163,7 @@ class NamedCatalog(NoopCatalog):
             raise _conflict(self._store) from None
 
 
-def open_catalog(store: IcebergTableDataObject, lake: Lake) -> FolderCatalog | NamedCatalog:
+def open_catalog(store: IcebergTableSettings, lake: Lake) -> FolderCatalog | NamedCatalog:
     location = store.location(lake)
     if location is None or store.connection(lake).catalog_options:
         return NamedCatalog(store, lake)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyiceberg.catalog import Catalog
@@ -17,18 +15,20 @@ from pyiceberg.table import FileScanTask, Table, Transaction
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import IdentityTransform
 
-from millpond.engines import FILE_NUMBER, trees
+from millpond.engines import FILE_NUMBER, Frame, trees
 from millpond.engines.arrow import arrow_schema
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
+from millpond.stores.marks import (
+    Mark,
+    encode_mark,
+    moves_cursor,
+)
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import spanning
-from millpond.stores.store import Change, Keys, Mark
+from millpond.stores.store import Change, Keys
 from millpond.stores.tables.iceberg.catalogs import reporting
-from millpond.stores.tables.iceberg.contents import MARK, VERSION
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.iceberg.contents import IcebergTable
+from millpond.stores.tables.iceberg.reader import MARK, IcebergReader
 
 _FILE_BYTES = 64 * 2**20
 """In memory."""
@@ -36,11 +36,21 @@ _FIRST_PARTITION_FIELD = 1000
 
 
 class StagedSnapshot(PendingChange):
-    before: IcebergTable
+    """The files to remove from an Iceberg table, and the rows to write in their place."""
 
-    def __init__(self, before: IcebergTable, change: Change) -> None:
+    before: IcebergReader
+
+    def __init__(self, before: IcebergReader, change: Change) -> None:
         super().__init__(before, change)
-        self._gone: list[FileScanTask] = before.files() if change.replaces == "everything" else []
+        self._gone: list[FileScanTask] = []
+        self._frames: list[Frame] = []
+
+    def _compute(self) -> None:
+        """Also finds the files that go, and the rows of theirs that must be written again."""
+        super()._compute()
+        before = self.before
+        if self.change.replaces == "everything":
+            self._gone = before.files()
         self.removed = sum(file.file.record_count for file in self._gone)
         touched = {file.file.file_path: file for keys in self.replaced if before.exists for file in self._touched(keys)}
         self._frames = list(self.pieces)
@@ -62,13 +72,13 @@ class StagedSnapshot(PendingChange):
 
     def publish(self, mark: Mark | None) -> None:
         before = self.before
-        cursor_moves = mark and mark.cursor != (before.mark(mark.action) or Mark("", "")).cursor
+        cursor_moves = mark and moves_cursor(mark, before.mark(mark.action))
         if not (self.added or self._gone or cursor_moves or self.schema != before.schema):
             return
         with reporting("write", before.store):
             transaction = self._restructured(before.table) if before.table else self._created()
             if mark:
-                transaction.set_properties({MARK + mark.action: json.dumps({"version": VERSION, **mark._asdict()})})
+                transaction.set_properties({MARK + mark.action: encode_mark(mark)})
             if self.added or self._gone:
                 self._write(transaction)
             transaction.commit_transaction()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
@@ -20,9 +20,7 @@ from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
 from millpond.stores.selection import Range, Selection
 from millpond.stores.store import Increment
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.jdbc.contents import DatabaseTable
+from millpond.stores.tables.jdbc.reader import DatabaseReader
 
 VERSION = 1
 LOOK_BACK_SECONDS = 300
@@ -31,7 +29,7 @@ _VALUE, _DIGEST, _COPY = "_mp_value", "_mp_digest", "_mp_copy"
 _DIGEST_BYTES, _DIGEST_LETTERS = 6, 8
 
 
-def increment(table: DatabaseTable, cursor: Any, selection: Selection) -> Increment | None:
+def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Increment | None:
     store, engine = table.store, table.lake.engine
     written = store.text_of("incremental_output_expr")
     expression = sql.parse_expression(written)
@@ -67,7 +65,7 @@ def increment(table: DatabaseTable, cursor: Any, selection: Selection) -> Increm
     return Increment(engine.select(new, *map(trees.column, names)), moved)
 
 
-def _floor(table: DatabaseTable, cursor: Any, type_: t.DataType) -> Any:
+def _floor(table: DatabaseReader, cursor: Any, type_: t.DataType) -> Any:
     store, origin = table.store, table.store.origin_of("incremental_output_expr")
     if cursor is None:
         return None

@@ -5,28 +5,20 @@ Each write gives the row a new revision, on condition that it still has the one 
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from uuid import uuid4
 
-from millpond.diagnostics import WriteConflictError, refuse_newer
+from millpond.diagnostics import WriteConflictError
 from millpond.sql.types import STRING
-from millpond.stores.store import Mark
+from millpond.stores.marks import (
+    Mark,
+    decode_marks,
+    encode_marks,
+)
 from millpond.stores.tables.jdbc.dialect import TableName
 from millpond.stores.tables.jdbc.session import DatabaseSession
 
 NAME = "millpond_marks"
-VERSION = 1
-
-
-def encode(marks: Mapping[str, Mark]) -> str:
-    return json.dumps({"version": VERSION, "marks": [mark._asdict() for mark in marks.values()]})
-
-
-def decode(text: str | None, id_: str) -> dict[str, Mark]:
-    stored = json.loads(text or encode({}))
-    refuse_newer(stored["version"], VERSION, f"'{id_}'")
-    return {mark["action"]: Mark(**mark) for mark in stored["marks"]}
 
 
 class MarkRow:
@@ -44,7 +36,7 @@ class MarkRow:
             f"SELECT revision, marks FROM {self._table} {self._where}"
         )
         [(self.revision, text)] = found or [(None, None)]
-        return decode(text, self._id)
+        return decode_marks(text, f"'{self._id}'") if text else {}
 
     def creation(self) -> str:
         dialect = self._session.dialect
@@ -92,5 +84,5 @@ class MarkRow:
         session = self._session
         columns = session.describe(self._name)
         session.execute(f"DELETE FROM {self._table} {self._where}")
-        values = [pa.array([text]) for text in (self._key, self.revision, encode(marks))]
+        values = [pa.array([text]) for text in (self._key, self.revision, encode_marks(marks))]
         session.insert(self._table, columns, [pa.record_batch(values, names=[column.name for column in columns])])

@@ -4,37 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from pydantic.alias_generators import to_camel
 
 from millpond.diagnostics import MillpondError, ProjectError, RunError, WriteConflictError
 from millpond.engines import Frame, trees
 from millpond.stores.evolution import conform
+from millpond.stores.marks import Mark
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import EVERYTHING, spanning
-from millpond.stores.store import Change, Keys, Mark
+from millpond.stores.store import Change, Keys
 from millpond.stores.tables.jdbc.connection import reporting
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.marks import MarkRow
+from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.structure import alterations, creation
 from millpond.stores.tables.jdbc.writer import Writer
 
-if TYPE_CHECKING:
-    from millpond.stores.tables.jdbc.contents import DatabaseTable
-
 
 class StagedWrite(PendingChange):
-    before: DatabaseTable
+    """The inserts, updates and deletes that one transaction will make."""
 
-    def __init__(self, before: DatabaseTable, change: Change) -> None:
+    before: DatabaseReader
+    _inserted: Frame
+
+    def __init__(self, before: DatabaseReader, change: Change) -> None:
         super().__init__(before, change)
-        self._inserted = self.rows
         self._updated: Frame | None = None
         self._deleted: list[tuple[Keys, int]] = []
         """Each with the number of stored rows that have these keys."""
-        self.removed = None if change.replaces == "everything" and before.exists else 0
+
+    def _compute(self) -> None:
+        """Also sorts the change into rows to insert, rows to update and keys to delete."""
+        super()._compute()
+        before = self.before
+        self._inserted = self.rows
+        self.removed = None if self.change.replaces == "everything" and before.exists else 0
         for keys in self.replaced if before.exists else ():
             self._plan(keys)
 

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from millpond.diagnostics import ProjectError
 from millpond.sql import types as t
 from millpond.stores.evolution import fits
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
-
-if TYPE_CHECKING:
-    from millpond.stores.tables.jdbc.contents import DatabaseTable
+from millpond.stores.tables.jdbc.reader import DatabaseReader
 
 
-def creation(table: DatabaseTable, schema: t.Schema) -> str:
+def creation(table: DatabaseReader, schema: t.Schema) -> str:
     """With no primary key: ours may hold null, and repeats in a history."""
     dialect = table.dialect
     columns = ", ".join(f"{dialect.quote(name)} {dialect.native(type_)}" for name, type_ in schema)
     return f"CREATE TABLE {table.source} ({columns}) {table.store.option('createTableOptions') or ''}".rstrip()
 
 
-def alterations(table: DatabaseTable, columns: Sequence[DatabaseColumn], schema: t.Schema) -> Iterator[str]:
+def alterations(table: DatabaseReader, columns: Sequence[DatabaseColumn], schema: t.Schema) -> Iterator[str]:
     dialect, stored = table.dialect, {column.name.lower(): column for column in columns}
     for name, type_ in schema:
         words = {"table": table.source, "column": dialect.quote(name), "type": dialect.native(type_)}

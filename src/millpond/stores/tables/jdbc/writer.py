@@ -14,18 +14,18 @@ from millpond.stores.rows.pending import distinct
 from millpond.stores.selection import Range
 from millpond.stores.store import Keys
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
+from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from millpond.stores.tables.jdbc.contents import DatabaseTable
 
 _INDEXED_COLUMNS = 6
 
 
 class Writer:
-    def __init__(self, table: DatabaseTable, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
+    def __init__(self, table: DatabaseReader, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
         self._table, self._session, self._engine, self._dialect = table, session, table.lake.engine, session.dialect
         self._columns = {column.name.lower(): column for column in columns}
         self._name = self._dialect.quote(table.name.name)
