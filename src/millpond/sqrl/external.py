@@ -27,7 +27,7 @@ from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.script import Mutation, ScriptTable
 from millpond.sqrl.statements import Export
-from millpond.sqrl.units import MutationLog, Units, delta_settings, delta_table, schemas_read
+from millpond.sqrl.units import MutationLogTable, Units, delta_settings, delta_table, schemas_read
 
 _DECLARED = "_declared"
 _GENERATED = {"uuid": ("STRING",), "timestamp": f.TIMESTAMPS}
@@ -75,7 +75,7 @@ def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface)
 
 def log_elements(mutation: Mutation, table: ScriptTable, result: Translated, units: Units) -> list[Element]:
     settings = delta_settings(mutation.log, mutation.origin, mutation.doc)
-    log = MutationLog.model_construct(**settings, save_mode="Append", columns=sql.spark_ddl(mutation.stored))  # type: ignore[arg-type]
+    log = MutationLogTable.model_construct(**settings, save_mode="Append", columns=sql.spark_ddl(mutation.stored))  # type: ignore[arg-type]
     everything = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Table(this=identifier(log.id.lower()))))
     plan = Plan({_DECLARED: everything, "": result.tree}, {log.id: mutation.stored})
     return [log, *units.table(table, plan, [log.id], [log.id])]

@@ -93,7 +93,7 @@ class Units:
         return [*unit.reads, *(read for function in relationships for read in function.reads)]
 
 
-class MutationLog(DeltaLakeTableDataObject):
+class MutationLogTable(DeltaLakeTableDataObject):
     """The rows that have come through the API."""
 
     columns: str
