@@ -1,4 +1,4 @@
-"""What the checker and the runner ask of an action."""
+"""The base class of all actions that can be run, and the result of staging one."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from millpond.stores.store import Ability, Contents, SaveMode, Staged, Store
 
 @dataclass
 class StagedOutputs:
-    """All of an action's work, ready to be published."""
+    """An action's outputs, written and checked but not yet published, with its metrics."""
 
     staged: dict[str, Staged]
     """By output."""
@@ -30,11 +30,11 @@ class StagedOutputs:
     """By output: its metrics under SDLB's names, such as `records_written`, and the value of each expectation."""
     warnings: list[Diagnostic] = field(default_factory=list)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
-    """Tidying that follows once everything is published."""
+    """Clean-up tasks, to call once everything is published."""
 
 
 class Runnable(Action):
-    """An action that Millpond can run."""
+    """An action that Millpond can run. The checker calls `check` and `plan`; a run calls `prepare` and `stage`."""
 
     needs_of_inputs: ClassVar[Ability] = "read rows"
     needs_of_outputs: ClassVar[Ability] = "write rows"
@@ -50,73 +50,87 @@ class Runnable(Action):
 
     @property
     def recursive_inputs(self) -> Sequence[str]:
-        return self.__dict__.get("recursive_input_ids") or ()
+        """The outputs that it also reads, as they were before it ran."""
+        return ()
 
     @property
     def filtered_inputs(self) -> list[str]:
-        """Those that partition values and the execution mode narrow."""
-        return [id_ for id_ in self.inputs if id_ not in self.__dict__.get("input_ids_to_ignore_filter", ())]
+        """The inputs that partition values and the execution mode narrow."""
+        return [id_ for id_ in self.inputs if id_ not in self.unfiltered_inputs]
+
+    @property
+    def declared_main_input(self) -> str | None:
+        """The input that the project names as the main one, if it does."""
+        return None
+
+    @property
+    def declared_main_output(self) -> str | None:
+        """The output that the project names as the main one, if it does."""
+        return None
 
     @property
     def mode(self) -> ExecutionMode | None:
-        """Its execution mode, with what `deleteDataAfterRead` adds."""
-        if not self.__dict__.get("delete_data_after_read"):
-            return self.execution_mode
-        from millpond.actions.modes.file_move import DeleteAfterRead
-
-        return DeleteAfterRead.model_construct(written=self.written, inner=self.execution_mode)
+        """The execution mode in effect, which includes what `deleteDataAfterRead` adds."""
+        return self.execution_mode
 
     def main_input(self, lake: Lake) -> str:
-        return self.__dict__.get("main_input_id") or _most_partitioned(lake, self.filtered_inputs or self.inputs)
+        """The input whose partition values count: the declared one, or the one with the most partition columns."""
+        return self.declared_main_input or _most_partitioned(lake, self.filtered_inputs or self.inputs)
 
     def main_output(self, lake: Lake) -> str:
-        return self.__dict__.get("main_output_id") or _most_partitioned(lake, self.declared_outputs)
+        """The output that execution modes compare with, chosen like the main input."""
+        return self.declared_main_output or _most_partitioned(lake, self.declared_outputs)
 
     def save_mode(self, store: Store) -> SaveMode:
-        """How it writes one of its outputs."""
+        """The save mode in which it writes one of its outputs."""
         return store.mode
 
     def appends(self, store: Store) -> bool:
+        """Whether it appends to this output."""
         return self.save_mode(store) == "Append"
 
     def appends_any(self, lake: Lake) -> bool:
+        """Whether it appends to any of its declared outputs."""
         return any(self.appends(lake.store(id_)) for id_ in self.declared_outputs)
 
     def replaces(self, store: Store) -> bool:
+        """Whether it overwrites this output, or partitions of it."""
         return self.save_mode(store).startswith("Overwrite")
 
     def prepare(self, step: Step) -> None:
-        """What a real run does before the inputs are opened."""
+        """Does what has to happen in a real run before the inputs are opened, such as `preReadSql`."""
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
-        """Mistakes that need no columns to show. Its data objects exist and can be used."""
+        """Finds the mistakes that show without knowing any columns. All its data objects are known to exist."""
         for side, ability in (("input", self.needs_of_inputs), ("output", self.needs_of_outputs)):
             for id_, origin in self.references(f"{side}_id", f"{side}_ids"):
                 if not (store := lake.store(id_)).can(ability):
                     message = f"'{id_}' is a {store.type}, which cannot be the {side} of a {self.type}"
-                    yield Diagnostic(message, origin, _WAYS_ROUND[ability])
+                    yield Diagnostic(message, origin, _WORKAROUNDS[ability])
 
     @abstractmethod
     def plan(self, step: Step, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
-        """Each output as it would be stored, from frames with no rows. Raises the mistakes that it finds."""
+        """Gives each output as it would be stored, from inputs with no rows, and raises the mistakes it finds."""
 
     def read_inputs(self, step: Step) -> dict[str, Frame] | None:
-        """None when no input has anything to read from."""
+        """Reads this step's part of each input. Gives None if no input has anything to read."""
         sources = {id_: step.source(id_) for id_ in self.inputs}
         read = {id_: step.read(contents) for id_, contents in sources.items()}
         if sources and not any(read.values()):
             return None
         frames = {id_: frame or _no_rows(sources[id_]) for id_, frame in read.items()}
-        return frames | {id_: _as_it_was(step.lake.open(id_)) for id_ in self.recursive_inputs}
+        return frames | {id_: _read_recursive_input(step.lake.open(id_)) for id_ in self.recursive_inputs}
 
     @abstractmethod
     def stage(self, step: Step) -> StagedOutputs | None:
-        """Does all the work that nobody can see. None when there is nothing to work on."""
+        """Writes and checks the outputs without publishing them. Gives None if there is nothing to read."""
 
 
 def followers(lake: Lake, action: Runnable) -> list[Runnable]:
     """The actions that work on the partitions that this one has written, and those that follow them in turn."""
-    pipeline, found, pending = lake.pipeline, dict[str, Runnable](), [action]
+    pipeline = lake.pipeline
+    found: dict[str, Runnable] = {}
+    pending = [action]
     while pending:
         partitioned = (id_ for id_ in pending.pop().outputs if lake.store(id_).partition_columns)
         for reader in (pipeline.actions[id_] for output in partitioned for id_ in pipeline.readers.get(output, ())):
@@ -128,7 +142,7 @@ def followers(lake: Lake, action: Runnable) -> list[Runnable]:
     return list(found.values())
 
 
-_WAYS_ROUND: dict[Ability, str] = {
+_WORKAROUNDS: dict[Ability, str] = {
     "read rows": "bring its files into a file data object with a FileTransferAction, and read that",
     "write rows": "write a file data object, and pass its files on with a FileTransferAction",
     "read files": "use a CopyAction",
@@ -145,10 +159,11 @@ def _no_rows(contents: Contents) -> Frame:
     return contents.lake.engine.empty(schema)
 
 
-def _as_it_was(contents: Contents) -> Frame:
+def _read_recursive_input(contents: Contents) -> Frame:
     if contents.exists and (frame := contents.read()):
         return frame
-    store, lake = contents.store, contents.lake
+    store = contents.store
+    lake = contents.lake
     if not (schema := read_schema(store, "schema_min", lake.pipeline) or contents.columns()):
         message = f"the recursive input '{store.id}' does not exist yet, so its columns are unknown"
         raise RunError(message, store.origin, "declare them in its 'schemaMin'")
@@ -156,5 +171,5 @@ def _as_it_was(contents: Contents) -> Frame:
 
 
 def _most_partitioned(lake: Lake, ids: Sequence[str]) -> str:
-    """The last of them, on a tie."""
+    """The data object with the most partition columns, and the last of them on a tie."""
     return max(reversed(ids), key=lambda id_: len(lake.store(id_).partition_columns))

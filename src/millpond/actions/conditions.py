@@ -27,8 +27,8 @@ class Condition(Settings):
     """What it means, for messages."""
 
 
-class Arrival(NamedTuple):
-    """What a run has done to one of an action's inputs."""
+class SubFeed(NamedTuple):
+    """What a run has done to one of an action's inputs. Conditions see it in `inputSubFeeds`."""
 
     is_skipped: bool = False
     is_start: bool = True
@@ -38,7 +38,7 @@ class Arrival(NamedTuple):
 
 
 def holds(step: Step, expression: Text, rows: Frame) -> list[bool]:
-    """For each row. While checking, it is only planned, and holds for none."""
+    """Evaluates a condition for each row. While checking, it is only planned, and the list is empty."""
     engine = step.lake.embedded
     frame = plan(engine, expression, rows)
     if (type_ := frame.schema.fields[0].type) != BOOLEAN:
@@ -51,25 +51,26 @@ def is_true(step: Step, expression: Text, fields: Mapping[str, trees.Node]) -> b
     return any(holds(step, expression, constants(step.lake.embedded, everything)))
 
 
-def may_run(step: Step, condition: Condition, arrivals: Mapping[str, Arrival]) -> bool:
-    feeds = {name: arrival for id_, arrival in arrivals.items() for name in (id_, id_.replace("-", "_"))}
-    entries = (node for name, one in (feeds or {"": Arrival()}).items() for node in (trees.literal(name), _feed(one)))
+def may_run(step: Step, condition: Condition, sub_feeds: Mapping[str, SubFeed]) -> bool:
+    """Evaluates an action's `executionCondition`."""
+    feeds = {name: sub_feed for id_, sub_feed in sub_feeds.items() for name in (id_, id_.replace("-", "_"))}
+    entries = (node for name, one in (feeds or {"": SubFeed()}).items() for node in (trees.literal(name), _feed(one)))
     return is_true(step, condition.text_of("expression"), {"inputSubFeeds": trees.call("map", *entries)})
 
 
-def _feed(arrival: Arrival) -> trees.Node:
+def _feed(sub_feed: SubFeed) -> trees.Node:
     return trees.struct(
         {
-            "isSkipped": trees.literal(arrival.is_skipped),
-            "isDAGStart": trees.literal(arrival.is_start),
-            "partitionValues": partition_list(arrival.partition_values),
-            "metrics": string_map({key: _text(value) for key, value in arrival.measures.items()}),
+            "isSkipped": trees.literal(sub_feed.is_skipped),
+            "isDAGStart": trees.literal(sub_feed.is_start),
+            "partitionValues": partition_list(sub_feed.partition_values),
+            "metrics": string_map({key: _text(value) for key, value in sub_feed.measures.items()}),
         }
     )
 
 
 def unknown_inputs(condition: Condition, inputs: Sequence[str]) -> Iterator[Diagnostic]:
-    """A misspelled input would be null, and skip the action for ever."""
+    """Finds misspelled inputs in a condition, which would be null and skip the action for ever."""
     text = condition.text_of("expression")
     for match in _NAMED_INPUT.finditer(text.value):
         name = match[match.lastindex or 0]
@@ -78,7 +79,7 @@ def unknown_inputs(condition: Condition, inputs: Sequence[str]) -> Iterator[Diag
             yield Diagnostic(f"'{name}' is not an input of this action", text.locate(match.start()), hint)
 
 
-def judge_metrics(step: Step, condition: Text, measures: Mapping[str, Mapping[str, Any]], *, skipped: bool) -> None:
+def check_metrics(step: Step, condition: Text, measures: Mapping[str, Mapping[str, Any]], *, skipped: bool) -> None:
     """Raises if the condition holds for one of the metrics."""
     metrics = [
         (id_, key, _text(value))
@@ -103,4 +104,6 @@ def _string(text: str | None) -> trees.Node:
 
 
 def _text(value: Any) -> str | None:
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return None
+    return str(value).lower() if isinstance(value, bool) else str(value)

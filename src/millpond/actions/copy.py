@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from millpond.actions.modes.base import ExecutionMode
 from millpond.actions.rows.base import OneToOneAction
 from millpond.actions.rows.save_modes import SaveModeMergeOptions, SaveModeOptions
 from millpond.diagnostics import Diagnostic
@@ -28,10 +29,19 @@ class CopyAction(OneToOneAction):
                 "agent_id", "Millpond has no agents", "remove this, and run where the data can be reached"
             )
 
+    @property
+    def mode(self) -> ExecutionMode | None:
+        if not self.delete_data_after_read:
+            return self.execution_mode
+        from millpond.actions.modes.file_move import DeleteAfterRead
+
+        return DeleteAfterRead.model_construct(written=self.written, inner=self.execution_mode)
+
     def save_mode(self, store: Store) -> SaveMode:
         options = self.save_mode_options
-        is_given = options and not isinstance(options, Unavailable) and store.id == self.output_id
-        return options.mode if options and is_given else store.mode
+        if options and not isinstance(options, Unavailable) and store.id == self.output_id:
+            return options.mode
+        return store.mode
 
     def merge_options(self, store: Store) -> SaveModeMergeOptions | None:
         options = self.save_mode_options

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field as Setting
 
@@ -33,6 +33,22 @@ class CustomDataFrameAction(FrameAction):
     input_ids_to_ignore_filter: tuple[str, ...] = ()
     """Inputs that are read whole, whatever the partition values and the execution mode."""
 
+    @property
+    def recursive_inputs(self) -> Sequence[str]:
+        return self.recursive_input_ids
+
+    @property
+    def unfiltered_inputs(self) -> Sequence[str]:
+        return self.input_ids_to_ignore_filter
+
+    @property
+    def declared_main_input(self) -> str | None:
+        return self.main_input_id
+
+    @property
+    def declared_main_output(self) -> str | None:
+        return self.main_output_id
+
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()
         for side, ids in (("input", self.input_ids), ("output", self.output_ids)):
@@ -54,7 +70,8 @@ class CustomDataFrameAction(FrameAction):
                 yield Diagnostic(message, origin, "use a table, such as a DeltaLakeTableDataObject")
 
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
-        frames, unknown = dict(inputs), step.engine.empty(None)
+        frames = dict(inputs)
+        unknown = step.engine.empty(None)
         made: dict[str, Frame] = {}
         for transformer in self.transformers:
             results = None

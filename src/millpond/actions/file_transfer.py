@@ -45,7 +45,8 @@ class FileTransferAction(Runnable):
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
-        source, target = lake.store(self.input_id), lake.store(self.output_id)
+        source = lake.store(self.input_id)
+        target = lake.store(self.output_id)
         for name in set(target.partition_columns) - {*source.partition_columns, RUN_ID}:
             yield self.problem("output_id", f"'{target.id}' is partitioned by '{name}', but '{source.id}' is not")
 
@@ -60,9 +61,10 @@ class FileTransferAction(Runnable):
         return {self.output_id: inputs[self.input_id] if is_read_alike else step.engine.empty(None)}
 
     def stage(self, step: Step) -> StagedOutputs | None:
-        source, target = step.source(self.input_id), step.lake.open(self.output_id)
+        source = step.source(self.input_id)
+        target = step.lake.open(self.output_id)
         if saving.is_ignored(step, target):
-            return StagedOutputs({self.output_id: saving.Untouched(target)}, {"files": 0})
+            return StagedOutputs({self.output_id: saving.SkippedWrite(target)}, {"files": 0})
         step.lake.require(source)
         files = [
             file._replace(
@@ -78,11 +80,12 @@ class FileTransferAction(Runnable):
             {self.output_id: staged},
             {"files": len(files)},
             {self.output_id: {"files_written": len(files), "bytes_written": size}},
-            afterwards=saving.upkeep(step, self.output_id, staged),
+            afterwards=saving.housekeeping_tasks(step, self.output_id, staged),
         )
 
     def _name(self, file: LooseFile, target: Store) -> str:
-        name, pattern = file.name, target.name_pattern if isinstance(target, FileStore) else "*"
+        name = file.name
+        pattern = target.name_pattern if isinstance(target, FileStore) else "*"
         if self.filename_extractor_regex and (match := re.search(self.filename_extractor_regex, name)):
             name = match[min(match.re.groups, 1)] or ""
         if not fnmatch(name.lower(), pattern.lower()):

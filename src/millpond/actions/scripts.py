@@ -35,7 +35,8 @@ class Program(Typed):
     def run(self, step: Step, parameters: Mapping[str, str]) -> dict[str, str]:
         """Gives the `name=value` words of its last line of output."""
         arguments = [value for name, value in sorted(parameters.items()) if name.startswith("param")]
-        command, last = [*shlex.split(self.linux_cmd or ""), *arguments], ""
+        command = [*shlex.split(self.linux_cmd or ""), *arguments]
+        last = ""
         try:
             with subprocess.Popen(
                 command,

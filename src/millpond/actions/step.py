@@ -1,4 +1,4 @@
-"""One action's turn, and what it is to read."""
+"""The context of one execution of an action, and the part of each input that it reads."""
 
 from __future__ import annotations
 
@@ -19,20 +19,20 @@ RUN_ID = "run_id"
 """An output that is partitioned by this column gets a partition for each run."""
 
 
-class Portion(NamedTuple):
-    """What an execution mode has chosen of an input."""
+class InputSubset(NamedTuple):
+    """The part of an input that an execution mode has chosen to read."""
 
     selection: Selection = EVERYTHING
     rows: Frame | None = None
-    """Given where no selection can describe them."""
+    """The rows themselves, where no selection can describe them."""
 
 
-NOTHING = Portion(Selection(files=()))
+NOTHING = InputSubset(Selection(files=()))
 
 
 @dataclass(frozen=True)
 class Step:
-    """One action's turn, in a run or in a check."""
+    """One execution of an action, in a run or in a check: the lake, the facts of the run, and what to read."""
 
     lake: Lake
     action: Action
@@ -46,8 +46,8 @@ class Step:
     """The outputs to be published, if not all: after a crash between two of them, they catch up separately."""
     sources: Mapping[str, Contents] = field(default_factory=dict)
     """Inputs that are open already."""
-    portions: Mapping[str, Portion] = field(default_factory=dict)
-    """By input."""
+    subsets: Mapping[str, InputSubset] = field(default_factory=dict)
+    """By input, what the execution mode has chosen."""
 
     @property
     def engine(self) -> Engine:
@@ -55,17 +55,20 @@ class Step:
 
     @property
     def outputs(self) -> Sequence[str]:
+        """The outputs that this step writes."""
         return self.action.outputs if self.only is None else self.only
 
     def source(self, id_: str) -> Contents:
+        """Opens an input, unless it is open already."""
         return self.sources.get(id_) or self.lake.open(id_)
 
     def selection(self, id_: str) -> Selection:
         """The part of a data object that this step is about."""
-        if id_ in self.portions:
-            return self.portions[id_].selection
-        store, is_output = self.lake.store(id_), id_ in self.action.outputs
-        if not is_output and id_ in self.action.__dict__.get("input_ids_to_ignore_filter", ()):
+        if id_ in self.subsets:
+            return self.subsets[id_].selection
+        store = self.lake.store(id_)
+        is_output = id_ in self.action.outputs
+        if not is_output and id_ in self.action.unfiltered_inputs:
             return EVERYTHING
         values = self.partition_values
         if is_output and (column := run_id_column(store)):
@@ -74,11 +77,11 @@ class Step:
         return Selection(restricted(values, store.partition_columns))
 
     def read(self, contents: Contents) -> Frame | None:
-        """This step's part of an input."""
+        """Reads this step's part of an input. Gives None if there is nothing to read."""
         store = contents.store
-        if self.portions.get(store.id) is NOTHING:
+        if self.subsets.get(store.id) is NOTHING:
             return None
-        if not (rows := self.portions.get(store.id, Portion()).rows):
+        if not (rows := self.subsets.get(store.id, InputSubset()).rows):
             return self.lake.read(contents, self.selection(store.id))
         if problems := list(store.unfit_to_read(self.lake, rows.schema)):
             raise RunError(problems)
@@ -90,7 +93,10 @@ def run_id_column(store: Store) -> str | None:
 
 
 def restricted(values: Sequence[PartitionValues], columns: Sequence[str]) -> list[PartitionValues]:
-    """Partition values in these columns alone. One that names none of them stands for everything, as no values do."""
+    """Keeps only these columns of the partition values.
+
+    If one of the values has none of them, the result is empty, which stands for all partitions.
+    """
     folded = [{name.lower(): value for name, value in one.items()} for one in values]
     kept = [{name: one[name.lower()] for name in columns if name.lower() in one} for one in folded]
     return parts.distinct(kept) if all(kept) else []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 from millpond.diagnostics import Origin
@@ -95,6 +95,11 @@ class Action(Element):
     def inputs(self) -> list[str]:
         """The ids of the data objects that it reads."""
         return self._ids("input")
+
+    @property
+    def unfiltered_inputs(self) -> Sequence[str]:
+        """The inputs that it reads whole, whatever the partition values and the execution mode."""
+        return ()
 
     @property
     def outputs(self) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from millpond.actions.base import Runnable, StagedOutputs, Step
-from millpond.actions.conditions import Arrival, judge_metrics, may_run
+from millpond.actions.conditions import SubFeed, check_metrics, may_run
 from millpond.actions.context import RunContext
 from millpond.actions.modes.base import Choice, Position
 from millpond.actions.step import restricted, run_id_column
@@ -107,12 +107,12 @@ class ActionRun:
         self.warnings += outcome.warnings if outcome else []
         if action.metrics_fail_condition:
             measures = outcome.measures if outcome else {}
-            judge_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not outcome)
+            check_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not outcome)
         for confirm in choice.confirm:
             confirm()
         return _Pass(choice, outcome)
 
-    def _reason_to_skip(self, step: Step, arrivals: Mapping[str, Arrival], standing: Standing) -> str | None:
+    def _reason_to_skip(self, step: Step, arrivals: Mapping[str, SubFeed], standing: Standing) -> str | None:
         action, lake, books = self._action, self._lake, self._books
         if condition := action.execution_condition:
             reason = f"executionCondition: {condition.description or 'it does not hold'}"
@@ -166,7 +166,7 @@ class ActionRun:
             refuse_rereading(step, self._action)
         if step.partition_values and not (self._mode and self._mode.increments(step, self._action)):
             for id_ in self._action.filtered_inputs:
-                if self._run.flow.is_start(id_) and id_ not in step.portions:
+                if self._run.flow.is_start(id_) and id_ not in step.subsets:
                     require_partitions(step, step.source(id_))
 
     def _writes(self, passes: Sequence[_Pass]) -> list[_Write]:

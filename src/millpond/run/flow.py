@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from millpond.actions.base import Runnable
-from millpond.actions.conditions import Arrival, holds, table
+from millpond.actions.conditions import SubFeed, holds, table
 from millpond.actions.context import string_map
 from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
@@ -37,23 +37,23 @@ class Flow:
         results = (self.results.get(writer) for writer in self.lake.pipeline.writers.get(id_, ()))
         return [result.outputs[id_] for result in results if result and id_ in result.outputs]
 
-    def arrival(self, action: Runnable, id_: str, owed: Collection[str]) -> Arrival:
+    def arrival(self, action: Runnable, id_: str, owed: Collection[str]) -> SubFeed:
         """`owed` has the keys of the writes that the action has not processed, this run's among them."""
         columns = self.lake.store(id_).partition_columns
         asked = restricted(self.asked, columns)
         if self.is_start(id_):
-            return Arrival(False, True, asked)
+            return SubFeed(False, True, asked)
         written = self.written(id_)
         measures = {key: value for one in written for key, value in one.measures.items()}
         if self.asked:
             values = [one for write in written for one in write.partition_values or [{}]]
             is_owed = WHOLE in owed or within(dict.fromkeys(owed, ""), asked)
-            return Arrival(not (written or is_owed), False, restricted(values or asked, columns), measures)
+            return SubFeed(not (written or is_owed), False, restricted(values or asked, columns), measures)
         if len(owed) > 1 and (action.mode or action.appends_any(self.lake)):
             owed = set(owed) - {WHOLE}  # It must not be handed the whole input in place of the partitions.
-        return Arrival(not owed, False, restricted([json.loads(key) for key in sorted(owed)], columns), measures)
+        return SubFeed(not owed, False, restricted([json.loads(key) for key in sorted(owed)], columns), measures)
 
-    def partition_values(self, action: Runnable, arrivals: Mapping[str, Arrival]) -> Sequence[PartitionValues]:
+    def partition_values(self, action: Runnable, arrivals: Mapping[str, SubFeed]) -> Sequence[PartitionValues]:
         """Those of the main input, and those in which another input has changed."""
         changed = [id_ for id_ in action.filtered_inputs if not arrivals[id_].is_skipped]
         if not arrivals:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import ClassVar
 
 from sqlglot import exp
@@ -11,19 +10,22 @@ from sqlglot import exp
 from millpond.actions.base import Step
 from millpond.actions.keyed.keys import RANK_HINT, outside, stored_rows, without
 from millpond.actions.rows.base import OneToOneAction
-from millpond.actions.rows.saving import Saved
+from millpond.actions.rows.writer import Writer
 from millpond.diagnostics import DataError, Diagnostic, ProjectError, suggest
 from millpond.engines import Frame, trees
 from millpond.quality.showing import describe_keys
 from millpond.sql.types import DATETIMES, STRING, TIMESTAMP, UNKNOWN, Field, Schema
 from millpond.stores.evolution import trimmed
+from millpond.stores.housekeeping import PartitionArchiveCompactionMode
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, Change, Contents, Keys, SaveMode, Staged, Store
 
 ORDER_HINT = RANK_HINT.replace("with a", "with sourceTimestampColumn or a")
 
 
-class KeyedAction(OneToOneAction):
+class KeyedAction(OneToOneAction, Writer):
+    """An action that changes a table by primary key. It is itself the `Writer` of that table."""
+
     needs_of_outputs: ClassVar[Ability] = "change rows"
 
     source_timestamp_column: str | None = None
@@ -37,29 +39,17 @@ class KeyedAction(OneToOneAction):
     merge_mode_additional_join_predicate: str | None = None
     """Accepted; it was a hint for speed, and file statistics do that work."""
 
-    @abstractmethod
-    def stored_form(self, step: Step, frame: Frame) -> Frame:
-        """`shape`, for the action's own output."""
-
-    @abstractmethod
-    def load(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
-        """`write`, for the action's own output. The frame is settled."""
-
     def save_mode(self, store: Store) -> SaveMode:
         return "Merge" if store.id == self.output_id and store.can("change rows") else store.mode
 
-    def shape(self, step: Step, store: Store, frame: Frame) -> Frame:
-        return self.stored_form(step, frame) if store.id == self.output_id else super().shape(step, store, frame)
-
-    def write(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
-        if contents.store.id != self.output_id:
-            return super().write(step, contents, frame, held)
-        return self.load(step, contents, step.engine.settle(frame), held)
+    def writer(self, store: Store) -> Writer:
+        return self if store.id == self.output_id else super().writer(store)
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         store = lake.store(self.output_id)
-        if (housekeeping := store.housekeeping_mode) and housekeeping.__dict__.get("archive_partition_expression"):
+        housekeeping = store.housekeeping_mode
+        if isinstance(housekeeping, PartitionArchiveCompactionMode) and housekeeping.archive_partition_expression:
             message = f"archiving changes values in '{store.id}', which '{self.id}' would take for changes on every run"
             yield housekeeping.problem("archive_partition_expression", message, "compact its partitions instead")
         for field in ("ignore_old_deleted_columns", "ignore_old_deleted_nested_columns"):
@@ -67,17 +57,12 @@ class KeyedAction(OneToOneAction):
                 message = f"this has no effect while the columns of '{store.id}' cannot change"
                 yield self.problem(field, message, "set its allowSchemaEvolution = true", "warning")
 
-    def offered(self, contents: Contents, schema: Schema) -> Schema:
-        """The columns that it asks its table to accept, given those of its plan."""
-        return schema
-
-    def accepted(self, step: Step, contents: Contents, schema: Schema) -> Schema:
-        if contents.store.id != self.output_id:
-            return super().accepted(step, contents, schema)
-        offered = self.offered(contents, schema)
-        both, kept = contents.accept(offered, replacing=False), []
+    def table_schema(self, step: Step, contents: Contents, schema: Schema) -> Schema:
+        """The stored and the new columns together, less the old ones that the settings say to remove."""
+        both = contents.accept(schema, replacing=False)
+        kept = []
         for name, type_ in both:
-            if (given := offered.find(name)) and self.ignore_old_deleted_nested_columns:
+            if (given := schema.find(name)) and self.ignore_old_deleted_nested_columns:
                 kept.append(Field(name, trimmed(type_, given.type)))
             elif given or not self.ignore_old_deleted_columns:
                 kept.append(Field(name, type_))
@@ -88,12 +73,15 @@ class KeyedAction(OneToOneAction):
             raise ProjectError(message, self.origin_of("ignore_old_deleted_columns"), "drop it in the database")
         return narrowed
 
-    def apply(self, contents: Contents, change: Change) -> Staged:
+    def stage_change(self, contents: Contents, change: Change) -> Staged:
         """Stages a change by key. If it takes a column away, it becomes one that writes the whole table again."""
-        engine, stored, schema = contents.lake.engine, contents.columns(), change.rows.schema
+        engine = contents.lake.engine
+        stored = contents.columns()
+        schema = change.rows.schema
         if not (contents.exists and stored) or trimmed(stored, schema) == stored:
             return contents.stage(change)
-        rows, retired = stored_rows(contents, schema), [change.retired] if change.retired else []
+        rows = stored_rows(contents, schema)
+        retired = [change.retired] if change.retired else []
         if isinstance(keys := change.replaces, Keys):
             if (inside := keys.within.condition()) is not None:
                 retired.append(engine.select(rows, where=trees.not_(trees.same(inside.copy(), trees.literal(True)))))
@@ -103,7 +91,7 @@ class KeyedAction(OneToOneAction):
         )
 
     def source_time(self, frame: Frame, name: str) -> trees.Node:
-        """Raises what is wrong with the column."""
+        """The column that dates each row, as a timestamp. Raises if it is missing or of another type."""
         origin = self.origin_of("source_timestamp_column")
         if not (field := frame.schema.find(name)):
             hint = suggest(name, frame.schema.names, listing="the columns are")
@@ -114,6 +102,7 @@ class KeyedAction(OneToOneAction):
         return trees.cast(trees.column(name), TIMESTAMP)
 
     def refuse_rows(self, step: Step, frame: Frame, condition: trees.Node, what: str, hint: str | None = None) -> None:
+        """Fails the action if any row meets the condition, and names the keys of such rows."""
         names = [
             *step.lake.store(self.output_id).primary_key,
             *(column.name for column in condition.find_all(exp.Column)),
@@ -122,11 +111,12 @@ class KeyedAction(OneToOneAction):
             raise DataError(f"{what}: {shown}", self.origin, hint)
 
     def refuse_no_time(self, step: Step, frame: Frame, name: str) -> None:
+        """Fails the action if any row has no valid time in this column."""
         is_missing = trees.is_null(trees.try_cast(trees.column(name), TIMESTAMP))
         self.refuse_rows(step, frame, is_missing, f"column '{name}' is null, or not an ISO time, for")
 
     def stamped(self, step: Step, frame: Frame, stamps: dict[str, trees.Node], dropped: list[str]) -> Frame:
-        """The rows with columns that are the action's own, and without some that only steer it."""
+        """Adds the action's own columns to the rows, and drops those that only control the write."""
         kept = without(frame.schema, dropped)
         for name in stamps:
             if kept.find(name):

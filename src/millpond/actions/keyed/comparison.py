@@ -41,8 +41,10 @@ def compare(
     pairs = engine.gather([_join(engine, *part, key, compared) for part in parts])
     present = [trees.call("count", trees.column(f"{side}.{_PRESENT}")) for side in ("old", "new")]
     [(olds, news, total)] = engine.rows(engine.select(pairs, *present, trees.count_all()))
-    old, new = _side(engine, pairs, "old", whole.old.schema), _side(engine, pairs, "new", whole.new.schema)
-    added, gone = total - olds, total - news
+    old = _side(engine, pairs, "old", whole.old.schema)
+    new = _side(engine, pairs, "new", whole.new.schema)
+    added = total - olds
+    gone = total - news
     # Both sides have as many matched rows unless a key repeats, so no pass over all keys is needed to know.
     balanced = engine.count(whole.new) - added == engine.count(whole.old) - gone
     repeated = engine.union([repeated_keys(engine, side, key) for side in (new, old)])

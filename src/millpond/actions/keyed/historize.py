@@ -11,9 +11,10 @@ from pydantic import Field as Setting
 from millpond.actions.base import Step
 from millpond.actions.keyed.base import KeyedAction
 from millpond.actions.keyed.events import CHANGE_TYPE, COMMIT_TIME, Events
-from millpond.actions.keyed.history import SDLB_COLUMNS, HistoryLoad
+from millpond.actions.keyed.history import HistoryLoad, HistoryRules
+from millpond.actions.keyed.keys import without
 from millpond.actions.keyed.stamps import stamps_of
-from millpond.actions.rows.saving import Saved
+from millpond.actions.rows.saving import WriteResult
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Frame, trees
 from millpond.model.durations import parse_duration
@@ -22,6 +23,9 @@ from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues, Typing
 from millpond.stores.store import Contents, Store, missing_columns
+
+SDLB_COLUMNS = ("dl_hash", "dl_dummy")
+"""Columns that SDLB adds to a history for its own use."""
 
 
 class HistorizeAction(KeyedAction):
@@ -79,24 +83,27 @@ class HistorizeAction(KeyedAction):
         return self._gap() or timedelta()
 
     def events(self, schema: Schema) -> Events | None:
-        """None unless rows with these columns are a change feed."""
+        """Describes the change feed that rows with these columns are, or gives None if they are not one."""
         if self.merge_mode_cdc_column:
             return Events(self.merge_mode_cdc_column, self.merge_mode_cdc_deleted_value)
         return Events(CHANGE_TYPE) if self.merge_mode_cdc_auto_detect and schema.find(CHANGE_TYPE) else None
 
     def time_column(self, schema: Schema) -> str | None:
+        """The column that says when each version starts. Without one, they start at the reference time."""
         is_dated = self.merge_mode_cdc_timestamp_auto_detect and self.events(schema) and schema.find(COMMIT_TIME)
         return self.source_timestamp_column or (COMMIT_TIME if is_dated else None)
 
     def takes_snapshot(self, schema: Schema) -> bool:
+        """Whether rows with these columns are a complete snapshot, so that missing keys are closed."""
         return self.close_missing and not self.events(schema)
 
     def read_partitions(self, step: Step) -> Sequence[PartitionValues]:
+        """The partitions to which closing is limited, if the run reads only some."""
         is_known = isinstance(step.lake.pipeline.data_objects.get(self.input_id), Store)
         return step.selection(self.input_id).partitions if is_known and not self.close_outside_partitions else ()
 
     def closable(self, step: Step, schema: Schema) -> trees.Node | None:
-        """The stored rows for which a snapshot is complete, if it is not for all."""
+        """The condition for stored rows that a snapshot may close. None means all of them."""
         conditions = [trees.is_true(terms.expression(self.text_of("filter_clause")))] if self.filter_clause else []
         if partitions := self.read_partitions(step):
             if lacking := sorted({name for values in partitions for name in values if not schema.find(name)}):
@@ -108,31 +115,42 @@ class HistorizeAction(KeyedAction):
             conditions.append(parts.condition(partitions, Typing(schema, step.engine.session.time_zone)))
         return trees.all_of(conditions) if conditions else None
 
-    def deletions(self, step: Step, store: Store, frame: Frame) -> trees.Node | None:
+    def delete_condition(self, frame: Frame) -> trees.Node | None:
         return events.brings_no_row() if (events := self.events(frame.schema)) else None
 
-    def stored_form(self, step: Step, frame: Frame) -> Frame:
+    def output_rows(self, step: Step, frame: Frame) -> Frame:
         self._refuse_increments(step, frame.known_schema)
-        schema, stamps = frame.schema, stamps_of(step.lake.pipeline)
-        events, time = self.events(schema), self.time_column(schema)
-        lists = {"historize_whitelist": self.historize_whitelist or (), "historize_blacklist": self.historize_blacklist}
-        lists["merge_mode_cdc_column"] = (events.column,) if events else ()
-        if unknown := [
-            d for field, names in lists.items() for d in missing_columns(self, field, names, schema, "column")
-        ]:
-            raise ProjectError(unknown)
+        schema = frame.schema
+        stamps = stamps_of(step.lake.pipeline)
+        events = self.events(schema)
+        time = self.time_column(schema)
+        self._refuse_unknown_columns(schema)
         start = self.source_time(frame, time) if time else trees.literal(step.lake.now)
-        dropped = [*([time] if time else []), *([events.column, *events.order(schema)] if events else [])]
-        rows = step.engine.select(frame, where=trees.not_(events.brings_no_row())) if events else frame
-        shaped = self.stamped(
-            step, rows, {stamps.captured: start, stamps.delimited: trees.literal(stamps.end)}, dropped
-        )
+        dropped = [time] if time else []
+        if events:
+            dropped += [events.column, *events.order(schema)]
+            frame = step.engine.select(frame, where=trees.not_(events.brings_no_row()))
+        period = {stamps.captured: start, stamps.delimited: trees.literal(stamps.end)}
+        rows = self.stamped(step, frame, period, dropped)
         if self.takes_snapshot(schema):
-            step.engine.select(shaped, where=self.closable(step, shaped.schema))
+            step.engine.select(rows, where=self.closable(step, rows.schema))  # Planning it raises its mistakes.
         elif self.filter_clause:
             message = "filterClause limits the closing of missing keys, and this action closes none"
             raise ProjectError(message, self.origin_of("filter_clause"), "to filter the input, use a FilterTransformer")
-        return shaped
+        return rows
+
+    def _refuse_unknown_columns(self, schema: Schema) -> None:
+        events = self.events(schema)
+        settings = {
+            "historize_whitelist": self.historize_whitelist or (),
+            "historize_blacklist": self.historize_blacklist,
+            "merge_mode_cdc_column": (events.column,) if events else (),
+        }
+        unknown: list[Diagnostic] = []
+        for field, names in settings.items():
+            unknown += missing_columns(self, field, names, schema, "column")
+        if unknown:
+            raise ProjectError(unknown)
 
     def _refuse_increments(self, step: Step, schema: Schema | None) -> None:
         if schema is None and self.merge_mode_cdc_auto_detect:
@@ -142,15 +160,50 @@ class HistorizeAction(KeyedAction):
             hint = "set closeMissing = false, or historize a change feed with mergeModeCDCColumn"
             raise ProjectError(message, self.origin_of("execution_mode"), hint)
 
-    def offered(self, contents: Contents, schema: Schema) -> Schema:
-        stored, stamps = contents.columns(), stamps_of(contents.lake.pipeline)
+    def table_schema(self, step: Step, contents: Contents, schema: Schema) -> Schema:
+        """Refuses a table that is not a history, and keeps the columns that SDLB has left in one."""
+        stored = contents.columns()
+        stamps = stamps_of(step.lake.pipeline)
         if stored and not (stored.find(stamps.captured) and stored.find(stamps.delimited)):
             message = (
                 f"the table of '{self.output_id}' is not a history: it lacks {stamps.captured} or {stamps.delimited}"
             )
             raise ProjectError(message, self.origin, "give it a new path")
         leftovers = (stored.find(name) for name in SDLB_COLUMNS if stored and not schema.find(name))
-        return Schema((*schema, *filter(None, leftovers)))
+        return super().table_schema(step, contents, Schema((*schema, *filter(None, leftovers))))
 
-    def load(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
-        return HistoryLoad(self, step, contents, frame, held).stage()
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+        """Works out what the settings mean for these rows, and has a `HistoryLoad` stage the new versions."""
+        frame = step.engine.settle(frame)
+        stamps = stamps_of(step.lake.pipeline)
+        is_snapshot = self.takes_snapshot(frame.schema)
+        incoming = self.output_rows(step, frame)
+        schema = self.table_schema(step, contents, incoming.schema)
+        leftovers = (name for name in SDLB_COLUMNS if not frame.schema.find(name))
+        values = without(schema, [stamps.captured, stamps.delimited, *leftovers])
+        rules = HistoryRules(
+            stamps=stamps,
+            gap=self.gap,
+            time_axis_unit=self.time_axis_unit,
+            events=self.events(frame.schema),
+            time_column=self.time_column(frame.schema),
+            is_snapshot=is_snapshot,
+            closable=self.closable(step, schema) if is_snapshot else trees.literal(False),
+            schema=schema,
+            values=values,
+            compared=self._compared_columns(step, values, is_snapshot=is_snapshot),
+            allow_empty_snapshot=self.allow_empty_snapshot,
+            check_input_unique=self.check_input_unique,
+        )
+        return HistoryLoad(self, rules, step, contents, frame, incoming, quarantined).stage()
+
+    def _compared_columns(self, step: Step, values: Schema, *, is_snapshot: bool) -> Schema:
+        """The columns in which a change starts a new version."""
+        ignored: Sequence[str] = self.historize_blacklist
+        if self.historize_whitelist is not None:
+            ignored = without(values, self.historize_whitelist).names
+        if is_snapshot:
+            # A key that moves to another partition is closed by that one from now on.
+            partition_columns = {name.lower() for partition in self.read_partitions(step) for name in partition}
+            ignored = [name for name in ignored if name.lower() not in partition_columns]
+        return without(values, [*step.lake.store(self.output_id).primary_key, *ignored])

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, timedelta
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 from sqlglot import exp
 
 from millpond.actions.base import Step
-from millpond.actions.keyed.base import ORDER_HINT
+from millpond.actions.keyed.base import ORDER_HINT, KeyedAction
 from millpond.actions.keyed.comparison import Comparison, KeyRangeRows, compare
-from millpond.actions.keyed.events import ORDINALS
+from millpond.actions.keyed.events import ORDINALS, Events
 from millpond.actions.keyed.keys import (
     RANK_HINT,
     among,
@@ -24,9 +25,9 @@ from millpond.actions.keyed.keys import (
     window,
     without,
 )
-from millpond.actions.keyed.stamps import stamps_of
+from millpond.actions.keyed.stamps import Stamps
 from millpond.actions.keyed.timeline import DELETED, TIME, Timeline
-from millpond.actions.rows.saving import Saved
+from millpond.actions.rows.saving import WriteResult
 from millpond.diagnostics import DataError, Diagnostic, RunError
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
@@ -38,199 +39,257 @@ from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, Range
 from millpond.stores.store import Change, Contents, Keys
 
-if TYPE_CHECKING:
-    from millpond.actions.keyed.historize import HistorizeAction
-
-SDLB_COLUMNS = ("dl_hash", "dl_dummy")
 _STAYS = "_mp_stays"
 
 
+@dataclass(frozen=True)
+class HistoryRules:
+    """What the settings of a HistorizeAction mean for the rows of one load."""
+
+    stamps: Stamps
+    gap: timedelta
+    """The time between a version's end and the next one's start."""
+    time_axis_unit: str
+    """That gap as the user wrote it, for messages."""
+    events: Events | None
+    """Set if the rows are a change feed."""
+    time_column: str | None
+    """Set if each row says when its version starts."""
+    is_snapshot: bool
+    closable: trees.Node | None
+    """The condition for stored rows that are closed if their key is missing. None means all of them."""
+    schema: Schema
+    """The table's columns after the load."""
+    values: Schema
+    """Those that hold the user's data."""
+    compared: Schema
+    """Those in which a change starts a new version."""
+    allow_empty_snapshot: bool
+    check_input_unique: bool
+
+
 class HistoryLoad:
+    """Compares transformed rows with a history, and stages the versions that they close and open.
+
+    `frame` has the transformed rows, and is settled. `incoming` has the same rows in the stored columns.
+    """
+
     def __init__(
-        self, action: HistorizeAction, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]
+        self,
+        action: KeyedAction,
+        rules: HistoryRules,
+        step: Step,
+        contents: Contents,
+        frame: Frame,
+        incoming: Frame,
+        quarantined: Sequence[Frame],
     ) -> None:
-        self._action, self._step, self._contents, self._frame = action, step, contents, frame
-        self._engine, self._key, self._stamps = step.engine, contents.store.primary_key, stamps_of(step.lake.pipeline)
-        self._events, self._time = action.events(frame.schema), action.time_column(frame.schema)
-        self._is_snapshot = action.takes_snapshot(frame.schema)
-        self._delivered = action.stored_form(step, frame)
-        self._schema = action.accepted(step, contents, self._delivered.schema)
-        leftovers = (name for name in SDLB_COLUMNS if not frame.schema.find(name))
-        self._values = without(self._schema, [self._stamps.captured, self._stamps.delimited, *leftovers])
-        self._held = [
-            step.engine.select(
-                rows, *(trees.named(trees.try_cast(trees.column(n), to), n) for n, to in self._key_schema)
-            )
-            for rows in held
-            if all(map(rows.schema.find, self._key))
-        ]
-        self._read = step.engine.count(frame)
+        self._action = action
+        self._rules = rules
+        self._step = step
+        self._engine = step.engine
+        self._contents = contents
+        self._key = contents.store.primary_key
+        self._frame = frame
+        self._incoming = incoming
+        self._quarantined = quarantined
+
+    @cached_property
+    def _read_count(self) -> int:
+        return self._engine.count(self._frame)
 
     @property
     def _key_schema(self) -> Schema:
-        return Schema(tuple(filter(None, map(self._schema.find, self._key))))
+        return Schema(tuple(filter(None, map(self._rules.schema.find, self._key))))
 
-    @property
-    def _compared(self) -> Schema:
-        action = self._action
-        ignored = (
-            action.historize_blacklist
-            if action.historize_whitelist is None
-            else without(self._values, action.historize_whitelist).names
-        )
-        # A key that moves to another partition is closed by that one from now on.
-        moving = (
-            {name.lower() for values in action.read_partitions(self._step) for name in values}
-            if self._is_snapshot
-            else set()
-        )
-        return without(self._values, [*self._key, *(name for name in ignored if name.lower() not in moving)])
+    @cached_property
+    def _quarantined_keys(self) -> list[Frame]:
+        """The keys of the rows that went to a quarantine, in the types of the table."""
+        found = []
+        for rows in self._quarantined:
+            if all(map(rows.schema.find, self._key)):
+                key = (trees.named(trees.try_cast(trees.column(name), to), name) for name, to in self._key_schema)
+                found.append(self._engine.select(rows, *key))
+        return found
 
-    def stage(self) -> Saved:
+    def stage(self) -> WriteResult:
+        """Stages the load. Versions start at the reference time, unless the rows carry their own times."""
         self._refuse_bad_rows()
-        if self._time:
-            return self._stage_dated()
-        engine, rows = self._engine, conform(self._engine, self._frame, self._values)
-        if self._events:
-            last = self._last_events([])
-            keys, rows = last, only(engine, last, self._values.names, trees.not_(trees.column(DELETED)))
+        if self._rules.time_column:
+            return self._stage_with_source_times()
+        engine = self._engine
+        rows = conform(self._engine, self._frame, self._rules.values)
+        if self._rules.events:
+            keys = self._last_events([])
+            rows = only(engine, keys, self._rules.values.names, trees.not_(trees.column(DELETED)))
         else:
             keys = rows
         if not self._contents.exists:
-            opened = self._opened(rows if self._events else self._one_per_key(rows))
+            opened = self._opened(rows if self._rules.events else self._one_per_key(rows))
             staged = self._contents.stage(Change(opened))
             inserted = engine.count(opened) if staged.added is None else staged.added
-            return Saved(staged, {"read": self._read, "inserted": inserted, "closed": 0}, self._delivered)
+            return WriteResult(staged, {"read": self._read_count, "inserted": inserted, "closed": 0}, self._incoming)
         self._refuse_the_past()
         changes = self._compare(rows, keys)
         if not changes.keys_are_unique:
             changes = self._compare(self._one_per_key(rows), keys)
         if not changes.keys_are_unique:
             self._refuse_several_current()
-        old = self._sparing_held(changes, changes.new)
-        ended = trees.literal(self._step.lake.now - self._action.gap)
-        closed = extended(engine, old, {self._stamps.delimited: ended})
-        if self._action.gap > timedelta(milliseconds=1):
-            is_backward = trees.column(self._stamps.captured) > trees.column(self._stamps.delimited)
-            what = f"less than the timeAxisUnit {self._action.time_axis_unit} has passed since the last version of"
+        old = self._versions_to_close(changes, changes.new)
+        ended = trees.literal(self._step.lake.now - self._rules.gap)
+        closed = extended(engine, old, {self._rules.stamps.delimited: ended})
+        if self._rules.gap > timedelta(milliseconds=1):
+            is_backward = trees.column(self._rules.stamps.captured) > trees.column(self._rules.stamps.delimited)
+            what = f"less than the timeAxisUnit {self._rules.time_axis_unit} has passed since the last version of"
             self._action.refuse_rows(self._step, closed, is_backward, what, "give a later --reference-time")
-        count = engine.count(closed) if self._held else changes.gone + changes.changed
-        return self._save(closed, self._opened(changes.new), None, changes.added + changes.changed, count)
+        count = engine.count(closed) if self._quarantined_keys else changes.gone + changes.changed
+        return self._stage_versions(closed, self._opened(changes.new), None, changes.added + changes.changed, count)
 
-    def _save(self, closed: Frame, opened: Frame, passed: Frame | None, inserted: int, ended: int) -> Saved:
+    def _stage_versions(
+        self, closed: Frame, opened: Frame, superseded: Frame | None, inserted: int, ended: int
+    ) -> WriteResult:
+        """Stages one change that closes current versions and adds new ones, of which `superseded` have ended."""
         engine = self._engine
-        if self._is_snapshot and not self._read and ended and not self._action.allow_empty_snapshot:
+        if self._rules.is_snapshot and not self._read_count and ended and not self._rules.allow_empty_snapshot:
             message = (
                 f"the input has no rows, which would close all {ended:,} current versions of '{self._action.output_id}'"
             )
             raise DataError(message, self._action.origin, "if that is right, set allowEmptySnapshot = true")
-        keys = Keys(only(engine, closed, self._key), self._stamps.current)
-        retired = engine.union([closed, passed]) if passed else closed
-        staged = self._action.apply(
+        keys = Keys(only(engine, closed, self._key), self._rules.stamps.current)
+        retired = engine.union([closed, superseded]) if superseded else closed
+        staged = self._action.stage_change(
             self._contents, Change(opened, keys if self._contents.exists else "nothing", retired)
         )
-        new = engine.union([opened, passed]) if passed else opened
-        return Saved(staged, {"read": self._read, "inserted": inserted, "closed": ended}, self._delivered, new)
+        new = engine.union([opened, superseded]) if superseded else opened
+        return WriteResult(
+            staged, {"read": self._read_count, "inserted": inserted, "closed": ended}, self._incoming, new
+        )
 
     def _opened(self, rows: Frame) -> Frame:
-        stamps = self._stamps
+        """Turns rows into current versions that start at the reference time."""
+        stamps = self._rules.stamps
         own = {stamps.captured: trees.literal(self._step.lake.now), stamps.delimited: trees.literal(stamps.end)}
-        return conform(self._engine, extended(self._engine, rows, own), self._schema)
+        return conform(self._engine, extended(self._engine, rows, own), self._rules.schema)
 
     def _one_per_key(self, rows: Frame) -> Frame:
         return one_per_key(self._engine, rows, self._key, self._action.origin, hint=ORDER_HINT)
 
     def _compare(self, rows: Frame, keys: Frame) -> Comparison:
-        """A whole table that is stored in the order of its key is joined range by range, in memory that stays flat."""
-        engine, contents, schema, current = self._engine, self._contents, self._schema, self._stamps.current
-        closable = self._action.closable(self._step, schema) if self._is_snapshot else exp.false()
+        """Finds the rows that differ from the current versions.
+
+        A whole table that is stored in the order of its key is joined range by range, in memory that stays flat.
+        """
+        engine = self._engine
+        contents = self._contents
+        schema = self._rules.schema
+        current = self._rules.stamps.current
+        closable = self._rules.closable
         if closable is None:
             ranges = contents.slices(self._key[0], current)
             stored = (stored_rows(contents, schema, current.narrowed(range_)) for range_ in ranges)
             parts = list(map(KeyRangeRows, stored, sliced(contents.lake, rows, ranges)))
             return compare(
-                engine, parts, KeyRangeRows(stored_rows(contents, schema, current), rows), self._key, self._compared
+                engine,
+                parts,
+                KeyRangeRows(stored_rows(contents, schema, current), rows),
+                self._key,
+                self._rules.compared,
             )
         # A key that comes is matched wherever it is, so that it never has two current versions.
         old = [engine.select(stored_for(contents, schema, keys, current), where=trees.not_(closable.copy()))]
-        if self._is_snapshot:
-            old.append(engine.select(stored_rows(contents, schema, current), where=closable))
+        if self._rules.is_snapshot:
+            old.append(engine.select(stored_rows(contents, schema, current), where=closable.copy()))
         whole = KeyRangeRows(engine.settle(engine.union(old)), rows)
-        return compare(engine, [whole], whole, self._key, self._compared)
+        return compare(engine, [whole], whole, self._key, self._rules.compared)
 
-    def _sparing_held(self, changes: Comparison, present: Frame) -> Frame:
-        """A key whose row went to a quarantine is not missing: its version stays as it is."""
-        if not (self._held and self._is_snapshot):
+    def _versions_to_close(self, changes: Comparison, present: Frame) -> Frame:
+        """The versions that changed or are gone. A key whose row went to a quarantine does not count as gone."""
+        if not (self._quarantined_keys and self._rules.is_snapshot):
             return changes.old
         engine = self._engine
-        spared = outside(engine, engine.union(self._held), present, self._key)
+        spared = outside(engine, engine.union(self._quarantined_keys), present, self._key)
         return engine.cache(outside(engine, changes.old, spared, self._key))
 
     def _last_events(self, within: list[str]) -> Frame:
         """The values of the last row of each key, or of each key and time, and whether it is a deletion."""
-        engine, events, frame, key = self._engine, self._events, self._frame, self._key
+        engine = self._engine
+        events = self._rules.events
+        frame = self._frame
+        key = self._key
         order = events.order(frame.schema) if events else []
         own = {DELETED: events.is_deletion() if events else exp.false()}
-        if self._time:
-            own[TIME] = trees.call("unix_micros", self._action.source_time(frame, self._time))
+        if self._rules.time_column:
+            own[TIME] = trees.call("unix_micros", self._action.source_time(frame, self._rules.time_column))
         rows = extended(engine, frame, own, trees.not_(events.is_old_image()) if events else None)
-        if self._time and (
-            ordinals := [name for name in order if name in ORDINALS]
-        ):  # They overrule a clock that jumps.
+        ordinals = [name for name in order if name in ORDINALS]
+        if self._rules.time_column and ordinals:  # They overrule a clock that jumps.
             rows = extended(engine, rows, {TIME: window(trees.call("max", trees.column(TIME)), key, [*ordinals, TIME])})
-        rows = conform(engine, rows, Schema((*self._values, *filter(None, map(rows.schema.find, [*own, *order])))))
+        rows = conform(
+            engine, rows, Schema((*self._rules.values, *filter(None, map(rows.schema.find, [*own, *order]))))
+        )
         # What a deletion carries is of no account. A commit that removes and adds a key has left it there.
         blanked = {
             name: trees.when(trees.not_(trees.column(DELETED)), trees.column(name))
-            for name in without(self._values, key).names
+            for name in without(self._rules.values, key).names
         }
-        rows = extended(engine, rows, {**blanked, _STAYS: trees.not_(trees.column(DELETED))}) if events else rows
-        order += [_STAYS] if order and events and events.deleted_value is None else []
-        hint = (
-            "give the changes an order, with sourceTimestampColumn or a column _change_ordinal" if events else RANK_HINT
-        )
+        hint = RANK_HINT
+        if events:
+            rows = extended(engine, rows, {**blanked, _STAYS: trees.not_(trees.column(DELETED))})
+            hint = "give the changes an order, with sourceTimestampColumn or a column _change_ordinal"
+            if order and events.deleted_value is None:
+                order.append(_STAYS)
         return one_per_key(engine, engine.settle(rows), [*key, *within], self._action.origin, order, hint)
 
-    def _stage_dated(self) -> Saved:
-        engine, key = self._engine, self._key
-        events = only(engine, self._last_events([TIME]), [*self._values.names, DELETED, TIME])
-        if self._is_snapshot and self._contents.exists:
-            changes = self._compare(only(engine, events, self._values.names), events)
-            gone = outside(engine, self._sparing_held(changes, events), events, key)
+    def _stage_with_source_times(self) -> WriteResult:
+        """Stages rows that carry their own times, so that one load may add several versions of a key."""
+        engine = self._engine
+        key = self._key
+        events = only(engine, self._last_events([TIME]), [*self._rules.values.names, DELETED, TIME])
+        if self._rules.is_snapshot and self._contents.exists:
+            changes = self._compare(only(engine, events, self._rules.values.names), events)
+            gone = outside(engine, self._versions_to_close(changes, events), events, key)
             now = {DELETED: exp.true(), TIME: trees.call("unix_micros", trees.literal(self._step.lake.now))}
             deletions = conform(engine, extended(engine, gone, now), events.schema)
             events = engine.settle(engine.union([among(engine, events, changes.new, key), deletions]))
-        timeline = Timeline(self._contents, self._schema, self._compared, self._stamps, self._action.gap)
+        timeline = Timeline(
+            self._contents, self._rules.schema, self._rules.compared, self._rules.stamps, self._rules.gap
+        )
         self._refuse_several_current(events)
-        closed, passed, opened, late = timeline.versions(events, drop_late=not self._is_snapshot)
-        saved = self._save(closed, opened, passed, engine.count(opened) + engine.count(passed), engine.count(closed))
+        closed, superseded, opened, late = timeline.versions(events, drop_late=not self._rules.is_snapshot)
+        result = self._stage_versions(
+            closed, opened, superseded, engine.count(opened) + engine.count(superseded), engine.count(closed)
+        )
         if count := engine.count(late):
             message = (
                 f"left out {counted(count)} older than the newest version of the key: {describe_keys(engine, late)}"
             )
-            return saved._replace(warnings=[Diagnostic(message, self._action.origin, severity="warning")])
-        return saved
+            return result._replace(warnings=[Diagnostic(message, self._action.origin, severity="warning")])
+        return result
 
     def _refuse_bad_rows(self) -> None:
-        action, step, frame, stamps = self._action, self._step, self._frame, self._stamps
+        action = self._action
+        step = self._step
+        frame = self._frame
+        stamps = self._rules.stamps
         if step.lake.now >= stamps.open_from:
             raise RunError(f"the reference time is not before the end of current versions, {stamps.end}", action.origin)
-        if events := self._events:
+        if events := self._rules.events:
             is_own = events.deleted_value is not None
             what = f"column '{events.column}' is null{'' if is_own else ', or no known kind of change,'} for"
             hint = None if is_own else "for other words, set mergeModeCDCColumn and mergeModeCDCDeletedValue"
             action.refuse_rows(step, frame, events.is_unclear(), what, hint)
-        if self._time:
-            action.refuse_no_time(step, frame, self._time)
-            is_endless = action.source_time(frame, self._time) >= trees.literal(stamps.open_from)
-            action.refuse_rows(step, frame, is_endless, f"column '{self._time}' is at the end of time for")
-        if action.check_input_unique and (
-            keys := describe_keys(self._engine, repeated_keys(self._engine, self._delivered, self._key))
+        if self._rules.time_column:
+            action.refuse_no_time(step, frame, self._rules.time_column)
+            is_endless = action.source_time(frame, self._rules.time_column) >= trees.literal(stamps.open_from)
+            action.refuse_rows(step, frame, is_endless, f"column '{self._rules.time_column}' is at the end of time for")
+        if self._rules.check_input_unique and (
+            keys := describe_keys(self._engine, repeated_keys(self._engine, self._incoming, self._key))
         ):
             raise DataError(f"the input has several rows of a key: {keys}", action.origin_of("check_input_unique"))
 
     def _refuse_several_current(self, of: Frame | None = None) -> None:
-        contents, selection = self._contents, self._stamps.current
+        contents = self._contents
+        selection = self._rules.stamps.current
         current = (
             stored_for(contents, self._key_schema, of, selection)
             if of
@@ -243,14 +302,20 @@ class HistoryLoad:
             )
 
     def _refuse_the_past(self) -> None:
-        engine, now, stamps, gap, times = self._engine, self._step.lake.now, self._stamps, self._action.gap, []
+        """Fails if the reference time is not after the newest version."""
+        engine = self._engine
+        now = self._step.lake.now
+        stamps = self._rules.stamps
+        gap = self._rules.gap
+        times = []
         for range_, after in (
             (Range(stamps.captured, now), timedelta()),
             (Range(stamps.delimited, now - gap, stamps.open_from), gap),
         ):
             if later := self._contents.read(EVERYTHING.narrowed(range_)):
                 [(newest,)] = engine.rows(engine.select(later, trees.call("max", trees.column(range_.column))))
-                times += [newest + after] if newest else []
+                if newest:
+                    times.append(newest + after)
         if times:
             ours, theirs = (time.astimezone(UTC).isoformat(timespec="milliseconds") for time in (now, max(times)))
             message = f"the reference time {ours} is not after the newest version of the history, {theirs}"

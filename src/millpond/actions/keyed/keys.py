@@ -62,7 +62,8 @@ def stored_rows(contents: Contents, schema: Schema, selection: Selection = EVERY
 
 def stored_for(contents: Contents, schema: Schema, rows: Frame, selection: Selection = EVERYTHING) -> Frame:
     """The stored rows that have the key of one of these settled rows. Only files that can hold one are read."""
-    engine, key = contents.lake.engine, contents.store.primary_key
+    engine = contents.lake.engine
+    key = contents.store.primary_key
     if not contents.exists or (span := spanning(engine, only(engine, rows, key))) is None:
         return engine.empty(schema)
     return among(engine, stored_rows(contents, schema, selection.narrowed(*span)), rows, key)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
 from millpond.actions.keyed.keys import extended, one_per_key, only, stored_for, without
 from millpond.actions.rows.save_modes import SaveModeMergeOptions
-from millpond.actions.rows.saving import Saved
+from millpond.actions.rows.saving import WriteResult
+from millpond.actions.rows.writer import Writer
+from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Origin, ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.quality import terms
@@ -17,23 +19,26 @@ from millpond.sql.types import UNKNOWN, Field, Schema
 from millpond.stores.evolution import conform, wider
 from millpond.stores.store import Change, Contents, Keys, Store, missing_columns
 
-_PRESENT, _EFFECT = "_mp_present", "_mp_effect"
+_PRESENT = "_mp_present"
+_EFFECT = "_mp_effect"
 _CONDITIONS = (
     *("delete_condition", "update_condition", "update_existing_condition"),
     *("insert_condition", "additional_merge_predicate"),
 )
 
 
-class Merge:
-    def __init__(
-        self, engine: Engine, store: Store, options: SaveModeMergeOptions | None, origin: Origin | None
-    ) -> None:
-        self._engine, self._store, self._key, self._origin = engine, store, store.primary_key, origin
+class Merge(Writer):
+    """Inserts, updates and deletes rows by primary key, as the merge options say."""
+
+    def __init__(self, store: Store, options: SaveModeMergeOptions | None, origin: Origin | None) -> None:
+        self._store = store
+        self._key = store.primary_key
+        self._origin = origin
         self._options = options or SaveModeMergeOptions.model_construct()
         self._is_plain = options is None
 
-    def shape(self, frame: Frame) -> Frame:
-        """The rows as they would be inserted. Raises the mistakes in the options."""
+    def output_rows(self, step: Step, frame: Frame) -> Frame:
+        """Gives the rows as they would be inserted, and raises the mistakes in the options."""
         if self._is_plain:
             return frame
         options = self._options
@@ -44,70 +49,77 @@ class Merge:
         ]
         if unknown:
             raise ProjectError(unknown)
-        inserted = self._inserted(frame)
+        inserted = self._inserted(step.engine, frame)
         if all(map(inserted.schema.find, self._key)):  # Otherwise that is the mistake to report.
             both = Schema((*inserted.schema, *without(frame.schema, inserted.schema.names)))
-            self._effects(frame, self._engine.empty(self._with_stored_columns(both)), both)
+            self._effects(step.engine, frame, step.engine.empty(self._with_stored_columns(both)), both)
         return inserted
 
-    def offered(self, contents: Contents, schema: Schema) -> Schema:
+    def table_schema(self, step: Step, contents: Contents, schema: Schema) -> Schema:
         """A column that inserts leave out stays in a table that has it."""
         stored = contents.columns()
         kept = (
             stored.find(name) for name in self._options.insert_columns_to_ignore if stored and not schema.find(name)
         )
-        return Schema((*schema, *filter(None, kept)))
+        return contents.accept(Schema((*schema, *filter(None, kept))), replacing=False)
 
-    def deletes(self) -> trees.Node | None:
-        """Tells the rows that only announce a deletion, if they show it by themselves."""
+    def delete_condition(self, frame: Frame) -> trees.Node | None:
+        """The option deleteCondition, unless it needs the stored row to decide."""
         if not self._options.delete_condition:
             return None
         condition = terms.expression(self._options.text_of("delete_condition"))
         return None if _stored_names(condition) else condition
 
-    def stage(self, contents: Contents, frame: Frame) -> Saved:
-        engine, key = self._engine, self._key
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+        engine = step.engine
+        key = self._key
         frame = engine.settle(frame)
-        delivered = self._inserted(frame)
-        schema = contents.accept(self.offered(contents, delivered.schema), replacing=False)
+        incoming = self._inserted(engine, frame)
+        schema = self.table_schema(step, contents, incoming.schema)
         new = conform(engine, frame, Schema(tuple(schema.find(field.name) or field for field in frame.schema)))
-        new, metrics = one_per_key(engine, new, key, self._origin), {"read": engine.count(frame)}
+        new = one_per_key(engine, new, key, self._origin)
+        metrics = {"read": engine.count(frame)}
         if self._is_plain and not contents.exists:
             staged = contents.stage(Change(conform(engine, new, schema)))
-            return Saved(staged, {**metrics, "inserted": engine.count(new), "updated": 0}, frame)
+            return WriteResult(staged, {**metrics, "inserted": engine.count(new), "updated": 0}, frame)
         existing = engine.settle(stored_for(contents, schema, new))
-        self._refuse(terms.repeated_keys(engine, existing, key), "has several rows of a key", "correct its primaryKey")
-        effects = engine.settle(self._effects(new, existing, schema))
+        self._refuse(
+            engine, terms.repeated_keys(engine, existing, key), "has several rows of a key", "correct its primaryKey"
+        )
+        effects = engine.settle(self._effects(engine, new, existing, schema))
         counting = trees.select(effects, trees.column(_EFFECT), trees.count_all()).group_by(trees.column(_EFFECT))
         counts = dict(engine.rows(engine.derive(counting, effects)))
         if "excluded" in counts:
             hint = "to leave some stored rows as they are, use updateCondition"
             excluded = only(engine, effects, key, _is("excluded"))
-            self._refuse(excluded, "would get a second row of a key that additionalMergePredicate excludes", hint)
+            self._refuse(
+                engine, excluded, "would get a second row of a key that additionalMergePredicate excludes", hint
+            )
         rows = only(engine, effects, schema.names, trees.not_(_is("deleted")))
         keys = Keys(only(engine, effects, key, trees.not_(_is("inserted"))))
         staged = contents.stage(Change(rows, keys if counts.keys() - {"inserted"} else "nothing"))
         metrics |= {"inserted": 0, "updated": 0, **counts}
-        return Saved(staged, metrics, delivered, rows)
+        return WriteResult(staged, metrics, incoming, rows)
 
-    def _refuse(self, keys: Frame, what: str, hint: str) -> None:
-        if shown := describe_keys(self._engine, keys):
+    def _refuse(self, engine: Engine, keys: Frame, what: str, hint: str) -> None:
+        if shown := describe_keys(engine, keys):
             raise DataError(f"'{self._store.id}' {what}: {shown}", self._origin, hint)
 
-    def _inserted(self, frame: Frame) -> Frame:
+    def _inserted(self, engine: Engine, frame: Frame) -> Frame:
         options = self._options
         values = {name: self._override(name) for name in options.insert_values_override}
         kept = without(frame.schema, _except(options.insert_columns_to_ignore, values))
         columns = [trees.named(value, name) for name, value in values.items()]
-        given = self._engine.derive(trees.select(frame, *columns, alias="new"), frame).schema if columns else ()
+        given = engine.derive(trees.select(frame, *columns, alias="new"), frame).schema if columns else ()
         for name, type_ in given:
-            origin, field = options.origin_of("insert_values_override", name), frame.schema.find(name)
+            origin = options.origin_of("insert_values_override", name)
+            field = frame.schema.find(name)
             if name.lower() in map(str.lower, self._key):
                 raise ProjectError(f"'{name}' is part of the primary key", origin, "compute it in a transformer")
             if field and wider(field.type, type_, stored=True) != field.type:
                 raise ProjectError(f"this is {type_}, but '{name}' is {field.type}", origin, f"cast it to {field.type}")
         added = (trees.named(self._override(name), name) for name in values if not frame.schema.find(name))
-        return self._engine.derive(trees.select(frame, *map(trees.column, kept.names), *added, alias="new"), frame)
+        return engine.derive(trees.select(frame, *map(trees.column, kept.names), *added, alias="new"), frame)
 
     def _override(self, name: str) -> trees.Node:
         return terms.expression(self._options.text_of("insert_values_override", name))
@@ -124,9 +136,11 @@ class Merge:
             return trees.literal(default)
         return trees.is_true(terms.expression(self._options.text_of(field)))
 
-    def _decision(self) -> trees.Node:
+    def _decision(self, new: Frame) -> trees.Node:
         inserts = self._condition("insert_condition", True)
-        if (deletes := self.deletes()) is not None:  # Or each rerun would bring back what the last one deleted.
+        if (
+            deletes := self.delete_condition(new)
+        ) is not None:  # Or each rerun would bring back what the last one deleted.
             inserts = trees.all_of([inserts, trees.not_(trees.is_true(deletes))])
         cases = {
             "excluded": trees.not_(self._condition("additional_merge_predicate", True)),
@@ -137,13 +151,13 @@ class Merge:
         matched = exp.Case(ifs=[exp.If(this=condition, true=trees.literal(name)) for name, condition in cases.items()])
         return trees.when(trees.column(_PRESENT, "existing"), matched, trees.when(inserts, trees.literal("inserted")))
 
-    def _effects(self, new: Frame, existing: Frame, schema: Schema) -> Frame:
+    def _effects(self, engine: Engine, new: Frame, existing: Frame, schema: Schema) -> Frame:
         """The rows that change, as they will be, each with what happens to it."""
-        engine, options = self._engine, self._options
+        options = self._options
         existing = extended(engine, existing, {_PRESENT: exp.true()})
         is_new = trees.is_null(trees.column(_PRESENT, "existing"))
         columns = [
-            trees.named(self._decision(), _EFFECT),
+            trees.named(self._decision(new), _EFFECT),
             *(trees.named(trees.column(name, "new"), f"new.{name}") for name in new.schema.names),
             *(trees.named(trees.column(name, "existing"), f"existing.{name}") for name in schema.names),
         ]
@@ -174,7 +188,8 @@ class Merge:
         return engine.select(results, *map(trees.column, schema.names), trees.named(effect, _EFFECT), where=where)
 
     def _result(self, pairs: Schema, field: Field) -> trees.Node:
-        name, options = field.name, self._options
+        name = field.name
+        options = self._options
         kept = trees.column(f"existing.{name}")  # Null for an insert.
         setting = ["replaced"]
         if not options.update_columns or not _except([name], options.update_columns):

@@ -16,7 +16,8 @@ from millpond.sql.types import BIGINT, Schema
 from millpond.stores.evolution import conform
 from millpond.stores.store import Contents
 
-TIME, DELETED = "_mp_time", "_mp_deleted"
+TIME = "_mp_time"
+DELETED = "_mp_deleted"
 """Columns of an event, beside its values: microseconds, and whether it ends its key."""
 _NEWEST, _SLACK, _STORED, _NUMBER, _START, _NEXT = (
     f"_mp_{name}" for name in ("newest", "slack", "stored", "number", "start", "next")
@@ -25,9 +26,11 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class VersionChanges(NamedTuple):
+    """The versions that a load closes and adds."""
+
     closed: Frame
     """Stored versions that end, with their end."""
-    passed: Frame
+    superseded: Frame
     """New versions that have ended already."""
     opened: Frame
     late: Frame
@@ -36,6 +39,8 @@ class VersionChanges(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
+    """Orders the events of each key by their times, and gives each change its period of validity."""
+
     contents: Contents
     schema: Schema
     compared: Schema
@@ -57,7 +62,8 @@ class Timeline:
 
     def versions(self, events: Frame, *, drop_late: bool) -> VersionChanges:
         """`events` is settled, and has one row for each key and time."""
-        engine, stamps = self._engine, self.stamps
+        engine = self._engine
+        stamps = self.stamps
         fresh, late = self._fresh(events, drop_late=drop_late)
         current = stored_for(self.contents, self.schema, events, stamps.current)
         own = {
@@ -91,7 +97,9 @@ class Timeline:
 
     def _bounds(self, events: Frame) -> Frame:
         """For each key, its newest start or end, and how far that may have been pushed past its source's time."""
-        engine, stamps, key = self._engine, self.stamps, self._key
+        engine = self._engine
+        stamps = self.stamps
+        key = self._key
         fields = (self.schema.find(name) for name in (*key, stamps.captured, stamps.delimited))
         stored = stored_for(self.contents, Schema(tuple(filter(None, fields))), events)
         is_open = trees.column(stamps.delimited) >= trees.literal(stamps.open_from)
@@ -104,7 +112,9 @@ class Timeline:
 
     def _fresh(self, events: Frame, *, drop_late: bool) -> tuple[Frame, Frame]:
         """Of the events that are not after what is stored, only the last can count. So a rerun changes nothing."""
-        engine, key, bounds = self._engine, self._key, self._bounds(events)
+        engine = self._engine
+        key = self._key
+        bounds = self._bounds(events)
         columns = [
             *(trees.column(n, "events") for n in events.schema.names),
             trees.column(_NEWEST),
@@ -128,7 +138,8 @@ class Timeline:
 
     def _changes(self, steps: Frame) -> Frame:
         """The stored version of each key, and the events that differ from what was before them."""
-        engine, key = self._engine, self._key
+        engine = self._engine
+        key = self._key
         steps = extended(engine, steps, {_START: trees.when(trees.column(_STORED), trees.literal(0), trees.literal(1))})
         numbered = engine.settle(
             extended(engine, steps, {_NUMBER: window(trees.call("row_number"), key, [_START, TIME])})
@@ -146,7 +157,8 @@ class Timeline:
 
     def _periods(self, changes: Frame) -> Frame:
         """Each starts at its own time, or a tick after the one before: a running maximum, with the ticks taken out."""
-        engine, key = self._engine, self._key
+        engine = self._engine
+        key = self._key
         earliest = trees.call("greatest", trees.column(TIME), trees.column(_NEWEST) + self._tick)
         values = {
             TIME: trees.when(trees.column(_STORED), trees.column(TIME), earliest),

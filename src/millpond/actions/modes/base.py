@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from millpond.actions.step import Portion, Step, restricted, run_id_column
+from millpond.actions.step import InputSubset, Step, restricted, run_id_column
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import trees
 from millpond.model import Settings, Typed
@@ -87,10 +87,10 @@ def as_asked(step: Step, position: Position) -> Step:
     return step if position.is_asked else replace(step, partition_values=())
 
 
-def file_portion(files: FileIncrement, selection: Selection, *, only_added_rows: bool) -> Portion:
+def file_subset(files: FileIncrement, selection: Selection, *, only_added_rows: bool) -> InputSubset:
     """The new files as an action's input. With `only_added_rows`, a file that has grown gives just its new rows."""
     rows = files.added_rows() if only_added_rows else None
-    return Portion(Selection(selection.partitions, files=files.new), rows)
+    return InputSubset(Selection(selection.partitions, files=files.new), rows)
 
 
 def overwritten_partitions(step: Step, action: Runnable) -> Sequence[str]:
@@ -104,14 +104,14 @@ def in_whole_partitions(step: Step, action: Runnable) -> Step:
     if not (columns := overwritten_partitions(step, action)):
         return step
     engine, touched = step.engine, list[PartitionValues]()
-    for portion in step.portions.values():
-        if portion.rows:
-            texts = (trees.named(as_text(portion.rows.schema, name), name) for name in columns)
-            found = engine.rows(engine.derive(trees.select(portion.rows, *texts).distinct(copy=False), portion.rows))
+    for subset in step.subsets.values():
+        if subset.rows:
+            texts = (trees.named(as_text(subset.rows.schema, name), name) for name in columns)
+            found = engine.rows(engine.derive(trees.select(subset.rows, *texts).distinct(copy=False), subset.rows))
             touched += [dict(zip(columns, row, strict=True)) for row in found]
         else:
-            touched += restricted([file.partition for file in portion.selection.files or ()], columns)
-    return replace(step, partition_values=distinct(touched), portions={}, is_increment=False) if touched else step
+            touched += restricted([file.partition for file in subset.selection.files or ()], columns)
+    return replace(step, partition_values=distinct(touched), subsets={}, is_increment=False) if touched else step
 
 
 class Comparing(Settings):

@@ -14,7 +14,7 @@ from millpond.actions.base import Runnable
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, in_whole_partitions
-from millpond.actions.step import Portion, Step
+from millpond.actions.step import InputSubset, Step
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
@@ -76,7 +76,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             if top is not None and not self.alternative_output_id:
                 seen = total if is_whole else engine.count(engine.select(rows, where=column.eq(trees.literal(top))))
                 choice.cursor = {key: {"type": _kind(top), "high": str(top), "rows": seen}}
-            step = replace(step, portions={id_: Portion(rows=engine.union(pieces))}, is_increment=True)
+            step = replace(step, subsets={id_: InputSubset(rows=engine.union(pieces))}, is_increment=True)
             choice.step = step if self.alternative_output_id else in_whole_partitions(step, action)
         return choice
 

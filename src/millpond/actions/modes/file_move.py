@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from millpond.actions.base import Runnable
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_portion
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset
 from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic
 from millpond.stores.files.base import FileStore
@@ -51,8 +51,8 @@ class Consuming(ExecutionMode):
 
         choice = Choice(None, {**position.cursor, key: files.cursor}, afterwards=[take] if files.present else [])
         if files.new:
-            portion = file_portion(files, selection, only_added_rows=as_rows and is_increment)
-            choice.step = replace(step, portions={id_: portion}, is_increment=is_increment)
+            subset = file_subset(files, selection, only_added_rows=as_rows and is_increment)
+            choice.step = replace(step, subsets={id_: subset}, is_increment=is_increment)
             choice.confirm.append(files.confirm)
         return choice
 

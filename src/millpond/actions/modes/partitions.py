@@ -15,7 +15,7 @@ from millpond.actions.base import Runnable, followers
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import PARTITION_LIST, constants, partition_list, plan
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position
-from millpond.actions.step import Portion, Step, restricted
+from millpond.actions.step import InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.diagnostics.wording import first_few
 from millpond.engines import trees
@@ -106,8 +106,8 @@ class PartitionDiffMode(Comparing, ExecutionMode):
             noted = {one: sizes.get(one) for one in map(_key, done)}
             noted |= {one: earlier[one] for one in map(_key, there) if one in earlier}
             choice.cursor = {key: noted | {one: sizes.get(one) for one in map(_key, written)}}
-            portions = {} if read == written else _wider(step, action, read)
-            choice.step = replace(step, partition_values=written, portions=portions)
+            subsets = {} if read == written else _wider(step, action, read)
+            choice.step = replace(step, partition_values=written, subsets=subsets)
         return choice
 
     def _stored(
@@ -176,9 +176,9 @@ def _can_redo(step: Step, action: Runnable) -> bool:
     return not any(one.appends_any(step.lake) for one in (action, *followers(step.lake, action)))
 
 
-def _wider(step: Step, action: Runnable, read: Values) -> dict[str, Portion]:
+def _wider(step: Step, action: Runnable, read: Values) -> dict[str, InputSubset]:
     stores = map(step.lake.store, action.filtered_inputs)
-    return {store.id: Portion(Selection(restricted(read, store.partition_columns))) for store in stores}
+    return {store.id: InputSubset(Selection(restricted(read, store.partition_columns))) for store in stores}
 
 
 def _sizes(source: Contents, columns: Sequence[str]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from millpond.actions.base import Runnable
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_portion, in_whole_partitions
-from millpond.actions.step import NOTHING, Portion, Step
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset, in_whole_partitions
+from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.model import Local
 from millpond.model.durations import parse_duration
@@ -29,18 +29,18 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             yield Diagnostic(f"no input of '{action.id}' can tell what is new", self.origin, hint)
 
     def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
-        step, portions = as_asked(step, position), dict[str, Portion]()
+        step, subsets = as_asked(step, position), dict[str, InputSubset]()
         choice = Choice(None, dict(position.cursor))
         for id_ in (id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments):
-            portions[id_] = self._portion(step, action, id_, choice)
-        if any(portion is not NOTHING for portion in portions.values()):
-            choice.step = self._narrowed(replace(step, portions=portions, is_increment=True), action)
+            subsets[id_] = self._subset(step, action, id_, choice)
+        if any(subset is not NOTHING for subset in subsets.values()):
+            choice.step = self._narrowed(replace(step, subsets=subsets, is_increment=True), action)
         return choice
 
     def _narrowed(self, step: Step, action: Runnable) -> Step:
         return in_whole_partitions(step, action)
 
-    def _portion(self, step: Step, action: Runnable, id_: str, choice: Choice) -> Portion:
+    def _subset(self, step: Step, action: Runnable, id_: str, choice: Choice) -> InputSubset:
         assert choice.cursor is not None
         source, key = step.source(id_), f"state/{id_}"
         if not source.exists and id_ in step.lake.pipeline.writers:
@@ -53,14 +53,14 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                 return NOTHING
             choice.cursor[key] = files.cursor
             choice.confirm.append(files.confirm)
-            return file_portion(
+            return file_subset(
                 files, step.selection(id_), only_added_rows=as_rows and (appends or action.keeps_history)
             )
         found = self._increment(step, id_, choice.cursor.get(key), may_repeat=not (appends or action.keeps_history))
         if not found:
             return NOTHING
         choice.cursor[key] = found.cursor
-        return Portion(step.selection(id_), found.rows)
+        return InputSubset(step.selection(id_), found.rows)
 
     def _increment(self, step: Step, id_: str, cursor: Any, *, may_repeat: bool) -> Increment | None:
         source, selection = step.source(id_), step.selection(id_)
@@ -124,4 +124,4 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
     def _narrowed(self, step: Step, action: Runnable) -> Step:
         if self.output_mode == "append":
             return super()._narrowed(step, action)
-        return replace(step, portions={}, is_increment=False)
+        return replace(step, subsets={}, is_increment=False)

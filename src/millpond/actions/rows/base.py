@@ -1,32 +1,32 @@
-"""What all actions on rows share: the points at which each kind has its say."""
+"""The base classes of the actions that transform rows."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from millpond.actions.base import Runnable, StagedOutputs, Step
 from millpond.actions.keyed.merging import Merge
-from millpond.actions.rows import saving
 from millpond.actions.rows.evaluation import Evaluation
 from millpond.actions.rows.quality import attempt as attempt
 from millpond.actions.rows.quality import quarantine_problems
 from millpond.actions.rows.save_modes import SaveModeMergeOptions
-from millpond.actions.rows.saving import Saved
 from millpond.actions.rows.statements import statement
+from millpond.actions.rows.writer import SaveModeWriter, Writer
 from millpond.actions.transformers.base import Transformer
 from millpond.diagnostics import Diagnostic
-from millpond.engines import Frame, trees
+from millpond.engines import Frame
 from millpond.model import Unavailable
 from millpond.model.global_options import DEFAULT_ENGINE
 from millpond.quality.expectation import Expectation
-from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Store
 
 
 class FrameAction(Runnable):
+    """An action that reads rows, transforms them, and hands the result to a `Writer` for each output."""
+
     checks_rows: ClassVar[bool] = True
 
     expectations: tuple[Expectation, ...] = ()
@@ -48,45 +48,25 @@ class FrameAction(Runnable):
 
     @abstractmethod
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
-        """The rows for each output. A transformer that is wrong adds to `mistakes`, and gives unknown columns."""
+        """Builds the rows for each output. A wrong transformer adds to `mistakes`, and gives unknown columns."""
 
     def merge_options(self, store: Store) -> SaveModeMergeOptions | None:
+        """The options for merging into this output, if the action has any."""
         return None
 
-    def _merge(self, lake: Lake, store: Store) -> Merge | None:
-        is_merged = self.save_mode(store) == "Merge"
-        return Merge(lake.engine, store, self.merge_options(store), self.origin) if is_merged else None
-
-    def shape(self, step: Step, store: Store, frame: Frame) -> Frame:
-        """The transformed rows with the columns that the action stores. Raises what is wrong with them."""
-        return merge.shape(frame) if (merge := self._merge(step.lake, store)) else frame
-
-    def deletions(self, step: Step, store: Store, frame: Frame) -> trees.Node | None:
-        """Tells the transformed rows that only announce a deletion."""
-        return merge.deletes() if (merge := self._merge(step.lake, store)) else None
-
-    def accepted(self, step: Step, contents: Contents, schema: Schema) -> Schema:
-        """An output's columns after the write, given those of the plan."""
-        store = contents.store
-        if merge := self._merge(step.lake, store):
-            return contents.accept(merge.offered(contents, schema), replacing=False)
+    def writer(self, store: Store) -> Writer:
+        """Chooses how rows reach one of the outputs, which may be a quarantine."""
         mode = self.save_mode(store)
-        if mode in ("Error", "Ignore") and contents.exists:
-            return contents.columns() or schema
-        return contents.accept(schema, replacing=saving.replaces_everything(step, store, mode))
-
-    def write(self, step: Step, contents: Contents, frame: Frame, held: Sequence[Frame]) -> Saved:
-        """Stages the transformed rows. `held` has those that went to a quarantine."""
-        if merge := self._merge(step.lake, contents.store):
-            return merge.stage(contents, frame)
-        return saving.save(step, contents, frame, self.save_mode(contents.store))
+        if mode == "Merge":
+            return Merge(store, self.merge_options(store), self.origin)
+        return SaveModeWriter(mode)
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         yield from quarantine_problems(lake, self)
 
     def plan(self, step: Step, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
-        return Evaluation(self, step, inputs).shaped
+        return self._planned(step, inputs).outputs
 
     def prepare(self, step: Step) -> None:
         super().prepare(step)
@@ -94,11 +74,31 @@ class FrameAction(Runnable):
             if text := statement(step, step.lake.store(id_), "pre_read_sql"):
                 step.lake.open(id_).execute(text)
 
+    def evaluate(self, step: Step) -> Evaluation | None:
+        """Reads and checks the inputs, and builds the rows of the outputs. Gives None if there is nothing to read.
+
+        `run`, `test` and `serve` all get an action's rows from here, so that they agree.
+        """
+        inputs = self.read_inputs(step)
+        if inputs is None:
+            return None
+        evaluation = self._planned(step, inputs)
+        evaluation.check_inputs()
+        return evaluation
+
     def stage(self, step: Step) -> StagedOutputs | None:
-        return None if (inputs := self.read_inputs(step)) is None else Evaluation(self, step, inputs).stage()
+        evaluation = self.evaluate(step)
+        return evaluation.stage() if evaluation else None
+
+    def _planned(self, step: Step, inputs: Mapping[str, Frame]) -> Evaluation:
+        evaluation = Evaluation(self, step, self.transform, self.writer, self.expectations)
+        evaluation.plan(inputs)
+        return evaluation
 
 
 class OneToOneAction(FrameAction):
+    """An action with one input, a chain of transformers and one output."""
+
     input_id: str
     """The data object to read."""
     output_id: str
@@ -107,10 +107,12 @@ class OneToOneAction(FrameAction):
     """Applied in order."""
 
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
-        frame, name = inputs[self.input_id], self.input_id
+        frame = inputs[self.input_id]
+        name = self.input_id
         for transformer in self.transformers:
             result = None
             if not isinstance(transformer, Unavailable):
                 result = attempt(lambda: transformer.apply(step, frame, name), mistakes)  # noqa: B023
-            frame, name = result or step.engine.empty(None), transformer.name or transformer.default_name
+            frame = result or step.engine.empty(None)
+            name = transformer.name or transformer.default_name
         return {self.output_id: frame}

@@ -1,24 +1,24 @@
-"""An action's way from its inputs to staged and inspected outputs. `check` goes the first half of it, on no rows."""
+"""Takes an action from its input rows to staged outputs, with the quality checks on the way."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cache, partial
-from typing import TYPE_CHECKING
+from functools import cache, cached_property, partial
 
-from millpond.actions.base import StagedOutputs, Step
+from millpond.actions.base import Runnable, StagedOutputs
 from millpond.actions.rows import saving
-from millpond.actions.rows.quality import Inspection, attempt
-from millpond.actions.rows.saving import Metrics, Saved, Untouched
+from millpond.actions.rows.quality import QualityChecks, attempt
+from millpond.actions.rows.saving import Metrics, SkippedWrite, WriteResult
 from millpond.actions.rows.statements import statement
-from millpond.diagnostics import ProjectError
+from millpond.actions.rows.writer import Writer
+from millpond.actions.step import Step
+from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Frame
 from millpond.quality.expectation import Expectation, Subject
 from millpond.stores.store import Contents, Store
 
-if TYPE_CHECKING:
-    from millpond.actions.rows.base import FrameAction
+Transform = Callable[[Step, Mapping[str, Frame], list[Diagnostic]], dict[str, Frame]]
 
 _SDLB_NAMES = {
     "inserted": "rows_inserted",
@@ -29,74 +29,199 @@ _SDLB_NAMES = {
 
 
 class Evaluation:
-    def __init__(self, action: FrameAction, step: Step, given: Mapping[str, Frame]) -> None:
-        """Plans, and raises every mistake that it finds."""
-        self._action, self._step, self._inspection = action, step, Inspection(step, [])
-        pipeline, mistakes = step.lake.pipeline, self._inspection.mistakes
-        found = (pipeline.data_objects.get(id_) for id_ in (*action.inputs, *action.outputs))
-        self._stores = {store.id: store for store in found if isinstance(store, Store)}
-        """All that it names, unless the project has mistakes."""
-        checked = (self._stores.get(item.id) for item in pipeline.checked_by(action) if item.id in action.inputs)
-        self._sources = [store for store in checked if store and (store.constraints or store.expectations)]
-        """Those that are checked on reading."""
-        self._given, self._inputs = dict(given), dict(given)
-        for store in self._sources:
-            self._plan_source(store)
-        self._frames = action.transform(step, self._inputs, mistakes)
-        self.shaped: dict[str, Frame] = {}
-        """By output, the rows in the columns that are stored."""
-        for id_ in (*self._frames, *action.quarantine_ids):
+    """One execution of an action on rows, in three phases: `plan`, `check_inputs` and `stage`.
+
+    `millpond check` stops after the first. The tables that a server or a script's test computes stop after the second.
+    """
+
+    def __init__(
+        self,
+        action: Runnable,
+        step: Step,
+        transform: Transform,
+        writer_for: Callable[[Store], Writer],
+        expectations: tuple[Expectation, ...],
+    ) -> None:
+        self._action = action
+        self._step = step
+        self._transform = transform
+        self._writer_for = writer_for
+        self._expectations = expectations
+        self._mistakes: list[Diagnostic] = []
+        self._checks = QualityChecks(step, self._mistakes)
+        self._read: dict[str, Frame] = {}
+        """By input, all rows that were read."""
+        self._inputs: dict[str, Frame] = {}
+        """By input, the rows that did not go to a quarantine."""
+        self._transformed: dict[str, Frame] = {}
+        """By output, the rows for its writer."""
+        self.outputs: dict[str, Frame] = {}
+        """By output, the rows in the columns that are stored. `plan` fills it."""
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """What the checks so far have found that does not fail the action."""
+        return self._checks.findings
+
+    def plan(self, inputs: Mapping[str, Frame]) -> None:
+        """Builds the query of each output, and raises all the mistakes that it finds at once."""
+        action = self._action
+        self._read = dict(inputs)
+        self._inputs = dict(inputs)
+        for store in self._checked_inputs:
+            self._plan_input(store)
+        self._transformed = self._transform(self._step, self._inputs, self._mistakes)
+        for id_ in (*self._transformed, *action.quarantine_ids):
             self._plan_output(id_)
         for id_, store in self._stores.items():
             side = "read" if id_ in action.inputs else "write"
             for field in (f"pre_{side}_sql", f"post_{side}_sql"):
-                attempt(partial(statement, step, store, field), mistakes)
-        if mistakes:
-            raise ProjectError(dict.fromkeys(mistakes))
+                attempt(partial(statement, self._step, store, field), self._mistakes)
+        if self._mistakes:
+            raise ProjectError(dict.fromkeys(self._mistakes))
 
-    def _plan_source(self, store: Store) -> None:
-        if self._step.context.phase == "Exec":
-            self._given[store.id] = self._step.engine.settle(self._given[store.id])
-        rows = self._inputs[store.id] = self._inspection.sift(store, self._given[store.id])
-        self._inspection.rehearse(store, self._subject(store, rows, lambda: rows))
+    def check_inputs(self) -> None:
+        """Evaluates the constraints and expectations of the inputs, and raises those that fail."""
+        for store in self._checked_inputs:
+            rows = self._inputs[store.id]
+            self._checks.evaluate(store, rows, self._subject(store, rows, partial(self._whole_input, store.id)))
+        self._checks.raise_failures()
 
-    def _plan_output(self, id_: str) -> None:
-        action, step, inspection, unknown = self._action, self._step, self._inspection, self._step.engine.empty(None)
-        frame = self.shaped[id_] = self._frames.setdefault(id_, inspection.set_aside.get(id_, unknown))
-        if not (store := self._stores.get(id_)):
-            return
-        attempt(lambda: saving.check_output(step, store, action.save_mode(store)), inspection.mistakes)
-        if (
-            id_ in action.quarantine_ids
-            and step.partition_values
-            and saving.replaces_everything(step, store, store.mode)
-        ):
-            message = f"each run of some partitions would overwrite the rows that earlier ones have put in '{id_}'"
-            inspection.mistakes.append(
-                store.problem("save_mode", message, "give it those partitions, or saveMode = Append")
-            )
-        shaped = self.shaped[id_] = attempt(lambda: action.shape(step, store, frame), inspection.mistakes) or unknown
-        if shaped.known_schema is None:
-            return
-        inspection.mistakes.extend(store.unfit_to_write(step.lake, shaped.known_schema))
-        if store.quarantines() and id_ not in action.quarantine_ids:
-            self._frames[id_] = inspection.sift(store, frame, action.deletions(step, store, frame))
-        if store.constraints or store.expectations or action.expectations:
-            read = self._inputs[main] if (main := self._main_input) else unknown
-            subject = self._subject(store, shaped, lambda: shaped, read, lambda: read)
-            inspection.rehearse(store, subject, self._own_expectations(id_))
+    def stage(self) -> StagedOutputs:
+        """Stages each output, checks what was staged, and gathers the metrics. Nothing is published yet."""
+        action = self._action
+        step = self._step
+        result = StagedOutputs({}, measures=self._checks.measures)
+        totals = Counter[str]()
+        # Quarantines come first, so that no cursor moves past a bad row before that row is stored.
+        for id_ in (*action.quarantine_ids, *action.declared_outputs):
+            if id_ in step.outputs:
+                metrics = self._stage_output(step.lake.open(id_), result)
+                totals.update({"quarantined": _row_count(metrics)} if id_ in action.quarantine_ids else metrics)
+        self._checks.raise_failures()
+        counts = self._input_counts(result, totals)
+        for id_ in result.staged:
+            result.measures[id_] |= {f"count#{source}": count for source, count in counts.items()}
+            if self._main_input:
+                result.measures[id_]["count#mainInput"] = counts[self._main_input]
+        result.metrics = {"read": 0, **totals} | {"read": sum(counts.values())}
+        result.warnings += self.warnings
+        for id_ in action.inputs:
+            if text := statement(step, self._stores[id_], "post_read_sql"):
+                result.afterwards.insert(0, partial(step.source(id_).execute, text))
+        return result
+
+    @cached_property
+    def _stores(self) -> dict[str, Store]:
+        """The action's inputs and outputs. Some may be missing if the project has mistakes."""
+        data_objects = self._step.lake.pipeline.data_objects
+        found = (data_objects.get(id_) for id_ in (*self._action.inputs, *self._action.outputs))
+        return {store.id: store for store in found if isinstance(store, Store)}
+
+    @cached_property
+    def _checked_inputs(self) -> list[Store]:
+        """The inputs whose constraints and expectations apply on reading, as no action has checked them on writing."""
+        checked = self._step.lake.pipeline.checked_by(self._action)
+        stores = (self._stores.get(item.id) for item in checked if item.id in self._action.inputs)
+        return [store for store in stores if store and (store.constraints or store.expectations)]
 
     @property
-    def _is_sound(self) -> bool:
+    def _has_all_stores(self) -> bool:
         return all(id_ in self._stores for id_ in (*self._action.inputs, *self._action.outputs))
 
-    @property
+    @cached_property
     def _main_input(self) -> str | None:
-        return self._action.main_input(self._step.lake) if self._action.inputs and self._is_sound else None
+        if self._action.inputs and self._has_all_stores:
+            return self._action.main_input(self._step.lake)
+        return None
 
-    def _own_expectations(self, id_: str) -> tuple[Expectation, ...]:
-        action = self._action
-        return action.expectations if self._is_sound and id_ == action.main_output(self._step.lake) else ()
+    def _action_expectations(self, id_: str) -> tuple[Expectation, ...]:
+        """The action's own expectations, which apply to its main output only."""
+        is_main = self._has_all_stores and id_ == self._action.main_output(self._step.lake)
+        return self._expectations if is_main else ()
+
+    def _plan_input(self, store: Store) -> None:
+        if self._step.context.phase == "Exec":
+            self._read[store.id] = self._step.engine.settle(self._read[store.id])
+        rows = self._checks.quarantine(store, self._read[store.id])
+        self._inputs[store.id] = rows
+        self._checks.plan(store, self._subject(store, rows, lambda: rows))
+
+    def _plan_output(self, id_: str) -> None:
+        step = self._step
+        unknown = step.engine.empty(None)
+        frame = self._transformed.setdefault(id_, self._checks.quarantine_rows.get(id_, unknown))
+        if not (store := self._stores.get(id_)):
+            self.outputs[id_] = frame
+            return
+        self._check_save_mode(store)
+        writer = self._writer_for(store)
+        rows = attempt(lambda: writer.output_rows(step, frame), self._mistakes) or unknown
+        self.outputs[id_] = rows
+        if rows.known_schema is None:
+            return
+        self._mistakes.extend(store.unfit_to_write(step.lake, rows.known_schema))
+        if store.quarantines() and id_ not in self._action.quarantine_ids:
+            self._transformed[id_] = self._checks.quarantine(store, frame, writer.delete_condition(frame))
+        if store.constraints or store.expectations or self._expectations:
+            read = self._inputs[self._main_input] if self._main_input else unknown
+            subject = self._subject(store, rows, lambda: rows, read, lambda: read)
+            self._checks.plan(store, subject, self._action_expectations(id_))
+
+    def _check_save_mode(self, store: Store) -> None:
+        step = self._step
+        attempt(lambda: saving.check_output(step, store, self._action.save_mode(store)), self._mistakes)
+        is_quarantine = store.id in self._action.quarantine_ids
+        if is_quarantine and step.partition_values and saving.replaces_everything(step, store, store.mode):
+            message = f"each run of some partitions would overwrite the rows that earlier ones have put in '{store.id}'"
+            self._mistakes.append(store.problem("save_mode", message, "give it those partitions, or saveMode = Append"))
+
+    def _stage_output(self, contents: Contents, result: StagedOutputs) -> Metrics:
+        step = self._step
+        store = contents.store
+        if saving.is_ignored(step, contents, self._action.save_mode(store)):
+            written = WriteResult(SkippedWrite(contents), {"inserted": 0})
+        else:
+            writer = self._writer_for(store)
+            written = writer.write(step, contents, self._transformed[store.id], self._checks.quarantined)
+            written.staged.pre_write_sql = statement(step, store, "pre_write_sql")
+            written.staged.post_write_sql = statement(step, store, "post_write_sql")
+            result.afterwards += saving.housekeeping_tasks(step, store.id, written.staged)
+            self._check_output(store, written)
+        metrics = written.metrics
+        result.staged[store.id] = written.staged
+        result.warnings += written.warnings
+        result.measures[store.id] = {
+            "records_written": metrics["inserted"] + metrics.get("updated", 0),
+            "count": _row_count(metrics),
+            **({} if _row_count(metrics) else {"no_data": True}),
+            **{_SDLB_NAMES[name]: value for name, value in metrics.items() if name in _SDLB_NAMES},
+            **result.measures.get(store.id, {}),
+        }
+        return metrics
+
+    def _check_output(self, store: Store, written: WriteResult) -> None:
+        expectations = self._action_expectations(store.id)
+        has_failing_constraints = any(not constraint.quarantine_id for constraint in store.constraints)
+        if not (expectations or store.expectations or has_failing_constraints):
+            return
+        rows = written.new or written.staged.written()
+        main = self._main_input
+        subject = self._subject(
+            store,
+            written.incoming or rows,
+            lambda: _all_rows(written.staged.after(), rows),
+            self._inputs[main] if main else None,
+            partial(self._whole_input, main) if main else None,
+        )
+        self._checks.evaluate(store, rows, subject, expectations)
+
+    def _input_counts(self, result: StagedOutputs, totals: Metrics) -> dict[str, int]:
+        is_one_write = [not isinstance(staged, SkippedWrite) for staged in result.staged.values()] == [True]
+        is_plain_copy = len(self._read) == 1 and list(self._transformed.values()) == list(self._read.values())
+        if is_one_write and is_plain_copy:  # The write has counted these very rows.
+            return dict.fromkeys(self._read, _row_count(totals))
+        return {id_: self._step.engine.count(frame) for id_, frame in self._read.items()}
 
     def _subject(
         self,
@@ -106,77 +231,20 @@ class Evaluation:
         read: Frame | None = None,
         readable: Callable[[], Frame] | None = None,
     ) -> Subject:
-        step, key, partitions = self._step, store.primary_key, store.partition_columns
-        count = len(step.selection(store.id).partitions)
-        return Subject(step.engine, store.id, job, cache(everything), key, partitions, count, read, readable)
-
-    def stage(self) -> StagedOutputs:
-        action, step, inspection = self._action, self._step, self._inspection
-        for store in self._sources:
-            rows = self._inputs[store.id]
-            inspection.judge(store, rows, self._subject(store, rows, partial(self._whole_input, store.id)))
-        inspection.conclude()
-        outcome, totals = StagedOutputs({}, measures=inspection.measures), Counter[str]()
-        for id_ in (*action.quarantine_ids, *action.declared_outputs):  # No row is passed over before it is set aside.
-            if id_ in step.outputs:
-                metrics = self._stage_output(step.lake.open(id_), outcome)
-                totals.update({"quarantined": _delivered(metrics)} if id_ in action.quarantine_ids else metrics)
-        inspection.conclude()
-        counts = self._input_counts(outcome, totals)
-        for id_ in outcome.staged:
-            outcome.measures[id_] |= {f"count#{source}": count for source, count in counts.items()}
-            outcome.measures[id_] |= {"count#mainInput": counts[main]} if (main := self._main_input) else {}
-        outcome.metrics = {"read": 0, **totals} | {"read": sum(counts.values())}
-        outcome.warnings += inspection.findings
-        for id_ in action.inputs:
-            if text := statement(step, self._stores[id_], "post_read_sql"):
-                outcome.afterwards.insert(0, partial(step.source(id_).execute, text))
-        return outcome
-
-    def _input_counts(self, outcome: StagedOutputs, totals: Metrics) -> dict[str, int]:
-        is_written = [not isinstance(staged, Untouched) for staged in outcome.staged.values()] == [True]
-        if is_written and list(self._frames.values()) == list(self._given.values()) and len(self._given) == 1:
-            return dict.fromkeys(self._given, _delivered(totals))  # Not transformed, so it has been counted.
-        return {id_: self._step.engine.count(frame) for id_, frame in self._given.items()}
-
-    def _stage_output(self, contents: Contents, outcome: StagedOutputs) -> Metrics:
-        action, step, store = self._action, self._step, contents.store
-        if saving.is_ignored(step, contents, action.save_mode(store)):
-            saved = Saved(Untouched(contents), {"inserted": 0})
-        else:
-            saved = action.write(step, contents, self._frames[store.id], self._inspection.held)
-            saved.staged.pre_write_sql = statement(step, store, "pre_write_sql")
-            saved.staged.post_write_sql = statement(step, store, "post_write_sql")
-            outcome.afterwards += saving.upkeep(step, store.id, saved.staged)
-            self._judge(store, saved)
-        outcome.staged[store.id], metrics = saved.staged, saved.metrics
-        outcome.warnings += saved.warnings
-        outcome.measures[store.id] = {
-            "records_written": metrics["inserted"] + metrics.get("updated", 0),
-            "count": _delivered(metrics),
-            **({} if _delivered(metrics) else {"no_data": True}),
-            **{_SDLB_NAMES[name]: value for name, value in metrics.items() if name in _SDLB_NAMES},
-            **outcome.measures.get(store.id, {}),
-        }
-        return metrics
-
-    def _judge(self, store: Store, saved: Saved) -> None:
-        own = self._own_expectations(store.id)
-        if own or store.expectations or any(not constraint.quarantine_id for constraint in store.constraints):
-            rows, main = saved.new or saved.staged.written(), self._main_input
-            read, readable = (self._inputs[main], partial(self._whole_input, main)) if main else (None, None)
-            subject = self._subject(
-                store, saved.delivered or rows, lambda: _whole(saved.staged.after(), rows), read, readable
-            )
-            self._inspection.judge(store, rows, subject, own)
+        """Gathers the rows that an expectation on this data object may measure."""
+        key = store.primary_key
+        partitions = store.partition_columns
+        count = len(self._step.selection(store.id).partitions)
+        return Subject(self._step.engine, store.id, job, cache(everything), key, partitions, count, read, readable)
 
     def _whole_input(self, id_: str) -> Frame:
-        return _whole(self._step.source(id_), self._inputs[id_])
+        return _all_rows(self._step.source(id_), self._inputs[id_])
 
 
-def _whole(contents: Contents, like: Frame) -> Frame:
+def _all_rows(contents: Contents, like: Frame) -> Frame:
     return contents.read() or contents.lake.engine.empty(like.schema)
 
 
-def _delivered(metrics: Metrics) -> int:
+def _row_count(metrics: Metrics) -> int:
+    """The number of rows that a write was given."""
     return metrics.get("read", metrics["inserted"])

@@ -20,7 +20,10 @@ T = TypeVar("T")
 
 
 def attempt(work: Callable[[], T], mistakes: list[Diagnostic]) -> T | None:
-    """None if the work needs columns that are not known, or has mistakes, which are noted so that checking goes on."""
+    """Calls `work` and adds its mistakes to the list, so that checking goes on.
+
+    Gives None if it had any, or if it needs columns that are not known.
+    """
     try:
         return work()
     except ColumnsUnknownError:
@@ -31,21 +34,25 @@ def attempt(work: Callable[[], T], mistakes: list[Diagnostic]) -> T | None:
 
 
 @dataclass
-class Inspection:
-    """One action's turn. While checking, everything is planned and nothing is evaluated."""
+class QualityChecks:
+    """Runs the constraints and expectations for one execution of an action, and gathers what they find."""
 
     step: Step
     mistakes: list[Diagnostic]
-    set_aside: dict[str, Frame] = field(default_factory=dict)
-    """By quarantine, the rows for it."""
-    held: list[Frame] = field(default_factory=list)
-    """The rows that have been taken out."""
+    quarantine_rows: dict[str, Frame] = field(default_factory=dict)
+    """By quarantine, the rows to write to it, with the reasons."""
+    quarantined: list[Frame] = field(default_factory=list)
+    """The rows that have been taken out, as they were read, with one frame for each checked data object."""
     measures: dict[str, dict[str, Any]] = field(default_factory=dict)
     findings: list[Diagnostic] = field(default_factory=list)
 
-    def sift(self, store: Store, frame: Frame, exempt: trees.Node | None = None) -> Frame:
-        """The rows that need no quarantine. `exempt` tells rows that only announce a deletion, and names them `new`."""
-        engine, by_quarantine = self.step.engine, dict[str, list[Constraint]]()
+    def quarantine(self, store: Store, frame: Frame, exempt: trees.Node | None = None) -> Frame:
+        """Takes out the rows that break a constraint with a quarantine, and gives the others.
+
+        Rows that meet `exempt` always stay. That condition refers to the frame as `new`.
+        """
+        engine = self.step.engine
+        by_quarantine: dict[str, list[Constraint]] = {}
         for constraint in store.constraints:
             if constraint.quarantine_id in self.step.action.quarantine_ids:
                 by_quarantine.setdefault(constraint.quarantine_id or "", []).append(constraint)
@@ -54,19 +61,20 @@ class Inspection:
             return frame
         if None in [attempt(partial(one.bad_rows, engine, frame), self.mistakes) for one in every]:
             return frame
-        frame = frame if self.step.context.phase == "Init" or self.mistakes else engine.settle(frame)
+        if self.step.context.phase == "Exec" and not self.mistakes:
+            frame = engine.settle(frame)
 
-        def those(condition: trees.Node) -> Frame:
+        def rows_where(condition: trees.Node) -> Frame:
             return engine.derive(trees.select(frame, alias="new", where=condition), frame)
 
         for id_, constraints in by_quarantine.items():
-            self.set_aside[id_] = with_reasons(engine, those(any_broken(constraints, exempt)), constraints)
-        self.held.append(those(any_broken(every, exempt)))
-        return those(trees.not_(any_broken(every, exempt)))
+            self.quarantine_rows[id_] = with_reasons(engine, rows_where(any_broken(constraints, exempt)), constraints)
+        self.quarantined.append(rows_where(any_broken(every, exempt)))
+        return rows_where(trees.not_(any_broken(every, exempt)))
 
-    def rehearse(self, store: Store, subject: Subject, expectations: Sequence[Expectation] = ()) -> None:
-        """Notes the mistakes in what `judge` will evaluate."""
-        for constraint in _strict(store):
+    def plan(self, store: Store, subject: Subject, expectations: Sequence[Expectation] = ()) -> None:
+        """Plans the checks without reading data, and notes the mistakes in them."""
+        for constraint in _failing_constraints(store):
             attempt(partial(constraint.bad_rows, subject.engine, subject.job), self.mistakes)
         names: set[str] = set()
         for expectation in (*store.expectations, *expectations):
@@ -77,33 +85,38 @@ class Inspection:
                     self.mistakes.append(expectation.problem("name", message, "give each its own name"))
                 names.add(expectation.name)
 
-    def judge(self, store: Store, rows: Frame, subject: Subject, expectations: Sequence[Expectation] = ()) -> None:
-        for constraint in _strict(store):
+    def evaluate(self, store: Store, rows: Frame, subject: Subject, expectations: Sequence[Expectation] = ()) -> None:
+        """Runs the constraints on `rows` and the expectations on `subject`, and notes findings and metrics."""
+        for constraint in _failing_constraints(store):
             self.findings.extend(constraint.failures(subject.engine, rows, store.id, store.primary_key))
         for expectation in (*store.expectations, *expectations):
             metrics, finding = expectation.evaluate(subject)
             self.measures.setdefault(store.id, {}).update(metrics)
-            self.findings += [finding] if finding else []
+            if finding:
+                self.findings.append(finding)
 
-    def conclude(self) -> None:
+    def raise_failures(self) -> None:
         """Raises every failure at once."""
         if errors_in(self.findings):
             raise DataError(self.findings)
 
 
-def _strict(store: Store) -> list[Constraint]:
+def _failing_constraints(store: Store) -> list[Constraint]:
+    """The constraints that fail the action, as they have no quarantine."""
     return [constraint for constraint in store.constraints if not constraint.quarantine_id]
 
 
 def quarantine_problems(lake: Lake, action: Action) -> Iterator[Diagnostic]:
-    pipeline, served = lake.pipeline, dict[str, str]()
+    """Finds the mistakes in the choice of data objects as quarantines."""
+    pipeline = lake.pipeline
+    owners: dict[str, str] = {}
     for item in pipeline.checked_by(action):
         readers = [] if item.id in action.declared_outputs else pipeline.readers.get(item.id, [])
         for id_, origin in item.quarantines():
             if not isinstance(target := pipeline.data_objects.get(id_), Store):
                 continue
             hint = "give these rows a data object of their own"
-            if id_ in (*action.declared_outputs, *action.inputs) or served.setdefault(id_, item.id) != item.id:
+            if id_ in (*action.declared_outputs, *action.inputs) or owners.setdefault(id_, item.id) != item.id:
                 yield Diagnostic(f"'{action.id}' uses '{id_}' for other rows too", origin, hint)
             elif not target.can("write rows") or target.quarantines():
                 yield Diagnostic(f"'{id_}' cannot be a quarantine: it has to take any row", origin, hint)

@@ -18,20 +18,20 @@ Metrics = dict[str, int]
 _DELETING_FIRST = ("OverwriteOptimized", "OverwritePreserveDirectories")
 
 
-class Saved(NamedTuple):
+class WriteResult(NamedTuple):
     """What an action has staged for one output."""
 
     staged: Staged
     metrics: Metrics
-    delivered: Frame | None = None
-    """The rows that the action brought, where they are not just those that it has staged."""
+    incoming: Frame | None = None
+    """All rows that the writer was given, where it has staged only some of them."""
     new: Frame | None = None
     """The staged rows whose values are new, where not all are."""
     warnings: Sequence[Diagnostic] = ()
 
 
-class Untouched(Staged):
-    """A write that is left out."""
+class SkippedWrite(Staged):
+    """Stands for a write that the save mode Ignore leaves out. Publishing it does nothing."""
 
     added: int | None = 0
     removed: int | None = 0
@@ -50,6 +50,7 @@ class Untouched(Staged):
 
 
 def replaces_everything(step: Step, store: Store, mode: SaveMode) -> bool:
+    """Whether a write in this mode replaces the whole data object, and not just some partitions."""
     if mode in ("Append", "Merge", "Error", "Ignore"):
         return False
     allowed = step.lake.pipeline.options.allow_overwrite_all_partitions_without_partition_values
@@ -72,7 +73,7 @@ def replaces(step: Step, store: Store, mode: SaveMode | None = None) -> Replaces
 
 
 def is_ignored(step: Step, contents: Contents, mode: SaveMode | None = None) -> bool:
-    """Whether `Ignore` leaves the write out. `Error` raises."""
+    """Whether the save mode Ignore leaves the write out. In the same case, the save mode Error raises."""
     store = contents.store
     if (mode := mode or store.mode) not in ("Error", "Ignore") or not _holds_data(step, contents):
         return False
@@ -91,7 +92,8 @@ def _holds_data(step: Step, contents: Contents) -> bool:
     return step.engine.count(step.engine.derive(trees.select(rows).limit(1, copy=False), rows)) > 0
 
 
-def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
+def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> WriteResult:
+    """Stages the rows as an append or an overwrite."""
     replaced = replaces(step, contents.store, mode)
     if isinstance(replaced, Partitions):
         _refuse_coarser_partitions(step, contents, replaced)
@@ -105,12 +107,13 @@ def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> Saved:
             hint = "load only newer partitions, such as with a PartitionDiffMode, which --full-refresh can rebuild"
             raise RunError(message, store.origin_of("housekeeping_mode"), hint)
     inserted = step.engine.count(staged.written()) if staged.added is None else staged.added
-    return Saved(staged, {"inserted": inserted})
+    return WriteResult(staged, {"inserted": inserted})
 
 
 def _refuse_coarser_partitions(step: Step, contents: Contents, replaced: Partitions) -> None:
     """One day's rows must not take the place of their whole month."""
-    store, own = contents.store, {name.lower() for name in contents.store.partition_columns}
+    store = contents.store
+    own = {name.lower() for name in store.partition_columns}
     if not replaced.values or not contents.exists or run_id_column(store):
         return
     wanted = parts.matcher(step.partition_values)
@@ -140,8 +143,8 @@ def check_output(step: Step, store: Store, mode: SaveMode) -> None:
         housekeeping.check(step.lake, store, step.context.fields(step.partition_values))
 
 
-def upkeep(step: Step, id_: str, staged: Staged) -> list[Callable[[], None]]:
-    """What follows the publishing of a write."""
+def housekeeping_tasks(step: Step, id_: str, staged: Staged) -> list[Callable[[], None]]:
+    """The tasks that follow the publishing of a write: the output's housekeeping, then its own clean-up."""
     if not (housekeeping := step.lake.store(id_).housekeeping_mode):
         return [staged.tidy]
     facts = step.context.fields(step.partition_values)

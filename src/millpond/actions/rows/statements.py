@@ -17,7 +17,8 @@ def statement(step: Step, store: Store, field: str) -> str | None:
     """With each `%{expression}` replaced by its value. While checking, the expressions are only planned."""
     if not getattr(store, field, None):
         return None
-    engine, text = step.lake.embedded, store.text_of(field)
+    engine = step.lake.embedded
+    text = store.text_of(field)
     facts = context.constants(engine, step.context.fields(step.partition_values))
 
     def value(token: re.Match[str]) -> str:

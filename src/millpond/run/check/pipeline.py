@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError
 
 from millpond.actions.base import Runnable, Step
-from millpond.actions.conditions import Arrival, judge_metrics, may_run, unknown_inputs
+from millpond.actions.conditions import SubFeed, check_metrics, may_run, unknown_inputs
 from millpond.actions.context import RunContext
 from millpond.actions.rows.base import FrameAction
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors_in
@@ -150,10 +150,10 @@ class _Checker:
         if condition := action.execution_condition:
             self.report(unknown_inputs(condition, action.inputs))
             with self._reporting(action):
-                may_run(step, condition, dict.fromkeys(action.inputs, Arrival()))
+                may_run(step, condition, dict.fromkeys(action.inputs, SubFeed()))
         if action.metrics_fail_condition:
             with self._reporting(action):
-                judge_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=False)
+                check_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=False)
         for id_ in action.inputs:
             with self._reporting(action):
                 expected(step, id_, [{}])
@@ -200,7 +200,7 @@ class _Checker:
             try:
                 contents = self.lake.open(id_)
                 is_rebuilt = self.rebuilding and not action.keeps_history
-                return action.accepted(step, Emptied(contents) if is_rebuilt else contents, schema)
+                return action.writer(store).table_schema(step, Emptied(contents) if is_rebuilt else contents, schema)
             except ProjectError as error:
                 self.report(error.diagnostics)
             except (MillpondError, OSError):  # What is wrong with the data is for the run to report.
