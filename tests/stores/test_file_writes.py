@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime
 import pyarrow as pa
 import pytest
 
+from millpond import MillpondError
+
 INCREMENTAL = "type = CopyAction, executionMode.type = DataObjectStateIncrementalMode"
 
 
@@ -193,3 +195,14 @@ def test_the_hour_that_comes_twice_is_two_partitions(lake, type_):
         lake.deliver([{"id": id_, "at": at}])
         lake.run()
     assert lake.sql("select id, at from out") == rows
+
+
+def test_a_manifest_that_is_not_utf_8_is_named_and_no_file_is_lost(lake):
+    copy(lake, {"v": ["a"]}, "saveMode = Append")
+    manifest = lake.root / "out/.millpond.json"
+    whole = manifest.read_bytes()
+    manifest.write_bytes(whole.replace(b'"v', b'"\xff', 1))
+    with pytest.raises(MillpondError, match=r"out/\.millpond\.json is damaged: byte 3 is not UTF-8"):
+        lake.sql("select * from out")
+    manifest.write_bytes(whole)
+    assert lake.sql("select * from out") == [("a",)]

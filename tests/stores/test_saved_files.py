@@ -87,7 +87,7 @@ def test_the_end_of_a_large_file_is_searched_too(lake, monkeypatch, odd):
 
 
 def test_a_clean_file_is_not_copied(lake, monkeypatch):
-    monkeypatch.delattr(csv_layout.Inspector, "tidy")
+    monkeypatch.delattr(csv_layout.Inspector, "normalize")
     assert read(lake, 'id;town\r\n1;"Zürich"\r\n\r\n2;Bern\r\n', r'csvOptions.escape = "\\"') == ROWS
 
 

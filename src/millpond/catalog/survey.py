@@ -20,6 +20,8 @@ from millpond.stores.store import Contents, Store
 
 @dataclass
 class Survey:
+    """What the catalog shows of a pipeline: columns, plans, mistakes and row counts."""
+
     pipeline: Pipeline
     columns: dict[str, Schema | None]
     plans: dict[str, dict[str, Frame]]
@@ -30,6 +32,7 @@ class Survey:
 
 
 def survey(project: Project, *, counting: bool = False) -> Survey:
+    """Checks a project, and fills in from stored data the columns that checking could not tell."""
     pipeline = project.pipeline
     with checking_lake(project, pipeline) as lake:
         findings = check_pipeline(lake)

@@ -18,7 +18,9 @@ SAMPLE_ROWS = 5
 
 
 def differences(action: Runnable, before: Contents, staged: Staged, *, only_adds: bool) -> list[Difference]:
-    engine, key = before.lake.engine, before.store.primary_key
+    """The rows or files that publishing would insert, change, close or delete, each kind with a sample."""
+    engine = before.lake.engine
+    key = before.store.primary_key
     if staged.files is not None:
         return _of_files(before, staged)
     new, old = _sides(before, staged, only_adds)

@@ -25,6 +25,7 @@ class FileConnection(Connection):
         return None
 
     def locate(self, lake: Lake, path: str, origin: Origin | None) -> Path | str:
+        """Where a data object with this path is stored."""
         return lake.locate(path, self.prefix, origin)
 
     def connector(self, lake: Lake, location: Path | str) -> Connect | None:

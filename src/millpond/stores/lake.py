@@ -21,6 +21,8 @@ C = TypeVar("C", bound=Connection)
 
 
 class Lake:
+    """Opens a pipeline's data objects by id, and gives them the engine, clock, secrets and paths of one run."""
+
     def __init__(self, pipeline: Pipeline, engine: Engine, base: Path | None = None) -> None:
         self.pipeline = pipeline
         self.engine = engine
@@ -30,7 +32,7 @@ class Lake:
         self.scratch = engine.scratch
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}
-        """Opened in place of these data objects."""
+        """By id, contents to open in place of the stored ones, as in a preview."""
         self._register_functions(engine)
         self._resolve = cache(lambda path: (self.base / path).resolve())
 
@@ -45,7 +47,7 @@ class Lake:
 
     @property
     def now(self) -> datetime:
-        """The run's one clock."""
+        """The reference time of the run."""
         assert self.engine.session.now is not None
         return self.engine.session.now
 
@@ -59,12 +61,14 @@ class Lake:
         return engine
 
     def store(self, id_: str) -> Store:
+        """The data object with this id. Raises if it is of a type that Millpond cannot open."""
         store = self.pipeline.data_objects[id_]
         if not isinstance(store, Store):
             raise ProjectError(list(store.lacks()) or [Diagnostic(f"'{id_}' cannot be used", store.origin)])
         return store
 
     def open(self, id_: str) -> Contents:
+        """The contents of a data object as they are now, or those that stand in for them."""
         return self.stand_ins.get(id_) or self.store(id_).open(self)
 
     def read(self, contents: Contents, selection: Selection = EVERYTHING) -> Frame | None:
@@ -76,8 +80,10 @@ class Lake:
         return frame
 
     def require(self, contents: Contents) -> None:
+        """Raises unless the data object exists."""
         if not contents.exists:
-            store, writers = contents.store, self.pipeline.writers.get(contents.store.id)
+            store = contents.store
+            writers = self.pipeline.writers.get(contents.store.id)
             hint = f"run the action '{writers[0]}' first" if writers else None
             raise RunError(f"'{store.id}' does not exist{contents.place}", store.origin_of("path"), hint)
 
@@ -95,7 +101,10 @@ class Lake:
             raise ProjectError("the path is empty", origin)
         if prefix and "://" not in path and not path.startswith("file:"):
             scheme, host, *_ = urlsplit(prefix)
-            path = f"{prefix.rstrip('/')}/{path}" if path[0] != "/" else f"{scheme}://{host}{path}" if host else path
+            if not path.startswith("/"):
+                path = f"{prefix.rstrip('/')}/{path}"
+            elif host:
+                path = f"{scheme}://{host}{path}"
         if path.startswith("file:"):
             path = unquote(urlsplit(path).path)
         return path if "://" in path else self._resolve(path)
@@ -139,7 +148,7 @@ class Views(Mapping[str, Frame]):
 
 
 def sql_names(data_object: DataObject) -> list[str]:
-    """Its id as a view, and for a table also `db.name`."""
+    """The names by which SQL may call a data object: its id as a view, and for a table also `db.name`."""
     names = [view_name(data_object.id), data_object.id.lower()]
     if (table := getattr(data_object, "table", None)) and table.db:
         names.append(f"{table.db}.{table.name}".lower())

@@ -22,7 +22,7 @@ from millpond.stores.marks import Mark as Mark
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A lake opens stores, and a store finds its place and engine through the lake.
     from millpond.stores.lake import Lake
 
 Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments", "compact"]
@@ -33,14 +33,18 @@ SaveMode = Literal[
 
 @dataclass(frozen=True)
 class Partitions:
+    """Says that a change replaces whole partitions."""
+
     values: Sequence[PartitionValues] | None = None
-    """None stands for those that the new rows fall into. Otherwise a new row outside them is an error."""
+    """None stands for those that the new rows fall into. With a list, a new row outside them is an error."""
 
 
 @dataclass(frozen=True)
 class Keys:
+    """Says that a change replaces the stored rows that have certain keys."""
+
     frame: Frame
-    """Settled. Its columns are the key; null matches null."""
+    """The keys, already computed by `Engine.settle`. All of its columns are the key; null matches null."""
     within: Selection = EVERYTHING
     """Only stored rows in this selection are concerned."""
 
@@ -50,13 +54,14 @@ Replaces = Literal["nothing", "everything"] | Partitions | Keys
 
 @dataclass(frozen=True)
 class Change:
-    """Every kind of write, as rows that come and rows that go."""
+    """Describes any kind of write, as the rows to add and the stored rows that they replace."""
 
     rows: Frame
-    """In the columns that `Contents.accept` gave."""
+    """The rows to add, in the columns that `Contents.accept` gave."""
     replaces: Replaces = "nothing"
+    """Which stored rows go."""
     retired: Frame | None = None
-    """More rows to add, which will never change again. Kept apart, they cost later loads nothing."""
+    """More rows to add, which will never change again. In files of their own, they cost later loads nothing."""
 
 
 class LooseFile(NamedTuple):
@@ -69,6 +74,8 @@ class LooseFile(NamedTuple):
 
 
 class Increment(NamedTuple):
+    """The rows that are new since a cursor, and the cursor that comes after them."""
+
     rows: Frame
     cursor: Any
     """JSON that says how far these rows reach."""
@@ -132,18 +139,18 @@ class FileIncrement(ABC):
 
 
 class Staged(ABC):
-    """A change that is fully computed, and that nobody can see yet."""
+    """A change that is fully computed but not yet visible. It can be checked, and then published."""
 
     added: int | None = None
-    """Rows of the change, where known."""
+    """The number of rows that it adds, where known."""
     removed: int | None = None
-    """Stored rows that it replaces, where known."""
+    """The number of stored rows that it replaces, where known."""
     files: int | None = None
-    """Files of a change that moves files, not rows."""
+    """The number of files, for a change that moves files and not rows."""
     pre_write_sql: str | None = None
-    """Set only where the store `runs_sql`, with its tokens filled in. `publish` runs it first in its transaction."""
+    """A statement that `publish` runs first in its transaction. Set only where the store `runs_sql`."""
     post_write_sql: str | None = None
-    """Likewise, and last."""
+    """A statement that `publish` runs last in its transaction, likewise."""
 
     @abstractmethod
     def written(self) -> Frame:
@@ -151,18 +158,21 @@ class Staged(ABC):
 
     @abstractmethod
     def after(self) -> Contents:
-        """The whole data object as it will be. It can be read and staged upon, until the scratch is released."""
+        """The data object as it will be. It can be read and staged upon until the scratch folder is released."""
 
     @abstractmethod
     def publish(self, mark: Mark | None) -> None:
-        """All or nothing. Raises `WriteConflictError` if the data object has changed since it was opened."""
+        """Makes the change and its mark visible, all or nothing.
+
+        Raises `WriteConflictError` if the data object has changed since it was opened.
+        """
 
     def tidy(self) -> None:  # noqa: B027
-        """Upkeep after `publish`, which changes no row."""
+        """Does the upkeep that is due after `publish`, such as compaction. It changes no row."""
 
 
 class Contents(ABC):
-    """A data object as it was when it was opened."""
+    """The data of a store as it was when it was opened. It is read, and changes are staged upon it."""
 
     def __init__(self, store: Store, lake: Lake) -> None:
         self.store = store
@@ -170,16 +180,17 @@ class Contents(ABC):
 
     @property
     @abstractmethod
-    def exists(self) -> bool: ...
+    def exists(self) -> bool:
+        """Whether the table, folder or topic is there, even if it has no rows."""
 
     @cached_property
     def place(self) -> str:
-        """Where it is, as the end of a sentence."""
+        """Where it is stored, as the end of a message, such as ` at data/orders`."""
         location = self.store.location(self.lake)
         return f" at {self.lake.show(location)}" if location else ""
 
     def columns(self) -> Schema | None:
-        """As far as they can be told without reading rows; a type may be `UNKNOWN`."""
+        """Its columns, as far as they can be told without reading rows. A type may be `UNKNOWN`."""
         return None
 
     def quick_columns(self, most_files: int) -> Schema | None:
@@ -207,14 +218,15 @@ class Contents(ABC):
         return self.store.open(self.lake)
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
-        """None when there is nothing to read from, such as no file. That is not the same as no rows."""
+        """The selected rows. None if there is nothing to read from, such as no file, which differs from no rows."""
         raise NotImplementedError
 
     def partitions(self) -> list[PartitionValues]:
+        """The values of each partition that it holds."""
         return []
 
     def typing(self, schema: Schema | None = None) -> Typing:
-        """What partition values mean in these columns, or in its own."""
+        """A parser of partition values, by the types of these columns or of its own."""
         return Typing(schema or self.columns(), self.lake.engine.session.time_zone)
 
     def slices(self, column: str, selection: Selection) -> Sequence[Range | None]:
@@ -222,7 +234,7 @@ class Contents(ABC):
         return [None]
 
     def mark(self, action: str) -> Mark | None:
-        """What the action last published here."""
+        """The mark that the action last published here, if any."""
         return None
 
     def archived(self) -> list[PartitionValues]:
@@ -231,7 +243,7 @@ class Contents(ABC):
         return list(mark.cursor) if mark else []
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
-        """What has come since a cursor that it gave earlier, or everything for None. None if nothing has."""
+        """The rows that are new since a cursor that it gave earlier, or all rows without one. None if none are."""
         raise NotImplementedError
 
     def new_files(self, cursor: Any, selection: Selection, *, as_rows: bool) -> FileIncrement | None:
@@ -243,17 +255,22 @@ class Contents(ABC):
         return self.read(), earlier.read()
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
-        """The columns to write such rows in, or an error. `replacing` means that no stored row stays."""
+        """The columns in which rows of this schema would be stored. Raises if they do not fit.
+
+        `replacing` means that no stored row stays.
+        """
         return schema
 
     def stage(self, change: Change) -> Staged:
+        """Computes a change without making it visible."""
         raise NotImplementedError
 
     def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
+        """The selected files as local files, for a transfer of their bytes."""
         raise NotImplementedError
 
     def stage_files(self, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool) -> Staged:
-        """`overwrite` lets a file replace a stored one of its name."""
+        """Stages files as they are. `overwrite` lets a file replace a stored one of its name."""
         raise NotImplementedError
 
     def compact(self, partitions: Sequence[PartitionValues]) -> None:
@@ -291,10 +308,11 @@ class HousekeepingMode(Typed):
 
     @abstractmethod
     def check(self, lake: Lake, store: Store, facts: Mapping[str, trees.Node]) -> None:
-        """Raises its mistakes."""
+        """Raises the mistakes in its settings, for this data object."""
 
     @abstractmethod
-    def apply(self, contents: Contents, facts: Mapping[str, trees.Node]) -> None: ...
+    def apply(self, contents: Contents, facts: Mapping[str, trees.Node]) -> None:
+        """Deletes, archives or compacts the partitions that are due."""
 
 
 class Store(DataObject):
@@ -321,13 +339,16 @@ class Store(DataObject):
         yield from lacking_acl(self, self.acl)
 
     def quarantines(self) -> list[Reference]:
+        """The data objects to which its constraints send failing rows."""
         named = (one for one in self.constraints if one.quarantine_id)
         return [Reference(one.quarantine_id or "", one.origin_of("quarantine_id")) for one in named]
 
     @abstractmethod
-    def open(self, lake: Lake) -> Contents: ...
+    def open(self, lake: Lake) -> Contents:
+        """Looks at the data as it is now."""
 
     def can(self, ability: Ability) -> bool:
+        """Whether actions may use it in this way."""
         return ability in self.abilities
 
     @property
@@ -340,15 +361,17 @@ class Store(DataObject):
         return None
 
     def is_local(self, lake: Lake) -> bool:
-        """Whether `check` may open it."""
+        """Whether it is on this machine, so that `check` may open it."""
         return isinstance(self.location(lake), Path)
 
     @property
     def partition_columns(self) -> Sequence[str]:
+        """The names of the columns that it is partitioned by."""
         return ()
 
     @property
     def primary_key(self) -> Sequence[str]:
+        """The names of the columns that identify a row, if it has a key."""
         return ()
 
     @property
@@ -361,12 +384,13 @@ class Store(DataObject):
         return None
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
-        """Mistakes that show only beside the rest of the project. It may also raise `ProjectError`."""
+        """Finds the mistakes that show only beside the rest of the project, or raises them as a `ProjectError`."""
         self.declared_schema(lake)
         read_schema(self, "schema_min", lake.pipeline)
         return iter(())
 
     def unfit_to_read(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        """Finds why rows with these columns are not what its settings promise, such as `schemaMin`."""
         for name, type_ in read_schema(self, "schema_min", lake.pipeline) or ():
             if not (found := schema.find(name)):
                 yield self.problem("schema_min", f"'{self.id}' lacks the column '{name}'", suggest(name, schema.names))
@@ -375,7 +399,7 @@ class Store(DataObject):
                 yield self.problem("schema_min", message, "cast it, or declare the source's schema")
 
     def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
-        """Why rows with these columns cannot be written here, whatever is stored."""
+        """Finds why rows with these columns cannot be written here, whatever is stored."""
         yield from self.unfit_to_read(lake, schema)
         for message, hint in unstorable(schema):
             yield Diagnostic(f"cannot write '{self.id}': {message}", None, hint)
@@ -392,6 +416,7 @@ class Store(DataObject):
 def missing_columns(
     settings: Settings, field: str, names: Sequence[str], schema: Schema, what: str
 ) -> Iterator[Diagnostic]:
+    """Reports each column that a setting names and the schema lacks."""
     for index, name in enumerate(names):
         if not schema.find(name):
             hint = suggest(name, schema.names, listing="the columns are")
@@ -399,6 +424,7 @@ def missing_columns(
 
 
 def lacking_acl(block: Settings, acl: Any) -> Iterator[Diagnostic]:
+    """Reports an `acl` setting, which Millpond does not support."""
     if acl is not None:
         yield block.problem(
             "acl", "Millpond cannot set an acl", "give the parent folder a default ACL, and remove this"

@@ -22,23 +22,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Position:
-    """Where some outputs of an action stand."""
+    """How far some outputs of an action have read their inputs, and what this run asks of them."""
 
     cursor: Mapping[str, Any] = field(default_factory=dict)
     """By input: what the mode gave when they were last published."""
-    is_tidy: bool = False
-    """The run that published them got to its end, its `afterwards` included."""
+    is_finished: bool = False
+    """Whether the run that published them got to its end, its `afterwards` included."""
     is_start: bool = True
-    """No action of this run writes the main input."""
+    """Whether no action of this run writes the main input."""
     is_asked: bool = False
-    """The step's partition values are the user's, and not those of an earlier action."""
+    """Whether the step's partition values are the user's, and not those of an earlier action."""
     rebuilds: bool = False
-    """Under `--full-refresh`: they are to be made from nothing."""
+    """Whether the outputs are to be made from nothing, as under `--full-refresh`."""
 
 
 @dataclass
 class Choice:
-    """What a mode has found to do."""
+    """What an execution mode has chosen to read, and the cursor to store with the result."""
 
     step: Step | None
     """None if there is nothing to read."""
@@ -56,11 +56,11 @@ class ExecutionMode(Typed):
 
     kind: ClassVar[str] = "execution mode"
     finds_work: ClassVar[bool] = False
-    """It tells by itself what is left to do, whatever the actions before it have done."""
+    """Whether it tells by itself what is left to do, whatever the actions before it have done."""
     consumes: ClassVar[bool] = False
-    """It takes away what it has read, which then cannot be read again."""
+    """Whether it takes away what it has read, which then cannot be read again."""
     reads_all: ClassVar[bool] = False
-    """It asks for whole inputs, whatever the partition values."""
+    """Whether it asks for whole inputs, whatever the partition values."""
 
     @property
     def interval(self) -> float | None:
@@ -72,18 +72,19 @@ class ExecutionMode(Typed):
         return []
 
     def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
-        """It may also raise `ProjectError`. `step.sources` is empty."""
+        """Finds mistakes in its settings, or raises them as a `ProjectError`. `step.sources` is empty."""
         return iter(())
 
     def check_columns(self, id_: str, schema: Schema) -> None:
         """Raises what is wrong with the columns of the main input."""
 
     @abstractmethod
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice: ...
+    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+        """Decides what the action reads in this run, given how far its outputs have come."""
 
 
 def as_asked(step: Step, position: Position) -> Step:
-    """A cursor finds all that is new, also outside the partitions that an earlier action has just written."""
+    """The step with only the user's partition values, as a cursor also finds new data outside those just written."""
     return step if position.is_asked else replace(step, partition_values=())
 
 
@@ -103,7 +104,8 @@ def in_whole_partitions(step: Step, action: Runnable) -> Step:
     """Widens increments to the partitions that they touch, where the output's partitions are replaced."""
     if not (columns := overwritten_partitions(step, action)):
         return step
-    engine, touched = step.engine, list[PartitionValues]()
+    engine = step.engine
+    touched: list[PartitionValues] = []
     for subset in step.subsets.values():
         if subset.rows:
             texts = (trees.named(as_text(subset.rows.schema, name), name) for name in columns)
@@ -115,14 +117,19 @@ def in_whole_partitions(step: Step, action: Runnable) -> Step:
 
 
 class Comparing(Settings):
+    """The settings of a mode that finds its work by comparing the input with an output."""
+
     alternative_output_id: str | None = None
     """Compare with this data object in place of the main output, typically the end of a chain."""
 
     def compared(self, step: Step, action: Runnable) -> str:
+        """The id of the data object that shows what has been loaded already."""
         return self.alternative_output_id or action.main_output(step.lake)
 
     def unknown_alternative(self, step: Step) -> Diagnostic | None:
-        id_, known = self.alternative_output_id, step.lake.pipeline.data_objects
+        """The mistake, if `alternativeOutputId` names no data object."""
+        id_ = self.alternative_output_id
+        known = step.lake.pipeline.data_objects
         if id_ is None or id_ in known:
             return None
         return self.problem("alternative_output_id", f"unknown data object '{id_}'", suggest(id_, known))

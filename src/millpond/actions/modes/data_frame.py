@@ -54,7 +54,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if not self._applies(step, position):
             return Choice(step)
         step, id_, engine = replace(step, partition_values=()), action.main_input(step.lake), step.engine
-        source, key = step.source(id_), f"{self.compare_col.lower()}/{id_}"
+        source = step.source(id_)
+        key = f"{self.compare_col.lower()}/{id_}"
         cursor = None if self.alternative_output_id else position.cursor.get(key)
         high = _PARSERS[cursor["type"]](cursor["high"]) if cursor else self._highest_stored(step, action, position)
         # A database is asked only for the rows from the last value on, so there only ties are seen to be late.
@@ -68,7 +69,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         above = exp.true() if high is None else trees.same(self._above(high), exp.true())
         counts = trees.call("max", column), trees.count_all(), trees.call("count_if", above.copy())
         [(top, total, fresh)] = engine.rows(engine.select(rows, *counts))
-        choice, pieces = Choice(None), [engine.select(rows, where=above.copy())] if fresh else []
+        choice = Choice(None)
+        pieces = [engine.select(rows, where=above.copy())] if fresh else []
         if cursor and (late := total - (fresh or 0) - cursor["rows"]) > 0:
             pieces += self._late(step, action, engine.select(rows, where=trees.not_(above)), late, choice)
         if pieces:
@@ -101,13 +103,15 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
 
     def _highest_stored(self, step: Step, action: Runnable, position: Position) -> Any:
         """Where there is no cursor: the output was filled by other means, or stands in for the end of a chain."""
-        id_, input_ = self.compared(step, action), action.main_input(step.lake)
+        id_ = self.compared(step, action)
+        input_ = action.main_input(step.lake)
         if position.rebuilds or not (self.alternative_output_id or id_ in step.outputs):
             return None
         contents = step.lake.open(id_)
         if not contents.exists or not (rows := contents.read()):
             return None
-        stored, schema = self._column(id_, rows.schema), step.source(input_).columns()
+        stored = self._column(id_, rows.schema)
+        schema = step.source(input_).columns()
         given = self._column(input_, schema).type if schema else t.UNKNOWN
         if given != t.UNKNOWN and (given == t.STRING) != (stored.type == t.STRING):
             message = f"column '{stored.name}' is {given} in '{input_}', but {stored.type} in '{id_}'"
@@ -116,7 +120,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
 
     def _late(self, step: Step, action: Runnable, old: Frame, late: int, choice: Choice) -> list[Frame]:
         """The input has gained rows that are not above the cursor. They are those that the output lacks."""
-        engine, main = step.engine, action.main_output(step.lake)
+        engine = step.engine
+        main = action.main_output(step.lake)
         contents = step.lake.open(main if main in step.outputs else step.outputs[0])
         stored = contents.read() if contents.exists else None
         missing = _lacking(engine, old, stored, contents.store.primary_key) if stored else None

@@ -16,13 +16,17 @@ from millpond.stores.store import Contents
 
 
 class Consuming(ExecutionMode):
-    """The files that were read are published with the data, so those that a crash leaves are not read again."""
+    """A mode that takes files away once they are loaded.
+
+    The list of files read is published with the data, so those that a crash leaves are not read again.
+    """
 
     finds_work: ClassVar[bool] = True
     consumes: ClassVar[bool] = True
 
     def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
-        pipeline, id_ = step.lake.pipeline, action.main_input(step.lake)
+        pipeline = step.lake.pipeline
+        id_ = action.main_input(step.lake)
         if not isinstance(store := step.lake.store(id_), FileStore):
             hint = "read it with a DataObjectStateIncrementalMode, and let its housekeepingMode drop old partitions"
             yield Diagnostic(f"only files can be taken away, and '{id_}' is a {store.type}", self.origin, hint)
@@ -42,7 +46,7 @@ class Consuming(ExecutionMode):
         selection = step.selection(id_)
         as_rows = action.needs_of_inputs == "read rows"
         # Once they are gone, a file that looks the same is a new delivery.
-        cursor = None if position.is_tidy else position.cursor.get(key)
+        cursor = None if position.is_finished else position.cursor.get(key)
         files = source.new_files(cursor, selection, as_rows=as_rows)
         assert files
 
@@ -83,7 +87,8 @@ class FileIncrementalMoveMode(Consuming):
         if self.archive_path is None:
             files.remove(names)
             return
-        archive, inside = PurePosixPath(self.archive_path), self.archive_inside_partition
+        archive = PurePosixPath(self.archive_path)
+        inside = self.archive_inside_partition
         paths = map(PurePosixPath, names)
         files.move({str(p): str(p.parent / archive / p.name if inside else archive / p) for p in paths})
 
@@ -112,7 +117,8 @@ class DeleteAfterRead(Consuming):
 
 
 def _before(step: Step, action_id: str) -> set[str]:
-    found, pending = set[str](), [action_id]
+    found = set[str]()
+    pending = [action_id]
     while pending:
         more = set(step.lake.pipeline.predecessors(pending.pop())) - found
         found |= more

@@ -78,9 +78,12 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         self._narrow(step, [], [], [])
 
     def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
-        id_, columns = action.main_input(step.lake), self._columns(step, action)
-        source, key = step.source(id_), f"partitions/{id_}"
-        sizes, earlier = _sizes(source, columns), position.cursor.get(key, {})
+        id_ = action.main_input(step.lake)
+        columns = self._columns(step, action)
+        source = step.source(id_)
+        key = f"partitions/{id_}"
+        sizes = _sizes(source, columns)
+        earlier = position.cursor.get(key, {})
         if not self._applies(step, position):
             given = map(_key, restricted(step.partition_values, columns))
             return Choice(step, {key: earlier | {one: sizes.get(one) for one in given}} if earlier else None)
@@ -120,7 +123,8 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         return restricted([*target.partitions(), *target.archived()], columns) if target.exists else []
 
     def _columns(self, step: Step, action: Runnable) -> list[str]:
-        source, target = step.lake.store(action.main_input(step.lake)), step.lake.store(self.compared(step, action))
+        source = step.lake.store(action.main_input(step.lake))
+        target = step.lake.store(self.compared(step, action))
         pairs = zip(source.partition_columns, target.partition_columns, strict=False)
         shared = [name for name, _ in takewhile(lambda pair: pair[0].lower() == pair[1].lower(), pairs)]
         if len(shared) < (self.partition_col_nb or 1):

@@ -29,7 +29,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             yield Diagnostic(f"no input of '{action.id}' can tell what is new", self.origin, hint)
 
     def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
-        step, subsets = as_asked(step, position), dict[str, InputSubset]()
+        step = as_asked(step, position)
+        subsets: dict[str, InputSubset] = {}
         choice = Choice(None, dict(position.cursor))
         for id_ in (id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments):
             subsets[id_] = self._subset(step, action, id_, choice)
@@ -42,7 +43,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     def _subset(self, step: Step, action: Runnable, id_: str, choice: Choice) -> InputSubset:
         assert choice.cursor is not None
-        source, key = step.source(id_), f"state/{id_}"
+        source = step.source(id_)
+        key = f"state/{id_}"
         if not source.exists and id_ in step.lake.pipeline.writers:
             return NOTHING
         step.lake.require(source)
@@ -63,7 +65,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         return InputSubset(step.selection(id_), found.rows)
 
     def _increment(self, step: Step, id_: str, cursor: Any, *, may_repeat: bool) -> Increment | None:
-        source, selection = step.source(id_), step.selection(id_)
+        source = step.source(id_)
+        selection = step.selection(id_)
         try:
             return source.increment(cursor, selection)
         except PastIsGoneError as error:

@@ -24,15 +24,22 @@ from millpond.stores.store import Restoration, VersionSpan
 Write = Mapping[str, Any]
 
 
-def rollback(site: Workspace, run: int | str) -> dict[str, int | None]:
-    """`run` is an id, or `last`. Gives the version to which each table has returned; None for one that the run made.
+def rollback(workspace: Workspace, run: int | str) -> dict[str, int | None]:
+    """Undoes a run, given by its id or as `last`, and gives the version to which each table has returned.
 
-    Nothing is changed unless every output can be restored. After an interruption, a second call does the rest.
+    That is None for a table that the run made. Nothing is changed unless every output can be restored. After an
+    interruption, a second call does the rest.
     """
-    run_id, stop, ledger = _run_id(site, str(run)), StopSignal(), Ledger(site.state)
-    with holding(site.state, run_id, stop) as recorder, site.lake(reference_time(None), EngineChoice()) as lake:
+    run_id = _run_id(workspace, str(run))
+    stop = StopSignal()
+    ledger = Ledger(workspace.state)
+    with (
+        holding(workspace.state, run_id, stop) as recorder,
+        workspace.lake(reference_time(None), EngineChoice()) as lake,
+    ):
         assert recorder.earlier
-        record, by_output = recorder.earlier, defaultdict[str, list[Write]](list)
+        record = recorder.earlier
+        by_output = defaultdict[str, list[Write]](list)
         for write in (write for write in record.writes if "output" in write and not write.get("is_idle")):
             by_output[write["output"]].append(write)
         with ledger.locking(list(by_output), [], stop):
@@ -45,11 +52,16 @@ def rollback(site: Workspace, run: int | str) -> dict[str, int | None]:
     return {id_: plan.version if plan.version >= 0 else None for id_, plan in plans.items()}
 
 
-def _run_id(site: Workspace, run: str) -> int:
-    last = next_id(site.state) - 1
-    run_id = last if run == "last" else int(run) if run.isdecimal() and len(run) < 20 else 0
-    if not (record := read_run(site.state, run_id)):
-        hint = f"the last run is {last}" if last else f"no run is recorded in {site.state}"
+def _run_id(workspace: Workspace, run: str) -> int:
+    last = next_id(workspace.state) - 1
+    if run == "last":
+        run_id = last
+    elif run.isdecimal() and len(run) < 20:
+        run_id = int(run)
+    else:
+        run_id = 0
+    if not (record := read_run(workspace.state, run_id)):
+        hint = f"the last run is {last}" if last else f"no run is recorded in {workspace.state}"
         raise ProjectError(f"there is no run '{run}'", hint=hint)
     if record.state == "running":
         raise RunError(f"run {run_id} is still running")
@@ -110,10 +122,11 @@ def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> R
 
 
 def _forget(lake: Lake, ledger: Ledger, id_: str, writes: Sequence[Write]) -> None:
-    """The action has its work before it again, and those that read the table find it changed."""
+    """Notes in the ledger that the action has its work to do again, and that the table has changed for its readers."""
     changed = ledger.writes(id_)
     for write in (write for write in writes if "before" in write):
-        progress, values = ledger.progress(write["action"]), write["partition_values"]
+        progress = ledger.progress(write["action"])
+        values = write["partition_values"]
         for input_, stamps in progress.seen.get(id_, {}).items():
             if input_ in lake.pipeline.data_objects:
                 for key in within(stamps, restricted(values, lake.store(input_).partition_columns)):

@@ -37,7 +37,7 @@ class DamagedTextError(RunError, ValueError):
 
 
 class Folder:
-    """Files are named by their path within it. Its location may also be that of one file."""
+    """A folder on any disk, whose files are named by their path within it. Its location may also be one file."""
 
     def __init__(self, lake: Lake, location: Path | str, connect: Connect, *, may_be_file: bool = False) -> None:
         """With `may_be_file`, a location that does not exist yet is that of one file."""
@@ -80,7 +80,7 @@ class Folder:
             return self._disk.entry(self._place[1]) is not None or bool(self._may_be_file and self.files())
 
     def files(self, depth: int | None = None) -> list[StoredFile]:
-        """Sorted, without hidden ones. Those in it and in its `name=value` folders, or in all down to a depth."""
+        """Lists its visible files, sorted: in it and its `name=value` folders, or in all down to a depth."""
         with self._reporting():
             while True:
                 number = self._journal.finish()
@@ -119,7 +119,10 @@ class Folder:
         """Paths at which an engine can read these files. They last until the scratch is released."""
         wanted = [name for name in names if name not in self._copies or not Path(self._copies[name]).exists()]
         if wanted:
-            folder, disk, base, shown = self.lake.scratch.folder(), self._disk, self._base, self.show("-")[:-1]
+            folder = self.lake.scratch.folder()
+            disk = self._disk
+            base = self._base
+            shown = self.show("-")[:-1]
 
             def download(name: str) -> str:
                 copy = fresh_path(folder, f"-{posixpath.basename(name)[-200:]}")
@@ -151,14 +154,16 @@ class Folder:
 
     def add(self, staging: Path) -> None:
         """Moves files in one by one, for a store that has its own way to commit."""
-        disk, names = self._disk, list(everything(staging))
+        disk = self._disk
+        names = list(everything(staging))
         with self._reporting():
             disk.each(disk.make_folder, {posixpath.dirname(f"{self._base}/{name}") for name in names})
             self._upload(staging, {name: f"{self._base}/{name}" for name in names})
 
     def add_note(self, staging: Path, name: str, text: str) -> None:
-        """A JSON file of ours, which appears whole. It passes through a staging folder, and leaves nothing there."""
-        draft, path = fresh_path(staging, ".json"), f"{self._base}/{name}"
+        """Adds a JSON file of ours, which appears whole. It passes through `staging`, and leaves nothing there."""
+        draft = fresh_path(staging, ".json")
+        path = f"{self._base}/{name}"
         draft.write_text(text, "utf-8")
         with self._reporting():
             self._disk.make_folder(posixpath.dirname(path))
@@ -171,12 +176,12 @@ class Folder:
             self._journal.switch(sorted(everything(staging)), remove, partial(self._upload, staging), confirm)
 
     def remove(self, names: Collection[str]) -> None:
-        """One by one; a file that is gone already is no error."""
+        """Deletes files one by one. One that is gone already is no error."""
         with self._reporting():
             self._disk.each(self._disk.delete, [f"{self._base}/{name}" for name in names])
 
     def move(self, name: str, to: str) -> None:
-        """`to` is relative to this folder too. If it is taken, the time is appended to it."""
+        """Moves a file to a name relative to this folder. If that is taken, the time is appended to it."""
         target = posixpath.normpath(posixpath.join(f"{self._base}/", to))
         with self._reporting(name):
             self._disk.make_folder(posixpath.dirname(target))
@@ -203,7 +208,7 @@ class Folder:
 
 
 class LocalFolder(Folder):
-    """Engines read its files where they are. Looking at it changes nothing, as `check` does that too."""
+    """A folder on this machine, whose files are read in place. Looking at it changes nothing, as `check` does so."""
 
     def __init__(self, lake: Lake, path: Path, *, may_be_file: bool = False) -> None:
         super().__init__(lake, path, lambda: (LocalDisk(), str(path)), may_be_file=may_be_file)
@@ -213,7 +218,8 @@ class LocalFolder(Folder):
     def files(self, depth: int | None = None) -> list[StoredFile]:
         with self._reporting():
             while True:
-                state, files = self._journal.state(), self._listed(depth)
+                state = self._journal.state()
+                files = self._listed(depth)
                 if self._journal.state().number == state.number:
                     break
         self._parked = self._journal.parked(state.unfinished) if state.unfinished else {}
@@ -244,7 +250,8 @@ class LocalFolder(Folder):
         with self._reporting():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with locked(self.path.parent):
-                new, has_journal = sorted(everything(staging)), Path(self._journal.path).exists()
+                new = sorted(everything(staging))
+                has_journal = Path(self._journal.path).exists()
                 if not has_journal:
                     confirm()
                     if switch_at_once(Path(self._base), staging, new, remove, is_shared=bool(self.only)):
@@ -274,7 +281,7 @@ class LocalFolder(Folder):
 
 
 def open_folder(lake: Lake, location: Path | str, *, may_be_file: bool = False) -> Folder:
-    """Nothing is reached until the folder is used."""
+    """The folder at a path or URL. Nothing is reached until it is used."""
     if isinstance(location, Path):
         return LocalFolder(lake, location, may_be_file=may_be_file)
     if problems := list(location_problems(lake, location, None)):

@@ -62,10 +62,8 @@ class HiveTableDataObject(ParquetFileDataObject, TableStore):
         connection = lake.connection(self, HiveTableConnection)
         if connection and connection.path_prefix:
             return connection.locate(lake, self.table.name, self.origin)
-        warehouse, db = (
-            lake.pipeline.options.spark_options.get(_WAREHOUSE),
-            self.table.db or (connection and connection.db),
-        )
+        warehouse = lake.pipeline.options.spark_options.get(_WAREHOUSE)
+        db = self.table.db or (connection and connection.db)
         name = self.table.name if db in (None, "default") else f"{db}.db/{self.table.name}"
         return lake.locate(name, warehouse.name if warehouse else "spark-warehouse", self.origin)
 
@@ -112,8 +110,10 @@ class _Rewritten(Staged):
     """Tells of the rows that changed, not of all that were written again."""
 
     def __init__(self, whole: Staged, given: Frame, added: int, removed: int) -> None:
-        self._whole, self._given = whole, given
-        self.added, self.removed = added, removed
+        self._whole = whole
+        self._given = given
+        self.added = added
+        self.removed = removed
 
     def written(self) -> Frame:
         return self._given

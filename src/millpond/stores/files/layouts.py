@@ -15,16 +15,19 @@ class PartitionLayout:
     """What stands between a data object's path and the name of a file. Raises `ValueError`."""
 
     def __init__(self, text: str, columns: Sequence[str]) -> None:
-        self._text, self._columns = text.lstrip("/"), columns
+        self._text = text.lstrip("/")
+        self._columns = columns
         named = {token[1] for token in _TOKEN.finditer(text)}
         if named != set(columns):
             raise ValueError(f"it names [{', '.join(sorted(named))}], but the partitions are [{', '.join(columns)}]")
-        pattern, end = "", 0
+        pattern = ""
+        end = 0
         for token in _TOKEN.finditer(self._text):
             group = f"column{columns.index(token[1])}"
             anything = "[^/]+?" if token.end() < len(self._text) else "[^/.]+"
             value = f"(?P={group})" if f"<{group}>" in pattern else f"(?P<{group}>{token[2] or anything})"
-            pattern, end = pattern + _literal(self._text[end : token.start()]) + value, token.end()
+            pattern = pattern + _literal(self._text[end : token.start()]) + value
+            end = token.end()
         try:
             self._pattern = re.compile(f"{pattern}{_literal(self._text[end:])}[^/]*")
         except re.error as error:

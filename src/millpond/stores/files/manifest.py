@@ -19,6 +19,8 @@ VERSION = 1
 
 
 class Manifest(NamedTuple):
+    """What files cannot say themselves: their types, the marks, and which of them Millpond wrote."""
+
     schema: str | None = None
     """The types, which a text format would lose."""
     marks: Mapping[str, Mark] = {}

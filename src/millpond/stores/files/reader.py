@@ -41,6 +41,7 @@ class FolderReader(Contents):
 
     @cached_property
     def files(self) -> list[StoredFile]:
+        """The data files, listed once."""
         options = self.store.file_options
         if layout := self.store.layout:
             found = ((file, layout.partition_of(file.name)) for file in self.folder.files(layout.depth))
@@ -49,10 +50,12 @@ class FolderReader(Contents):
         return self.filtered(files)
 
     def filtered(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Those of the files whose names fit `pathGlobFilter`."""
         return _named(files, self.store.file_options.path_glob_filter)
 
     @cached_property
     def manifest(self) -> Manifest:
+        """What Millpond noted at its last write here."""
         _ = self.files  # Listing finds an interrupted write, which may hold the manifest.
         return Manifest.read(self.folder)
 
@@ -61,6 +64,7 @@ class FolderReader(Contents):
         return self.is_staged or self.folder.exists()
 
     def is_written(self, file: StoredFile) -> bool:
+        """Whether Millpond or Spark wrote the file, and not a person or another program."""
         return self.manifest.named.get(file.name) == file.size or has_part_name(file)
 
     @cached_property
@@ -75,7 +79,8 @@ class FolderReader(Contents):
         return self.store.without_filename(declared) if declared else self.written_schema
 
     def columns(self) -> Schema | None:
-        store, schema = self.store, self._known_schema()
+        store = self.store
+        schema = self._known_schema()
         if not schema and (files := [file for file in self.files if file.size]):
             found = store.peek(self.lake, self._sources(files if store.is_local(self.lake) else files[:1]))
             schema = found and store.with_partitions(store.without_partitions(found))
@@ -113,6 +118,7 @@ class FolderReader(Contents):
         raise RunError(message, self.store.origin_of("path"), hint)
 
     def select(self, selection: Selection) -> list[StoredFile]:
+        """The files of a selection. Raises if their folders are not the declared partitions."""
         files = self.files if selection.files is None else selection.files
         declared = tuple(name.lower() for name in self.store.partitions)
         for columns, file in {tuple(file.partition): file for file in files}.items():
@@ -126,7 +132,9 @@ class FolderReader(Contents):
         return [file for file in files if wanted(file.partition)]
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
-        store, engine, known = self.store, self.lake.engine, self._known_schema()
+        store = self.store
+        engine = self.lake.engine
+        known = self._known_schema()
         sources = self._sources([file for file in self.select(selection) if file.size])
         if not (batches := sources and store.decode(self.lake, sources, known and store.without_partitions(known))):
             # A write of no rows may leave no file, and still is data.
@@ -143,7 +151,8 @@ class FolderReader(Contents):
         return engine.select(engine.union(frames), where=selection.condition())
 
     def _values(self, file: SourceFile) -> PartitionValues:
-        name, partition = self.store.filename_column, file.stored.partition
+        name = self.store.filename_column
+        partition = file.stored.partition
         return {**partition, name: self.folder.uri(file.stored.name)} if name else partition
 
     def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
@@ -151,7 +160,7 @@ class FolderReader(Contents):
         return [LooseFile(Path(path), posixpath.basename(file.name), file.partition) for path, _, file, _ in sources]
 
     def transferable(self, files: Sequence[StoredFile]) -> list[StoredFile]:
-        """Those that `fetch` gives."""
+        """Those of the files that a transfer takes."""
         return list(files) if self.folder.only else _named(files, self.store.name_pattern)
 
     def _sources(self, files: Sequence[StoredFile]) -> list[SourceFile]:

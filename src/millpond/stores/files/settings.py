@@ -39,7 +39,7 @@ class FileOptions(Settings):
 
 
 class FileSettings(Store):
-    """Files in a folder."""
+    """All of a file data object but opening it, so that the code which reads and writes it can depend on this."""
 
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read files", "write files"})
     pattern: ClassVar[str] = "*"
@@ -65,7 +65,7 @@ class FileSettings(Store):
     """Another program takes the files away, so an empty folder does not put an increment's cursor in doubt."""
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
-        """The rows of files. `schema` has their columns, if those are declared; all batches have the same ones."""
+        """Reads files as rows, in the columns of `schema` if those are declared. All batches have the same columns."""
         raise NotImplementedError
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
@@ -78,11 +78,12 @@ class FileSettings(Store):
 
     @property
     def file_options(self) -> FileOptions:
+        """The options that say which of its files are read."""
         return FileOptions.model_construct()
 
     @property
     def codec(self) -> str | None:
-        """What each file is packed with as a whole."""
+        """The compression that is applied to each file as a whole, if any."""
         return None
 
     @property
@@ -92,10 +93,12 @@ class FileSettings(Store):
 
     @property
     def layout(self) -> PartitionLayout | None:
+        """How partition values stand in its file names, if not as `name=value` folders."""
         return PartitionLayout(getattr(self, self.layout_setting), self.partitions) if self.layout_setting else None
 
     @property
     def name_pattern(self) -> str:
+        """The pattern of the file names that a transfer takes."""
         return self.pattern
 
     @property
@@ -116,6 +119,7 @@ class FileSettings(Store):
         return lake.locate(self.path, None, self.origin_of("path"))
 
     def folder(self, lake: Lake) -> Folder:
+        """The folder of its files. Nothing is reached until that is used."""
         name = re.sub(r"\.(gz|bz2|xz|zip|zst)\Z", "", (self.path or "").lower())
         is_many = self.partitions or self.spark_repartition or self.mode == "Append"
         may_be_file = name.endswith(self.extensions) and not is_many
@@ -130,15 +134,19 @@ class FileSettings(Store):
         return schema and self.with_filename(self.with_partitions(schema))
 
     def with_partitions(self, schema: Schema) -> Schema:
+        """The schema with any partition column that it lacks, as text."""
         return _with(schema, self.partitions)
 
     def without_partitions(self, schema: Schema) -> Schema:
+        """The schema less the partition columns, which files do not hold."""
         return _without(schema, self.partitions)
 
     def with_filename(self, schema: Schema) -> Schema:
+        """The schema with the `filenameColumn`, if there is one."""
         return _with(schema, [self.filename_column]) if self.filename_column else schema
 
     def without_filename(self, schema: Schema) -> Schema:
+        """The schema less the `filenameColumn`."""
         return _without(schema, [self.filename_column]) if self.filename_column else schema
 
     def problems(self) -> Iterator[Diagnostic]:

@@ -104,14 +104,16 @@ class SFtpFileRefConnection(FileConnection):
         return lambda: self.connect(lake, path)
 
     def connect(self, lake: Lake, path: str) -> tuple[Disk, str]:
-        disks, key = _open.setdefault(lake, {}), (self.id, threading.get_ident())
+        disks = _open.setdefault(lake, {})
+        key = (self.id, threading.get_ident())
         if key not in disks or not disks[key].is_open:
             disks[key] = self._sign_in(lake)
         return disks[key], disks[key].home + path[2:] if f"{path}/".startswith("/~/") else path
 
     def _sign_in(self, lake: Lake) -> SftpDisk:
         paramiko = import_extra("paramiko", extra="sftp")
-        client, server = paramiko.SSHClient(), f"{self.host}:{self.port}"
+        client = paramiko.SSHClient()
+        server = f"{self.host}:{self.port}"
         client.set_missing_host_key_policy(_HostKeyCheck(self))
         try:
             known_hosts = lake.root / Path(self.known_hosts_file).expanduser()

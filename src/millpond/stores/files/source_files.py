@@ -10,6 +10,8 @@ from millpond.stores.selection import StoredFile
 
 
 class SourceFile(NamedTuple):
+    """A file that a format is to read, at a path that the engine can reach."""
+
     path: str
     shown: str
     """Its name in messages."""

@@ -43,8 +43,9 @@ def by_folder(lake: Lake, rows: Frame, partitions: Sequence[str]) -> dict[str, F
 def parked_by_folder(
     lake: Lake, rows: Frame, partitions: Sequence[str], *, one_file: bool = False
 ) -> tuple[Schema, dict[str, list[str]]]:
-    """The same as Parquet files, with their columns."""
-    folder, paths = lake.scratch.folder(), defaultdict(list)
+    """Writes rows as temporary Parquet files, and gives their columns and their paths by `name=value/` folder."""
+    folder = lake.scratch.folder()
+    paths = defaultdict(list)
     for file in lake.engine.write(rows, folder, WriteOptions("parquet", partitions, "lz4", one_file=one_file)):
         values = parts.partition_of(file.path.relative_to(folder).as_posix())
         paths[parts.folder_of(values, partitions)].append(str(file.path))
@@ -83,12 +84,15 @@ def rewrite(lake: Lake, staging: Path, targets: Mapping[Path, Path], write: Call
 
 def _packed(lake: Lake, staging: Path, files: Sequence[tuple[Path, str | None]], codec: str | None) -> list[Path]:
     """Gives written files their names, and packs them as the codec or a name says."""
-    targets, codecs, sources = [], {}, {}
+    targets = []
+    codecs = {}
+    sources = {}
     for path, name in files:
         target, packing = packed_name(path, codec, name)
         targets.append(target)
         if packing:
-            sources[target], codecs[path] = path, packing
+            sources[target] = path
+            codecs[path] = packing
         else:
             path.rename(target)
     rewrite(lake, staging, sources, lambda path, target: pack(path, target, codecs[path]))
@@ -100,7 +104,8 @@ def _packed(lake: Lake, staging: Path, files: Sequence[tuple[Path, str | None]],
 def _repartitioned(
     lake: Lake, store: FileSettings, rows: Frame, staging: Path, plan: Repartition
 ) -> Iterator[tuple[WrittenFile, str | None]]:
-    engine, columns = lake.engine, list(store.partitions)
+    engine = lake.engine
+    columns = list(store.partitions)
     if is_split := plan.number_of_tasks_per_partition > 1:
         rows = engine.select(rows, *map(trees.column, rows.schema.names), trees.named(plan.task(rows.schema), _TASK))
         columns.append(_TASK)
@@ -122,7 +127,10 @@ def _repartitioned(
 
 
 def stage_rows(before: FolderReader, change: Change) -> StagedFiles:
-    store, lake, staging = before.store, before.lake, before.folder.staging()
+    """Writes the rows of a change as files of the store's format, into a staging folder."""
+    store = before.store
+    lake = before.lake
+    staging = before.folder.staging()
     schema = store.without_filename(change.rows.schema)
     rows = parts.with_text_partitions(lake.engine, conform(lake.engine, change.rows, schema), store.partitions)
     if store.spark_repartition:
@@ -143,8 +151,12 @@ def stage_rows(before: FolderReader, change: Change) -> StagedFiles:
 def stage_files(
     before: FolderReader, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool
 ) -> StagedFiles:
-    store, folder, layout = before.store, before.folder, before.store.layout
-    staging, targets = folder.staging(), dict[Path, Path]()
+    """Copies files into a staging folder, under the names that they will have."""
+    store = before.store
+    folder = before.folder
+    layout = before.store.layout
+    staging = folder.staging()
+    targets = dict[Path, Path]()
     for file in files:
         partition = {column: parts.value_of(file.partition, column) for column in store.partitions}
         name = (
@@ -204,17 +216,22 @@ class StagedFiles(Staged):
         return next((file.name for file in self.new if file.name in staying), None)
 
     def after(self) -> FolderReader:
-        before, after = self._before, self._before.reopened()
-        after.files, after.manifest = [*self._kept, *self.new], self._manifest
+        before = self._before
+        after = self._before.reopened()
+        after.files = [*self._kept, *self.new]
+        after.manifest = self._manifest
         staged = {file.name: str(self._staging / file.name) for file in self.new}
-        after.staged_paths, after.is_staged = {**before.staged_paths, **staged}, True
+        after.staged_paths = {**before.staged_paths, **staged}
+        after.is_staged = True
         return after
 
     def written(self) -> Frame:
-        engine, after = self._before.lake.engine, self.after()
+        engine = self._before.lake.engine
+        after = self.after()
         if not self._schema:
             return after.read(Selection(files=self.new)) or engine.empty(None)
-        after.written_schema, schema = self._schema, after.store.with_filename(self._schema)
+        after.written_schema = self._schema
+        schema = after.store.with_filename(self._schema)
         return conform(engine, after.read(Selection(files=self.new)) or engine.empty(schema), schema)
 
     def publish(self, mark: Mark | None) -> None:
@@ -236,7 +253,8 @@ class StagedFiles(Staged):
             (self._staging / Manifest.name_in(before.folder)).write_text(manifest.text(), "utf-8")
 
         def confirm() -> None:
-            now, names = before.reopened(), {file.name for file in self.new}
+            now = before.reopened()
+            names = {file.name for file in self.new}
             # A file that is merely delivered beside an append, or collected meanwhile, disturbs nothing.
             known = {file[:3] for file in before.files}
             arrived = [file for file in now.files if file[:3] not in known]

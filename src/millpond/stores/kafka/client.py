@@ -44,7 +44,8 @@ _WRITING = {
 
 class Client:
     def __init__(self, store: KafkaTopicSettings, lake: Lake) -> None:
-        self.store, self.settings = store, store.settings(lake)
+        self.store = store
+        self.settings = store.settings(lake)
         self._troubles: list[str] = []
 
     def _with_hooks(self, settings: Mapping[str, str]) -> dict[str, Any]:
@@ -59,7 +60,8 @@ class Client:
         try:
             yield
         except KafkaException as failure:
-            error, store = failure.args[0], self.store
+            error = failure.args[0]
+            store = self.store
             if error.code() in (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH):
                 raise self.conflict() from None
             kind = ProjectError if error.code() == KafkaError._INVALID_ARG else RunError
@@ -104,7 +106,9 @@ class Client:
             return
         with self.consumer() as consumer:
             consumer.assign([TopicPartition(topic, number, spans[number][0]) for number in ends])
-            batch, size, heard = [], 0, time.monotonic()
+            batch = []
+            size = 0
+            heard = time.monotonic()
             while ends:
                 messages = consumer.consume(500, timeout=0.05)
                 heard = time.monotonic() if messages else heard
@@ -116,12 +120,14 @@ class Client:
                         size += len(message)
                 if batch and (len(batch) >= _BATCH or size >= _BATCH_BYTES or not ends):
                     yield batch
-                    batch, size = [], 0
+                    batch = []
+                    size = 0
 
 
 def _is_wanted(message: Any, ends: dict[int, int]) -> bool:
     """Takes a partition out of `ends` once it has been read."""
-    error, end = message.error(), ends.get(message.partition())
+    error = message.error()
+    end = ends.get(message.partition())
     if error and error.code() != KafkaError._PARTITION_EOF:
         raise KafkaException(error)
     if end is None:

@@ -13,9 +13,9 @@ from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.engines.arrow import arrow_schema
 from millpond.sql import types as t
 from millpond.stores.files.formats.conversion import as_text, convert, with_leaves
-from millpond.stores.files.formats.format_inference import Declared, Spelling
+from millpond.stores.files.formats.format_inference import Declared, ValueFormats
 from millpond.stores.kafka.settings import FACTS, SIDES, KafkaTopicSettings
-from millpond.stores.rows.pending import take_in
+from millpond.stores.rows.pending import read_batches
 
 
 def decode(
@@ -40,8 +40,8 @@ def decode(
         ]
         return pa.record_batch(columns, schema=schema)
 
-    rows = take_in(engine, raw, map(batch, batches))
-    return convert(engine, rows, typed, Spelling(), lambda *_: f"topic {store.topic_name}", store.origin)
+    rows = read_batches(engine, raw, map(batch, batches))
+    return convert(engine, rows, typed, ValueFormats(), lambda *_: f"topic {store.topic_name}", store.origin)
 
 
 def _side(store: KafkaTopicSettings, record: Any, side: str, type_: t.DataType) -> Any:
@@ -93,7 +93,8 @@ def encode(engine: Engine, store: KafkaTopicSettings, rows: Frame) -> Frame:
     spelled = as_text(engine, rows, Declared(), lambda type_: type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ), iso=True)
     columns = []
     for side in SIDES:
-        field, value = rows.schema.find(side), trees.column(side)
+        field = rows.schema.find(side)
+        value = trees.column(side)
         if not field or field.type == t.VOID:
             columns.append(trees.cast(trees.literal(None), t.BINARY))
         elif store.coding(side) == "Json":

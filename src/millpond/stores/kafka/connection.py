@@ -54,7 +54,8 @@ class SSLCertsAuthMode(KafkaAuthMode):
             yield self.problem("keystore_path", message, f"set keystoreType to PKCS12 or PEM; {_CONVERT}")
 
     def settings(self, lake: Lake) -> dict[str, str]:
-        path, is_pem = str(lake.base / self.keystore_path), self.keystore_type.upper() == "PEM"
+        path = str(lake.base / self.keystore_path)
+        is_pem = self.keystore_type.upper() == "PEM"
         found = dict.fromkeys(
             ("ssl.certificate.location", "ssl.key.location") if is_pem else ("ssl.keystore.location",), path
         )
@@ -74,7 +75,8 @@ class SASLSCRAMAuthMode(KafkaAuthMode):
     """SCRAM-SHA-256 or SCRAM-SHA-512."""
 
     def settings(self, lake: Lake) -> dict[str, str]:
-        user, password = lake.secrets.reveal(self.username, credential=False), lake.secrets.reveal(self.password)
+        user = lake.secrets.reveal(self.username, credential=False)
+        password = lake.secrets.reveal(self.password)
         return {**_sasl(self.ssl_mechanism, user, password), **self.trust(lake)}
 
 

@@ -11,7 +11,9 @@ from millpond.stores.marks import (
 
 def read_marks(client: Client, marks_topic: str) -> dict[str, Mark]:
     """Each is a record in the first partition, whose key is `topic/action`."""
-    spans, marks, prefix = client.spans(marks_topic), {}, f"{client.store.topic_name}/".encode()
+    spans = client.spans(marks_topic)
+    marks = {}
+    prefix = f"{client.store.topic_name}/".encode()
     for record in (record for batch in client.records(marks_topic, {0: spans[0]} if spans else {}) for record in batch):
         if (record.key() or b"").startswith(prefix) and record.value():
             mark = decode_mark(record.value(), f"'{client.store.id}'")

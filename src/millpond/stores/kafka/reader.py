@@ -53,7 +53,8 @@ class TopicReader(Contents):
         return selected(self.lake.engine, self._rows(self._spans), selection)
 
     def _rows(self, spans: Spans) -> Frame:
-        store, engine = self.store, self.lake.engine
+        store = self.store
+        engine = self.lake.engine
         sides = {side: store.side_type(side, self.lake) for side in SIDES if side in store.select_cols}
         rows = decode(engine, store, sides, self.client.records(store.topic_name, spans))
         periods = [trees.named(self._period(trees.column("timestamp")), name) for name in store.partition_columns]
@@ -70,14 +71,16 @@ class TopicReader(Contents):
     def partitions(self) -> list[PartitionValues]:
         if not (column := self.store.date_partition_col):
             return []
-        engine, rows = self.lake.engine, self.read()
+        engine = self.lake.engine
+        rows = self.read()
         if not column.include_current_partition:
             is_current = trees.same(trees.column(column.col_name), self._period(trees.literal(self.lake.now)))
             rows = engine.select(rows, where=trees.not_(is_current))
         return partitions_in(engine, rows, [column.col_name])
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
-        store, engine = self.store, self.lake.engine
+        store = self.store
+        engine = self.lake.engine
         if cursor and (cursor.get("version"), cursor.get("topic")) != (VERSION, store.topic_name):
             message = f"'{store.id}' was last read from another topic, or by a newer Millpond"
             raise RunError(message, store.origin_of("topic_name"), "rebuild with --full-refresh")
@@ -90,7 +93,8 @@ class TopicReader(Contents):
         return Increment(selected(engine, self._rows(spans), selection), moved)
 
     def _unread(self, partition: int, reached: int | None) -> tuple[int, int]:
-        store, (first, end) = self.store, self._spans[partition]
+        store = self.store
+        (first, end) = self._spans[partition]
         if reached is None or first <= reached <= end:
             return first if reached is None else reached, end
         if (store.option("failOnDataLoss") or "").lower() == "false":

@@ -135,10 +135,10 @@ class KafkaTopicSettings(Store):
         elif not schema.find("value"):
             yield Diagnostic(f"cannot write '{self.id}': the rows have no column 'value'", self.origin, hint)
         for side in SIDES:
-            if (field := schema.find(side)) and (problem := self._unfit_side(lake, side, field.type)):
+            if (field := schema.find(side)) and (problem := self._side_problem(lake, side, field.type)):
                 yield self.problem(f"{side}_type", f"cannot write '{self.id}': {problem}")
 
-    def _unfit_side(self, lake: Lake, side: str, given: t.DataType) -> str | None:
+    def _side_problem(self, lake: Lake, side: str, given: t.DataType) -> str | None:
         wanted = self.side_type(side, lake)
         if isinstance(given, t.StructType) and isinstance(wanted, t.StructType):
             found = [] if self.allow_schema_evolution else differences(given, wanted)

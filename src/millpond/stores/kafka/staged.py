@@ -36,7 +36,8 @@ class StagedRecords(PendingChange):
         self._marks = before.marks
 
     def publish(self, mark: Mark | None) -> None:
-        before, client = self.before, self.before.client
+        before = self.before
+        client = self.before.client
         with client.reporting("write"):
             if mark and client.spans(before.marks_topic) is None:
                 self._create_marks_topic()
@@ -66,7 +67,8 @@ class StagedRecords(PendingChange):
         """Left to the broker, its records would expire. Only a cluster with no controller cannot be asked."""
         from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
-        name, store = self.before.marks_topic, self.before.store
+        name = self.before.marks_topic
+        store = self.before.store
         admin = AdminClient({**self.before.client.settings, "log_level": 0})
         cluster = admin.list_topics(store.topic_name, timeout=PATIENCE)
         if cluster.controller_id not in cluster.brokers:

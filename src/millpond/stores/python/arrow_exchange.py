@@ -49,7 +49,7 @@ class Context:
 
 
 def hand_out(lake: Lake, frame: Frame, function: Callable[..., Any]) -> pa.Table | pa.RecordBatchReader:
-    """A stream for a function whose first parameter is annotated with one, and otherwise a table."""
+    """A frame as Arrow, for a user's function: a stream if its first parameter is annotated with one, else a table."""
     from inspect import signature
 
     reader, first = lake.engine.to_arrow(frame), next(iter(signature(function).parameters.values()), None)
@@ -57,7 +57,7 @@ def hand_out(lake: Lake, frame: Frame, function: Callable[..., Any]) -> pa.Table
 
 
 def take_in(lake: Lake, rows: Any) -> Frame:
-    """From anything with Arrow's stream interface, columns by name, rows as dicts, or a generator of tables."""
+    """A frame from what a user's function gave: Arrow, columns by name, rows as dicts, or a generator of tables."""
     import pyarrow as pa
 
     if rows is None:

@@ -108,12 +108,15 @@ class _Python(Contents):
         return [LooseFile(path, path.name)]
 
     def stage(self, change: Change) -> Staged:
-        return _Handover(self, self.lake.engine.settle(change.rows))
+        return _StagedCall(self, self.lake.engine.settle(change.rows))
 
 
-class _Handover(Staged):
+class _StagedCall(Staged):
+    """Rows that wait to be passed to the user's `write` method."""
+
     def __init__(self, contents: _Python, rows: Frame) -> None:
-        self._contents, self._rows = contents, rows
+        self._contents = contents
+        self._rows = rows
 
     def written(self) -> Frame:
         return self._rows

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from millpond.diagnostics import Diagnostic
 from millpond.diagnostics.masking import mask_urls
 from millpond.engines import Frame
-from millpond.model import Pipeline
+from millpond.model import Pipeline, Settings
 from millpond.sql.types import STRING, Field, Schema
 from millpond.stores.lake import Lake
 from millpond.stores.selection import EVERYTHING, Selection
@@ -79,7 +79,8 @@ class DataObjectsExporterDataObject(Exporter):
 
     def facts(self, pipeline: Pipeline) -> Iterator[tuple[Any, ...]]:
         for item in pipeline.data_objects.values():
-            about, given = item.metadata, item.__dict__.get
+            about = item.metadata
+            given = _settings_of(item).get
             table = given("table")
             yield (
                 *(item.id, item.type, about.name, about.description, about.layer, about.subject_area, about.tags),
@@ -101,7 +102,8 @@ class ActionsExporterDataObject(Exporter):
 
     def facts(self, pipeline: Pipeline) -> Iterator[tuple[Any, ...]]:
         for action in pipeline.actions.values():
-            about, given = action.metadata, action.__dict__.get
+            about = action.metadata
+            given = _settings_of(action).get
             transformers = given("transformers", ())
             yield (
                 *(action.id, action.type, about.name, about.description, about.feed, about.tags),
@@ -112,6 +114,11 @@ class ActionsExporterDataObject(Exporter):
 
 
 _COLUMN_LISTS = ("column_blacklist", "column_whitelist")
+
+
+def _settings_of(element: Settings) -> dict[str, Any]:
+    """By name, as the reports show settings that only some types have."""
+    return dict(element)
 
 
 def _text(value: Any) -> str | None:

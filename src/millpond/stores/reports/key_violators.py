@@ -8,11 +8,13 @@ from sqlglot import exp
 
 from millpond.diagnostics import ProjectError
 from millpond.engines import Frame, trees
+from millpond.model import Connection
 from millpond.sql import types as t
 from millpond.stores.lake import Lake
 from millpond.stores.reports.exporters import ReportStore
 from millpond.stores.selection import EVERYTHING
-from millpond.stores.store import Store, missing_columns
+from millpond.stores.store import missing_columns
+from millpond.stores.tables.base import TableStore
 
 _VALUES = t.ArrayType(t.StructType((t.Field("column_name", t.STRING), t.Field("column_value", t.STRING))))
 _COPIES = "_mp_copies"
@@ -36,19 +38,21 @@ class PKViolatorsDataObject(ReportStore):
     def rows(self, lake: Lake) -> Frame:
         frames = [lake.engine.empty(self.declared_schema(lake))]
         for store in lake.pipeline.data_objects.values():
-            if isinstance(store, Store) and store.primary_key and (rows := lake.open(store.id).read(EVERYTHING)):
+            if isinstance(store, TableStore) and store.primary_key and (rows := lake.open(store.id).read(EVERYTHING)):
                 frames.append(self._violators(lake, store, rows))
         return lake.engine.union(frames)
 
-    def _violators(self, lake: Lake, store: Store, rows: Frame) -> Frame:
-        engine, key, table = lake.engine, store.primary_key, store.__dict__["table"]
+    def _violators(self, lake: Lake, store: TableStore, rows: Frame) -> Frame:
+        engine = lake.engine
+        key = store.primary_key
+        table = store.table
         if missing := list(missing_columns(table, "primary_key", key, rows.schema, "primary key column")):
             raise ProjectError(missing)
         unique = [*key, *[_END_OF_VERSION] * bool(rows.schema.find(_END_OF_VERSION))]
         copies = exp.Window(this=trees.count_all(), partition_by=[*map(trees.column, unique)])
         counted = engine.select(rows, exp.Star(), trees.named(copies, _COPIES))
         is_repeated = exp.GT(this=trees.column(_COPIES), expression=trees.literal(1))
-        connection = lake.pipeline.connections.get(store.__dict__.get("connection_id") or "")
+        connection = lake.connection(store, Connection)
         texts = {
             "data_object_id": store.id,
             "db": table.db or getattr(connection, "db", None),

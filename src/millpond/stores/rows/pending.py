@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def take_in(engine: Engine, schema: Schema, batches: Iterator[pa.RecordBatch]) -> Frame:
+def read_batches(engine: Engine, schema: Schema, batches: Iterator[pa.RecordBatch]) -> Frame:
     """`Engine.from_arrow` for a stream that may fail. Arrow's C interface would turn the exception into text."""
     import pyarrow as pa
 
@@ -132,7 +132,8 @@ class PendingChange(Staged):
         if replaces.values is None:
             columns = map(trees.column, store.partition_columns)
             return [Keys(engine.settle(distinct(engine, self.rows, *columns)))]
-        replaced, outside = partition_keys(engine, replaces.values, self.schema), self.rows
+        replaced = partition_keys(engine, replaces.values, self.schema)
+        outside = self.rows
         for keys in replaced:
             outside = matching(engine, outside, keys, keep=False)
         if strays := partitions_in(engine, outside, store.partition_columns):
@@ -162,7 +163,8 @@ class _ContentsAfterChange(Contents):
 
     @cached_property
     def _rows(self) -> Frame:
-        pending, engine = self._pending, self.lake.engine
+        pending = self._pending
+        engine = self.lake.engine
         keeps_some = pending.before.exists and pending.change.replaces != "everything"
         if not keeps_some or not (kept := pending.before.read()):
             return pending.rows

@@ -89,7 +89,7 @@ class TableStore(Store):
         yield from missing_columns(self.table, "primary_key", self.primary_key, schema, "primary key column")
 
     def evolve(self, stored: Schema | None, given: Schema, *, replacing: bool) -> Schema:
-        """The table's columns after rows with the given ones are written."""
+        """The table's columns after rows with the given ones are written. Raises if they do not fit."""
         if stored is None or not (found := differences(given, stored)):
             return stored or given
         if not self.allow_schema_evolution:

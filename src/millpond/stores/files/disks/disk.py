@@ -16,6 +16,8 @@ R = TypeVar("R")
 
 
 class DirectoryEntry(NamedTuple):
+    """A file or folder, as a listing shows it."""
+
     name: str
     size: int = 0
     modified_ns: int = 0
@@ -23,51 +25,56 @@ class DirectoryEntry(NamedTuple):
 
 
 class Disk(ABC):
+    """A file system: the local one, an object store or an SFTP server."""
+
     parallel_requests: ClassVar[int] = 1
     is_portable: ClassVar[bool] = False
-    """A pickled copy reaches the same files from another machine."""
+    """Whether a pickled copy reaches the same files from another machine."""
 
     @abstractmethod
-    def entry(self, path: str) -> DirectoryEntry | None: ...
+    def entry(self, path: str) -> DirectoryEntry | None:
+        """The file or folder at a path, or None if there is none."""
 
     @abstractmethod
     def entries(self, folder: str) -> list[DirectoryEntry]:
-        """Empty if there is no such folder."""
+        """What is directly inside a folder; nothing if there is no such folder."""
 
     @abstractmethod
     def read(self, path: str) -> bytes:
-        """Raises `FileNotFoundError`."""
+        """The bytes of a file. Raises `FileNotFoundError` if there is none."""
 
     @abstractmethod
     def write(self, path: str, content: bytes) -> None:
-        """Into a folder that exists. A failure may leave a part."""
+        """Writes a file into a folder that exists. A failure may leave a part of it."""
 
     @abstractmethod
-    def get(self, path: str, local: Path) -> None: ...
+    def get(self, path: str, local: Path) -> None:
+        """Copies a file to a local path."""
 
     @abstractmethod
     def put(self, local: Path, path: str) -> None:
-        """Into a folder that exists. The local file may be used up."""
+        """Copies or moves a local file into a folder that exists."""
 
     @abstractmethod
     def make_folder(self, path: str) -> None:
-        """With its parents. It may exist."""
+        """Creates a folder with its parents, unless it exists."""
 
     @abstractmethod
     def rename(self, path: str, to: str) -> None:
-        """Raises `FileNotFoundError`, or `FileExistsError` on a file system that does not replace."""
+        """Renames a file. Raises `FileNotFoundError`, or `FileExistsError` on a file system that does not replace."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
-        """A file that is gone already is no error."""
+        """Deletes a file. One that is gone already is no error."""
 
     def create(self, path: str, content: bytes) -> None:
-        """The file appears whole. Of several that try, all but one get `FileExistsError`."""
+        """Creates a file that appears whole. Of several that try, all but one get `FileExistsError`."""
         draft = f"{path}-{uuid4().hex}"
         self.write(draft, content)
         self.rename(draft, path)
 
     def each(self, step: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Calls `step` on each item, as many at a time as this file system takes."""
         if self.parallel_requests == 1:
             return list(map(step, items))
         from concurrent.futures import ThreadPoolExecutor
@@ -92,6 +99,7 @@ Connect = Callable[[], tuple[Disk, str]]
 
 @contextmanager
 def reporting(place: str) -> Iterator[None]:
+    """Turns any failure of a file system's client into a `RunError` that names the place."""
     try:
         yield
     except MillpondError:

@@ -13,7 +13,7 @@ from millpond.diagnostics import DataError, MillpondError, Origin
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.sql.trees import Node, call, literal
-from millpond.stores.files.formats.format_inference import NUMBER_SHAPES, Declared, Spelling, is_number
+from millpond.stores.files.formats.format_inference import NUMBER_SHAPES, Declared, ValueFormats, is_number
 
 _DATE = r"^\s*\d{4}-\d\d?-\d\d?"
 _ONLY_A_DATE = _DATE + r"([ T]00:00(:00(\.0+)?)?Z?)?\s*\z"
@@ -72,7 +72,7 @@ def fields_with_leaves(schema: t.Schema, leaf: Callable[[t.DataType], t.DataType
 
 
 def convert(
-    engine: Engine, raw: Frame, schema: t.Schema, spelling: Spelling, locate: Locate, origin: Origin | None
+    engine: Engine, raw: Frame, schema: t.Schema, formats: ValueFormats, locate: Locate, origin: Origin | None
 ) -> Frame:
     """A numbered frame, whose leaves are text, in the types of `schema`."""
     leaves: list[tuple[str, t.DataType]] = []
@@ -82,7 +82,7 @@ def convert(
         text = trees.cast(value, t.STRING)
         report = call("concat", literal(f"{raw.name}#{len(leaves) - 1}<"), text.copy(), literal(f">{raw.name}"))
         failure = trees.when(is_filled(text), trees.cast(call("raise_error", report), type_))
-        return call("coalesce", parse(text, type_, spelling, path), failure)
+        return call("coalesce", parse(text, type_, formats, path), failure)
 
     def explain(message: str) -> MillpondError | None:
         if not (match := re.search(rf"{raw.name}#(\d+)<(.*?)>{raw.name}", message, re.DOTALL)):
@@ -111,11 +111,11 @@ def leaf_name(path: str) -> str:
     return path.replace("[]", "").rpartition(".")[2]
 
 
-def parse(text: Node, type_: t.DataType, spelling: Spelling, path: str) -> Node:
+def parse(text: Node, type_: t.DataType, formats: ValueFormats, path: str) -> Node:
     """Null where the text is no exact value of the type."""
-    style = spelling.style(path if path.lower() in dict(spelling.found) else leaf_name(path))
+    style = formats.style(path if path.lower() in dict(formats.found) else leaf_name(path))
     if type_ in _SHAPES:
-        declared = spelling.declared.pattern(type_)
+        declared = formats.declared.pattern(type_)
         tried = [_by_pattern(text, type_, pattern, is_declared=bool(declared)) for pattern in style.patterns]
         if declared:
             tried = [_by_pattern(text, type_, declared, is_declared=True)]
@@ -240,15 +240,15 @@ _GUESSES: Sequence[tuple[t.DataType, str]] = (
 )
 
 
-def infer(engine: Engine, texts: Iterable[tuple[Frame, Spelling]], names: Sequence[str]) -> t.Schema:
+def infer(engine: Engine, texts: Iterable[tuple[Frame, ValueFormats]], names: Sequence[str]) -> t.Schema:
     """For each column of text, the first type that holds every one of its values."""
     fitting, filled = {name: list(_GUESSES) for name in names}, set()
-    for text, spelling in texts:
+    for text, formats in texts:
         # Most guesses fail on the first rows, and then cost nothing on the rest.
         first = engine.derive(trees.select(text).limit(1000, copy=False), text)
         for frame in (first, text):
             open_ = [name for name in names if fitting[name]]
-            counts = [count for name in open_ for count in _counts(name, fitting[name], spelling)]
+            counts = [count for name in open_ for count in _counts(name, fitting[name], formats)]
             answers = iter(engine.rows(engine.select(frame, *counts))[0] if counts else ())
             for name in open_:
                 if total := next(answers):
@@ -259,10 +259,10 @@ def infer(engine: Engine, texts: Iterable[tuple[Frame, Spelling]], names: Sequen
     )
 
 
-def _counts(name: str, guesses: Sequence[tuple[t.DataType, str]], spelling: Spelling) -> list[Node]:
+def _counts(name: str, guesses: Sequence[tuple[t.DataType, str]], formats: ValueFormats) -> list[Node]:
     value = trees.column(name)
     counts = [call("count", trees.when(is_filled(value), value.copy()))]
     for type_, shape in guesses:
-        parsed, text = parse(value, type_, spelling, name), _plain_number(value, spelling.style(name).separator)
+        parsed, text = parse(value, type_, formats, name), _plain_number(value, formats.style(name).separator)
         counts.append(call("count", trees.when(matches(text, shape), parsed) if shape else parsed))
     return counts

@@ -20,7 +20,7 @@ from millpond.stores.files.formats.conversion import as_text, convert, infer, is
 from millpond.stores.files.formats.csv_layout import SMALL_FILE_BYTES, CsvLayout, Inspector
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
-from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling, leaf_types, spell
+from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, ValueFormats, detect_formats, leaf_types
 from millpond.stores.files.formats.packing import is_utf8
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.writes import rewrite
@@ -37,7 +37,7 @@ class _Kind(NamedTuple):
     dialect: CsvDialect
     is_padded: bool
     is_written: bool
-    spelling: Spelling
+    formats: ValueFormats
 
 
 class Member(NamedTuple):
@@ -83,12 +83,12 @@ class CsvFileDataObject(FileStore):
         texts = {kind: self._text(lake, inspector, kind, members) for kind, members in groups.items()}
         names = next(iter(groups)).names
         if not schema and self.csv_options.infer_schema:
-            schema = infer(lake.engine, ((text, kind.spelling) for kind, text in texts.items()), names)
+            schema = infer(lake.engine, ((text, kind.formats) for kind, text in texts.items()), names)
         schema = schema or Schema(tuple(Field(name, STRING) for name in names))
         return [
             Batch(
                 [member.file for member in members],
-                convert(lake.engine, texts[kind], schema, kind.spelling, partial(locate, inspector, members), origin),
+                convert(lake.engine, texts[kind], schema, kind.formats, partial(locate, inspector, members), origin),
             )
             for kind, members in groups.items()
         ]
@@ -116,20 +116,20 @@ class CsvFileDataObject(FileStore):
             if not is_clean or (file.is_written and len(known) == 1 and not is_embedded):
                 path, is_clean = str(fresh_path(copies, ".csv")), False
                 null = null or (copies.name if file.is_written else "")
-                inspector.tidy(file, layout, Path(path), null)
-            member, spelling = Member(file, layout, path), Spelling(options.declared)
+                inspector.normalize(file, layout, Path(path), null)
+            member, formats = Member(file, layout, path), ValueFormats(options.declared)
             if is_sampled and not file.is_written:
-                spelling = spelling_of(inspector, member, schema, sample)
+                formats = formats_of(inspector, member, schema, sample)
             syntax = layout.syntax
             dialect = CsvDialect(syntax.delimiter, syntax.quote, syntax.quote, layout.has_header and is_clean, null)
-            return _Kind(layout.names, dialect, layout.is_padded, file.is_written, spelling), member
+            return _Kind(layout.names, dialect, layout.is_padded, file.is_written, formats), member
 
         groups: dict[_Kind, list[Member]] = defaultdict(list)
         is_sampled = True
         for some in (files[:_SAMPLED_FILES], files[_SAMPLED_FILES:]):
             for kind, member in filter(None, lake.engine.each(partial(examine, is_sampled=is_sampled), some)):
                 groups[kind].append(member)
-            is_sampled = any(kind.spelling.found for kind in groups)
+            is_sampled = any(kind.formats.found for kind in groups)
         return groups
 
     def _matched(self, layout: CsvLayout, known: Sequence[str], file: SourceFile, other: str) -> tuple[str, ...]:
@@ -193,7 +193,7 @@ def cleaned(value: trees.Node, options: CsvOptions, is_padded: bool, null: str) 
     return call("nullif", value, literal(null)) if null else value
 
 
-def spelling_of(inspector: Inspector, member: Member, schema: Schema | None, sample: int) -> Spelling:
+def formats_of(inspector: Inspector, member: Member, schema: Schema | None, sample: int) -> ValueFormats:
     options, (file, layout, _) = inspector.options, member
     names = [name.lower() for name in layout.names]
     types = leaf_types(schema) if schema else dict.fromkeys(names if options.infer_schema else (), UNKNOWN)
@@ -204,7 +204,7 @@ def spelling_of(inspector: Inspector, member: Member, schema: Schema | None, sam
             if len(cells) > layout.positions[-1]:
                 yield from zip(names, map(cells.__getitem__, layout.positions), strict=True)
 
-    return spell(values(), types, options.declared, sample, commas_are_lists=layout.syntax.delimiter == ",")
+    return detect_formats(values(), types, options.declared, sample, commas_are_lists=layout.syntax.delimiter == ",")
 
 
 def locate(inspector: Inspector, members: Sequence[Member], column: str, value: str) -> str | None:

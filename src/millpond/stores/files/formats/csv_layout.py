@@ -194,7 +194,7 @@ class Inspector:
             raise DataError(f"{file.shown}:{line}: the row has a value in a column that the header does not name")
         return values
 
-    def tidy(self, file: SourceFile, layout: CsvLayout, target: Path, null: str) -> None:
+    def normalize(self, file: SourceFile, layout: CsvLayout, target: Path, null: str) -> None:
         """Writes its rows as UTF-8 with doubled quotes and no header."""
         delimiter, quote, count = layout.syntax.delimiter, layout.syntax.quote, len(layout.names) - 1
         plain, is_whole = (

@@ -21,7 +21,7 @@ from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import convert, fields_with_leaves
 from millpond.stores.files.formats.csv import not_flat
-from millpond.stores.files.formats.format_inference import Declared, Spelling, Style, leaf_types, spell
+from millpond.stores.files.formats.format_inference import Declared, Style, ValueFormats, detect_formats, leaf_types
 from millpond.stores.files.formats.headers import CellRow, Header
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.formats.text_options import pattern_problems
@@ -127,22 +127,22 @@ class ExcelFileDataObject(FileStore):
         read = partial(self._park, lake.scratch.folder(), schema)
         # Without a schema, how a file's columns are spelled depends on the files before it.
         shares = lake.engine.spread(read, files) if schema else [lake.engine.run_task(partial(read, files))]
-        groups: dict[Spelling, dict[str, SourceFile]] = defaultdict(dict)
-        for spelling, path, file in (one for parked, _ in shares for one in parked):
-            groups[spelling][path] = file
+        groups: dict[ValueFormats, dict[str, SourceFile]] = defaultdict(dict)
+        for formats, path, file in (one for parked, _ in shares for one in parked):
+            groups[formats][path] = file
         kinds = shares[0][1]
         schema = schema or t.Schema(tuple(t.Field(name, self._type(found)) for name, found in kinds.items()))
         batches = []
-        for spelling, parked in groups.items():
+        for formats, parked in groups.items():
             group = list(parked.values())
             raw = lake.engine.read_parquet(list(parked), fields_with_leaves(schema), numbered=True)
             locate = partial(self._locate, group, schema.names)
-            batches.append(Batch(group, convert(lake.engine, raw, schema, spelling, locate, self.origin_of("schema_"))))
+            batches.append(Batch(group, convert(lake.engine, raw, schema, formats, locate, self.origin_of("schema_"))))
         return batches
 
     def _park(
         self, folder: Path, schema: t.Schema | None, files: Sequence[SourceFile]
-    ) -> tuple[list[tuple[Spelling, str, SourceFile]], dict[str, set[t.DataType]]]:
+    ) -> tuple[list[tuple[ValueFormats, str, SourceFile]], dict[str, set[t.DataType]]]:
         """The cells of each file as text in a Parquet file, and the kinds of each column's cells."""
         parked, kinds = [], dict[str, set[t.DataType]]()
         for file in files:
@@ -151,24 +151,26 @@ class ExcelFileDataObject(FileStore):
                 continue
             if schema:
                 headers.require_same(names, schema.names, file.shown, "the schema", self.origin_of("schema_"))
-            spelling = self._spelling(table, schema)
+            formats = self._formats(table, schema)
             found = [kinds.setdefault(name, set()) for name in names]
             text = t.Schema(tuple(t.Field(name, t.STRING) for name in names))
-            parked.append((spelling, park(folder, text, _texts(table, schema, spelling, found)), file))
+            parked.append((formats, park(folder, text, _texts(table, schema, formats, found)), file))
         return parked, kinds
 
-    def _spelling(self, table: _Table, schema: t.Schema | None) -> Spelling:
+    def _formats(self, table: _Table, schema: t.Schema | None) -> ValueFormats:
         """Of the cells that were typed as text."""
         if not schema or table.file.is_written:
-            return Spelling()
+            return ValueFormats()
         options, names = self.excel_options, [name.lower() for name in table.header.names]
         declared = Declared(
             options.date_format, options.timestamp_format, options.timestamp_format, options.decimal_separator
         )
         cells = (pair for _, values in table.rows() for pair in zip(names, values, strict=True))
-        found = dict(spell((pair for pair in cells if isinstance(pair[1], str)), leaf_types(schema), declared).found)
+        found = dict(
+            detect_formats((pair for pair in cells if isinstance(pair[1], str)), leaf_types(schema), declared).found
+        )
         usual = {name.lower(): _USUAL_TIMESTAMP for name, type_ in schema if type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ)}
-        return Spelling(declared, tuple((usual | found).items()))
+        return ValueFormats(declared, tuple((usual | found).items()))
 
     def _type(self, kinds: set[t.DataType]) -> t.DataType:
         if kinds == {t.DATE, t.TIMESTAMP}:
@@ -204,12 +206,12 @@ class ExcelFileDataObject(FileStore):
 
 
 def _texts(
-    table: _Table, schema: t.Schema | None, spelling: Spelling, kinds: Sequence[set[t.DataType]]
+    table: _Table, schema: t.Schema | None, formats: ValueFormats, kinds: Sequence[set[t.DataType]]
 ) -> Iterator[Record]:
     """Also notes the kinds of each column's cells."""
     names = table.header.names
     is_exact = [not schema or (schema.find(name) or (name, None))[1] in (t.DOUBLE, t.FLOAT) for name in names]
-    has_comma = [spelling.style(name).separator == "," for name in names]
+    has_comma = [formats.style(name).separator == "," for name in names]
     for _, values in table.rows():
         record = {}
         for name, value, found, exact, comma in zip(names, values, kinds, is_exact, has_comma, strict=True):

@@ -50,13 +50,15 @@ class Declared(NamedTuple):
 
 
 class Style(NamedTuple):
-    """How one column is spelled, besides the plain way."""
+    """The date patterns and the decimal separator of one column, besides the plain ones."""
 
     patterns: tuple[str, ...] = ()
     separator: str | None = None
 
 
-class Spelling(NamedTuple):
+class ValueFormats(NamedTuple):
+    """How the dates and numbers of a file are written: as the project declares, and as they were detected."""
+
     declared: Declared = Declared()
     found: tuple[tuple[str, Style], ...] = ()
     """By the lower-case name of a column or, in nested values, of the innermost field."""
@@ -119,7 +121,7 @@ def is_number(type_: t.DataType) -> bool:
 
 
 def leaf_types(type_: t.DataType, name: str = "") -> dict[str, t.DataType]:
-    """Dates and numbers at any depth, by the names that `Spelling` uses."""
+    """Dates and numbers at any depth, by the names that `ValueFormats` uses."""
     if isinstance(type_, t.StructType):
         return {leaf: found for key, inner in type_ for leaf, found in leaf_types(inner, key).items()}
     if isinstance(type_, t.ArrayType):
@@ -127,14 +129,14 @@ def leaf_types(type_: t.DataType, name: str = "") -> dict[str, t.DataType]:
     return {name.lower(): type_} if is_number(type_) or type_ in (*t.DATETIMES, t.UNKNOWN) else {}
 
 
-def spell(
+def detect_formats(
     values: Iterable[tuple[str, str | None]],
     types: Mapping[str, t.DataType],
     declared: Declared,
     sample: int = SAMPLE_VALUES,
     *,
     commas_are_lists: bool = False,
-) -> Spelling:
+) -> ValueFormats:
     """`values` are one file's, by column. Past the sample they are read only while an answer is open.
 
     With `commas_are_lists`, `1,5` does not make a column of unknown type a number.
@@ -153,7 +155,7 @@ def spell(
         if count % sample == 0 and not _is_open(columns):
             break
     styles = {name: _style(column, columns) for name, column in columns.items()}
-    return Spelling(declared, tuple((name, style) for name, style in styles.items() if style != Style()))
+    return ValueFormats(declared, tuple((name, style) for name, style in styles.items() if style != Style()))
 
 
 def _order(column: _Column, columns: Mapping[str, _Column]) -> str | None:

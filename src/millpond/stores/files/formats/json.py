@@ -17,7 +17,7 @@ from millpond.engines.scratch import fresh_path
 from millpond.sql import types as t
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
-from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling, leaf_types, spell
+from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, ValueFormats, detect_formats, leaf_types
 from millpond.stores.files.formats.json_faults import first_fault
 from millpond.stores.files.formats.packing import engines_read, is_utf8, open_text, packed_with
 from millpond.stores.files.formats.text_options import TextOptions
@@ -76,26 +76,28 @@ class JsonFileDataObject(FileStore):
         paths = self._readable(lake, files)
         if not (found := schema or lake.engine.run_task(partial(self._inferred, files, list(paths.values())))):
             return []
-        schema, groups = self.without_partitions(found), dict[Spelling, list[SourceFile]]()
+        schema, groups = self.without_partitions(found), dict[ValueFormats, list[SourceFile]]()
         types = {name: type_ for name, type_ in leaf_types(schema).items() if type_ in t.DATETIMES}
         declared = self.json_options.declared._replace(decimal_separator=None)
         sampled = [file for file in files if types and not file.is_written]
-        spellings = lake.engine.each(lambda file: spell(self._text_values(file, len(files)), types, declared), sampled)
-        by_path = dict(zip((file.path for file in sampled), spellings, strict=True))
+        file_formats = lake.engine.each(
+            lambda file: detect_formats(self._text_values(file, len(files)), types, declared), sampled
+        )
+        by_path = dict(zip((file.path for file in sampled), file_formats, strict=True))
         for file in files:
-            groups.setdefault(by_path.get(file.path, Spelling(declared)), []).append(file)
+            groups.setdefault(by_path.get(file.path, ValueFormats(declared)), []).append(file)
         return [
-            Batch(group, self._rows(lake, group, [paths[file.path] for file in group], schema, spelling))
-            for spelling, group in groups.items()
+            Batch(group, self._rows(lake, group, [paths[file.path] for file in group], schema, formats))
+            for formats, group in groups.items()
         ]
 
     def _rows(
-        self, lake: Lake, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema, spelling: Spelling
+        self, lake: Lake, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema, formats: ValueFormats
     ) -> Frame:
         engine = lake.engine
         raw = engine.read_json(paths, fields_with_leaves(schema, _as_read), numbered=True)
         raw.explain = lambda message: engine.run_task(partial(self._explain, files, paths, schema, message))
-        rows = convert(engine, raw, schema, spelling, partial(self._locate, files), self.origin_of("schema_"))
+        rows = convert(engine, raw, schema, formats, partial(self._locate, files), self.origin_of("schema_"))
         if not self.stringify:
             return rows
         text = [trees.named(trees.cast(trees.column(name), t.STRING), name) for name in schema.names]

@@ -16,11 +16,11 @@ from millpond.sql.trees import call, literal
 from millpond.sql.types import STRING, Schema
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import convert, is_filled, parse
-from millpond.stores.files.formats.csv import CsvFileDataObject, Member, cleaned, locate, spelling_of
+from millpond.stores.files.formats.csv import CsvFileDataObject, Member, cleaned, formats_of, locate
 from millpond.stores.files.formats.csv_layout import Inspector
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
-from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, Spelling
+from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, ValueFormats
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.lake import Lake
 
@@ -66,19 +66,19 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         inspector, folder = Inspector(options, columns.names), lake.scratch.folder()
         sample = max(SAMPLE_VALUES // len(files), 200)
 
-        def copy(file: SourceFile) -> tuple[Spelling, Member] | None:
+        def copy(file: SourceFile) -> tuple[ValueFormats, Member] | None:
             if not (layout := inspector.layout(file)):
                 return None
             layout = layout._replace(names=headers.respelled(layout.names, columns.names))
             member = Member(file, layout, str(fresh_path(folder, ".csv")))
             self._copy(inspector, member, columns.names, is_strict=is_strict)
-            return spelling_of(inspector, member, columns, sample), member
+            return formats_of(inspector, member, columns, sample), member
 
-        groups: dict[Spelling, list[Member]] = {}
-        for spelling, member in filter(None, lake.engine.each(copy, files)):
-            groups.setdefault(spelling, []).append(member)
+        groups: dict[ValueFormats, list[Member]] = {}
+        for formats, member in filter(None, lake.engine.each(copy, files)):
+            groups.setdefault(formats, []).append(member)
         batches = []
-        for spelling, members in groups.items():
+        for formats, members in groups.items():
             paths, names = [member.path for member in members], (*columns.names, _RECORD, _FAULT)
             text = lake.engine.read_csv(paths, names, CsvDialect(header=False), numbered=True)
             values = [
@@ -87,9 +87,9 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
             text = lake.engine.select(text, *values, *map(trees.column, (_RECORD, _FAULT, FILE_NUMBER)))
             if is_strict:
                 place = partial(_locate, inspector, members)
-                rows = convert(lake.engine, text, schema, spelling, place, self.origin_of("schema_"))
+                rows = convert(lake.engine, text, schema, formats, place, self.origin_of("schema_"))
             else:
-                rows = self._lenient(lake, text, schema, spelling)
+                rows = self._lenient(lake, text, schema, formats)
             batches.append(Batch([member.file for member in members], rows))
         return batches
 
@@ -123,13 +123,13 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
                 values = [cells[position] if 0 <= position < len(cells) else None for position in wanted]
                 out.write(f"{syntax_of().join([*values, None if is_strict else record, fault])}\n")
 
-    def _lenient(self, lake: Lake, text: Frame, schema: Schema, spelling: Spelling) -> Frame:
+    def _lenient(self, lake: Lake, text: Frame, schema: Schema, formats: ValueFormats) -> Frame:
         values = {}
         faults: list[trees.Node] = [trees.column(_FAULT)]
         for name, type_ in schema:
             if name.lower() not in self._extras:
                 column = trees.column(name)
-                values[name] = column if type_ == STRING else parse(column, type_, spelling, name)
+                values[name] = column if type_ == STRING else parse(column, type_, formats, name)
                 misfits = trees.all_of([is_filled(column), trees.is_null(values[name].copy())])
                 faults.append(trees.when(misfits, literal(f"column '{name}' does not fit the type {type_}")))
         fault = call("coalesce", *faults)

@@ -14,7 +14,7 @@ from millpond.engines import Engine, Frame, WriteOptions, WrittenFile, trees
 from millpond.sql import types as t
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
-from millpond.stores.files.formats.format_inference import Spelling, leaf_types, spell
+from millpond.stores.files.formats.format_inference import ValueFormats, detect_formats, leaf_types
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.formats.xml_elements import ElementShape, RowReader, XmlElement
@@ -109,19 +109,19 @@ class XmlFileDataObject(FileStore):
             return []
         text, folder = fields_with_leaves(schema), lake.scratch.folder()
 
-        def read(file: SourceFile) -> tuple[Spelling, str]:
+        def read(file: SourceFile) -> tuple[ValueFormats, str]:
             values = () if file.is_written else ((name, element.text) for name, element in self._leaves(file))
             records = (self._shaped(row, text, file) or {} for row in self._rows(file))
-            return spell(values, types, options.declared), park(folder, text, records)
+            return detect_formats(values, types, options.declared), park(folder, text, records)
 
-        groups: dict[Spelling, dict[str, SourceFile]] = defaultdict(dict)
-        for file, (spelling, path) in zip(files, engine.each(read, files), strict=True):
-            groups[spelling][path] = file
+        groups: dict[ValueFormats, dict[str, SourceFile]] = defaultdict(dict)
+        for file, (formats, path) in zip(files, engine.each(read, files), strict=True):
+            groups[formats][path] = file
         batches = []
-        for spelling, parked in groups.items():
+        for formats, parked in groups.items():
             paths, group = list(parked), list(parked.values())
             raw = engine.read_parquet(paths, text, numbered=True)
-            rows = convert(engine, raw, schema, spelling, partial(self._locate, group), self.origin_of("schema_"))
+            rows = convert(engine, raw, schema, formats, partial(self._locate, group), self.origin_of("schema_"))
             batches.append(Batch(group, _flat(engine, rows) if self.flatten else rows))
         return batches
 

@@ -33,7 +33,8 @@ def commit_actions(log: Log, version: int) -> Iterator[tuple[str, dict[str, Any]
 
 def file_changes(log: Log, versions: Iterable[int]) -> tuple[list[DataFile], list[DataFile]]:
     """The files whose rows came, and those whose rows went. Compaction does neither."""
-    balance, files = Counter[str](), dict[str, DataFile]()
+    balance = Counter[str]()
+    files = dict[str, DataFile]()
     for kind, action in (pair for version in versions for pair in commit_actions(log, version)):
         if kind in ("add", "remove") and action.get("dataChange", True):
             name = unquote(action["path"])
@@ -56,7 +57,8 @@ def require_files(log: Log, files: Sequence[DataFile]) -> None:
 
 def increment(table: DeltaReader, cursor: Any, selection: Selection) -> Increment | None:
     """Rows that were inserted, or updated to what they are now. A partition that was read alone keeps its own place."""
-    log, now = table.log, table.log.version
+    log = table.log
+    now = table.log.version
     if cursor and (cursor["table"] != identity(log) or max(version for _, version in cursor["read"]) > now):
         raise PastIsGoneError(f"'{log.id}' is not the table that was read before")
     read: list[tuple[PartitionValues, int]] = cursor["read"] if cursor else []
@@ -73,9 +75,11 @@ def increment(table: DeltaReader, cursor: Any, selection: Selection) -> Incremen
 
 
 def _from_files(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
-    log, typing = table.log, table.typing()
+    log = table.log
+    typing = table.typing()
     places = [(parts.matcher([values], typing), version) for values, version in reversed(read)]
-    wanted, known = parts.matcher(selection.partitions or [{}], typing), dict[object, int]()
+    wanted = parts.matcher(selection.partitions or [{}], typing)
+    known = dict[object, int]()
 
     def place(file: DataFile) -> int | None:
         if not wanted(file.partition):
@@ -84,7 +88,8 @@ def _from_files(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]],
             known[key] = next((version for matches, version in places if matches(file.partition)), NO_VERSION)
         return known[key]
 
-    came, went = [file for file in table.files if place(file) == NO_VERSION], list[DataFile]()
+    came = [file for file in table.files if place(file) == NO_VERSION]
+    went = list[DataFile]()
     for version in {found for file in table.files if (found := place(file)) is not None} - {NO_VERSION}:
         added, removed = _since(table, version)
         came += [file for file in added if place(file) == version]
@@ -107,10 +112,12 @@ def _since(table: DeltaReader, version: int) -> tuple[list[DataFile], list[DataF
 
 def _from_scans(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
     """With deletion vectors or column mapping, files do not tell the rows, so two whole versions are compared."""
-    log, engine = table.log, table.lake.engine
+    log = table.log
+    engine = table.lake.engine
     if selection.partitions or read[-1][0]:
         raise RunError(f"increments of '{log.id}' cannot be narrowed by partition values: it needs a special reader")
-    version, rows = read[-1][1], table.read()
+    version = read[-1][1]
+    rows = table.read()
     commits = range(version + 1, log.version + 1)
     actions = (pair for number in commits for pair in commit_actions(log, number))
     if not (rows and any(kind == "add" and action["dataChange"] for kind, action in actions)):

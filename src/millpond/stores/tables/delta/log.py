@@ -42,7 +42,7 @@ _COLUMN_RULES = {
 
 
 class Log:
-    """One version of a table, which need not exist."""
+    """The log of a Delta table at one version. The table need not exist."""
 
     def __init__(self, id_: str, folder: Folder, version: int | None = None) -> None:
         self.id = id_
@@ -93,7 +93,7 @@ class Log:
 
     @cached_property
     def borrows_files(self) -> bool:
-        """As a shallow clone does."""
+        """Whether it names files outside its folder, as a shallow clone does."""
         return any(_ABSOLUTE.match(file.name) for file in self.files)
 
     def forbidden_nulls(self, schema: Schema) -> dict[str, trees.Node]:
@@ -148,7 +148,9 @@ class Log:
 
     def scan(self, version: int) -> Frame:
         """The rows of a version whose files alone do not tell them."""
-        lake, uri, options = self.folder.lake, self._uri, self.folder.delta_options()
+        lake = self.folder.lake
+        uri = self._uri
+        options = self.folder.delta_options()
         folder = lake.scratch.folder()
 
         def copy() -> tuple[Path, Schema]:
@@ -164,6 +166,7 @@ class Log:
         return lake.engine.read_parquet([str(path)], schema)
 
     def transaction(self, application: str) -> int | None:
+        """The number that an application last committed here, if any."""
         with self.reporting():
             return self.table.transaction_version(application) if self.table else None
 
@@ -185,7 +188,8 @@ class Log:
         """Adds files, each with the JSON of its statistics, and removes others. It fails if anyone committed first."""
         from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
-        now, changes_rows = time.time_ns() // 10**6, not compaction
+        now = time.time_ns() // 10**6
+        changes_rows = not compaction
         adds = [AddAction(f.name, f.size, f.partition, now, changes_rows, stats) for f, stats in add.items()]
         options = _options(transactions, {"millpond": "compaction"} if compaction else None)
         with self.reporting():
@@ -236,7 +240,8 @@ class Log:
         """Columns that the table has keep their comments and NOT NULL."""
         import deltalake
 
-        struct, stored = to_delta(schema), {field["name"].lower(): field for field in self._struct["fields"]}
+        struct = to_delta(schema)
+        stored = {field["name"].lower(): field for field in self._struct["fields"]}
         for field in struct["fields"]:
             if old := stored.get(field["name"].lower()):
                 field |= {"nullable": old["nullable"], "metadata": old["metadata"]}
@@ -247,6 +252,7 @@ class Log:
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
+        """Turns the errors of `deltalake` into ours."""
         from deltalake.exceptions import CommitFailedError, DeltaError
 
         try:
@@ -262,6 +268,7 @@ class Log:
 
 
 def commit_text(folder: Folder, version: int) -> str | None:
+    """The JSON lines of one commit, or None if the log does not have it."""
     return folder.read_text(f"_delta_log/{version:020}.json")
 
 
@@ -280,16 +287,18 @@ def _options(transactions: Mapping[str, int] = {}, note: dict[str, str] | None =
 
 
 def partition_text(value: Any) -> str | None:
-    """As a log has it."""
+    """A partition value as a Delta log writes it."""
     if isinstance(value, datetime) and value.tzinfo:
         return value.astimezone(UTC).replace(tzinfo=None).isoformat("T", "microseconds") + "Z"
     if isinstance(value, datetime):
         return value.isoformat(" ", "microseconds").rstrip("0").rstrip(".")
     if isinstance(value, Decimal):
         return format(value, "f")
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
 
 
 def identity(log: Log) -> str | None:
-    """Differs for a table that was deleted and made again."""
+    """The table's id, which differs for a table that was deleted and made again."""
     return str(log.table.metadata().id) if log.table else None

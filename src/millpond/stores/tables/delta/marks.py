@@ -20,15 +20,18 @@ FOLDER = "_millpond"
 
 
 def application(action: str) -> str:
+    """The id of the Delta application transaction that holds an action's mark."""
     return f"millpond/{action}"
 
 
 def read_mark(log: Log, action: str) -> Mark | None:
+    """The mark that an action last committed, if any."""
     number = log.transaction(application(action))
     return load(log, action, number) if number else None
 
 
 def load(log: Log, action: str, number: int) -> Mark:
+    """Reads the file of the mark with this number."""
     name = f"{FOLDER}/{number}.json"
     if (text := log.folder.read_text(name)) is None:
         raise RunError(f"{log.folder.show(name)} is gone; it said how far '{action}' had read", hint="restore it")

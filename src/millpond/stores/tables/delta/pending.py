@@ -24,6 +24,8 @@ VERSION = 1
 
 
 class Note(NamedTuple):
+    """A writer's list of its files, and the version that is to commit them."""
+
     name: str
     commit: int
     files: list[str]
@@ -48,7 +50,8 @@ def notes(folder: Folder) -> Iterator[Note]:
 @contextmanager
 def delivering(log: Log, staging: Path, commit: int, own: Mapping[str, str] = {}) -> Iterator[None]:
     """Moves staged files, and our `own` JSON files, in for a block that commits them as that version."""
-    folder, name = log.folder, f"{FOLDER}/{uuid4().hex}.json"
+    folder = log.folder
+    name = f"{FOLDER}/{uuid4().hex}.json"
     note = {"version": VERSION, "commit": commit, "files": [*everything(staging), *own]}
     for path, content in {name: json.dumps(note), **own}.items():
         folder.add_note(staging, path, content)

@@ -48,6 +48,7 @@ class DeltaReader(Contents):
 
     @cached_property
     def log(self) -> Log:
+        """The table's log, which is read only if what this run remembers of its last write is not enough."""
         return Log(self.store.id, self.folder, self._published.version if self._published else None)
 
     def reopened(self) -> Self:
@@ -56,6 +57,7 @@ class DeltaReader(Contents):
 
     @cached_property
     def files(self) -> list[DataFile]:
+        """The data files of this version."""
         return self._published.files if self._published else self.log.files
 
     @property
@@ -107,6 +109,7 @@ class DeltaReader(Contents):
         return marks.read_mark(self.log, action)
 
     def select(self, selection: Selection, files: Sequence[DataFile] | None = None) -> list[DataFile]:
+        """The files that may hold rows of a selection, going by partition values and statistics."""
         wanted = parts.matcher(selection.partitions or [{}], self.typing())
         files = self.files if files is None else files
         return [file for file in files if wanted(file.partition) and all(map(file.may_hold, selection.ranges))]
@@ -125,8 +128,10 @@ class DeltaReader(Contents):
         return engine.select(engine.select(rows, where=in_partitions), where=selection.condition())
 
     def scan(self, files: Sequence[DataFile], *, numbered: bool = False) -> Frame:
+        """The rows of these files. `numbered` adds a column with the index of each row's file."""
         assert self.schema
-        engine, partition_columns = self.lake.engine, self.partition_columns
+        engine = self.lake.engine
+        partition_columns = self.partition_columns
         if not files:
             return engine.empty(self.schema)
         stored = iter(self.folder.local([file.name for file in files if not file.staged_at]))
@@ -141,7 +146,7 @@ class DeltaReader(Contents):
 
 
 def _local_text(instant: str | None, zone: ZoneInfo) -> str | None:
-    """With an offset only in the hour that comes twice."""
+    """An instant as local time, with an offset only in the hour that comes twice."""
     if instant is None:
         return None
     time = datetime.fromisoformat(instant).astimezone(zone)

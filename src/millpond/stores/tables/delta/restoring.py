@@ -80,7 +80,8 @@ class _DeltaRestoration(Restoration):
     def commit(self) -> None:
         from deltalake import CommitProperties, PostCommitHookProperties, Transaction
 
-        log, then = self.log, self.then
+        log = self.log
+        then = self.then
         transactions = {marks.application(action): number for action, number in self.mark_numbers.items()}
         assert log.table and log.schema
         if not then.table or (_names(log) == _names(then) and log.schema == then.schema):

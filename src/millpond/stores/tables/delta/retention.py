@@ -12,11 +12,13 @@ _DEFAULT_HOURS = {"delta.deletedFileRetentionDuration": 7 * 24, "delta.logRetent
 
 
 class Retention(NamedTuple):
+    """For how many hours replaced files stay, and the least time between two vacuums."""
+
     hours: int
     interval: timedelta
 
     def properties(self, configuration: Mapping[str, str]) -> dict[str, str]:
-        """Those that a table needs to remember its removed files for that long."""
+        """The table properties to set, so that its log remembers removed files for that long."""
         wanted = {}
         for name, default in _DEFAULT_HOURS.items():
             if timedelta(hours=self.hours) > total_duration(configuration.get(name, f"{default} hours")):

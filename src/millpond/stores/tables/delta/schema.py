@@ -21,7 +21,8 @@ def to_delta(type_: t.DataType) -> Any:
     if isinstance(type_, t.ArrayType):
         return {"type": "array", "elementType": to_delta(type_.element), "containsNull": True}
     if isinstance(type_, t.MapType):
-        key, value = to_delta(type_.key), to_delta(type_.value)
+        key = to_delta(type_.key)
+        value = to_delta(type_.value)
         return {"type": "map", "keyType": key, "valueType": value, "valueContainsNull": True}
     return _NAMES.get(type_, str(type_))
 

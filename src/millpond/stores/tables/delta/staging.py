@@ -82,12 +82,16 @@ class StagedCommit(Staged):
 
     def _patch(self, rows: Frame, keys: Keys) -> None:
         """Rewrites only the files that hold one of the keys, and keeps them in the order of the key."""
-        before, engine, key = self._before, self._engine, keys.frame.schema.names
+        before = self._before
+        engine = self._engine
+        key = keys.frame.schema.names
         inside = keys.within.condition("old")
         match = trees.all_of([trees.same_key(key, "old", "keys"), *([inside] if inside is not None else [])])
         touched = self._touched(keys, match)
-        self._gone, self.removed = list(touched), sum(touched.values())
-        slices, ranges = [], key_slices(self._gone, key[0], engine.slice_rows)
+        self._gone = list(touched)
+        self.removed = sum(touched.values())
+        slices = []
+        ranges = key_slices(self._gone, key[0], engine.slice_rows)
         going, coming = (sliced(before.lake, frame, ranges) for frame in (keys.frame, rows))
         for range_, gone, new in zip(ranges, going, coming, strict=True):
             selection = EVERYTHING.narrowed(range_)
@@ -131,8 +135,10 @@ class StagedCommit(Staged):
         return count_rows(files) or 0
 
     def _enforce_table_rules(self) -> None:
-        """Those that another tool has put on the table."""
-        log, engine, store = self._before.log, self._engine, self._before.store
+        """Raises if the change breaks a constraint or property that another tool has put on the table."""
+        log = self._before.log
+        engine = self._engine
+        store = self._before.store
         if self._gone and log.configuration.get("delta.appendOnly", "").lower() == "true":
             message = f"the table of '{log.id}' is append-only, and this write would replace stored rows"
             raise DataError(message, store.origin, "use saveMode = Append, or unset its property delta.appendOnly")
@@ -159,7 +165,8 @@ class StagedCommit(Staged):
         return self._after
 
     def publish(self, mark: Mark | None) -> None:
-        before, log = self._before, self._before.log
+        before = self._before
+        log = self._before.log
         cursor_moves = mark and mark.cursor is not None and moves_cursor(mark, before.mark(mark.action))
         if not (self._new or self._gone or cursor_moves or self._schema != before.schema):
             return
@@ -175,8 +182,10 @@ class StagedCommit(Staged):
             remember(before.folder, published)
 
     def tidy(self) -> None:
-        """The table is opened again only for work that is due."""
-        before, log, retention = self._before, self._before.log, self._before.retention
+        """Compacts, vacuums and writes a checkpoint where those are due. Only then is the table opened again."""
+        before = self._before
+        log = self._before.log
+        retention = self._before.retention
         pending.sweep(before.folder, self._version)
         with suppress(WriteConflictError):  # The writer that came first does it.
             if self._new and any(upkeep.crowded(self._after)):

@@ -66,12 +66,14 @@ class DeltaLakeTableDataObject(TableStore):
         return True
 
     def location(self, lake: Lake) -> Path | str:
-        connection, path = lake.connection(self, DeltaLakeTableConnection), self.path
+        connection = lake.connection(self, DeltaLakeTableConnection)
+        path = self.path
         prefix = connection.path_prefix if connection else None
         if path is None:
             warehouse = lake.pipeline.options.spark_options.get(_WAREHOUSE)
             in_database = f"{self.table.db}.db/" if self.table.db not in (None, "default") and not prefix else ""
-            path, prefix = in_database + self.table.name, prefix or (warehouse.name if warehouse else "spark-warehouse")
+            path = in_database + self.table.name
+            prefix = prefix or (warehouse.name if warehouse else "spark-warehouse")
         return lake.locate(path, prefix, self.origin_of("path"))
 
     def check(self, lake: Lake) -> Iterator[Diagnostic]:

@@ -29,7 +29,8 @@ def crowded(table: DeltaReader) -> Iterator[list[DataFile]]:
     Only files of a like size are, so that a row is rewritten a few times in all, not at every load. None are merged
     across a large file, which would spoil the order of the key.
     """
-    groups, large = defaultdict(list), Counter[object]()
+    groups = defaultdict(list)
+    large = Counter[object]()
     for file in _in_key_order(table, table.files):
         place = tuple(file.partition.items()), file.is_retired
         if file.size < writing.FILE_BYTES // 4:
@@ -58,7 +59,9 @@ def _in_key_order(table: DeltaReader, files: Sequence[DataFile]) -> Sequence[Dat
 def compact(table: DeltaReader, groups: Sequence[list[DataFile]]) -> None:
     if not groups or not table.schema:
         return
-    engine, staging, partitions = table.lake.engine, table.folder.staging(), table.partition_columns
+    engine = table.lake.engine
+    staging = table.folder.staging()
+    partitions = table.partition_columns
     new: dict[DataFile, str] = {}
     for group in groups:
         new |= writing.write_files(engine, table.scan(group), staging, partitions, retired=group[0].is_retired)
@@ -105,9 +108,11 @@ def _forget_marks(log: Log) -> None:
     referred: set[str] = set()
     for entry in entries:
         referred.update(re.findall(r'"version":\s*(\d+)', log.folder.read_text(f"_delta_log/{entry.name}") or ""))
-    kept, gone = defaultdict[str, int](int), []
+    kept = defaultdict[str, int](int)
+    gone = []
     for file in sorted(old, key=lambda file: -file.modified_ns):
-        name, number = f"{marks.FOLDER}/{file.name}", file.name.removesuffix(".json")
+        name = f"{marks.FOLDER}/{file.name}"
+        number = file.name.removesuffix(".json")
         action = json.loads(log.folder.read_text(name) or "{}").get("action", "")
         kept[action] += 1
         if kept[action] > 1 and number not in referred and log.transaction(marks.application(action)) != int(number):

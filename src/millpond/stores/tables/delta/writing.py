@@ -22,7 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def write_slices(
     engine: Engine, slices: Sequence[Frame], staging: Path, partitions: Sequence[str], *, retired: bool
 ) -> dict[DataFile, str]:
-    """Two at a time, as each ends with work that only one core can do."""
+    """Writes slices of rows as data files, two at a time, as each ends with work that only one core can do."""
     write = partial(write_files, engine, staging=staging, partitions=partitions, retired=retired)
     if len(slices) == 1:
         return write(slices[0])
@@ -35,7 +35,7 @@ def write_slices(
 def write_files(
     engine: Engine, rows: Frame, staging: Path, partitions: Sequence[str], *, retired: bool = False
 ) -> dict[DataFile, str]:
-    """Each file with the JSON of its statistics."""
+    """Writes rows as data files, and gives each with the JSON of its statistics."""
     # As text in the session's zone, an instant would be another one to readers, and one hour a year is ambiguous.
     instants = [name for name, type_ in rows.schema if name in partitions and type_ == TIMESTAMP]
     if instants:

@@ -64,7 +64,8 @@ class FolderCatalog(NoopCatalog):
 
     def __init__(self, store: IcebergTableSettings, lake: Lake, location: Path | str) -> None:
         super().__init__("folder")
-        self._store, self._location = store, str(location).rstrip("/")
+        self._store = store
+        self._location = str(location).rstrip("/")
         self._io = load_file_io({**_storage(lake, location), "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO"})
         is_local = isinstance(location, Path)
         place = (
@@ -73,7 +74,8 @@ class FolderCatalog(NoopCatalog):
             else services.connect(lake, services.StorageUrl.of(self._location))
         )
         self._disk: Disk = place[0]
-        self._path, self._version = place[1], 0
+        self._path = place[1]
+        self._version = 0
 
     def _names(self, folder: str) -> list[str]:
         with suppress(FileNotFoundError):
@@ -123,7 +125,9 @@ class NamedCatalog(NoopCatalog):
 
     def __init__(self, store: IcebergTableSettings, lake: Lake) -> None:
         super().__init__("named")
-        connection, self._location, self._store = store.connection(lake), store.location(lake), store
+        connection = store.connection(lake)
+        self._location = store.location(lake)
+        self._store = store
         properties = {
             name: lake.secrets.reveal(value, credential=value.is_reference or names_secret(name))
             for name, value in connection.catalog_options.items()

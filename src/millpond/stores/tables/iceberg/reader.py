@@ -24,7 +24,7 @@ from millpond.stores.marks import (
     decode_mark,
 )
 from millpond.stores.rows.difference import minus
-from millpond.stores.rows.pending import partitions_in, selected, take_in
+from millpond.stores.rows.pending import partitions_in, read_batches, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
 from millpond.stores.store import Contents, Increment
 from millpond.stores.tables.iceberg.catalogs import open_catalog, reporting
@@ -120,7 +120,7 @@ class IcebergReader(Contents):
                         numbers = [pa.repeat(pa.scalar(number, pa.int32()), batch.num_rows)] * numbered
                         yield pa.record_batch([*columns, *numbers], schema=target)
 
-        return take_in(self.lake.engine, schema, batches())
+        return read_batches(self.lake.engine, schema, batches())
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         return selected(self.lake.engine, self.scan(self.files(selection)), selection) if self.table else None
@@ -152,7 +152,8 @@ class IcebergReader(Contents):
             raise RunError(message, self.store.origin, "rebuild with --full-refresh, and keep snapshots for longer")
         new = {_identity(file): file for file in self.files(selection)}
         old = {_identity(file): file for file in self.files(snapshot=cursor["snapshot"])} if cursor else {}
-        engine, kept = self.lake.engine, {_identity(file) for file in self.files()}
+        engine = self.lake.engine
+        kept = {_identity(file) for file in self.files()}
         rows = self.scan([file for key, file in new.items() if key not in old])
         if gone := [file for key, file in old.items() if key not in kept]:
             rows = engine.settle(minus(engine, rows, self.scan(gone)))

@@ -62,7 +62,8 @@ class StagedSnapshot(PendingChange):
             self._frames[0] = self.engine.union([kept, self._frames[0]])
 
     def _touched(self, keys: Keys) -> list[FileScanTask]:
-        engine, before = self.engine, self.before
+        engine = self.engine
+        before = self.before
         if (spans := spanning(engine, keys.frame)) is None or not (files := before.files(keys.within.narrowed(*spans))):
             return []
         names = [*keys.frame.schema.names, *(range_.column for range_ in keys.within.ranges)]
@@ -95,7 +96,8 @@ class StagedSnapshot(PendingChange):
     def _restructured(self, table: Table) -> Transaction:
         # A handle of its own, as a commit moves it on, and `before` must stay as it was.
         table = Table(table.name(), table.metadata, table.metadata_location, table.io, table.catalog)
-        transaction, stored = table.transaction(), self.before.schema
+        transaction = table.transaction()
+        stored = self.before.schema
         assert stored
         if self.change.replaces == "everything" and (old := [f.name for f in stored if f not in self.schema.fields]):
             with transaction.update_schema() as update:
@@ -107,7 +109,9 @@ class StagedSnapshot(PendingChange):
         return transaction
 
     def _write(self, transaction: Transaction) -> None:
-        metadata, numbers, update = transaction.table_metadata, count(), transaction.update_snapshot()
+        metadata = transaction.table_metadata
+        numbers = count()
+        update = transaction.update_snapshot()
         with update.overwrite() if self._gone else update.fast_append() as snapshot:
             for file in self._gone:
                 snapshot.delete_data_file(file.file)
@@ -121,7 +125,8 @@ class StagedSnapshot(PendingChange):
 
     def _chunks(self) -> Iterator[pa.Table]:
         """In the order of the partitions, so that each gets few files."""
-        engine, order = self.engine, self.before.store.partitions
+        engine = self.engine
+        order = self.before.store.partitions
         for frame in self._frames:
             query = trees.select(frame).order_by(*map(trees.column, order), copy=False) if order else None
             batches: list[pa.RecordBatch] = []
@@ -134,7 +139,8 @@ class StagedSnapshot(PendingChange):
                 yield pa.Table.from_batches(batches)
 
     def tidy(self) -> None:
-        hours, store = self.before.store.history_retention_period, self.before.store
+        hours = self.before.store.history_retention_period
+        store = self.before.store
         if hours is None:
             return
         with reporting("expire old snapshots of", store):

@@ -115,7 +115,8 @@ class Dialect:
     """Values that it would change or reject."""
 
     def quote(self, name: str) -> str:
-        opening, closing = self.quotes[0], self.quotes[1]
+        opening = self.quotes[0]
+        closing = self.quotes[1]
         return opening + name.replace(closing, closing * 2) + closing
 
     def qualified(self, table: TableName) -> str:
@@ -170,7 +171,8 @@ class Dialect:
 
 
 def _decimal(precision: int, scale: int) -> t.DecimalType:
-    precision, scale = max(precision, scale, precision - scale), max(scale, 0)
+    precision = max(precision, scale, precision - scale)
+    scale = max(scale, 0)
     if precision <= _MAX_PRECISION:
         return t.DecimalType(precision, scale)
     return t.DecimalType(_MAX_PRECISION, min(scale, ANY_DECIMAL.scale))

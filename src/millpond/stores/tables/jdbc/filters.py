@@ -43,7 +43,8 @@ def any_of(conditions: Iterable[str | None]) -> str | None:
 
 class Filters:
     def __init__(self, dialect: Dialect, columns: Sequence[DatabaseColumn], typing: Typing) -> None:
-        self._dialect, self._typing = dialect, typing
+        self._dialect = dialect
+        self._typing = typing
         self._columns: Mapping[str, DatabaseColumn] = {column.name.lower(): column for column in columns}
 
     def of_selection(self, selection: Selection) -> str | None:
@@ -66,7 +67,8 @@ class Filters:
             return f"{plain} IS NULL" if column.type not in t.DATETIMES or not self._dialect.has_zero_dates else None
         if not column.compared or not _agree(column.type, sign, value):
             return None
-        compared, bounds = column.compared.format(plain), [(sign, value)]
+        compared = column.compared.format(plain)
+        bounds = [(sign, value)]
         if isinstance(value, datetime):
             try:
                 bounds = [(">=", value - _SLACK)] * ("<" not in sign) + [("<=", value + _SLACK)] * (">" not in sign)

@@ -26,7 +26,8 @@ class TableFetch:
         if Need() in self.fetched and need not in self.fetched:
             return self.fetched[Need()]
         if need not in self.fetched:
-            needs, self.waiting = [need, *self.waiting], []
+            needs = [need, *self.waiting]
+            self.waiting = []
             named = [one.columns for one in needs if one.columns is not None]
             columns = frozenset().union(*named) if len(named) == len(needs) else None
             both = Need(columns, any_of(one.condition for one in needs))
@@ -36,7 +37,8 @@ class TableFetch:
 
 class RemoteFrame(Frame):
     def __init__(self, schema: Schema, source: TableFetch, need: Need) -> None:
-        self._source, self._need = source, need
+        self._source = source
+        self._need = need
         super().__init__(schema, is_settled=True)
 
     @property

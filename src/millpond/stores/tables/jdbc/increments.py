@@ -25,17 +25,22 @@ from millpond.stores.tables.jdbc.reader import DatabaseReader
 VERSION = 1
 LOOK_BACK_SECONDS = 300
 LOOK_BACK_KEYS = 1000
-_VALUE, _DIGEST, _COPY = "_mp_value", "_mp_digest", "_mp_copy"
-_DIGEST_BYTES, _DIGEST_LETTERS = 6, 8
+_VALUE = "_mp_value"
+_DIGEST = "_mp_digest"
+_COPY = "_mp_copy"
+_DIGEST_BYTES = 6
+_DIGEST_LETTERS = 8
 
 
 def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Increment | None:
-    store, engine = table.store, table.lake.engine
+    store = table.store
+    engine = table.lake.engine
     written = store.text_of("incremental_output_expr")
     expression = sql.parse_expression(written)
     empty = table.read()
     assert empty
-    names, type_ = empty.schema.names, engine.select(empty, expression.copy()).schema.fields[0].type
+    names = empty.schema.names
+    type_ = engine.select(empty, expression.copy()).schema.fields[0].type
     if type_ not in (*t.INTEGERS, *t.DATETIMES, t.STRING, t.DOUBLE) and not isinstance(type_, t.DecimalType):
         raise ProjectError(f"incrementalOutputExpr is {type_}", written.locate(0), "use a number, a time or text")
     floor = _floor(table, cursor, type_)
@@ -66,7 +71,8 @@ def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Incre
 
 
 def _floor(table: DatabaseReader, cursor: Any, type_: t.DataType) -> Any:
-    store, origin = table.store, table.store.origin_of("incremental_output_expr")
+    store = table.store
+    origin = table.store.origin_of("incremental_output_expr")
     if cursor is None:
         return None
     if isinstance(cursor, dict):
@@ -115,7 +121,8 @@ def _digest(schema: t.Schema, names: list[str]) -> trees.Node:
 
 def _unseen(engine: Engine, rows: Frame, cursor: Any, high: Any) -> Frame:
     """Rows may be identical, so the nth copy of one is new unless n copies were seen."""
-    value, names = trees.column(_VALUE), [*map(trees.column, rows.schema.names)]
+    value = trees.column(_VALUE)
+    names = [*map(trees.column, rows.schema.names)]
     is_above = (
         trees.not_(trees.is_null(value))
         if high is None

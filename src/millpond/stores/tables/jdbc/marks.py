@@ -23,7 +23,9 @@ NAME = "millpond_marks"
 
 class MarkRow:
     def __init__(self, session: DatabaseSession, table: TableName, id_: str, revision: str | None = None) -> None:
-        self._session, self._id, self.revision = session, id_, revision
+        self._session = session
+        self._id = id_
+        self.revision = revision
         dialect = session.dialect
         self._name = table._replace(name=dialect.fold(NAME))
         self._table = dialect.qualified(self._name)
@@ -40,7 +42,8 @@ class MarkRow:
 
     def creation(self) -> str:
         dialect = self._session.dialect
-        short, long = dialect.short_text, dialect.long_text or dialect.native(STRING)
+        short = dialect.short_text
+        long = dialect.long_text or dialect.native(STRING)
         return f"CREATE TABLE {self._table} (table_name {short} PRIMARY KEY, revision {short} NOT NULL, marks {long})"
 
     def prepare(self) -> None:
@@ -57,8 +60,10 @@ class MarkRow:
 
     def claim(self) -> None:
         """Waits for any other writer, and raises if there has been one."""
-        session, literal = self._session, self._session.dialect.literal
-        old, self.revision = self.revision, uuid4().hex
+        session = self._session
+        literal = self._session.dialect.literal
+        old = self.revision
+        self.revision = uuid4().hex
         if old:
             change = f"SET revision = {literal(self.revision)} {self._where} AND revision = {literal(old)}"
             is_ours = session.execute(f"UPDATE {self._table} {change}") == 1

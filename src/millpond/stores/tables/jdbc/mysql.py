@@ -90,7 +90,9 @@ _TYPE_CODES = {
     **{0: "decimal", 10: "date", 11: "time", 12: "datetime", 13: "year", 16: "bit", 245: "json", 246: "decimal"},
     6: "null",
 }
-_BINARY_CHARSET, _UNSIGNED_FLAG, _NO_SUCH_TABLE = 63, 32, 1146
+_BINARY_CHARSET = 63
+_UNSIGNED_FLAG = 32
+_NO_SUCH_TABLE = 1146
 
 
 class MysqlSession(DatabaseSession):
@@ -122,7 +124,8 @@ class MysqlSession(DatabaseSession):
             "small_numbers": parameters.flag("tinyInt1isBit") is False,
             "variables": parameters.take("sessionVariables"),
         }
-        user, password = parameters.take("user"), parameters.take("password")
+        user = parameters.take("user")
+        password = parameters.take("password")
         parameters.finish(_TUNING, _JAVA_ONLY, "give the authority's certificate as a PEM file, in serverSslCert")
         return DatabaseUrl(options, user, password)
 

@@ -105,7 +105,8 @@ class OracleSession(DatabaseSession):
         return DatabaseUrl(options, match[1] or None, match[2] and match[2].strip('"'))
 
     def connect(self, base: Path, *, writing: bool) -> Any:
-        dsn, folder = self.address.options["dsn"], self.address.options["config_dir"]
+        dsn = self.address.options["dsn"]
+        folder = self.address.options["config_dir"]
         folders = dict.fromkeys(("config_dir", "wallet_location"), str(base / folder)) if folder else {}
         if folder and not (base / folder / "ewallet.pem").exists():
             del folders["wallet_location"]

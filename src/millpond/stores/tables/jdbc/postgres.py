@@ -139,7 +139,8 @@ class PostgresSession(DatabaseSession):
         if parameters.flag("readOnly"):
             settings.append("-c default_transaction_read_only=on")
         options["options"] = " ".join(filter(None, settings))
-        user, password = parameters.take("user"), parameters.take("password")
+        user = parameters.take("user")
+        password = parameters.take("password")
         java = "socketFactory sslfactoryarg sslhostnameverifier sslpasswordcallback authenticationPluginClassName"
         parameters.finish(_TUNING, java, "use sslmode, with PEM files in sslrootcert, sslcert and sslkey")
         return DatabaseUrl({name: value for name, value in options.items() if value}, user, password)
@@ -218,7 +219,8 @@ class PostgresSession(DatabaseSession):
         """By way of a table whose types are those of the binary COPY. Decimals go as text, as ADBC garbles some."""
         import pyarrow as pa
 
-        temporary, mode = f"millpond_{uuid4().hex}", "create"
+        temporary = f"millpond_{uuid4().hex}"
+        mode = "create"
         values = [
             f"CAST(c{index} AS {column.native})" if _goes_as_text(column) else f"c{index}"
             for index, column in enumerate(columns)
@@ -258,7 +260,8 @@ def _tls(parameters: Parameters) -> dict[str, str | None]:
 
 def _native(field: pa.Field) -> str:
     facts = field.metadata or {}
-    name, size = facts.get(b"POSTGRESQL:type", b"").decode(), int(facts.get(b"POSTGRESQL:typmod", -1)) - 4
+    name = facts.get(b"POSTGRESQL:type", b"").decode()
+    size = int(facts.get(b"POSTGRESQL:typmod", -1)) - 4
     if name.lstrip("_") == "numeric" and size >= 0:  # The scale is 11 bits with a sign.
         name += f"({size >> 16},{((size & 0x7FF) ^ 0x400) - 0x400})"
     return f"{name[1:]}[]" if name.startswith("_") else name

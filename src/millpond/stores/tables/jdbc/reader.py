@@ -14,7 +14,7 @@ from millpond.sql import types as t
 from millpond.stores.evolution import wider
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
-from millpond.stores.rows.pending import partitions_in, selected, take_in
+from millpond.stores.rows.pending import partitions_in, read_batches, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Contents
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
@@ -55,7 +55,8 @@ class DatabaseReader(Contents):
     @cached_property
     def state(self) -> TableState:
         """Looked at on first use, and not before, as `preReadSql` may make what a query reads."""
-        store, query = self.store, self._query
+        store = self.store
+        query = self._query
         with self.session("read", "query" if query else "name") as session:
             row = MarkRow(session, self.name, store.id)
             # Before any row is read, so that a write in between shows as a conflict. A source may not let us look.
@@ -75,7 +76,8 @@ class DatabaseReader(Contents):
 
     def retyped(self, columns: Sequence[DatabaseColumn]) -> list[DatabaseColumn]:
         """With the types of `customSchema`."""
-        store, names = self.store, [column.name.lower() for column in columns]
+        store = self.store
+        names = [column.name.lower() for column in columns]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise DataError(f"'{store.id}' has several columns named '{repeated}'", store.origin, "rename one with AS")
         custom = {name.lower(): type_ for name, type_ in store.custom_schema() or ()}
@@ -147,7 +149,7 @@ class DatabaseReader(Contents):
         condition = all_of([self._filters.of_selection(selection), need.condition])
         statement = f"SELECT {'DISTINCT ' * distinct}{', '.join(values)} FROM {self.source}"
         batches = self._batches(f"{statement} WHERE {condition}" if condition else statement, columns)
-        return take_in(self.lake.engine, _schema(self.typed), batches)
+        return read_batches(self.lake.engine, _schema(self.typed), batches)
 
     def _batches(self, statement: str, columns: Sequence[DatabaseColumn]) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
@@ -177,7 +179,8 @@ class DatabaseReader(Contents):
 
     def fitted(self, columns: Sequence[DatabaseColumn], schema: t.Schema) -> t.Schema:
         """The columns to write in. One that the database fills may be left out; none is ever dropped."""
-        stored, given = [], {field.name.lower(): field for field in schema}
+        stored = []
+        given = {field.name.lower(): field for field in schema}
         for column in columns:
             if field := given.get(column.name.lower()):
                 agreed = _agreed(column.type, field.type)

@@ -27,7 +27,8 @@ class DatabaseSession(ABC):
 
     def __init__(self, module: Any, address: DatabaseUrl, base: Path, *, writing: bool) -> None:
         """`base` is where relative paths start from."""
-        self.module, self.address = module, address
+        self.module = module
+        self.address = address
         self.connection = self.connect(base, writing=writing)
 
     @staticmethod

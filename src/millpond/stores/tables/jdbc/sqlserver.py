@@ -126,7 +126,8 @@ class SqlServerSession(DatabaseSession):
         server, _, port = place[2:].partition(":")
         host, _, instance = server.partition("\\")
         host = parameters.take("serverName") or host or "localhost"
-        instance, port = parameters.take("instanceName") or instance, parameters.take("portNumber", "port") or port
+        instance = parameters.take("instanceName") or instance
+        port = parameters.take("portNumber", "port") or port
         flags = {new: parameters.flag(old) for old, new in _FLAGS.items()}
         options = {
             "Server": f"{host}\\{instance}"
@@ -138,7 +139,8 @@ class SqlServerSession(DatabaseSession):
             **parameters.renamed(_RENAMED),
             "timeout": parameters.number("loginTimeout") or 30,
         }
-        user, password = parameters.take("user", "userName"), parameters.take("password")
+        user = parameters.take("user", "userName")
+        password = parameters.take("password")
         parameters.finish(
             _TUNING, _JAVA_ONLY, "add the authority to the system's certificates, or use serverCertificate"
         )

@@ -45,7 +45,8 @@ class StagedWrite(PendingChange):
             self._plan(keys)
 
     def _plan(self, keys: Keys) -> None:
-        engine, names = self.engine, keys.frame.schema.names
+        engine = self.engine
+        names = keys.frame.schema.names
         if (spans := spanning(engine, keys.frame)) is None:
             return
         stored = self.before.read_columns(names, keys.within.narrowed(*spans))
@@ -68,7 +69,8 @@ class StagedWrite(PendingChange):
             self._deleted.append((Keys(found, keys.within), count))
 
     def _can_update(self, keys: Keys) -> bool:
-        names, engine = keys.frame.schema.names, self.engine
+        names = keys.frame.schema.names
+        engine = self.engine
         if keys is not self.change.replaces or keys.within != EVERYTHING or self.change.retired:
             return False
         return engine.count(distinct(engine, self.rows, *map(trees.column, names))) == self.added
@@ -106,7 +108,8 @@ class StagedWrite(PendingChange):
 
     def _restructure(self, session: DatabaseSession, row: MarkRow) -> Sequence[DatabaseColumn]:
         """Creates or alters the table, and gives its columns."""
-        before, store = self.before, self.before.store
+        before = self.before
+        store = self.before.store
         if not before.exists:
             row.write({})  # Those of a dropped table must not outlast this, where it commits.
             if store.create_sql:

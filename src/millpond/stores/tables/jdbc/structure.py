@@ -19,7 +19,8 @@ def creation(table: DatabaseReader, schema: t.Schema) -> str:
 
 
 def alterations(table: DatabaseReader, columns: Sequence[DatabaseColumn], schema: t.Schema) -> Iterator[str]:
-    dialect, stored = table.dialect, {column.name.lower(): column for column in columns}
+    dialect = table.dialect
+    stored = {column.name.lower(): column for column in columns}
     for name, type_ in schema:
         words = {"table": table.source, "column": dialect.quote(name), "type": dialect.native(type_)}
         if not (column := stored.get(name.lower())):

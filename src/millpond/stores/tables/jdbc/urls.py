@@ -15,7 +15,8 @@ _FLAGS = {"": True, "true": True, "yes": True, "1": True, "false": False, "no": 
 
 class UrlError(Exception):
     def __init__(self, message: str, hint: str | None = None, *, is_lacking: bool = False) -> None:
-        self.message, self.hint = message, hint
+        self.message = message
+        self.hint = hint
         self.is_lacking = is_lacking
         """The URL is right, but asks for something that only Java has."""
 
@@ -83,5 +84,6 @@ def host_and_port(text: str, default: int) -> tuple[str, int]:
         raise UrlError("a JDBC URL has no user before its host", "use authMode, or the parameters user and password")
     host, colon, port = text.rpartition(":")
     if not colon or "]" in port:
-        host, port = text, str(default)
+        host = text
+        port = str(default)
     return host.strip("[]") or "localhost", whole_number(port, "port")

@@ -26,7 +26,10 @@ _INDEXED_COLUMNS = 6
 
 class Writer:
     def __init__(self, table: DatabaseReader, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
-        self._table, self._session, self._engine, self._dialect = table, session, table.lake.engine, session.dialect
+        self._table = table
+        self._session = session
+        self._engine = table.lake.engine
+        self._dialect = session.dialect
         self._columns = {column.name.lower(): column for column in columns}
         self._name = self._dialect.quote(table.name.name)
 
@@ -48,7 +51,8 @@ class Writer:
 
     def update(self, rows: Frame, key: Sequence[str]) -> list[str]:
         """Loads the rows, and gives the statements to run."""
-        dialect, keyed = self._dialect, self._named(key)
+        dialect = self._dialect
+        keyed = self._named(key)
         names = [dialect.quote(column.name) for column in self._named(rows.schema.names) if column not in keyed]
         if not names or not (count := self._engine.count(rows)):
             return []
@@ -77,7 +81,8 @@ class Writer:
                 yield pa.record_batch(arrays, names=whole.schema.names)
 
     def _load(self, frame: Frame, key: Sequence[str]) -> str:
-        dialect, session = self._dialect, self._session
+        dialect = self._dialect
+        session = self._session
         words = {
             "temporary": dialect.temporary_name.format(f"millpond_{uuid4().hex[:12]}"),
             "table": self._table.source,
@@ -92,7 +97,8 @@ class Writer:
         return words["temporary"]
 
     def _indexed(self, column: DatabaseColumn) -> str:
-        name, prefix = self._dialect.quote(column.name), self._dialect.index_prefix
+        name = self._dialect.quote(column.name)
+        prefix = self._dialect.index_prefix
         is_long = (column.length or 0) > (prefix or 0) or re.match(r"\w*(text|blob)\b", column.native)
         return f"{name}({prefix})" if prefix and is_long else name
 
