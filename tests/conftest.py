@@ -2,7 +2,7 @@ import pytest
 from scratch_project import ScratchProject
 from web_server import WebServer
 
-pytest_plugins = ["database_servers", "spark_server"]
+pytest_plugins = ["suites", "database_servers", "spark_server"]
 
 
 @pytest.fixture

@@ -13,7 +13,9 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from scratch_project import require, tuples
+from scratch_project import tuples
+from suites import require_server
+from watchdog import watched
 
 PASSWORD = "p@ss/w;rd'1"
 _numbers = count(1)
@@ -44,18 +46,16 @@ class Server:
 
     @contextmanager
     def running(self, command, probe, stop):
-        with (self.folder / "log").open("w") as log:
-            process = subprocess.Popen(command, user=self.account, cwd=self.folder, stdout=log, stderr=log)
-        try:
+        log = self.folder / "log"
+        with (
+            log.open("w") as file,
+            watched(command, stop=stop, user=self.account, folder=self.folder, log=file) as process,
+        ):
             deadline = time.monotonic() + 90
             while subprocess.run(probe, capture_output=True).returncode:
-                assert process.poll() is None and time.monotonic() < deadline, (self.folder / "log").read_text()
+                assert process.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.05)
             yield self
-        finally:
-            process.send_signal(stop)
-            process.wait()
-            shutil.rmtree(self.folder)
 
 
 def postgres_programs():
@@ -79,7 +79,7 @@ def running_postgres():
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    require(postgres_programs() and shutil.which("openssl"), "PostgreSQL is not installed")
+    require_server("PostgreSQL", postgres_programs() and shutil.which("openssl"))
     with running_postgres() as server:
         yield server
 
@@ -87,7 +87,7 @@ def postgres_server():
 @pytest.fixture(scope="session")
 def mariadb_server():
     program = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
-    require(program and shutil.which("openssl"), "MariaDB is not installed")
+    require_server("MariaDB", program and shutil.which("openssl"))
     server = Server("mysql")
     common = ["--no-defaults", f"--datadir={server.folder / 'data'}", "--innodb-log-file-size=16M"]
     server.call("mariadb-install-db", *common, "--skip-test-db", "--auth-root-authentication-method=normal")
@@ -179,6 +179,7 @@ def database(request):
 @pytest.fixture
 def kafka():
     """The address of a broker, and a producer for it."""
+    require_server("Kafka")
     from confluent_kafka import Producer
 
     producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})

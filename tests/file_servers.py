@@ -5,10 +5,10 @@ import atexit
 import json
 import shutil
 import socket
-import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,8 +16,9 @@ from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 from uuid import uuid4
 
-import asyncssh
 import httpx
+from suites import require_server
+from watchdog import watched
 
 PASSWORD = "open-sesame"
 
@@ -29,10 +30,12 @@ def free_port():
 
 @cache
 def _moto():
+    require_server("The S3 emulator")
     port = free_port()
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    atexit.register(process.terminate)
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    process = until_exit.enter_context(watched(command))
     while process.poll() is None:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
@@ -58,6 +61,9 @@ def s3_bucket(monkeypatch):
 @cache
 def sftp_server():
     """It serves this machine's files to `ada`, who signs in with `PASSWORD` or with `user_key`."""
+    require_server("The SFTP server")
+    import asyncssh
+
     host_key, user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
     passwords = []
 

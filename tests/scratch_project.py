@@ -31,8 +31,7 @@ def require(condition, reason):
 
 
 def shared(path):
-    if not (SHARED / path).exists():
-        pytest.skip(f"the outside material {path} is not beside the repository")
+    require((SHARED / path).exists(), f"the outside material {path} is not beside the repository")
     return SHARED / path
 
 

@@ -13,7 +13,7 @@ from unittest.mock import patch
 from uuid import uuid4
 
 import pytest
-from scratch_project import require
+from suites import is_on_spark, require_server
 
 from millpond.engines.spark.server import SparkServer
 
@@ -41,7 +41,7 @@ SESSION = uuid4()
 
 
 def require_spark():
-    require(find_spec("pyspark") and shutil.which("java"), "needs pyspark and Java")
+    require_server("Spark", find_spec("pyspark") and shutil.which("java"))
 
 
 def start_server(folder):
@@ -68,14 +68,10 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keeps those on Spark on one worker, so that only one starts a server. xdist hands out the largest group first."""
-    items[:] = [item for item in items if not (_is_on_spark(item) and _opts_out(item))]
+    items[:] = [item for item in items if not (is_on_spark(item) and _opts_out(item))]
     for item in items:
-        if _is_on_spark(item) or "spark_remote" in item.fixturenames:
+        if is_on_spark(item) or "spark_remote" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("spark"))
-
-
-def _is_on_spark(item):
-    return hasattr(item, "callspec") and item.callspec.params.get("engine_options") == "spark"
 
 
 def _opts_out(item):

@@ -1,6 +1,5 @@
 """What every store must do. A store joins by adding a `StoreCase`."""
 
-import tracemalloc
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -9,6 +8,7 @@ from importlib.util import find_spec
 
 import pyarrow as pa
 import pytest
+from peak_memory import peak_memory
 from scratch_project import day, ordered
 
 from millpond import sql
@@ -165,25 +165,6 @@ def test_of_two_writers_the_second_fails_cleanly(store):
         assert store.ids() == store.after(old, new)
     with store.opened() as contents:
         assert contents.mark("load").cursor == [2]
-
-
-@contextmanager
-def peak_memory():
-    """What Python and Arrow hold at most. The engine has a limit of its own."""
-    found, default = [], pa.default_memory_pool()
-    POOLS.append(pool := pa.proxy_memory_pool(default))
-    pa.set_memory_pool(pool)
-    tracemalloc.start()
-    try:
-        yield found
-        found.append(tracemalloc.get_traced_memory()[1] + pool.max_memory())
-    finally:
-        tracemalloc.stop()
-        pa.set_memory_pool(default)
-
-
-POOLS = []
-"""A pool must outlive its buffers."""
 
 
 @pytest.mark.duckdb_only("test_spark.py shows that files stay on the cluster", but="(iceberg|sqlite)-spark")

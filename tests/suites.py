@@ -1,0 +1,49 @@
+"""Leaves out the tests that need Spark or a server, unless `--all` is given.
+
+A test is left out if it has the mark `server`, runs on Spark, or uses a fixture in `SERVER_FIXTURES`. One that asks
+for a server only as it runs is skipped by `require_server`, which everything that starts a server calls.
+"""
+
+import os
+
+import pytest
+from scratch_project import SHARED, require
+
+SERVER_FIXTURES = {"spark_remote", "postgres_server", "mariadb_server", "kafka", "browser"}
+_may_start_servers = True
+
+
+def require_server(name, is_installed=True):
+    if not _may_start_servers:
+        pytest.skip(f"{name} starts only with --all")
+    require(is_installed, f"{name} is not installed")
+
+
+def is_on_spark(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("engine_options") == "spark"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that need Spark or a server")
+
+
+def pytest_configure(config):
+    global _may_start_servers
+    _may_start_servers = config.getoption("--all")
+    if os.environ.get("CI") and not (SHARED / "cases").is_dir():
+        raise pytest.UsageError(f"{SHARED / 'cases'} is missing, and CI may not skip the tests that read it")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if _needs_all(item)])
+        items[:] = [item for item in items if not _needs_all(item)]
+
+
+def _needs_all(item):
+    return item.get_closest_marker("server") or is_on_spark(item) or SERVER_FIXTURES.intersection(item.fixturenames)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not config.getoption("--all"):
+        terminalreporter.write_line("Tests that need Spark or a server run only with --all.")
