@@ -64,12 +64,14 @@ def _unmatched(
     stored: Sequence[Any], actual: Sequence[Any], ranks: Sequence[int] | None = None
 ) -> tuple[list[int], list[int]]:
     """The positions on each side of the rows that have no equal, of the same rank, on the other."""
-    missing, extra = list(range(len(stored))), list(range(len(actual)))
+    missing = list(range(len(stored)))
+    extra = list(range(len(actual)))
     for with_numbers in (True, False):
         waiting: dict[Hashable, deque[int]] = defaultdict(deque)
         for at in extra:
             waiting[ranks and ranks[at], _outline(actual[at], with_numbers)].append(at)
-        tried, missing = missing, []
+        tried = missing
+        missing = []
         for index in tried:
             alike = waiting[ranks and ranks[index], _outline(stored[index], with_numbers)]
             found = next((at for at in islice(alike, _TRIED_ROWS) if same(stored[index], actual[at])), None)

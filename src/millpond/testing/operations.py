@@ -26,7 +26,7 @@ from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, RunErr
 from millpond.render import Tree
 from millpond.sqrl.script import Function, Script
 from millpond.testing.cases import Rows
-from millpond.testing.stage import Stage
+from millpond.testing.script_run import ScriptRun
 
 _KINDS = ("subscription", "mutation", "query")
 _REFUSED = {"error": "JWT auth failed"}
@@ -35,7 +35,8 @@ _REFUSED = {"error": "JWT auth failed"}
 class OperationFile:
     def __init__(self, tree: Tree, path: Path, headers: dict[str, Any]) -> None:
         name = os.path.relpath(path, tree.root)
-        self.name, self.source = path.stem, tree.source(name) or Source(name, "")
+        self.name = path.stem
+        self.source = tree.source(name) or Source(name, "")
         self.origin = self.source.origin(0)
         try:
             self.document = parse_document(self.source.text)
@@ -45,7 +46,8 @@ class OperationFile:
         if len(operations) != 1:
             hint = "one operation can have several fields, with aliases"
             raise ProjectError(f"a test has one operation, and this file has {len(operations)}", self.origin, hint)
-        self.operation, self.kind = operations[0], operations[0].operation.value
+        self.operation = operations[0]
+        self.kind = operations[0].operation.value
         if (own := path.with_suffix(".properties")).is_file():
             headers = {**headers, **hocon.to_python(hocon.resolve([tree.document(own)], env={}))}
         self.authorization = {key.lower(): value for key, value in headers.items()}.get("authorization")
@@ -54,17 +56,19 @@ class OperationFile:
         return ProjectError(Diagnostic(one.message, origin_in(self.source, one)) for one in error.errors)
 
 
-class Conversation:
+class OperationTests:
     def __init__(self, script: Script, service: Service, paths: Sequence[Path]) -> None:
         assert script.files
-        self._script, self._service = script, service
+        self._script = script
+        self._service = service
         headers = script.package.get("test-runner", "headers", default={})
         files = [OperationFile(script.files.tree, path, headers) for path in paths]
         self.files = sorted(files, key=lambda file: _KINDS.index(file.kind))
         self._responses: dict[str, Any] = {}
 
-    def start(self, stage: Stage) -> None:
-        self._stage, self._executor = stage, Executor(self._service, stage.database, stage.intake)
+    def start(self, run: ScriptRun) -> None:
+        self._run = run
+        self._executor = Executor(self._service, run.database, run.intake)
         self._verifier = Verifier(tokens) if (tokens := tokens_of(self._script.package)) else None
         for file in (file for file in self.files if file.kind != "query"):
             self._responses[file.name] = self._send(file)
@@ -109,7 +113,7 @@ class Conversation:
             subscriber = self._executor.subscriber(request, deliver)
         except InvalidRequestError as error:
             return refusal(error)
-        self._stage.publisher.add(subscriber)
+        self._run.publisher.add(subscriber)
         return messages
 
 

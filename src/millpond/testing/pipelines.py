@@ -20,7 +20,7 @@ from millpond.run.options import RunOptions, reference_time
 from millpond.run.results import Observer, RunFailedError
 from millpond.run.selector import select
 from millpond.testing.cases import Case, Snapshot
-from millpond.testing.sandbox import Sandbox
+from millpond.testing.scratch_lake import ScratchLake
 
 _FIRST_DAY = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -77,8 +77,10 @@ def cases(pipeline: Pipeline, tree: Tree, tests: str = "tests", snapshots: str =
 
 class _Test:
     def __init__(self, pipeline: Pipeline, tree: Tree, path: Path) -> None:
-        self._pipeline, self._folder = pipeline, path.parent
-        block, builder = hocon.resolve([tree.document(path)], env=tree.env), Builder(tree.root)
+        self._pipeline = pipeline
+        self._folder = path.parent
+        block = hocon.resolve([tree.document(path)], env=tree.env)
+        builder = Builder(tree.root)
         self.origin = block.origin
         if not (settings := builder.build(PipelineTest, block, block.origin)) or builder.diagnostics:
             raise ProjectError(builder.diagnostics)
@@ -91,7 +93,8 @@ class _Test:
             raise ProjectError(mistakes)
 
     def _unknown(self) -> Iterator[Diagnostic]:
-        settings, known = self._settings, self._pipeline.data_objects
+        settings = self._settings
+        known = self._pipeline.data_objects
         ids = [(id_, settings.origin_of("outputs", index)) for index, id_ in enumerate(settings.outputs)]
         ids += [(id_, settings.origin_of("schemas", id_)) for id_ in settings.schemas]
         for load in settings.loads:
@@ -108,7 +111,8 @@ class _Test:
 
     def _selected(self) -> set[str]:
         """Never an action that writes an input: the fixture stands in for it."""
-        pipeline, settings = self._pipeline, self._settings
+        pipeline = self._pipeline
+        settings = self._settings
         selector = settings.feed or f"startFromDataObjectIds:{'|'.join(self._given)}"
         if settings.outputs and not settings.feed:
             selector += f",&endWithDataObjectIds:{'|'.join(settings.outputs)}"
@@ -137,18 +141,18 @@ class _Test:
     def run(self) -> Iterator[Snapshot]:
         time = _FIRST_DAY - timedelta(days=1)
         with TemporaryDirectory(prefix="millpond-test-") as folder:
-            sandbox = Sandbox(self._pipeline, self._actions, Path(folder).resolve())
+            scratch = ScratchLake(self._pipeline, self._actions, Path(folder).resolve())
             for number, load in enumerate(self._settings.loads, 1):
                 time = reference_time(load.time or time + timedelta(days=1))
                 for id_, fixture in load.inputs.items():
                     path = (
                         self._folder / fixture if "\n" not in fixture else _written_out(fixture, Path(folder), number)
                     )
-                    sandbox.deliver(
+                    scratch.deliver(
                         id_, path, self._settings.schemas.get(id_), load.origin_of("inputs", id_), keep=load.keep
                     )
-                _run(sandbox, load, number, time)
-            with sandbox.site.lake(time, EngineChoice()) as lake:
+                _run(scratch, load, number, time)
+            with scratch.workspace.lake(time, EngineChoice()) as lake:
                 written = (id_ for id_ in sorted(lake.pipeline.writers) if lake.store(id_).can("read rows"))
                 for id_ in self._settings.outputs or written:
                     contents = lake.open(id_)
@@ -165,9 +169,9 @@ def _written_out(text: str, folder: Path, number: int) -> Path:
     return path
 
 
-def _run(sandbox: Sandbox, load: Load, number: int, time: datetime) -> None:
+def _run(scratch: ScratchLake, load: Load, number: int, time: datetime) -> None:
     try:
-        launch(sandbox.site, RunOptions(reference_time=time, partition_values=load.partition_values), Observer())
+        launch(scratch.workspace, RunOptions(reference_time=time, partition_values=load.partition_values), Observer())
     except (RunFailedError, ProjectError) as error:
         if load.fails is None or not any(load.fails in found.message for found in error.diagnostics):
             raise RunError([Diagnostic(f"load {number} failed", load.origin), *error.diagnostics]) from error

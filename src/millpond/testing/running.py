@@ -21,7 +21,7 @@ SCRIPT_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def run_tests(
-    site: Workspace,
+    workspace: Workspace,
     scripts: Sequence[Script],
     *,
     more_cases: Sequence[Case] = (),
@@ -33,7 +33,8 @@ def run_tests(
     ended: Callable[[CaseResult], None] = lambda outcome: None,
 ) -> SuiteResult:
     """`tests` and `snapshots` are folders of the project, which take the place of those that a package names."""
-    root, now = site.pipeline.root, parse_time(reference_time or SCRIPT_TIME)
+    root = workspace.pipeline.root
+    now = parse_time(reference_time or SCRIPT_TIME)
     if tests and not (root / tests).is_dir():
         raise ProjectError(f"there is no folder {tests}")
     with ExitStack() as closing:
@@ -42,6 +43,6 @@ def run_tests(
             from millpond.testing.scripts import ScriptTests
 
             folders = [(root / name).resolve() if name else None for name in (tests, snapshots)]
-            cases += ScriptTests(site, script, now, closing, *folders).cases()
+            cases += ScriptTests(workspace, script, now, closing, *folders).cases()
         names = [select] if isinstance(select, str) else select
         return run_cases([*cases, *more_cases], root, select=names, update=update, ended=ended)

@@ -19,10 +19,10 @@ from millpond.sql.flink.types import Type
 from millpond.sqrl.script import Function, Script
 from millpond.testing.cases import Case, Rows, Snapshot
 from millpond.testing.comparison import differences
-from millpond.testing.stage import Stage
+from millpond.testing.script_run import ScriptRun, run_script
 
 if TYPE_CHECKING:
-    from millpond.testing.operations import Conversation
+    from millpond.testing.operations import OperationTests
 
 
 class ScriptTests:
@@ -30,7 +30,7 @@ class ScriptTests:
 
     def __init__(
         self,
-        site: Workspace,
+        workspace: Workspace,
         script: Script,
         now: datetime,
         closing: ExitStack,
@@ -38,7 +38,10 @@ class ScriptTests:
         snapshots: Path | None,
     ) -> None:
         package = script.package
-        self._site, self._script, self._now, self._closing = site, script, now, closing
+        self._workspace = workspace
+        self._script = script
+        self._now = now
+        self._closing = closing
         self._service = service_of(
             script, generated=switch(package, "test-runner", "use-inferred-schema", default=True)
         )
@@ -47,19 +50,19 @@ class ScriptTests:
         self.folder = snapshots or self._folder("snapshot-folder", "snapshots")
         folder = tests or self._folder("test-folder", "tests")
         self._files = sorted(folder.rglob("*.graphql"), key=lambda path: (path.name.lower(), path))
-        self._result: Stage | MillpondError | None = None
-        self._conversation: Conversation | None = None
+        self._result: ScriptRun | MillpondError | None = None
+        self._operation_tests: OperationTests | None = None
         if self._files:
-            from millpond.testing.operations import Conversation
+            from millpond.testing.operations import OperationTests
 
-            self._conversation = Conversation(script, self._service, self._files)
+            self._operation_tests = OperationTests(script, self._service, self._files)
 
     def _folder(self, setting: str, default: str) -> Path:
         package = self._script.package
         return Path(os.path.normpath(package.folder / str(package.get("test-runner", setting, default=default))))
 
     def cases(self) -> list[Case]:
-        files = self._conversation.files if self._conversation else []
+        files = self._operation_tests.files if self._operation_tests else []
         found = [Case(file.name, file.origin, self.folder, partial(self._response, file.name)) for file in files]
         tables = self._script.tests.items()
         found += [Case(name, test.origin, self.folder, partial(self._table, test)) for name, test in tables]
@@ -71,17 +74,17 @@ class ScriptTests:
                 )
         return found or [Case(self._script.name, None, self.folder, self._whole)]
 
-    def _stage(self) -> Stage:
+    def _run(self) -> ScriptRun:
         if isinstance(self._result, MillpondError):
             raise RunError(f"the script '{self._script.name}' has failed, as reported above")
         if self._result is None:
             try:
                 service = service_of(self._script, generated=True)
                 service.queries |= self._script.tests
-                stage = Stage(self._site, service, self._now, self._closing)
-                if self._conversation:
-                    self._conversation.start(stage)
-                self._result = stage
+                run = run_script(self._workspace, service, self._now, self._closing)
+                if self._operation_tests:
+                    self._operation_tests.start(run)
+                self._result = run
             except MillpondError as error:
                 self._result = error
                 raise
@@ -89,20 +92,21 @@ class ScriptTests:
 
     def _whole(self) -> list[Snapshot]:
         """A script without tests still has to run."""
-        self._stage()
+        self._run()
         return []
 
     def _response(self, name: str) -> Iterator[Snapshot]:
-        self._stage()
-        assert self._conversation
-        yield Snapshot(name, self._conversation.response(name))
+        self._run()
+        assert self._operation_tests
+        yield Snapshot(name, self._operation_tests.response(name))
 
     def _table(self, test: Function) -> Iterator[Snapshot]:
-        database = self._stage().database
+        database = self._run().database
         with database.reading() as reader:
             found = reader.rows(test, database.statements(test).ranked())
         whole = Type("ROW", fields=test.columns)
-        convert, names = converter(whole), [column.name for column in test.columns]
+        convert = converter(whole)
+        names = [column.name for column in test.columns]
         rows = [_as_selected(convert(dict(zip(names, values[1:], strict=True))), whole) for values in found]
         if "no_rows" in map(str.lower, test.hints.get("test", ())):
             if rows:

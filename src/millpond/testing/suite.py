@@ -28,7 +28,8 @@ def run_cases(
     ended: Callable[[CaseResult], None] = lambda outcome: None,
 ) -> SuiteResult:
     """`select` has names, with `*` for anything."""
-    suite, report = _Suite(root, update), SuiteResult()
+    suite = _Suite(root, update)
+    report = SuiteResult()
     for outcome in suite.run(_selected(cases, select), () if select else [case.folder for case in cases]):
         report.outcomes.append(outcome)
         ended(outcome)
@@ -67,7 +68,9 @@ class _Suite:
                     yield CaseResult(path.stem, "failed", (Diagnostic(f"no test has {self._shown(path)}", None, hint),))
 
     def _outcome(self, case: Case) -> CaseResult:
-        start, found, is_written = time.monotonic(), list[Diagnostic](), False
+        start = time.monotonic()
+        found: list[Diagnostic] = []
+        is_written = False
         try:
             for snapshot in list(case.run()):
                 path = case.folder / f"{snapshot.name}{SUFFIX}"
@@ -75,7 +78,8 @@ class _Suite:
                     raise ProjectError(f"the test at {other.origin} has {self._shown(path)} too", case.origin)
                 if (finding := self._compare(case, snapshot, path)) and self.update:
                     write_snapshot(path, _to_store(snapshot))
-                    finding, is_written = Diagnostic(f"wrote {self._shown(path)}", severity="note"), True
+                    finding = Diagnostic(f"wrote {self._shown(path)}", severity="note")
+                    is_written = True
                 found += [finding] if finding else []
         except MillpondError as error:
             self.broken.add(case.folder)
@@ -86,7 +90,8 @@ class _Suite:
         return CaseResult(case.name, "updated" if is_written else "passed", tuple(found), seconds, case.origin)
 
     def _compare(self, case: Case, snapshot: Snapshot, path: Path) -> Diagnostic | None:
-        shown, actual = self._shown(path), snapshot.body
+        shown = self._shown(path)
+        actual = snapshot.body
         if not path.is_file():
             return Diagnostic(f"there is no snapshot {shown}", case.origin, "write it with --update, and review it")
         try:

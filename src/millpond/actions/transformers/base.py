@@ -16,6 +16,8 @@ from millpond.stores.store import missing_columns
 
 
 class Described(Typed):
+    """The settings that every transformer has."""
+
     name: str | None = None
     """A name for it. The next SQL step can read its result under that name."""
     description: str | None = None
@@ -30,7 +32,10 @@ class Transformer(Described):
 
     @abstractmethod
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
-        """`name` is the frame's: the input's id, or the name of the transformer before. It also runs in `check`."""
+        """Gives the transformed rows. It also runs in `check`, on a frame with no rows.
+
+        `name` is the input's id, or the name of the transformer before.
+        """
 
     def chosen(self, frame: Frame, field: str, *, listed: bool) -> Schema:
         """The columns that a setting lists, or all others. One that does not exist is a mistake."""
@@ -41,6 +46,7 @@ class Transformer(Described):
         return Schema(tuple(column for column in frame.schema if (column.name.lower() in folded) == listed))
 
     def keeping(self, engine: Engine, frame: Frame, field: str, *, listed: bool) -> Frame:
+        """Selects the columns that a setting lists, or all others."""
         if not (names := self.chosen(frame, field, listed=listed).names):
             raise ProjectError("no column would be left", self.origin_of(field))
         return engine.select(frame, *map(trees.column, names))
@@ -52,20 +58,24 @@ class ManyToManyTransformer(Described):
     kind: ClassVar[str] = "many-to-many transformer"
 
     @abstractmethod
-    def apply(self, step: Step, frames: Mapping[str, Frame]) -> dict[str, Frame]: ...
+    def apply(self, step: Step, frames: Mapping[str, Frame]) -> dict[str, Frame]:
+        """Gives its results by name, from the inputs and the earlier results. It also runs in `check`."""
 
     def result_names(self) -> list[str] | None:
-        """None if only running it tells."""
+        """The names of its results, or None if only running it tells."""
         return None
 
 
 class WithOptions(Settings):
+    """The settings of a transformer that passes options to the user's SQL or Python."""
+
     options: Mapping[str, str] = {}
     """Values for the code."""
     runtime_options: Mapping[str, str] = {}
     """More options, each a Spark SQL expression over the run, such as `runId` or `referenceTimestamp`."""
 
     def all_options(self, step: Step) -> dict[str, str]:
+        """The built-in options, those of the project, and the values of the runtime options."""
         options = {"isExec": str(step.context.phase == "Exec").lower()}
         if len(outputs := step.action.outputs) == 1:
             options["outputDataObjectId"] = outputs[0]

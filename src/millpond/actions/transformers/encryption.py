@@ -74,7 +74,8 @@ def _cipher(key: bytes, algorithm: str, encrypts: bool) -> Convert:
 
         if text is None:
             return None
-        blocks, pads = ciphers.Cipher(ciphers.algorithms.AES(key), ciphers.modes.ECB()), padding.PKCS7(128)
+        blocks = ciphers.Cipher(ciphers.algorithms.AES(key), ciphers.modes.ECB())
+        pads = padding.PKCS7(128)
         if encrypts and algorithm == "GCM":
             nonce = os.urandom(nonce_bytes)
             return b64encode(nonce + AESGCM(key).encrypt(nonce, text.encode(), None)).decode()

@@ -52,7 +52,8 @@ class _Script(WithOptions):
         code = None if any(self.problems()) else code_of(self, "file", "code")
         if not code or (is_check and not _can_be_tried(step, code)):
             raise ColumnsUnknownError("only running the script tells its columns")
-        runtime, results = _runtime(step), list[Any]()
+        runtime = _runtime(step)
+        results: list[Any] = []
         say = (lambda *_, **__: None) if is_check else partial(print, file=sys.stderr)
         names = {
             **given(runtime),

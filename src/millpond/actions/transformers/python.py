@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from millpond.actions.step import Step
-from millpond.actions.transformers.base import ManyToManyTransformer, Transformer, WithOptions
+from millpond.actions.transformers.base import Described, ManyToManyTransformer, Transformer, WithOptions
 from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.model.user_blocks import NamesPython, OwnType
@@ -18,7 +18,9 @@ class _CallsPython(NamesPython, WithOptions):
     def prepared(self, step: Step) -> tuple[Any, Context]:
         if step.context.phase == "Init":
             raise ColumnsUnknownError("only running the Python tells its columns")
-        options = {**self.all_options(step), **(self.__dict__.get("own_settings") or {})}
+        options = self.all_options(step)
+        if isinstance(self, OwnType):
+            options |= self.own_settings or {}
         found = self.python(options)
         return getattr(found, "transform", found), Context(step.action.id, options, step.partition_values, step.lake)
 
@@ -65,7 +67,7 @@ class _Class(_CallsPython):
     """The name of the Python function, or of a class with the method `transform`."""
 
 
-class _Inline(_CallsPython):
+class _Inline(_CallsPython, Described):
     code: str | None = None
     """Scala, which is not read. The Python function named after the action, with `_` for `-`, is called instead."""
     file: str | None = None
@@ -73,8 +75,8 @@ class _Inline(_CallsPython):
 
     @property
     def python_name(self) -> str:
-        own = f"{super().python_name}_{self.__dict__['name']}".replace("-", "_")
-        return own if self.__dict__["name"] and find_user_file(self._root, own) else super().python_name
+        own = f"{super().python_name}_{self.name}".replace("-", "_")
+        return own if self.name and find_user_file(self._root, own) else super().python_name
 
     def prepared(self, step: Step) -> tuple[Any, Context]:
         if sum(isinstance(one, _Inline) and one.python_name == self.python_name for one in step.action.blocks()) > 1:

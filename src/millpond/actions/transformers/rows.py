@@ -47,7 +47,8 @@ class DeduplicateTransformer(Transformer):
     """The key; without it, the output's primary key."""
 
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
-        engine, key = step.engine, self._key(step, frame)
+        engine = step.engine
+        key = self._key(step, frame)
         if self.ranking_expression is None:
             return (
                 frame if step.context.phase == "Init" else one_per_key(engine, engine.settle(frame), key, self.origin)

@@ -39,7 +39,8 @@ class SQLDfsTransformer(WithOptions, ManyToManyTransformer):
         return list(self.code)
 
     def apply(self, step: Step, frames: Mapping[str, Frame]) -> dict[str, Frame]:
-        options, results = self.all_options(step), {}
+        options = self.all_options(step)
+        results = {}
         mistakes: list[Diagnostic] = []
         for name in self.code:
             try:
@@ -52,7 +53,8 @@ class SQLDfsTransformer(WithOptions, ManyToManyTransformer):
 
 
 def _query(step: Step, code: Text, frames: Mapping[str, Frame], options: Mapping[str, str]) -> Frame:
-    views, objects = dict[str, Frame](), step.lake.pipeline.data_objects
+    views: dict[str, Frame] = {}
+    objects = step.lake.pipeline.data_objects
     for name, frame in frames.items():
         names = sql_names(objects[name]) if name in objects else [view_name(name)]
         views |= dict.fromkeys([*names, f"{view_name(name)}_sdltemp"], frame)
@@ -68,8 +70,11 @@ def _query(step: Step, code: Text, frames: Mapping[str, Frame], options: Mapping
 
 def substitute(code: Text, tokens: Mapping[str, str]) -> Text:
     """Pastes options in for `%{name}`, keeping track of where everything else was written."""
-    pieces, starts, sources = [], [0], [0]
-    unknown, position = [], 0
+    pieces = []
+    starts = [0]
+    sources = [0]
+    unknown = []
+    position = 0
     for match in _TOKEN.finditer(code.value):
         if match[1] not in tokens:
             hint = suggest(match[1], tokens, listing="define it in 'options' or 'runtimeOptions'; there are")

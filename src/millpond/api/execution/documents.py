@@ -54,9 +54,11 @@ def _check_size(document: g.DocumentNode) -> None:
             known[id(node)] = _Size(0, 0)  # Validation reports a cycle of fragments.
             selected = getattr(node, "selection_set", None)
             parts = [size(part) for part in selected.selections] if selected else []
-            fields, depth = sum(part.fields for part in parts), max((part.depth for part in parts), default=0)
+            fields = sum(part.fields for part in parts)
+            depth = max((part.depth for part in parts), default=0)
             if isinstance(node, g.FieldNode):  # The library limits the depth of introspection.
-                fields, depth = fields + 1, 0 if node.name.value.startswith("__") else depth + 1
+                fields = fields + 1
+                depth = 0 if node.name.value.startswith("__") else depth + 1
             known[id(node)] = _Size(fields, depth)
         return known[id(node)]
 

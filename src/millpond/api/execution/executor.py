@@ -49,12 +49,15 @@ class Executor:
         intake: Intake,
         *,
         seconds: float | None = None,
-        discreet: bool = False,
+        mask_errors: bool = False,
     ) -> None:
-        """A failed query may quote rows that are not the caller's. If `discreet`, only the log has its message."""
+        """A failed query may quote rows that are not the caller's. If `mask_errors`, only the log has its message."""
         self.schema = build_schema(service)
-        self._service, self._database, self._intake = service, database, intake
-        self._seconds, self._discreet = seconds, discreet
+        self._service = service
+        self._database = database
+        self._intake = intake
+        self._seconds = seconds
+        self._mask_errors = mask_errors
         self._cached = lru_cache(maxsize=500)(self._document)
 
     def _document(self, text: str) -> g.DocumentNode:
@@ -65,7 +68,8 @@ class Executor:
         """From the JSON of GraphQL over HTTP."""
         if not isinstance(payload, Mapping) or not isinstance(text := payload.get("query"), str):
             raise InvalidRequestError("send one JSON object, with the operation as its 'query'")
-        variables, name = payload.get("variables") or {}, payload.get("operationName") or None
+        variables = payload.get("variables") or {}
+        name = payload.get("operationName") or None
         if not isinstance(variables, dict) or not isinstance(name, str | None):
             raise InvalidRequestError("'variables' must be an object, and 'operationName' text")
         document = self._cached(text) if len(text) <= _CACHED_LENGTH else self._document(text)
@@ -108,9 +112,11 @@ class Executor:
     def _execute(self, request: Request, resolver: Resolver, root: Event | None = None) -> Response:
         try:
             result = self._run(request, resolver, root)
-            errors, data = [self._shown(error) for error in (result.errors or [])[:_MAX_ERRORS]], result.data
+            errors = [self._shown(error) for error in (result.errors or [])[:_MAX_ERRORS]]
+            data = result.data
         except (LimitExceeded, RecursionError) as error:
-            errors, data = [{"message": str(error)}], None
+            errors = [{"message": str(error)}]
+            data = None
         if data is None and resolver.stored:  # Or the caller would send those again.
             errors[0]["extensions"] = {"stored": resolver.stored}
         return {"errors": errors, "data": data} if errors else {"data": data}
@@ -123,7 +129,7 @@ class Executor:
         cause = error.original_error
         if cause is None or isinstance(cause, RequestError | g.GraphQLError) or _is_about_null(cause):
             return error.formatted
-        if isinstance(cause, MillpondError) and not self._discreet:
+        if isinstance(cause, MillpondError) and not self._mask_errors:
             return {**error.formatted, "message": cause.diagnostics[0].message}
         logging.getLogger(__name__).error("%s", cause, exc_info=None if isinstance(cause, MillpondError) else cause)
         return {**error.formatted, "message": "this field has failed; the server's log says why"}

@@ -59,7 +59,8 @@ def _number(value: Any) -> Decimal:
 
 
 def _integer(value: Any, type_: Type) -> int:
-    number, bound = _number(value), 2 ** _BITS[type_.kind]
+    number = _number(value)
+    bound = 2 ** _BITS[type_.kind]
     if not -bound <= number < bound or number != int(number):
         raise ValueError
     return int(number)

@@ -42,9 +42,13 @@ class Intake:
         new_id: Callable[[], UUID] = uuid4,
     ) -> None:
         """`store` raises `DataError`, and stores nothing, if the rows make a table fail."""
-        self._store, self._last, self._now, self._new_id = store, last_arrival, now, new_id
+        self._store = store
+        self._last = last_arrival
+        self._now = now
+        self._new_id = new_id
         self._waiting: list[_Waiting] = []
-        self._queue_lock, self._store_lock = threading.Lock(), threading.Lock()
+        self._queue_lock = threading.Lock()
+        self._store_lock = threading.Lock()
 
     def append(self, mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> list[Record]:
         """All of the events, or none. Those that have come during one write share the next."""
@@ -61,17 +65,16 @@ class Intake:
         with self._store_lock:
             if not own.outcome.done():
                 with self._queue_lock:
-                    taken, self._waiting = self._waiting, []
+                    taken = self._waiting
+                    self._waiting = []
                 for _, group in groupby(taken, lambda one: one.mutation):
                     self._write(list(group))
         own.outcome.result()
         return own.rows
 
     def _stamp(self, waiting: _Waiting) -> None:
-        types, sources = (
-            {name: type_ for name, type_, _ in waiting.mutation.columns},
-            waiting.mutation.generated.items(),
-        )
+        types = {name: type_ for name, type_, _ in waiting.mutation.columns}
+        sources = waiting.mutation.generated.items()
         millisecond = max((self._now() - _EPOCH) // _MICROSECOND // 1000, self._last // 1000 + 1)
         time = instant_text(_EPOCH + timedelta(milliseconds=millisecond))
         times = {name: accept(time, types[name], name) for name, source in sources if source == "timestamp"}
@@ -96,9 +99,7 @@ class Intake:
 
 def frame_of(engine: Engine, mutation: Mutation, rows: list[Record]) -> Frame:
     """Not through Arrow, which would import pandas for it: that takes longer than a script's tests."""
-    whole, file = (
-        Type("ROW", fields=(*mutation.columns, FlinkColumn(ARRIVAL, BIGINT))),
-        engine.scratch.folder() / "rows.json",
-    )
+    whole = Type("ROW", fields=(*mutation.columns, FlinkColumn(ARRIVAL, BIGINT)))
+    file = engine.scratch.folder() / "rows.json"
     file.write_text(json_text([for_duckdb(record, whole) for record in rows]), encoding="utf-8")
     return engine.read_json([str(file)], mutation.stored)

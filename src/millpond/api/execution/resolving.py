@@ -30,7 +30,8 @@ class Level:
     """The rows that one query has given."""
 
     def __init__(self, columns: tuple[FlinkColumn, ...], relationships: Mapping[str, Function]) -> None:
-        self.readers, self.relationships = _readers(columns), relationships
+        self.readers = _readers(columns)
+        self.relationships = relationships
         self.rows: list[ResultRow] = []
         self.fetched: dict[tuple[Function, str], list[list[ResultRow]]] = {}
         """What a relationship gives for each of the rows, by its arguments."""
@@ -45,7 +46,9 @@ class ResultRow:
     __slots__ = ("level", "position", "values")
 
     def __init__(self, values: Sequence[Any], level: Level, position: int) -> None:
-        self.values, self.level, self.position = values, level, position
+        self.values = values
+        self.level = level
+        self.position = position
 
 
 @cache
@@ -61,7 +64,10 @@ class Event(NamedTuple):
 
 class Resolver:
     def __init__(self, service: Service, reader: Reader, intake: Intake, claims: Claims) -> None:
-        self._service, self._reader, self._intake, self._claims = service, reader, intake, claims
+        self._service = service
+        self._reader = reader
+        self._intake = intake
+        self._claims = claims
         self._rows = self._values = self._characters = 0
         self.stored: list[str] = []
         """The fields of a mutation that have been stored."""
@@ -111,12 +117,14 @@ class Resolver:
             self._reader.check_time()
 
     def _call(self, function: Function, parent: ResultRow | None, info: Info, arguments: dict[str, Any]) -> Any:
-        as_page, as_list = is_page(info.return_type, function), is_list(info.return_type)
+        as_page = is_page(info.return_type, function)
+        as_list = is_list(info.return_type)
         limit, offset = _paging(function, arguments) if as_page or as_list else (1, _paging(function, arguments)[1])
         if not parent:
             rows = self._fetch(function, [call_of(function, arguments, self._claims)], limit, offset)[0]
         else:
-            level, key = parent.level, (function, repr((arguments, limit)))
+            level = parent.level
+            key = (function, repr((arguments, limit)))
             if key not in level.fetched:
                 calls = (call_of(function, arguments, self._claims, row) for row in level.rows)
                 level.fetched[key] = self._fetch(function, calls, limit, offset)
@@ -189,14 +197,19 @@ def _paging(function: Function, arguments: Mapping[str, Any]) -> tuple[int, int]
 
 class _Page:
     def __init__(self, rows: list[ResultRow], size: int, offset: int, totals: Callable[[], tuple[Any, ...]]) -> None:
-        self._rows, self._size, self._offset, self._totals = rows, size, offset, totals
+        self._rows = rows
+        self._size = size
+        self._offset = offset
+        self._totals = totals
 
     def field(self, name: str) -> Any:
         return self._rows if name == "results" else self._pagination
 
     @cached_property
     def _pagination(self) -> dict[str, Any]:
-        (total, first, last), size, offset = self._totals(), self._size, self._offset
+        (total, first, last) = self._totals()
+        size = self._size
+        offset = self._offset
         has_next = offset + size < total
         return {
             "pageSize": size,

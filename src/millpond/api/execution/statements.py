@@ -37,7 +37,8 @@ class Statements:
     """Each result starts with the number of the call, and goes on with the function's columns."""
 
     def __init__(self, function: Function, stored: Mapping[str, Schema], session: sql.Session) -> None:
-        self._function, self._session = function, session
+        self._function = function
+        self._session = session
         self._schemas = {id_.lower(): stored[id_] for id_ in function.reads}
         self._types = [sql.duckdb_type(parameter.type.spark) for parameter in function.parameters]
         self._columns = ", ".join(identifier(column.name) for column in function.columns)
@@ -55,10 +56,12 @@ class Statements:
             body, values = self._single(calls[0])
             text = f"SELECT 0, {self._columns} FROM ({body}) ORDER BY {self._order} LIMIT $rows OFFSET $skipped"
             return Bound(text, {**values, "rows": min(limit, most), "skipped": offset})
-        last, form = offset + limit, "batch"
+        last = offset + limit
+        form = "batch"
         if self._function.limit is not None and _ends_in_limit(self._function.body):
             # DuckDB takes ten times as long over a LIMIT inside a lateral join.
-            last, form = min(last, self._function.limit), "unlimited batch"
+            last = min(last, self._function.limit)
+            form = "unlimited batch"
         rank = f"row_number() OVER (PARTITION BY {CALL} ORDER BY {self._order})"
         text = (
             f"{self._calls()} SELECT {CALL}, {self._columns} FROM ({self._text(form)}) "
@@ -75,14 +78,16 @@ class Statements:
 
     def totals(self, call: Call, time: str | None) -> Bound:
         """The number of rows, and the least and greatest of a column."""
-        (body, values), column = self._single(call), identifier(time) if time else "NULL"
+        (body, values) = self._single(call)
+        column = identifier(time) if time else "NULL"
         return Bound(f"SELECT count(*), min({column}), max({column}) FROM ({body})", values)
 
     def added(self, calls: Sequence[Call], replaced: frozenset[str], most: int) -> Bound:
         """The rows that the next version has over this one. Of equal rows, it counts how many there are."""
         clocks = self._function.clock_columns
         names = [CALL, *(identifier(column.name) for column in self._function.columns if column.name not in clocks)]
-        key, same = ", ".join(names), " AND ".join(f"new.{name} IS NOT DISTINCT FROM old.{name}" for name in names)
+        key = ", ".join(names)
+        same = " AND ".join(f"new.{name} IS NOT DISTINCT FROM old.{name}" for name in names)
         copies = f"row_number() OVER (PARTITION BY {key} ORDER BY {self._order}) AS _mp_copy"
         new = f"SELECT *, {copies} FROM ({self._text('batch', replaced)})"
         old = f"SELECT {key}, count(*) AS _mp_copy FROM ({self._text('batch')}) GROUP BY ALL"
@@ -92,7 +97,8 @@ class Statements:
         return Bound(text, {**self._lists(calls), "rows": most})
 
     def _single(self, call: Call) -> tuple[str, dict[str, Any]]:
-        text, parameters = self._text("single"), self._function.parameters
+        text = self._text("single")
+        parameters = self._function.parameters
         used = {int(number) for number in _PLACEHOLDER.findall(text)}
         text = _PLACEHOLDER.sub(lambda match: self._cast(int(match[1]), ""), text)
         return text, {f"p{index}": _bindable(call[index], parameters[index].type) for index in used}

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from millpond import hocon
 from millpond.api.execution.executor import Executor
 from millpond.api.execution.mutations import Intake, Record
 from millpond.api.live.database import Database
 from millpond.api.live.mutation_log import MutationLog
-from millpond.api.live.refreshing import Exports, RefreshThread, Watcher
+from millpond.api.live.refreshing import Exports, RefreshThread, Watcher, export_pipeline
 from millpond.api.live.subscriptions import Publisher
 from millpond.api.live.tables import ServedTables
 from millpond.api.schema.section import ApiSection, read_section, served_ids, service_of_section
@@ -31,65 +31,101 @@ _EXPORT_PAUSE_SECONDS = 2
 _WRITERS = 64
 
 
+@dataclass(frozen=True)
 class Backend:
-    def __init__(
-        self,
-        site: Workspace,
-        scripts: Sequence[Script],
-        config: hocon.Object,
-        closing: ExitStack,
-        *,
-        timeout: float,
-        refresh: float,
-    ) -> None:
-        section = read_section(config, site.pipeline)
-        self._lake = lake = closing.enter_context(site.lake(reference_time(None), EngineChoice()))
-        self.verifier = _verifier(lake, scripts, section)
-        service = _service(lake, scripts, section)
-        self._journal = MutationLog(lake, service.mutations.values(), site.state, closing)
-        self._lock = threading.Lock()
-        intake = Intake(self._store, self._journal.last_arrival())
-        database = Database(service.stored(), replace(lake.engine.session, now=None), lake.scratch)
-        closing.callback(database.close)
-        self.executor = Executor(service, database, intake, seconds=timeout, discreet=bool(self.verifier))
-        for function in service.functions():
-            database.prepare(function)
-        exports = Exports(site, [id_ for script in scripts for id_ in script.exports])
-        self.publisher, self._tables = Publisher(database), ServedTables(lake, database.stored)
-        watcher = Watcher(lake, (self._tables.inputs | exports.inputs) - set(self._journal.logs), refresh)
-        exports.run()
-        self._refresh(self._tables.inputs)
-        self._refreshing, self._exporting = (
-            RefreshThread(self._refresh),
-            RefreshThread(exports.run, _EXPORT_PAUSE_SECONDS),
-        )
-        threading.Thread(target=watcher.watch, args=[self._changed], daemon=True).start()
-        for close in (self._refreshing.close, self._exporting.close, watcher.close):
-            closing.callback(close)
-        self.writers = closing.enter_context(ThreadPoolExecutor(_WRITERS))
+    """What the HTTP and WebSocket handlers need to answer requests."""
+
+    executor: Executor
+    publisher: Publisher
+    verifier: Verifier | None
+    writers: ThreadPoolExecutor
+    """The threads in which mutations wait."""
+    refresh_threads: Sequence[RefreshThread]
 
     @property
     def is_current(self) -> bool:
-        return not (self._refreshing.has_failed or self._exporting.has_failed)
+        """Whether the last refresh of the tables and the last export have succeeded."""
+        return not any(thread.has_failed for thread in self.refresh_threads)
 
-    def _changed(self, ids: set[str]) -> None:
-        self._refreshing.add(ids)
-        self._exporting.add(ids)
 
-    def _refresh(self, changed: set[str]) -> None:
-        with self._turn(), self._tables.refreshed(changed) as frames:
-            self.publisher.publish(self._lake.engine, frames)
+def start_backend(
+    workspace: Workspace,
+    scripts: Sequence[Script],
+    config: hocon.Object,
+    closing: ExitStack,
+    *,
+    timeout: float,
+    refresh: float,
+) -> Backend:
+    """Computes the served tables and starts the threads that keep them current. `closing` stops it all."""
+    section = read_section(config, workspace.pipeline)
+    lake = closing.enter_context(workspace.lake(reference_time(None), EngineChoice()))
+    verifier = _verifier(lake, scripts, section)
+    service = _service(lake, scripts, section)
+    log = MutationLog(lake, service.mutations.values())
+    log.acquire(workspace.state, closing)
+    last_arrival = log.last_arrival()
 
-    def _store(self, mutation: Mutation, rows: list[Record]) -> None:
+    database = Database(service.stored(), replace(lake.engine.session, now=None), lake.scratch)
+    closing.callback(database.close)
+    publisher = Publisher(database)
+    tables = ServedTables(lake, database.stored)
+    export_ids = [id_ for script in scripts for id_ in script.exports]
+    exports = Exports(replace(workspace, pipeline=export_pipeline(workspace.pipeline, export_ids)))
+    exporting = RefreshThread(exports.run, _EXPORT_PAUSE_SECONDS)
+    updater = _TableUpdater(lake, tables, publisher, log, exporting)
+    refreshing = RefreshThread(updater.refresh)
+    intake = Intake(updater.store, last_arrival)
+    executor = Executor(service, database, intake, seconds=timeout, mask_errors=bool(verifier))
+    for function in service.functions():
+        database.prepare(function)
+
+    watcher = Watcher(lake, (tables.inputs | exports.inputs) - set(log.logs), refresh)
+    watcher.take_baseline()
+    exports.run()
+    updater.refresh(tables.inputs)
+    threads = (refreshing, exporting)
+    for thread in threads:
+        thread.start()
+        closing.callback(thread.close)
+
+    def on_change(ids: set[str]) -> None:
+        for thread in threads:
+            thread.add(ids)
+
+    threading.Thread(target=watcher.watch, args=[on_change], daemon=True).start()
+    closing.callback(watcher.close)
+    return Backend(executor, publisher, verifier, closing.enter_context(ThreadPoolExecutor(_WRITERS)), threads)
+
+
+class _TableUpdater:
+    """Applies changed inputs and mutations to the served tables, one at a time."""
+
+    def __init__(
+        self, lake: Lake, tables: ServedTables, publisher: Publisher, log: MutationLog, exporting: RefreshThread
+    ) -> None:
+        self._lake = lake
+        self._tables = tables
+        self._publisher = publisher
+        self._log = log
+        self._exporting = exporting
+        self._lock = threading.Lock()
+
+    def refresh(self, changed: set[str]) -> None:
+        with self._exclusive(), self._tables.refreshed(changed) as frames:
+            self._publisher.publish(self._lake.engine, frames)
+
+    def store(self, mutation: Mutation, rows: list[Record]) -> None:
         """The tables come first: a stored row that made one fail would keep it failing for good."""
-        with self._turn():
-            staged = self._journal.stage(mutation, rows)
+        with self._exclusive():
+            staged = self._log.stage(mutation, rows)
             with self._tables.refreshed([mutation.log], {mutation.log: staged.after()}) as frames:
-                self.publisher.publish(self._lake.engine, frames, lambda: self._journal.commit(mutation, staged))
+                self._publisher.publish(self._lake.engine, frames, lambda: self._log.commit(mutation, staged))
         self._exporting.add([mutation.log])
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
+        """Locks the engine for one update, sets its clock, and frees what the update has cached."""
         engine = self._lake.engine
         with self._lock:
             engine.set_clock(reference_time(None))

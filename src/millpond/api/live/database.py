@@ -28,7 +28,8 @@ _INTERRUPT_SECONDS = 0.05
 class Database:
     def __init__(self, stored: Mapping[str, Schema], session: sql.Session, scratch: Scratch) -> None:
         """Without a time in `session`, each query reads the clock."""
-        self.stored, self._session = stored, session
+        self.stored = stored
+        self._session = session
         self._statements: dict[Function, Statements] = {}
         self._lock = threading.Lock()
         self._root = connect()
@@ -84,7 +85,9 @@ class Database:
 
 class Reader:
     def __init__(self, database: Database, connection: DuckDBPyConnection, seconds: float | None) -> None:
-        self.database, self.connection, self._seconds = database, connection, seconds
+        self.database = database
+        self.connection = connection
+        self._seconds = seconds
         self._deadline = time.monotonic() + seconds if seconds else None
         self._ended = threading.Event()
         self._watch = threading.Thread(target=self._interrupt_when_late, daemon=True)

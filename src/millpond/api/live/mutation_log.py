@@ -19,9 +19,15 @@ from millpond.stores.store import Change, Staged
 
 
 class MutationLog:
-    def __init__(self, lake: Lake, mutations: Iterable[Mutation], state: Path, closing: ExitStack) -> None:
+    """The Delta tables that store the rows of a project's mutations."""
+
+    def __init__(self, lake: Lake, mutations: Iterable[Mutation]) -> None:
         self._lake = lake
         self.logs = [mutation.log for mutation in mutations]
+        self._synced: dict[str, set[str]] = {}
+
+    def acquire(self, state: Path, closing: ExitStack) -> None:
+        """Makes this server the only one that writes the tables, until `closing` ends."""
         if self.logs:
             (lock := state / "serve").mkdir(parents=True, exist_ok=True)
             try:
@@ -31,12 +37,14 @@ class MutationLog:
         self._synced = {id_: self._files(id_) for id_ in self.logs}
 
     def last_arrival(self) -> int:
-        lake, last = self._lake, trees.call("max", trees.column(ARRIVAL))
+        lake = self._lake
+        last = trees.call("max", trees.column(ARRIVAL))
         frames = filter(None, (lake.open(id_).read() for id_ in self.logs))
         return max((lake.engine.rows(lake.engine.select(frame, last))[0][0] or 0 for frame in frames), default=0)
 
     def stage(self, mutation: Mutation, rows: list[Record]) -> Staged:
-        engine, contents = self._lake.engine, self._lake.open(mutation.log)
+        engine = self._lake.engine
+        contents = self._lake.open(mutation.log)
         given = conform(engine, frame_of(engine, mutation, rows), contents.accept(mutation.stored, replacing=False))
         return contents.stage(Change(given))
 
@@ -53,7 +61,8 @@ class MutationLog:
         return {f"{folder}/{name}" for folder, _, names in os.walk(self._folder(id_)) for name in names}
 
     def _sync(self, id_: str) -> None:
-        files, folder = self._files(id_), self._folder(id_)
+        files = self._files(id_)
+        folder = self._folder(id_)
         above = () if self._synced[id_] else folder.parents[:2]
         for path in (*map(Path, files - self._synced[id_]), folder / "_delta_log", folder, *above):
             descriptor = os.open(path, os.O_RDONLY)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from millpond.api.live.tables import script_actions
 from millpond.diagnostics import MillpondError
+from millpond.model import Pipeline
 from millpond.model.graph import reachable
 from millpond.run.launch import launch
 from millpond.run.options import RunOptions
@@ -29,11 +30,16 @@ class RefreshThread:
     """A thread that does a job for the data objects that have changed. Those that come meanwhile go together."""
 
     def __init__(self, job: Callable[[set[str]], None], pause: float = 0) -> None:
-        self._job, self._pause = job, pause
+        self._job = job
+        self._pause = pause
         self._pending: set[str] = set()
-        self._lock, self._wake, self._stop = threading.Lock(), threading.Event(), threading.Event()
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._stop = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self.has_failed = False
+
+    def start(self) -> None:
         self._thread.start()
 
     def add(self, ids: Iterable[str]) -> None:
@@ -44,7 +50,8 @@ class RefreshThread:
     def _take(self) -> set[str]:
         with self._lock:
             self._wake.clear()
-            ids, self._pending = self._pending, set()
+            ids = self._pending
+            self._pending = set()
         return ids
 
     def close(self) -> None:
@@ -55,12 +62,14 @@ class RefreshThread:
     def _work(self) -> None:
         ids: set[str] = set()
         while not (self._stop.is_set() and not self._pending):
-            self._wake.wait(0 if self._stop.is_set() else RETRY_SECONDS if ids else None)
+            if not self._stop.is_set():
+                self._wake.wait(RETRY_SECONDS if ids else None)
             if not (ids := ids | self._take()):
                 continue
             try:
                 self._job(ids)
-                ids, self.has_failed = set(), False
+                ids = set()
+                self.has_failed = False
             except Exception as error:
                 self.has_failed = True
                 trace = None if isinstance(error, MillpondError | OSError) else error
@@ -73,15 +82,21 @@ class Watcher:
 
     def __init__(self, lake: Lake, ids: Iterable[str], interval: float) -> None:
         self._places = {id_: lake.store(id_).location(lake) for id_ in ids}
-        self._interval, self._start = interval, time.monotonic()
-        self._seen = self._look()
+        self._interval = interval
+        self._start = time.monotonic()
+        self._seen: dict[str, Hashable] = {}
         self._stop = threading.Event()
+
+    def take_baseline(self) -> None:
+        """Notes the present state, from which `watch` reports changes."""
+        self._seen = self._look()
 
     def watch(self, changed: Callable[[set[str]], None]) -> None:
         pause = LOOK_SECONDS
         while not self._stop.wait(pause):
             start = time.monotonic()
-            before, self._seen = self._seen, self._look()
+            before = self._seen
+            self._seen = self._look()
             pause = max(LOOK_SECONDS, 20 * (time.monotonic() - start))
             if ids := {id_ for id_, state in self._seen.items() if state != before[id_]}:
                 changed(ids)
@@ -105,22 +120,38 @@ def _state(place: Path) -> frozenset[tuple[str, int, int]]:
     return frozenset(found)
 
 
-class Exports:
-    """They go through an ordinary run, which keeps them from sending a row twice."""
+def export_pipeline(pipeline: Pipeline, ids: Sequence[str]) -> Pipeline:
+    """The part of a pipeline that a server runs: these exports, and the tables of scripts that they read."""
+    tables = script_actions(pipeline, (read for id_ in ids for read in pipeline.actions[id_].inputs))
+    actions = {id_: pipeline.actions[id_] for id_ in (*(action.id for action in tables), *ids)}
+    objects = dict(pipeline.data_objects)
+    # Each of these is written anew again and again, so its earlier versions would fill the disk.
+    for id_ in (*(action.output_id for action in tables), *(pipeline.actions[id_].outputs[-1] for id_ in ids)):
+        objects[id_] = objects[id_].model_copy(update={"retention_period": 0})
+    # Without its writer, an input would be checked again on reading, and its quarantine would be overwritten.
+    for action in tables:
+        checked = {item.id for item in pipeline.checked_by(action)}
+        for id_ in set(action.inputs) - checked:
+            objects[id_] = objects[id_].model_copy(update={"constraints": (), "expectations": ()})
+    return replace(pipeline, actions=actions, data_objects=objects)
 
-    def __init__(self, site: Workspace, ids: Sequence[str]) -> None:
-        pipeline = site.pipeline
-        tables = script_actions(pipeline, (read for id_ in ids for read in pipeline.actions[id_].inputs))
-        actions = {id_: pipeline.actions[id_] for id_ in (*(action.id for action in tables), *ids)}
-        # Each of these is written anew again and again, so its earlier versions would fill the disk.
-        rewritten = (*(action.output_id for action in tables), *(pipeline.actions[id_].outputs[-1] for id_ in ids))
-        objects = {id_: pipeline.data_objects[id_].model_copy(update={"retention_period": 0}) for id_ in rewritten}
-        pipeline = replace(pipeline, actions=actions, data_objects={**pipeline.data_objects, **objects})
-        self._site = replace(site, pipeline=pipeline)
-        self.inputs = pipeline.readers.keys() - pipeline.writers.keys()
+
+class Exports:
+    """Sends the exports of scripts through an ordinary run, which keeps them from sending a row twice."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @property
+    def inputs(self) -> set[str]:
+        """The data objects whose changes make another run necessary."""
+        pipeline = self._workspace.pipeline
+        return pipeline.readers.keys() - pipeline.writers.keys()
 
     def run(self, changed: Collection[str] | None = None) -> None:
-        pipeline = self._site.pipeline
+        pipeline = self._workspace.pipeline
         first = pipeline.actions if changed is None else (x for id_ in changed for x in pipeline.readers.get(id_, ()))
         if ids := set(reachable(first, pipeline.successors)):
-            launch(self._site, RunOptions(f"ids:{'|'.join(map(re.escape, sorted(ids)))}", name="serve"), Observer())
+            launch(
+                self._workspace, RunOptions(f"ids:{'|'.join(map(re.escape, sorted(ids)))}", name="serve"), Observer()
+            )

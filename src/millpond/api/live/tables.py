@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,8 +24,8 @@ from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents
 
 
-class Held(Contents):
-    """Rows that stand in for a data object."""
+class FrameContents(Contents):
+    """A frame that stands in for the stored contents of a data object."""
 
     def __init__(self, lake: Lake, id_: str, frame: Frame) -> None:
         super().__init__(lake.store(id_), lake)
@@ -53,8 +54,11 @@ def script_actions(pipeline: Pipeline, ids: Iterable[str]) -> list[ScriptAction]
 
 
 class ServedTables:
+    """The tables of scripts that a server or a test answers from. They are never published to the lake."""
+
     def __init__(self, lake: Lake, served: Mapping[str, Schema]) -> None:
-        self._lake, self._served = lake, served
+        self._lake = lake
+        self._served = served
         self._actions = script_actions(lake.pipeline, served)
         read = {*served, *(id_ for action in self._actions for id_ in action.inputs)}
         self.inputs = read - {action.output_id for action in self._actions}
@@ -66,7 +70,9 @@ class ServedTables:
 
         The first call computes all. If it fails, or the block does, every table stays as it was.
         """
-        lake, held, folders = self._lake, dict(self._lake.stand_ins), dict(self._folders)
+        lake = self._lake
+        kept = dict(self._lake.stand_ins)
+        folders = dict(self._folders)
         made: dict[str, Path] = {}
         try:
             # Each input is opened once, so that all tables see one version of it.
@@ -74,10 +80,10 @@ class ServedTables:
             stale = self._compute(set(changed), made)
             served = ((id_, schema) for id_, schema in self._served.items() if id_ in stale)
             yield {id_: lake.read(lake.open(id_)) or lake.engine.empty(schema) for id_, schema in served}
-            held |= {id_: lake.stand_ins[id_] for id_ in made}
+            kept |= {id_: lake.stand_ins[id_] for id_ in made}
             self._folders |= made
         finally:
-            lake.stand_ins = held
+            lake.stand_ins = kept
             for folder in {*folders.values(), *made.values()} - set(self._folders.values()):
                 shutil.rmtree(folder)
 
@@ -87,7 +93,7 @@ class ServedTables:
                 made[id_] = self._lake.scratch.root() / uuid4().hex
                 made[id_].mkdir()
                 try:
-                    self._keep(id_, self._rows(action), made[id_])
+                    self._materialize(id_, self._rows(action), made[id_])
                 except MillpondError as error:
                     placed = (replace(found, origin=found.origin or action.origin) for found in error.diagnostics)
                     raise type(error)(placed) from error
@@ -95,16 +101,20 @@ class ServedTables:
         return stale
 
     def _rows(self, action: ScriptAction) -> Frame:
+        """Evaluates the action as a run does, with the checks on its inputs. Quarantined rows are left out."""
         step = Step(self._lake, action, RunContext(self._lake.now))
         needed = self._lake.pipeline.needs(action)
         mistakes = [found for element in needed for block in element.blocks() for found in block.lacks()]
-        frames = {} if mistakes else action.transform(step, action.read_inputs(step) or {}, mistakes)
         if mistakes:
             raise ProjectError(mistakes)
-        return frames[action.output_id]
+        evaluation = action.evaluate(step)
+        assert evaluation  # A script reads an input without files as an empty table.
+        for warning in evaluation.warnings:
+            logging.getLogger(__name__).warning("%s", warning)
+        return evaluation.outputs[action.output_id]
 
-    def _keep(self, id_: str, rows: Frame, folder: Path) -> None:
+    def _materialize(self, id_: str, rows: Frame, folder: Path) -> None:
         engine = self._lake.engine
         files = [str(file.path) for file in engine.write(rows, folder, WriteOptions(compression="lz4"))]
         kept = engine.read_parquet(files, rows.schema) if files else engine.empty(rows.schema)
-        self._lake.stand_ins[id_] = Held(self._lake, id_, kept)
+        self._lake.stand_ins[id_] = FrameContents(self._lake, id_, kept)

@@ -53,7 +53,8 @@ def build_schema(service: Service) -> g.GraphQLSchema:
         errors = validate_sdl(document) if service.written else []
         schema = None if errors else g.build_ast_schema(document, assume_valid_sdl=True)
     except g.GraphQLError as error:
-        schema, errors = None, [error]
+        schema = None
+        errors = [error]
     except (TypeError, RecursionError) as error:
         raise ProjectError(f"cannot read the schema: {error}", source.origin(0)) from None
     if not schema or (errors := g.validate_schema(schema)):
@@ -104,7 +105,8 @@ def _exact_literal(node: Any) -> Any:
 
 class _Binding:
     def __init__(self, service: Service, source: Source) -> None:
-        self._service, self._source = service, source
+        self._service = service
+        self._source = source
         self._seen: set[tuple[str, Function]] = set()
 
     def mistakes(self, schema: g.GraphQLSchema) -> Iterator[Diagnostic]:
@@ -184,26 +186,27 @@ class _Binding:
             if not column.type.nullable and not find(type_.fields, name):
                 yield self._at(type_, f"{type_} lacks '{name}', which is NOT NULL")
 
-    def _value(self, name: str, field: Any, held: Type) -> Iterator[Diagnostic]:
+    def _value(self, name: str, field: Any, column_type: Type) -> Iterator[Diagnostic]:
         type_ = g.get_nullable_type(field.type)
         if getattr(field, "args", None):
             yield self._at(field, f"'{name}' is a column, which takes no arguments")
-        while g.is_list_type(type_) and held.kind in ("ARRAY", "MULTISET"):
-            type_, held = g.get_nullable_type(type_.of_type), held.items[0]
-        if held.kind == "ROW" and (g.is_object_type(type_) or g.is_input_object_type(type_)):
-            yield from self._fields(type_, name, held.fields)
-        elif not _fits(type_, held):
-            yield self._at(field, f"'{name}' is {held}, which {type_} cannot hold")
+        while g.is_list_type(type_) and column_type.kind in ("ARRAY", "MULTISET"):
+            type_ = g.get_nullable_type(type_.of_type)
+            column_type = column_type.items[0]
+        if column_type.kind == "ROW" and (g.is_object_type(type_) or g.is_input_object_type(type_)):
+            yield from self._fields(type_, name, column_type.fields)
+        elif not _fits(type_, column_type):
+            yield self._at(field, f"'{name}' is {column_type}, which {type_} cannot hold")
 
     def _at(self, part: Any, message: str, hint: str | None = None) -> Diagnostic:
         return Diagnostic(message, self._source.origin(part.ast_node.name.loc.start), hint)
 
 
-def _fits(type_: Any, held: Type) -> bool:
+def _fits(type_: Any, column_type: Type) -> bool:
     if not g.is_leaf_type(type_):
         return False
     if g.is_enum_type(type_):
-        return held.kind == "STRING"
+        return column_type.kind == "STRING"
     if type_.name in _KINDS:
-        return held.kind in _KINDS[type_.name]
-    return type_.name not in ("String", "ID") or SCALARS.get(held.kind, "JSON") != "JSON"
+        return column_type.kind in _KINDS[type_.name]
+    return type_.name not in ("String", "ID") or SCALARS.get(column_type.kind, "JSON") != "JSON"

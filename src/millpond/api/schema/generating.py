@@ -80,7 +80,8 @@ class _Generator:
             _require_name(function.name, function)
             if not visible(function.columns) and not self._service.relationships(function):
                 continue
-            result, arguments = self._result(function, prefix), self._arguments(function, prefix)
+            result = self._result(function, prefix)
+            arguments = self._arguments(function, prefix)
             if not are_events and function.limit != 1:
                 limit = function.limit if function.kind == "table" and function.limit else self._service.default_limit
                 own = {parameter.name.lower() for parameter in function.parameters if parameter.source == "argument"}
@@ -126,7 +127,8 @@ class _Generator:
         fields = self._columns(mutation.columns, f"{name}Result", "Output")
         result = self._define("type", f"{name}ResultOutput", fields) + "!"
         if mutation.insert != "single":
-            event, result = f"[{event}]!", f"[{result}]!"
+            event = f"[{event}]!"
+            result = f"[{result}]!"
         return _described(f"{mutation.name}(event: {event}): {result}", mutation.doc)
 
     def _columns(self, columns: Iterable[FlinkColumn], owner: str, side: str) -> list[str]:

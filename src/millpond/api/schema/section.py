@@ -103,7 +103,8 @@ def _mistakes(section: ApiSection, pipeline: Pipeline) -> Iterator[Diagnostic]:
     if section.jwt and (problem := pipeline.secrets.problem(section.jwt.key)):
         yield problem
     for name, id_ in served_ids(section).items():
-        table, store = section.tables[name], pipeline.data_objects.get(id_)
+        table = section.tables[name]
+        store = pipeline.data_objects.get(id_)
         for field, owner in ((name, table), *table.relationships.items()):
             if not NAME.fullmatch(field):
                 yield Diagnostic(f"'{field}' cannot be a name in GraphQL", owner.origin, "use letters, digits and _")
@@ -136,11 +137,13 @@ def service_of_section(section: ApiSection, pipeline: Pipeline, schemas: Mapping
 
 class _Served:
     def __init__(self, name: str, settings: ServedTable, id_: str, schema: Schema, pipeline: Pipeline) -> None:
-        self.settings, self._id, self._schema = settings, id_, schema
+        self.settings = settings
+        self._id = id_
+        self._schema = schema
         self._session = sql.Session(pipeline.options.ansi, pipeline.options.time_zone)
         store = pipeline.data_objects[id_]
         self._key = [found.name for key in getattr(store, "primary_key", ()) if (found := schema.find(key))]
-        every = [FlinkColumn(column, type_) for column, held in schema if (type_ := from_spark(held))]
+        every = [FlinkColumn(column, type_) for column, stored in schema if (type_ := from_spark(stored))]
         self.shown = self._listed("columns") or every
         links = [
             self.column(own, one.origin_of("on", other))
@@ -168,7 +171,8 @@ class _Served:
         )
 
     def endpoint(self) -> Function:
-        required, optional = self._listed("query_by_all"), self._listed("query_by_any")
+        required = self._listed("query_by_all")
+        optional = self._listed("query_by_any")
         if not required and self.settings.query_by_any is None:
             optional = [column for column in self.shown if column.name in self._key and NAME.fullmatch(column.name)]
         given = [(name, FunctionParameter(name, type_.or_null(False))) for name, type_, _ in required]
@@ -184,11 +188,14 @@ class _Served:
             link = parent._links[parent.column(own, origin).name]
             given.append((self.column(other, origin).name, FunctionParameter(link.name, link.type, "parent")))
         function = self._function(name, given, relationship.origin)
-        function.kind, function.limit, function.doc = "relationship", 1 if relationship.single else None, None
+        function.kind = "relationship"
+        function.limit = 1 if relationship.single else None
+        function.doc = None
         return function
 
     def _function(self, name: str, given: list[tuple[str, FunctionParameter]], origin: Origin | None) -> Function:
-        settings, conditions = self.settings, list[trees.Node]()
+        settings = self.settings
+        conditions: list[trees.Node] = []
         for key, path in settings.claims.items():
             column = self.column(key, settings.origin_of("claims", key))
             given.append((column.name, FunctionParameter(f"auth.{path}", column.type.or_null(False), "claim", path)))
@@ -207,7 +214,9 @@ class _Served:
         body = body.from_(rows.subquery("_row", copy=False), copy=False).where(trees.all_of(conditions), copy=False)
         parameters = tuple(parameter for _, parameter in given)
         function = Function(name, self.table.columns, body, (self._id,), parameters, order, base=self.table.name)
-        function.kind, function.doc, function.origin = "table", self.table.doc, origin
+        function.kind = "table"
+        function.doc = self.table.doc
+        function.origin = origin
         try:
             sql.analyze(function.batched, {self._id.lower(): self._schema, CALLS: function.calls_schema}, self._session)
         except ProjectError as error:

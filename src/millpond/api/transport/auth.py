@@ -43,7 +43,8 @@ class Tokens:
 
 class Verifier:
     def __init__(self, tokens: Tokens) -> None:
-        self._jwt, self._tokens = import_extra("jwt", extra="serve"), tokens
+        self._jwt = import_extra("jwt", extra="serve")
+        self._tokens = tokens
         self._keys = [(key.algorithm, self._loaded(key)) for key in tokens.keys]
 
     def _loaded(self, key: Key) -> Any:
@@ -62,7 +63,8 @@ class Verifier:
         scheme, _, token = str(authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer" or not token.isascii():
             raise UnauthorizedError("send a token, as 'Authorization: Bearer TOKEN'")
-        jwt, tokens = self._jwt, self._tokens
+        jwt = self._jwt
+        tokens = self._tokens
         options = {"verify_aud": bool(tokens.audiences), "verify_sub": False, "verify_jti": False}
         expected = {"issuer": list(tokens.issuers) or None, "audience": list(tokens.audiences) or None}
         for algorithm, key in self._keys:

@@ -14,7 +14,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 class Guard:
     def __init__(self, app: ASGIApp, hosts: Collection[str], origins: Collection[str]) -> None:
-        self._app, self._origins = app, origins
+        self._app = app
+        self._origins = origins
         self._hosts = {host.lower() for host in ("localhost", socket.gethostname(), *hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -26,7 +27,8 @@ class Guard:
             await JSONResponse({"errors": [{"message": problem}]}, 403)(scope, receive, send)
 
     def _problem(self, headers: Headers) -> str | None:
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        host = headers.get("host", "").lower()
+        origin = headers.get("origin")
         if not self._is_ours(host):
             return "this server does not go by that name; start it with --allow-host NAME"
         if origin is None:

@@ -13,7 +13,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING, NamedTuple
 
 from millpond import hocon
-from millpond.api.live.backend import Backend
+from millpond.api.live.backend import Backend, start_backend
 from millpond.diagnostics import ProjectError, RunError, import_extra
 from millpond.run.workspace import Workspace
 from millpond.sqrl.script import Script
@@ -58,7 +58,7 @@ class Server(NamedTuple):
 
 @contextmanager
 def serving(
-    site: Workspace, scripts: Sequence[Script], config: hocon.Object, options: ServeOptions
+    workspace: Workspace, scripts: Sequence[Script], config: hocon.Object, options: ServeOptions
 ) -> Iterator[Server]:
     """Answers requests, in other threads, for the length of the block."""
     uvicorn, *_ = (import_extra(name, extra="serve") for name in ("uvicorn", "starlette", "websockets"))
@@ -66,7 +66,7 @@ def serving(
 
     with ExitStack() as closing:
         listener = closing.enter_context(_listener(options))
-        backend = Backend(site, scripts, config, closing, timeout=options.timeout, refresh=options.refresh)
+        backend = start_backend(workspace, scripts, config, closing, timeout=options.timeout, refresh=options.refresh)
         settings = uvicorn.Config(
             _application(backend, options),
             lifespan="off",

@@ -21,7 +21,8 @@ from millpond.api.transport.http import encoded, execute, parse_json
 
 MAX_OPERATIONS = 100
 INIT_SECONDS = 10
-_CURRENT, _EARLIER = "graphql-transport-ws", "graphql-ws"
+_CURRENT = "graphql-transport-ws"
+_EARLIER = "graphql-ws"
 _EVENTS_AT_ONCE = 100
 
 
@@ -44,7 +45,9 @@ async def converse(backend: Backend, socket: WebSocket) -> None:
 
 class _Connection:
     def __init__(self, backend: Backend, socket: WebSocket, is_earlier: bool) -> None:
-        self._backend, self._socket, self._is_earlier = backend, socket, is_earlier
+        self._backend = backend
+        self._socket = socket
+        self._is_earlier = is_earlier
         self._operations: dict[str, asyncio.Task[None]] = {}
         self._claims: Claims = {}
 
@@ -116,7 +119,8 @@ class _Connection:
                 raise _Closing(4400, "unknown type of message, or no id")
 
     async def _operate(self, id_: str, payload: Any, ready: asyncio.Event) -> None:
-        executor, end = self._backend.executor, dict[str, Any](type="complete")
+        executor = self._backend.executor
+        end: dict[str, Any] = {"type": "complete"}
         with suppress(WebSocketDisconnect, RuntimeError):  # Starlette raises the latter once the socket is closed.
             try:
                 request = await run_in_threadpool(executor.request, payload, self._claims)
@@ -137,8 +141,11 @@ class _Connection:
         await self._send(type="data" if self._is_earlier else "next", id=id_, payload=response)
 
     async def _stream(self, id_: str, request: Request, ready: asyncio.Event) -> None:
-        executor, publisher, loop = self._backend.executor, self._backend.publisher, asyncio.get_running_loop()
-        queue, waiting = asyncio.Queue[Delivery](), 0
+        executor = self._backend.executor
+        publisher = self._backend.publisher
+        loop = asyncio.get_running_loop()
+        queue = asyncio.Queue[Delivery]()
+        waiting = 0
 
         def enqueue(rows: Delivery) -> None:
             nonlocal waiting

@@ -9,6 +9,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from millpond.actions.base import Runnable
+from millpond.actions.modes.file_move import FileIncrementalMoveMode
 from millpond.diagnostics import Origin, ProjectError
 from millpond.model import Action, DataObject, Pipeline, registry
 from millpond.model.settings import SettingOrigins
@@ -18,6 +20,7 @@ from millpond.run.workspace import Workspace
 from millpond.stores.files.base import FileStore
 from millpond.stores.store import Store
 from millpond.stores.tables.base import Table, TableStore
+from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
 _FORMATS = {".csv": "Csv", ".tsv": "Csv", ".json": "Json", ".jsonl": "Json", ".parquet": "Parquet"}
 _KEPT = ("id", "written", "metadata", "schema_min", "constraints", "expectations", "expected_partitions_condition")
@@ -25,17 +28,20 @@ _KEPT_OF_TABLES = ("save_mode", "allow_schema_evolution", "housekeeping_mode")
 _FIXTURE = "millpond-fixture"
 
 
-class Sandbox:
+class ScratchLake:
+    """A copy of some of a pipeline's actions, whose data objects all lie in one temporary folder."""
+
     def __init__(self, pipeline: Pipeline, action_ids: Collection[str], folder: Path) -> None:
         actions = {id_: _confined(pipeline.actions[id_]) for id_ in action_ids}
         objects = {id_: _stand_in(item) for id_, item in pipeline.data_objects.items()}
-        self.site = Workspace(
+        self.workspace = Workspace(
             replace(pipeline, connections={}, data_objects=objects, actions=actions), folder, folder / ".state"
         )
 
     def deliver(self, id_: str, fixture: Path, schema: str | None, origin: Origin | None, *, keep: bool) -> None:
         """A file of the data object's own format is copied as it is, so that its reading options are tested too."""
-        target, folder = self.site.pipeline.data_objects[id_], self.site.base / id_
+        target = self.workspace.pipeline.data_objects[id_]
+        folder = self.workspace.base / id_
         if not (isinstance(target, FileStore) and (fixture.is_dir() or _takes(target, fixture))):
             self._load_rows(target, fixture, schema, origin, keep=keep)
             return
@@ -54,8 +60,8 @@ class Sandbox:
             raise ProjectError(
                 f"cannot make rows for '{target.id}' of {fixture.name}", origin, "use CSV, JSON or Parquet"
             )
-        written = SettingOrigins(origin, root=self.site.pipeline.root)
-        settings: dict[str, Any] = {"path": str(fixture), "schema_": schema or target.__dict__.get("schema_")}
+        written = SettingOrigins(origin, root=self.workspace.pipeline.root)
+        settings: dict[str, Any] = {"path": str(fixture), "schema_": schema or target.optional_setting("schema_", str)}
         settings |= {"csv_options": {"infer_schema": True}} if form == "Csv" else {}
         source = registry.find("data object", f"{form}FileDataObject")(id=_FIXTURE, written=written, **settings)
         unchecked = {"save_mode": "Append" if keep else "Overwrite", "constraints": (), "expectations": ()}
@@ -63,8 +69,8 @@ class Sandbox:
             id=_FIXTURE, written=written, input_id=_FIXTURE, output_id=target.id
         )
         objects = {_FIXTURE: source, target.id: target.model_copy(update=unchecked)}
-        pipeline = replace(self.site.pipeline, data_objects=objects, actions={_FIXTURE: copy})
-        launch(Workspace(pipeline, self.site.base, self.site.base / ".fixtures"), RunOptions(), Observer())
+        pipeline = replace(self.workspace.pipeline, data_objects=objects, actions={_FIXTURE: copy})
+        launch(Workspace(pipeline, self.workspace.base, self.workspace.base / ".fixtures"), RunOptions(), Observer())
 
 
 def _takes(store: FileStore, fixture: Path) -> bool:
@@ -78,22 +84,28 @@ def _stand_in(item: DataObject) -> DataObject:
     """Files keep their format, and everything else that holds rows becomes a Delta table."""
     if isinstance(item, FileStore) and item.can("read rows"):
         return item.model_copy(update={"path": item.id, "connection_id": None})
-    settings = {name: item.__dict__[name] for name in _KEPT if name in item.__dict__}
+    settings = _settings_of(item, _KEPT)
     settings |= {"path": item.id, "partitions": tuple(item.partition_columns) if isinstance(item, Store) else ()}
     if isinstance(item, Store) and item.can("read files"):
         type_ = "RawFileDataObject"
         settings |= {"save_mode": item.mode}
     else:
         type_ = "DeltaLakeTableDataObject"
-        settings |= {name: item.__dict__[name] for name in _KEPT_OF_TABLES if name in item.__dict__}
+        settings |= _settings_of(item, _KEPT_OF_TABLES)
         table = item.table.model_copy(update={"query": None}) if isinstance(item, TableStore) else Table(name=item.id)
-        settings |= {"table": table, "options": item.__dict__.get("options", {}) if item.type == type_ else {}}
+        settings |= {"table": table, "options": item.options if isinstance(item, DeltaLakeTableDataObject) else {}}
     stand_in: DataObject = registry.find("data object", type_).model_construct(type=type_, **settings)
     return stand_in
 
 
+def _settings_of(item: DataObject, names: Collection[str]) -> dict[str, Any]:
+    """Those of these settings that the data object has, with their values."""
+    return {name: value for name, value in item if name in names}
+
+
 def _confined(action: Action) -> Action:
-    mode = action.__dict__.get("execution_mode")
-    if mode and mode.__dict__.get("archive_path"):
+    """Keeps an action from archiving files outside the temporary folder."""
+    mode = action.execution_mode if isinstance(action, Runnable) else None
+    if isinstance(mode, FileIncrementalMoveMode) and mode.archive_path:
         return action.model_copy(update={"execution_mode": mode.model_copy(update={"archive_path": "archive"})})
     return action
