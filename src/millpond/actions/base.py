@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from millpond.actions.conditions import Condition
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import ExecutionMode
 from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
@@ -15,7 +16,7 @@ from millpond.engines import Frame
 from millpond.model import Action
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
-from millpond.stores.store import Ability, Contents, SaveMode, Staged, Store
+from millpond.stores.store import Ability, Contents, Staged
 
 
 @dataclass
@@ -33,13 +34,8 @@ class StagedOutputs:
     """Clean-up tasks, to call once everything is published."""
 
 
-class Runnable(Action):
+class Runnable(LakeAction):
     """An action that Millpond can run. The checker calls `check` and `plan`; a run calls `prepare` and `stage`."""
-
-    needs_of_inputs: ClassVar[Ability] = "read rows"
-    needs_of_outputs: ClassVar[Ability] = "write rows"
-    keeps_history: ClassVar[bool] = False
-    """Its output holds a past that cannot be computed again."""
 
     execution_mode: ExecutionMode | None = None
     """Chooses what to read, such as only the files that are new."""
@@ -49,53 +45,9 @@ class Runnable(Action):
     """Fails the action, before anything is published, if it holds for a metric's `dataObjectId`, `key` and `value`."""
 
     @property
-    def recursive_inputs(self) -> Sequence[str]:
-        """The outputs that it also reads, as they were before it ran."""
-        return ()
-
-    @property
-    def filtered_inputs(self) -> list[str]:
-        """The inputs that partition values and the execution mode narrow."""
-        return [id_ for id_ in self.inputs if id_ not in self.unfiltered_inputs]
-
-    @property
-    def declared_main_input(self) -> str | None:
-        """The input that the project names as the main one, if it does."""
-        return None
-
-    @property
-    def declared_main_output(self) -> str | None:
-        """The output that the project names as the main one, if it does."""
-        return None
-
-    @property
     def mode(self) -> ExecutionMode | None:
         """The execution mode in effect, which includes what `deleteDataAfterRead` adds."""
         return self.execution_mode
-
-    def main_input(self, lake: Lake) -> str:
-        """The input whose partition values count: the declared one, or the one with the most partition columns."""
-        return self.declared_main_input or _most_partitioned(lake, self.filtered_inputs or self.inputs)
-
-    def main_output(self, lake: Lake) -> str:
-        """The output that execution modes compare with, chosen like the main input."""
-        return self.declared_main_output or _most_partitioned(lake, self.declared_outputs)
-
-    def save_mode(self, store: Store) -> SaveMode:
-        """The save mode in which it writes one of its outputs."""
-        return store.mode
-
-    def appends(self, store: Store) -> bool:
-        """Whether it appends to this output."""
-        return self.save_mode(store) == "Append"
-
-    def appends_any(self, lake: Lake) -> bool:
-        """Whether it appends to any of its declared outputs."""
-        return any(self.appends(lake.store(id_)) for id_ in self.declared_outputs)
-
-    def replaces(self, store: Store) -> bool:
-        """Whether it overwrites this output, or partitions of it."""
-        return self.save_mode(store).startswith("Overwrite")
 
     def prepare(self, step: Step) -> None:
         """Does what has to happen in a real run before the inputs are opened, such as `preReadSql`."""
@@ -126,7 +78,7 @@ class Runnable(Action):
         """Writes and checks the outputs without publishing them. Gives None if there is nothing to read."""
 
 
-def followers(lake: Lake, action: Runnable) -> list[Runnable]:
+def followers(lake: Lake, action: Action) -> list[Runnable]:
     """The actions that work on the partitions that this one has written, and those that follow them in turn."""
     pipeline = lake.pipeline
     found: dict[str, Runnable] = {}
@@ -168,8 +120,3 @@ def _read_recursive_input(contents: Contents) -> Frame:
         message = f"the recursive input '{store.id}' does not exist yet, so its columns are unknown"
         raise RunError(message, store.origin, "declare them in its 'schemaMin'")
     return lake.engine.empty(schema)
-
-
-def _most_partitioned(lake: Lake, ids: Sequence[str]) -> str:
-    """The data object with the most partition columns, and the last of them on a tie."""
-    return max(reversed(ids), key=lambda id_: len(lake.store(id_).partition_columns))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.step import InputSubset, Step, restricted, run_id_column
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import trees
@@ -15,9 +16,6 @@ from millpond.sql.types import Schema
 from millpond.stores.partitions import as_text, distinct
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import FileIncrement
-
-if TYPE_CHECKING:
-    from millpond.actions.base import Runnable
 
 
 @dataclass(frozen=True)
@@ -67,11 +65,11 @@ class ExecutionMode(Typed):
         """The seconds that it wants between two batches of `--streaming`."""
         return None
 
-    def increments(self, step: Step, action: Runnable) -> list[str]:
+    def increments(self, step: Step, action: LakeAction) -> list[str]:
         """The inputs that it narrows by other means than partition values."""
         return []
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         """Finds mistakes in its settings, or raises them as a `ProjectError`. `step.sources` is empty."""
         return iter(())
 
@@ -79,7 +77,7 @@ class ExecutionMode(Typed):
         """Raises what is wrong with the columns of the main input."""
 
     @abstractmethod
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Decides what the action reads in this run, given how far its outputs have come."""
 
 
@@ -94,13 +92,13 @@ def file_subset(files: FileIncrement, selection: Selection, *, only_added_rows: 
     return InputSubset(Selection(selection.partitions, files=files.new), rows)
 
 
-def overwritten_partitions(step: Step, action: Runnable) -> Sequence[str]:
+def overwritten_partitions(step: Step, action: LakeAction) -> Sequence[str]:
     """The columns by which the action replaces partitions of its outputs that earlier runs have filled."""
     stores = [store for store in map(step.lake.store, action.outputs) if action.replaces(store)]
     return list({name: None for store in stores if not run_id_column(store) for name in store.partition_columns})
 
 
-def in_whole_partitions(step: Step, action: Runnable) -> Step:
+def in_whole_partitions(step: Step, action: LakeAction) -> Step:
     """Widens increments to the partitions that they touch, where the output's partitions are replaced."""
     if not (columns := overwritten_partitions(step, action)):
         return step
@@ -122,7 +120,7 @@ class Comparing(Settings):
     alternative_output_id: str | None = None
     """Compare with this data object in place of the main output, typically the end of a chain."""
 
-    def compared(self, step: Step, action: Runnable) -> str:
+    def compared(self, step: Step, action: LakeAction) -> str:
         """The id of the data object that shows what has been loaded already."""
         return self.alternative_output_id or action.main_output(step.lake)
 

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 from sqlglot import exp
 
-from millpond.actions.base import Runnable
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, in_whole_partitions
 from millpond.actions.step import InputSubset, Step
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
@@ -38,10 +38,10 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     apply_condition: Condition | None = None
     """Read everything unless this holds. It sees the run, `givenPartitionValues` and `isStartNode`."""
 
-    def increments(self, step: Step, action: Runnable) -> list[str]:
+    def increments(self, step: Step, action: LakeAction) -> list[str]:
         return [action.main_input(step.lake)]
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         yield from filter(None, [self.unknown_alternative(step)])
         if action.needs_of_inputs != "read rows":
             yield Diagnostic(f"a {action.type} reads no rows", self.origin, "use a DataObjectStateIncrementalMode")
@@ -50,7 +50,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     def check_columns(self, id_: str, schema: t.Schema) -> None:
         self._column(id_, schema)
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         if not self._applies(step, position):
             return Choice(step)
         step, id_, engine = replace(step, partition_values=()), action.main_input(step.lake), step.engine
@@ -101,7 +101,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             raise ProjectError(f"column '{field.name}' is {field.type}, which has no useful order", origin)
         return field
 
-    def _highest_stored(self, step: Step, action: Runnable, position: Position) -> Any:
+    def _highest_stored(self, step: Step, action: LakeAction, position: Position) -> Any:
         """Where there is no cursor: the output was filled by other means, or stands in for the end of a chain."""
         id_ = self.compared(step, action)
         input_ = action.main_input(step.lake)
@@ -118,7 +118,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             raise ProjectError(message, self.origin_of("compare_col"), "declare the same type in both schemas")
         return step.engine.rows(step.engine.select(rows, trees.call("max", trees.column(stored.name))))[0][0]
 
-    def _late(self, step: Step, action: Runnable, old: Frame, late: int, choice: Choice) -> list[Frame]:
+    def _late(self, step: Step, action: LakeAction, old: Frame, late: int, choice: Choice) -> list[Frame]:
         """The input has gained rows that are not above the cursor. They are those that the output lacks."""
         engine = step.engine
         main = action.main_output(step.lake)

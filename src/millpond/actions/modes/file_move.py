@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from millpond.actions.base import Runnable
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset
 from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic
@@ -24,7 +24,7 @@ class Consuming(ExecutionMode):
     finds_work: ClassVar[bool] = True
     consumes: ClassVar[bool] = True
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         pipeline = step.lake.pipeline
         id_ = action.main_input(step.lake)
         if not isinstance(store := step.lake.store(id_), FileStore):
@@ -37,7 +37,7 @@ class Consuming(ExecutionMode):
     def _take(self, files: Contents, names: Sequence[str]) -> None:
         files.remove(names)
 
-    def _consume(self, step: Step, action: Runnable, position: Position, *, is_increment: bool) -> Choice:
+    def _consume(self, step: Step, action: LakeAction, position: Position, *, is_increment: bool) -> Choice:
         id_ = action.main_input(step.lake)
         source = step.source(id_)
         if id_ not in step.lake.pipeline.writers:
@@ -77,10 +77,10 @@ class FileIncrementalMoveMode(Consuming):
             hint = 'give a folder beside or inside the input\'s, such as "archive"'
             yield self.problem("archive_path", f"files cannot be archived in '{self.archive_path}'", hint)
 
-    def increments(self, step: Step, action: Runnable) -> list[str]:
+    def increments(self, step: Step, action: LakeAction) -> list[str]:
         return [action.main_input(step.lake)]
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         return self._consume(as_asked(step, position), action, position, is_increment=True)
 
     def _take(self, files: Contents, names: Sequence[str]) -> None:
@@ -98,10 +98,10 @@ class DeleteAfterRead(Consuming):
 
     inner: ExecutionMode | None = None
 
-    def increments(self, step: Step, action: Runnable) -> list[str]:
+    def increments(self, step: Step, action: LakeAction) -> list[str]:
         return self.inner.increments(step, action) if self.inner else []
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         yield from super().check(step, action)
         if any(action.save_mode(step.lake.store(id_)) == "Ignore" for id_ in action.outputs):
             message = "under saveMode = Ignore, files would be deleted that were never loaded"
@@ -111,7 +111,7 @@ class DeleteAfterRead(Consuming):
             hint = "keep one of the two, or use a FileIncrementalMoveMode alone"
             yield action.problem("delete_data_after_read", message, hint)
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         narrowed = self.inner.choose(step, action, position).step if self.inner else None
         return self._consume(as_asked(narrowed or step, position), action, position, is_increment=False)
 

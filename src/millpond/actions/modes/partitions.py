@@ -11,9 +11,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field as Setting
 
-from millpond.actions.base import Runnable, followers
+from millpond.actions.base import followers
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import PARTITION_LIST, constants, partition_list, plan
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position
 from millpond.actions.step import InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
@@ -33,14 +34,14 @@ class ProcessAllMode(ExecutionMode):
 
     reads_all: ClassVar[bool] = True
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         return Choice(replace(step, partition_values=()))
 
 
 class FailIfNoPartitionValuesMode(ExecutionMode):
     """Fails unless partition values narrow the main input."""
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         if not step.selection(id_ := action.main_input(step.lake)).partitions:
             hint = "give them with --partition-values COLUMN=VALUE"
             raise RunError(f"'{action.id}' needs partition values for '{id_}'", self.origin, hint)
@@ -69,7 +70,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
     apply_partition_values_transform: bool = False
     """Accepted; no transformer changes partition values."""
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         if unknown := self.unknown_alternative(step):
             yield unknown
             return
@@ -77,7 +78,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         self._applies(step, Position())
         self._narrow(step, [], [], [])
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         id_ = action.main_input(step.lake)
         columns = self._columns(step, action)
         source = step.source(id_)
@@ -114,7 +115,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         return choice
 
     def _stored(
-        self, step: Step, action: Runnable, position: Position, noted: Values, columns: Sequence[str]
+        self, step: Step, action: LakeAction, position: Position, noted: Values, columns: Sequence[str]
     ) -> Values:
         """An output that a crash has left ahead of the main one goes by its own cursor."""
         if position.rebuilds or action.main_output(step.lake) not in step.outputs:
@@ -122,7 +123,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         target = step.lake.open(self.compared(step, action))
         return restricted([*target.partitions(), *target.archived()], columns) if target.exists else []
 
-    def _columns(self, step: Step, action: Runnable) -> list[str]:
+    def _columns(self, step: Step, action: LakeAction) -> list[str]:
         source = step.lake.store(action.main_input(step.lake))
         target = step.lake.store(self.compared(step, action))
         pairs = zip(source.partition_columns, target.partition_columns, strict=False)
@@ -176,11 +177,11 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         return Diagnostic(message, self.origin, hint, "warning")
 
 
-def _can_redo(step: Step, action: Runnable) -> bool:
+def _can_redo(step: Step, action: LakeAction) -> bool:
     return not any(one.appends_any(step.lake) for one in (action, *followers(step.lake, action)))
 
 
-def _wider(step: Step, action: Runnable, read: Values) -> dict[str, InputSubset]:
+def _wider(step: Step, action: LakeAction, read: Values) -> dict[str, InputSubset]:
     stores = map(step.lake.store, action.filtered_inputs)
     return {store.id: InputSubset(Selection(restricted(read, store.partition_columns))) for store in stores}
 

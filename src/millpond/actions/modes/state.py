@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-from millpond.actions.base import Runnable
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset, in_whole_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.diagnostics import Diagnostic, RunError
@@ -20,15 +20,15 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     finds_work: ClassVar[bool] = True
 
-    def increments(self, step: Step, action: Runnable) -> list[str]:
+    def increments(self, step: Step, action: LakeAction) -> list[str]:
         return [id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments]
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         if not any(step.lake.store(id_).has_increments for id_ in action.filtered_inputs):
             hint = "use files, a Delta table, a Kafka topic, or a database table with an incrementalOutputExpr"
             yield Diagnostic(f"no input of '{action.id}' can tell what is new", self.origin, hint)
 
-    def choose(self, step: Step, action: Runnable, position: Position) -> Choice:
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         step = as_asked(step, position)
         subsets: dict[str, InputSubset] = {}
         choice = Choice(None, dict(position.cursor))
@@ -38,10 +38,10 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             choice.step = self._narrowed(replace(step, subsets=subsets, is_increment=True), action)
         return choice
 
-    def _narrowed(self, step: Step, action: Runnable) -> Step:
+    def _narrowed(self, step: Step, action: LakeAction) -> Step:
         return in_whole_partitions(step, action)
 
-    def _subset(self, step: Step, action: Runnable, id_: str, choice: Choice) -> InputSubset:
+    def _subset(self, step: Step, action: LakeAction, id_: str, choice: Choice) -> InputSubset:
         assert choice.cursor is not None
         source = step.source(id_)
         key = f"state/{id_}"
@@ -115,16 +115,16 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
         if self.trigger_type in ("ProcessingTime", "Continuous") and self.interval is None:
             yield self.problem("trigger_time", f"{self.trigger_type} needs a triggerTime", 'such as "10 seconds"')
 
-    def increments(self, step: Step, action: Runnable) -> list[str]:
+    def increments(self, step: Step, action: LakeAction) -> list[str]:
         return super().increments(step, action) if self.output_mode == "append" else []
 
-    def check(self, step: Step, action: Runnable) -> Iterator[Diagnostic]:
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         yield from super().check(step, action)
         if self.output_mode != "append" and action.appends_any(step.lake):
             message = f"outputMode = {self.output_mode} gives the whole result each time, which would be appended again"
             yield self.problem("output_mode", message, "set the output's saveMode to Overwrite or Merge")
 
-    def _narrowed(self, step: Step, action: Runnable) -> Step:
+    def _narrowed(self, step: Step, action: LakeAction) -> Step:
         if self.output_mode == "append":
             return super()._narrowed(step, action)
         return replace(step, subsets={}, is_increment=False)

@@ -1,4 +1,4 @@
-"""Transformers that choose, judge or show rows."""
+"""Transformers that filter, validate or show rows."""
 
 from __future__ import annotations
 
