@@ -1,7 +1,7 @@
-"""Leaves out the tests that need Spark or a server, unless `--all` is given.
+"""Leaves out the tests that need Spark or a server, and the slowest others, unless `--all` is given.
 
-A test is left out if it has the mark `server`, runs on Spark, or uses a fixture in `SERVER_FIXTURES`. One that asks
-for a server only as it runs is skipped by `require_server`, which everything that starts a server calls.
+A test is left out if it has the mark `server` or `slow`, runs on Spark, or uses one of the fixtures below. One that
+asks for a server only as it runs is skipped by `require_server`, which everything that starts a server calls.
 """
 
 import os
@@ -10,6 +10,7 @@ import pytest
 from scratch_project import SHARED, require
 
 SERVER_FIXTURES = {"spark_remote", "postgres_server", "mariadb_server", "kafka", "browser"}
+SLOW_FIXTURES = {"processes"}  # Its tests kill a run at each of its steps.
 _may_start_servers = True
 
 
@@ -24,7 +25,7 @@ def is_on_spark(item):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also run the tests that need Spark or a server")
+    parser.addoption("--all", action="store_true", help="also run slow tests, and those that need Spark or a server")
 
 
 def pytest_configure(config):
@@ -41,9 +42,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _needs_all(item):
-    return item.get_closest_marker("server") or is_on_spark(item) or SERVER_FIXTURES.intersection(item.fixturenames)
+    is_marked = item.get_closest_marker("server") or item.get_closest_marker("slow")
+    return is_marked or is_on_spark(item) or (SERVER_FIXTURES | SLOW_FIXTURES).intersection(item.fixturenames)
 
 
 def pytest_terminal_summary(terminalreporter, config):
     if not config.getoption("--all"):
-        terminalreporter.write_line("Tests that need Spark or a server run only with --all.")
+        terminalreporter.write_line("Slow tests, and those that need Spark or a server, run only with --all.")

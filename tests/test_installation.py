@@ -16,8 +16,9 @@ def call(*command, folder=None):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_init_then_run(tmp_path, source):
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+def test_init_then_run(tmp_path, source, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     if source == "git":
         require((REPOSITORY / ".git").exists() and shutil.which("git"), "needs a git checkout")
     origin = f"git+{REPOSITORY.as_uri()}" if source == "git" else REPOSITORY

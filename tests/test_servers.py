@@ -56,7 +56,7 @@ def test_a_killed_worker_leaves_no_server(tmp_path, monkeypatch, server):
     monkeypatch.delenv("MILLPOND_TEST_SPARK", raising=False)
     monkeypatch.setenv("PYTHONPATH", str(REPOSITORY / "tests"), prepend=os.pathsep)
     (tmp_path / "test_hold.py").write_text(HOLDER.format(start=STARTS[server]))
-    command = [sys.executable, "-m", "pytest", "-p", "conftest", "--all", "-rs", "--basetemp=temporary"]
+    command = [sys.executable, "-m", "pytest", "-p", "conftest", "--all", "--basetemp=temporary"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as worker:
         try:
             while not (tmp_path / "started").exists():
