@@ -83,7 +83,7 @@ class Step:
             return None
         if not (rows := self.subsets.get(store.id, InputSubset()).rows):
             return self.lake.read(contents, self.selection(store.id))
-        if problems := list(store.unfit_to_read(self.lake, rows.schema)):
+        if problems := list(store.read_problems(self.lake, rows.schema)):
             raise RunError(problems)
         return rows
 

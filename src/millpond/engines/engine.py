@@ -75,7 +75,7 @@ class WrittenFile(NamedTuple):
 class Engine(ABC):
     """Evaluates queries over files or Arrow data, and writes files or returns rows.
 
-    Most methods that return a frame only plan. `settle`, `cache`, `gather` and `from_arrow` compute at once.
+    Most methods that return a frame only plan. `materialize`, `cache`, `gather` and `from_arrow` compute at once.
     Several threads may use one engine.
     """
 
@@ -103,9 +103,9 @@ class Engine(ABC):
         """Plans a Spark SQL query over frames, which it names by their lower-case keys."""
         query = sql.analyze(text, _Schemas(views), self.session)
         inputs = {name: views[name].for_query(text) if isinstance(text, Text) else views[name] for name in query.tables}
-        is_settled = query.is_row_wise and all(frame.is_settled for frame in inputs.values())
+        is_materialized = query.is_row_wise and all(frame.is_materialized for frame in inputs.values())
         origin = text.locate(0) if isinstance(text, Text) else None
-        return Frame(query.schema, query, inputs, is_settled=is_settled, origin=origin)
+        return Frame(query.schema, query, inputs, is_materialized=is_materialized, origin=origin)
 
     def derive(self, tree: exp.Query, *frames: Frame) -> Frame:
         """Plans a query that was built with `trees` over these frames."""
@@ -125,26 +125,26 @@ class Engine(ABC):
         if len(frames) == 1:
             return frames[0]
         united = self.derive(trees.union_all([trees.select(frame) for frame in frames]), *frames)
-        united.is_settled = all(frame.is_settled for frame in frames)
+        united.is_materialized = all(frame.is_materialized for frame in frames)
         return united
 
     def count(self, frame: Frame) -> int:
         """The number of rows. It runs a query only if the frame does not know."""
         if (count := frame.known_count()) is None:
             count = int(self.rows(self.select(frame, trees.count_all()))[0][0])
-            frame.row_count = count if frame.is_settled else None
+            frame.row_count = count if frame.is_materialized else None
         return count
 
-    def settle(self, frame: Frame) -> Frame:
+    def materialize(self, frame: Frame) -> Frame:
         """Writes the rows to scratch files, unless reading them again is already cheap and gives the same rows."""
-        if frame.is_settled:
+        if frame.is_materialized:
             return frame
         written = self.write(frame, self.scratch.folder(), WriteOptions(compression="lz4"))
         if not (count := sum(file.rows or 0 for file in written)):
             return self.empty(frame.schema)
-        settled = self.read_parquet([str(file.path) for file in written], frame.schema)
-        settled.row_count = count
-        return settled
+        materialized = self.read_parquet([str(file.path) for file in written], frame.schema)
+        materialized.row_count = count
+        return materialized
 
     def from_arrow(self, data: pa.Table | pa.RecordBatchReader) -> Frame:
         """Takes in a table or a stream of any length."""
@@ -178,7 +178,7 @@ class Engine(ABC):
 
     def empty(self, schema: Schema | None) -> Frame:
         """A frame with these columns and no rows."""
-        return Frame(schema, is_settled=True, row_count=0)
+        return Frame(schema, is_materialized=True, row_count=0)
 
     @abstractmethod
     def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:

@@ -31,7 +31,7 @@ class Frame:
     """What `query` reads, by the names that it uses."""
     handle: Any = None
     """The engine's own form of the frame."""
-    is_settled: bool = False
+    is_materialized: bool = False
     """Reading it again is cheap and gives the same rows."""
     row_count: int | None = None
     """Where a log, a footer or an earlier count tells."""

@@ -231,13 +231,17 @@ class ActionRun:
             work()
         for one in writes:
             table = self._targets[one.output]
-            if table.store.housekeeping_mode and table.version() and (version := table.reopened().version()):
+            if (
+                table.store.housekeeping_mode
+                and table.table_version()
+                and (version := table.reopened().table_version())
+            ):
                 recorder.add("write", action=action.id, output=one.output, after=version.number)
         books.note_finished(token)
 
     def _before(self, write: _Write) -> dict[str, Any]:
         target, facts = self._targets[write.output], {"partition_values": write.step.partition_values}
-        if version := target.version():
+        if version := target.table_version():
             return {**facts, "table": version.table, "before": version.number}
         is_idle = write.staged.added == 0 and self._action.appends(target.store) and write.cursor is None
         return {**facts, "is_idle": is_idle and not self._rebuilds}

@@ -27,8 +27,8 @@ def differences(action: Runnable, before: Contents, staged: Staged, *, only_adds
     if old and not _have_same_types(new, old):  # Every row differs, and they cannot be compared.
         return [one for pair in (("inserted", new), ("deleted", old)) if (one := _sampled(engine, *pair)).total]
     old = old and conform(engine, old, new.schema)
-    came = engine.settle(minus(engine, new, old)) if old else new
-    went = engine.settle(minus(engine, old, new)) if old else engine.empty(new.schema)
+    came = engine.materialize(minus(engine, new, old)) if old else new
+    went = engine.materialize(minus(engine, old, new)) if old else engine.empty(new.schema)
     if action.keeps_history and before.store.id in action.declared_outputs:
         is_open = stamps_of(before.lake.pipeline).current.ranges[0].condition()
         kinds = {"inserted": is_open, "closed": trees.not_(is_open.copy())}

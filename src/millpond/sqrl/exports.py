@@ -46,7 +46,7 @@ class ExportAction(Runnable):
     def plan(self, step: Step, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
         rows = self._numbered(step.engine, self.query.frame(step.engine, inputs, self.origin))
         encoded = self._encoded(step.engine, rows)
-        if problems := list(step.lake.store(self.output_ids[0]).unfit_to_write(step.lake, encoded.schema)):
+        if problems := list(step.lake.store(self.output_ids[0]).write_problems(step.lake, encoded.schema)):
             raise ProjectError(problems)
         return dict(zip(self.output_ids, (encoded, rows), strict=True))
 
@@ -82,7 +82,7 @@ class ExportAction(Runnable):
         if self.key:
             keys = engine.select(engine.union([new, gone] if gone else [new]), *map(trees.column, self.key))
             distinct = engine.derive(trees.select(keys).distinct(copy=False), keys)
-            return self._encoded(engine, new), Keys(engine.settle(distinct))
+            return self._encoded(engine, new), Keys(engine.materialize(distinct))
         if not gone:
             return self._encoded(engine, new), "nothing"
         if (present := sink.read()) and engine.count(present) != engine.count(sent):

@@ -75,7 +75,7 @@ class Lake:
         """Reads for an action or a query: what does not exist, or breaks its `schemaMin`, is an error."""
         self.require(contents)
         frame = contents.read(selection)
-        if frame and (problems := list(contents.store.unfit_to_read(self, frame.schema))):
+        if frame and (problems := list(contents.store.read_problems(self, frame.schema))):
             raise RunError(problems)
         return frame
 

@@ -44,7 +44,7 @@ class Keys:
     """Says that a change replaces the stored rows that have certain keys."""
 
     frame: Frame
-    """The keys, already computed by `Engine.settle`. All of its columns are the key; null matches null."""
+    """The keys, already computed by `Engine.materialize`. All of its columns are the key; null matches null."""
     within: Selection = EVERYTHING
     """Only stored rows in this selection are concerned."""
 
@@ -167,7 +167,7 @@ class Staged(ABC):
         Raises `WriteConflictError` if the data object has changed since it was opened.
         """
 
-    def tidy(self) -> None:  # noqa: B027
+    def maintain(self) -> None:  # noqa: B027
         """Does the upkeep that is due after `publish`, such as compaction. It changes no row."""
 
 
@@ -209,7 +209,7 @@ class Contents(ABC):
         """Its files, if it is a plain folder of files."""
         return None
 
-    def version(self) -> TableVersion | None:
+    def table_version(self) -> TableVersion | None:
         """Which version this is, if the store keeps earlier ones that it can return to."""
         return None
 
@@ -389,7 +389,7 @@ class Store(DataObject):
         read_schema(self, "schema_min", lake.pipeline)
         return iter(())
 
-    def unfit_to_read(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+    def read_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         """Finds why rows with these columns are not what its settings promise, such as `schemaMin`."""
         for name, type_ in read_schema(self, "schema_min", lake.pipeline) or ():
             if not (found := schema.find(name)):
@@ -398,9 +398,9 @@ class Store(DataObject):
                 message = f"column '{name}' of '{self.id}' is {found.type}, but schemaMin asks for {type_}"
                 yield self.problem("schema_min", message, "cast it, or declare the source's schema")
 
-    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+    def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         """Finds why rows with these columns cannot be written here, whatever is stored."""
-        yield from self.unfit_to_read(lake, schema)
+        yield from self.read_problems(lake, schema)
         for message, hint in unstorable(schema):
             yield Diagnostic(f"cannot write '{self.id}': {message}", None, hint)
         yield from missing_columns(self, "partitions", self.partition_columns, schema, "partition column")

@@ -32,7 +32,7 @@ class DeduplicateAction(KeyedAction):
         engine = step.engine
         key = contents.store.primary_key
         captured = stamps_of(step.lake.pipeline).captured
-        frame = engine.settle(frame)
+        frame = engine.materialize(frame)
         if self.source_timestamp_column:
             self.refuse_no_time(step, frame, self.source_timestamp_column)
         incoming = self.output_rows(step, frame)
@@ -44,7 +44,7 @@ class DeduplicateAction(KeyedAction):
             stored = stored_for(contents, schema, rows)
             on = trees.all_of([trees.same_key(key, "new", "old"), stays])
             query = trees.join(trees.select(rows, alias="new"), "LEFT ANTI", stored, "old", on)
-            rows = engine.settle(engine.derive(query, rows, stored))
+            rows = engine.materialize(engine.derive(query, rows, stored))
         change = Change(rows, Keys(only(engine, rows, key)) if contents.exists else "nothing")
         staged = self.stage_change(contents, change)
         # A write that takes a column away replaces every row, whatever its key.

@@ -174,7 +174,7 @@ class HistorizeAction(KeyedAction):
 
     def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
         """Works out what the settings mean for these rows, and has a `HistoryLoad` stage the new versions."""
-        frame = step.engine.settle(frame)
+        frame = step.engine.materialize(frame)
         stamps = stamps_of(step.lake.pipeline)
         is_snapshot = self.takes_snapshot(frame.schema)
         incoming = self.output_rows(step, frame)

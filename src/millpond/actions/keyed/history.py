@@ -71,7 +71,7 @@ class HistoryRules:
 class HistoryLoad:
     """Compares transformed rows with a history, and stages the versions that they close and open.
 
-    `frame` has the transformed rows, and is settled. `incoming` has the same rows in the stored columns.
+    `frame` has the transformed rows, and is materialized. `incoming` has the same rows in the stored columns.
     """
 
     def __init__(
@@ -199,7 +199,7 @@ class HistoryLoad:
         old = [engine.select(stored_for(contents, schema, keys, current), where=trees.not_(closable.copy()))]
         if self._rules.is_snapshot:
             old.append(engine.select(stored_rows(contents, schema, current), where=closable.copy()))
-        whole = KeyRangeRows(engine.settle(engine.union(old)), rows)
+        whole = KeyRangeRows(engine.materialize(engine.union(old)), rows)
         return compare(engine, [whole], whole, self._key, self._rules.compared)
 
     def _versions_to_close(self, changes: Comparison, present: Frame) -> Frame:
@@ -238,7 +238,7 @@ class HistoryLoad:
             hint = "give the changes an order, with sourceTimestampColumn or a column _change_ordinal"
             if order and events.deleted_value is None:
                 order.append(_STAYS)
-        return one_per_key(engine, engine.settle(rows), [*key, *within], self._action.origin, order, hint)
+        return one_per_key(engine, engine.materialize(rows), [*key, *within], self._action.origin, order, hint)
 
     def _stage_with_source_times(self) -> WriteResult:
         """Stages rows that carry their own times, so that one load may add several versions of a key."""
@@ -250,7 +250,7 @@ class HistoryLoad:
             gone = outside(engine, self._versions_to_close(changes, events), events, key)
             now = {DELETED: exp.true(), TIME: trees.call("unix_micros", trees.literal(self._step.lake.now))}
             deletions = conform(engine, extended(engine, gone, now), events.schema)
-            events = engine.settle(engine.union([among(engine, events, changes.new, key), deletions]))
+            events = engine.materialize(engine.union([among(engine, events, changes.new, key), deletions]))
         timeline = Timeline(
             self._contents, self._rules.schema, self._rules.compared, self._rules.stamps, self._rules.gap
         )

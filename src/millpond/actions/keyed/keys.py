@@ -61,7 +61,7 @@ def stored_rows(contents: Contents, schema: Schema, selection: Selection = EVERY
 
 
 def stored_for(contents: Contents, schema: Schema, rows: Frame, selection: Selection = EVERYTHING) -> Frame:
-    """The stored rows that have the key of one of these settled rows. Only files that can hold one are read."""
+    """The stored rows that have the key of one of these materialized rows. Only files that can hold one are read."""
     engine = contents.lake.engine
     key = contents.store.primary_key
     if not contents.exists or (span := spanning(engine, only(engine, rows, key))) is None:
@@ -83,7 +83,7 @@ def one_per_key(
     order: Sequence[str] = (),
     hint: str = RANK_HINT,
 ) -> Frame:
-    """Of each key of a settled frame, the last row in `order`. Identical rows collapse; a tie of others is an error."""
+    """The last row of each key in `order`, of a materialized frame. Identical rows collapse; other ties fail."""
     repeated = engine.cache(repeated_keys(engine, frame, key))
     if not engine.count(repeated):
         return frame
@@ -93,11 +93,13 @@ def one_per_key(
         return only(engine, ranked, frame.schema.names, where=trees.column("_mp_rank").eq(1))
 
     copies = among(engine, frame, repeated, key)
-    copies = engine.settle(first(copies, "rank", order) if order else copies)
+    copies = engine.materialize(first(copies, "rank", order) if order else copies)
     values = (trees.named(trees.comparable(trees.column(name), type_), name) for name, type_ in frame.schema)
     variants = engine.derive(trees.select(copies, *values).distinct(copy=False), copies)
     conflicts = repeated_keys(engine, variants, key)
     if shown := describe_keys(engine, only(engine, conflicts, (name for name in key if not name.startswith("_mp_")))):
         tie = " and a place in their order" if order else ""
         raise DataError(f"the input has rows that differ but share a key{tie}: {shown}", origin, hint)
-    return engine.settle(engine.union([outside(engine, frame, repeated, key), first(copies, "row_number", key[:1])]))
+    return engine.materialize(
+        engine.union([outside(engine, frame, repeated, key), first(copies, "row_number", key[:1])])
+    )

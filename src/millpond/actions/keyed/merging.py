@@ -73,7 +73,7 @@ class Merge(Writer):
     def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
         engine = step.engine
         key = self._key
-        frame = engine.settle(frame)
+        frame = engine.materialize(frame)
         incoming = self._inserted(engine, frame)
         schema = self.table_schema(step, contents, incoming.schema)
         new = conform(engine, frame, Schema(tuple(schema.find(field.name) or field for field in frame.schema)))
@@ -82,11 +82,11 @@ class Merge(Writer):
         if self._is_plain and not contents.exists:
             staged = contents.stage(Change(conform(engine, new, schema)))
             return WriteResult(staged, {**metrics, "inserted": engine.count(new), "updated": 0}, frame)
-        existing = engine.settle(stored_for(contents, schema, new))
+        existing = engine.materialize(stored_for(contents, schema, new))
         self._refuse(
             engine, terms.repeated_keys(engine, existing, key), "has several rows of a key", "correct its primaryKey"
         )
-        effects = engine.settle(self._effects(engine, new, existing, schema))
+        effects = engine.materialize(self._effects(engine, new, existing, schema))
         counting = trees.select(effects, trees.column(_EFFECT), trees.count_all()).group_by(trees.column(_EFFECT))
         counts = dict(engine.rows(engine.derive(counting, effects)))
         if "excluded" in counts:

@@ -61,7 +61,7 @@ class Timeline:
         return _long(max(self.gap // _MICROSECOND, 1))
 
     def versions(self, events: Frame, *, drop_late: bool) -> VersionChanges:
-        """`events` is settled, and has one row for each key and time."""
+        """`events` is materialized, and has one row for each key and time."""
         engine = self._engine
         stamps = self.stamps
         fresh, late = self._fresh(events, drop_late=drop_late)
@@ -74,7 +74,7 @@ class Timeline:
         }
         stored = extended(engine, current, own)
         steps = engine.union([stored, conform(engine, extended(engine, fresh, {_STORED: exp.false()}), stored.schema)])
-        periods = engine.settle(self._periods(self._changes(steps)))
+        periods = engine.materialize(self._periods(self._changes(steps)))
         end = trees.call("timestamp_micros", trees.column(_NEXT) - _long(self.gap // _MICROSECOND))
         start = trees.call("timestamp_micros", trees.column(_START))
         has_next = trees.not_(trees.is_null(trees.column(_NEXT)))
@@ -124,7 +124,7 @@ class Timeline:
         joined = engine.derive(
             trees.join(query, "LEFT OUTER", bounds, "bounds", trees.same_key(key, "events", "bounds")), events, bounds
         )
-        rows = engine.settle(
+        rows = engine.materialize(
             extended(engine, joined, {_NEXT: window(trees.call("lead", trees.column(TIME)), key, [TIME])})
         )
         is_passed = trees.same(trees.column(_NEXT) <= trees.column(_NEWEST), exp.true())
@@ -141,7 +141,7 @@ class Timeline:
         engine = self._engine
         key = self._key
         steps = extended(engine, steps, {_START: trees.when(trees.column(_STORED), trees.literal(0), trees.literal(1))})
-        numbered = engine.settle(
+        numbered = engine.materialize(
             extended(engine, steps, {_NUMBER: window(trees.call("row_number"), key, [_START, TIME])})
         )
         follows = trees.column(_NUMBER, "new").eq(trees.column(_NUMBER, "old") + 1)

@@ -140,8 +140,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
 def _lacking(engine: Engine, rows: Frame, stored: Frame, key: Sequence[str]) -> Frame | None:
     shared = [name for name, type_ in rows.schema if (other := stored.schema.find(name)) and other.type == type_]
     if key and {name.lower() for name in key} <= {name.lower() for name in shared}:
-        return engine.settle(unmatched(engine, rows, stored, key))
-    return engine.settle(minus(engine, rows, stored, shared)) if shared else None
+        return engine.materialize(unmatched(engine, rows, stored, key))
+    return engine.materialize(minus(engine, rows, stored, shared)) if shared else None
 
 
 def _kind(value: Any) -> str:

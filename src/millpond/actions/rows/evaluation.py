@@ -142,7 +142,7 @@ class Evaluation:
 
     def _plan_input(self, store: Store) -> None:
         if self._step.context.phase == "Exec":
-            self._read[store.id] = self._step.engine.settle(self._read[store.id])
+            self._read[store.id] = self._step.engine.materialize(self._read[store.id])
         rows = self._checks.quarantine(store, self._read[store.id])
         self._inputs[store.id] = rows
         self._checks.plan(store, self._subject(store, rows, lambda: rows))
@@ -160,7 +160,7 @@ class Evaluation:
         self.outputs[id_] = rows
         if rows.known_schema is None:
             return
-        self._mistakes.extend(store.unfit_to_write(step.lake, rows.known_schema))
+        self._mistakes.extend(store.write_problems(step.lake, rows.known_schema))
         if store.quarantines() and id_ not in self._action.quarantine_ids:
             self._transformed[id_] = self._checks.quarantine(store, frame, writer.delete_condition(frame))
         if store.constraints or store.expectations or self._expectations:

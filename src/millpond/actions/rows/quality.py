@@ -62,7 +62,7 @@ class QualityChecks:
         if None in [attempt(partial(one.bad_rows, engine, frame), self.mistakes) for one in every]:
             return frame
         if self.step.context.phase == "Exec" and not self.mistakes:
-            frame = engine.settle(frame)
+            frame = engine.materialize(frame)
 
         def rows_where(condition: trees.Node) -> Frame:
             return engine.derive(trees.select(frame, alias="new", where=condition), frame)

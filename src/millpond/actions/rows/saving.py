@@ -146,6 +146,6 @@ def check_output(step: Step, store: Store, mode: SaveMode) -> None:
 def housekeeping_tasks(step: Step, id_: str, staged: Staged) -> list[Callable[[], None]]:
     """The tasks that follow the publishing of a write: the output's housekeeping, then its own clean-up."""
     if not (housekeeping := step.lake.store(id_).housekeeping_mode):
-        return [staged.tidy]
+        return [staged.maintain]
     facts = step.context.fields(step.partition_values)
-    return [lambda: housekeeping.apply(step.lake.open(id_), facts), staged.tidy]
+    return [lambda: housekeeping.apply(step.lake.open(id_), facts), staged.maintain]

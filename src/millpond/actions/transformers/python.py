@@ -11,7 +11,7 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.model.user_blocks import NamesPython, OwnType
 from millpond.model.user_code import call_with, find_user_file
-from millpond.stores.python.arrow_exchange import Context, hand_out, take_in
+from millpond.stores.python.arrow_exchange import Context, from_python, to_python
 
 
 class _CallsPython(NamesPython, WithOptions):
@@ -32,7 +32,7 @@ class _OneToOne(_CallsPython, Transformer):
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
         with self.running():
             function, context = self.prepared(step)
-            return take_in(step.lake, call_with(function, hand_out(step.lake, frame, function), context))
+            return from_python(step.lake, call_with(function, to_python(step.lake, frame, function), context))
 
 
 class _ManyToMany(_CallsPython, ManyToManyTransformer):
@@ -49,7 +49,7 @@ class _ManyToMany(_CallsPython, ManyToManyTransformer):
         with self.running():
             function, context = self.prepared(step)
             tables = {
-                self.renamed_input_ids.get(id_, id_): hand_out(step.lake, one, function) for id_, one in frames.items()
+                self.renamed_input_ids.get(id_, id_): to_python(step.lake, one, function) for id_, one in frames.items()
             }
             results = call_with(function, tables, context)
             if not isinstance(results, dict):
@@ -57,7 +57,7 @@ class _ManyToMany(_CallsPython, ManyToManyTransformer):
             if self.override_output_id and len(results) != 1:
                 raise RunError(f"overrideOutputId names one result, but {self.python_name} gave {len(results)}")
             return {
-                self.override_output_id or self.renamed_output_ids.get(name, name): take_in(step.lake, rows)
+                self.override_output_id or self.renamed_output_ids.get(name, name): from_python(step.lake, rows)
                 for name, rows in results.items()
             }
 

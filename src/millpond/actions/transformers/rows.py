@@ -51,7 +51,9 @@ class DeduplicateTransformer(Transformer):
         key = self._key(step, frame)
         if self.ranking_expression is None:
             return (
-                frame if step.context.phase == "Init" else one_per_key(engine, engine.settle(frame), key, self.origin)
+                frame
+                if step.context.phase == "Init"
+                else one_per_key(engine, engine.materialize(frame), key, self.origin)
             )
         text = self.text_of("ranking_expression")
         if (direction := _DIRECTION.search(text.value)) and direction[1].lower() == "asc":

@@ -51,7 +51,7 @@ class MutationLog:
     def commit(self, mutation: Mutation, staged: Staged) -> None:
         staged.publish(None)
         with suppress(MillpondError, OSError):  # The rows are stored, and the next write tidies again.
-            staged.tidy()
+            staged.maintain()
         self._sync(mutation.log)
 
     def _folder(self, id_: str) -> Path:

@@ -81,7 +81,7 @@ class DuckDBEngine(Engine):
         columns = {name: {"name": name, "type": sql.duckdb_type(to), "default_value": None} for name, to in schema}
         # DuckDB binds one cast in half the time of a literal for each column.
         frame = _scan("read_parquet", files, schema, f"schema = {string(json.dumps(columns))}::{_COLUMNS}", numbered)
-        frame.is_settled = True
+        frame.is_materialized = True
         return frame
 
     def read_csv(
@@ -104,7 +104,7 @@ class DuckDBEngine(Engine):
         return _scan("read_json", files, schema, options, numbered)
 
     def cache(self, frame: Frame) -> Frame:
-        cached = Frame(frame.schema, is_settled=True)
+        cached = Frame(frame.schema, is_materialized=True)
         table = f"{cached.name}_rows"
         [(cached.row_count,)] = self._execute(frame, f"CREATE TABLE {table} AS ")
         self._worker.cached.append(table)

@@ -108,7 +108,7 @@ class SparkEngine(Engine):
 
     def read_parquet(self, files: Sequence[str], schema: t.Schema, *, numbered: bool = False) -> Frame:
         scan = Scan(files, schema, parquet.read, lambda on, some: on.read_parquet(some, schema, numbered=True))
-        frame = _scanning(scan, numbered, is_settled=True)
+        frame = _scanning(scan, numbered, is_materialized=True)
         frame.row_count = sum(int(parquet.footer(path).num_rows) for path in files)  # It saves Spark a job.
         return frame
 
@@ -124,15 +124,15 @@ class SparkEngine(Engine):
         scan = Scan(files, schema, json.read, lambda on, some: on.read_json(some, schema, numbered=True))
         return _scanning(scan, numbered)
 
-    def settle(self, frame: Frame) -> Frame:
-        return frame if frame.is_settled else self.cache(frame)
+    def materialize(self, frame: Frame) -> Frame:
+        return frame if frame.is_materialized else self.cache(frame)
 
     def cache(self, frame: Frame) -> Frame:
         """In files, which outlive an executor and whose footers count the rows."""
         files = self.write(frame, self.scratch.folder(), WriteOptions(compression="snappy"))
         if not (count := sum(file.rows or 0 for file in files)):
             return self.empty(frame.schema)
-        cached = Frame(frame.schema, is_settled=True, row_count=count)
+        cached = Frame(frame.schema, is_materialized=True, row_count=count)
         cached.handle = reader(self.spark, "parquet", frame.schema).load([pattern(file.path) for file in files])
         return cached
 
@@ -281,9 +281,9 @@ class SparkEngine(Engine):
                 Reading(self.spark, self, scan, step).require_well_formed()
 
 
-def _scanning(scan: Scan, numbered: bool, *, is_settled: bool = False) -> Frame:
+def _scanning(scan: Scan, numbered: bool, *, is_materialized: bool = False) -> Frame:
     schema = t.Schema((*scan.schema, t.Field(FILE_NUMBER, t.INT))) if numbered else scan.schema
-    return Frame(schema, handle=scan, is_settled=is_settled)
+    return Frame(schema, handle=scan, is_materialized=is_materialized)
 
 
 def _with(steps: Mapping[str, str], result: str) -> plan.SQL:

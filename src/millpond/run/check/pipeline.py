@@ -182,7 +182,7 @@ class _Checker:
             elif store and self.stored and not self.is_run and id_ not in self.lake.pipeline.writers:
                 self.report(mistyped_path(self.lake, store))
         if store and (schema := columns[id_]):
-            self.report(store.unfit_to_read(self.lake, schema))
+            self.report(store.read_problems(self.lake, schema))
         frame = self.lake.engine.empty(columns[id_])
         frame.data_object = id_
         return frame

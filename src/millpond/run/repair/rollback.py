@@ -107,7 +107,7 @@ def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> R
     if id_ not in lake.pipeline.data_objects:
         raise RunError(f"'{id_}' is no longer in the project")
     table = lake.open(id_) if "before" in writes[0] else None
-    if not table or not (version := table.version()):
+    if not table or not (version := table.table_version()):
         raise RunError(f"'{id_}' is a {lake.store(id_).type}, which keeps no earlier version")
     spans = []
     for previous, write in zip((None, *writes), writes, strict=False):

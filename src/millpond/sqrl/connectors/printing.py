@@ -39,7 +39,7 @@ class _Output(Contents):
         return True
 
     def stage(self, change: Change) -> Staged:
-        return _Lines(self, self.lake.engine.settle(change.rows))
+        return _Lines(self, self.lake.engine.materialize(change.rows))
 
 
 class _Lines(Staged):

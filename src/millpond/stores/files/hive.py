@@ -95,7 +95,7 @@ class HiveFiles(FileContents):
         given = engine.union([change.rows, *filter(None, [change.retired])])
         if not isinstance(keys := change.replaces, Keys):
             return super().stage(replace(change, rows=given, retired=None))
-        given = engine.settle(given)
+        given = engine.materialize(given)
         old = conform(engine, self.read() or engine.empty(given.schema), given.schema)
         inside = keys.within.condition("old")
         match = trees.all_of([trees.same_key(keys.frame.schema.names, "old", "keys"), *filter(None, [inside])])

@@ -41,7 +41,7 @@ class NewFiles(FileIncrement):
         if not rows or not (old := self._as_they_were(grown)):
             return None
         engine = self.source.lake.engine
-        return engine.settle(minus(engine, rows, conform(engine, old, rows.schema)))
+        return engine.materialize(minus(engine, rows, conform(engine, old, rows.schema)))
 
     def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
         now = self.source if self.source.staged_paths else self.source.reopened()

@@ -168,8 +168,8 @@ class FileSettings(Store):
         yield from super().check(lake)
         yield from location_problems(lake, self.location(lake), self.origin_of("path"))
 
-    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         if (declared := self.declared_schema(lake)) and (found := differences(self.with_filename(schema), declared)):
             yield self.problem("schema_", f"the rows for '{self.id}' do not match its schema: {'; '.join(found)}")
         if repartition := self.spark_repartition:

@@ -128,7 +128,7 @@ class KafkaTopicSettings(Store):
         yield from super().check(lake)
         self.connection(lake)
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
         hint = "select a key and a value, as in: select id as key, to_json(struct(*)) as value"
         if others := [name for name in schema.names if name.lower() not in SIDES]:
             yield Diagnostic(f"cannot write '{self.id}': a record has no place for '{others[0]}'", self.origin, hint)

@@ -44,11 +44,11 @@ class Context:
     def sql(self, query: str, **tables: Any) -> pa.Table:
         """Spark SQL over tables, by the names that they are passed under."""
         engine = self._lake.engine
-        frames = {name.lower(): take_in(self._lake, rows) for name, rows in tables.items()}
+        frames = {name.lower(): from_python(self._lake, rows) for name, rows in tables.items()}
         return engine.to_arrow(engine.sql(query, frames)).read_all()
 
 
-def hand_out(lake: Lake, frame: Frame, function: Callable[..., Any]) -> pa.Table | pa.RecordBatchReader:
+def to_python(lake: Lake, frame: Frame, function: Callable[..., Any]) -> pa.Table | pa.RecordBatchReader:
     """A frame as Arrow, for a user's function: a stream if its first parameter is annotated with one, else a table."""
     from inspect import signature
 
@@ -56,7 +56,7 @@ def hand_out(lake: Lake, frame: Frame, function: Callable[..., Any]) -> pa.Table
     return reader if first and "RecordBatchReader" in str(first.annotation) else reader.read_all()
 
 
-def take_in(lake: Lake, rows: Any) -> Frame:
+def from_python(lake: Lake, rows: Any) -> Frame:
     """A frame from what a user's function gave: Arrow, columns by name, rows as dicts, or a generator of tables."""
     import pyarrow as pa
 

@@ -13,7 +13,7 @@ from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
 from millpond.model.user_code import Code, call_with, find_user_file
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
-from millpond.stores.python.arrow_exchange import Context, hand_out, take_in
+from millpond.stores.python.arrow_exchange import Context, from_python, to_python
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Ability, Change, Contents, Increment, LooseFile, Staged, Store
 
@@ -88,7 +88,7 @@ class _Python(Contents):
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         with self.running():
-            rows = take_in(self.lake, call_with(self.method("read"), self.context(selection)))
+            rows = from_python(self.lake, call_with(self.method("read"), self.context(selection)))
         return self.lake.engine.select(rows, where=selection.condition())
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
@@ -98,7 +98,7 @@ class _Python(Contents):
             if (found := call_with(self.method("read_increment"), cursor, self.context(selection))) is None:
                 return None
             rows, cursor = found
-            return Increment(take_in(self.lake, rows), json.loads(json.dumps(cursor)))
+            return Increment(from_python(self.lake, rows), json.loads(json.dumps(cursor)))
 
     def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
         path = self.lake.scratch.folder() / "custom"
@@ -108,7 +108,7 @@ class _Python(Contents):
         return [LooseFile(path, path.name)]
 
     def stage(self, change: Change) -> Staged:
-        return _StagedCall(self, self.lake.engine.settle(change.rows))
+        return _StagedCall(self, self.lake.engine.materialize(change.rows))
 
 
 class _StagedCall(Staged):
@@ -128,4 +128,4 @@ class _StagedCall(Staged):
         contents = self._contents
         with contents.running():
             write = contents.method("write")
-            call_with(write, hand_out(contents.lake, self._rows, write), contents.context())
+            call_with(write, to_python(contents.lake, self._rows, write), contents.context())

@@ -101,7 +101,7 @@ class PendingChange(Staged):
     @cached_property
     def pieces(self) -> list[Frame]:
         """The new rows and, if there are any, the retired ones, each computed once."""
-        return [self.engine.settle(frame) for frame in (self.change.rows, self.change.retired) if frame]
+        return [self.engine.materialize(frame) for frame in (self.change.rows, self.change.retired) if frame]
 
     @cached_property
     def rows(self) -> Frame:
@@ -131,7 +131,7 @@ class PendingChange(Staged):
             return []
         if replaces.values is None:
             columns = map(trees.column, store.partition_columns)
-            return [Keys(engine.settle(distinct(engine, self.rows, *columns)))]
+            return [Keys(engine.materialize(distinct(engine, self.rows, *columns)))]
         replaced = partition_keys(engine, replaces.values, self.schema)
         outside = self.rows
         for keys in replaced:

@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 2048
 
 
 def sliced(lake: Lake, rows: Frame, ranges: Sequence[Range | None]) -> list[Frame]:
-    """The settled rows of each range. The ranges follow one another, and the first also takes null."""
+    """The materialized rows of each range. The ranges follow one another, and the first also takes null."""
     engine = lake.engine
     if not (given := list(filter(None, ranges))):
         return [rows]

@@ -84,8 +84,8 @@ class TableStore(Store):
     def mode(self) -> SaveMode:
         return self.save_mode
 
-    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         yield from missing_columns(self.table, "primary_key", self.primary_key, schema, "primary key column")
 
     def evolve(self, stored: Schema | None, given: Schema, *, replacing: bool) -> Schema:

@@ -78,8 +78,8 @@ class AvroFileDataObject(FileStore):
 
         return write_each(lake, rows, folder, output, ".avro", write)
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         try:
             to_avro(self.without_partitions(schema))
         except ValueError as error:

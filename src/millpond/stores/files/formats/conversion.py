@@ -123,7 +123,7 @@ def parse(text: Node, type_: t.DataType, formats: ValueFormats, path: str) -> No
             tried.append(_iso(text, type_))
         return call("coalesce", *tried) if len(tried) > 1 else tried[0]
     if is_number(type_):
-        return _number(_plain_number(text, style.separator), type_, is_settled=bool(style.separator))
+        return _number(_plain_number(text, style.separator), type_, is_materialized=bool(style.separator))
     if type_ == t.BINARY:
         return call("try_to_binary", text.copy(), literal("base64"))
     return trees.try_cast(text.copy(), type_)
@@ -161,13 +161,13 @@ def _plain_number(text: Node, separator: str | None) -> Node:
     return trees.when(is_spelled_so, call("translate", digits, literal(f"{point}−"), literal(".-")), otherwise)
 
 
-def _number(text: Node, type_: t.DataType, *, is_settled: bool) -> Node:
-    """`is_settled` means that a point is known to be the decimal separator."""
+def _number(text: Node, type_: t.DataType, *, is_materialized: bool) -> Node:
+    """`is_materialized` means that a point is known to be the decimal separator."""
     plain, length = trees.try_cast(text.copy(), type_), call("length", text.copy())
     if type_ in t.INTEGERS:
         whole = trees.try_cast(call("regexp_replace", text.copy(), literal(r"\.0+\z"), literal("")), type_)
         may_be_thousands = matches(text, r"^\s*[+-]?[1-9]\d{0,2}\.000\z")
-        return call("coalesce", plain, whole if is_settled else trees.when(trees.not_(may_be_thousands), whole))
+        return call("coalesce", plain, whole if is_materialized else trees.when(trees.not_(may_be_thousands), whole))
     if isinstance(type_, t.DecimalType):
         point = call("instr", text.copy(), literal("."))
         is_short = trees.all_of([point.copy() > 0, length - point <= type_.scale]) if type_.scale < 3 else exp.false()

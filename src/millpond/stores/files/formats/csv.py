@@ -171,8 +171,8 @@ class CsvFileDataObject(FileStore):
         compression = "gzip" if self.codec == "gzip" else None
         return lake.engine.write(text, folder, replace(output, format="csv", dialect=dialect, compression=compression))
 
-    def unfit_to_write(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         yield from not_flat(self, schema, "CSV")
 
 

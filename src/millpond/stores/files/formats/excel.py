@@ -194,8 +194,8 @@ class ExcelFileDataObject(FileStore):
 
         return write_each(lake, rows, folder, replace(output, one_file=True), ".xlsx", write)
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         yield from not_flat(self, schema, "Excel")
         options = self.excel_options
         for field in ("start_column", "end_column", "num_lines_to_skip", "row_limit"):

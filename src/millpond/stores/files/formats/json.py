@@ -164,8 +164,8 @@ class JsonFileDataObject(FileStore):
         output = replace(output, format="json", compression="gzip" if self.codec == "gzip" else None)
         return lake.engine.write(as_text(lake.engine, rows, declared, is_spelled, iso=True), folder, output)
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         if not is_utf8(self.json_options.character_set):
             yield self.json_options.problem("encoding", "JSON is written only as UTF-8, as its standard asks")
 

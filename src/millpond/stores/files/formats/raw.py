@@ -139,8 +139,8 @@ class RawFileDataObject(FileStore):
 
         return write_each(lake, rows, folder, output, ".txt", write)
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         types = [type_ for _, type_ in self.without_filename(self.without_partitions(schema))]
         if self._format == "text" and types not in ([t.STRING], [t.UNKNOWN]):
             yield self.problem(

@@ -205,8 +205,8 @@ class XmlFileDataObject(FileStore):
                 content += "".join(self._element(key, item) for item in (inner if isinstance(inner, list) else [inner]))
         return f"<{name}{attributes}>{content}</{name}>"
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_write(lake, schema)
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().write_problems(lake, schema)
         options = self.xml_options
         tags = [t.Field(tag, t.STRING) for tag in (options.root_tag, self.row_tag or options.row_tag)]
         for fault in self._faults(t.Schema((*tags, *self.without_partitions(schema)))):

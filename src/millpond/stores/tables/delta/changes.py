@@ -99,7 +99,7 @@ def _from_files(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]],
     current = {file.name: file for file in table.files}
     require_files(log, [file for file in (*came, *went) if file.name not in current])
     new, old = (table.scan([current.get(file.name, file) for file in files]) for files in (came, went))
-    return table.lake.engine.settle(minus(table.lake.engine, new, old)) if went else new
+    return table.lake.engine.materialize(minus(table.lake.engine, new, old)) if went else new
 
 
 def _since(table: DeltaReader, version: int) -> tuple[list[DataFile], list[DataFile]]:
@@ -122,4 +122,4 @@ def _from_scans(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]],
     actions = (pair for number in commits for pair in commit_actions(log, number))
     if not (rows and any(kind == "add" and action["dataChange"] for kind, action in actions)):
         return None
-    return engine.settle(minus(engine, rows, conform(engine, log.scan(version), rows.schema)))
+    return engine.materialize(minus(engine, rows, conform(engine, log.scan(version), rows.schema)))

@@ -87,7 +87,7 @@ class DeltaReader(Contents):
         """In rows, as compaction changes the bytes."""
         return ((file.partition, file.rows or 0) for file in self.files)
 
-    def version(self) -> TableVersion:
+    def table_version(self) -> TableVersion:
         return TableVersion(identity(self.log), self.log.version)
 
     def differing_rows(self, earlier: Contents) -> tuple[Frame | None, Frame | None]:

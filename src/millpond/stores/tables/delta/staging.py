@@ -181,7 +181,7 @@ class StagedCommit(Staged):
             published = Published(version, max(transactions.values()), self._schema, files)
             remember(before.folder, published)
 
-    def tidy(self) -> None:
+    def maintain(self) -> None:
         """Compacts, vacuums and writes a checkpoint where those are due. Only then is the table opened again."""
         before = self._before
         log = self._before.log

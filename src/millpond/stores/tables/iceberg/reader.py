@@ -156,7 +156,7 @@ class IcebergReader(Contents):
         kept = {_identity(file) for file in self.files()}
         rows = self.scan([file for key, file in new.items() if key not in old])
         if gone := [file for key, file in old.items() if key not in kept]:
-            rows = engine.settle(minus(engine, rows, self.scan(gone)))
+            rows = engine.materialize(minus(engine, rows, self.scan(gone)))
         return Increment(selected(engine, rows, selection), now)
 
     def accept(self, schema: t.Schema, *, replacing: bool) -> t.Schema:

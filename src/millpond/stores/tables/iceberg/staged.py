@@ -138,7 +138,7 @@ class StagedSnapshot(PendingChange):
             if batches:
                 yield pa.Table.from_batches(batches)
 
-    def tidy(self) -> None:
+    def maintain(self) -> None:
         hours = self.before.store.history_retention_period
         store = self.before.store
         if hours is None:

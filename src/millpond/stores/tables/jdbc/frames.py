@@ -39,7 +39,7 @@ class RemoteFrame(Frame):
     def __init__(self, schema: Schema, source: TableFetch, need: Need) -> None:
         self._source = source
         self._need = need
-        super().__init__(schema, is_settled=True)
+        super().__init__(schema, is_materialized=True)
 
     @property
     def handle(self) -> Any:

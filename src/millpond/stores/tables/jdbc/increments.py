@@ -48,7 +48,7 @@ def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Incre
     rows = table.read(selection.narrowed(Range(expression.name, floor, with_nulls=True) if is_column else None))
     assert rows
     rows = engine.select(rows, *map(trees.column, names), trees.named(expression, _VALUE))
-    rows = engine.settle(engine.select(rows, where=Range(_VALUE, floor, with_nulls=True).condition()))
+    rows = engine.materialize(engine.select(rows, where=Range(_VALUE, floor, with_nulls=True).condition()))
     new = _unseen(engine, rows, cursor, _parse(cursor["high"], type_)) if cursor else rows
     if not engine.count(new):
         return None
@@ -138,7 +138,7 @@ def _unseen(engine: Engine, rows: Frame, cursor: Any, high: Any) -> Frame:
     late = engine.derive(
         trees.join(trees.select(doubtful, alias="rows"), "LEFT ANTI", seen, "seen", on), doubtful, seen
     )
-    return engine.union([engine.select(rows, where=is_above), engine.settle(engine.select(late, *names))])
+    return engine.union([engine.select(rows, where=is_above), engine.materialize(engine.select(late, *names))])
 
 
 def _numbered(engine: Engine, frame: Frame) -> Frame:

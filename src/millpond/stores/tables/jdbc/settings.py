@@ -120,8 +120,8 @@ class JdbcTableSettings(TableStore):
         dialect = self._dialect(lake)
         return bool(dialect and dialect.name_parts == 1 and other.table.name.lower() == self.table.name.lower())
 
-    def unfit_to_read(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
-        yield from super().unfit_to_read(lake, schema)
+    def read_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+        yield from super().read_problems(lake, schema)
         yield from missing_columns(self, "virtual_partitions", self.virtual_partitions, schema, "partition column")
         if self.incremental_output_expr is not None and self.id not in lake.pipeline.writers:
             expression = sql.parse_expression(self.text_of("incremental_output_expr"))
@@ -130,9 +130,9 @@ class JdbcTableSettings(TableStore):
             except ProjectError as error:
                 yield from error.diagnostics
 
-    def unfit_to_write(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
+    def write_problems(self, lake: Lake, schema: t.Schema) -> Iterator[Diagnostic]:
         # The base class would report a missing partition column again, under another setting's name.
-        yield from {found.message: found for found in reversed([*super().unfit_to_write(lake, schema)])}.values()
+        yield from {found.message: found for found in reversed([*super().write_problems(lake, schema)])}.values()
         if not (dialect := self._dialect(lake)):
             return
         for name, type_ in schema:

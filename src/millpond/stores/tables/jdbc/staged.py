@@ -54,13 +54,13 @@ class StagedWrite(PendingChange):
         if not (count := engine.count(found)):
             return
         self.removed = (self.removed or 0) + count
-        found = engine.settle(distinct(engine, found))
+        found = engine.materialize(distinct(engine, found))
         if self._can_update(keys) and count == engine.count(found):
             # In place, so that rows which refer to these stay, and so do the columns that the database has filled.
             self._updated = matching(engine, self.rows, Keys(found))
             self._inserted = matching(engine, self.rows, Keys(found), keep=False)
             kept = Keys(engine.select(self.rows, *map(trees.column, names)))
-            found = engine.settle(matching(engine, found, kept, keep=False))
+            found = engine.materialize(matching(engine, found, kept, keep=False))
             count = engine.count(found)
         elif self.change.retired and (lost := [c.name for c in self.before.described if not self.schema.find(c.name)]):
             message = f"the versions in '{self.before.store.id}' would lose their '{lost[0]}', which the input lacks"
