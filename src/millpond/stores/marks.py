@@ -8,10 +8,16 @@ from typing import Any, NamedTuple
 
 from millpond.diagnostics import refuse_newer
 
-VERSION = 1
-"""Of the JSON of marks, in every store."""
-ARCHIVING = "housekeeping/archive"
-"""Stands for an action in the mark that lists archived partitions."""
+VERSION = 2
+"""Of the JSON of marks, in every store. Version 1 has no provenance."""
+HOUSEKEEPING = "housekeeping/"
+"""Starts the names of the marks that no action has left."""
+ARCHIVING = f"{HOUSEKEEPING}archive"
+"""The name of the mark whose cursor lists the archived partitions."""
+EXPIRY = f"{HOUSEKEEPING}expiry"
+"""The name of the mark whose cursor lists the partitions that retention has deleted."""
+COMPACTION = f"{HOUSEKEEPING}compaction"
+"""The name of the mark whose cursor counts the times that housekeeping has merged the files of a folder."""
 
 
 class Mark(NamedTuple):
@@ -21,16 +27,19 @@ class Mark(NamedTuple):
     """
 
     action: str
+    """The mark's name: the id that its action had when it first wrote here."""
     run: str
     """Unique among all runs; the attempts of one run share it."""
     cursor: Any = None
     """JSON that says how far the action has read."""
+    provenance: Any = None
+    """JSON that says from which definition and inputs the action has made its rows."""
 
 
 def moves_cursor(mark: Mark, stored: Mark | None) -> bool:
-    """Whether a mark has another cursor than the stored one."""
-    earlier = stored.cursor if stored else None
-    return bool(mark.cursor != earlier)
+    """Whether a mark has another cursor or provenance than the stored one, and so is worth a commit of its own."""
+    earlier = (stored.cursor, stored.provenance) if stored else (None, None)
+    return (mark.cursor, mark.provenance) != earlier
 
 
 def encode_mark(mark: Mark) -> str:

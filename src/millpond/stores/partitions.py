@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
@@ -17,6 +19,7 @@ from millpond.stores.store import Partitions, Replaces
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _AS_TEXT = Typing()
+_UNIT_OF_TIME = re.compile(r"(^|_)(quarter|month|week|day|date|hour|minute|mm|dd|hh|dt)$")
 
 
 def partition_of(name: str) -> dict[str, str | None]:
@@ -34,6 +37,21 @@ def folder_of(partition: PartitionValues, columns: Sequence[str]) -> str:
 
 def value_of(partition: PartitionValues, column: str) -> str | None:
     return next((value for name, value in partition.items() if name.lower() == column.lower()), None)
+
+
+def has_column(partition: PartitionValues, column: str) -> bool:
+    return column.lower() in map(str.lower, partition)
+
+
+def order(partition: PartitionValues) -> list[tuple[int, int, str]]:
+    """A sort key that puts numbers by their value, so that 9 comes before 10."""
+    texts = (value or "" for value in partition.values())
+    return [(0, len(text.lstrip("0")), text.lstrip("0")) if text.isdecimal() else (1, 0, text) for text in texts]
+
+
+def delivery_columns(columns: Sequence[str]) -> list[str]:
+    """The leading partition columns that together name one delivery: the first, and finer units of time after it."""
+    return [*columns[:1], *takewhile(lambda name: _UNIT_OF_TIME.search(name.lower()), columns[1:])]
 
 
 def matcher(wanted: Sequence[PartitionValues], typing: Typing = _AS_TEXT) -> Callable[[PartitionValues], bool]:
@@ -135,4 +153,7 @@ def replaced_partitions(
         raise DataError(
             f"rows for '{id_}' fall into {describe(stray)}, which is not among the partitions being replaced"
         )
-    return matches
+    if not replaces.also:
+        return matches
+    goes_too = matcher(replaces.also, typing)
+    return lambda partition: matches(partition) or goes_too(partition)

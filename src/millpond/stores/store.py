@@ -17,10 +17,11 @@ from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.evolution import fits, unstorable
-from millpond.stores.marks import ARCHIVING
+from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY
 from millpond.stores.marks import Mark as Mark
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
+from millpond.stores.versions import Changes, Version, compare
 
 if TYPE_CHECKING:  # A lake opens stores, and a store finds its place and engine through the lake.
     from millpond.stores.lake import Lake
@@ -37,6 +38,8 @@ class Partitions:
 
     values: Sequence[PartitionValues] | None = None
     """None stands for those that the new rows fall into. With a list, a new row outside them is an error."""
+    also: Sequence[PartitionValues] = ()
+    """More partitions that go, whether or not they get new rows."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,10 @@ class Staged(ABC):
     def written(self) -> Frame:
         """The rows of the change, as they will be stored."""
 
+    def partitions(self) -> list[PartitionValues]:
+        """The partitions that get rows or files from the change, spelled as `Contents.partitions` spells them."""
+        raise NotImplementedError
+
     @abstractmethod
     def after(self) -> Contents:
         """The data object as it will be. It can be read and staged upon until the scratch folder is released."""
@@ -209,6 +216,29 @@ class Contents(ABC):
         """Its files, if it is a plain folder of files."""
         return None
 
+    def version(self) -> Version | None:
+        """What it holds, from metadata alone. None if the store cannot tell, so that it is taken to have changed.
+
+        It is empty if the data object does not exist, or is a folder to which nothing has been delivered or written.
+        """
+        return None
+
+    def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
+        """The part of `version` for these partitions, in the form to remember.
+
+        With `exact`, `changes` will know the same content even in a file that was touched or copied, at any cost.
+        """
+        version = self.version() or {}
+        return {key: version[key] for key in keys}
+
+    def changes(self, since: Version) -> Changes:
+        """How it differs from tokens that it gave, perhaps at different times. A token it never gave has changed."""
+        return compare(self.version() or {}, since)
+
+    def is_empty(self) -> bool:
+        """Whether it is known to hold no rows or files. It is told cheaply, or is false."""
+        return False
+
     def table_version(self) -> TableVersion | None:
         """Which version this is, if the store keeps earlier ones that it can return to."""
         return None
@@ -233,9 +263,32 @@ class Contents(ABC):
         """Ranges that cover all values of a column, and that can each be read cheaply on their own."""
         return [None]
 
+    def marks(self) -> Mapping[str, Mark]:
+        """All marks that were published here, by name. A data object that does not exist has none."""
+        return {}
+
     def mark(self, action: str) -> Mark | None:
-        """The mark that the action last published here, if any."""
+        """The mark that was last published here under this name, if any."""
+        return self.marks().get(action)
+
+    def publish_mark(self, mark: Mark) -> None:
+        """Stores a mark and changes no row, so that `changes` finds nothing. It conflicts as any write does."""
+        raise NotImplementedError
+
+    def contradiction(self, mark: Mark) -> str | None:
+        """What shows that the rows are no longer those that a mark was published with, such as "was restored"."""
         return None
+
+    def expired(self) -> list[PartitionValues]:
+        """The partitions that retention has deleted."""
+        mark = self.mark(EXPIRY) if self.store.partition_columns else None
+        return list(mark.cursor) if mark else []
+
+    def rearrangement(self) -> str:
+        """A text that changes whenever housekeeping has moved rows in a way that a reader cannot see through."""
+        marks = self.marks() if self.store.partition_columns else {}
+        archived = f"a{len(marks[ARCHIVING].cursor)}" if ARCHIVING in marks else ""
+        return archived + (f"c{marks[COMPACTION].cursor}" if COMPACTION in marks else "")
 
     def archived(self) -> list[PartitionValues]:
         """The partitions whose rows housekeeping has moved into others."""
@@ -319,6 +372,10 @@ class Store(DataObject):
     """A data object that Millpond can open."""
 
     abilities: ClassVar[frozenset[Ability]] = frozenset()
+    keeps_marks: ClassVar[bool] = False
+    """Whether a mark is stored with its data. If not, the state folder has to remember what was sent."""
+    can_be_replaced: ClassVar[bool] = True
+    """Whether a write can take stored rows away, as it cannot from a topic."""
 
     schema_min: str | None = None
     """Columns that the data must have, as DDL such as `id int, name string`."""
@@ -330,6 +387,8 @@ class Store(DataObject):
     """A condition over the map `elements`. A requested partition for which it is false may be missing."""
     housekeeping_mode: HousekeepingMode | None = None
     """Deletes, archives or compacts partitions after each write."""
+    keep_partitions: bool = True
+    """Keep a partition when the input that it was made from has expired, or has been replaced by a new delivery."""
     acl: Any = None
     """HDFS permissions, which Millpond cannot set."""
 
@@ -359,6 +418,16 @@ class Store(DataObject):
     def location(self, lake: Lake) -> Path | str | None:
         """Where its files are: a local path or a URL."""
         return None
+
+    def address(self, lake: Lake) -> str:
+        """Says where its data is, in words that outlast a new id or a move of the project, and hold no secret."""
+        location = self.location(lake)
+        return lake.show(location) if location else f"{self.type}:{self.id}"
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether something else is meant to take away what is written here, so that it may well be empty."""
+        return False
 
     def is_local(self, lake: Lake) -> bool:
         """Whether it is on this machine, so that `check` may open it."""

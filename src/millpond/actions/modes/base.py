@@ -59,6 +59,34 @@ class ExecutionMode(Typed):
     """Whether it takes away what it has read, which then cannot be read again."""
     reads_all: ClassVar[bool] = False
     """Whether it asks for whole inputs, whatever the partition values."""
+    reads_latest: ClassVar[bool] = False
+    """Whether it reads one partition, which is a whole snapshot."""
+    redoes_partitions: ClassVar[bool] = False
+    """Whether it takes whole partitions, and replaces the rows of one that has been corrected."""
+    tracks_files: ClassVar[bool] = False
+    """Whether its cursor knows every file that was loaded, so that `lost_partitions` can answer for folders."""
+    starts_from_output: ClassVar[bool] = False
+    """Whether, with no cursor, it can tell from the output's rows how far they reach."""
+
+    @property
+    def cursor_kind(self) -> str:
+        """What the keys of its cursor start with, before `/` and the input's id. Modes of one kind share cursors."""
+        return "state"
+
+    @property
+    def end_of_chain(self) -> str | None:
+        """The data object further on by which it tells what is new, so that its own output is only a stage."""
+        return None
+
+    @property
+    def recomputes(self) -> bool:
+        """Whether it reads the whole input whenever something is new, so that no earlier row stays."""
+        return False
+
+    @property
+    def goes_by_versions(self) -> bool:
+        """Whether it is sure to find nothing as long as its inputs keep their versions."""
+        return not self.consumes and self.end_of_chain is None
 
     @property
     def interval(self) -> float | None:
@@ -75,6 +103,25 @@ class ExecutionMode(Typed):
 
     def check_columns(self, id_: str, schema: Schema) -> None:
         """Raises what is wrong with the columns of the main input."""
+
+    def narrowing(self, step: Step, action: LakeAction) -> Sequence[PartitionValues]:
+        """The partitions to which a mode with no cursor holds the action. The step has those that the user gave."""
+        return ()
+
+    def lost_partitions(
+        self, step: Step, action: LakeAction, cursor: Mapping[str, Any]
+    ) -> list[PartitionValues] | None:
+        """The input partitions from which loaded rows are gone: `{}` for an input without partitions.
+
+        None if the cursor does not tell.
+        """
+        return None
+
+    def cursor_without(
+        self, step: Step, action: LakeAction, cursor: Mapping[str, Any], values: Sequence[PartitionValues]
+    ) -> dict[str, Any]:
+        """The cursor as if these partitions, or with none all, had never been read."""
+        return {}
 
     @abstractmethod
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
@@ -119,6 +166,10 @@ class Comparing(Settings):
 
     alternative_output_id: str | None = None
     """Compare with this data object in place of the main output, typically the end of a chain."""
+
+    @property
+    def end_of_chain(self) -> str | None:
+        return self.alternative_output_id
 
     def compared(self, step: Step, action: LakeAction) -> str:
         """The id of the data object that shows what has been loaded already."""

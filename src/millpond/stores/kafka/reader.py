@@ -42,12 +42,12 @@ class TopicReader(Contents):
         return self.store.declared_schema(self.lake)
 
     @cached_property
-    def marks(self) -> dict[str, Mark]:
+    def _marks(self) -> dict[str, Mark]:
         """Read on first use, as somebody who only reads the topic may not be let into that of the marks."""
         return read_marks(self.client, self.marks_topic)
 
-    def mark(self, action: str) -> Mark | None:
-        return self.marks.get(action)
+    def marks(self) -> dict[str, Mark]:
+        return self._marks
 
     def read(self, selection: Selection = EVERYTHING) -> Frame:
         return selected(self.lake.engine, self._rows(self._spans), selection)

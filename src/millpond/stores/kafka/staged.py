@@ -33,7 +33,7 @@ class StagedRecords(PendingChange):
             raise ProjectError(f"'{before.store.id}' is a topic, which can only be appended to", before.store.origin)
         super()._compute()
         self._records = self.engine.materialize(encode(self.engine, before.store, self.rows))
-        self._marks = before.marks
+        self._marks = before.marks()
 
     def publish(self, mark: Mark | None) -> None:
         before = self.before

@@ -129,9 +129,10 @@ class PendingChange(Staged):
             return [replaces]
         if not isinstance(replaces, Partitions):
             return []
+        also = partition_keys(engine, replaces.also, self.schema)
         if replaces.values is None:
             columns = map(trees.column, store.partition_columns)
-            return [Keys(engine.materialize(distinct(engine, self.rows, *columns)))]
+            return [Keys(engine.materialize(distinct(engine, self.rows, *columns))), *also]
         replaced = partition_keys(engine, replaces.values, self.schema)
         outside = self.rows
         for keys in replaced:
@@ -141,7 +142,10 @@ class PendingChange(Staged):
             raise DataError(
                 f"rows for '{store.id}' fall into {where}, which is not among the partitions being replaced"
             )
-        return replaced
+        return [*replaced, *also]
+
+    def partitions(self) -> list[PartitionValues]:
+        return partitions_in(self.engine, self.rows, self.before.store.partition_columns)
 
     def written(self) -> Frame:
         return self.rows
