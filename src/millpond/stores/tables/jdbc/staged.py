@@ -20,7 +20,7 @@ from millpond.stores.tables.jdbc.marks import MarkRow
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.structure import alterations, creation
-from millpond.stores.tables.jdbc.writer import Writer
+from millpond.stores.tables.jdbc.writer import DatabaseWriter
 
 
 class StagedWrite(PendingChange):
@@ -127,7 +127,7 @@ class StagedWrite(PendingChange):
 
     def _write(self, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
         engine = self.engine
-        writer = Writer(self.before, session, columns)
+        writer = DatabaseWriter(self.before, session, columns)
         deletions = [writer.deletion(keys, count) for keys, count in self._deleted]
         updates = writer.update(self._updated, self.replaced[0].frame.schema.names) if self._updated else []
         self._script(session, "pre_write_sql", self.pre_write_sql)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _INDEXED_COLUMNS = 6
 
 
-class Writer:
+class DatabaseWriter:
     def __init__(self, table: DatabaseReader, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
         self._table = table
         self._session = session
