@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import ClassVar
 
 from millpond.model import Action
@@ -17,6 +18,21 @@ class LakeAction(Action):
     needs_of_outputs: ClassVar[Ability] = "write rows"
     keeps_history: ClassVar[bool] = False
     """Its output holds a past that cannot be computed again."""
+
+    @property
+    def takes_whole_snapshots(self) -> bool:
+        """Whether it takes whatever partitions it reads for a complete snapshot, and closes every other key."""
+        return False
+
+    @property
+    def notes_last_seen(self) -> bool:
+        """Whether it stores when it last saw each row, so that even the same input changes its output."""
+        return False
+
+    @property
+    def time_between_loads(self) -> timedelta:
+        """The least step of the reference time by which a second load in one run can follow the first."""
+        return timedelta()
 
     @property
     def recursive_inputs(self) -> Sequence[str]:

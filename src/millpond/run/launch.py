@@ -22,6 +22,7 @@ from millpond.run.flow import Flow, unused_partition_columns
 from millpond.run.ledger import Ledger
 from millpond.run.options import RunOptions as RunOptions
 from millpond.run.options import reference_time as reference_time
+from millpond.run.partition_ranges import expand_ranges
 from millpond.run.recording import UNFINISHED, Recorder, last_unfinished, next_id, recording
 from millpond.run.repair.refresh import to_rebuild
 from millpond.run.results import ActionResult, Observer, RunFailedError, RunResult
@@ -76,7 +77,8 @@ class _Launcher:
         refuse_errors(found)
         notes = found if options.test else []
         if options.partition_values:
-            notes += unused_partition_columns(Flow(lake, self.selected, options.partition_values, {}))
+            values = expand_ranges(lake, self.selected, options.partition_values)
+            notes += unused_partition_columns(Flow(lake, self.selected, values, {}))
         if options.full_refresh:
             self._rebuilt, spared = to_rebuild(lake, self.selected)
             notes += spared
@@ -126,7 +128,7 @@ class _Launcher:
         attempt, start = (earlier.attempts + 1, earlier.first_reference_time) if earlier else (1, None)
         result = RunResult(lake.now, {}, run_id if recorder else None, attempt)
         context = replace(self._context, reference_time=lake.now, run_id=run_id, attempt_id=attempt, run_start=start)
-        flow = Flow(lake, self.selected, options.partition_values, result.actions)
+        flow = Flow(lake, self.selected, expand_ranges(lake, self.selected, options.partition_values), result.actions)
         run = Run(
             lake, context, flow, Ledger(self._site.state, is_draft=not recorder), self.stop, recorder, self._rebuilt
         )

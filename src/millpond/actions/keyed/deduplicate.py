@@ -23,9 +23,13 @@ class DeduplicateAction(KeyedAction):
     update_captured_column_only_when_changed: bool = False
     """Leave a row that has not changed as it is, so that `dl_ts_captured` says when it last changed."""
 
+    @property
+    def notes_last_seen(self) -> bool:
+        return not (self.update_captured_column_only_when_changed or self.source_timestamp_column)
+
     def output_rows(self, step: Step, frame: Frame) -> Frame:
         source = self.source_timestamp_column
-        time = self.source_time(frame, source) if source else trees.literal(step.lake.now)
+        time = self.source_time(frame, source) if source else trees.literal(step.context.reference_time)
         return self.stamped(step, frame, {stamps_of(step.lake.pipeline).captured: time}, [source] if source else [])
 
     def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:

@@ -14,6 +14,7 @@ from millpond.actions.keyed.events import CHANGE_TYPE, COMMIT_TIME, Events
 from millpond.actions.keyed.history import HistoryLoad, HistoryRules
 from millpond.actions.keyed.keys import without
 from millpond.actions.keyed.stamps import stamps_of
+from millpond.actions.modes.base import ExecutionMode
 from millpond.actions.rows.saving import WriteResult
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Frame, trees
@@ -26,6 +27,7 @@ from millpond.stores.store import Contents, Store, missing_columns
 
 SDLB_COLUMNS = ("dl_hash", "dl_dummy")
 """Columns that SDLB adds to a history for its own use."""
+_TICK = timedelta(milliseconds=1)
 
 
 class HistorizeAction(KeyedAction):
@@ -44,6 +46,8 @@ class HistorizeAction(KeyedAction):
     """The input is a complete snapshot, so a key that it lacks is closed. Set it to false for increments."""
     allow_empty_snapshot: bool = False
     """Let an input with no rows close every current version."""
+    allow_shrinking_snapshot: bool = False
+    """Let an input that has rows close more than half of 1,000 or more keys. `allowEmptySnapshot` allows that too."""
     close_outside_partitions: bool = False
     """The partitions that a run reads are a complete snapshot, such as one day's. Otherwise only their rows close."""
     filter_clause: str | None = None
@@ -82,6 +86,20 @@ class HistorizeAction(KeyedAction):
     def gap(self) -> timedelta:
         return self._gap() or timedelta()
 
+    @property
+    def time_between_loads(self) -> timedelta:
+        # A coarse unit would date versions far ahead of the clock.
+        return _TICK if self.gap > timedelta(minutes=1) else max(self.gap, _TICK)
+
+    @property
+    def takes_whole_snapshots(self) -> bool:
+        return self._ignores_partitions and self.close_missing and not self.merge_mode_cdc_column
+
+    @property
+    def _ignores_partitions(self) -> bool:
+        """Whether the partitions that it reads set no limit to closing."""
+        return self.close_outside_partitions or (isinstance(self.mode, ExecutionMode) and self.mode.reads_latest)
+
     def events(self, schema: Schema) -> Events | None:
         """Describes the change feed that rows with these columns are, or gives None if they are not one."""
         if self.merge_mode_cdc_column:
@@ -100,7 +118,7 @@ class HistorizeAction(KeyedAction):
     def read_partitions(self, step: Step) -> Sequence[PartitionValues]:
         """The partitions to which closing is limited, if the run reads only some."""
         is_known = isinstance(step.lake.pipeline.data_objects.get(self.input_id), Store)
-        return step.selection(self.input_id).partitions if is_known and not self.close_outside_partitions else ()
+        return step.selection(self.input_id).partitions if is_known and not self._ignores_partitions else ()
 
     def closable(self, step: Step, schema: Schema) -> trees.Node | None:
         """The condition for stored rows that a snapshot may close. None means all of them."""
@@ -110,7 +128,10 @@ class HistorizeAction(KeyedAction):
                 message = (
                     f"the input is narrowed by '{lacking[0]}', which the history lacks, so it is unclear what to close"
                 )
-                hint = "keep it, or set closeMissing = false, or closeOutsidePartitions = true for full snapshots"
+                hint = (
+                    "keep it, or set closeMissing = false, or closeOutsidePartitions = true for full snapshots, "
+                    "or read all partitions with a ProcessAllMode"
+                )
                 raise ProjectError(message, self.origin_of("input_id"), hint)
             conditions.append(parts.condition(partitions, Typing(schema, step.engine.session.time_zone)))
         return trees.all_of(conditions) if conditions else None
@@ -125,7 +146,7 @@ class HistorizeAction(KeyedAction):
         events = self.events(schema)
         time = self.time_column(schema)
         self._refuse_unknown_columns(schema)
-        start = self.source_time(frame, time) if time else trees.literal(step.lake.now)
+        start = self.source_time(frame, time) if time else trees.literal(step.context.reference_time)
         dropped = [time] if time else []
         if events:
             dropped += [events.column, *events.order(schema)]
@@ -193,6 +214,7 @@ class HistorizeAction(KeyedAction):
             values=values,
             compared=self._compared_columns(step, values, is_snapshot=is_snapshot),
             allow_empty_snapshot=self.allow_empty_snapshot,
+            allow_shrinking_snapshot=self.allow_shrinking_snapshot or self.allow_empty_snapshot,
             check_input_unique=self.check_input_unique,
         )
         return HistoryLoad(self, rules, step, contents, frame, incoming, quarantined).stage()

@@ -40,6 +40,8 @@ from millpond.stores.selection import EVERYTHING, Range
 from millpond.stores.store import Change, Contents, Keys
 
 _STAYS = "_mp_stays"
+_MANY_KEYS = 1000
+"""From so many keys on, the loss of most of them is taken for a cut export."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class HistoryRules:
     compared: Schema
     """Those in which a change starts a new version."""
     allow_empty_snapshot: bool
+    allow_shrinking_snapshot: bool
     check_input_unique: bool
 
 
@@ -136,7 +139,8 @@ class HistoryLoad:
         if not changes.keys_are_unique:
             self._refuse_several_current()
         old = self._versions_to_close(changes, changes.new)
-        ended = trees.literal(self._step.lake.now - self._rules.gap)
+        self._refuse_cut_snapshot(changes, old, changes.new)
+        ended = trees.literal(self._step.context.reference_time - self._rules.gap)
         closed = extended(engine, old, {self._rules.stamps.delimited: ended})
         if self._rules.gap > timedelta(milliseconds=1):
             is_backward = trees.column(self._rules.stamps.captured) > trees.column(self._rules.stamps.delimited)
@@ -168,7 +172,10 @@ class HistoryLoad:
     def _opened(self, rows: Frame) -> Frame:
         """Turns rows into current versions that start at the reference time."""
         stamps = self._rules.stamps
-        own = {stamps.captured: trees.literal(self._step.lake.now), stamps.delimited: trees.literal(stamps.end)}
+        own = {
+            stamps.captured: trees.literal(self._step.context.reference_time),
+            stamps.delimited: trees.literal(stamps.end),
+        }
         return conform(self._engine, extended(self._engine, rows, own), self._rules.schema)
 
     def _one_per_key(self, rows: Frame) -> Frame:
@@ -247,8 +254,13 @@ class HistoryLoad:
         events = only(engine, self._last_events([TIME]), [*self._rules.values.names, DELETED, TIME])
         if self._rules.is_snapshot and self._contents.exists:
             changes = self._compare(only(engine, events, self._rules.values.names), events)
-            gone = outside(engine, self._versions_to_close(changes, events), events, key)
-            now = {DELETED: exp.true(), TIME: trees.call("unix_micros", trees.literal(self._step.lake.now))}
+            old = self._versions_to_close(changes, events)
+            self._refuse_cut_snapshot(changes, old, events)
+            gone = outside(engine, old, events, key)
+            now = {
+                DELETED: exp.true(),
+                TIME: trees.call("unix_micros", trees.literal(self._step.context.reference_time)),
+            }
             deletions = conform(engine, extended(engine, gone, now), events.schema)
             events = engine.materialize(engine.union([among(engine, events, changes.new, key), deletions]))
         timeline = Timeline(
@@ -271,7 +283,7 @@ class HistoryLoad:
         step = self._step
         frame = self._frame
         stamps = self._rules.stamps
-        if step.lake.now >= stamps.open_from:
+        if step.context.reference_time >= stamps.open_from:
             raise RunError(f"the reference time is not before the end of current versions, {stamps.end}", action.origin)
         if events := self._rules.events:
             is_own = events.deleted_value is not None
@@ -286,6 +298,26 @@ class HistoryLoad:
             keys := describe_keys(self._engine, repeated_keys(self._engine, self._incoming, self._key))
         ):
             raise DataError(f"the input has several rows of a key: {keys}", action.origin_of("check_input_unique"))
+
+    def _refuse_cut_snapshot(self, changes: Comparison, old: Frame, present: Frame) -> None:
+        """Fails if a snapshot with rows lacks most of the keys that it may close. `old` are the versions to close."""
+        rules = self._rules
+        if rules.allow_shrinking_snapshot or 2 * changes.gone <= _MANY_KEYS or not self._read_count:
+            return
+        engine = self._engine
+        current = stored_rows(self._contents, rules.schema, rules.stamps.current)
+        if rules.closable is not None:
+            current = engine.select(current, where=rules.closable.copy())
+        total = engine.count(current)
+        missing = engine.count(outside(engine, old, present, self._key))
+        if total >= _MANY_KEYS and 2 * missing > total:
+            scope = "" if rules.closable is None else " that it covers"
+            message = (
+                f"the input lacks {missing:,} of the {total:,} current keys of '{self._action.output_id}'{scope}, "
+                "so it may have been cut off"
+            )
+            hint = "deliver it whole or, if these keys have really gone, set allowShrinkingSnapshot = true"
+            raise DataError(message, self._action.origin, hint)
 
     def _refuse_several_current(self, of: Frame | None = None) -> None:
         contents = self._contents
@@ -304,7 +336,7 @@ class HistoryLoad:
     def _refuse_the_past(self) -> None:
         """Fails if the reference time is not after the newest version."""
         engine = self._engine
-        now = self._step.lake.now
+        now = self._step.context.reference_time
         stamps = self._rules.stamps
         gap = self._rules.gap
         times = []
