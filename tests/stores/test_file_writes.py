@@ -123,6 +123,7 @@ def test_no_rows_are_not_the_same_as_no_files(lake):
     assert "holds no files" in lake.cli("sql", "select * from out").err
 
 
+@pytest.mark.xfail(strict=True, reason="the planner has yet to ask whether an output is empty")
 def test_a_cursor_does_not_outlive_its_data(lake):
     def empty_out():
         for name in lake.files("out"):

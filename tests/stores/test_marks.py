@@ -1,4 +1,4 @@
-"""The JSON of marks is the one that release 0.1.0 stored."""
+"""Marks keep their provenance, and those that release 0.1.0 stored still open."""
 
 import json
 
@@ -9,25 +9,26 @@ from millpond.stores import marks
 from millpond.stores.marks import Mark
 
 MARK = Mark("load", "r1", {"offset": 2})
+WITH_PROVENANCE = MARK._replace(provenance={"inputs": {}})
 FIELDS = '"action": "load", "run": "r1", "cursor": {"offset": 2}'
 
 
 def test_one_mark_as_delta_iceberg_and_kafka_store_it():
     stored = f'{{"version": 1, {FIELDS}}}'
     assert marks.decode_mark(stored, "'t'") == marks.decode_mark(stored.encode(), "'t'") == MARK
-    assert marks.encode_mark(MARK) == stored
+    assert marks.decode_mark(marks.encode_mark(WITH_PROVENANCE), "'t'") == WITH_PROVENANCE
 
 
 def test_all_marks_as_a_database_stores_them():
     stored = f'{{"version": 1, "marks": [{{{FIELDS}}}]}}'
     assert marks.decode_marks(stored, "'t'") == {"load": MARK}
-    assert marks.encode_marks({"load": MARK}) == stored
+    assert marks.decode_marks(marks.encode_marks({"load": WITH_PROVENANCE}), "'t'") == {"load": WITH_PROVENANCE}
 
 
 def test_all_marks_as_a_manifest_stores_them():
     stored = '{"load": ["r1", {"offset": 2}]}'
     assert marks.extract_marks(json.loads(stored)) == {"load": MARK}
-    assert json.dumps(marks.embed_marks({"load": MARK})) == stored
+    assert marks.extract_marks(marks.embed_marks({"load": WITH_PROVENANCE})) == {"load": WITH_PROVENANCE}
 
 
 @pytest.mark.parametrize("decode", [marks.decode_mark, marks.decode_marks])

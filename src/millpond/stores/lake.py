@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from datetime import datetime
 from functools import cache, cached_property
+from os.path import normpath
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
@@ -34,7 +36,7 @@ class Lake:
         self.stand_ins: dict[str, Contents] = {}
         """By id, contents to open in place of the stored ones, as in a preview."""
         self._register_functions(engine)
-        self._resolve = cache(lambda path: (self.base / path).resolve())
+        self._resolve: Callable[[str], Path] = cache(lambda path: (self.base / path).resolve())
 
     def _register_functions(self, engine: Engine) -> None:
         options = self.pipeline.options
@@ -108,6 +110,12 @@ class Lake:
         if path.startswith("file:"):
             path = unquote(urlsplit(path).path)
         return path if "://" in path else self._resolve(path)
+
+    def as_written(self) -> Lake:
+        """The same lake, but that it locates a relative path as the project gives it, wherever the project lies."""
+        lake = copy(self)
+        lake._resolve = lambda path: Path(normpath(path))
+        return lake
 
     def show(self, location: Path | str) -> str:
         """A location as messages give it."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from millpond.diagnostics import Diagnostic, RunError, suggest
 from millpond.engines import Frame, trees
@@ -162,6 +163,10 @@ class Staged(ABC):
     def partitions(self) -> list[PartitionValues]:
         """The partitions that get rows or files from the change, spelled as `Contents.partitions` spells them."""
         raise NotImplementedError
+
+    def is_unchanged(self) -> bool:
+        """Whether it is a transfer of files that would leave the same names and bytes, and so need not be published."""
+        return False
 
     @abstractmethod
     def after(self) -> Contents:
@@ -421,8 +426,10 @@ class Store(DataObject):
 
     def address(self, lake: Lake) -> str:
         """Says where its data is, in words that outlast a new id or a move of the project, and hold no secret."""
-        location = self.location(lake)
-        return lake.show(location) if location else f"{self.type}:{self.id}"
+        location = self.location(lake.as_written())
+        if isinstance(location, Path):
+            return lake.show(location.resolve()) if location.is_absolute() else location.as_posix()
+        return without_secrets(location).rstrip("/") if location else f"{self.type}:{self.id}"
 
     @property
     def is_drained(self) -> bool:
@@ -480,6 +487,13 @@ class Store(DataObject):
                 )
         if self.partition_columns and len(self.partition_columns) >= len(schema.fields):
             yield self.problem("partitions", f"every column of '{self.id}' is a partition column", "keep one out")
+
+
+def without_secrets(url: str) -> str:
+    """A URL less its login, query and fragment. A name with no password stays, as Azure puts its container there."""
+    scheme, authority, path, *_ = urlsplit(url)
+    login, _, host = authority.rpartition("@")
+    return f"{scheme}://{host if ':' in login else authority}{path}"
 
 
 def missing_columns(

@@ -11,8 +11,9 @@ from millpond.stores.evolution import differences
 from millpond.stores.files.new_files import find_new_files
 from millpond.stores.files.reader import FolderReader
 from millpond.stores.files.settings import FileSettings
-from millpond.stores.files.writes import StagedFiles, stage_files, stage_rows
+from millpond.stores.files.writes import publish_manifest, stage_files, stage_rows
 from millpond.stores.lake import Lake
+from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.selection import Selection
 from millpond.stores.store import (
     Change,
@@ -58,6 +59,12 @@ class FileContents(FolderReader):
     def stage_files(self, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool) -> Staged:
         return stage_files(self, files, replaces, overwrite=overwrite)
 
+    def publish_mark(self, mark: Mark) -> None:
+        if moves_cursor(mark, self.mark(mark.action)):
+            marks = {**self.marks(), mark.action: mark}
+            expects_files = self.manifest.expects_files or bool(self.files)
+            publish_manifest(self, self.manifest._replace(marks=marks, expects_files=expects_files))
+
     def remove(self, names: Collection[str]) -> None:
         """Deletes files that have been read."""
         self._release(names)
@@ -73,4 +80,4 @@ class FileContents(FolderReader):
         """Notes that it is Millpond that empties the folder."""
         now = self.reopened()
         if now.manifest.expects_files and {file.name for file in now.files} <= set(names):
-            StagedFiles.of(now, self.folder.staging(), [], "nothing", None).release()
+            publish_manifest(now, now.manifest._replace(expects_files=False, was_consumed=True))

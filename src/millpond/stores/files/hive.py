@@ -17,6 +17,8 @@ from millpond.stores.files.base import FileContents
 from millpond.stores.files.formats.parquet import ParquetFileDataObject
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
+from millpond.stores.rows.pending import partitions_in
+from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Ability, Change, Contents, Keys, Staged
 from millpond.stores.tables.base import TableStore
 
@@ -103,13 +105,14 @@ class HiveFiles(FileContents):
             trees.join(trees.select(old, alias="old"), "LEFT ANTI", keys.frame, "keys", match), old, keys.frame
         )
         whole = super().stage(Change(engine.union([kept, given]), "everything"))
-        return _Rewritten(whole, given, engine.count(given), engine.count(old) - engine.count(kept))
+        return _Rewritten(self, whole, given, engine.count(given), engine.count(old) - engine.count(kept))
 
 
 class _Rewritten(Staged):
     """Tells of the rows that changed, not of all that were written again."""
 
-    def __init__(self, whole: Staged, given: Frame, added: int, removed: int) -> None:
+    def __init__(self, before: Contents, whole: Staged, given: Frame, added: int, removed: int) -> None:
+        self._before = before
         self._whole = whole
         self._given = given
         self.added = added
@@ -117,6 +120,10 @@ class _Rewritten(Staged):
 
     def written(self) -> Frame:
         return self._given
+
+    def partitions(self) -> list[PartitionValues]:
+        before = self._before
+        return partitions_in(before.lake.engine, self._given, before.store.partition_columns)
 
     def after(self) -> Contents:
         return self._whole.after()

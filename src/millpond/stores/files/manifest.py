@@ -15,7 +15,8 @@ from millpond.stores.marks import (
 )
 
 NAME = ".millpond.json"
-VERSION = 1
+VERSION = 2
+"""Version 1 has no provenance in its marks, and no `was_consumed`."""
 
 
 class Manifest(NamedTuple):
@@ -29,6 +30,8 @@ class Manifest(NamedTuple):
     """The sizes of those of our files whose names do not show that they are ours."""
     expects_files: bool = False
     """If there are none then, somebody else has taken them."""
+    was_consumed: bool = False
+    """An action of Millpond has taken the last files away after reading them."""
 
     @staticmethod
     def name_in(folder: Folder) -> str:
@@ -41,8 +44,11 @@ class Manifest(NamedTuple):
             return cls()
         try:
             stored = json.loads(text)
-            refuse_newer(stored.pop("version"), VERSION, folder.show(name))
+            version = stored.pop("version")
+            refuse_newer(version, VERSION, folder.show(name))
             stored["marks"] = extract_marks(stored.get("marks", {}))
+            if version == 1:
+                stored["was_consumed"] = bool(stored["marks"]) and not stored.get("expects_files")
             return cls(**stored)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise RunError(f"{folder.show(name)} is damaged: {error}") from error

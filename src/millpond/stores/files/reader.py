@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -19,10 +19,12 @@ from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
+from millpond.stores.files.tokens import FolderVersion, by_partition
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
 from millpond.stores.store import Contents, LooseFile
+from millpond.stores.versions import WHOLE, Changes, Version
 
 _PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
 
@@ -82,7 +84,7 @@ class FolderReader(Contents):
         store = self.store
         schema = self._known_schema()
         if not schema and (files := [file for file in self.files if file.size]):
-            found = store.peek(self.lake, self._sources(files if store.is_local(self.lake) else files[:1]))
+            found = store.peek(self.lake, self.sources(files if store.is_local(self.lake) else files[:1]))
             schema = found and store.with_partitions(store.without_partitions(found))
         return schema and store.with_filename(schema)
 
@@ -101,21 +103,35 @@ class FolderReader(Contents):
     def partitions(self) -> list[PartitionValues]:
         return parts.distinct(file.partition for file in self.files)
 
-    def mark(self, action: str) -> Mark | None:
-        if not (mark := self.manifest.marks.get(action)):
-            return None
-        if self.files or not self.manifest.expects_files or self.store.files_are_collected:
-            return mark
-        if mark.cursor is None:
-            return None
-        # Going on would leave the lost rows out; starting again would send collected ones twice.
-        message = f"the files of '{self.store.id}' are gone, but '{action}' has noted there how far it has read"
-        manifest = self.folder.show(Manifest.name_in(self.folder))
-        hint = (
-            f"to load all again, run with --full-refresh or delete {manifest};"
-            " if a program takes the files, set filesAreCollected = true"
-        )
-        raise RunError(message, self.store.origin_of("path"), hint)
+    def marks(self) -> Mapping[str, Mark]:
+        # The manifest of a single file lies beside it, and so outlasts it.
+        is_dropped = self.folder.only and self.is_empty() and not self.store.is_drained
+        return {} if is_dropped else self.manifest.marks
+
+    def is_empty(self) -> bool:
+        """Files that an action has taken away after reading them are not missing, so they do not count as gone."""
+        return not self.files and not self.manifest.was_consumed
+
+    @cached_property
+    def _version(self) -> FolderVersion:
+        partitions = by_partition(self.files, is_partitioned=bool(self.store.partitions))
+        if not self.files and not self.store.partitions and self.written_schema:
+            partitions = {WHOLE: []}
+        return FolderVersion(partitions, self.lake.engine, self._local_path)
+
+    def _local_path(self, file: StoredFile) -> str | None:
+        if staged := self.staged_paths.get(file.name):
+            return staged
+        return self.folder.local([file.name])[0] if isinstance(self.folder.location, Path) else None
+
+    def version(self) -> Version:
+        return self._version.version()
+
+    def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
+        return self._version.tokens(keys, exact=exact)
+
+    def changes(self, since: Version) -> Changes:
+        return self._version.changes(since)
 
     def select(self, selection: Selection) -> list[StoredFile]:
         """The files of a selection. Raises if their folders are not the declared partitions."""
@@ -135,7 +151,7 @@ class FolderReader(Contents):
         store = self.store
         engine = self.lake.engine
         known = self._known_schema()
-        sources = self._sources([file for file in self.select(selection) if file.size])
+        sources = self.sources([file for file in self.select(selection) if file.size])
         if not (batches := sources and store.decode(self.lake, sources, known and store.without_partitions(known))):
             # A write of no rows may leave no file, and still is data.
             is_data = known and self.written_schema and selection.files is None
@@ -156,14 +172,15 @@ class FolderReader(Contents):
         return {**partition, name: self.folder.uri(file.stored.name)} if name else partition
 
     def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
-        sources = self._sources(self.transferable(self.select(selection)))
+        sources = self.sources(self.transferable(self.select(selection)))
         return [LooseFile(Path(path), posixpath.basename(file.name), file.partition) for path, _, file, _ in sources]
 
     def transferable(self, files: Sequence[StoredFile]) -> list[StoredFile]:
         """Those of the files that a transfer takes."""
         return list(files) if self.folder.only else _named(files, self.store.name_pattern)
 
-    def _sources(self, files: Sequence[StoredFile]) -> list[SourceFile]:
+    def sources(self, files: Sequence[StoredFile]) -> list[SourceFile]:
+        """These files with paths at which an engine can read them."""
         staged = self.staged_paths
         stored = [file.name for file in files if file.name not in staged]
         paths = {**dict(zip(stored, self.folder.local(stored), strict=True)), **staged}

@@ -42,6 +42,7 @@ class FileSettings(Store):
     """All of a file data object but opening it, so that the code which reads and writes it can depend on this."""
 
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read files", "write files"})
+    keeps_marks: ClassVar[bool] = True
     pattern: ClassVar[str] = "*"
     """The names of its files, for FileTransferAction."""
     extensions: ClassVar[tuple[str, ...]] = ()
@@ -117,6 +118,15 @@ class FileSettings(Store):
         if connection := lake.connection(self, FileConnection):
             return connection.locate(lake, self.path, self.origin_of("path"))
         return lake.locate(self.path, None, self.origin_of("path"))
+
+    def address(self, lake: Lake) -> str:
+        address = super().address(lake)
+        glob = self.file_options.path_glob_filter
+        return address if glob == "*" else f"{address}/{glob}"
+
+    @property
+    def is_drained(self) -> bool:
+        return self.files_are_collected
 
     def folder(self, lake: Lake) -> Folder:
         """The folder of its files. Nothing is reached until that is used."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +26,7 @@ from millpond.stores.files.reader import FolderReader, has_part_name
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.lake import Lake
-from millpond.stores.marks import Mark
+from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.selection import PartitionValues, Selection, StoredFile
 from millpond.stores.store import Change, LooseFile, Replaces, Staged
 
@@ -138,6 +139,11 @@ def stage_rows(before: FolderReader, change: Change) -> StagedFiles:
     else:
         output = WriteOptions(partitions=store.partitions, one_file=bool(before.folder.only))
         written = [(file, before.folder.only) for file in store.encode(lake, rows, staging, output)]
+    adds_nothing = change.replaces == "nothing" and all(file.rows == 0 for file, _ in written)
+    if adds_nothing and before.files and schema == before.written_schema:
+        for file, _ in written:  # A file with no rows would make a new version.
+            file.path.unlink()
+        written = []
     paths = _packed(lake, staging, [(file.path, name) for file, name in written], store.codec)
     staged = StagedFiles.of(before, staging, paths, change.replaces, schema)
     if taken := staged.overwritten():
@@ -234,38 +240,56 @@ class StagedFiles(Staged):
         schema = after.store.with_filename(self._schema)
         return conform(engine, after.read(Selection(files=self.new)) or engine.empty(schema), schema)
 
+    def partitions(self) -> list[PartitionValues]:
+        return parts.distinct(file.partition for file in self.new)
+
+    def is_unchanged(self) -> bool:
+        before = self._before
+        new = {file.name: file.size for file in self.new}
+        stored = {file.name: file.size for file in before.files}
+        if self._schema or not new or not new.items() <= stored.items() or not new.keys() >= set(self.remove):
+            return False
+        paths = (source.path for source in before.sources(self.new))
+        pairs = [(path, self._staging / name) for path, name in zip(paths, new, strict=True)]
+        return all(before.lake.engine.each(lambda pair: filecmp.cmp(*pair, shallow=False), pairs))
+
     def publish(self, mark: Mark | None) -> None:
+        before = self._before
         manifest = self._manifest
-        store = self._before.store
-        # A plain overwrite may be repeated, and then leaves no hidden file beside files that were only copied.
-        if mark and (mark.cursor is not None or self._kept or store.mode == "Append" or store.can("change rows")):
+        changes_files = bool(self.new or self.remove)
+        if mark and (changes_files or moves_cursor(mark, before.mark(mark.action))):
             marks = {**manifest.marks, mark.action: mark}
             manifest = manifest._replace(marks=marks, expects_files=bool(self._kept or self.new))
-        self._switch(manifest)
+        if not changes_files and manifest == before.manifest and before.exists:
+            return
+        names = {file.name for file in self.new}
+        _switch(before, self._staging, manifest, self.remove, lambda f: self._goes(f.partition) or f.name in names)
 
-    def release(self) -> None:
-        """Publishes only that the folder may be found empty."""
-        self._switch(self._manifest._replace(expects_files=False))
 
-    def _switch(self, manifest: Manifest) -> None:
-        before = self._before
-        if manifest != before.manifest:
-            (self._staging / Manifest.name_in(before.folder)).write_text(manifest.text(), "utf-8")
+def publish_manifest(before: FolderReader, manifest: Manifest) -> None:
+    """Replaces the manifest of a folder, and no other file."""
+    _switch(before, before.folder.staging(), manifest, [], lambda _: False)
 
-        def confirm() -> None:
-            now = before.reopened()
-            names = {file.name for file in self.new}
-            # A file that is merely delivered beside an append, or collected meanwhile, disturbs nothing.
-            known = {file[:3] for file in before.files}
-            arrived = [file for file in now.files if file[:3] not in known]
-            if now.manifest != before.manifest or any(
-                self._goes(file.partition) or file.name in names for file in arrived
-            ):
-                raise WriteConflictError(
-                    f"'{before.store.id}' changed during this run; nothing was written. Run again."
-                )
 
-        before.folder.switch(self._staging, self.remove, confirm)
+def _switch(
+    before: FolderReader,
+    staging: Path,
+    manifest: Manifest,
+    remove: Sequence[str],
+    is_in_the_way: Callable[[StoredFile], bool],
+) -> None:
+    if manifest != before.manifest:
+        (staging / Manifest.name_in(before.folder)).write_text(manifest.text(), "utf-8")
+
+    def confirm() -> None:
+        now = before.reopened()
+        # A file that is merely delivered beside an append, or collected meanwhile, disturbs nothing.
+        known = {file[:3] for file in before.files}
+        arrived = [file for file in now.files if file[:3] not in known]
+        if now.manifest != before.manifest or any(map(is_in_the_way, arrived)):
+            raise WriteConflictError(f"'{before.store.id}' changed during this run; nothing was written. Run again.")
+
+    before.folder.switch(staging, remove, confirm)
 
 
 def _next_manifest(
@@ -278,4 +302,6 @@ def _next_manifest(
         ddl = sql.spark_ddl(schema) if before.written_schema or not kept else None
     else:
         ddl = old.schema if before.written_schema and not new else None
-    return Manifest(ddl, old.marks, named, bool((kept or new) and (ddl or old.marks)))
+    marks = before.marks()
+    expects_files = bool((kept or new) and (ddl or marks))
+    return Manifest(ddl, marks, named, expects_files, was_consumed=old.was_consumed and not (kept or new))

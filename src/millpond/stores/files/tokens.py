@@ -1,0 +1,164 @@
+"""The version of a folder: for each partition a token that sums up its files, and what has changed since one."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+from millpond.engines import Engine
+from millpond.stores.selection import StoredFile
+from millpond.stores.versions import WHOLE, Changes, Version, key_of
+
+_CHEAP_TO_READ = 32 * 2**20
+"""Up to so many bytes, the content of files is always remembered."""
+_UNIQUE_NAME = re.compile(r"(?:^|/)part-(?:\d{5}-)?[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}[^/]*\Z")
+"""An engine never writes such a name twice, so the name stands for the content."""
+_TOKEN = re.compile(r"(\d+)-(\w+)-(\w+)(?:-(\w+))?")
+
+
+class _Token(NamedTuple):
+    """The number of some files, and digests of what is known of them."""
+
+    files: int
+    names: str
+    """Of their names and sizes."""
+    times: str
+    content: str | None = None
+
+    @classmethod
+    def of(cls, files: Sequence[StoredFile]) -> _Token:
+        names = _digest(f"{file.name}\0{file.size}" for file in files)
+        times = _digest(str(file.modified_ns) for file in _rewritable(files))
+        return cls(len(files), names, times)
+
+    @classmethod
+    def parse(cls, text: str) -> _Token | None:
+        found = _TOKEN.fullmatch(text)
+        return cls(int(found[1]), found[2], found[3], found[4]) if found else None
+
+    def __str__(self) -> str:
+        return "-".join(str(part) for part in self if part is not None)
+
+
+class FolderVersion:
+    """Makes the tokens of a folder's partitions, and compares its files with earlier tokens."""
+
+    def __init__(
+        self,
+        partitions: Mapping[str, Sequence[StoredFile]],
+        engine: Engine,
+        local_path: Callable[[StoredFile], str | None],
+    ) -> None:
+        """`local_path` gives None for a file that would have to be fetched."""
+        self._partitions = partitions
+        self._engine = engine
+        self._local_path = local_path
+        self._contents: dict[str, str | None] = {}
+
+    @cached_property
+    def _tokens(self) -> dict[str, _Token]:
+        return {key: _Token.of(files) for key, files in self._partitions.items()}
+
+    def version(self) -> Version:
+        """The tokens, from names, sizes and times."""
+        return {key: str(token) for key, token in self._tokens.items()}
+
+    def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
+        """The tokens of these partitions, with their content if that is asked for or is cheap to read."""
+        files = _rewritable(file for key in keys for file in self._partitions[key])
+        if not exact and sum(file.size for file in files) > _CHEAP_TO_READ:
+            return {key: str(self._tokens[key]) for key in keys}
+        self._read(files)
+        return {key: str(self._tokens[key]._replace(content=self._content(self._partitions[key]))) for key in keys}
+
+    def changes(self, since: Version) -> Changes:
+        """Reads a file only where nothing but its time differs from a token that knows the content."""
+        earlier = {key: _Token.parse(since[key]) for key in self._partitions if key in since}
+        touched = [key for key, token in earlier.items() if token and _needs_content(self._tokens[key], token)]
+        self._read(_rewritable(file for key in touched for file in self._partitions[key]))
+        changed = [
+            key for key, token in earlier.items() if not self._matches(self._partitions[key], self._tokens[key], token)
+        ]
+        return Changes(
+            added=[key for key in self._partitions if key not in since],
+            changed=changed,
+            removed=[key for key in since if key not in self._partitions],
+            only_grew=all(self._only_grew(self._partitions[key], earlier[key]) for key in changed),
+        )
+
+    def _matches(self, files: Sequence[StoredFile], now: _Token, earlier: _Token | None) -> bool:
+        if not earlier:
+            return False
+        if _needs_content(now, earlier):
+            return self._content(files) == earlier.content
+        return (now.names, now.times) == (earlier.names, earlier.times)
+
+    def _only_grew(self, files: Sequence[StoredFile], earlier: _Token | None) -> bool:
+        """Looks for the earlier files among the oldest ones, and among the first by name, as times may be copied."""
+        if not earlier or earlier.files >= len(files):
+            return False
+        oldest = sorted(files, key=lambda file: file.modified_ns)[: earlier.files]
+        candidates = (sorted(oldest, key=lambda file: file.name), files[: earlier.files])
+        return any(self._matches(some, _Token.of(some), earlier) for some in candidates)
+
+    def _content(self, files: Sequence[StoredFile]) -> str | None:
+        """None if names say it all, or if a file cannot be read as it was listed."""
+        rewritable = _rewritable(files)
+        self._read(rewritable)
+        digests = [self._contents[file.name] for file in rewritable]
+        if not digests or None in digests:
+            return None
+        return _digest(f"{file.name}\0{digest}" for file, digest in zip(rewritable, digests, strict=True))
+
+    def _read(self, files: Sequence[StoredFile]) -> None:
+        unread = [file for file in files if file.name not in self._contents]
+        self._contents.update(dict.fromkeys(file.name for file in unread))
+        if local := [(path, file) for file in unread if (path := self._local_path(file))]:
+            digests = self._engine.each(lambda one: _file_digest(*one), local)
+            self._contents.update(zip((file.name for _, file in local), digests, strict=True))
+
+
+def by_partition(files: Sequence[StoredFile], *, is_partitioned: bool) -> dict[str, list[StoredFile]]:
+    """Files in the order of their names, by the key of their partition."""
+    ordered = sorted(files, key=lambda file: file.name)
+    if not is_partitioned:
+        return {WHOLE: ordered} if ordered else {}
+    groups = defaultdict(list)
+    for file in ordered:
+        groups[tuple(file.partition.items())].append(file)
+    partitions: dict[str, list[StoredFile]] = {}
+    for values, group in groups.items():
+        partitions.setdefault(key_of(dict(values)), []).extend(group)
+    return partitions
+
+
+def _needs_content(now: _Token, earlier: _Token) -> bool:
+    return now.names == earlier.names and now.times != earlier.times and earlier.content is not None
+
+
+def _rewritable(files: Iterable[StoredFile]) -> list[StoredFile]:
+    return [file for file in files if "part-" not in file.name or not _UNIQUE_NAME.search(file.name)]
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return xxh3_64_hexdigest(os.fsencode("\0".join(texts)))
+
+
+def _file_digest(path: str, listed: StoredFile) -> str | None:
+    """None if the file has changed since it was listed: its new content must not pass for what a run has read."""
+    try:
+        with Path(path).open("rb") as stream:
+            digest = hashlib.file_digest(stream, xxh3_64)
+            status = os.fstat(stream.fileno())
+    except OSError:
+        return None
+    is_as_listed = (status.st_size, status.st_mtime_ns) == (listed.size, listed.modified_ns)
+    return digest.hexdigest() if is_as_listed else None
