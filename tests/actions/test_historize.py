@@ -12,7 +12,10 @@ from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.stores.tables.delta import writing
 
 PAIRS = pa.schema({"id": pa.int64(), "v": pa.string()})
-EVOLVING = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }, allowSchemaEvolution = true"
+EVOLVING = (
+    "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }, "
+    "allowSchemaEvolution = true, allowMissingColumns = [tel]"
+)
 TWO_KEYS = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [a, b] }"
 
 

@@ -176,7 +176,7 @@ def test_switches_and_the_time_unit(lake):
 @pytest.mark.parametrize("type_", ["HistorizeAction", "DeduplicateAction"])
 def test_old_columns_are_removed_only_on_request(lake, type_):
     target = f"{KEYED}, allowSchemaEvolution = true"
-    lake.one_action(f"type = {type_}", target=target)
+    lake.one_action(f"type = {type_}", target=f"{target}, allowMissingColumns = [tel, s.b]")
     lake.deliver({"id": [1, 2], "tel": [5, 6], "s": [{"a": 1, "b": 2}] * 2})
     lake.run(0)
     lake.deliver({"id": [1], "s": [{"a": 1}]})

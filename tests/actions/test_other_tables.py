@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from scratch_project import END, day
 
-TABLE = "table { name = out, primaryKey = [id] }, allowSchemaEvolution = true"
+TABLE = "table { name = out, primaryKey = [id] }, allowSchemaEvolution = true, allowMissingColumns = [n]"
 DATABASE = "type = JdbcTableDataObject, connectionId = db"
 TABLES = pytest.mark.parametrize(
     "table", [DATABASE, "type = IcebergTableDataObject, path = out"], ids=["sqlite", "iceberg"]

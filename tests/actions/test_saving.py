@@ -144,7 +144,9 @@ def test_merge_changes_columns_only_where_allowed(lake):
     load(lake, {"id": pa.array([1, 2], pa.int32()), "v": [1, 2]})
     lake.deliver({"id": [1, 2**40], "mail": ["m", "n"]})
     assert "column 'mail' is new" in lake.failure()
-    merging(lake, 'updateCondition = "existing.v < 5"', f"{KEYED}, allowSchemaEvolution = true")
+    merging(
+        lake, 'updateCondition = "existing.v < 5"', f"{KEYED}, allowSchemaEvolution = true, allowMissingColumns = [v]"
+    )
     lake.run()
     lake.deliver({"id": [1], "v": ["x"]})
     assert "column 'v' of 'out' is bigint, and cannot also hold string" in lake.failure()
@@ -176,7 +178,7 @@ def test_nested_fields_come_and_go_only_where_allowed(lake):
     load(lake, {"id": [1], "items": [[{"a": 1, "b": "x"}]]})
     lake.deliver({"id": [2], "items": [[{"a": 2}]]})
     assert "column 'items' is array<struct<a:bigint>>, not" in lake.failure()
-    lake.one_action(target=f"{DELTA}, saveMode = Append, allowSchemaEvolution = true")
+    lake.one_action(target=f"{DELTA}, saveMode = Append, allowSchemaEvolution = true, allowMissingColumns = [items.b]")
     load(lake, {"id": [2], "items": [[{"c": True, "a": 2}, None]]})
     assert lake.delta() == [(1, [{"a": 1, "b": "x", "c": None}]), (2, [{"a": 2, "b": None, "c": True}, None])]
 

@@ -199,3 +199,38 @@ def test_writing_back_keeps_the_rest(tmp_path, text, errors):
     settings, after = read_targets(render(tmp_path, None))["oozie"], file.read_bytes().decode()
     assert (settings.autodeploy, settings.done, list(settings.errors)) == ("live", not errors, errors)
     assert all(kept in after for kept in (" Kept", "{{name}}", "\r\n" * ("\r" in text)))
+
+
+def test_a_typo_after_a_python_source_is_found_from_the_deployed_runs(work, server):
+    def commit(column):
+        return work.commit(
+            {
+                ".deploy.conf": "deploy.local { autodeploy: default }",
+                "feed.py": 'class Rows:\n    def read(self, context):\n        return [{"id": 1, "qty": 2}]\n',
+                "lake.conf": f"""
+                dataObjects.src.type = feed.Rows
+                dataObjects.out {{ type = DeltaLakeTableDataObject, path = lake/out, table.name = out }}
+                actions.load {{
+                  type = CopyAction, inputId = src, outputId = out
+                  transformers = [{{ type = SQLDfTransformer, code = "select id, {column} from src" }}]
+                }}
+                schedules.nightly {{ cron = "0 2 * * *", start = "2024-01-01" }}
+                """,
+            }
+        )
+
+    commit("qty")
+    assert "is the current release" in push(work).stderr
+    work.work_at("2024-01-01T03:00Z", server / "millpond")
+    git(work.root, "pull", "origin", "main")
+
+    commit("qtty")
+    assert "did you mean 'qty'" in work.refusal("deploy", "--home", server / "millpond")
+    rejected = push(work, "main:topic")
+    assert rejected.returncode
+    assert "did you mean 'qty'" in rejected.stderr
+
+    commit("discount")
+    accepted = push(work).stderr
+    assert "going by the columns last seen in 'src'" in accepted
+    assert "is the current release" in accepted

@@ -26,7 +26,9 @@ def test_columns_flow_through_the_graph(lake):
 
 def test_unknown_columns_are_a_note(lake):
     lake.configure(CHAIN)
-    result = lake.cli("check")
+    [line] = lake.cli("check").err.strip().splitlines()
+    assert line.endswith("(and 1 more; see --verbose)")
+    result = lake.cli("check", "--verbose")
     assert result.status == 0
     assert "could not check the columns in 'one': those of 'src'" in result.err
     assert "could not check the columns in 'two': those of 'src'" in result.err

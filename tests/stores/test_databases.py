@@ -166,7 +166,7 @@ def test_schema_evolution_adds_widens_and_keeps_columns(lake, database):
     lake.deliver({"id": [2**40], "price": [Decimal("1234.25")], "new": ["y"]})
     into(lake, database, target="saveMode = Append")
     assert "column 'new' is new" in lake.failure()
-    into(lake, database, target="saveMode = Append, allowSchemaEvolution = true")
+    into(lake, database, target="saveMode = Append, allowSchemaEvolution = true, allowMissingColumns = [old]")
     lake.run()
     expected = [(1, Decimal("1.5"), "x", None), (2**40, Decimal("1234.25"), None, "y")]
     assert lake.sql("select id, price, old, new from out") == expected

@@ -78,7 +78,7 @@ def test_columns_change_only_where_allowed(lake):
     lake.run()
     lake.deliver({"id": [2**40], "seen": [datetime(2024, 1, 1)]})
     assert "column 'id' is bigint, not int; column 'seen' is new" in lake.failure()
-    lake.one_action(target=f"{APPENDING}, allowSchemaEvolution = true")
+    lake.one_action(target=f"{APPENDING}, allowSchemaEvolution = true, allowMissingColumns = [seen]")
     lake.run()
     lake.deliver({"id": [3], "mail": ["m"]})
     lake.run()

@@ -40,7 +40,7 @@ def test_an_overwrite_replaces_the_partitions_that_it_has_rows_for(lake):
 
 
 def test_schema_evolution(lake):
-    lake.one_action(target=f"{TABLE}, saveMode = Merge, allowSchemaEvolution = true")
+    lake.one_action(target=f"{TABLE}, saveMode = Merge, allowSchemaEvolution = true, allowMissingColumns = [old]")
     lake.deliver({"id": pa.array([1, 2], pa.int32()), "old": ["x", "y"]})
     lake.run()
     lake.deliver({"id": [2, 2**40], "new": [{"a": 1}, None]})

@@ -12,10 +12,10 @@ from pathlib import Path
 from millpond.deploy.deploying import Deployer
 from millpond.deploy.records import pid_lock, writing
 from millpond.deploy.release.building import checked_out
-from millpond.deploy.release.home import home_of
+from millpond.deploy.release.home import deploy_homes, home_of
 from millpond.deploy.release.repository import Commit, Repository
 from millpond.deploy.targets.write_back import written_back
-from millpond.diagnostics import MillpondError, ProjectError, RunError, errors_in, refuse_errors
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, RunError, errors_in, refuse_errors
 from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project
 from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, FILE, Target, TargetSettings, read_targets
@@ -127,9 +127,10 @@ class Receiver:
         report = self.deployer.report
         with checked_out(self.repository, commit, None, confined=True) as project:
             refuse_errors(found := project.check())
+            found += self._check_against_deployed(project)
             due = _due(project)
-        for warning in (one for one in found if one.severity == "warning"):
-            report(str(warning))
+        for warning in dict.fromkeys(str(one) for one in found if one.severity == "warning"):
+            report(warning)
         report(f"Checked {branch} at {commit.id[:12]}: no mistakes found")
         if due and branch != deploy_branch:
             report(f"Not deploying: only {deploy_branch} deploys")
@@ -140,6 +141,17 @@ class Receiver:
                 commit.id
             )
         return due
+
+    def _check_against_deployed(self, project: Project) -> list[Diagnostic]:
+        """Checks each deployed profile with the columns that its runs have seen. Raises the errors."""
+        found = []
+        for deploy_home in deploy_homes(self.deployer.home or home_of(self.repository.folder)):
+            state = deploy_home.state_folder(in_working_copy=deploy_home.deployments().in_working_copy)
+            has_profile = deploy_home.profile in project.profiles if project.profiles else not deploy_home.named_profile
+            if has_profile and state.is_dir():
+                found += replace(project, named_profile=deploy_home.named_profile, state=state).check()
+        refuse_errors(found)
+        return found
 
     def _deploy(self, commit: Commit, move_branch: Callable[[str], None], tip: Callable[[], str | None]) -> None:
         with checked_out(self.repository, commit, None, confined=True) as project:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from millpond.diagnostics import Diagnostic, ProjectError, errors_in
 from millpond.engines.choice import EngineChoice
 from millpond.model import Pipeline
+from millpond.run.check.assumed import with_assumed_columns
 from millpond.run.check.pipeline import Findings, check_pipeline
 from millpond.run.launch import Workspace, reference_time
 from millpond.stores.lake import Lake
@@ -52,8 +53,13 @@ def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]
 
 def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
     pipeline, scripts, loading = project.loaded
-    findings = check_actions(project, engine)
-    found = [*loading, *findings.diagnostics]
+    stored = not project.confined
+    with checking_lake(project, pipeline, engine) as lake:
+        findings = check_pipeline(lake, stored=stored)
+        if project.confined and project.state.is_relative_to(project.root):  # Its author may have put anything there.
+            found = [*loading, *findings.diagnostics]
+        else:
+            found = [*loading, *with_assumed_columns(lake, findings, project.state, stored=stored)]
     config = project.configuration.merged
     if (scripts or "api" in config.fields) and not errors_in(loading):
         from millpond.api.schema.checks import check

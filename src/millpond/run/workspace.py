@@ -38,7 +38,7 @@ class Workspace:
                 else start_engine(choice, self.pipeline, session, scratch)
             )
             try:
-                yield Lake(self.pipeline, engine, self.base)
+                yield Lake(self.pipeline, engine, self.base, None if for_checking else self.state)
             finally:
                 engine.close()
         finally:

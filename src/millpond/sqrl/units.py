@@ -115,6 +115,7 @@ def delta_settings(id_: str, origin: Origin | None, doc: str | None = None, fold
         "path": f"{WAREHOUSE}/{folder or id_}",
         "table": TableSettings.model_construct(name=id_),
         "allow_schema_evolution": True,
+        "allow_missing_columns": ("*",),
     }
 
 

@@ -25,12 +25,14 @@ C = TypeVar("C", bound=Connection)
 class Lake:
     """Opens a pipeline's data objects by id, and gives them the engine, clock, secrets and paths of one run."""
 
-    def __init__(self, pipeline: Pipeline, engine: Engine, base: Path | None = None) -> None:
+    def __init__(self, pipeline: Pipeline, engine: Engine, base: Path | None = None, state: Path | None = None) -> None:
         self.pipeline = pipeline
         self.engine = engine
         self.root = pipeline.root
         self.base = base or pipeline.root
         """What relative data paths start from."""
+        self.state = state
+        """The folder for caches. None where nothing may be left behind, as in a check."""
         self.scratch = engine.scratch
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}

@@ -24,7 +24,13 @@ from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
 _FORMATS = {".csv": "Csv", ".tsv": "Csv", ".json": "Json", ".jsonl": "Json", ".parquet": "Parquet"}
 _KEPT = ("id", "written", "metadata", "schema_min", "constraints", "expectations", "expected_partitions_condition")
-_KEPT_OF_TABLES = ("save_mode", "allow_schema_evolution", "housekeeping_mode")
+_KEPT_OF_TABLES = (
+    "save_mode",
+    "allow_schema_evolution",
+    "allow_missing_columns",
+    "renamed_columns",
+    "housekeeping_mode",
+)
 _FIXTURE = "millpond-fixture"
 
 

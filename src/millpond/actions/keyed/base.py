@@ -19,6 +19,7 @@ from millpond.stores.evolution import trimmed
 from millpond.stores.housekeeping import PartitionArchiveCompactionMode
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, Change, Contents, Keys, SaveMode, Staged, Store
+from millpond.stores.tables.base import refuse_missing_columns
 
 ORDER_HINT = RANK_HINT.replace("with a", "with sourceTimestampColumn or a")
 
@@ -31,7 +32,7 @@ class KeyedAction(OneToOneAction, Writer):
     source_timestamp_column: str | None = None
     """A column that says when each row became true. It orders the rows of a key, and is stored as `dl_ts_captured`."""
     ignore_old_deleted_columns: bool = False
-    """Remove a column that the input no longer has from the whole table. Otherwise it is null in new rows."""
+    """Remove a column that the input no longer has from the whole table. Otherwise see `allowMissingColumns`."""
     ignore_old_deleted_nested_columns: bool = False
     """Likewise for a field of a struct."""
     merge_mode_enable: bool = False
@@ -66,6 +67,7 @@ class KeyedAction(OneToOneAction, Writer):
                 kept.append(Field(name, trimmed(type_, given.type)))
             elif given or not self.ignore_old_deleted_columns:
                 kept.append(Field(name, type_))
+        refuse_missing_columns(contents, schema, Schema(tuple(kept)))
         if tuple(kept) == both.fields:
             return both
         if (narrowed := contents.accept(Schema(tuple(kept)), replacing=True)).fields != tuple(kept):

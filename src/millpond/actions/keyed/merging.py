@@ -18,6 +18,7 @@ from millpond.quality.showing import describe_keys
 from millpond.sql.types import UNKNOWN, Field, Schema
 from millpond.stores.evolution import conform, wider
 from millpond.stores.store import Change, Contents, Keys, Store, missing_columns
+from millpond.stores.tables.base import refuse_missing_columns
 
 _PRESENT = "_mp_present"
 _EFFECT = "_mp_effect"
@@ -61,7 +62,10 @@ class Merge(Writer):
         kept = (
             stored.find(name) for name in self._options.insert_columns_to_ignore if stored and not schema.find(name)
         )
-        return contents.accept(Schema((*schema, *filter(None, kept))), replacing=False)
+        given = Schema((*schema, *filter(None, kept)))
+        written = contents.accept(given, replacing=False)
+        refuse_missing_columns(contents, given, written)
+        return written
 
     def delete_condition(self, frame: Frame) -> trees.Node | None:
         """The option deleteCondition, unless it needs the stored row to decide."""

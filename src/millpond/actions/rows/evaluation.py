@@ -16,7 +16,10 @@ from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Frame
 from millpond.quality.expectation import Expectation, Subject
+from millpond.sql.types import Schema
+from millpond.stores.seen_columns import remember_columns
 from millpond.stores.store import Contents, Store
+from millpond.stores.tables.base import TableStore
 
 Transform = Callable[[Step, Mapping[str, Frame], list[Diagnostic]], dict[str, Frame]]
 
@@ -68,6 +71,9 @@ class Evaluation:
         action = self._action
         self._read = dict(inputs)
         self._inputs = dict(inputs)
+        for id_, frame in inputs.items():
+            if id_ not in self._step.lake.pipeline.writers:
+                self._remember_columns(id_, frame.known_schema)
         for store in self._checked_inputs:
             self._plan_input(store)
         self._transformed = self._transform(self._step, self._inputs, self._mistakes)
@@ -155,6 +161,9 @@ class Evaluation:
             self.outputs[id_] = frame
             return
         self._check_save_mode(store)
+        if isinstance(store, TableStore):
+            frame = attempt(partial(store.with_stored_names, step.engine, frame), self._mistakes) or unknown
+            self._transformed[id_] = frame
         writer = self._writer_for(store)
         rows = attempt(lambda: writer.output_rows(step, frame), self._mistakes) or unknown
         self.outputs[id_] = rows
@@ -183,6 +192,7 @@ class Evaluation:
             written = WriteResult(SkippedWrite(contents), {"inserted": 0})
         else:
             writer = self._writer_for(store)
+            result.warnings += self._plan_columns(writer, contents)
             written = writer.write(step, contents, self._transformed[store.id], self._checks.quarantined)
             written.staged.pre_write_sql = statement(step, store, "pre_write_sql")
             written.staged.post_write_sql = statement(step, store, "post_write_sql")
@@ -199,6 +209,22 @@ class Evaluation:
             **result.measures.get(store.id, {}),
         }
         return metrics
+
+    def _plan_columns(self, writer: Writer, contents: Contents) -> list[Diagnostic]:
+        """Raises if the rows do not fit an output's columns, and otherwise tells how they change them."""
+        store = contents.store
+        schema = self.outputs[store.id].schema
+        notes: list[Diagnostic] = []
+        if isinstance(store, TableStore) and store.allow_schema_evolution and (before := contents.columns()):
+            schema = writer.table_schema(self._step, contents, schema)
+            notes += store.column_changes(before, schema)
+        self._remember_columns(store.id, schema)
+        return notes
+
+    def _remember_columns(self, id_: str, schema: Schema | None) -> None:
+        lake = self._step.lake
+        if schema and lake.state and id_ in self._stores and not self._step.preview:
+            remember_columns(lake.state, lake.pipeline, id_, schema)
 
     def _check_output(self, store: Store, written: WriteResult) -> None:
         expectations = self._action_expectations(store.id)

@@ -11,6 +11,7 @@ from millpond.actions.step import Step
 from millpond.engines import Frame, trees
 from millpond.sql.types import Schema
 from millpond.stores.store import Contents, SaveMode
+from millpond.stores.tables.base import refuse_missing_columns
 
 
 class Writer(ABC):
@@ -42,7 +43,12 @@ class SaveModeWriter(Writer):
     def table_schema(self, step: Step, contents: Contents, schema: Schema) -> Schema:
         if self._mode in ("Error", "Ignore") and contents.exists:
             return contents.columns() or schema
-        return contents.accept(schema, replacing=saving.replaces_everything(step, contents.store, self._mode))
+        replacing = saving.replaces_everything(step, contents.store, self._mode)
+        written = contents.accept(schema, replacing=replacing)
+        # Only a run knows whether an overwrite of partitions will replace them all.
+        if not replacing and (self._mode == "Append" or step.context.phase == "Exec"):
+            refuse_missing_columns(contents, schema, written)
+        return written
 
     def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
         return saving.save(step, contents, frame, self._mode)

@@ -127,6 +127,10 @@ class DeployHome:
     def data_folder(self, *, in_working_copy: bool) -> Path:
         return self.folder.parents[2] if in_working_copy else self.folder / "data"
 
+    def state_folder(self, *, in_working_copy: bool) -> Path:
+        """Where the runs of its releases keep their records and caches."""
+        return self.data_folder(in_working_copy=in_working_copy) / ".millpond"
+
     def progress_file(self, schedule: str) -> Path:
         return self.folder / "schedules" / f"{schedule}.json"
 

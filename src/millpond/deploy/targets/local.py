@@ -6,6 +6,7 @@ import filecmp
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -39,7 +40,8 @@ class LocalDeploy:
         self._commands = settings.commands()
         self._in_working_copy = in_working_copy
         self._folder = deploy_home.release_folder(commit.id)
-        self.draft = Draft.at(project, str(self._folder))
+        state = deploy_home.state_folder(in_working_copy=in_working_copy)
+        self.draft = Draft.at(replace(project, state=state), str(self._folder))
         self._count = len(self.draft.files)
         schedules = read_schedules(self.draft.project.configuration.merged)[0]
         self._commit = commit

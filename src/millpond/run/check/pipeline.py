@@ -34,6 +34,8 @@ class Findings:
     """By data object, as they will be after a run. None where that cannot be known yet."""
     plans: dict[str, dict[str, Frame]] = field(default_factory=dict)
     """By action and output: how the rows follow from frames that stand for the inputs."""
+    assumptions: dict[str, set[str]] = field(default_factory=dict)
+    """By the text of a diagnostic, the data objects on whose assumed columns it rests."""
 
 
 def check_pipeline(
@@ -43,10 +45,15 @@ def check_pipeline(
     context: RunContext | None = None,
     stored: bool = True,
     rebuilding: bool = False,
+    assumed: Mapping[str, Schema] | None = None,
 ) -> Findings:
-    """Checks all actions, or those about to be run. Without `stored`, not even a header is looked at."""
+    """Checks all actions, or those about to be run. Without `stored`, not even a header is looked at.
+
+    `assumed` has columns that stand in, by data object, where the real ones cannot be known.
+    """
     checker = _Checker(lake, context or RunContext(lake.now), is_run=to_run is not None, stored=stored)
     checker.rebuilding = rebuilding
+    checker.assumed = assumed or {}
     pipeline, ids = lake.pipeline, lake.pipeline.actions if to_run is None else to_run
     try:
         actions = pipeline.in_order(ids)
@@ -73,6 +80,9 @@ class _Checker:
         self.is_run = is_run
         self.stored = stored
         self.rebuilding = False
+        self.assumed: Mapping[str, Schema] = {}
+        self._rests_on: dict[str, set[str]] = {}
+        """By data object, those from whose assumed columns its own follow."""
         self._stages: set[str] = set()
         """Data objects that hold just the last increment."""
         self.findings = Findings()
@@ -117,13 +127,22 @@ class _Checker:
             has_schema = "schema_" in type(self.lake.pipeline.data_objects[source]).model_fields
             hint = "declare its schema to check them now" if has_schema else "they are checked once it has been written"
             self.report([Diagnostic(message, action.origin, hint, "note")])
+        rests_on = {source for id_ in inputs for source in self._rests_on.get(id_, ())}
         for id_ in action.outputs:
+            self._rests_on[id_] = rests_on
             schema = outputs[id_].known_schema if id_ in outputs else None
-            self.findings.columns[id_] = self._output(step, id_, schema)
+            self.findings.columns[id_] = self._output(step, id_, schema) or (None if is_wrong else self._assume(id_))
             if self.findings.columns[id_] is None:
                 is_blameless = is_wrong or any(self._unknown_sources.get(input_, "") is None for input_ in inputs)
                 moves_files = isinstance(action, Runnable) and action.needs_of_inputs == "read files"
                 self._unknown_sources[id_] = None if is_blameless else id_ if moves_files else source or id_
+        if rests_on:
+            self.findings.assumptions |= {str(found): rests_on for found in self.findings.diagnostics[before:]}
+
+    def _assume(self, id_: str) -> Schema | None:
+        if id_ in self.assumed:
+            self._rests_on[id_] = {id_}
+        return self.assumed.get(id_)
 
     @contextmanager
     def _reporting(self, action: Action) -> Iterator[None]:
@@ -177,7 +196,9 @@ class _Checker:
         columns, store = self.findings.columns, self.usable.get(id_)
         if id_ not in columns:
             columns[id_] = (store.declared_schema(self.lake) or self._stored_columns(store, in_part)) if store else None
-            if columns[id_] is None:
+            if columns[id_] is None and id_ in self.assumed:
+                columns[id_] = self._assume(id_)
+            elif columns[id_] is None:
                 self._unknown_sources[id_] = id_ if store else None
             elif store and self.stored and not self.is_run and id_ not in self.lake.pipeline.writers:
                 self.report(mistyped_path(self.lake, store))

@@ -50,7 +50,7 @@ class HiveTableDataObject(ParquetFileDataObject, TableStore):
     connection_id: str | None = None
     """A HiveTableConnection."""
     allow_schema_evolution: bool = True
-    """Let a write add columns, leave some out, and widen types."""
+    """Let a write add columns and widen types. An overwrite of all rows may also take columns away."""
     analyze_table_after_write: bool = False
     """Accepted; there is no metastore to hold statistics."""
     date_column_type: Literal["date", "string"] = "date"

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.engines import Engine, Frame, trees
 from millpond.model import Local, Settings
 from millpond.sql.types import Field, Schema
+from millpond.stores.column_changes import BothNamesError, lacking, retyped, under_stored_names
 from millpond.stores.evolution import differences, wider
 from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, SaveMode, Store, missing_columns
+from millpond.stores.store import Ability, Contents, SaveMode, Store, missing_columns
 
 STATEMENTS = ("pre_read_sql", "post_read_sql", "pre_write_sql", "post_write_sql")
 
@@ -59,7 +61,11 @@ class TableStore(Store):
     save_mode: SaveMode = "Overwrite"
     """What a write does to the rows that are there."""
     allow_schema_evolution: bool = False
-    """Let a write add columns, leave some out, and widen types."""
+    """Let a write add columns and widen types. An overwrite of all rows may also take columns away."""
+    allow_missing_columns: tuple[str, ...] = ()
+    """With `allowSchemaEvolution`: columns that new rows may lack, such as `[fax, address.zip]`, or `["*"]` for any."""
+    renamed_columns: Mapping[str, str] = {}
+    """Columns of the table, each with the name under which it now arrives. The table keeps its own name."""
     pre_read_sql: Local | None = None
     """For a database: a statement to run before an action reads it. `%{...}` holds an expression over the run."""
     post_read_sql: Local | None = None
@@ -76,6 +82,12 @@ class TableStore(Store):
                 hint = "use an action, a save mode or a housekeepingMode; compaction and vacuum are built in"
                 yield self.problem(field, f"a {self.type} cannot run SQL statements", hint)
 
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        if self.allow_missing_columns and not self.allow_schema_evolution:
+            message = "this has no effect while the table's columns cannot change"
+            yield self.problem("allow_missing_columns", message, "set allowSchemaEvolution = true", "warning")
+
     @property
     def primary_key(self) -> Sequence[str]:
         return self.table.primary_key
@@ -87,6 +99,53 @@ class TableStore(Store):
     def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         yield from super().write_problems(lake, schema)
         yield from missing_columns(self.table, "primary_key", self.primary_key, schema, "primary key column")
+
+    def with_stored_names(self, engine: Engine, frame: Frame) -> Frame:
+        """Gives the columns that `renamedColumns` lists the names that they have in the table."""
+        if not self.renamed_columns or frame.known_schema is None:
+            return frame
+        try:
+            renamed = under_stored_names(frame.schema, self.renamed_columns)
+        except BothNamesError as error:
+            hint = "make them one in a transformer, such as with coalesce()"
+            raise ProjectError(str(error), self.origin_of("renamed_columns"), hint) from None
+        assert isinstance(renamed, Schema)
+        columns = []
+        for given, stored in zip(frame.schema, renamed, strict=True):
+            value: trees.Node = trees.column(given.name)
+            if given.type != stored.type:
+                value = trees.cast(value, stored.type)  # A cast takes the fields of a struct by position.
+            columns.append(trees.named(value, stored.name))
+        return engine.select(frame, *columns)
+
+    def refuse_missing_columns(self, stored: Schema | None, given: Schema, written: Schema) -> None:
+        """Raises if the given rows would get nulls for a column that the project does not let them lack."""
+        allowed = tuple(f"{path.lower()}." for path in self.allow_missing_columns)
+        if stored is None or "*" in self.allow_missing_columns:
+            return
+        missing = [path for path in lacking(given, written) if not f"{path.lower()}.".startswith(allowed)]
+        if not missing:
+            return
+        new = list(lacking(stored, given))
+        message = f"the rows for '{self.id}' lack its {_columns(missing)}"
+        if new:
+            message += f", and bring the new {_columns(new)}"
+        new_name = new[0].rpartition(".")[2] if len(new) == 1 else "NEW_NAME"
+        listed = ", ".join(f'"{path}"' for path in (*self.allow_missing_columns, *missing))
+        hint = (
+            f"""if it was renamed, give '{self.id}' renamedColumns {{ "{missing[0]}" = "{new_name}" }}; """
+            f"if it is gone, allowMissingColumns = [{listed}] leaves it null in new rows"
+        )
+        raise ProjectError(message, self.origin, hint)
+
+    def column_changes(self, before: Schema, after: Schema) -> Iterator[Diagnostic]:
+        """A note on how a write changes the table's columns, if it does."""
+        changes = [f"added '{path}'" for path in lacking(before, after)]
+        if not self.runs_sql:  # A database drops no column: a write only leaves out those that it fills itself.
+            changes += [f"removed '{path}'" for path in lacking(after, before)]
+        changes += [f"changed {change}" for change in retyped(before, after)]
+        if changes:
+            yield Diagnostic(f"columns of '{self.id}': {', '.join(changes)}", severity="note")
 
     def evolve(self, stored: Schema | None, given: Schema, *, replacing: bool) -> Schema:
         """The table's columns after rows with the given ones are written. Raises if they do not fit."""
@@ -105,3 +164,14 @@ class TableStore(Store):
                 raise ProjectError(message, self.origin, f"cast it to {type_}, or give it another name")
             fields.append(Field(name, both))
         return Schema((*fields, *(field for field in given if not stored.find(field.name))))
+
+
+def _columns(paths: Sequence[str]) -> str:
+    names = ", ".join(f"'{path}'" for path in paths)
+    return f"column {names}" if len(paths) == 1 else f"columns {names}"
+
+
+def refuse_missing_columns(contents: Contents, given: Schema, written: Schema) -> None:
+    """Raises if a write to a table, in the columns `written`, would fill one with nulls unasked."""
+    if isinstance(contents.store, TableStore) and given != written:
+        contents.store.refuse_missing_columns(contents.columns(), given, written)
