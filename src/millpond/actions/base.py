@@ -37,6 +37,8 @@ class StagedOutputs:
 class Runnable(LakeAction):
     """An action that Millpond can run. The checker calls `check` and `plan`; a run calls `prepare` and `stage`."""
 
+    ignored_settings = "execution_mode execution_condition metrics_fail_condition on_change"
+
     execution_mode: ExecutionMode | None = None
     """Chooses what to read, such as only the files that are new."""
     execution_condition: Condition | None = None

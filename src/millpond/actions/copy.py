@@ -15,6 +15,8 @@ from millpond.stores.store import SaveMode, Store
 class CopyAction(OneToOneAction):
     """Reads one data object, applies the transformers, and writes another under its save mode."""
 
+    ignored_settings = "save_mode_options delete_data_after_read agent_id"
+
     save_mode_options: SaveModeOptions | None = None
     """Takes the place of the output's `saveMode`, and holds the options of a merge."""
     delete_data_after_read: bool = False

@@ -18,6 +18,10 @@ from millpond.stores.lake import Lake, view_name
 class CustomDataFrameAction(FrameAction):
     """Makes several outputs from several inputs. All outputs are staged before the first is published."""
 
+    ignored_settings = (
+        "input_ids output_ids transformers main_input_id main_output_id recursive_input_ids input_ids_to_ignore_filter"
+    )
+
     input_ids: tuple[str, ...]
     """The data objects to read."""
     output_ids: tuple[str, ...] = Setting(min_length=1)

@@ -20,6 +20,7 @@ from millpond.stores.store import Ability, LooseFile, Store
 class FileTransferAction(Runnable):
     """Copies files byte for byte. The output changes only once all of them have arrived."""
 
+    ignored_settings = "input_id output_id max_parallelism break_file_ref_lineage"
     needs_of_inputs: ClassVar[Ability] = "read files"
     needs_of_outputs: ClassVar[Ability] = "write files"
 

@@ -21,6 +21,7 @@ from millpond.stores.lake import Lake
 class Program(Typed):
     """A program to run."""
 
+    ignored_settings = "name description win_cmd"
     kind: ClassVar[str] = "script"
 
     name: str | None = None
@@ -72,6 +73,8 @@ class CmdScript(Program):
 
 class CustomScriptAction(Runnable):
     """Runs programs, which read and write for themselves. Its inputs and outputs only place it in the graph."""
+
+    ignored_settings = "input_ids output_ids"
 
     input_ids: tuple[str, ...]
     """The data objects that must be ready before it."""

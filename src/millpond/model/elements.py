@@ -47,6 +47,8 @@ class Reference(NamedTuple):
 class Element(Typed):
     """A block of configuration that has an id: a connection, a data object or an action."""
 
+    ignored_settings = "id"
+
     id: str = ""
 
     def references(self, *fields: str) -> Iterator[Reference]:
@@ -68,6 +70,7 @@ class Connection(Element):
 class DataObject(Element):
     """A named place where data lives, such as a table, a folder of files or a topic."""
 
+    ignored_settings = "metadata"
     kind: ClassVar[str] = "data object"
     metadata: Metadata = Metadata.model_construct()
 
@@ -84,6 +87,7 @@ class DataObject(Element):
 class Action(Element):
     """A step of the pipeline, which reads some data objects and writes others."""
 
+    ignored_settings = "metadata"
     kind: ClassVar[str] = "action"
     checks_rows: ClassVar[bool] = False
     """Whether it applies constraints and expectations."""

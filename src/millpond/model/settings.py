@@ -46,6 +46,21 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", alias_generator=to_camel, populate_by_name=True, defer_build=True
     )
 
+    # These tell a fingerprint what each setting is. Each holds names of fields, and adds to those of the base classes.
+    # A setting that none of them names decides rows, and is compared as it is written.
+    ignored_settings: ClassVar[str] = "written"
+    """Those that decide no rows, or that count in another way, as a path does through the data object's address."""
+    reading_settings: ClassVar[str] = ""
+    """Those of a data object that count only for the actions that read it."""
+    writing_settings: ClassVar[str] = ""
+    """Those of a data object that count only for the actions that write it."""
+    sql_settings: ClassVar[str] = ""
+    """Those that hold Spark SQL expressions, whose layout does not count."""
+    database_sql_settings: ClassVar[str] = ""
+    """Those that hold SQL in a database's own dialect."""
+    schema_settings: ClassVar[str] = ""
+    """Those that hold a schema, which counts by its columns."""
+
     written: SkipJsonSchema[InstanceOf[SettingOrigins] | None] = Setting(default=None, exclude=True, repr=False)
 
     @property
@@ -115,6 +130,7 @@ class Settings(BaseModel):
 class Typed(Settings):
     """A block whose `type` picks its class from the registry."""
 
+    ignored_settings = "type"
     kind: ClassVar[str]
     """The registry's table for this family of types, in the words that messages use."""
 
@@ -123,6 +139,8 @@ class Typed(Settings):
 
 class Unavailable(Settings):
     """Mixed into a kind's base class to hold the place of a block that cannot be used, so that the rest is checked."""
+
+    ignored_settings = "reason"
 
     reason: SkipJsonSchema[InstanceOf[Diagnostic] | None] = None
     """None when the block has mistakes, which are reported on their own."""

@@ -57,6 +57,8 @@ class NamesPython(Settings):
 class OwnType(NamesPython):
     """Mixed into the class that stands for a `type` of the user's own. It keeps the keys that are not ours."""
 
+    ignored_settings = "own_settings"
+
     own_settings: Any = None
 
     @property
@@ -66,6 +68,8 @@ class OwnType(NamesPython):
 
 class JvmCode(NamesPython):
     """Scala or Java, for which the project supplies Python."""
+
+    ignored_settings = "class_name scala_file scala_code"
 
     class_name: str | None = None
     """The name of the Python function or class."""

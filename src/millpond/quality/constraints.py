@@ -20,6 +20,9 @@ TIME = "dl_ts_quarantined"
 class Constraint(Settings):
     """A condition on each row. A row for which it is false fails the write, or goes to a quarantine. Null passes."""
 
+    ignored_settings = "description error_msg_cols quarantine_id"
+    sql_settings = "expression"
+
     name: str
     """Its name in messages, and the reason in a quarantine."""
     expression: str

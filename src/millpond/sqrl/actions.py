@@ -25,6 +25,8 @@ class Plan:
     columns: Mapping[str, Schema] = field(default_factory=dict)
     """Those of the inputs, as they were when the script was compiled."""
     lacking: tuple[Diagnostic, ...] = ()
+    definition: tuple[object, ...] = field(kw_only=True)
+    """For its fingerprint, all that the steps were made from: views, syntax trees, columns and plain values."""
 
     def frame(self, engine: Engine, inputs: Mapping[str, Frame], origin: Origin | None) -> Frame:
         views = {id_.lower(): self._as_compiled(engine, id_, frame) for id_, frame in inputs.items()}
@@ -54,6 +56,8 @@ def in_flinks_words(found: Diagnostic) -> Diagnostic:
 
 class ScriptAction(FrameAction):
     """Computes one table of a script, in full."""
+
+    ignored_settings = "input_ids output_id query logs"
 
     input_ids: tuple[str, ...] = ()
     output_id: str

@@ -29,6 +29,8 @@ _DIGEST, _COPY = "_digest", "_copy"
 class ExportAction(Runnable):
     """The sink is published before the memory of it: after a crash between the two, rows are sent again."""
 
+    ignored_settings = "input_ids output_ids query encoding"
+
     input_ids: tuple[str, ...]
     output_ids: tuple[str, str]
     """The sink, and the table of what it was sent."""

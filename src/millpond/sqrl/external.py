@@ -77,7 +77,7 @@ def log_elements(mutation: Mutation, table: ScriptTable, result: Translated, uni
     settings = delta_settings(mutation.log, mutation.origin, mutation.doc)
     log = MutationLogTable.model_construct(**settings, save_mode="Append", columns=sql.spark_ddl(mutation.stored))  # type: ignore[arg-type]
     everything = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Table(this=identifier(log.id.lower()))))
-    plan = Plan({_DECLARED: everything, "": result.tree}, {log.id: mutation.stored})
+    plan = Plan({_DECLARED: everything, "": result.tree}, {log.id: mutation.stored}, definition=(result.definition,))
     return [log, *units.table(table, plan, [log.id], [log.id])]
 
 
@@ -86,7 +86,8 @@ def source_elements(
 ) -> list[Element]:
     store, steps = connector.store(written=written), connector.rows()
     steps |= {_DECLARED: _checked(connector.declaration, next(reversed(steps))), "": result.tree}
-    plan = Plan(steps, connector.columns(), tuple(dict.fromkeys(connector.lacking)))
+    lacking = tuple(dict.fromkeys(connector.lacking))
+    plan = Plan(steps, connector.columns(), lacking, definition=(result.definition, connector.definition()))
     stores = [store] if store else []
     return [*connector.connections, *stores, *units.table(table, plan, [store.id for store in stores])]
 
@@ -157,6 +158,8 @@ class Sink:
         columns = {id_: schema for _, result in self.queries for id_, schema in schemas_read(result).items()}
         place = sha256(repr(connector.place()).encode()).hexdigest()[:8]  # Another place has been sent nothing yet.
         memory = delta_table(f"{self.id}-sent", origin, folder=f"{self.id}-sent-{place}")
+        lacking = tuple(dict.fromkeys(connector.lacking))
+        sent = [(result.definition, export.columns, export.by_position) for export, result in self.queries]
         yield from (*connector.connections, store, memory)
         yield ExportAction(
             id=f"export-{self.id}",
@@ -165,7 +168,7 @@ class Sink:
             metadata=ActionMetadata.model_construct(feed=units.feed),
             input_ids=tuple(self.reads),
             output_ids=(store.id, memory.id),
-            query=Plan({"": tree}, columns, tuple(dict.fromkeys(connector.lacking))),
+            query=Plan({"": tree}, columns, lacking, definition=(sent, connector.definition())),
             encoding=encoding,
             delivery="overwrite" if any(export.overwrite for export, _ in self.queries) else connector.delivery,
             key=self.declaration.key if connector.has_keys else (),

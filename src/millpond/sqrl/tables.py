@@ -107,7 +107,7 @@ class TableCompiler:
         stored = Stored(name, self.units.new_id(name), result.shape, versions_of(query, source), view)
         stored, table = self.record(stored, preface, at)
         table.limit, table.base = result.limit, self._base(result) or name
-        plan = Plan({"": result.tree}, schemas_read(result))
+        plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,))
         build = partial(self.units.table, table, plan, list(result.reads))
         self.units.by_id[table.data_object] = Unit(list(result.reads), build, table, result.lacking)
         return stored
@@ -204,7 +204,7 @@ class TableCompiler:
         result = translate(View(name, query, FlinkCatalog({name: changes})))
         versions = VersionedSource(changes, declaration.key, time) if time else None
         stored, table = self.record(Stored(name, id_, result.shape, versions), preface, at)
-        plan = Plan({"": result.tree}, schemas_read(result))
+        plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,))
         reads = [changes.data_object]
         self.units.by_id[table.data_object] = Unit(reads, partial(self.units.table, table, plan, reads), table)
         return stored

@@ -76,7 +76,8 @@ class Units:
         """Without the columns that keep the order, which would end up in an action's output, or count as changes."""
         source = table.data_object
         columns = (exp.column(column.name, quoted=True) for column in table.columns)
-        plan = Plan({"": exp.select(*columns).from_(exp.table_(source.lower(), quoted=True))}, {source: table.stored})
+        query = exp.select(*columns).from_(exp.table_(source.lower(), quoted=True))
+        plan = Plan({"": query}, {source: table.stored}, definition=(table.columns,))
         self.by_id[source] = Unit([], list)  # Holds its place in the order of definition, ahead of the copy.
         self.by_id[id_] = Unit([source], partial(self.table, replace(table, data_object=id_), plan, [source]))
 

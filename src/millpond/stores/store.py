@@ -376,6 +376,9 @@ class HousekeepingMode(Typed):
 class Store(DataObject):
     """A data object that Millpond can open."""
 
+    ignored_settings = (
+        "schema_min constraints expectations expected_partitions_condition housekeeping_mode keep_partitions acl"
+    )
     abilities: ClassVar[frozenset[Ability]] = frozenset()
     keeps_marks: ClassVar[bool] = False
     """Whether a mark is stored with its data. If not, the state folder has to remember what was sent."""

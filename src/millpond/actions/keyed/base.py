@@ -27,6 +27,7 @@ ORDER_HINT = RANK_HINT.replace("with a", "with sourceTimestampColumn or a")
 class KeyedAction(OneToOneAction, Writer):
     """An action that changes a table by primary key. It is itself the `Writer` of that table."""
 
+    ignored_settings = "merge_mode_enable merge_mode_additional_join_predicate"
     needs_of_outputs: ClassVar[Ability] = "change rows"
 
     source_timestamp_column: str | None = None

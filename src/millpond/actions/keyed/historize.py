@@ -36,6 +36,8 @@ class HistorizeAction(KeyedAction):
     A version is valid from `dl_ts_captured` to `dl_ts_delimited`, both inclusive. A current one ends on 9999-12-31.
     """
 
+    ignored_settings = "check_input_unique"
+    sql_settings = "filter_clause"
     keeps_history: ClassVar[bool] = True
 
     historize_whitelist: tuple[str, ...] | None = None

@@ -27,6 +27,7 @@ from millpond.stores.store import Store
 class FrameAction(Runnable):
     """An action that reads rows, transforms them, and hands the result to a `Writer` for each output."""
 
+    ignored_settings = "expectations break_data_frame_lineage persist cache_output engine_connection_id"
     checks_rows: ClassVar[bool] = True
 
     expectations: tuple[Expectation, ...] = ()
@@ -98,6 +99,8 @@ class FrameAction(Runnable):
 
 class OneToOneAction(FrameAction):
     """An action with one input, a chain of transformers and one output."""
+
+    ignored_settings = "input_id output_id transformers"
 
     input_id: str
     """The data object to read."""

@@ -32,6 +32,11 @@ class SaveModeGenericOptions(SaveModeOptions):
 class SaveModeMergeOptions(SaveModeOptions):
     """Merges by primary key. Conditions are Spark SQL over `new`, the row that comes, and `existing`."""
 
+    sql_settings = (
+        "delete_condition update_condition update_existing_condition insert_condition insert_values_override "
+        "additional_merge_predicate"
+    )
+
     delete_condition: str | None = None
     """Deletes a matched row. If it looks only at `new`, such a row is not inserted either."""
     update_condition: str | None = None

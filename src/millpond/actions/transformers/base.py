@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from millpond.actions.base import Step
 from millpond.actions.context import evaluate
@@ -18,6 +18,10 @@ from millpond.stores.store import missing_columns
 class Described(Typed):
     """The settings that every transformer has."""
 
+    ignored_settings = "name description"
+    is_script: ClassVar[bool] = False
+    """Whether its settings `code` and `file` give Python to run."""
+
     name: str | None = None
     """A name for it. The next SQL step can read its result under that name."""
     description: str | None = None
@@ -29,6 +33,8 @@ class Transformer(Described):
 
     kind: ClassVar[str] = "transformer"
     default_name: ClassVar[str] = "transformer"
+    effect: ClassVar[Literal["none", "by column", "any"]] = "any"
+    """`none` changes no row. Under `by column`, a new column of the input changes nothing else in the result."""
 
     @abstractmethod
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
@@ -68,6 +74,8 @@ class ManyToManyTransformer(Described):
 
 class WithOptions(Settings):
     """The settings of a transformer that passes options to the user's SQL or Python."""
+
+    ignored_settings = "runtime_options"
 
     options: Mapping[str, str] = {}
     """Values for the code."""

@@ -68,6 +68,7 @@ class ColumnsTransformer(Transformer):
 class WhitelistTransformer(Transformer):
     """Keeps only some columns, in the order in which they come."""
 
+    effect = "by column"
     default_name: ClassVar[str] = "whitelist"
 
     column_whitelist: tuple[str, ...]
@@ -80,6 +81,7 @@ class WhitelistTransformer(Transformer):
 class BlacklistTransformer(Transformer):
     """Leaves columns out."""
 
+    effect = "by column"
     default_name: ClassVar[str] = "blacklist"
 
     column_blacklist: tuple[str, ...]
@@ -92,6 +94,7 @@ class BlacklistTransformer(Transformer):
 class StandardizeColNamesTransformer(Transformer):
     """Makes column names lower-case ASCII: `orderID` becomes `order_id`, and `Net Price` `net_price`."""
 
+    effect = "by column"
     default_name: ClassVar[str] = "colNamesLowercase"
 
     camel_case_to_lower: bool = True

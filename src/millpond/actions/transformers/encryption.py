@@ -20,6 +20,7 @@ Convert = Callable[[str | None], str | None]
 
 
 class _Aes(Transformer):
+    effect = "by column"
     default_name: ClassVar[str] = "encryptColumns"
 
     key: Secret

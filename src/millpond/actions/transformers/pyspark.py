@@ -38,6 +38,8 @@ class SparkContext(Emulated):
 
 
 class _Script(WithOptions):
+    ignored_settings = "code file"
+
     code: str | None = None
     """The script. Blanks and a `|` at the start of a line are removed."""
     file: str | None = None
@@ -76,6 +78,7 @@ class _Script(WithOptions):
 class PythonCodeDfTransformer(_Script, Transformer):
     """A PySpark script that gets `inputDf`, `session`, `options` and `dataObjectId`, and calls `setOutputDf(df)`."""
 
+    is_script = True
     default_name: ClassVar[str] = "pythonSparkTransform"
 
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
@@ -87,6 +90,8 @@ class PythonCodeDfTransformer(_Script, Transformer):
 
 class PythonCodeDfsTransformer(_Script, ManyToManyTransformer):
     """A PySpark script that gets the dict `inputDfs`, `session` and `options`, and calls `setOutputDfs(dict)`."""
+
+    is_script = True
 
     def apply(self, step: Step, frames: Mapping[str, Frame]) -> dict[str, Frame]:
         return self.run(

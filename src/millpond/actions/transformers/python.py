@@ -36,6 +36,7 @@ class _OneToOne(_CallsPython, Transformer):
 
 
 class _ManyToMany(_CallsPython, ManyToManyTransformer):
+    ignored_settings = "renamed_input_ids"
     signature: ClassVar[str] = "def {}(tables, context) -> dict[str, pyarrow.Table]"
 
     renamed_input_ids: Mapping[str, str] = {}
@@ -63,11 +64,15 @@ class _ManyToMany(_CallsPython, ManyToManyTransformer):
 
 
 class _Class(_CallsPython):
+    ignored_settings = "class_name"
+
     class_name: str
     """The name of the Python function, or of a class with the method `transform`."""
 
 
 class _Inline(_CallsPython, Described):
+    ignored_settings = "code file"
+
     code: str | None = None
     """Scala, which is not read. The Python function named after the action, with `_` for `-`, is called instead."""
     file: str | None = None

@@ -27,6 +27,8 @@ _RANK = "_mp_rank"
 class FilterTransformer(Transformer):
     """Keeps the rows for which a condition is true."""
 
+    sql_settings = "filter_clause"
+    effect = "by column"
     default_name: ClassVar[str] = "filter"
 
     filter_clause: str
@@ -39,6 +41,7 @@ class FilterTransformer(Transformer):
 class DeduplicateTransformer(Transformer):
     """Keeps one row of each key: that with the highest rank. Among equals, the greatest by its columns in order."""
 
+    sql_settings = "ranking_expression"
     default_name: ClassVar[str] = "DeduplicateTransformer"
 
     ranking_expression: str | None = None
@@ -94,6 +97,7 @@ class RowLevelValidationRule(ValidationRule):
 class DataValidationTransformer(Transformer):
     """Adds a column that lists the rules which each row breaks. It drops no row."""
 
+    effect = "by column"
     default_name: ClassVar[str] = "dataValidation"
 
     rules: tuple[ValidationRule, ...]
@@ -117,6 +121,7 @@ class DataValidationTransformer(Transformer):
 class SparkRepartitionTransformer(Transformer):
     """Accepted; it only tunes Spark, and changes no row."""
 
+    effect = "none"
     default_name: ClassVar[str] = "sparkRepartition"
 
     number_of_tasks_per_partition: PositiveInt
@@ -131,6 +136,7 @@ class SparkRepartitionTransformer(Transformer):
 class DebugTransformer(Transformer):
     """Prints what passes through it to standard error, and changes nothing."""
 
+    effect = "none"
     default_name: ClassVar[str] = "debug"
 
     print_schema: bool = True

@@ -20,6 +20,7 @@ _FRACTIONAL = ((6, t.FLOAT), (15, t.DOUBLE))
 class ConvertNullValuesTransformer(Transformer):
     """Replaces null in text and number columns."""
 
+    effect = "by column"
     default_name: ClassVar[str] = "ConvertNullValuesTransformer"
 
     include_columns: tuple[str, ...] = ()
@@ -48,6 +49,7 @@ class ConvertNullValuesTransformer(Transformer):
 class StandardizeSparkDatatypesTransformer(Transformer):
     """Turns decimals into the smallest integer or floating-point type that keeps their digits, if there is one."""
 
+    effect = "by column"
     default_name: ClassVar[str] = "standardizeSparkDatatypes"
 
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:

@@ -105,3 +105,5 @@ class Translated(NamedTuple):
     """The right-most table of its FROM clause that has the result's columns."""
     lacking: tuple[Diagnostic, ...] = ()
     """Calls that have a type and cannot be computed."""
+    definition: View | None = None
+    """What was translated."""

@@ -40,7 +40,8 @@ def translate(
         if type_.holds("NULL", *f.INTERVALS):
             raise at.error(f"the column '{name}' has the type {type_}, which a table cannot hold", "CAST it")
     placed(tree, at)
-    return Translated(tree, shape, translation.reads, definition.query.limit, like, tuple(translation.lacking))
+    lacking = tuple(translation.lacking)
+    return Translated(tree, shape, translation.reads, definition.query.limit, like, lacking, definition)
 
 
 def versions_of(node: n.QueryNode, source: Stored | View | None) -> VersionedSource | None:

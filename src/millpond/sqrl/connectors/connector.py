@@ -30,6 +30,12 @@ Delivery = Literal["log", "upsert log", "table", "overwrite"]
 DATA_PATH = "${DATA_PATH}"
 _PLACEHOLDER = re.compile(r"\$\{\{?([\w:.-]+?)(?::-([^}]*))?\}\}?")
 _TUNING = ("sink.*", "scan.watermark.*", "scan.parallelism", "*.ignore-parse-errors", "lookup.*")
+# Places, credentials and tuning. What of them decides rows shows in the data object that the connector makes.
+_WITHOUT_ROWS = (
+    *("path", "*url", "uri", "table-name", "topic", "warehouse", "catalog-*", "properties.*", "driver", "connection.*"),
+    *("username", "*password*", "*secret*", "*token*", "*credential*", "*access-key*", "*auth*"),
+    *("source.*", "scan.fetch-size", "*compaction*", "rows-per-second", *_TUNING),
+)
 
 
 class Connector:
@@ -78,6 +84,13 @@ class Connector:
         """Tells one sink from another."""
         names = ("path", "url", "table-name", "topic", "properties.bootstrap.servers", "warehouse", "catalog-table")
         return [self.option(name) for name in names]
+
+    def definition(self) -> tuple[object, ...]:
+        """What decides the rows that it reads or writes, for a fingerprint."""
+        names = (name for name in self.table.options if not any(fnmatchcase(name, one) for one in _WITHOUT_ROWS))
+        options = [(name, self.option(name)) for name in sorted(names)]
+        metadata = [(name, column.metadata) for name, column in self.declaration.metadata.items()]
+        return self.declaration.stored, metadata, options
 
     def refuse_metadata(self, *supported: str) -> None:
         for definition in self.declaration.metadata.values():

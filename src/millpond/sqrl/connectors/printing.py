@@ -18,6 +18,7 @@ from millpond.stores.store import Ability, Change, Contents, SaveMode, Staged, S
 class PrintDataObject(Store):
     """Standard output. Each row is a line of JSON, after a label."""
 
+    ignored_settings = "save_mode"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"write rows"})
 
     label: str | None = None

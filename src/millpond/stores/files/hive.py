@@ -41,6 +41,7 @@ class HiveTableConnection(FileConnection):
 class HiveTableDataObject(ParquetFileDataObject, TableStore):
     """A folder of Parquet files with a name and a key. A change by key writes all of it again."""
 
+    ignored_settings = "analyze_table_after_write date_column_type num_initial_hdfs_partitions"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "change rows"})
     extensions: ClassVar[tuple[str, ...]] = ()
     grows_columns: ClassVar[bool] = True

@@ -32,6 +32,8 @@ from millpond.stores.store import (
 class FileOptions(Settings):
     """Which files are read."""
 
+    reading_settings = "path_glob_filter recursive_file_lookup"
+
     path_glob_filter: str = "*"
     """Only files whose name fits this pattern, such as `*.csv`."""
     recursive_file_lookup: bool = False
@@ -41,6 +43,9 @@ class FileOptions(Settings):
 class FileSettings(Store):
     """All of a file data object but opening it, so that the code which reads and writes it can depend on this."""
 
+    ignored_settings = "path save_mode connection_id files_are_collected"
+    reading_settings = "filename_column"
+    writing_settings = "spark_repartition"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read files", "write files"})
     keeps_marks: ClassVar[bool] = True
     pattern: ClassVar[str] = "*"

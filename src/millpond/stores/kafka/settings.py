@@ -26,6 +26,8 @@ _OWN_OPTIONS = ("failondataloss", "startingoffsets", "endingoffsets", "maxoffset
 class DatePartitionColumn(Settings):
     """A partition column that follows from each record's timestamp."""
 
+    ignored_settings = "time_unit"
+
     col_name: str
     """Its name."""
     time_format: str = "yyyyMMdd"
@@ -41,6 +43,12 @@ class DatePartitionColumn(Settings):
 class KafkaTopicSettings(Store):
     """All of a KafkaTopicDataObject but opening it, so that the code which reads and writes it can depend on this."""
 
+    ignored_settings = (
+        "topic_name connection_id options allow_schema_evolution batch_read_consecutive_partitions_as_ranges "
+        "batch_read_max_offsets_per_task"
+    )
+    reading_settings = "select_cols date_partition_col"
+    schema_settings = "key_schema value_schema"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read increments"})
 
     topic_name: Local

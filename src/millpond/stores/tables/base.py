@@ -35,6 +35,10 @@ class ForeignKey(Settings):
 class Table(Settings):
     """A table's name and keys."""
 
+    ignored_settings = "name db catalog primary_key foreign_keys"
+    reading_settings = "query"
+    database_sql_settings = "query"
+
     name: Local
     """The table's name."""
     db: str | None = None
@@ -52,6 +56,10 @@ class Table(Settings):
 class TableStore(Store):
     """A table, which can be changed by key in one transaction."""
 
+    ignored_settings = "save_mode allow_schema_evolution post_read_sql"
+    reading_settings = "pre_read_sql"
+    writing_settings = "pre_write_sql post_write_sql"
+    database_sql_settings = "pre_read_sql pre_write_sql post_write_sql"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "change rows"})
     runs_sql: ClassVar[bool] = False
     """Whether it has `Contents.execute`, and its `Staged.publish` runs the statements around a write."""

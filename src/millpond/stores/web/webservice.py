@@ -64,6 +64,8 @@ class PartitionDefinition(Settings):
 class WebserviceFileDataObject(Store):
     """An HTTP address, which a FileTransferAction downloads from or sends files to."""
 
+    ignored_settings = "url additional_headers timeouts auth_mode follow_redirects proxy retries retry_wait_ms"
+    writing_settings = "mime_type write_method"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read files", "write files"})
 
     url: str

@@ -28,6 +28,8 @@ _SMALL = (t.TINYINT, t.SMALLINT)
 class AvroOptions(FileOptions):
     """How Avro files are written."""
 
+    writing_settings = "compression record_name record_namespace"
+
     compression: Literal["snappy", "deflate", "bzip2", "xz", "uncompressed"] = "snappy"
     """The codec."""
     record_name: str = "topLevelRecord"

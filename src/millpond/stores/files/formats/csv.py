@@ -50,6 +50,7 @@ class Member(NamedTuple):
 class CsvFileDataObject(FileStore):
     """CSV files. Columns are matched by their header, and a malformed row is an error."""
 
+    ignored_settings = "date_column_type"
     pattern: ClassVar[str] = "*.csv*"
     extensions: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".txt")
 

@@ -15,6 +15,12 @@ from millpond.stores.files.formats.text_options import TextOptions
 class CsvOptions(TextOptions):
     """How CSV files are laid out."""
 
+    ignored_settings = "escape_quotes prefer_date max_columns max_chars_per_column"
+    reading_settings = (
+        "comment skip_rows infer_schema enforce_schema ignore_leading_white_space ignore_trailing_white_space"
+    )
+    writing_settings = "line_sep quote_all"
+
     header: bool = True
     """Whether the first row names the columns."""
     delimiter: str | None = None

@@ -37,6 +37,9 @@ _KINDS: dict[type, t.DataType] = {float: t.DOUBLE, int: t.DOUBLE, bool: t.BOOLEA
 class ExcelOptions(FileOptions):
     """Where the table is in a workbook."""
 
+    ignored_settings = "max_rows_in_memory excerpt_size"
+    reading_settings = "row_limit infer_schema decimal_separator treat_empty_values_as_nulls"
+
     sheet_name: str | None = None
     """Without it, the first visible sheet."""
     num_lines_to_skip: int | None = Setting(default=None, ge=0)

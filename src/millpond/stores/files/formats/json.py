@@ -40,6 +40,9 @@ _SAMPLE_CHARACTERS = 2**20
 class JsonOptions(TextOptions):
     """How JSON files are read."""
 
+    ignored_settings = "mode ignore_null_fields allow_non_numeric_numbers"
+    reading_settings = "primitives_as_string"
+
     primitives_as_string: bool = False
     """Without a schema, read numbers and booleans as text."""
     ignore_null_fields: bool = True
@@ -51,6 +54,7 @@ class JsonOptions(TextOptions):
 class JsonFileDataObject(FileStore):
     """Files with one JSON object, an array of objects, or an object on each line, which is what it writes."""
 
+    reading_settings = "stringify"
     pattern: ClassVar[str] = "*.json*"
     extensions: ClassVar[tuple[str, ...]] = (".json", ".jsonl", ".ndjson")
 

@@ -22,6 +22,9 @@ from millpond.stores.lake import Lake
 class ParquetOptions(FileOptions):
     """How Parquet files are written."""
 
+    ignored_settings = "datetime_rebase_mode merge_schema"
+    writing_settings = "compression"
+
     compression: Literal["snappy", "zstd", "gzip", "lz4", "uncompressed", "none"] = "snappy"
     """The codec."""
     datetime_rebase_mode: Literal["CORRECTED"] = "CORRECTED"

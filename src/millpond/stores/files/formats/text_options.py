@@ -16,6 +16,10 @@ from millpond.stores.files.settings import FileOptions
 class TextOptions(FileOptions):
     """How values and characters are spelled in a file."""
 
+    ignored_settings = "multi_line sampling_ratio"
+    reading_settings = "mode decimal_separator"
+    writing_settings = "compression codec"
+
     encoding: str | None = None
     """The character set, such as `windows-1252` or `UTF-16`. Without it, UTF-8."""
     charset: str | None = None

@@ -33,6 +33,10 @@ _XSI = 'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"'
 class XmlOptions(TextOptions):
     """How elements become rows."""
 
+    ignored_settings = "mode treat_empty_values_as_nulls"
+    reading_settings = "exclude_attribute ignore_namespace ignore_surrounding_spaces infer_schema null_value"
+    writing_settings = "root_tag"
+
     row_tag: str = "ROW"
     """The element that is a row, at any depth."""
     root_tag: str = "ROWS"
@@ -58,6 +62,7 @@ class XmlOptions(TextOptions):
 class XmlFileDataObject(FileStore):
     """XML files. Children become fields, and repeated ones arrays."""
 
+    reading_settings = "flatten"
     pattern: ClassVar[str] = "*.xml*"
     extensions: ClassVar[tuple[str, ...]] = (".xml",)
 

@@ -34,6 +34,8 @@ _UNWRITABLE = {
 class DeltaLakeTableDataObject(TableStore):
     """A Delta Lake table. Each write is one commit."""
 
+    ignored_settings = "path connection_id options retention_period min_vacuum_interval"
+    writing_settings = "partitions"
     abilities: ClassVar[frozenset[Ability]] = TableStore.abilities | {"compact"}
 
     path: Local | None = None

@@ -41,6 +41,8 @@ class IcebergTableConnection(Connection):
 class IcebergTableSettings(TableStore):
     """All of a IcebergTableDataObject but opening it, so that the code which reads and writes it can depend on this."""
 
+    ignored_settings = "path connection_id options history_retention_period"
+    writing_settings = "partitions"
     abilities: ClassVar[frozenset[Ability]] = TableStore.abilities | {"read increments"}
 
     path: Local | None = None

@@ -33,6 +33,11 @@ _ELSEWHERE = {
 class JdbcTableSettings(TableStore):
     """All of a JdbcTableDataObject but opening it, so that the code which reads and writes it can depend on this."""
 
+    ignored_settings = "connection_id incremental_look_back jdbc_fetch_size"
+    reading_settings = "incremental_output_expr"
+    writing_settings = "create_sql"
+    sql_settings = "incremental_output_expr"
+    database_sql_settings = "create_sql"
     runs_sql: ClassVar[bool] = True
 
     connection_id: str

@@ -1,0 +1,55 @@
+"""What the settings of its inputs and outputs add to the definition of an action."""
+
+from __future__ import annotations
+
+from millpond.run.plan.definitions.derivation import Derivation, InputDigest, OpenColumn, derive, digest
+from millpond.run.plan.definitions.settings import Describer
+from millpond.stores.lake import Lake
+from millpond.stores.schemas import read_schema
+from millpond.stores.store import Store
+
+_SCHEMA = "schema_"
+
+
+def input_derivation(lake: Lake, store: Store, describer: Describer) -> Derivation:
+    """The rows of an input, by where they are and how they are read."""
+    # In a release, a source among the project's own files moves with each deployment.
+    place = digest(store.address(lake).removeprefix(f"{lake.show(lake.root)}/"))
+    settings = describer.block(store, without=(_SCHEMA,))
+    columns = declared_columns(lake, store)
+    exact = digest(settings, [column.digest for column in columns])
+    # Without a schema all columns are read, so to declare the first ones is not to add them.
+    rows = derive([], describer.notes, (place, exact), (place, settings, bool(columns)), columns)
+    rows = rows._replace(inputs=(InputDigest(store.id, place, exact),))
+    return rows.closed() if _schema_decides_rows(store) else rows
+
+
+def declared_columns(lake: Lake, store: Store) -> list[OpenColumn]:
+    """The columns of a data object's `schema`, whether that is DDL or a file."""
+    if not store.optional_setting(_SCHEMA, str):
+        return []
+    by_position = _goes_by_position(store)
+    return [
+        OpenColumn(name.lower(), digest(name, str(type_), index if by_position else None))
+        for index, (name, type_) in enumerate(read_schema(store, _SCHEMA, lake.pipeline) or ())
+    ]
+
+
+def quarantining(store: Store, describer: Describer) -> list[object]:
+    """The constraints that take rows away. The others can only fail a run."""
+    return [describer.block(constraint) for constraint in store.constraints if constraint.quarantine_id]
+
+
+def _goes_by_position(store: Store) -> bool:
+    settings = vars(store)
+    if csv := settings.get("csv_options"):
+        return bool(csv.enforce_schema or not csv.header)
+    return "excel_options" in settings and not settings["excel_options"].use_header
+
+
+def _schema_decides_rows(store: Store) -> bool:
+    """Whether one more column may make rows bad, or multiply them."""
+    settings = vars(store)
+    switches = ("flatten", "treat_missing_columns_as_corrupt", "treat_superfluous_columns_as_corrupt")
+    drops_rows = "csv_options" in settings and settings["csv_options"].mode == "DROPMALFORMED"
+    return drops_rows or any(map(settings.get, switches))

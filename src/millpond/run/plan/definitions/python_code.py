@@ -1,0 +1,139 @@
+"""Digests of a project's Python, with the files of the project that it imports. Nothing runs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from millpond.model.user_code import Code, find_user_file
+from millpond.run.plan.definitions.derivation import digest
+
+_WITHOUT_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
+_WORD = re.compile(r"\w+")
+
+
+class PythonDigest(NamedTuple):
+    """The digest of some Python, and the names and other words in it, in lower case."""
+
+    digest: str
+    words: frozenset[str] = frozenset()
+
+
+class _Module(NamedTuple):
+    own: PythonDigest
+    imports: list[Path]
+
+
+class ProjectPython:
+    """Reads each Python file of a project once."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._modules: dict[Path, _Module] = {}
+        self._named: dict[str, PythonDigest] = {}
+        self._codes: dict[str, PythonDigest] = {}
+
+    def named(self, name: str) -> PythonDigest:
+        """A function or a class. One from an installed package is known by its name alone."""
+        if name not in self._named:
+            if path := find_user_file(self._root, name):
+                found = self.file(path)
+                self._named[name] = found._replace(digest=digest(name.rpartition(".")[2], found.digest))
+            else:
+                self._named[name] = PythonDigest(digest(name))
+        return self._named[name]
+
+    def file(self, path: Path) -> PythonDigest:
+        """A file of the project."""
+        return self._with_imports(self._module(path))
+
+    def code(self, code: Code) -> PythonDigest:
+        """A script, which can import from the project's folder."""
+        if code.source not in self._codes:
+            self._codes[code.source] = self._with_imports(self._read(code.parse(), self._root))
+        return self._codes[code.source]
+
+    def _with_imports(self, first: _Module) -> PythonDigest:
+        found: dict[Path, PythonDigest] = {}
+        pending = list(first.imports)
+        while pending:
+            if (path := pending.pop()) not in found:
+                module = self._module(path)
+                found[path] = module.own
+                pending += module.imports
+        imported = sorted((path.relative_to(self._root).as_posix(), one.digest) for path, one in found.items())
+        words = first.own.words.union(*(one.words for one in found.values()))
+        return PythonDigest(digest(first.own.digest, imported), words)
+
+    def _module(self, path: Path) -> _Module:
+        if path not in self._modules:
+            source = path.read_bytes()
+            try:
+                self._modules[path] = self._read(ast.parse(source), path.parent)
+            except (SyntaxError, ValueError):  # The run reports it, if it does import the file.
+                self._modules[path] = _Module(PythonDigest(digest(source)), [])
+        return self._modules[path]
+
+    def _read(self, tree: ast.Module, folder: Path) -> _Module:
+        text = " ".join(_tokens(tree))
+        imports = [path for name, level in _imports(tree) for path in self._files(name, level, folder)]
+        return _Module(PythonDigest(digest(text), frozenset(_WORD.findall(text.lower()))), imports)
+
+    def _files(self, name: str, level: int, folder: Path) -> Iterator[Path]:
+        """The files of the project that importing this name may run: the module, and the packages on the way."""
+        starts = [folder, *folder.parents][level - 1 : level] if level else {self._root, folder}
+        for path in starts:
+            candidates = [path / "__init__.py"] if level else []
+            for part in filter(str.isidentifier, name.split(".")):
+                candidates += [path / f"{part}.py", path / part / "__init__.py"]
+                path = path / part
+            yield from (one for one in candidates if one.is_file() and self._holds(one))
+
+    def _holds(self, path: Path) -> bool:
+        return path.is_relative_to(self._root) and path.resolve().is_relative_to(self._root)
+
+
+def _imports(tree: ast.Module) -> Iterator[tuple[str, int]]:
+    """Each name that may be a module, with the number of dots before it."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                yield from ((alias.name, 0) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=level):
+                yield from ((f"{module or ''}.{alias.name}", level) for alias in names)
+            case ast.Call(
+                func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
+                args=[ast.Constant(value=str(name)), *_],
+            ):
+                yield name, len(name) - len(name.lstrip("."))
+
+
+def _tokens(tree: ast.Module) -> Iterator[str]:
+    """A syntax tree as text. Empty fields are left out, so that those which a later Python adds change nothing."""
+    pending: list[object] = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, ast.Constant):
+            yield f"={item.value!a}"
+        elif isinstance(item, ast.AST):
+            yield f"{type(item).__name__}("
+            pending.append(")")
+            for name, value in sorted(ast.iter_fields(item), reverse=True):
+                values = value if isinstance(value, list) else [value]
+                values = [one for one in values if not _does_nothing(one, item)]
+                if values and value is not None and name not in _WITHOUT_MEANING:
+                    pending += [*reversed(values), f"{name}:"]
+        else:
+            yield str(item)
+
+
+def _does_nothing(node: object, parent: ast.AST) -> bool:
+    match node:
+        case ast.Pass() | ast.Expr(value=ast.Constant()):  # Such as a docstring.
+            return True
+        case ast.Constant(value=""):  # Some versions of Python put these into f-strings.
+            return isinstance(parent, ast.JoinedStr)
+    return False
