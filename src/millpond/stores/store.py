@@ -119,6 +119,17 @@ class Restoration(ABC):
         """Restores the table in one new commit."""
 
 
+class FileUse(NamedTuple):
+    """What an action does with the files that it loads, which decides when one counts as new."""
+
+    as_rows: bool = True
+    """It reads their rows, and not just their bytes."""
+    appends: bool = False
+    """What it reads a second time is stored a second time."""
+    consumes: bool = False
+    """It takes them away afterwards."""
+
+
 class FileIncrement(ABC):
     """The files of a data object that have been delivered or changed since a cursor."""
 
@@ -126,12 +137,21 @@ class FileIncrement(ABC):
     """All selected files, whether they have been read before or not."""
     new: Sequence[StoredFile]
     """Those that have not been read as they are now."""
-    cursor: Mapping[str, Any]
-    """JSON that says which files are known once the new ones have been read."""
+
+    @abstractmethod
+    def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:
+        """JSON that says which files are known once the new ones have been read.
+
+        `redone` are partitions that are made anew from the files that they have now, so that none of theirs is lost.
+        """
+
+    @abstractmethod
+    def lost(self) -> list[PartitionValues]:
+        """The partitions of the loaded files that are gone, or replaced by other content."""
 
     @abstractmethod
     def added_rows(self) -> Frame | None:
-        """The rows of the new files, less those that a file had before it grew. None if no file has grown."""
+        """The rows of the new files, less those that a file began with before it grew or was corrected, if any did."""
 
     @abstractmethod
     def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
@@ -304,7 +324,16 @@ class Contents(ABC):
         """The rows that are new since a cursor that it gave earlier, or all rows without one. None if none are."""
         raise NotImplementedError
 
-    def new_files(self, cursor: Any, selection: Selection, *, as_rows: bool) -> FileIncrement | None:
+    def cursor_without(self, cursor: Any, values: Sequence[PartitionValues]) -> Any:
+        """A cursor that it gave, as if these partitions had never been read. Only if `has_partition_cursors`."""
+        raise NotImplementedError
+
+    @property
+    def has_partition_cursors(self) -> bool:
+        """Whether a cursor keeps a place in each partition, so that some can be read without the others."""
+        return False
+
+    def new_files(self, cursor: Any, selection: Selection, use: FileUse) -> FileIncrement | None:
         """The files that are new since a cursor, to be read as rows or as bytes. None unless it is a folder."""
         return None
 

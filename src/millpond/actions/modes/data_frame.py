@@ -32,11 +32,20 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     """Reads the rows of the main input whose `compareCol` is above the highest so far, and rows that came late."""
 
     finds_work: ClassVar[bool] = True
+    starts_from_output: ClassVar[bool] = True
 
     compare_col: str
     """A column that grows, such as an id or the time of the last change."""
     apply_condition: Condition | None = None
     """Read everything unless this holds. It sees the run, `givenPartitionValues` and `isStartNode`."""
+
+    @property
+    def cursor_kind(self) -> str:
+        return self.compare_col.lower()
+
+    @property
+    def goes_by_versions(self) -> bool:
+        return self.apply_condition is None and self.end_of_chain is None
 
     def increments(self, step: Step, action: LakeAction) -> list[str]:
         return [action.main_input(step.lake)]
@@ -55,7 +64,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             return Choice(step)
         step, id_, engine = replace(step, partition_values=()), action.main_input(step.lake), step.engine
         source = step.source(id_)
-        key = f"{self.compare_col.lower()}/{id_}"
+        key = f"{self.cursor_kind}/{id_}"
         cursor = None if self.alternative_output_id else position.cursor.get(key)
         high = _PARSERS[cursor["type"]](cursor["high"]) if cursor else self._highest_stored(step, action, position)
         # A database is asked only for the rows from the last value on, so there only ties are seen to be late.

@@ -12,7 +12,7 @@ from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_aske
 from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic
 from millpond.stores.files.base import FileStore
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, FileUse
 
 
 class Consuming(ExecutionMode):
@@ -47,13 +47,13 @@ class Consuming(ExecutionMode):
         as_rows = action.needs_of_inputs == "read rows"
         # Once they are gone, a file that looks the same is a new delivery.
         cursor = None if position.is_finished else position.cursor.get(key)
-        files = source.new_files(cursor, selection, as_rows=as_rows)
+        files = source.new_files(cursor, selection, FileUse(as_rows, consumes=True))
         assert files
 
         def take() -> None:
             self._take(source, [file.name for file in files.unchanged(files.present)])
 
-        choice = Choice(None, {**position.cursor, key: files.cursor}, afterwards=[take] if files.present else [])
+        choice = Choice(None, {**position.cursor, key: files.cursor()}, afterwards=[take] if files.present else [])
         if files.new:
             subset = file_subset(files, selection, only_added_rows=as_rows and is_increment)
             choice.step = replace(step, subsets={id_: subset}, is_increment=is_increment)

@@ -2,71 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset, in_whole_partitions
-from millpond.actions.step import NOTHING, InputSubset, Step
-from millpond.diagnostics import Diagnostic, RunError
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset, overwritten_partitions
+from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
+from millpond.actions.step import NOTHING, InputSubset, Step, restricted
+from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.model import Local
 from millpond.model.durations import parse_duration
-from millpond.stores.store import Increment, PastIsGoneError
+from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
+from millpond.stores.store import FileIncrement, FileUse, Increment, PastIsGoneError
 
 
 class DataObjectStateIncrementalMode(ExecutionMode):
     """Reads only what is new in each input: files, rows of a Delta or database table, or Kafka records."""
 
     finds_work: ClassVar[bool] = True
+    tracks_files: ClassVar[bool] = True
 
     def increments(self, step: Step, action: LakeAction) -> list[str]:
-        return [id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments]
+        return [] if self.recomputes else _followed(step, action)
 
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
-        if not any(step.lake.store(id_).has_increments for id_ in action.filtered_inputs):
+        if not _followed(step, action):
             hint = "use files, a Delta table, a Kafka topic, or a database table with an incrementalOutputExpr"
             yield Diagnostic(f"no input of '{action.id}' can tell what is new", self.origin, hint)
 
+    def lost_partitions(
+        self, step: Step, action: LakeAction, cursor: Mapping[str, Any]
+    ) -> list[PartitionValues] | None:
+        lost: list[PartitionValues] = []
+        for id_ in _followed(step, action):
+            files = step.source(id_).new_files(cursor.get(self._key(id_)), EVERYTHING, _file_use(step, action))
+            if not files:
+                return None
+            lost += files.lost()
+        return lost
+
+    def cursor_without(
+        self, step: Step, action: LakeAction, cursor: Mapping[str, Any], values: Sequence[PartitionValues]
+    ) -> dict[str, Any]:
+        kept = dict(cursor) if values else {}
+        for id_ in _followed(step, action):
+            source = step.source(id_)
+            place = kept.pop(self._key(id_), None)
+            if not place or not (own := restricted(values, source.store.partition_columns)):
+                continue
+            if not source.has_partition_cursors:
+                message = f"'{id_}' has one cursor for all of its partitions, so some cannot be read again alone"
+                raise ProjectError(message, self.origin, "rebuild all, with --force and no partition values")
+            kept[self._key(id_)] = source.cursor_without(place, own)
+        return kept
+
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         step = as_asked(step, position)
-        subsets: dict[str, InputSubset] = {}
         choice = Choice(None, dict(position.cursor))
-        for id_ in (id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments):
-            subsets[id_] = self._subset(step, action, id_, choice)
-        if any(subset is not NOTHING for subset in subsets.values()):
-            choice.step = self._narrowed(replace(step, subsets=subsets, is_increment=True), action)
+        assert choice.cursor is not None
+        follows_losses = self.recomputes or bool(overwritten_partitions(step, action))
+        subsets = dict.fromkeys(_followed(step, action), NOTHING)
+        folders: dict[str, FileIncrement] = {}
+        shrunk: list[PartitionValues] = []
+        for id_ in subsets:
+            source = step.source(id_)
+            if not source.exists and id_ in step.lake.pipeline.writers:
+                continue
+            step.lake.require(source)
+            use = _file_use(step, action)
+            if files := source.new_files(choice.cursor.get(self._key(id_)), step.selection(id_), use):
+                folders[id_] = files
+                shrunk += files.lost() if self.recomputes else []
+                if files.new:
+                    choice.confirm.append(files.confirm)
+                    only_added = use.as_rows and (use.appends or action.keeps_history)
+                    subsets[id_] = file_subset(files, step.selection(id_), only_added_rows=only_added)
+            else:
+                subsets[id_] = self._new_rows(step, action, id_, choice, rebuilds=position.rebuilds)
+                shrunk += shrunk_partitions(step, action, id_, choice) if follows_losses else []
+
+        redone: Sequence[PartitionValues] = []
+        if shrunk or any(subset is not NOTHING for subset in subsets.values()):
+            if self.recomputes:
+                choice.step = step
+            else:
+                choice.step = with_shrunk_partitions(replace(step, subsets=subsets, is_increment=True), action, shrunk)
+            if not choice.step.is_increment:
+                redone = choice.step.partition_values or [{}]
+        for id_, files in folders.items():
+            choice.cursor[self._key(id_)] = files.cursor(redone=redone)
         return choice
 
-    def _narrowed(self, step: Step, action: LakeAction) -> Step:
-        return in_whole_partitions(step, action)
+    def _key(self, id_: str) -> str:
+        return f"{self.cursor_kind}/{id_}"
 
-    def _subset(self, step: Step, action: LakeAction, id_: str, choice: Choice) -> InputSubset:
+    def _new_rows(self, step: Step, action: LakeAction, id_: str, choice: Choice, *, rebuilds: bool) -> InputSubset:
         assert choice.cursor is not None
-        source = step.source(id_)
-        key = f"state/{id_}"
-        if not source.exists and id_ in step.lake.pipeline.writers:
-            return NOTHING
-        step.lake.require(source)
-        appends = action.appends_any(step.lake)
-        as_rows = action.needs_of_inputs == "read rows"
-        if files := source.new_files(choice.cursor.get(key), step.selection(id_), as_rows=as_rows):
-            if not files.new:
-                return NOTHING
-            choice.cursor[key] = files.cursor
-            choice.confirm.append(files.confirm)
-            return file_subset(
-                files, step.selection(id_), only_added_rows=as_rows and (appends or action.keeps_history)
-            )
-        found = self._increment(step, id_, choice.cursor.get(key), may_repeat=not (appends or action.keeps_history))
+        # One cursor for all partitions would pass over the new rows of those that were not asked for.
+        selection = step.selection(id_) if step.source(id_).has_partition_cursors or rebuilds else EVERYTHING
+        may_repeat = not (action.appends_any(step.lake) or action.keeps_history)
+        found = self._increment(step, id_, choice.cursor.get(self._key(id_)), selection, may_repeat=may_repeat)
         if not found:
             return NOTHING
-        choice.cursor[key] = found.cursor
-        return InputSubset(step.selection(id_), found.rows)
+        choice.cursor[self._key(id_)] = found.cursor
+        return InputSubset(selection, found.rows)
 
-    def _increment(self, step: Step, id_: str, cursor: Any, *, may_repeat: bool) -> Increment | None:
+    def _increment(
+        self, step: Step, id_: str, cursor: Any, selection: Selection, *, may_repeat: bool
+    ) -> Increment | None:
         source = step.source(id_)
-        selection = step.selection(id_)
         try:
             return source.increment(cursor, selection)
         except PastIsGoneError as error:
@@ -115,8 +160,9 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
         if self.trigger_type in ("ProcessingTime", "Continuous") and self.interval is None:
             yield self.problem("trigger_time", f"{self.trigger_type} needs a triggerTime", 'such as "10 seconds"')
 
-    def increments(self, step: Step, action: LakeAction) -> list[str]:
-        return super().increments(step, action) if self.output_mode == "append" else []
+    @property
+    def recomputes(self) -> bool:
+        return self.output_mode != "append"
 
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         yield from super().check(step, action)
@@ -124,7 +170,11 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
             message = f"outputMode = {self.output_mode} gives the whole result each time, which would be appended again"
             yield self.problem("output_mode", message, "set the output's saveMode to Overwrite or Merge")
 
-    def _narrowed(self, step: Step, action: LakeAction) -> Step:
-        if self.output_mode == "append":
-            return super()._narrowed(step, action)
-        return replace(step, subsets={}, is_increment=False)
+
+def _followed(step: Step, action: LakeAction) -> list[str]:
+    """The inputs in which a cursor keeps its place."""
+    return [id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments]
+
+
+def _file_use(step: Step, action: LakeAction) -> FileUse:
+    return FileUse(as_rows=action.needs_of_inputs == "read rows", appends=action.appends_any(step.lake))

@@ -8,17 +8,18 @@ from typing import Any
 from millpond.diagnostics import ProjectError
 from millpond.sql.types import STRING, Field, Schema
 from millpond.stores.evolution import differences
-from millpond.stores.files.new_files import find_new_files
+from millpond.stores.files.new_files import NewFiles, without_partitions
 from millpond.stores.files.reader import FolderReader
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.writes import publish_manifest, stage_files, stage_rows
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark, moves_cursor
-from millpond.stores.selection import Selection
+from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import (
     Change,
     Contents,
     FileIncrement,
+    FileUse,
     LooseFile,
     Replaces,
     Staged,
@@ -35,8 +36,15 @@ class FileStore(FileSettings):
 class FileContents(FolderReader):
     """The files of a folder, to be read, written or taken away."""
 
-    def new_files(self, cursor: Any, selection: Selection, *, as_rows: bool) -> FileIncrement:
-        return find_new_files(self, cursor or {}, selection, as_rows=as_rows)
+    def new_files(self, cursor: Any, selection: Selection, use: FileUse) -> FileIncrement:
+        return NewFiles(self, cursor or {}, selection, use)
+
+    @property
+    def has_partition_cursors(self) -> bool:
+        return True
+
+    def cursor_without(self, cursor: Any, values: Sequence[PartitionValues]) -> Any:
+        return without_partitions(self, cursor, values)
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         if declared := self.store.declared_schema(self.lake):

@@ -2,49 +2,132 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from millpond.diagnostics import RunError
 from millpond.engines import Frame
 from millpond.engines.scratch import copy_beginning
+from millpond.sql.types import Schema
+from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
+from millpond.stores.files.deliveries import Absentees, Delivery
+from millpond.stores.files.disks import services
+from millpond.stores.files.file_content import beginning_digests, creation_time, line_ends
 from millpond.stores.files.reader import FolderReader
 from millpond.stores.rows.difference import minus
-from millpond.stores.selection import PartitionValues, Selection, StoredFile
-from millpond.stores.store import FileIncrement
+from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
+from millpond.stores.store import FileIncrement, FileUse
 
-_CHUNK = 2**20
-_DIGEST_LENGTH = 16
+_OBJECT_STORES = (*services.S3, *services.AZURE, "gs")
+"""There a rename is a copy, which gets a new time."""
+_MOST_REPLACED = 8
+"""How many earlier contents of one name are remembered."""
+_LINE_ENDS_OF_A_FILE = 64
+_LINE_ENDS_OF_A_FOLDER = 4096
+_LINE_DIGEST_LENGTH = 8
 
 
-@dataclass
 class NewFiles(FileIncrement):
-    """The cursor holds the size, time and digest of each file that was read and is still there."""
+    """Compares the selected files with a cursor, which has a `Delivery` for each file that was loaded."""
 
-    source: FolderReader
-    partitions: Sequence[PartitionValues]
-    known: Mapping[str, Any]
-    """The cursor that was given."""
-    present: Sequence[StoredFile]
-    new: Sequence[StoredFile]
-    cursor: Mapping[str, Any]
+    def __init__(self, source: FolderReader, known: Mapping[str, Any], selection: Selection, use: FileUse) -> None:
+        self._source = source
+        self._known = known
+        self._partitions = selection.partitions
+        self._use = use
+        files = source.select(selection)
+        # An empty file has no rows, and may be one whose delivery has only just begun.
+        self.present = [file for file in files if file.size] if use.as_rows else source.transferable(files)
+        listed = {file.name: [file.size, file.modified_ns] for file in source.files}
+        self._absent = [key for key, entry in known.items() if listed.get(key) != entry[:2]]
+        unknown = [file for file in self.present if known.get(file.name, ())[:2] != listed[file.name]]
+        self._arrivals = self._examined(unknown)
+        self._grown: dict[str, int] = {}
+        """By name, how many first bytes have been loaded."""
+        same = self._recognise() if unknown and self._absent else set()
+        self.new = [file for file in unknown if file.name not in same]
+
+    @cached_property
+    def _absentees(self) -> Absentees:
+        return Absentees([_delivery(self._source, key, self._known[key]) for key in self._absent])
+
+    def _examined(self, files: Sequence[StoredFile]) -> list[Delivery]:
+        source = self._source
+        has_lines = self._use.as_rows and any(kind in source.store.type for kind in ("Csv", "Json"))
+        share = min(_LINE_ENDS_OF_A_FILE, max(1, _LINE_ENDS_OF_A_FOLDER // max(1, len(source.files))))
+        examine = partial(
+            _examine,
+            most_line_ends=share if has_lines and self._use.appends else 0,
+            is_in_place=isinstance(source.folder.location, Path),
+        )
+        pairs = list(zip(files, self._paths([file.name for file in files]), strict=True))
+        return source.lake.engine.each(examine, pairs) if files else []
+
+    def _recognise(self) -> set[str]:
+        """Gives the names of the unknown files that have been loaded whole, and notes those that have grown."""
+        absentees = self._absentees
+        # What a consuming mode has loaded is meant to be gone, so a new file of that name and content is new.
+        earlier = absentees.claim_equal(self._arrivals, by_name=not self._use.consumes)
+        sizes = {file.name: file.size for file in self._source.files}
+        keeps_times = str(self._source.folder.location).partition("://")[0] not in _OBJECT_STORES
+        pairs = [
+            (file, old)
+            for file in self._arrivals
+            if file.name not in earlier
+            for old in absentees.forerunners(file, sizes, renames_keep_times=keeps_times)
+            if not self._use.consumes or old.size < file.size
+        ]
+        digests = self._digests([(file.name, old.size) for file, old in pairs])
+        for file, old in sorted(pairs, key=lambda pair: pair[0].created_ns != pair[1].created_ns):
+            if file.name not in earlier and old.key in absentees.left and digests[file.name][old.size] == old.digest:
+                earlier[file.name] = absentees.left.pop(old.key)
+        same = set()
+        for file in self._arrivals:
+            old = earlier.get(file.name, file)
+            # Where rows replace others, a return to an earlier content has to undo the correction.
+            is_reverted = old.was_replaced and old.name == file.name and not self._use.appends
+            if old is file or is_reverted:
+                continue
+            if old.size == file.size:
+                same.add(file.name)
+            else:
+                self._grown[file.name] = old.size
+        return same
+
+    def lost(self) -> list[PartitionValues]:
+        return list({one.place: one.partition for one in self._absentees.left.values()}.values())
+
+    def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:
+        absent = set(self._absent)
+        cursor = {key: entry for key, entry in self._known.items() if key not in absent}
+        cursor |= {file.key: file.entry() for file in self._arrivals}
+        is_redone = parts.matcher(redone, _typing(self._source))
+        there = {file.name for file in self._source.files}
+        count: dict[str, int] = {}
+        for old in sorted(self._absentees.left.values(), key=lambda one: (one.was_replaced, -one.modified_ns)):
+            is_taken = self._use.consumes and (old.key in cursor or old.key not in there)
+            count[old.name] = count.get(old.name, 0) + 1
+            if is_taken or is_redone(old.partition) or count[old.name] > _MOST_REPLACED:
+                continue
+            kept = old if old.key in there else old._replace(beginnings="")
+            if old.key in cursor:
+                kept = old.replaced()
+            cursor[kept.key] = kept.entry()
+        return cursor
 
     def added_rows(self) -> Frame | None:
-        if not (grown := self._grown()):
-            return None
-        rows = self.source.read(Selection(self.partitions, files=self.new))
-        if not rows or not (old := self._as_they_were(grown)):
-            return None
-        engine = self.source.lake.engine
-        return engine.materialize(minus(engine, rows, conform(engine, old, rows.schema)))
+        if corrected := self._corrected():
+            with suppress(RunError):  # A line end inside a quoted value or a JSON array is no end of a row.
+                return self._rows_after(self._grown | corrected)
+        return self._rows_after(self._grown)
 
     def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
-        now = self.source if self.source.staged_paths else self.source.reopened()
+        now = self._source if self._source.staged_paths else self._source.reopened()
         listed = {file[:3] for file in now.files}
         return [file for file in files if file[:3] in listed]
 
@@ -52,54 +135,79 @@ class NewFiles(FileIncrement):
         same = {file.name for file in self.unchanged(self.new)}
         if name := next((file.name for file in self.new if file.name not in same), None):
             hint = "run again once it is complete; deliver under a name that starts with . or _, and then rename"
-            raise RunError(f"{self.source.folder.show(name)} changed while it was read", hint=hint)
+            raise RunError(f"{self._source.folder.show(name)} changed while it was read", hint=hint)
 
-    def _grown(self) -> list[StoredFile]:
-        known = self.known
-        larger = [file for file in self.new if file.name in known and file.size > known[file.name][0]]
-        digests = _digests(self.source, [(file, known[file.name][0]) for file in larger])
-        return [file for file in larger if file.name in digests and digests[file.name] == known[file.name][2]]
+    def _corrected(self) -> dict[str, int]:
+        """By name, how many first bytes a file is known to share with the one whose place it has taken."""
+        if not self._use.appends or self._use.consumes or not self._absent:
+            return {}
+        left = self._absentees.left
+        wanted = [
+            (file.name, size, digest)
+            for file in self.new
+            if file.name in left and file.name not in self._grown
+            for size, digest in left[file.name].beginning_digests().items()
+            if size <= file.size
+        ]
+        digests = self._digests([(name, size) for name, size, _ in wanted])
+        return {name: size for name, size, digest in sorted(wanted) if digests[name][size].startswith(digest)}
 
-    def _as_they_were(self, files: Sequence[StoredFile]) -> Frame | None:
-        earlier = copy(self.source)
-        folder = self.source.lake.scratch.folder()
-        beginnings = [(Path(str(_path(self.source, file))), self.known[file.name][0]) for file in files]
-        paths = earlier.lake.engine.each(lambda one: copy_beginning(*one, folder), beginnings)
-        earlier.staged_paths = {**earlier.staged_paths, **{f.name: path for f, path in zip(files, paths, strict=True)}}
-        return earlier.read(Selection(files=files))
+    def _rows_after(self, loaded: Mapping[str, int]) -> Frame | None:
+        """The rows of the new files, less those in so many first bytes of some."""
+        source = self._source
+        engine = source.lake.engine
+        if not loaded or not (rows := source.read(Selection(self._partitions, files=self.new))):
+            return None
+        folder = source.lake.scratch.folder()
+        beginnings = list(zip(self._paths(list(loaded)), loaded.values(), strict=True))
+        paths = engine.each(lambda one: copy_beginning(*one, folder), beginnings)
+        earlier = copy(source)
+        earlier.staged_paths = {**source.staged_paths, **dict(zip(loaded, paths, strict=True))}
+        if not (old := earlier.read(Selection(files=[file for file in self.new if file.name in loaded]))):
+            return None
+        return engine.materialize(minus(engine, rows, conform(engine, old, rows.schema)))
+
+    def _paths(self, names: Sequence[str]) -> list[Path]:
+        """A remote file is fetched once, for this and for its rows."""
+        staged = self._source.staged_paths
+        stored = [name for name in names if name not in staged]
+        paths = {**dict(zip(stored, self._source.folder.local(stored), strict=True)), **staged}
+        return [Path(paths[name]) for name in names]
+
+    def _digests(self, beginnings: Sequence[tuple[str, int]]) -> dict[str, dict[int, str]]:
+        """By name and size, the digests of these beginnings of files."""
+        sizes: dict[str, list[int]] = {}
+        for name, size in beginnings:
+            sizes.setdefault(name, []).append(size)
+        work = list(zip(self._paths(list(sizes)), sizes.values(), strict=True))
+        found = self._source.lake.engine.each(lambda one: beginning_digests(*one), work) if work else []
+        return dict(zip(sizes, found, strict=True))
 
 
-def find_new_files(source: FolderReader, known: Mapping[str, Any], selection: Selection, *, as_rows: bool) -> NewFiles:
-    """Compares the selected files with those in a cursor. A file whose time alone has changed is not new."""
-    files = source.select(selection)
-    # An empty file has no rows, and may be one whose delivery has only just begun.
-    present = [file for file in files if file.size] if as_rows else source.transferable(files)
-    changed = [file for file in present if known.get(file.name, ())[:2] != [file.size, file.modified_ns]]
-    digests = _digests(source, [(file, file.size) for file in changed])
-    only_touched = {name for name, digest in digests.items() if name in known and digest == known[name][2]}
-    new = [file for file in changed if file.name not in only_touched]
-    there = {file.name for file in source.files}
-    cursor = {name: entry for name, entry in known.items() if name in there}
-    cursor |= {file.name: [file.size, file.modified_ns, digests.get(file.name)] for file in changed}
-    return NewFiles(source, selection.partitions, known, present, new, cursor)
+def without_partitions(
+    source: FolderReader, cursor: Mapping[str, Any], values: Sequence[PartitionValues]
+) -> dict[str, Any]:
+    """The cursor less the files of these partitions."""
+    matches = parts.matcher(values, _typing(source))
+    return {key: entry for key, entry in cursor.items() if not matches(_delivery(source, key, entry).partition)}
 
 
-def _path(source: FolderReader, file: StoredFile) -> Path | None:
-    folder = source.folder
-    staged = source.staged_paths.get(file.name)
-    return Path(staged or folder.local([file.name])[0]) if staged or isinstance(folder.location, Path) else None
+def _typing(source: FolderReader) -> Typing:
+    """As `FolderReader.select` reads partition values, which is without looking into files."""
+    return source.typing(source.store.declared_schema(source.lake) or source.written_schema or Schema(()))
 
 
-def _digests(source: FolderReader, beginnings: Sequence[tuple[StoredFile, int]]) -> dict[str, str]:
-    """By name, of so many first bytes. A remote file is not fetched for this."""
-    local = {file.name: (path, size) for file, size in beginnings if (path := _path(source, file))}
-    digests = source.lake.engine.each(lambda one: _digest(*one), list(local.values()))
-    return dict(zip(local, digests, strict=True))
+def _delivery(source: FolderReader, key: str, entry: Sequence[Any]) -> Delivery:
+    found = Delivery(key, {}, *entry)
+    layout = source.store.layout
+    partition = layout.partition_of(found.name) if layout else parts.partition_of(found.name)
+    return found._replace(partition=partition or {})
 
 
-def _digest(path: Path, size: int) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as stream:
-        for start in range(0, size, _CHUNK):
-            digest.update(stream.read(min(_CHUNK, size - start)))
-    return digest.hexdigest()[:_DIGEST_LENGTH]
+def _examine(pair: tuple[StoredFile, Path], *, most_line_ends: int, is_in_place: bool) -> Delivery:
+    file, path = pair
+    ends = line_ends(path, file.size, most_line_ends)
+    digests = beginning_digests(path, [*ends, file.size])
+    beginnings = " ".join(f"{end}:{digests[end][:_LINE_DIGEST_LENGTH]}" for end in ends)
+    created = creation_time(path) if is_in_place else None
+    return Delivery(file.name, file.partition, file.size, file.modified_ns, digests[file.size], created, beginnings)

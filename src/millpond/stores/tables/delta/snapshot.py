@@ -48,6 +48,13 @@ class DeltaSnapshot(DeltaReader):
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
         return changes.increment(self, cursor, selection)
 
+    @property
+    def has_partition_cursors(self) -> bool:
+        return True
+
+    def cursor_without(self, cursor: Any, values: Sequence[PartitionValues]) -> Any:
+        return {**cursor, "read": [*cursor["read"], *([dict(one), changes.NO_VERSION] for one in values)]}
+
     def versions_written(self, action: str, run: str, before: int) -> VersionSpan | None:
         return restoring.span_of(self.log, action, run, before)
 
