@@ -138,3 +138,10 @@ def test_an_edit_of_the_source_may_add_any_column(loaded):
     report(loaded, "qty2")
     loaded.write("src.py", SOURCE + "# edited\n")
     assert loaded.cli("check").status == 0
+
+
+def test_a_missing_column_is_not_blamed_on_the_readers_of_its_table(loaded):
+    report(loaded, "qty", 'actions.load.transformers = [{ type = SQLDfTransformer, code = "select id from src" }]')
+    result = loaded.cli("check")
+    assert "lack its column 'qty'" in result.err
+    assert "unknown column" not in result.err

@@ -224,6 +224,9 @@ class _Checker:
                 return action.writer(store).table_schema(step, Emptied(contents) if is_rebuilt else contents, schema)
             except ProjectError as error:
                 self.report(error.diagnostics)
+                if store.can("change rows") and (kept := self._stored_columns(store)):
+                    # Its readers are not at fault for a column that these rows lack.
+                    schema = Schema((*schema, *(field for field in kept if not schema.find(field.name))))
             except (MillpondError, OSError):  # What is wrong with the data is for the run to report.
                 pass
         return declared or schema
