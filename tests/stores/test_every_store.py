@@ -8,18 +8,17 @@ from importlib.util import find_spec
 
 import pyarrow as pa
 import pytest
+from opened_lakes import opened_lake
 from peak_memory import peak_memory
-from scratch_project import day, ordered
+from scratch_project import ordered
 
 from millpond import sql
 from millpond.diagnostics import WriteConflictError
 from millpond.engines.arrow import arrow_type, spark_type
-from millpond.engines.choice import EngineChoice, start_engine
-from millpond.engines.scratch import Scratch
 from millpond.engines.spark import options as spark_options
-from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.store import Change
+from millpond.stores.versions import WHOLE
 
 CASES = [case for name in ("store_cases", "file_store_cases") if find_spec(name) for case in import_module(name).CASES]
 WIDE = "12345678901234567890123456.123456789012"
@@ -81,14 +80,8 @@ class Subject:
     @contextmanager
     def opened(self):
         """As an action sees it."""
-        pipeline, scratch = self.lake.project().pipeline, Scratch(self.lake.root.parent / "scratch")
-        choice = EngineChoice(*self.lake.engine_options.values())
-        engine = start_engine(choice, pipeline, sql.Session(now=day(0), engine=choice.name), scratch)
-        try:
-            yield Lake(pipeline, engine).open("out")
-        finally:
-            engine.close()
-            scratch.close()
+        with opened_lake(self.lake) as lake:
+            yield lake.open("out")
 
     def stage(self, contents, ids):
         engine = contents.lake.engine
@@ -165,6 +158,51 @@ def test_of_two_writers_the_second_fails_cleanly(store):
         assert store.ids() == store.after(old, new)
     with store.opened() as contents:
         assert contents.mark("load").cursor == [2]
+
+
+@pytest.mark.duckdb_only("marks and versions come from metadata")
+def test_provenance_is_published_with_rows_or_alone(store):
+    store.configure()
+    first = Mark("load", "one", provenance={"inputs": {"src": "a"}})
+    second = Mark("load", "two", provenance={"inputs": {"src": "b" * 1_500_000}})
+    with store.opened() as contents:
+        assert contents.store.keeps_marks
+        assert contents.is_empty()
+        store.stage(contents, [1]).publish(first)
+    with store.opened() as contents:
+        assert contents.marks() == {"load": first}
+        since = contents.tokens(contents.version() or (), exact=False)
+        contents.publish_mark(second)
+    with store.opened() as contents:
+        contents.publish_mark(second._replace(run="with nothing new"))
+    with store.opened() as contents, store.opened() as late:
+        assert contents.marks() == late.marks() == {"load": second}
+        assert not any(contents.changes(since)[:3])
+        assert not contents.is_empty()
+        assert contents.contradiction(second) is None
+        store.stage(contents, [2]).publish(first)
+        with pytest.raises(WriteConflictError):
+            late.publish_mark(second._replace(cursor=1))
+    with store.opened() as contents:
+        assert contents.marks() == {"load": first}
+
+
+@pytest.mark.duckdb_only("marks and versions come from metadata")
+def test_a_write_is_a_change_in_its_preview_and_once_published(store):
+    store.configure()
+    with store.opened() as contents:
+        store.stage(contents, [1]).publish(mark := Mark("load", "one", 1))
+    with store.opened() as contents:
+        is_versioned = contents.version() is not None
+        assert is_versioned == (contents.store.type != "JdbcTableDataObject")
+        since = contents.tokens(contents.version() or (), exact=False)
+        expected = ([], [WHOLE], [], store.case.wraps) if is_versioned else ([], [], [], False)
+        staged = store.stage(contents, [2])
+        assert (staged.partitions(), staged.after().marks()) == ([], {"load": mark})
+        assert staged.after().changes(since)[:4] == expected
+        staged.publish(Mark("load", "two", 2))
+    with store.opened() as contents:
+        assert contents.changes(since)[:4] == expected
 
 
 @pytest.mark.duckdb_only("test_spark.py shows that files stay on the cluster", but="(iceberg|sqlite)-spark")

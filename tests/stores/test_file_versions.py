@@ -7,13 +7,9 @@ from contextlib import ExitStack
 
 import pyarrow as pa
 import pytest
-from scratch_project import day
+from opened_lakes import opened_lake
 
-from millpond import sql
 from millpond.diagnostics import WriteConflictError
-from millpond.engines.choice import EngineChoice, start_engine
-from millpond.engines.scratch import Scratch
-from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.store import Change, LooseFile, Partitions
 from millpond.stores.versions import WHOLE, key_of
@@ -29,13 +25,7 @@ def folder(lake):
 
         def open_(settings="", path="data"):
             lake.configure(f'dataObjects.data {{ type = CsvFileDataObject, path = "{path}"\n{settings} }}')
-            pipeline = lake.project().pipeline
-            scratch = Scratch(lake.root.parent / "scratch")
-            stack.callback(scratch.close)
-            choice = EngineChoice(*lake.engine_options.values())
-            engine = start_engine(choice, pipeline, sql.Session(now=day(0), engine=choice.name), scratch)
-            stack.callback(engine.close)
-            return Lake(pipeline, engine).open("data")
+            return stack.enter_context(opened_lake(lake)).open("data")
 
         yield open_
 

@@ -182,7 +182,7 @@ class Staged(ABC):
 
     def partitions(self) -> list[PartitionValues]:
         """The partitions that get rows or files from the change, spelled as `Contents.partitions` spells them."""
-        raise NotImplementedError
+        return []
 
     def is_unchanged(self) -> bool:
         """Whether it is a transfer of files that would leave the same names and bytes, and so need not be published."""
@@ -297,7 +297,10 @@ class Contents(ABC):
         return self.marks().get(action)
 
     def publish_mark(self, mark: Mark) -> None:
-        """Stores a mark and changes no row, so that `changes` finds nothing. It conflicts as any write does."""
+        """Stores a mark and changes no row, so that `changes` finds nothing. It conflicts as any write does.
+
+        A table that does not exist has no place for one, and stays as it is.
+        """
         raise NotImplementedError
 
     def contradiction(self, mark: Mark) -> str | None:
@@ -522,10 +525,12 @@ class Store(DataObject):
 
 
 def without_secrets(url: str) -> str:
-    """A URL less its login, query and fragment. A name with no password stays, as Azure puts its container there."""
+    """A URL less its login, query and fragment."""
     scheme, authority, path, *_ = urlsplit(url)
     login, _, host = authority.rpartition("@")
-    return f"{scheme}://{host if ':' in login else authority}{path}"
+    # Azure puts its container there, and on SFTP the user decides where the home folder is.
+    names_place = ":" not in login and not scheme.startswith("http")
+    return f"{scheme}://{authority if names_place else host}{path}"
 
 
 def missing_columns(

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from millpond.stores.kafka.reader import TopicReader
-from millpond.stores.kafka.staged import StagedRecords
+from millpond.stores.kafka.staged import StagedRecords, publish_mark
+from millpond.stores.marks import Mark
 from millpond.stores.store import Change, Staged
 
 
 class TopicContents(TopicReader):
     """A Kafka topic, to be read or written."""
+
+    def publish_mark(self, mark: Mark) -> None:
+        publish_mark(self, mark)
 
     def stage(self, change: Change) -> Staged:
         return StagedRecords.stage(self, change)

@@ -17,6 +17,7 @@ from millpond.stores.marks import Mark
 from millpond.stores.rows.pending import partitions_in, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Contents, Increment
+from millpond.stores.versions import WHOLE, Changes, Version
 
 VERSION = 1
 
@@ -48,6 +49,24 @@ class TopicReader(Contents):
 
     def marks(self) -> dict[str, Mark]:
         return self._marks
+
+    def is_empty(self) -> bool:
+        return all(first == end for first, end in self._spans.values())
+
+    def _offsets(self) -> tuple[int, int]:
+        """The sums of the first offsets and of the ends. As offsets only rise, no sum stays when one of them moves."""
+        spans = self._spans.values()
+        return sum(first for first, _ in spans), sum(end for _, end in spans)
+
+    def version(self) -> Version | None:
+        """Offsets do not tell which periods of a `datePartitionCol` have changed."""
+        return None if self.store.date_partition_col else {WHOLE: "{}-{}".format(*self._offsets())}
+
+    def changes(self, since: Version) -> Changes:
+        first, end = self._offsets()
+        earlier_first, _, earlier_end = since.get(WHOLE, "").partition("-")
+        only_grew = earlier_first == str(first) and earlier_end.isdecimal() and int(earlier_end) <= end
+        return super().changes(since)._replace(only_grew=only_grew)
 
     def read(self, selection: Selection = EVERYTHING) -> Frame:
         return selected(self.lake.engine, self._rows(self._spans), selection)

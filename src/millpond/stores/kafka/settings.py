@@ -50,6 +50,8 @@ class KafkaTopicSettings(Store):
     reading_settings = "select_cols date_partition_col"
     schema_settings = "key_schema value_schema"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read increments"})
+    keeps_marks: ClassVar[bool] = True
+    can_be_replaced: ClassVar[bool] = False
 
     topic_name: Local
     """The topic, which must exist."""
@@ -83,6 +85,14 @@ class KafkaTopicSettings(Store):
     @property
     def partition_columns(self) -> Sequence[str]:
         return (self.date_partition_col.col_name,) if self.date_partition_col else ()
+
+    @property
+    def is_drained(self) -> bool:
+        return True
+
+    def address(self, lake: Lake) -> str:
+        brokers = sorted(broker.strip().lower() for broker in self.connection(lake).brokers.split(","))
+        return f"kafka://{','.join(brokers)}/{self.topic_name}"
 
     def coding(self, side: str) -> Coding:
         return self.key_type if side == "key" else self.value_type

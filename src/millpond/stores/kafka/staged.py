@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,21 +12,17 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import Frame
 from millpond.stores.kafka.client import PATIENCE
 from millpond.stores.kafka.coding import encode
-from millpond.stores.kafka.marks import read_marks
+from millpond.stores.kafka.marks import mark_records, read_marks
 from millpond.stores.kafka.reader import TopicReader
-from millpond.stores.marks import (
-    Mark,
-    encode_mark,
-)
+from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.pending import PendingChange
 
 
 class StagedRecords(PendingChange):
-    """Encoded records, and the marks that must still be current when they are sent."""
+    """Encoded records, which wait to be sent."""
 
     before: TopicReader
     _records: Frame
-    _marks: dict[str, Mark]
 
     def _compute(self) -> None:
         before = self.before
@@ -33,53 +30,66 @@ class StagedRecords(PendingChange):
             raise ProjectError(f"'{before.store.id}' is a topic, which can only be appended to", before.store.origin)
         super()._compute()
         self._records = self.engine.materialize(encode(self.engine, before.store, self.rows))
-        self._marks = before.marks()
+        before.marks()  # They must still be these when the records are sent.
 
     def publish(self, mark: Mark | None) -> None:
-        before = self.before
-        client = self.before.client
-        with client.reporting("write"):
-            if mark and client.spans(before.marks_topic) is None:
-                self._create_marks_topic()
-            producer = client.producer()
-            try:
-                producer.init_transactions(PATIENCE)
-                if read_marks(client, before.marks_topic) != self._marks:  # From here on, a rival is fenced off.
-                    raise client.conflict()
-                producer.begin_transaction()
-                self._send(producer, mark)
-                producer.commit_transaction()
-            except BaseException:
-                with suppress(KafkaException):  # Or readers would wait until the transaction times out.
-                    producer.abort_transaction(PATIENCE)
-                raise
+        if self.added:
+            _send(self.before, self._pairs(), mark)
+        elif mark:
+            publish_mark(self.before, mark)
 
-    def _send(self, producer: Producer, mark: Mark | None) -> None:
-        topic = self.before.store.topic_name
+    def _pairs(self) -> Iterator[tuple[Any, ...]]:
         for batch in self.engine.to_arrow(self._records):
-            for key, value in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                _produce(producer, topic, key=key, value=value)
-        if mark:
-            value = encode_mark(mark)
-            _produce(producer, self.before.marks_topic, key=f"{topic}/{mark.action}", value=value, partition=0)
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
-    def _create_marks_topic(self) -> None:
-        """Left to the broker, its records would expire. Only a cluster with no controller cannot be asked."""
-        from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
-        name = self.before.marks_topic
-        store = self.before.store
-        admin = AdminClient({**self.before.client.settings, "log_level": 0})
-        cluster = admin.list_topics(store.topic_name, timeout=PATIENCE)
-        if cluster.controller_id not in cluster.brokers:
-            return
-        topic = NewTopic(name, num_partitions=1, config={"cleanup.policy": "compact"})
+def publish_mark(before: TopicReader, mark: Mark) -> None:
+    """Sends a mark alone, unless the topic has it already."""
+    if moves_cursor(mark, before.mark(mark.action)):
+        _send(before, (), mark)
+
+
+def _send(before: TopicReader, pairs: Iterable[tuple[Any, ...]], mark: Mark | None) -> None:
+    """Sends keys with their values, and a mark, in one transaction."""
+    client = before.client
+    topic = before.store.topic_name
+    with client.reporting("write"):
+        if mark and client.spans(before.marks_topic) is None:
+            _create_marks_topic(before)
+        producer = client.producer()
         try:
-            admin.create_topics([topic], request_timeout=PATIENCE)[name].result()
-        except KafkaException as failure:
-            if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                message = f"cannot create the topic {name}, in which Millpond notes its writes: {failure.args[0].str()}"
-                raise RunError(message, store.origin, "have it created with cleanup.policy=compact") from None
+            producer.init_transactions(PATIENCE)
+            if read_marks(client, before.marks_topic) != before.marks():  # From here on, a rival is fenced off.
+                raise client.conflict()
+            producer.begin_transaction()
+            for key, value in pairs:
+                _produce(producer, topic, key=key, value=value)
+            for record in mark_records(topic, mark) if mark else ():
+                _produce(producer, before.marks_topic, **record)
+            producer.commit_transaction()
+        except BaseException:
+            with suppress(KafkaException):  # Or readers would wait until the transaction times out.
+                producer.abort_transaction(PATIENCE)
+            raise
+
+
+def _create_marks_topic(before: TopicReader) -> None:
+    """Left to the broker, its records would expire. Only a cluster with no controller cannot be asked."""
+    from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+
+    name = before.marks_topic
+    store = before.store
+    admin = AdminClient({**before.client.settings, "log_level": 0})
+    cluster = admin.list_topics(store.topic_name, timeout=PATIENCE)
+    if cluster.controller_id not in cluster.brokers:
+        return
+    topic = NewTopic(name, num_partitions=1, config={"cleanup.policy": "compact"})
+    try:
+        admin.create_topics([topic], request_timeout=PATIENCE)[name].result()
+    except KafkaException as failure:
+        if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            message = f"cannot create the topic {name}, in which Millpond notes its writes: {failure.args[0].str()}"
+            raise RunError(message, store.origin, "have it created with cleanup.policy=compact") from None
 
 
 def _produce(producer: Producer, topic: str, **record: Any) -> None:

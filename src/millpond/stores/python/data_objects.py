@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from millpond.engines import Frame
 from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
@@ -17,14 +17,12 @@ from millpond.stores.python.arrow_exchange import Context, from_python, to_pytho
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Ability, Change, Contents, Increment, LooseFile, Staged, Store
 
-if TYPE_CHECKING:
-    pass
-
 
 class PythonDataObject(OwnType, Store):
     """A type of the project's own: a function that reads, or a class with `read`, `read_increment` and `write`."""
 
     signature: ClassVar[str] = "def {}(context) -> pyarrow.Table"
+    can_be_replaced: ClassVar[bool] = False
 
     def can(self, ability: Ability) -> bool:
         method = {"read rows": "read", "write rows": "write", "read increments": "read_increment"}.get(ability)
@@ -40,6 +38,9 @@ class PythonDataObject(OwnType, Store):
                     return {"read"}
                 return None if node.bases else {one.name for one in node.body if isinstance(one, ast.FunctionDef)}
         return None
+
+    def address(self, lake: Lake) -> str:
+        return f"python:{self.python_name}"
 
     def open(self, lake: Lake) -> Contents:
         return _Python(self, lake, self, self.own_settings or {})
@@ -58,6 +59,9 @@ class CustomDfDataObject(Store):
 
     creator: Creator
     """The function, or a class with the method `read`."""
+
+    def address(self, lake: Lake) -> str:
+        return f"python:{self.creator.python_name}"
 
     def open(self, lake: Lake) -> Contents:
         return _Python(self, lake, self.creator, self.creator.options)

@@ -30,6 +30,9 @@ class ReportStore(Store):
     @abstractmethod
     def rows(self, lake: Lake) -> Frame: ...
 
+    def address(self, lake: Lake) -> str:
+        return f"report:{self.type}"
+
     def open(self, lake: Lake) -> Contents:
         return _Reported(self, lake)
 

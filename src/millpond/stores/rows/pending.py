@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
+from uuid import uuid4
 
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame, trees
@@ -15,6 +16,7 @@ from millpond.stores.partitions import as_text, describe
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Contents, Increment, Keys, Partitions, Staged
 from millpond.stores.tables.base import TableStore
+from millpond.stores.versions import WHOLE, Changes, Version, compare, key_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -186,8 +188,59 @@ class _ContentsAfterChange(Contents):
     def partitions(self) -> list[PartitionValues]:
         return partitions_in(self.lake.engine, self._rows, self.store.partition_columns)
 
-    def mark(self, action: str) -> Mark | None:
-        return self._pending.before.mark(action)
+    def marks(self) -> Mapping[str, Mark]:
+        return self._pending.before.marks()
+
+    def is_empty(self) -> bool:
+        return not self._pending.added and not self.lake.engine.count(self._rows)
+
+    def _keys(self, rows: Frame) -> set[str]:
+        """The keys of the partitions that these rows are in."""
+        engine = self.lake.engine
+        if columns := self.store.partition_columns:
+            return set(map(key_of, partitions_in(engine, rows, columns)))
+        return {WHOLE} if engine.count(rows) else set()
+
+    @cached_property
+    def _shrunk(self) -> set[str]:
+        """The partitions that lose rows."""
+        pending = self._pending
+        engine = self.lake.engine
+        if pending.change.replaces == "everything":
+            return set(pending.before.version() or ())
+        if not pending.replaced or not pending.before.exists or not (stored := pending.before.read()):
+            return set()
+        stored = conform(engine, stored, pending.schema)
+        return {key for keys in pending.replaced for key in self._keys(matching(engine, stored, keys))}
+
+    @cached_property
+    def _new_tokens(self) -> Version:
+        """For the partitions that the change touches and leaves, tokens that no stored version has."""
+        touched = self._shrunk | self._keys(self._pending.rows)
+        if not self.store.partition_columns:
+            keys = touched if self._pending.before.exists else {WHOLE}
+        elif self._shrunk:
+            keys = touched & self._keys(self._rows)
+        else:
+            keys = touched
+        return dict.fromkeys(sorted(keys), uuid4().hex)
+
+    def version(self) -> Version | None:
+        if (stored := self._pending.before.version()) is None:
+            return None
+        return {key: token for key, token in stored.items() if key not in self._shrunk} | dict(self._new_tokens)
+
+    def changes(self, since: Version) -> Changes:
+        """Those up to the change, and its own."""
+        if (now := self.version()) is None:
+            return super().changes(since)
+        earlier = self._pending.before.changes(since)
+        suspects = {*earlier.changed, *self._new_tokens}
+        changed = [key for key in compare(now, since).changed if key in suspects]
+        lost_rows = self._shrunk.union(earlier.removed, () if earlier.only_grew else earlier.changed)
+        return compare(now, since)._replace(
+            changed=changed, only_grew=lost_rows.isdisjoint(changed), restored=earlier.restored
+        )
 
     def increment(self, cursor: object, selection: Selection = EVERYTHING) -> Increment | None:
         before = self._pending.before

@@ -21,7 +21,7 @@ from millpond.stores.auth import AuthMode, BasicAuthMode
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Ability, Contents, LooseFile, Replaces, Staged, Store
+from millpond.stores.store import Ability, Contents, LooseFile, Replaces, Staged, Store, without_secrets
 
 if TYPE_CHECKING:
     from millpond.stores.web.http import HttpSession
@@ -67,6 +67,7 @@ class WebserviceFileDataObject(Store):
     ignored_settings = "url additional_headers timeouts auth_mode follow_redirects proxy retries retry_wait_ms"
     writing_settings = "mime_type write_method"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read files", "write files"})
+    can_be_replaced: ClassVar[bool] = False
 
     url: str
     """The address."""
@@ -98,6 +99,9 @@ class WebserviceFileDataObject(Store):
     @property
     def partition_columns(self) -> Sequence[str]:
         return [definition.name for definition in self.partition_defs]
+
+    def address(self, lake: Lake) -> str:
+        return without_secrets(self.url)
 
     def open(self, lake: Lake) -> Contents:
         return _Service(self, lake)
@@ -217,6 +221,10 @@ class _Upload(Staged):
 
     def written(self) -> Frame:
         return self._service.lake.engine.empty(None)
+
+    def partitions(self) -> list[PartitionValues]:
+        columns = self._service.store.partition_columns
+        return parts.distinct({name: parts.value_of(file.partition, name) for name in columns} for file in self._files)
 
     def after(self) -> Contents:
         return self._service

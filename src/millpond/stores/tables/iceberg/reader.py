@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import pyarrow as pa
 from pyiceberg import expressions as where
 from pyiceberg.io.pyarrow import ArrowScan
+from pyiceberg.manifest import ManifestContent
 from pyiceberg.table import FileScanTask
 from pyiceberg.transforms import IdentityTransform
 
@@ -29,9 +30,12 @@ from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Select
 from millpond.stores.store import Contents, Increment
 from millpond.stores.tables.iceberg.catalogs import open_catalog, reporting
 from millpond.stores.tables.iceberg.settings import IcebergTableSettings
+from millpond.stores.tables.iceberg.snapshots import Ancestry, SnapshotPlace
 
 MARK = "millpond.mark."
 """Followed by an action's id, a property of the table. Unlike a snapshot's summary, it never expires."""
+MARK_SNAPSHOT = "millpond.snapshot."
+"""Likewise, the snapshot that the mark was published with. A rollback moves the snapshot, but no property."""
 
 _CURSOR_VERSION = 1
 
@@ -64,10 +68,28 @@ class IcebergReader(Contents):
     def columns(self) -> t.Schema | None:
         return self.schema
 
-    def mark(self, action: str) -> Mark | None:
-        if not (text := self.table and self.table.properties.get(MARK + action)):
-            return None
-        return decode_mark(text, f"'{self.store.id}'")
+    def marks(self) -> Mapping[str, Mark]:
+        properties = self.table.properties if self.table else {}
+        marks = (decode_mark(text, f"'{self.store.id}'") for name, text in properties.items() if name.startswith(MARK))
+        return {mark.action: mark for mark in marks}
+
+    @cached_property
+    def ancestry(self) -> Ancestry:
+        """The snapshots that have led to the current one, for a table that exists."""
+        assert self.table
+        return Ancestry(self.table.metadata)
+
+    def contradiction(self, mark: Mark) -> str | None:
+        place = SnapshotPlace.parse(self.table.properties.get(MARK_SNAPSHOT + mark.action, "")) if self.table else None
+        return "was rolled back to an earlier snapshot" if place and self.ancestry.was_undone(place) else None
+
+    def is_empty(self) -> bool:
+        if not self.table or not (snapshot := self.table.current_snapshot()):
+            return True
+        with reporting("read", self.store):
+            manifests = snapshot.manifests(self.table.io)
+        of_rows = (manifest for manifest in manifests if manifest.content == ManifestContent.DATA)
+        return not any(manifest.has_added_files() or manifest.has_existing_files() for manifest in of_rows)
 
     def files(self, selection: Selection = EVERYTHING, snapshot: int | None = None) -> list[FileScanTask]:
         """Those that may hold rows of the selection."""
@@ -129,16 +151,21 @@ class IcebergReader(Contents):
         if not self.table or not (names := self.store.partitions):
             return []
         files = self.files()
-        if all(self._is_split_by(names, file.file.spec_id) for file in files):  # Then one file speaks for many.
+        if all(self.partition_positions(file.file.spec_id) for file in files):  # Then one file speaks for many.
             whole = {(file.file.spec_id, file.file.partition): file for file in files if not file.delete_files}
             files = [*whole.values(), *(file for file in files if file.delete_files)]
         return partitions_in(self.lake.engine, self.scan(files, names), names)
 
-    def _is_split_by(self, names: Sequence[str], spec: int) -> bool:
+    def partition_positions(self, spec: int) -> list[int] | None:
+        """Where the files of a partition spec have the value of each declared partition column. None if not of all."""
         assert self.table
-        fields = (field for field in self.table.specs()[spec].fields if isinstance(field.transform, IdentityTransform))
-        found = {(self.table.schema().find_column_name(field.source_id) or "").lower() for field in fields}
-        return found >= {name.lower() for name in names}
+        positions = {
+            (self.table.schema().find_column_name(field.source_id) or "").lower(): position
+            for position, field in enumerate(self.table.specs()[spec].fields)
+            if isinstance(field.transform, IdentityTransform)
+        }
+        names = [name.lower() for name in self.store.partitions]
+        return [positions[name] for name in names] if positions.keys() >= set(names) else None
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
         """Rows that are there now and were not then. Those that were only moved to another file cancel out."""
@@ -150,10 +177,10 @@ class IcebergReader(Contents):
         if cursor and (cursor.get("table") != now["table"] or not self.table.snapshot_by_id(cursor["snapshot"])):
             message = f"cannot tell which rows of '{self.store.id}' are new: the snapshot that was last read is gone"
             raise RunError(message, self.store.origin, "rebuild with --full-refresh, and keep snapshots for longer")
-        new = {_identity(file): file for file in self.files(selection)}
-        old = {_identity(file): file for file in self.files(snapshot=cursor["snapshot"])} if cursor else {}
+        new = {identity(file): file for file in self.files(selection)}
+        old = {identity(file): file for file in self.files(snapshot=cursor["snapshot"])} if cursor else {}
         engine = self.lake.engine
-        kept = {_identity(file) for file in self.files()}
+        kept = {identity(file) for file in self.files()}
         rows = self.scan([file for key, file in new.items() if key not in old])
         if gone := [file for key, file in old.items() if key not in kept]:
             rows = engine.materialize(minus(engine, rows, self.scan(gone)))
@@ -171,7 +198,8 @@ def _all_of(conditions: Iterable[where.BooleanExpression]) -> where.BooleanExpre
     return reduce(where.And, [where.AlwaysTrue(), *conditions])
 
 
-def _identity(file: FileScanTask) -> tuple[str, ...]:
+def identity(file: FileScanTask) -> tuple[str, ...]:
+    """What decides the rows of a file: its path, and those of the deletes that apply to it."""
     return file.file.file_path, *sorted(deletes.file_path for deletes in file.delete_files)
 
 

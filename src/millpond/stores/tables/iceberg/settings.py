@@ -44,6 +44,7 @@ class IcebergTableSettings(TableStore):
     ignored_settings = "path connection_id options history_retention_period"
     writing_settings = "partitions"
     abilities: ClassVar[frozenset[Ability]] = TableStore.abilities | {"read increments"}
+    keeps_marks: ClassVar[bool] = True
 
     path: Local | None = None
     """Its folder. Without it, the table's name under the connection's `pathPrefix`, or where its catalog puts it."""
@@ -71,6 +72,13 @@ class IcebergTableSettings(TableStore):
             return lake.locate(f"{self.table.db or connection.db}/{self.table.name}", "spark-warehouse", self.origin)
         path = self.table.name if self.path is None else self.path
         return lake.locate(path, connection.path_prefix, self.origin_of("path"))
+
+    def address(self, lake: Lake) -> str:
+        if self.location(lake):
+            return super().address(lake)
+        connection = self.connection(lake)
+        catalog = self.table.catalog or connection.catalog or "default"
+        return f"iceberg:{catalog}.{self.table.db or connection.db}.{self.table.name}"
 
     def is_local(self, lake: Lake) -> bool:
         """Its metadata can name files anywhere, so that of somebody else's project is not opened."""

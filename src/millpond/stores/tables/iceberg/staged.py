@@ -28,7 +28,8 @@ from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import spanning
 from millpond.stores.store import Change, Keys
 from millpond.stores.tables.iceberg.catalogs import reporting
-from millpond.stores.tables.iceberg.reader import MARK, IcebergReader
+from millpond.stores.tables.iceberg.reader import MARK, MARK_SNAPSHOT, IcebergReader
+from millpond.stores.tables.iceberg.snapshots import SnapshotPlace
 
 _FILE_BYTES = 64 * 2**20
 """In memory."""
@@ -73,15 +74,17 @@ class StagedSnapshot(PendingChange):
 
     def publish(self, mark: Mark | None) -> None:
         before = self.before
-        cursor_moves = mark and moves_cursor(mark, before.mark(mark.action))
-        if not (self.added or self._gone or cursor_moves or self.schema != before.schema):
+        changes_rows = bool(self.added or self._gone)
+        if not changes_rows and self.schema == before.schema:
+            if mark:
+                publish_mark(before, mark)
             return
         with reporting("write", before.store):
             transaction = self._restructured(before.table) if before.table else self._created()
-            if mark:
-                transaction.set_properties({MARK + mark.action: encode_mark(mark)})
-            if self.added or self._gone:
+            if changes_rows:
                 self._write(transaction)
+            if mark:
+                _set_mark(transaction, mark, with_snapshot=True)
             transaction.commit_transaction()
 
     def _created(self) -> Transaction:
@@ -94,9 +97,7 @@ class StagedSnapshot(PendingChange):
         return self.before.catalog.creation(schema, PartitionSpec(*fields))
 
     def _restructured(self, table: Table) -> Transaction:
-        # A handle of its own, as a commit moves it on, and `before` must stay as it was.
-        table = Table(table.name(), table.metadata, table.metadata_location, table.io, table.catalog)
-        transaction = table.transaction()
+        transaction = _transaction(table)
         stored = self.before.schema
         assert stored
         if self.change.replaces == "everything" and (old := [f.name for f in stored if f not in self.schema.fields]):
@@ -155,6 +156,32 @@ class StagedSnapshot(PendingChange):
             if table.properties.get("gc.enabled", "true").lower() == "true":
                 for path in files - _files_of(table, table.snapshots()):
                     table.io.delete(path)
+
+
+def publish_mark(before: IcebergReader, mark: Mark) -> None:
+    """Commits a mark alone, unless the table has it already. It makes no snapshot."""
+    was_undone = bool(before.contradiction(mark))
+    if not before.table or not (was_undone or moves_cursor(mark, before.mark(mark.action))):
+        return
+    # Otherwise the mark's rows are still those of its earlier snapshot, whatever others have written since.
+    with_snapshot = was_undone or MARK_SNAPSHOT + mark.action not in before.table.properties
+    with reporting("write", before.store):
+        transaction = _transaction(before.table)
+        _set_mark(transaction, mark, with_snapshot=with_snapshot)
+        transaction.commit_transaction()
+
+
+def _transaction(table: Table) -> Transaction:
+    # On a handle of its own, as a commit moves that on, and the opened table must stay as it was.
+    return Table(table.name(), table.metadata, table.metadata_location, table.io, table.catalog).transaction()
+
+
+def _set_mark(transaction: Transaction, mark: Mark, *, with_snapshot: bool) -> None:
+    properties = {MARK + mark.action: encode_mark(mark)}
+    if with_snapshot:
+        snapshot = transaction.table_metadata.current_snapshot()
+        properties[MARK_SNAPSHOT + mark.action] = str(SnapshotPlace.of(snapshot)) if snapshot else "none"
+    transaction.set_properties(properties)
 
 
 def _files_of(table: Table, snapshots: Iterable[Snapshot]) -> set[str]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Change, Increment, Staged
 from millpond.stores.tables.jdbc.increments import increment
 from millpond.stores.tables.jdbc.reader import DatabaseReader
-from millpond.stores.tables.jdbc.staged import StagedWrite
+from millpond.stores.tables.jdbc.staged import StagedWrite, publish_mark
 
 
 class DatabaseTable(DatabaseReader):
@@ -16,6 +17,9 @@ class DatabaseTable(DatabaseReader):
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
         return increment(self, cursor, selection) if self.exists else None
+
+    def publish_mark(self, mark: Mark) -> None:
+        publish_mark(self, mark)
 
     def stage(self, change: Change) -> Staged:
         return StagedWrite.stage(self, change)

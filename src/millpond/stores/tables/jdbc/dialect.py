@@ -97,6 +97,8 @@ class Dialect:
     text: str = "'{}'"
     date: str = "DATE '{}'"
     timestamp: str = "TIMESTAMP '{}'"
+    first_row: str = "SELECT 1 FROM {} LIMIT 1"
+    """Gives one row if a table has any."""
     add: str = "ALTER TABLE {table} ADD {column} {type}"
     update: str = "UPDATE {table} SET {assignments} FROM {temporary} WHERE {match}"
     assigned: str = "{column}"

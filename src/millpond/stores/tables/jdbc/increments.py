@@ -21,15 +21,16 @@ from millpond.sql import types as t
 from millpond.stores.selection import Range, Selection
 from millpond.stores.store import Increment
 from millpond.stores.tables.jdbc.reader import DatabaseReader
+from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, next_blocks
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has all digests in one text, and not in blocks."""
 LOOK_BACK_SECONDS = 300
 LOOK_BACK_KEYS = 1000
 _VALUE = "_mp_value"
 _DIGEST = "_mp_digest"
 _COPY = "_mp_copy"
 _DIGEST_BYTES = 6
-_DIGEST_LETTERS = 8
 
 
 def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Increment | None:
@@ -58,14 +59,17 @@ def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Incre
     floor = max((bound for bound in (floor, lowered) if bound is not None), default=None)
     columns = [expression.name] if is_key else names
     recent = engine.select(rows, where=Range(_VALUE, floor, with_nulls=True).condition())
-    digests = engine.to_arrow(engine.select(recent, _digest(rows.schema, columns)))
+    # In the order of their values, so that a rising floor takes whole blocks away and leaves the others alone.
+    query = trees.select(recent, _digest(rows.schema, columns)).order_by(trees.column(_VALUE), copy=False)
+    digests = "".join("".join(batch.column(0).to_pylist()) for batch in engine.to_arrow(engine.derive(query, recent)))
+    blocks = cursor["seen"] if cursor and cursor["version"] > 1 else {}
     moved = {
         "version": VERSION,
         "expression": written.value,
         "floor": _text(floor, type_),
         "high": _text(high, type_),
         "columns": columns,
-        "seen": "".join("".join(batch.column(0).to_pylist()) for batch in digests),
+        "seen": next_blocks(blocks, digests),
     }
     return Increment(engine.select(new, *map(trees.column, names)), moved)
 
@@ -128,9 +132,9 @@ def _unseen(engine: Engine, rows: Frame, cursor: Any, high: Any) -> Frame:
         if high is None
         else trees.same(exp.Paren(this=exp.GT(this=value, expression=trees.literal(high))), trees.literal(True))
     )
-    letters = cursor["seen"].encode()
+    letters = ("".join(cursor["seen"].values()) if cursor["version"] > 1 else cursor["seen"]).encode()
     buffers = [None, pa.py_buffer(letters)]
-    digests = pa.Array.from_buffers(pa.binary(_DIGEST_LETTERS), len(letters) // _DIGEST_LETTERS, buffers)
+    digests = pa.Array.from_buffers(pa.binary(DIGEST_LETTERS), len(letters) // DIGEST_LETTERS, buffers)
     seen = _numbered(engine, engine.from_arrow(pa.table({_DIGEST: digests.cast(pa.binary()).cast(pa.string())})))
     digest = trees.named(_digest(rows.schema, cursor["columns"]), _DIGEST)
     doubtful = _numbered(engine, engine.select(rows, exp.Star(), digest, where=trees.not_(is_above.copy())))

@@ -127,7 +127,7 @@ class MysqlSession(DatabaseSession):
         user = parameters.take("user")
         password = parameters.take("password")
         parameters.finish(_TUNING, _JAVA_ONLY, "give the authority's certificate as a PEM file, in serverSslCert")
-        return DatabaseUrl(options, user, password)
+        return DatabaseUrl(options, user, password, f"mysql://{host.lower()}:{port}/{unquote(match[3] or '')}")
 
     def connect(self, base: Path, *, writing: bool) -> Any:
         from pymysql.constants import CLIENT

@@ -53,6 +53,7 @@ DIALECT = Dialect(
     decimals={38: "NUMBER"},
     exact="UTL_RAW.CAST_TO_RAW({})",
     # Unlike other DDL, this commits nothing.
+    first_row="SELECT 1 FROM {} WHERE ROWNUM = 1",
     temporary=("CREATE PRIVATE TEMPORARY TABLE {temporary} AS SELECT {columns} FROM {table} WHERE 1 = 0",),
     temporary_name="ORA$PTT_{}",
     update="MERGE INTO {table} USING {temporary} ON ({match}) WHEN MATCHED THEN UPDATE SET {assignments}",
@@ -102,7 +103,7 @@ class OracleSession(DatabaseSession):
             raise UrlError(f"'{next(iter(passed))}' can only follow host:port/service", "put it into the descriptor")
         query = "&".join(f"{name}={value}" for name, value in passed.items())
         options["dsn"] = f"{place}?{query}" if query else place
-        return DatabaseUrl(options, match[1] or None, match[2] and match[2].strip('"'))
+        return DatabaseUrl(options, match[1] or None, match[2] and match[2].strip('"'), f"oracle:{place}")
 
     def connect(self, base: Path, *, writing: bool) -> Any:
         dsn = self.address.options["dsn"]

@@ -143,7 +143,10 @@ class PostgresSession(DatabaseSession):
         password = parameters.take("password")
         java = "socketFactory sslfactoryarg sslhostnameverifier sslpasswordcallback authenticationPluginClassName"
         parameters.finish(_TUNING, java, "use sslmode, with PEM files in sslrootcert, sslcert and sslkey")
-        return DatabaseUrl({name: value for name, value in options.items() if value}, user, password)
+        addresses = sorted(f"{host.lower()}:{port}" for host, port in zip(hosts, ports, strict=True))
+        place = "/".join(filter(None, [",".join(addresses), unquote(database), schema]))
+        given = {name: value for name, value in options.items() if value}
+        return DatabaseUrl(given, user, password, f"postgresql://{place}")
 
     def connect(self, base: Path, *, writing: bool) -> Any:
         import adbc_driver_manager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from functools import cached_property, partial
@@ -114,8 +114,17 @@ class DatabaseReader(Contents):
     def _filters(self) -> Filters:
         return Filters(self.dialect, self.typed, self.typing(_schema(self.typed)))
 
-    def mark(self, action: str) -> Mark | None:
-        return self.state.marks.get(action)
+    def marks(self) -> Mapping[str, Mark]:
+        return self.state.marks
+
+    def is_empty(self) -> bool:
+        """A query is not run for this, as even its first row may take long."""
+        if self._query:
+            return False
+        if not self.exists:
+            return True
+        with self.session("read") as session:
+            return not session.rows(self.dialect.first_row.format(self.source))
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         if not self.exists:

@@ -39,6 +39,7 @@ class JdbcTableSettings(TableStore):
     sql_settings = "incremental_output_expr"
     database_sql_settings = "create_sql"
     runs_sql: ClassVar[bool] = True
+    keeps_marks: ClassVar[bool] = True
 
     connection_id: str
     """A JdbcTableConnection."""
@@ -61,6 +62,18 @@ class JdbcTableSettings(TableStore):
     @property
     def partition_columns(self) -> Sequence[str]:
         return self.virtual_partitions
+
+    @property
+    def is_drained(self) -> bool:
+        return bool(self.pre_write_sql or self.post_write_sql)
+
+    def address(self, lake: Lake) -> str:
+        connection = self.connection(lake)
+        if not (usable := connection.usable()):
+            return super().address(lake)
+        session, url = usable
+        name = str(self.name_in(connection, session.dialect))
+        return f"{url.place.rstrip('/')}/{name.lower() if session.dialect.ignores_case else name}"
 
     def can(self, ability: Ability) -> bool:
         return self.incremental_output_expr is not None if ability == "read increments" else super().can(ability)

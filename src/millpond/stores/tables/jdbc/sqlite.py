@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from os.path import normpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -90,7 +91,7 @@ class SqliteSession(DatabaseSession):
             "journal_mode": parameters.choice("journal_mode", {m: m for m in ("delete", "truncate", "persist", "wal")}),
         }
         parameters.finish("cache cache_size synchronous temp_store transaction_mode date_class date_string_format")
-        return DatabaseUrl(options)
+        return DatabaseUrl(options, place=f"sqlite:{normpath(path)}")
 
     def connect(self, base: Path, *, writing: bool) -> Any:
         options = self.address.options

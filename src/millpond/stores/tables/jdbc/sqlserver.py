@@ -53,6 +53,7 @@ DIALECT = Dialect(
     },
     exact=f"CAST({_AS_TEXT} AS varbinary(max))",
     # The union keeps the IDENTITY property from being copied.
+    first_row="SELECT TOP 1 1 FROM {}",
     temporary=("SELECT TOP 0 {columns} INTO {temporary} FROM {table} UNION ALL SELECT TOP 0 {columns} FROM {table}",),
     temporary_name="#{}",
     update="UPDATE {table} SET {assignments} FROM {table} JOIN {temporary} ON {match}",
@@ -144,7 +145,8 @@ class SqlServerSession(DatabaseSession):
         parameters.finish(
             _TUNING, _JAVA_ONLY, "add the authority to the system's certificates, or use serverCertificate"
         )
-        return DatabaseUrl({name: value for name, value in options.items() if value}, user, password)
+        place = f"sqlserver://{options['Server']}/{options.get('Database', '')}".lower()
+        return DatabaseUrl({name: value for name, value in options.items() if value}, user, password, place)
 
     def connect(self, base: Path, *, writing: bool) -> Any:
         options = {**self.address.options, "UID": self.address.user, "PWD": self.address.password}

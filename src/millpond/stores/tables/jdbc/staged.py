@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from millpond.diagnostics import MillpondError, ProjectError, RunError, WriteConflictError
 from millpond.engines import Frame, trees
 from millpond.stores.evolution import conform
-from millpond.stores.marks import Mark
+from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import EVERYTHING, spanning
 from millpond.stores.store import Change, Keys
@@ -75,17 +75,24 @@ class StagedWrite(PendingChange):
             return False
         return engine.count(distinct(engine, self.rows, *map(trees.column, names))) == self.added
 
+    def _changes_nothing(self) -> bool:
+        before = self.before
+        if not before.exists or self.pre_write_sql or self.post_write_sql:
+            return False
+        if self.added or self._deleted or self.change.replaces == "everything":
+            return False
+        return not (before.store.allow_schema_evolution and any(alterations(before, before.described, self.schema)))
+
     def publish(self, mark: Mark | None) -> None:
         before = self.before
+        if self._changes_nothing():
+            if mark:
+                publish_mark(before, mark)
+            return
         with before.session("write", writing=True) as session:
             if obstacle := session.obstacle(before.name):
                 raise ProjectError(f"cannot write '{before.store.id}': {obstacle}", before.store.origin)
-            row = MarkRow(session, before.name, before.store.id, before.state.revision)
-            hint = f"have it created with: {row.creation()}"
-            with reporting(session, "create the table in which Millpond notes its writes", before.store.origin, hint):
-                row.prepare()
-            session.begin()
-            row.claim()
+            row = _begin(before, session)
             is_new = not session.describe(before.name)
             if is_new == before.exists:
                 raise WriteConflictError(
@@ -149,3 +156,22 @@ class StagedWrite(PendingChange):
             session.rollback()
             MarkRow(session, self.before.name, self.before.store.id, revision).claim()
             session.execute(f"DROP TABLE {self.before.source}")
+
+
+def publish_mark(before: DatabaseReader, mark: Mark) -> None:
+    """Commits a mark alone, unless the table has it already. None of the project's statements runs."""
+    if before.exists and moves_cursor(mark, before.mark(mark.action)):
+        with before.session("write", writing=True) as session:
+            _begin(before, session).write({**before.marks(), mark.action: mark})
+            session.commit()
+
+
+def _begin(before: DatabaseReader, session: DatabaseSession) -> MarkRow:
+    """Begins the transaction of a write by claiming the table's row of marks."""
+    row = MarkRow(session, before.name, before.store.id, before.state.revision)
+    hint = f"have it created with: {row.creation()}"
+    with reporting(session, "create the table in which Millpond notes its writes", before.store.origin, hint):
+        row.prepare()
+    session.begin()
+    row.claim()
+    return row

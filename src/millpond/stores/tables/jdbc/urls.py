@@ -27,6 +27,8 @@ class DatabaseUrl:
     """In the native driver's words."""
     user: str | None = None
     password: str | None = field(default=None, repr=False)
+    place: str = ""
+    """The server and the database, without anything that only says how to connect."""
 
 
 class Parameters:
