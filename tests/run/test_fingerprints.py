@@ -1,15 +1,21 @@
 """What changes the fingerprint of a definition, what does not, and how an edit is described."""
 
 import json
+import pkgutil
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
+from importlib import import_module
 
 import pytest
 
-import millpond
+import millpond.actions
+import millpond.sqrl
+import millpond.stores
 from millpond import sql
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.scratch import Scratch
+from millpond.model import Settings
+from millpond.run.plan.definitions.settings import declared
 from millpond.run.plan.fingerprint import Fingerprint, fingerprint_of
 from millpond.stores.lake import Lake
 
@@ -164,6 +170,9 @@ def test_the_format_of_an_output(lake, setting):
         ("", "select distinct * from src", "id int, n int, m int", SOURCE),
         ("", "select hash(*) h from src", "id int, n int, m int", SOURCE),
         ("", "select n + 1 as m, m * 2 as k from src", "id int, n int, m int", SOURCE),
+        ("", "select k from (select n + 1 as m, m * 2 as k from src)", "id int, n int, m int", SOURCE),
+        ("", "select (select max(m) from src) k from (select 1 as m)", "id int, n int, m int", SOURCE),
+        ("", "select n + 1 as m from src", "id int, n int, m int", ADDED),
         (", csvOptions.header = false", None, "id int, n int, m int", ADDED),
         (", csvOptions.header = false", None, "id int, m int, n int", SOURCE),
     ],
@@ -172,6 +181,12 @@ def test_a_new_column_in_a_schema_file(lake, options, query, schema, expected):
     lake.write("src.ddl", "id int, n int")
     lake.one_action(source=f'type = CsvFileDataObject, schema = "ddlFile#src.ddl"{options}', sql=query)
     assert reason(edited(lake, "src.ddl", "id int, n int", schema)) == expected
+
+
+def test_a_column_that_is_both_declared_and_selected(lake):
+    lake.one_action(source=CSV, sql="select id, trim(name) as name from src where n > 0")
+    edit = edited(lake, "lake.conf", "name string", "name string, city string", "select id,", "select id, city,")
+    assert (edit.reason, edit.may_replace) == (ADDED, set())
 
 
 def test_a_column_that_may_replace_one_of_an_undeclared_input(lake):
@@ -278,6 +293,16 @@ def test_a_query_of_a_database(lake, new, expected):
     assert reason(edited(lake, "lake.conf", "select id from t", new)) == expected
 
 
+@pytest.mark.parametrize(("old", "new", "expected"), [("first", "second", None), ("Bern", "Basel", SOURCE)])
+def test_the_parameters_of_a_url(lake, old, new, expected):
+    lake.configure("""
+        dataObjects.src { type = WebserviceFileDataObject, url = "http://127.0.0.1/weather?city=Bern&api_key=first" }
+        dataObjects.out { type = RawFileDataObject, path = out }
+        actions.load { type = FileTransferAction, inputId = src, outputId = out }
+    """)
+    assert reason(edited(lake, "lake.conf", old, new)) == expected
+
+
 def test_a_program(lake):
     lake.configure("""
         actions.load {
@@ -298,6 +323,7 @@ def test_a_program(lake):
         ('SQLDfTransformer, code = "select CURRENT_DATE from src"', (False, True, False)),
         ('FilterTransformer, filterClause = "t < NOW()"', (False, True, False)),
         ("ColumnsTransformer, additionalColumns.run = runId", (False, True, False)),
+        ("ColumnsTransformer, additionalColumns.land = \"'CH'\"", (False, False, False)),
         ('SQLDfTransformer, code = "select %{d} d", runtimeOptions.d = "size(partitionValues)"', (False, True, True)),
         ('PythonCodeDfTransformer, code = "setOutputDf(inputDf)"', (True, False, False)),
     ],
@@ -326,6 +352,8 @@ Other := SELECT Orders.id, 7 AS k FROM Orders;
         ("Large", "n > :least", "n >= :least", SQL),
         ("Large", "_Above(5)", "_Above(6)", SQL),
         ("Large", "SELECT id, n", "SELECT id, m, n", ADDED),
+        ("Large", "_Above(5));", "_Above(5));\nLarge.twice := n * 2;", ADDED),
+        ("Large", "_Above", "_Over", None),
         ("Other", "7 AS k", "7 AS K", SQL),
         ("Other", "n + 1", "n + 2", None),
         ("Orders", "n + 1", "n + 2", SQL),
@@ -342,6 +370,20 @@ def test_the_clock_in_a_script(lake):
     lake.write("shop.sqrl", SCRIPT + "Recent := SELECT id FROM Orders WHERE at_time < NOW();")
     assert fingerprint(lake.root, "Recent", "Recent").may_use_clock
     assert not fingerprint(lake.root, "Large", "Large").may_use_clock
+
+
+def test_classes_declare_only_settings_that_they_have():
+    for package in (millpond.actions, millpond.stores, millpond.sqrl):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            with suppress(ImportError, millpond.MillpondError):  # It needs an extra.
+                import_module(module.name)
+    declarations = [name for name in vars(Settings) if name.endswith("_settings")]
+    classes = [Settings]
+    for class_ in classes:
+        classes += class_.__subclasses__()
+        for declaration in declarations:
+            assert declared(class_, declaration) <= {*class_.model_fields, "on_change"}, class_
+    assert len(classes) > 100 and declarations
 
 
 def test_stored_digests_stay_valid_wherever_the_project_is(lake, tmp_path):
@@ -363,4 +405,4 @@ def test_stored_digests_stay_valid_wherever_the_project_is(lake, tmp_path):
     lake.write("shop.sqrl", SCRIPT.replace("Other", "Rest"))
     pin("Orders", "Orders")
     pin("Large", "Large")
-    assert " ".join(digests) == "f2c3345609201bf5 8c4963cf484a786c 281d068da169bf45 46435dd0bb5c02c6 f19b342fb33d2567"
+    assert " ".join(digests) == "f2c3345609201bf5 8c4963cf484a786c 281d068da169bf45 46435dd0bb5c02c6 50921de1d94d1f44"

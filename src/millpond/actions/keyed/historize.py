@@ -36,7 +36,7 @@ class HistorizeAction(KeyedAction):
     A version is valid from `dl_ts_captured` to `dl_ts_delimited`, both inclusive. A current one ends on 9999-12-31.
     """
 
-    ignored_settings = "check_input_unique"
+    ignored_settings = "allow_empty_snapshot allow_shrinking_snapshot check_input_unique"
     sql_settings = "filter_clause"
     keeps_history: ClassVar[bool] = True
 

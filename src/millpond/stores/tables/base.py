@@ -56,7 +56,7 @@ class Table(Settings):
 class TableStore(Store):
     """A table, which can be changed by key in one transaction."""
 
-    ignored_settings = "save_mode allow_schema_evolution post_read_sql"
+    ignored_settings = "save_mode allow_schema_evolution allow_missing_columns post_read_sql"
     reading_settings = "pre_read_sql"
     writing_settings = "pre_write_sql post_write_sql"
     database_sql_settings = "pre_read_sql pre_write_sql post_write_sql"

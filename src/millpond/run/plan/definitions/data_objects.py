@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from urllib.parse import parse_qsl, urlsplit
+
+from millpond.diagnostics.masking import names_secret
 from millpond.run.plan.definitions.derivation import Derivation, InputDigest, OpenColumn, derive, digest
 from millpond.run.plan.definitions.settings import Describer
 from millpond.stores.lake import Lake
@@ -9,13 +12,14 @@ from millpond.stores.schemas import read_schema
 from millpond.stores.store import Store
 
 _SCHEMA = "schema_"
+_SIGNATURES = ("sig", "signature", "x-amz-signature", "x-goog-signature")
 
 
 def input_derivation(lake: Lake, store: Store, describer: Describer) -> Derivation:
     """The rows of an input, by where they are and how they are read."""
     # In a release, a source among the project's own files moves with each deployment.
     place = digest(store.address(lake).removeprefix(f"{lake.show(lake.root)}/"))
-    settings = describer.block(store, without=(_SCHEMA,))
+    settings = [*describer.block(store, without=(_SCHEMA,)), *_url_parameters(store)]
     columns = declared_columns(lake, store)
     exact = digest(settings, [column.digest for column in columns])
     # Without a schema all columns are read, so to declare the first ones is not to add them.
@@ -38,6 +42,13 @@ def declared_columns(lake: Lake, store: Store) -> list[OpenColumn]:
 def quarantining(store: Store, describer: Describer) -> list[object]:
     """The constraints that take rows away. The others can only fail a run."""
     return [describer.block(constraint) for constraint in store.constraints if constraint.quarantine_id]
+
+
+def _url_parameters(store: Store) -> list[tuple[str, str]]:
+    """The parameters of a web service's URL, which its address leaves out, less those that are credentials."""
+    url = store.optional_setting("url", str)
+    parameters = parse_qsl(urlsplit(url).query, keep_blank_values=True) if url else []
+    return [(key, value) for key, value in parameters if not names_secret(key) and key.lower() not in _SIGNATURES]
 
 
 def _goes_by_position(store: Store) -> bool:

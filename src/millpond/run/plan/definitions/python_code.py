@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from millpond.model.user_code import Code, find_user_file
+from millpond.model import Settings
+from millpond.model.user_blocks import code_of
+from millpond.model.user_code import find_user_file
 from millpond.run.plan.definitions.derivation import digest
 
 _WITHOUT_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
@@ -34,7 +36,7 @@ class ProjectPython:
         self._root = root
         self._modules: dict[Path, _Module] = {}
         self._named: dict[str, PythonDigest] = {}
-        self._codes: dict[str, PythonDigest] = {}
+        self._scripts: dict[tuple[str | None, str | None], PythonDigest] = {}
 
     def named(self, name: str) -> PythonDigest:
         """A function or a class. One from an installed package is known by its name alone."""
@@ -50,11 +52,13 @@ class ProjectPython:
         """A file of the project."""
         return self._with_imports(self._module(path))
 
-    def code(self, code: Code) -> PythonDigest:
-        """A script, which can import from the project's folder."""
-        if code.source not in self._codes:
-            self._codes[code.source] = self._with_imports(self._read(code.parse(), self._root))
-        return self._codes[code.source]
+    def script(self, block: Settings, file_field: str, code_field: str) -> PythonDigest:
+        """The Python that a block gives in a file or inline, which can import from the project's folder."""
+        key = getattr(block, file_field), getattr(block, code_field)
+        if key not in self._scripts:
+            tree = code_of(block, file_field, code_field).parse()
+            self._scripts[key] = self._with_imports(self._read(tree, self._root))
+        return self._scripts[key]
 
     def _with_imports(self, first: _Module) -> PythonDigest:
         found: dict[Path, PythonDigest] = {}

@@ -31,7 +31,8 @@ def script_derivation(plan: Plan, inputs: Mapping[str, Derivation]) -> Derivatio
     columns = []
     for value, alias in items:
         assert isinstance(first, View)
-        columns.append(OpenColumn((alias or "").lower(), digest(writer.text((value, alias), first.catalog))))
+        text = writer.text((value, alias), first.catalog)
+        columns.append(OpenColumn((alias or "").lower(), digest(text), may_replace=bool(alias)))
     exact = digest(core, [column.digest for column in columns])
     notes = StepNotes(sql=[exact])
     # A table without an input is generated, with the time of the run in its columns of times.
@@ -49,6 +50,11 @@ def _is_grouped(view: object) -> bool:
 def _split(view: View) -> tuple[View, list[tuple[n.Expression, str | None]]]:
     """Takes out the items of a select list, unless another part of the query depends on them."""
     query = view.query
+    if isinstance(query, n.Addition):
+        inner, items = _split(replace(view, query=query.query))
+        if any(alias == query.name for _, alias in items):
+            return view, []
+        return inner, [*items, (query.value, query.name)]
     if not isinstance(query, n.Select) or query.distinct:
         return view, []
     keys = [*(query.group or ()), *(key.value for key in query.order)]
@@ -158,7 +164,7 @@ class _TreeWriter:
         if table is None:
             return name.lower() if isinstance(node, n.TableCall) else name
         if isinstance(table, View):
-            return name, table
+            return (name, table) if name in self._ctes else table
         if name in self._ctes:
             return name
         if table.data_object in self._inputs and not node.alias:

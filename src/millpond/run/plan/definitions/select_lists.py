@@ -49,7 +49,11 @@ def passes_new_columns(tokens: Sequence[str]) -> bool:
 
 def split_query(tokens: list[str], given: Sequence[OpenColumn]) -> SplitQuery:
     """`given` are the known columns of its tables."""
-    whole = SplitQuery(tokens, [])
+    # What a name means depends on all the columns and aliases that have it.
+    in_tables: dict[str, list[str]] = {}
+    for column in given:
+        in_tables.setdefault(column.name, []).append(column.digest)
+    whole = SplitQuery((tokens, _meanings_in(tokens, in_tables)), [])
     outer = _outer_tokens(tokens)
     starts = [index for index, token in outer if token == "select"]
     is_combined = any(token in _SET_OPERATORS and tokens[index - 1] != "*" for index, token in outer)
@@ -66,14 +70,15 @@ def split_query(tokens: list[str], given: Sequence[OpenColumn]) -> SplitQuery:
     if not all(items) or "all" in last_clauses or (ordinals and any(item[-1] == "*" for item in items)):
         return whole
 
-    # What a name means depends on both the alias and the table's column that have it.
-    meanings: dict[str, list[str]] = {}
+    meanings = dict(in_tables)
     columns = []
     for item in items:
-        column = OpenColumn(_name(item[-1]), digest(item, _meanings_in(item, meanings)))
+        has_alias = _has_alias(item)
+        expression = item[:-1] if has_alias else item
+        column = OpenColumn(_name(item[-1]), digest(item, _meanings_in(expression, meanings)))
         columns.append(column)
-        if _has_alias(item):
-            meanings[column.name] = [column.digest, *(one.digest for one in given if one.name == column.name)]
+        if has_alias:
+            meanings[column.name] = [*meanings.get(column.name, ()), column.digest]
 
     rest = [*tokens[: start + 1], *tokens[end:]]
     generators = [item for item in items if not _GENERATORS.isdisjoint(item)]
@@ -81,7 +86,8 @@ def split_query(tokens: list[str], given: Sequence[OpenColumn]) -> SplitQuery:
     if rest == ["select", "from", "$0"] and ["*"] in items and not generators:
         return SplitQuery(None, columns)
     numbered = [items[ordinal - 1 : ordinal] for ordinal in ordinals]
-    return SplitQuery((rest, generators, numbered, makes_one_row, _meanings_in(last_clauses, meanings)), columns)
+    names = (_meanings_in(rest, in_tables), _meanings_in(last_clauses, meanings))
+    return SplitQuery((rest, generators, numbered, makes_one_row, names), columns)
 
 
 def _outer_tokens(tokens: Sequence[str]) -> list[tuple[int, str]]:

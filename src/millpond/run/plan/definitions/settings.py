@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from millpond.diagnostics.masking import names_secret
 from millpond.model import Pipeline, Secret, Settings, Typed
-from millpond.model.user_blocks import NamesPython, OwnType, code_of
+from millpond.model.user_blocks import NamesPython, OwnType
 from millpond.model.user_functions import JvmFunction, PythonFunction
 from millpond.run.plan.definitions.derivation import StepNotes, digest
 from millpond.run.plan.definitions.python_code import ProjectPython, PythonDigest
@@ -17,7 +17,6 @@ from millpond.stores.schemas import read_schema
 
 Side = Literal["reading", "writing"]
 
-_CREDENTIAL = re.compile(r"(password|passwd|secret|token|credentials?|(api|access|private)[_.-]?key)$", re.IGNORECASE)
 _CLOCK_WORDS = {"reference_time", "now", "utcnow", "today", "current_date", "current_timestamp", "localtimestamp"}
 
 
@@ -90,7 +89,8 @@ class Describer:
 
     def run_expression(self, text: str) -> str:
         """A Spark SQL expression over the facts of the run."""
-        self._note_run_facts(text)
+        if any(token.isidentifier() or token.startswith("`") for token in tokens_of(text)):  # More than literals.
+            self._note_run_facts(text)
         return self.expression(text)
 
     def with_functions(self, tokens: list[str]) -> list[str]:
@@ -118,7 +118,7 @@ class Describer:
         if isinstance(function, JvmFunction):
             code = self.python.named(function.python_name)
         else:
-            code = self.python.code(code_of(function, "python_file", "python_code"))
+            code = self.python.script(function, "python_file", "python_code")
         self._note_python(code)
         return digest(code.digest, sorted(function.options.items()))
 
@@ -166,4 +166,4 @@ class Describer:
 
 
 def _is_credential(key: str, value: object) -> bool:
-    return isinstance(value, Secret) or bool(_CREDENTIAL.search(key))
+    return isinstance(value, Secret) or names_secret(key)

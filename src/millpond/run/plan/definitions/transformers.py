@@ -11,7 +11,6 @@ from millpond.actions.transformers.base import Described, ManyToManyTransformer,
 from millpond.actions.transformers.columns import ColumnsTransformer
 from millpond.actions.transformers.rows import DeduplicateTransformer, DfTransformerWrapperDfsTransformer
 from millpond.actions.transformers.sql import SQLDfsTransformer, SQLDfTransformer
-from millpond.model.user_blocks import code_of
 from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, StepNotes, derive, digest
 from millpond.run.plan.definitions.select_lists import passes_new_columns, split_query
 from millpond.run.plan.definitions.settings import Describer
@@ -95,7 +94,7 @@ class TransformerChain:
             options = sorted(transformer.runtime_options.items())
             settings += [(name, describer.run_expression(text)) for name, text in options]
         if transformer.is_script:
-            settings.append(describer.code(describer.python.code(code_of(transformer, "file", "code"))))
+            settings.append(describer.code(describer.python.script(transformer, "file", "code")))
         return settings
 
     def _query(self, transformer: WithOptions, code: str, frames: Frames, built_in: Mapping[str, str]) -> Derivation:
@@ -112,11 +111,11 @@ class TransformerChain:
         describer.notes.sql.append(digest(query.tokens))
         tokens = describer.with_functions(query.tokens)
         split = split_query(tokens, [column for rows in reads for column in rows.columns])
-        if any(rows.columns for rows in reads):
-            passes = passes_new_columns(tokens)
-            reads = [rows.mentioning(tokens) if passes else rows.closed() for rows in reads]
+        if any(rows.columns for rows in reads) and not passes_new_columns(tokens):
+            reads = [rows.closed() for rows in reads]
         settings = describer.block(transformer, without=("code", "options"))
-        return derive(reads, describer.notes, (tokens, settings), split.core, split.columns)
+        core = (split.core, settings) if _sets_more_than_type(settings) else split.core
+        return derive(reads, describer.notes, (tokens, settings), core, split.columns)
 
     def _option(self, transformer: WithOptions, name: str, describer: Describer) -> str:
         """What stands in a query for `%{name}`."""
@@ -152,11 +151,15 @@ class TransformerChain:
             if replaces or ("*" in words and not passes_new_columns(words)):
                 rows = derive([rows.mentioning(words) if replaces else rows.closed()], describer.notes, step, step)
                 continue
-            used = [column.digest for column in rows.columns if column.may_replace and column.name in words]
+            used = [column.digest for column in rows.columns if column.name in words]
             column = OpenColumn(name.lower(), digest(step, used), may_replace=True)
             rows = derive([rows], describer.notes, step, None, [column])
         settings = describer.block(transformer, without=("additional_columns", "additional_derived_columns"))
-        if len(settings) > 1:  # More than its type.
+        if _sets_more_than_type(settings):
             rows = rows.mentioning([*transformer.renamed_columns, *transformer.dropped_columns])
             rows = derive([rows], describer.notes, settings, settings)
         return rows
+
+
+def _sets_more_than_type(settings: Sequence[object]) -> bool:
+    return len(settings) > 1
