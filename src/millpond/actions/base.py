@@ -30,7 +30,7 @@ class StagedOutputs:
     measures: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By output: its metrics under SDLB's names, such as `records_written`, and the value of each expectation."""
     warnings: list[Diagnostic] = field(default_factory=list)
-    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
     """Clean-up tasks, to call once everything is published."""
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlglot import exp
@@ -14,9 +14,10 @@ from millpond.quality import terms
 from millpond.sql.types import STRING, ArrayType, MapType
 from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
-from millpond.stores.marks import ARCHIVING, Mark
+from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Change, Contents, HousekeepingMode, Partitions, Store
+from millpond.stores.store import Change, Contents, HousekeepingMode, Partitions, Store, none_awaited
+from millpond.stores.versions import key_of
 
 Facts = Mapping[str, trees.Node]
 _TEXTS = MapType(STRING, STRING)
@@ -60,15 +61,26 @@ class PartitionRetentionMode(_PerPartition):
     def check(self, lake: Lake, store: Store, facts: Facts) -> None:
         self._plan(lake, store, "retention_condition", [], facts)
 
-    def apply(self, contents: Contents, facts: Facts) -> None:
-        if gone := [one for one, stays in self._values(contents, "retention_condition", facts) if not stays]:
-            schema = contents.columns() if contents.store.can("change rows") else None
-            if schema is None and contents.store.can("write files"):
-                contents.stage_files([], Partitions(gone), overwrite=True).publish(None)
-            else:
-                contents.stage(
-                    Change(contents.lake.engine.empty(schema or contents.columns()), Partitions(gone))
-                ).publish(None)
+    def apply(
+        self, contents: Contents, facts: Facts, *, is_awaited: Callable[[PartitionValues], bool] = none_awaited
+    ) -> bool:
+        due = [one for one, stays in self._values(contents, "retention_condition", facts) if not stays]
+        gone = [one for one in due if not is_awaited(one)]
+        if gone:
+            _expire(contents, gone)
+        return len(gone) < len(due)
+
+
+def _expire(contents: Contents, partitions: Sequence[PartitionValues]) -> None:
+    """Deletes partitions, with the mark that tells readers that their rows were not wrong."""
+    present = set(map(key_of, contents.partitions()))
+    still_gone = [one for one in contents.expired() if key_of(one) not in present]
+    mark = Mark(EXPIRY, "", [*still_gone, *map(dict, partitions)])
+    if contents.store.can("write files") and not (contents.store.can("change rows") and contents.columns()):
+        staged = contents.stage_files([], Partitions(partitions), overwrite=True)
+    else:
+        staged = contents.stage(Change(contents.lake.engine.empty(contents.columns()), Partitions(partitions)))
+    staged.publish(mark)
 
 
 class PartitionArchiveCompactionMode(_PerPartition):
@@ -91,7 +103,9 @@ class PartitionArchiveCompactionMode(_PerPartition):
             origin = self.origin_of("compact_partition_expression")
             raise ProjectError(f"Millpond cannot compact a {store.type}", origin, "remove this setting")
 
-    def apply(self, contents: Contents, facts: Facts) -> None:
+    def apply(
+        self, contents: Contents, facts: Facts, *, is_awaited: Callable[[PartitionValues], bool] = none_awaited
+    ) -> bool:
         if self.archive_partition_expression:
             self._archive(contents, facts)
             contents = contents.lake.open(contents.store.id)
@@ -100,7 +114,10 @@ class PartitionArchiveCompactionMode(_PerPartition):
             if chosen and contents.store.can("compact"):
                 contents.compact(chosen)
             elif scattered := [one for one in chosen if len(contents.fetch(Selection([one]))) > 1]:
-                _replace(contents, scattered, list(filter(None, [contents.read(Selection(scattered))])))
+                earlier = contents.mark(COMPACTION)
+                mark = Mark(COMPACTION, "", earlier.cursor + 1 if earlier else 1)
+                _replace(contents, scattered, list(filter(None, [contents.read(Selection(scattered))])), mark)
+        return False
 
     def _archive(self, contents: Contents, facts: Facts) -> None:
         engine, names = contents.lake.engine, [name.lower() for name in contents.store.partition_columns]
@@ -131,8 +148,6 @@ class PartitionArchiveCompactionMode(_PerPartition):
         _replace(contents, [*targets, *moved], list(filter(None, frames)), mark)
 
 
-def _replace(
-    contents: Contents, partitions: Sequence[PartitionValues], frames: Sequence[Frame], mark: Mark | None = None
-) -> None:
+def _replace(contents: Contents, partitions: Sequence[PartitionValues], frames: Sequence[Frame], mark: Mark) -> None:
     if frames:
         contents.stage(Change(contents.lake.engine.union(frames), Partitions(partitions))).publish(mark)

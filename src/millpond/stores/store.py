@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -388,6 +388,11 @@ class Contents(ABC):
         raise NotImplementedError
 
 
+def none_awaited(partition: PartitionValues) -> bool:
+    """Says of any partition that no reader is waiting for it."""
+    return False
+
+
 class HousekeepingMode(Typed):
     """Tidies the partitions of a data object after each write. `facts` are those of the run, by name."""
 
@@ -401,8 +406,17 @@ class HousekeepingMode(Typed):
         """Raises the mistakes in its settings, for this data object."""
 
     @abstractmethod
-    def apply(self, contents: Contents, facts: Mapping[str, trees.Node]) -> None:
-        """Deletes, archives or compacts the partitions that are due."""
+    def apply(
+        self,
+        contents: Contents,
+        facts: Mapping[str, trees.Node],
+        *,
+        is_awaited: Callable[[PartitionValues], bool] = none_awaited,
+    ) -> bool:
+        """Deletes, archives or compacts the partitions that are due.
+
+        Retention spares those that a reader awaits. Returns whether it has spared any.
+        """
 
 
 class Store(DataObject):

@@ -143,7 +143,7 @@ def check_output(step: Step, store: Store, mode: SaveMode) -> None:
         housekeeping.check(step.lake, store, step.context.fields(step.partition_values))
 
 
-def housekeeping_tasks(step: Step, id_: str, staged: Staged) -> list[Callable[[], None]]:
+def housekeeping_tasks(step: Step, id_: str, staged: Staged) -> list[Callable[[], object]]:
     """The tasks that follow the publishing of a write: the output's housekeeping, then its own clean-up."""
     if not (housekeeping := step.lake.store(id_).housekeeping_mode):
         return [staged.maintain]

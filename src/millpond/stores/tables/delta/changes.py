@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -16,32 +15,37 @@ from millpond.stores.evolution import conform
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Increment, PastIsGoneError
-from millpond.stores.tables.delta.log import Log, commit_text, identity
+from millpond.stores.tables.delta.commits import commit_actions
+from millpond.stores.tables.delta.log import NO_VERSION, Log, identity
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile
 
-NO_VERSION = -1
-
-
-def commit_actions(log: Log, version: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each with its kind, such as `add` or `txn`."""
-    if (text := commit_text(log.folder, version)) is None:
-        raise PastIsGoneError(f"version {version} of '{log.id}' has expired from its log")
-    for line in filter(None, text.split("\n")):
-        yield from json.loads(line).items()
-
 
 def file_changes(log: Log, versions: Iterable[int]) -> tuple[list[DataFile], list[DataFile]]:
-    """The files whose rows came, and those whose rows went. Compaction does neither."""
+    """The files whose rows came, and those whose rows went.
+
+    Compaction does neither. But where it has merged only files that came, its result takes their place, as they may
+    have been vacuumed.
+    """
     balance = Counter[str]()
     files = dict[str, DataFile]()
-    for kind, action in (pair for version in versions for pair in commit_actions(log, version)):
-        if kind in ("add", "remove") and action.get("dataChange", True):
+    for version in versions:
+        merges = defaultdict[frozenset[object], dict[str, int]](dict)
+        for kind, action in commit_actions(log.folder, version, "add", "remove"):
             name = unquote(action["path"])
-            balance[name] += 1 if kind == "add" else -1
             partition = action.get("partitionValues") or parts.partition_of(name)
             values = {column: value or None for column, value in partition.items()}
             files[name] = DataFile(name, action.get("size") or 0, None, values)
+            sign = 1 if kind == "add" else -1
+            if action.get("dataChange", True):
+                balance[name] += sign
+            else:
+                merge = merges[frozenset(values.items())]
+                merge[name] = merge.get(name, 0) + sign
+        if all({1, -1} <= set(merge.values()) for merge in merges.values()):  # Else partitions are spelled in two ways.
+            for merge in merges.values():
+                if all(balance[name] > 0 for name, sign in merge.items() if sign < 0):
+                    balance.update(merge)
     return [files[name] for name in (+balance).elements()], [files[name] for name in (-balance).elements()]
 
 
@@ -119,7 +123,7 @@ def _from_scans(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]],
     version = read[-1][1]
     rows = table.read()
     commits = range(version + 1, log.version + 1)
-    actions = (pair for number in commits for pair in commit_actions(log, number))
-    if not (rows and any(kind == "add" and action["dataChange"] for kind, action in actions)):
+    actions = (pair for number in commits for pair in commit_actions(log.folder, number, "add"))
+    if not (rows and any(action["dataChange"] for _, action in actions)):
         return None
     return engine.materialize(minus(engine, rows, conform(engine, log.scan(version), rows.schema)))

@@ -26,6 +26,11 @@ from millpond.stores.tables.delta.statistics import DataFile
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
+NO_VERSION = -1
+COMPACTION = "compaction"
+"""The note of a commit that only merges files."""
+ROLLBACK = "rollback"
+"""The note of a commit that undoes the write which made the table."""
 _PLAIN_READER_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 _KEPT_WRITER_FEATURES = {
     *_PLAIN_READER_FEATURES,
@@ -57,7 +62,7 @@ class Log:
                     self.table = DeltaTable(self._uri, version, storage_options=folder.delta_options())
                 except TableNotFoundError:
                     self.table = None
-        self.version = self.table.version() if self.table else -1
+        self.version = self.table.version() if self.table else NO_VERSION
 
     @property
     def _uri(self) -> str:
@@ -91,6 +96,16 @@ class Log:
         is_mapped = self.configuration.get("delta.columnMapping.mode", "none") != "none"
         return not is_mapped and features - {"columnMapping"} <= _PLAIN_READER_FEATURES
 
+    @property
+    def physical_names(self) -> dict[str, str]:
+        """With column mapping, what the log calls each column."""
+        key = "delta.columnMapping.physicalName"
+        return {field["name"]: field["metadata"][key] for field in self._struct["fields"] if key in field["metadata"]}
+
+    @property
+    def has_deletion_vectors(self) -> bool:
+        return bool(self.table and "deletionVectors" in (self.table.protocol().reader_features or ()))
+
     @cached_property
     def borrows_files(self) -> bool:
         """Whether it names files outside its folder, as a shallow clone does."""
@@ -115,24 +130,36 @@ class Log:
         return next((words for key, words in _COLUMN_RULES.items() if key in keys), None)
 
     @cached_property
-    def files(self) -> list[DataFile]:
-        if not self.table:
-            return []
+    def _add_actions(self) -> Any:
         with self.reporting():
-            actions = self.table.get_add_actions()
-        if not actions.num_rows:
-            return []
+            return self.table.get_add_actions() if self.table else None
 
-        def values(name: str) -> list[Any]:
-            return list(actions[name].to_pylist()) if name in actions.column_names else [None] * actions.num_rows
+    def _of_each_file(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        actions = self._add_actions
+        if actions is None or not actions.num_rows:
+            return iter(())
+        missing = [None] * actions.num_rows
+        columns = (actions[name].to_pylist() if name in actions.column_names else missing for name in names)
+        return zip(*columns, strict=True)
 
-        columns = map(values, ("path", "size_bytes", "num_records", "partition", "min", "max", "null_count"))
+    @cached_property
+    def bare_files(self) -> list[DataFile]:
+        """The files without their statistics, which take long to decode."""
+        files = [
+            DataFile(unquote(path), size, rows, _partition_texts(partition))
+            for path, size, rows, partition in self._of_each_file("path", "size_bytes", "num_records", "partition")
+        ]
+        return sorted(files, key=lambda file: file.name)
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        found = self._of_each_file("path", "size_bytes", "num_records", "partition", "min", "max", "null_count")
         files = [
             DataFile(
                 unquote(path),
                 size,
                 rows,
-                {name: partition_text(value) for name, value in (partition or {}).items()},
+                _partition_texts(partition),
                 {
                     name.lower(): statistics.from_log((lows or {}).get(name), (highs or {}).get(name), count)
                     for name, count in (nulls or {}).items()
@@ -142,7 +169,7 @@ class Log:
                     for name, value in (partition or {}).items()
                 },
             )
-            for path, size, rows, partition, lows, highs, nulls in zip(*columns, strict=True)
+            for path, size, rows, partition, lows, highs, nulls in found
         ]
         return sorted(files, key=lambda file: file.name)
 
@@ -183,15 +210,15 @@ class Log:
         transactions: Mapping[str, int],
         properties: Mapping[str, str],
         *,
-        compaction: bool = False,
+        note: str | None = None,
     ) -> None:
         """Adds files, each with the JSON of its statistics, and removes others. It fails if anyone committed first."""
         from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
         now = time.time_ns() // 10**6
-        changes_rows = not compaction
+        changes_rows = note != COMPACTION
         adds = [AddAction(f.name, f.size, f.partition, now, changes_rows, stats) for f, stats in add.items()]
-        options = _options(transactions, {"millpond": "compaction"} if compaction else None)
+        options = _options(transactions, {"millpond": note} if note else None)
         with self.reporting():
             if not (table := self.table):
                 options |= {"configuration": properties, "storage_options": self.folder.delta_options()}
@@ -267,6 +294,18 @@ class Log:
             raise RunError(f"Delta table '{self.id}': {cause}") from error
 
 
+def at_version(log: Log, version: int) -> Log:
+    """The same table at another version. Raises if the log no longer has it."""
+    earlier = Log(log.id, log.folder)
+    if version == NO_VERSION:
+        earlier.table = None
+    elif earlier.table:
+        with log.reporting():
+            earlier.table.load_as_version(version)
+    earlier.version = version
+    return earlier
+
+
 def commit_text(folder: Folder, version: int) -> str | None:
     """The JSON lines of one commit, or None if the log does not have it."""
     return folder.read_text(f"_delta_log/{version:020}.json")
@@ -284,6 +323,10 @@ def _options(transactions: Mapping[str, int] = {}, note: dict[str, str] | None =
     # The failure of a hook would pass for that of the commit.
     hooks = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
     return {"commit_properties": commit, "post_commithook_properties": hooks}
+
+
+def _partition_texts(partition: Mapping[str, Any] | None) -> dict[str, str | None]:
+    return {name: partition_text(value) for name, value in (partition or {}).items()}
 
 
 def partition_text(value: Any) -> str | None:

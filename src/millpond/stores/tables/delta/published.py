@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -10,22 +11,24 @@ from millpond.sql.types import Schema
 from millpond.stores.files.folders import Folder
 from millpond.stores.lake import Lake
 from millpond.stores.tables.delta.log import commit_text
+from millpond.stores.tables.delta.marks import StoredMarks
 from millpond.stores.tables.delta.statistics import DataFile
 
 
 class Published(NamedTuple):
-    """A version of a table that has no partitions."""
+    """A version of a table that was committed with marks."""
 
     version: int
-    mark_number: int
-    """Random, so it tells the commit from that of a table which was deleted and made again."""
+    marks: StoredMarks
+    """Their number is random, so it tells the commit from that of a table which was deleted and made again."""
     schema: Schema
+    partition_columns: Sequence[str]
     files: list[DataFile]
 
     def is_newest(self, folder: Folder) -> bool:
         if commit_text(folder, self.version + 1) is not None:
             return False
-        return str(self.mark_number) in (commit_text(folder, self.version) or "")
+        return str(self.marks.number) in (commit_text(folder, self.version) or "")
 
 
 _last_writes: WeakKeyDictionary[Lake, dict[Path | str, Published]] = WeakKeyDictionary()

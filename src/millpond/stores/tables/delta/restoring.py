@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from millpond.diagnostics import RunError
-from millpond.stores.marks import ARCHIVING
 from millpond.stores.store import Restoration, VersionSpan
-from millpond.stores.tables.delta import marks
-from millpond.stores.tables.delta.changes import NO_VERSION, commit_actions, file_changes, require_files
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta import marks, pending
+from millpond.stores.tables.delta.changes import file_changes, require_files
+from millpond.stores.tables.delta.log import ROLLBACK, Log, at_version
 
 _COMMITS_OF_A_WRITE = 4
 """New columns and features get commits of their own, before that of the rows."""
@@ -19,52 +18,34 @@ _COMMITS_OF_A_WRITE = 4
 def span_of(log: Log, action: str, run: str, before: int) -> VersionSpan | None:
     """Found by its mark, so also where the run was killed as it committed. None if it did not commit."""
     for version in range(before + 1, min(before + _COMMITS_OF_A_WRITE, log.version) + 1):
-        for kind, found in commit_actions(log, version):
-            if kind == "txn" and found["appId"] == marks.application(action) and found["version"]:
-                return (
-                    VersionSpan(action, before, version)
-                    if marks.load(log, action, found["version"]).run == run
-                    else None
-                )
+        if runs := marks.runs_of_commit(log.folder, version):
+            return VersionSpan(action, before, version) if run in runs else None
     return None
-
-
-def at_version(log: Log, version: int) -> Log:
-    earlier = Log(log.id, log.folder)
-    if version == NO_VERSION:
-        earlier.table = None
-    elif earlier.table:
-        with log.reporting():
-            earlier.table.load_as_version(version)
-    earlier.version = version
-    return earlier
 
 
 def plan(log: Log, spans: Sequence[VersionSpan]) -> Restoration:
     """Plans to undo these versions. Raises if that would discard later work, or if the past is gone."""
     version = min(span.before for span in spans)
     then = at_version(log, version)
-    mark_numbers = _marks(then, spans)
+    stored = marks.in_force(log)
+    record = marks.in_force(then).record()
     present = _names(log)
-    is_done = present == _names(then) and _marks(log, spans) == mark_numbers
+    is_done = present == _names(then) and stored.record().marks == record.marks
     if not is_done:
         _refuse_later_work(log, spans)
         require_files(log, [file for file in then.files if file.name not in present])
-        for action, number in mark_numbers.items():
-            if number:
-                marks.load(log, action, number)
-    return _DeltaRestoration(log, then, mark_numbers, version, is_done)
+    return _DeltaRestoration(log, then, stored.followed_by(record), version, is_done)
 
 
 def _refuse_later_work(log: Log, spans: Sequence[VersionSpan]) -> None:
-    """Raises if anybody else has changed the table between these versions or after them."""
+    """Raises if anybody else has changed rows or columns between these versions or after them. Marks do not count."""
     first = min(span.before for span in spans)
     last = max(span.after for span in spans)
     after = at_version(log, last)
     ours = {version for span in spans for version in range(span.before + 1, span.after + 1)}
     between = [version for version in range(first + 1, last) if version not in ours]
     is_same = _names(log) == _names(after) or not any(file_changes(log, range(last + 1, log.version + 1)))
-    is_same = is_same and log.schema == after.schema and _marks(log, spans) == _marks(after, spans)
+    is_same = is_same and log.schema == after.schema
     if not is_same or any(file_changes(log, between)):
         raise RunError(f"'{log.id}' has been written since", hint="roll back the later runs first, the last first")
 
@@ -73,20 +54,26 @@ def _refuse_later_work(log: Log, spans: Sequence[VersionSpan]) -> None:
 class _DeltaRestoration(Restoration):
     log: Log
     then: Log
-    mark_numbers: Mapping[str, int]
+    restored_marks: marks.StoredMarks
     version: int
     is_done: bool
 
     def commit(self) -> None:
+        log = self.log
+        with pending.delivering(log, log.folder.staging(), log.version + 1, self.restored_marks.files):
+            self._commit()
+
+    def _commit(self) -> None:
         from deltalake import CommitProperties, PostCommitHookProperties, Transaction
 
         log = self.log
         then = self.then
-        transactions = {marks.application(action): number for action, number in self.mark_numbers.items()}
+        transactions = self.restored_marks.transactions
         assert log.table and log.schema
         if not then.table or (_names(log) == _names(then) and log.schema == then.schema):
             # A table that the run has made stays, with no rows.
-            log.commit(log.schema, log.partition_columns, {}, [] if then.table else log.files, transactions, {})
+            gone = [] if then.table else log.files
+            log.commit(log.schema, log.partition_columns, {}, gone, transactions, {}, note=ROLLBACK if gone else None)
             return
         with log.reporting():
             log.table.restore(
@@ -98,8 +85,3 @@ class _DeltaRestoration(Restoration):
 
 def _names(log: Log) -> set[str]:
     return {file.name for file in log.files}
-
-
-def _marks(log: Log, spans: Sequence[VersionSpan]) -> Mapping[str, int]:
-    actions = [*(span.action for span in spans), ARCHIVING]
-    return {action: log.transaction(marks.application(action)) or 0 for action in actions}

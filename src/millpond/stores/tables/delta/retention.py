@@ -24,3 +24,9 @@ class Retention(NamedTuple):
             if timedelta(hours=self.hours) > total_duration(configuration.get(name, f"{default} hours")):
                 wanted[name] = f"interval {self.hours} hours"
         return wanted
+
+
+def log_retention(configuration: Mapping[str, str]) -> timedelta:
+    """How long a table with these properties keeps the entries of its log."""
+    name = "delta.logRetentionDuration"
+    return total_duration(configuration.get(name, f"{_DEFAULT_HOURS[name]} hours"))

@@ -7,9 +7,11 @@ from typing import Any
 
 from millpond.diagnostics import ProjectError, RunError
 from millpond.sql.types import Schema
+from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Increment, Restoration, Staged, VersionSpan
 from millpond.stores.tables.delta import changes, pending, restoring, upkeep
+from millpond.stores.tables.delta.log import NO_VERSION
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.staging import StagedCommit
 
@@ -19,10 +21,7 @@ class DeltaSnapshot(DeltaReader):
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         store = self.store
-        if obstacle := self.log.obstacle():
-            raise ProjectError(
-                f"cannot write '{store.id}': it has {obstacle}, which the write would break", store.origin
-            )
+        self._require_writable()
         declared, actual = (
             [name.lower() for name in names] for names in (store.partition_columns, self.partition_columns)
         )
@@ -30,6 +29,22 @@ class DeltaSnapshot(DeltaReader):
             message = f"the table of '{store.id}' is partitioned by [{', '.join(actual)}], not [{', '.join(declared)}]"
             raise ProjectError(message, store.origin_of("partitions"), "keep its partitions, or give it a new path")
         return store.evolve(self.schema, schema, replacing=replacing)
+
+    def _require_writable(self) -> None:
+        store = self.store
+        if obstacle := self.log.obstacle():
+            raise ProjectError(
+                f"cannot write '{store.id}': it has {obstacle}, which the write would break", store.origin
+            )
+
+    def publish_mark(self, mark: Mark) -> None:
+        """A table that does not exist has no rows for a mark to describe, and is not made for one."""
+        if not self.schema:
+            return
+        self._require_writable()
+        staged = StagedCommit(self, Change(self.lake.engine.empty(self.schema)), self.folder.staging())
+        staged.publish(mark)
+        staged.maintain_log()
 
     def stage(self, change: Change) -> Staged:
         if self.log.borrows_files:
@@ -53,7 +68,7 @@ class DeltaSnapshot(DeltaReader):
         return True
 
     def cursor_without(self, cursor: Any, values: Sequence[PartitionValues]) -> Any:
-        return {**cursor, "read": [*cursor["read"], *([dict(one), changes.NO_VERSION] for one in values)]}
+        return {**cursor, "read": [*cursor["read"], *([dict(one), NO_VERSION] for one in values)]}
 
     def versions_written(self, action: str, run: str, before: int) -> VersionSpan | None:
         return restoring.span_of(self.log, action, run, before)

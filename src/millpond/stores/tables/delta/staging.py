@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,15 +16,13 @@ from millpond.quality.showing import listing, sample
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
-from millpond.stores.marks import (
-    Mark,
-    moves_cursor,
-)
+from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.slices import sliced
-from millpond.stores.selection import EVERYTHING, spanning
+from millpond.stores.selection import EVERYTHING, PartitionValues, spanning
 from millpond.stores.store import Change, Keys, Staged
-from millpond.stores.tables.delta import marks, pending, upkeep
+from millpond.stores.tables.delta import pending, upkeep
 from millpond.stores.tables.delta.log import Log, only_adds_columns
+from millpond.stores.tables.delta.marks import StoredMarks
 from millpond.stores.tables.delta.published import Published, remember
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
@@ -41,8 +39,7 @@ class StagedCommit(Staged):
         self._engine = before.lake.engine
         self._schema = change.rows.schema
         self._version = before.log.version
-        self._after = copy(before)
-        self._after.schema = self._schema
+        self._after = before.with_staged(self._schema, before.files)
         self._new: dict[DataFile, str] = {}
         """The files that come, each with the JSON of its statistics."""
         self._given: list[DataFile] = []
@@ -74,7 +71,7 @@ class StagedCommit(Staged):
         self._given = list(self._new)
         if before.schema and not only_adds_columns(before.schema, self._schema):
             self._retype()
-        self._after.files = [*self._staying(), *self._new]
+        self._after = before.with_staged(self._schema, [*self._staying(), *self._new])
 
     def _staying(self) -> list[DataFile]:
         gone = set(self._gone)
@@ -161,25 +158,49 @@ class StagedCommit(Staged):
             return self._engine.union([change.rows, change.retired]) if change.retired else change.rows
         return self._after.scan(self._given)
 
+    def partitions(self) -> list[PartitionValues]:
+        change = self._change
+        if not (isinstance(change.replaces, Keys) and self._gone and self._after.partition_columns):
+            return self._after.partitions_of(self._given)
+        # A partition may have been rewritten only because rows left it.
+        names = self._after.partition_columns
+        rows = self.written()
+        texts = self._engine.select(rows, *(trees.named(parts.as_text(rows.schema, name), name) for name in names))
+        distinct = self._engine.rows(self._engine.derive(trees.select(texts).distinct(), texts))
+        has_rows = parts.matcher([dict(zip(names, row, strict=True)) for row in distinct], self._after.typing())
+        return list(filter(has_rows, self._after.partitions_of(self._given)))
+
     def after(self) -> DeltaReader:
         return self._after
 
     def publish(self, mark: Mark | None) -> None:
         before = self._before
         log = self._before.log
-        cursor_moves = mark and mark.cursor is not None and moves_cursor(mark, before.mark(mark.action))
-        if not (self._new or self._gone or cursor_moves or self._schema != before.schema):
+        changes_table = bool(self._new or self._gone or self._schema != before.schema)
+        marks = self._next_marks(mark, changes_table=changes_table)
+        if not (changes_table or marks):
             return
-        transactions, notes = marks.to_store(mark) if mark else ({}, {})
         version = log.version_after(self._schema)
-        with pending.delivering(log, self._staging, version, notes):
-            partitions = self._after.partition_columns
+        partitions = self._after.partition_columns
+        with pending.delivering(log, self._staging, version, marks.files if marks else {}):
+            transactions = marks.transactions if marks else {}
             log.commit(self._schema, partitions, self._new, self._gone, transactions, before.properties)
         self._version = version
-        if transactions and not partitions:
+        if marks and log.is_plain:
             files = sorted((replace(file, staged_at=None) for file in self._after.files), key=lambda file: file.name)
-            published = Published(version, max(transactions.values()), self._schema, files)
-            remember(before.folder, published)
+            remember(before.folder, Published(version, marks, self._schema, partitions, files))
+
+    def _next_marks(self, mark: Mark | None, *, changes_table: bool) -> StoredMarks | None:
+        """The marks to commit, unless the stored ones will do."""
+        if not mark:
+            return None
+        stored = self._before.stored_marks
+        record = stored.record()
+        if not changes_table and mark.action not in record.contradicted:
+            as_stored = Mark(*json.loads(json.dumps(mark)))
+            if not moves_cursor(as_stored, record.marks.get(mark.action)):
+                return None
+        return stored.followed_by(record.with_mark(mark), mark.run)
 
     def maintain(self) -> None:
         """Compacts, vacuums and writes a checkpoint where those are due. Only then is the table opened again."""
@@ -193,5 +214,10 @@ class StagedCommit(Staged):
                 upkeep.compact(table, list(upkeep.crowded(table)))
             if retention and upkeep.vacuum_due(log, retention):
                 upkeep.vacuum(Log(log.id, log.folder), retention)
+        self.maintain_log()
+
+    def maintain_log(self) -> None:
+        """Writes a checkpoint if one is due."""
+        log = self._before.log
         if (last := upkeep.checkpoint_due(log, self._version)) is not None:
             upkeep.checkpoint(Log(log.id, log.folder), last)

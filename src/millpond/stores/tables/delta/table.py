@@ -37,6 +37,7 @@ class DeltaLakeTableDataObject(TableStore):
     ignored_settings = "path connection_id options retention_period min_vacuum_interval"
     writing_settings = "partitions"
     abilities: ClassVar[frozenset[Ability]] = TableStore.abilities | {"compact"}
+    keeps_marks: ClassVar[bool] = True
 
     path: Local | None = None
     """Its folder. Without it, the table's name under the connection's `pathPrefix` or under `spark-warehouse`."""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from millpond.stores.tables.delta import marks, pending, writing
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta import expiry, marks, pending, writing
+from millpond.stores.tables.delta.cursors import files_needed_after, oldest_cursor
+from millpond.stores.tables.delta.log import COMPACTION, Log
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.retention import Retention
 from millpond.stores.tables.delta.statistics import DataFile
@@ -65,9 +65,25 @@ def compact(table: DeltaReader, groups: Sequence[list[DataFile]]) -> None:
     new: dict[DataFile, str] = {}
     for group in groups:
         new |= writing.write_files(engine, table.scan(group), staging, partitions, retired=group[0].is_retired)
-    with pending.delivering(table.log, staging, table.log.version + 1):
-        old = [file for group in groups for file in group]
-        table.log.commit(table.schema, partitions, new, old, {}, {}, compaction=True)
+    old = [file for group in groups for file in group]
+    gone = set(old)
+    after = table.with_staged(table.schema, [*(file for file in table.files if file not in gone), *new])
+    stored = table.stored_marks.followed_by(_with_compaction(table.stored_marks.record(), table, after))
+    with pending.delivering(table.log, staging, table.log.version + 1, stored.files):
+        table.log.commit(table.schema, partitions, new, old, stored.transactions, {}, note=COMPACTION)
+
+
+def _with_compaction(record: marks.Record, before: DeltaReader, after: DeltaReader) -> marks.Record:
+    """Notes which tokens stand for the same rows. A reader may keep one for longer than the log keeps the commit."""
+    compacted = {}
+    for key, token in before.version().items():
+        known = record.compacted.get(key, [])
+        equal = known if token in known else [token]
+        if (new := after.version()[key]) != token:
+            equal = [*equal, new]
+        if len(equal) > 1:
+            compacted[key] = equal
+    return record._replace(compacted=compacted)
 
 
 def checkpoint_due(log: Log, version: int) -> int | None:
@@ -87,37 +103,8 @@ def checkpoint(log: Log, last: int) -> None:
     assert log.table
     with log.reporting():
         log.table.create_checkpoint()
-        if log.version // EXPIRY_INTERVAL > last // EXPIRY_INTERVAL:
-            if log.configuration.get("delta.enableExpiredLogCleanup", "true").lower() != "false":
-                log.table.cleanup_metadata()
-            _forget_marks(log)
-
-
-def _forget_marks(log: Log) -> None:
-    """Deletes the marks to which no version that is still in the log can refer."""
-    entries = [file for file in pending.listing(log.folder, "_delta_log") if re.fullmatch(r"\d+\.json", file.name)]
-    horizon = min(file.modified_ns for file in entries)
-    old = [
-        file
-        for file in pending.listing(log.folder, marks.FOLDER)
-        if re.fullmatch(r"\d+\.json", file.name) and file.modified_ns < horizon
-    ]
-    if len(old) < max(len(entries) // 4, 2):  # Too few to be worth reading the whole log.
-        return
-    # A rollback makes an old mark current again, so age alone does not tell.
-    referred: set[str] = set()
-    for entry in entries:
-        referred.update(re.findall(r'"version":\s*(\d+)', log.folder.read_text(f"_delta_log/{entry.name}") or ""))
-    kept = defaultdict[str, int](int)
-    gone = []
-    for file in sorted(old, key=lambda file: -file.modified_ns):
-        name = f"{marks.FOLDER}/{file.name}"
-        number = file.name.removesuffix(".json")
-        action = json.loads(log.folder.read_text(name) or "{}").get("action", "")
-        kept[action] += 1
-        if kept[action] > 1 and number not in referred and log.transaction(marks.application(action)) != int(number):
-            gone.append(name)
-    log.folder.remove(gone)
+    if log.version // EXPIRY_INTERVAL > last // EXPIRY_INTERVAL:
+        expiry.expire(log)
 
 
 def vacuum_due(log: Log, retention: Retention) -> bool:
@@ -136,6 +123,8 @@ def vacuum(log: Log, retention: Retention) -> None:
         log.set_properties(missing)
     with log.reporting():
         expired = set(log.table.vacuum(retention.hours, dry_run=True, enforce_retention_duration=False, full=True))
+    if expired and (cursor := oldest_cursor(log)) is not None:
+        expired -= files_needed_after(log, cursor)
     if expired:  # In this order, so that a file is seen either before or after its commit.
         expired -= {name for note in pending.notes(folder) for name in note.files}
         latest = Log(log.id, folder)
