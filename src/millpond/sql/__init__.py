@@ -2,8 +2,9 @@
 
 The top of the package has what both dialects share: types, the tree builders in `trees`, and `RuleTable`. `flink`
 translates Flink SQL to Spark SQL trees. In `spark`, `syntax` parses, `analysis` resolves names, `rules` say what each
-function means, and `translation` has casts, coercion and templates. The exports load on demand, so that types and
-schemas do not pay for sqlglot.
+function means, and `translation` has casts, coercion and templates. `logical` reduces analysed queries to relational
+operators, and proves which rows they keep apart. The exports load on demand, so that types and schemas do not pay for
+sqlglot.
 """
 
 from importlib import import_module

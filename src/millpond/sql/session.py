@@ -21,3 +21,5 @@ class Session:
     engine: Literal["duckdb", "spark"] = "duckdb"
     functions: Mapping[str, DataType] = field(default_factory=dict)
     """The user's own functions with their result types. The engine knows them by name."""
+    nulls_for_errors: bool = False
+    """On DuckDB, bad input gives null, as it does in the `try_` functions."""

@@ -59,6 +59,20 @@ class Query:
         """Whether it is a repeatable projection and filter of one table, which is cheap and safe to read twice."""
         return self._analysis.row_wise and len(self._analysis.scans) == 1 and not self.is_volatile
 
+    def type_of(self, node: exp.Expr) -> t.DataType | None:
+        """The type of an expression in `tree`. None for a node that is no expression."""
+        value = self._analysis.values.get(id(node))
+        return value.type if value else None
+
+    def columns_of(self, node: exp.Expr) -> list[t.Field] | None:
+        """What a query, source, lateral view or item of a select list in `tree` gives, if that is known."""
+        columns = self._analysis.columns.get(id(node))
+        return None if columns is None else [t.Field(column.name, column.value.type) for column in columns]
+
+    def calls_user_function(self, node: exp.Expr) -> bool:
+        """Whether this call in `tree` is of a function that the project defines."""
+        return node.name.lower() in map(str.lower, self._analysis.session.functions)
+
     def duckdb(self, relations: Mapping[str, str]) -> str:
         """`relations` has the plain, unquoted name in DuckDB of each of `tables`."""
         if self.schema is None or self._analysis.incomplete or UNTRANSLATED in self._result.sql:

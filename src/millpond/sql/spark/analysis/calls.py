@@ -32,14 +32,14 @@ from millpond.sql.spark.translation.values import (
 )
 from millpond.sql.spark.translation.zones import find_zone
 
-_WRAPPERS = (exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
+CALL_WRAPPERS = (exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
 CLOCKS = {
     **dict.fromkeys(("current_timestamp", "now"), t.TIMESTAMP),
     **dict.fromkeys(("current_date", "curdate"), t.DATE),
     "localtimestamp": t.TIMESTAMP_NTZ,
     "unix_timestamp": t.BIGINT,
 }
-_TAKE_A_UNIT = ("timestampadd", "timestampdiff", "dateadd", "datediff", "date_add", "date_diff", "timediff")
+TAKE_A_UNIT = ("timestampadd", "timestampdiff", "dateadd", "datediff", "date_add", "date_diff", "timediff")
 _TAKE_A_NULL_TREATMENT = ("first", "last", "first_value", "last_value", "any_value", "nth_value", "lag", "lead")
 _COLLECTORS = ("collect_list", "collect_set", "array_agg")
 _ORDERED = ("listagg", "string_agg", "mode", "percentile_cont", "percentile_disc")
@@ -99,7 +99,7 @@ def _not_a_generator(node: exp.Expr) -> Mistake:
 
 def _call(node: exp.Expr, scope: Scope) -> Value:
     wrappers: dict[type, exp.Expr] = {}
-    while isinstance(node, _WRAPPERS):
+    while isinstance(node, CALL_WRAPPERS):
         wrappers[type(node)] = node
         node = node.this
     if not isinstance(node, exp.Anonymous):
@@ -175,7 +175,7 @@ def _arguments(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> list[Value
             values += [literal(struct_field_name(node, len(values) // 2 + 1)), scope.value(node.unalias())]
         elif name == "arrays_zip":
             values += [literal(own_name(node) or str(position)), scope.value(node)]
-        elif position == 0 and len(nodes) == 3 and name in _TAKE_A_UNIT:
+        elif position == 0 and len(nodes) == 3 and name in TAKE_A_UNIT:
             if not isinstance(node, exp.Column | exp.Var):
                 raise Mistake(f"the unit of {name} is a plain word, such as DAY, with no quotes", node=node)
             values.append(literal(node.name))
@@ -307,4 +307,4 @@ def _expansion(scope: Scope, items: str) -> str:
     return scope.block.expansions[items]
 
 
-HANDLERS: dict[type, Handler] = dict.fromkeys((exp.Anonymous, *_WRAPPERS), _call)
+HANDLERS: dict[type, Handler] = dict.fromkeys((exp.Anonymous, *CALL_WRAPPERS), _call)

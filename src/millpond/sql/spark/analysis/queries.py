@@ -29,7 +29,7 @@ def query(node: exp.Expr, outer: Scope) -> Relation:
             outer.analysis.report(Mistake(f"WITH defines '{cte.alias}' twice"), cte)
         name = f"_w{outer.analysis.number()}"
         try:
-            if clause.args.get("recursive") and _reads_itself(cte):
+            if clause.args.get("recursive") and reads_itself(cte):
                 relation = _recursive(cte, name, scope, ctes)
             else:
                 relation = renamed(scope.query(cte.this), cte.args["alias"].columns, cte)
@@ -65,13 +65,18 @@ def _keyword(node: exp.Expr) -> str:
 def _set_operation(node: exp.SetOperation, outer: Scope) -> Relation:
     outer.analysis.check_clauses(node, _SET_CLAUSES)
     outer.analysis.row_wise = False
+    branches = branches_of(node)
+    return _combined(_keyword(node), [outer.query(branch) for branch in branches], branches, outer)
+
+
+def branches_of(node: exp.SetOperation) -> list[exp.Expr]:
+    """The queries that a chain of one set operation combines."""
     branches, left = [node.expression], node.this
     # A long chain leans to the left, deeper than Python may recurse.
     while _keyword(left) == _keyword(node) and {key for key, v in left.args.items() if v} <= _SET_CLAUSES - MODIFIERS:
         branches.append(left.expression)
         left = left.this
-    branches = [left, *reversed(branches)]
-    return _combined(_keyword(node), [outer.query(branch) for branch in branches], branches, outer)
+    return [left, *reversed(branches)]
 
 
 def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.Expr], scope: Scope) -> Relation:
@@ -109,7 +114,7 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
     return Relation(f"({f' {keyword} '.join(map(branch, relations))})", columns)
 
 
-def _reads_itself(cte: exp.CTE) -> bool:
+def reads_itself(cte: exp.CTE) -> bool:
     return any(not table.db and table.name.lower() == cte.alias.lower() for table in cte.find_all(exp.Table))
 
 

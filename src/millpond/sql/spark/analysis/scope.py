@@ -75,6 +75,8 @@ class Analysis:
         self.is_written = is_written
         """Written as Spark SQL. Spark's limits on a query's shape do not hold for one that is built from Flink SQL."""
         self.mode = Mode(session.ansi, session.time_zone, (session.now or datetime.now(UTC)).astimezone(UTC))
+        if session.nulls_for_errors and session.ansi:
+            self.mode = self.mode.tried()
         self.diagnostics: list[Diagnostic] = []
         self.edits = Edits()
         self.scans: list[tuple[str, list[ScopeColumn]]] = []
@@ -87,6 +89,8 @@ class Analysis:
         """Whether any expression in the query is volatile."""
         self.values: dict[int, Value] = {}
         """By the `id` of its node, each expression's value. The name of a field has that of what it is taken from."""
+        self.columns: dict[int, Sequence[ScopeColumn]] = {}
+        """By the `id` of its node, what each query, source, lateral view and item of a select list gives."""
         self.row_wise = True
         self.incomplete = False
         """Whether a table's columns are not known yet."""
@@ -108,6 +112,12 @@ class Analysis:
         """Records that these values filter, join, group, repeat or order rows."""
         self.deciding |= sources_of(values)
         self.operands += values
+
+    def record(self, node: exp.Expr, relation: Relation) -> Relation:
+        """Notes the columns that a node gives, if all are known."""
+        if not relation.open:
+            self.columns[id(node)] = relation.columns
+        return relation
 
     def report(self, mistake: Mistake, node: exp.Expr) -> None:
         if isinstance(mistake, Unsupported) and self.session.engine == "spark":
@@ -219,6 +229,7 @@ class Scope:
         except Mistake as mistake:
             self.analysis.report(mistake, node)
             return UNKNOWN_RELATION
+        self.analysis.record(node, result)
         return result
 
     def resolve(self, parts: Sequence[str], node: exp.Expr) -> tuple[Value, int]:

@@ -116,6 +116,8 @@ class _Select:
             columns = [ScopeColumn(column_name(item, self.analysis.values), value)]
             if item is not inner:
                 scope.aliases.setdefault(item.alias.lower(), []).append(partial(self._lateral, len(self.outputs)))
+        if columns is not None:
+            self.analysis.columns[id(item)] = columns
         self.is_open |= columns is None
         self.outputs += columns or ()
 

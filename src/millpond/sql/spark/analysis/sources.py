@@ -62,12 +62,24 @@ def _aliased(sql: str, columns: list[ScopeColumn], scope: Scope) -> str:
     return f"(SELECT {names} FROM {sql} AS _t{scope.analysis.number()}({names}))"
 
 
-def _extended(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:
-    """With the joins and lateral views that follow it, in the order in which they are written."""
+def joins_and_views(node: exp.Expr) -> list[exp.Expr]:
+    """The joins and lateral views that follow a source, in the order in which they are written."""
     parts = [*(node.args.get("joins") or ()), *(node.args.get("laterals") or ())]
     if node.args.get("joins") and node.args.get("laterals"):
         parts.sort(key=lambda part: next((n.meta["start"] for n in part.dfs() if "start" in n.meta), 0))
-    for part in parts:
+    return parts
+
+
+def is_nested_source(node: exp.Subquery) -> bool:
+    """Whether the parentheses hold a table or a join, as opposed to a query."""
+    inner = node.this
+    if isinstance(inner, exp.Subquery):
+        return bool(inner.alias or inner.args.get("joins"))
+    return isinstance(inner, exp.Table | exp.Values)
+
+
+def _extended(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:
+    for part in joins_and_views(node):
         try:
             relation = _join(relation, part, outer) if isinstance(part, exp.Join) else _view(relation, part, outer)
         except Mistake as mistake:
@@ -79,9 +91,8 @@ def _extended(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:
 def _source(node: exp.Expr, outer: Scope) -> Relation:
     outer.analysis.check_clauses(node, _SOURCE_CLAUSES)
     try:
-        relation = _with_alias(_bare_source(node, outer), node)
-        for clause in node.args.get("pivots") or ():
-            relation = _with_alias(pivot(clause, outer.over(relation)), clause)
+        relation = outer.analysis.record(node, _with_alias(_bare_source(node, outer), node))
+        relation = _pivoted(relation, node, outer)
     except Mistake as mistake:
         outer.analysis.report(mistake, node)
         relation = UNKNOWN_RELATION._replace(open=(((node.alias or node.name).lower(),),))
@@ -92,10 +103,8 @@ def _bare_source(node: exp.Expr, outer: Scope) -> Relation:
     if isinstance(node, exp.Values):
         return values(node, outer)
     if isinstance(node, exp.Subquery):
-        inner = node.this
-        nested = isinstance(inner, exp.Table | exp.Values) or (isinstance(inner, exp.Subquery) and inner.alias)
-        if nested or (isinstance(inner, exp.Subquery) and inner.args.get("joins")):
-            relation = _source(inner, outer)
+        if is_nested_source(node):
+            relation = _source(node.this, outer)
             return relation._replace(sql=f"(SELECT * FROM {relation.sql})")
         return outer.query(node)
     if isinstance(node, exp.Lateral) and isinstance(node.this, exp.Subquery):
@@ -155,6 +164,7 @@ def _view(left: Relation, node: exp.Expr, outer: Scope) -> Relation:
     rows = generate(node.this, outer.over(left), outer=bool(node.args.get("outer")))
     outer.analysis.decide_by(rows.items)
     right = _with_alias(Relation("", rows.columns or [], () if rows.columns else ((),)), node)
+    outer.analysis.record(node, right)
     sql = f"(SELECT *, {rows.sql} AS {rows.column} FROM {left.sql})"
     return Relation(sql, left.columns + right.columns, left.open + right.open)
 
@@ -190,9 +200,13 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
     sql = f"({left.sql} {keyword} {right.sql} ON {test})"
     if node.kind in ("SEMI", "ANTI"):
         return Relation(sql, [c for c in columns if not any(c.value is r.value for r in right.columns)], left.open)
-    relation = Relation(sql, columns, both.open)
+    return _pivoted(Relation(sql, columns, both.open), node, outer)
+
+
+def _pivoted(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:
     for clause in node.args.get("pivots") or ():
-        relation = _with_alias(pivot(clause, outer.over(relation)), clause)
+        pivoted = outer.analysis.record(clause, pivot(clause, outer.over(relation)))
+        relation = _with_alias(pivoted, clause)
     return relation
 
 

@@ -28,6 +28,11 @@ variant_insert variant_set variant_strip_nulls version xpath xpath_boolean xpath
 xpath_number xpath_short xpath_string
 """
 SPARK_ONLY = frozenset(_NAMES.split())
+_AGGREGATE_NAMES = """
+approx_count_distinct approx_top_k approx_top_k_accumulate approx_top_k_combine collect_union count_min_sketch
+histogram_numeric measure
+"""
+SPARK_ONLY_AGGREGATES = frozenset([*_AGGREGATE_NAMES.split(), *(name for name in SPARK_ONLY if "_agg" in name)])
 
 INSTEAD = {
     "approx_count_distinct": "count(DISTINCT ...)",
