@@ -192,15 +192,6 @@ def test_rows_that_are_tied_or_late_are_loaded_once(lake, key):
     assert ids(lake, "out") == [1, 2, 3, 4, 5]
 
 
-def test_late_rows_that_cannot_be_told_are_reported_and_nothing_is_doubled(lake):
-    declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", ABOVE % "id", "select id * 100 id from src"))
-    arrive(lake, "src/a.csv", 5, 6)
-    lake.run()
-    arrive(lake, "src/b.csv", 2, 7)
-    assert "1 rows came with a 'id' that had been passed" in lake.cli("run").err
-    assert ids(lake, "out") == [500, 600, 700]
-
-
 def test_an_output_that_was_filled_by_other_means_sets_the_start(lake):
     declare(lake, delta("src"), delta("out", APPEND), copy("src", "out", ABOVE % "id"))
     put(lake, [{"id": number} for number in (1, 2, 3, 4)])

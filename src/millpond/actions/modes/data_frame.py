@@ -6,26 +6,41 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from sqlglot import exp
 
+from millpond.actions.base import Runnable
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, in_whole_partitions
-from millpond.actions.step import InputSubset, Step
-from millpond.diagnostics import Diagnostic, ProjectError, suggest
-from millpond.engines import Engine, Frame, trees
+from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, overwritten_partitions
+from millpond.actions.modes.late_rows import Doubt, LateRows
+from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
+from millpond.actions.step import InputSubset, Step, restricted
+from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
+from millpond.engines import Frame, trees
 from millpond.sql import types as t
-from millpond.stores.rows.difference import minus, unmatched
-from millpond.stores.selection import EVERYTHING, Range
+from millpond.stores import partitions as parts
+from millpond.stores.rows.difference import minus
+from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
+from millpond.stores.store import Contents, FileUse, PastIsGoneError
 
 _SORTABLE = (*t.INTEGERS, t.FLOAT, t.DOUBLE, t.STRING, *t.DATETIMES, t.UNKNOWN)
 _PARSERS: Mapping[str, Any] = {
     **{"datetime": datetime.fromisoformat, "date": date.fromisoformat, "Decimal": Decimal},
     **{"int": int, "float": float, "str": str},
 }
+_DIGEST_DIGITS = 18
+
+
+class _Arrivals(NamedTuple):
+    """What an input itself can tell of the rows that were written since a cursor."""
+
+    is_known: bool = False
+    rows: Frame | None = None
+    place: Any = None
+    """The input's own cursor, for the next time."""
 
 
 class DataFrameIncrementalMode(Comparing, ExecutionMode):
@@ -59,36 +74,133 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     def check_columns(self, id_: str, schema: t.Schema) -> None:
         self._column(id_, schema)
 
+    def cursor_without(
+        self, step: Step, action: LakeAction, cursor: Mapping[str, Any], values: Sequence[PartitionValues]
+    ) -> dict[str, Any]:
+        """There is one highest value for all partitions, so some are rebuilt up to it."""
+        return dict(cursor) if values else {}
+
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         if not self._applies(step, position):
             return Choice(step)
-        step, id_, engine = replace(step, partition_values=()), action.main_input(step.lake), step.engine
+        id_, engine = action.main_input(step.lake), step.engine
         source = step.source(id_)
-        key = f"{self.cursor_kind}/{id_}"
-        cursor = None if self.alternative_output_id else position.cursor.get(key)
-        high = _PARSERS[cursor["type"]](cursor["high"]) if cursor else self._highest_stored(step, action, position)
-        # A database is asked only for the rows from the last value on, so there only ties are seen to be late.
-        is_whole = source.store.location(step.lake) is not None
-        since = Range(self.compare_col, high) if high is not None and not is_whole else None
         if not source.exists and id_ in step.lake.pipeline.writers:
             return Choice(None)
-        if not (rows := step.lake.read(source, EVERYTHING.narrowed(since))):
-            return Choice(None)
-        column = trees.column(self._column(id_, rows.schema).name)
-        above = exp.true() if high is None else trees.same(self._above(high), exp.true())
-        counts = trees.call("max", column), trees.count_all(), trees.call("count_if", above.copy())
-        [(top, total, fresh)] = engine.rows(engine.select(rows, *counts))
-        choice = Choice(None)
-        pieces = [engine.select(rows, where=above.copy())] if fresh else []
-        if cursor and (late := total - (fresh or 0) - cursor["rows"]) > 0:
-            pieces += self._late(step, action, engine.select(rows, where=trees.not_(above)), late, choice)
-        if pieces:
-            top = top if fresh else high
-            if top is not None and not self.alternative_output_id:
-                seen = total if is_whole else engine.count(engine.select(rows, where=column.eq(trees.literal(top))))
-                choice.cursor = {key: {"type": _kind(top), "high": str(top), "rows": seen}}
-            step = replace(step, subsets={id_: InputSubset(rows=engine.union(pieces))}, is_increment=True)
-            choice.step = step if self.alternative_output_id else in_whole_partitions(step, action)
+        step.lake.require(source)
+        if position.rebuilds and position.is_asked:
+            return self._rebuilding_partitions(step, action, position)
+        step = replace(step, partition_values=())
+        key = f"{self.cursor_kind}/{id_}"
+        cursor = position.cursor.get(key)
+        cursors = dict(position.cursor)
+        choice = Choice(None, cursors)
+        overwrites = overwritten_partitions(step, action) and not self.end_of_chain
+        shrunk = shrunk_partitions(step, action, id_, choice) if overwrites else []
+        arrivals = _arrivals(source, cursor, choice)
+        if cursor and arrivals.is_known and not (arrivals.rows or shrunk or self.end_of_chain):
+            cursors[key] = {**cursor, "place": arrivals.place}
+            return choice
+        if not (rows := step.lake.read(source)):
+            return choice
+
+        high = _high(cursor) if cursor and not self.end_of_chain else self._highest_stored(step, action, position)
+        has_started = high is not None or bool(cursor and not self.end_of_chain)
+        is_fresh = self._above(high) if has_started else exp.true()
+        reached, fresh, gained, is_as_before = self._survey(source, rows, cursor, is_fresh, arrivals)
+        pieces = [engine.select(rows, where=is_fresh.copy())] if fresh else []
+        late = None
+        if cursor and has_started and not is_as_before:
+            late = self._late(step, action, rows, trees.not_(is_fresh), arrivals, cursor, gained)
+        pieces += [late] if late else []
+        if high is not None and not fresh:
+            reached |= {"type": _kind(high), "high": str(high)}
+        # A stage is overwritten, so its late rows are looked for until the end of the chain has them.
+        cursors[key] = cursor if late and self.end_of_chain else reached
+        if pieces or shrunk:
+            new = engine.union(pieces) if pieces else engine.empty(rows.schema)
+            step = replace(step, subsets={id_: InputSubset(rows=new)}, is_increment=True)
+            choice.step = step if self.end_of_chain else with_shrunk_partitions(step, action, shrunk)
+        return choice
+
+    def _survey(
+        self, source: Contents, rows: Frame, cursor: Any, is_fresh: trees.Node, arrivals: _Arrivals
+    ) -> tuple[dict[str, Any], int, int, bool]:
+        """Gives the next cursor, the number of fresh rows, how many more the cursor has passed, and if none differ."""
+        engine = source.lake.engine
+        column = trees.column(self._column(source.store.id, rows.schema).name)
+        is_passed = trees.not_(self._above(_high(cursor))) if cursor else exp.false()
+        # A folder's new file may hold old rows again. A table that has increments needs no digest.
+        has_digest = arrivals.place is None or source.listing() is not None
+        digest = _row_digest(source, rows.schema) if has_digest else trees.literal(0)
+        is_tied = trees.same(column.copy(), trees.literal(_high(cursor))) if cursor else exp.false()
+        measures = [trees.call("max", column), trees.count_all()]
+        measures += [trees.call("count_if", one.copy()) for one in (is_fresh, is_passed, is_tied)]
+        measures += [trees.call("sum", one) for one in (digest, trees.when(is_passed, digest.copy()))]
+        [(top, *counts)] = engine.rows(engine.select(rows, *measures))
+        total, fresh, passed, tied, whole_digest, passed_digest = (int(count or 0) for count in counts)
+        reached = {
+            "type": "str" if top is None else _kind(top),
+            "high": None if top is None else str(top),
+            "rows": total,
+            "digest": f"{whole_digest:x}" if has_digest else None,
+            "place": arrivals.place,
+        }
+        if not cursor:
+            return reached, fresh, 0, False
+        counted_ties = "digest" not in cursor and source.store.location(source.lake) is None  # As release 0.1.0 did.
+        gained = (tied if counted_ties else passed) - cursor["rows"]
+        is_as_before = not passed or (not gained and cursor.get("digest") == f"{passed_digest:x}")
+        return reached, fresh, gained, is_as_before
+
+    def _late(
+        self,
+        step: Step,
+        action: LakeAction,
+        rows: Frame,
+        is_passed: trees.Node,
+        arrivals: _Arrivals,
+        cursor: Mapping[str, Any],
+        gained: int,
+    ) -> Frame | None:
+        """The rows that are not above the cursor, and yet have not been loaded. Raises if they cannot be told."""
+        assert isinstance(action, Runnable)
+        engine = step.engine
+        arrived = arrivals.rows and engine.materialize(engine.select(arrivals.rows, where=is_passed.copy()))
+        if arrivals.is_known and not (arrived and engine.count(arrived)):
+            return None
+        passed = engine.select(rows, where=is_passed.copy())
+        found = LateRows(step, action, self.compare_col, passed, arrived, gained, self.end_of_chain).find()
+        if not isinstance(found, Doubt):
+            return found if found and engine.count(found := engine.materialize(found)) else None
+        if "digest" not in cursor and gained <= 0:  # Release 0.1.0 kept only a count, and that shows no change.
+            return None
+        output = action.main_output(step.lake)
+        message = (
+            f"'{action.main_input(step.lake)}' has rows that are not loaded and whose '{self.compare_col}'"
+            f" has been passed, but {found.reason}"
+        )
+        hint = f"give '{output}' a primaryKey and saveMode = Merge, or rebuild it with --full-refresh"
+        if self.end_of_chain:
+            hint = f"give '{self.end_of_chain}' a primaryKey; to go on without those rows, delete '{output}'"
+        raise RunError(message, self.origin, hint)
+
+    def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:
+        """Reads what the asked partitions had given up to the cursor, which stays. The next run brings the rest."""
+        id_, engine = action.main_input(step.lake), step.engine
+        source = step.source(id_)
+        choice = Choice(step, dict(position.cursor))
+        if not action.appends_any(step.lake) or not (rows := step.lake.read(source)):
+            return choice
+        cursor = position.cursor.get(f"{self.cursor_kind}/{id_}")
+        high = _high(cursor) if cursor else self._highest_stored(step, action, replace(position, rebuilds=False))
+        is_passed = trees.not_(self._above(high))
+        passed = engine.select(rows, where=is_passed.copy())
+        if arrived := _arrivals(source, cursor, choice).rows:
+            passed = minus(engine, passed, engine.select(arrived, where=is_passed))
+        if values := restricted(step.partition_values, source.store.partition_columns):
+            passed = engine.select(passed, where=parts.condition(values, source.typing(rows.schema)))
+        choice.step = replace(step, subsets={id_: InputSubset(Selection(values), passed)})
         return choice
 
     def _applies(self, step: Step, position: Position) -> bool:
@@ -99,7 +211,11 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         return not self.apply_condition or is_true(step, self.apply_condition.text_of("expression"), fields)
 
     def _above(self, high: Any) -> trees.Node:
-        return exp.Paren(this=exp.GT(this=trees.column(self.compare_col), expression=trees.literal(high)))
+        """Never null. Every value is above a cursor that has seen none."""
+        column = trees.column(self.compare_col)
+        if high is None:
+            return trees.not_(trees.is_null(column))
+        return trees.same(exp.Paren(this=exp.GT(this=column, expression=trees.literal(high))), exp.true())
 
     def _column(self, id_: str, schema: t.Schema) -> t.Field:
         origin = self.origin_of("compare_col")
@@ -127,30 +243,45 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             raise ProjectError(message, self.origin_of("compare_col"), "declare the same type in both schemas")
         return step.engine.rows(step.engine.select(rows, trees.call("max", trees.column(stored.name))))[0][0]
 
-    def _late(self, step: Step, action: LakeAction, old: Frame, late: int, choice: Choice) -> list[Frame]:
-        """The input has gained rows that are not above the cursor. They are those that the output lacks."""
-        engine = step.engine
-        main = action.main_output(step.lake)
-        contents = step.lake.open(main if main in step.outputs else step.outputs[0])
-        stored = contents.read() if contents.exists else None
-        missing = _lacking(engine, old, stored, contents.store.primary_key) if stored else None
-        for quarantine in map(step.lake.open, action.quarantine_ids):
-            if missing and quarantine.exists and (held := quarantine.read()):
-                missing = _lacking(engine, missing, held, ()) or missing
-        # More than came late means that the transformers drop or change rows, and then some would be loaded twice.
-        found = count if missing and (count := engine.count(missing)) <= late else 0
-        if found < late:
-            message = f"{late - found:,} rows came with a '{self.compare_col}' that had been passed, and are not loaded"
-            hint = "load them with --full-refresh; a DataObjectStateIncrementalMode misses no row"
-            choice.warnings.append(Diagnostic(message, self.origin, hint, "warning"))
-        return [missing] if missing and found else []
+
+def _arrivals(source: Contents, cursor: Any, choice: Choice) -> _Arrivals:
+    place = cursor and cursor.get("place")
+    is_known = place is not None
+    if files := source.new_files(place, EVERYTHING, FileUse()):
+        choice.confirm.append(files.confirm)
+        rows = (files.added_rows() or source.read(Selection(files=files.new))) if is_known and files.new else None
+        return _Arrivals(is_known, rows, files.cursor())
+    if not source.has_partition_cursors:  # The increments of a database go by a growing value themselves.
+        return _Arrivals()
+    try:
+        found = source.increment(place)
+    except PastIsGoneError:
+        return _arrivals(source, None, choice)
+    if not found:
+        return _Arrivals(is_known, None, place)
+    return _Arrivals(is_known, found.rows if is_known else None, found.cursor)
 
 
-def _lacking(engine: Engine, rows: Frame, stored: Frame, key: Sequence[str]) -> Frame | None:
-    shared = [name for name, type_ in rows.schema if (other := stored.schema.find(name)) and other.type == type_]
-    if key and {name.lower() for name in key} <= {name.lower() for name in shared}:
-        return engine.materialize(unmatched(engine, rows, stored, key))
-    return engine.materialize(minus(engine, rows, stored, shared)) if shared else None
+def _row_digest(source: Contents, schema: t.Schema) -> trees.Node:
+    """A number for each row, whose sum does not depend on the order of the rows, or on the names of their files."""
+    file_column = getattr(source.store, "filename_column", None)
+    texts = []
+    for name, type_ in schema:
+        value: trees.Node = trees.column(name)
+        if type_ == t.TIMESTAMP:  # Its text depends on the time zone.
+            value = trees.call("unix_micros", value)
+        text = trees.call("hex", value) if type_ == t.BINARY else trees.cast(value, t.STRING)
+        if name != file_column:
+            texts.append(trees.call("coalesce", text, trees.literal("\x1e")))
+    whole = trees.call("md5", trees.call("concat_ws", trees.literal("\x1f"), *texts))
+    start = trees.call("substring", whole, trees.literal(1), trees.literal(_DIGEST_DIGITS))
+    # `conv` would be the obvious way to a number, but DuckDB runs it in Python.
+    digits = trees.call("translate", start, trees.literal("abcdef"), trees.literal("012345"))
+    return trees.cast(trees.cast(digits, t.BIGINT), t.DecimalType(28, 0))
+
+
+def _high(cursor: Mapping[str, Any]) -> Any:
+    return None if cursor["high"] is None else _PARSERS[cursor["type"]](cursor["high"])
 
 
 def _kind(value: Any) -> str:

@@ -1,0 +1,162 @@
+import os
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from run_projects import APPEND, BY_DAY, NEW, arrive, copy, csv, declare, delta, ids, states
+
+from millpond.stores.files.deliveries import Absentees, Delivery
+
+NESTED = "csvOptions.recursiveFileLookup = true"
+
+
+def appending(lake, more=""):
+    declare(lake, csv("src", more), delta("out", APPEND), copy("src", "out", NEW))
+
+
+def move(file, to):
+    to.parent.mkdir(exist_ok=True)
+    return file.rename(to)
+
+
+def grow(file, id_):
+    with file.open("a") as stream:
+        stream.write(f"{id_},a\n")
+
+
+@pytest.mark.parametrize("name", ["b.csv", "done/a.csv"])
+def test_a_renamed_file_is_loaded_once_and_may_grow(lake, name):
+    appending(lake, NESTED)
+    file = arrive(lake, "src/a.csv", 1)
+    lake.run()
+    file = move(file, lake.root / "src" / name)
+    assert states(lake.run()) == {"to-out": "skipped"}
+    grow(file, 2)
+    lake.run()
+    assert ids(lake, "out") == [1, 2]
+
+
+def test_a_file_that_is_taken_away_and_put_back_is_loaded_once(lake):
+    appending(lake)
+    file = arrive(lake, "src/a.csv", 1)
+    lake.run()
+    away = move(file, lake.root / "a.csv")
+    arrive(lake, "src/b.csv", 2)
+    lake.run()
+    move(away, lake.root / "src/back.csv")
+    lake.run()
+    assert ids(lake, "out") == [1, 2]
+
+
+@pytest.mark.parametrize("by_copy", [False, True])
+def test_a_rotated_log_gives_each_row_once(lake, by_copy):
+    appending(lake)
+    log = arrive(lake, "src/app.csv", 1)
+    lake.run()
+    grow(log, 2)
+    if by_copy:
+        lake.write("src/app.1.csv", log.read_text())
+    else:
+        move(log, lake.root / "src/app.1.csv")
+    arrive(lake, "src/app.csv", 3)
+    lake.run()
+    assert ids(lake, "out") == [1, 2, 3]
+
+
+def test_equal_bytes_beside_elsewhere_or_on_a_later_day_are_deliveries_of_their_own(lake):
+    appending(lake, BY_DAY)
+    first = arrive(lake, "src/d=1/monday.csv", 1)
+    os.utime(first, (1, 1))
+    lake.run()
+    second = arrive(lake, "src/d=1/copy.csv", 1)
+    os.utime(second, (1, 1))
+    lake.run()
+    move(second, lake.root / "src/d=2/copy.csv")
+    lake.run()
+    first.unlink()
+    arrive(lake, "src/d=1/tuesday.csv", 1)
+    arrive(lake, "src/d=1/wednesday.csv", 1, 2)
+    lake.run()
+    assert ids(lake, "out") == [1, 1, 1, 1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("orders.csv", "orders-2024-05-01.csv", True),
+        ("inbox/a.csv", "done/a.csv", True),
+        ("day1.csv", "day10.csv", False),
+        ("05-01/a.csv", "05-02/a.csv", False),
+    ],
+)
+def test_where_a_rename_gives_a_new_time_the_names_tell(old, new, is_same):
+    absentees = Absentees([Delivery(old, {}, 9, 1, "digest")])
+    found = absentees.forerunners(Delivery(new, {}, 9, 2, "digest"), {new: 9}, renames_keep_times=False)
+    assert bool(found) == is_same
+
+
+def test_a_corrected_file_does_not_double_the_rows_that_it_begins_with(lake):
+    appending(lake)
+    arrive(lake, "src/a.csv", 1, 2, 3, 4)
+    lake.run()
+    arrive(lake, "src/a.csv", 1, 2, 30, 4)
+    lake.run()
+    assert ids(lake, "out") == [1, 2, 3, 4, 4, 30]
+
+
+def test_a_correction_inside_a_quoted_value_is_loaded(lake):
+    appending(lake, "csvOptions.multiLine = true")
+    lake.write("src/a.csv", 'id,v\n1,"first\nsecond"\n')
+    lake.run()
+    lake.write("src/a.csv", 'id,v\n1,"first\nbetter"\n')
+    lake.run()
+    assert lake.sql("select v from out order by v") == [("first\nbetter",), ("first\nsecond",)]
+
+
+@pytest.mark.parametrize(("mode", "values"), [("Append", ["a", "b"]), ("Merge", ["a"])])
+def test_an_earlier_content_that_is_put_back_undoes_a_merge(lake, mode, values):
+    declare(lake, csv("src"), delta("out", f"saveMode = {mode}"), copy("src", "out", NEW))
+    for value, time in (("a", 1), ("b", 2), ("a", 1)):
+        os.utime(arrive(lake, "src/a.csv", 1, value=value), (time, time))
+        lake.run()
+    assert lake.sql("select v from out order by v") == [(value,) for value in values]
+
+
+def test_a_consumed_file_that_comes_again_after_a_crash_is_loaded(lake, monkeypatch):
+    from millpond.stores.files.base import FileContents
+
+    declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", "deleteDataAfterRead = true"))
+    os.utime(arrive(lake, "src/a.csv", 1), (1, 1))
+    remove = FileContents.remove
+
+    def remove_and_fail(*given):
+        remove(*given)
+        raise OSError("the power is gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FileContents, "remove", remove_and_fail)
+        assert "the power is gone" in lake.failure()
+    arrive(lake, "src/a.csv", 1)
+    lake.run()
+    assert ids(lake, "out") == [1, 1]
+
+
+@pytest.mark.parametrize("mode", [NEW, "executionMode { type = DataFrameIncrementalMode, compareCol = id }"])
+def test_a_partition_that_only_lost_rows_is_redone(lake, mode):
+    declare(lake, delta("src", BY_DAY), delta("out", BY_DAY), copy("src", "out", mode))
+    write_deltalake(lake.root / "src", pa.table({"id": [1, 2, 3], "d": ["x", "x", "y"]}), partition_by=["d"])
+    lake.run()
+    DeltaTable(lake.root / "src").delete("id = 2")
+    assert lake.run().actions["to-out"].metrics["read"] == 1
+    assert (ids(lake, "out"), states(lake.run())) == ([1, 3], {"to-out": "skipped"})
+
+
+def test_a_recomputed_result_follows_a_file_that_is_gone(lake):
+    mode = "executionMode { type = SparkStreamingMode, outputMode = complete }"
+    declare(lake, csv("src"), delta("out"), copy("src", "out", mode, "select count(*) id from src"))
+    arrive(lake, "src/a.csv", 1)
+    second = arrive(lake, "src/b.csv", 2)
+    lake.run()
+    second.unlink()
+    lake.run()
+    assert (ids(lake, "out"), states(lake.run())) == ([1], {"to-out": "skipped"})
