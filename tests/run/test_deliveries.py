@@ -1,10 +1,17 @@
 import os
+from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from file_servers import place, s3_bucket
 from run_projects import APPEND, BY_DAY, NEW, arrive, copy, csv, declare, delta, ids, states
 
+from millpond.actions.context import RunContext
+from millpond.actions.modes.base import Position
+from millpond.actions.step import Step
+from millpond.engines.choice import EngineChoice
 from millpond.stores.files.deliveries import Absentees, Delivery
 
 NESTED = "csvOptions.recursiveFileLookup = true"
@@ -93,6 +100,86 @@ def test_where_a_rename_gives_a_new_time_the_names_tell(old, new, is_same):
     absentees = Absentees([Delivery(old, {}, 9, 1, "digest")])
     found = absentees.forerunners(Delivery(new, {}, 9, 2, "digest"), {new: 9}, renames_keep_times=False)
     assert bool(found) == is_same
+
+
+@pytest.mark.server
+def test_a_file_that_is_renamed_and_grows_on_sftp_gives_each_row_once(lake, request):
+    connection, folder = place("sftp", request)
+    source = csv("src", f'connectionId = server, path = "{folder}"')
+    declare(lake, connection + "\n", source, delta("out", APPEND), copy("src", "out", NEW))
+    file = arrive(lake, f"{folder}/a.csv", 1)
+    lake.run()
+    file = move(file, file.with_name("b.csv"))
+    arrive(lake, f"{folder}/c.csv", 2)
+    lake.run()
+    grow(move(file, file.with_name("b-old.csv")), 3)
+    lake.run()
+    assert ids(lake, "out") == [1, 2, 3]
+
+
+@pytest.mark.server
+def test_a_file_that_is_renamed_on_s3_is_loaded_once(lake, monkeypatch):
+    from s3fs import S3FileSystem
+
+    bucket = s3_bucket(monkeypatch)
+    declare(lake, csv("src", f'path = "s3a://{bucket.name}/in"'), delta("out", APPEND), copy("src", "out", NEW))
+    s3 = S3FileSystem(endpoint_url=bucket.endpoint, skip_instance_cache=True)
+    s3.pipe(f"{bucket.name}/in/orders.csv", b"id,v\n1,a\n")
+    lake.run()
+    s3.mv(f"{bucket.name}/in/orders.csv", f"{bucket.name}/in/orders-0501.csv")
+    s3.pipe(f"{bucket.name}/in/orders.csv", b"id,v\n2,longer\n")  # S3 tells times only to the second.
+    lake.run()
+    assert ids(lake, "out") == [1, 2]
+
+
+@contextmanager
+def planning(lake, *values):
+    """What the planner gives a mode: a step, the action and the stored cursor."""
+    now = datetime.now(UTC)
+    with lake.project().workspace.lake(now, EngineChoice()) as opened:
+        action = opened.pipeline.actions["to-out"]
+        step = Step(opened, action, RunContext(now), values)
+        yield step, action, opened.open("out").mark("to-out").cursor
+
+
+def test_only_files_that_are_gone_or_replaced_are_lost(lake):
+    appending(lake, BY_DAY)
+    files = {fate: arrive(lake, f"src/d={fate}/a.csv", 1) for fate in ("gone", "replaced", "renamed", "grown")}
+    lake.run()
+    files["gone"].unlink()
+    arrive(lake, "src/d=replaced/a.csv", 22)
+    move(files["renamed"], files["renamed"].with_name("b.csv"))
+    grow(files["grown"], 2)
+    for _ in range(2):  # Before and after the cursor has taken this in.
+        with planning(lake) as (step, action, cursor):
+            lost = action.mode.lost_partitions(step, action, cursor)
+        assert sorted(one["d"] for one in lost) == ["gone", "replaced"]
+        lake.run()
+
+
+@pytest.mark.parametrize("kind", ["files", "delta"])
+def test_a_cursor_forgets_some_partitions_and_keeps_its_place_in_the_others(lake, kind):
+    def add(id_, day):
+        if kind == "files":
+            arrive(lake, f"src/d={day}/{id_}.csv", id_)
+            return
+        rows = pa.table({"id": [id_], "d": [day]})
+        write_deltalake(lake.root / "src", rows, mode="append", partition_by=["d"])
+
+    def read(step):
+        return sorted(row[0] for row in step.engine.rows(step.read(step.source("src"))))
+
+    declare(lake, (csv if kind == "files" else delta)("src", BY_DAY), delta("out", APPEND), copy("src", "out", NEW))
+    add(1, "x")
+    add(2, "y")
+    lake.run()
+    add(3, "x")
+    add(4, "y")
+    with planning(lake, {"d": "x"}) as (step, action, cursor):
+        forgetful = action.mode.cursor_without(step, action, cursor, step.partition_values)
+        rebuild = action.mode.choose(step, action, Position(forgetful, is_asked=True, rebuilds=True))
+        assert read(rebuild.step) == [1, 3]
+        assert read(action.mode.choose(step, action, Position(rebuild.cursor)).step) == [4]
 
 
 def test_a_corrected_file_does_not_double_the_rows_that_it_begins_with(lake):
