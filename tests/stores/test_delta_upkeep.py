@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from millpond.stores.marks import COMPACTION, EXPIRY
 from millpond.stores.tables.delta import upkeep
 from millpond.stores.tables.delta.log import Log
 
@@ -175,3 +176,38 @@ def test_a_wider_column_keeps_its_comment_and_rule(lake):
     stored = DeltaTable(lake.root / "out").schema().fields[0]
     assert (stored.nullable, stored.metadata) == (False, {"comment": "the key"})
     assert lake.delta() == [(1, 1), (2**40, 2**40)]
+
+
+def test_vacuum_and_expiry_of_the_log_wait_for_a_reader(lake, monkeypatch):
+    monkeypatch.setattr(upkeep, "FILES_TO_COMPACT", 3)
+    monkeypatch.setattr(upkeep, "EXPIRY_INTERVAL", 1)
+    options = '"delta.checkpointInterval" = 1, "delta.logRetentionDuration" = "interval 0 seconds"'
+    lake.one_action(target=f"{APPENDING}, retentionPeriod = 0, options {{ {options} }}")
+    reader = """
+        dataObjects.copy { type = DeltaLakeTableDataObject, path = copy, table.name = copy, saveMode = Append }
+        actions.read {
+          type = CopyAction, inputId = out, outputId = copy, executionMode.type = DataObjectStateIncrementalMode
+        }
+    """
+    lake.configure(reader, "reader.conf")
+    load(lake, 0)
+    for number in range(1, 5):
+        lake.deliver({"id": [number], "d": ["a"]})
+        assert lake.cli("run", "-f", "ids:load").status == 0
+    load(lake, 5)
+    load(lake, 6)
+    assert lake.delta("copy", columns=["id"]) == [(number,) for number in range(7)]
+    assert len(on_disk(lake) - live(lake)) <= 1
+    assert not (lake.root / f"out/_delta_log/{3:020}.json").exists()
+
+
+def test_housekeeping_of_a_folder_leaves_marks(lake):
+    keep = """type = PartitionRetentionMode, retentionCondition = "elements['d'] = 'b'" """
+    merge = 'type = PartitionArchiveCompactionMode, compactPartitionExpression = "true"'
+    for number, mode in enumerate([keep, merge, merge]):
+        folder = "type = ParquetFileDataObject, partitions = [d], saveMode = Append"
+        lake.one_action(target=f"{folder}, housekeepingMode {{ {mode} }}")
+        lake.deliver({"id": [number] * 2, "d": ["a", "b"]})
+        lake.run(number)
+    marks = json.loads((lake.root / "out/.millpond.json").read_text())["marks"]
+    assert (marks[EXPIRY][1], marks[COMPACTION][1]) == ([{"d": "a"}], 2)

@@ -21,7 +21,9 @@ def oldest_cursor(log: Log) -> int | None:
         cursors = [one for one in _cursors(log.folder.lake, log.id) if one.get("table") == table]
     except MillpondError:
         return NO_VERSION
-    return min((version for cursor in cursors for _, version in cursor["read"]), default=None)
+    # A partition that is to be read from its start needs nothing of the past.
+    versions = {version for cursor in cursors for _, version in cursor["read"]} - {NO_VERSION}
+    return min(versions, default=None)
 
 
 def _cursors(lake: Lake, id_: str) -> Iterator[dict[str, Any]]:
@@ -31,7 +33,8 @@ def _cursors(lake: Lake, id_: str) -> Iterator[dict[str, Any]]:
     alike = (one for one in pipeline.data_objects.values() if isinstance(one, type(store)))
     names = [one.id for one in alike if one.location(lake) == store.location(lake)]
     readers = (pipeline.actions[reader] for name in names for reader in pipeline.readers.get(name, ()))
-    for output in {output for reader in readers for output in reader.outputs}:
+    with_mode = (reader for reader in readers if getattr(reader, "execution_mode", None))
+    for output in {output for reader in with_mode for output in reader.outputs}:
         if not lake.store(output).keeps_marks:
             continue
         for mark in lake.open(output).marks().values():
