@@ -65,12 +65,8 @@ def in_topic(request):
 
 _SMALL = {"tinyint": "int", "smallint": "int"}
 _ICEBERG = {"millpond.stores.tables.iceberg.staged._FILE_BYTES": 2**20}
-_DELTA_GAPS = dict.fromkeys(
-    ("test_provenance_is_published_with_rows_or_alone", "test_a_write_is_a_change_in_its_preview_and_once_published"),
-    "a Delta table has no version yet",
-)
 CASES = [
-    StoreCase("delta", in_folder("DeltaLakeTableDataObject"), gaps=_DELTA_GAPS),
+    StoreCase("delta", in_folder("DeltaLakeTableDataObject")),
     StoreCase("iceberg", in_folder("IcebergTableDataObject"), widens=_SMALL, batch_sizes=_ICEBERG),
     StoreCase("iceberg-s3", in_iceberg_on_s3, widens=_SMALL, batch_sizes=_ICEBERG),
     StoreCase("iceberg-catalog", in_iceberg_catalog, widens=_SMALL, batch_sizes=_ICEBERG),
