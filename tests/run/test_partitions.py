@@ -92,7 +92,7 @@ def test_a_partition_that_is_not_expected_may_be_missing(lake):
 
 @pytest.mark.parametrize(("ignored", "count"), [("", 1), ("inputIdsToIgnoreFilter = [other]", 2)])
 def test_the_main_input_narrows_the_others(lake, ignored, count):
-    query = {"out": "select (select count(*) from other) id, d from src"}
+    query = {"out": "select count(*) id, src.d from src cross join other group by src.d"}
     action = custom("count", "src, other", query, f"mainInputId = src, {DIFF}\n{ignored}")
     declare(lake, csv("src", BY_DAY), csv("other", BY_DAY), delta("out", BY_DAY), action)
     days(lake, 1)
@@ -149,9 +149,9 @@ def test_expressions_choose_and_refuse_partitions(lake):
 
     days(lake, 1, 2, 3)
     failing = 'failConditions = [{ expression = "size(selectedOutputPartitionValues) > 2", description = "too many" }]'
-    assert "a fail condition holds: too many" in run(failing).err
-    last = 'selectExpression = "slice(selectedOutputPartitionValues, -1, 1)", applyCondition = "isStartNode"'
     wider = 'selectAdditionalInputExpression = "slice(inputPartitionValues, 2, 2)"'
+    assert "a fail condition holds: too many" in run(f"{failing}, {wider}").err
+    last = 'selectExpression = "slice(selectedOutputPartitionValues, -1, 1)", applyCondition = "isStartNode"'
     assert run(f"{last}, {wider}", arguments=["--partition-values", "d=1"]).status == 0
     assert lake.delta() == [(5, "3")]
 

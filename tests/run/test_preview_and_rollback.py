@@ -110,7 +110,11 @@ def test_rollback_brings_back_what_housekeeping_deleted(lake):
 REFUSALS = {
     "files": (parquet("other"), "", "'other' is a ParquetFileDataObject, which keeps no earlier version"),
     "vacuum": (delta("other", "retentionPeriod = 0"), "", "earlier files of 'other' have been vacuumed"),
-    "taken": (delta("other"), "deleteDataAfterRead = true", "the files that it read from 'inbox' have been taken away"),
+    "taken": (
+        delta("other", "saveMode = Append"),
+        "deleteDataAfterRead = true",
+        "the files that it read from 'inbox' have been taken away",
+    ),
     "foreign": (delta("other"), "", "'other' has been written since"),
 }
 

@@ -14,6 +14,7 @@ from millpond.actions.context import RunContext
 from millpond.actions.modes.base import Choice, Position
 from millpond.actions.step import restricted, run_id_column
 from millpond.diagnostics import Diagnostic
+from millpond.run.check.increments import refuse_partial_results
 from millpond.run.check.safety import is_stage, refuse_rereading
 from millpond.run.flow import Flow, require_partitions
 from millpond.run.ledger import WHOLE, Ledger
@@ -103,6 +104,7 @@ class ActionRun:
         self.warnings += choice.warnings
         if choice.step:
             self._require(choice.step)
+            refuse_partial_results(choice.step, action)
             outcome = action.stage(choice.step)
         self.warnings += outcome.warnings if outcome else []
         if action.metrics_fail_condition:

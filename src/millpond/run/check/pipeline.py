@@ -118,7 +118,9 @@ class _Checker:
             with self._reporting(action):
                 outputs = self.findings.plans[action.id] = action.plan(step, inputs)
             if is_usable:
-                self.report(safety.joined_increments(step, action, outputs))
+                self.report(
+                    safety.partial_results(step, action, {id_: one.known_schema for id_, one in inputs.items()})
+                )
         is_wrong = bool(errors_in(self.findings.diagnostics[before:]))
         source = next((source for id_ in inputs if (source := self._unknown_sources.get(id_))), None)
         is_checked = bool(outputs) and all(one.known_schema for last in outputs.values() for one in last.ancestry())

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-
-from sqlglot import exp
+from collections.abc import Iterator, Sequence
 
 from millpond.actions.base import Runnable, Step
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, RunError
-from millpond.engines import Frame
+from millpond.run.check.increments import increments_of
+from millpond.run.check.increments import is_stage as is_stage
+from millpond.run.check.increments import partial_results as partial_results
 from millpond.stores.store import Store
 
 
 def unsafe_writes(step: Step, action: Runnable) -> Iterator[Diagnostic]:
     mode, lake = action.mode, step.lake
-    increments = mode.increments(step, action) if mode else []
+    increments = increments_of(step, action)
     if mode and increments:
         for store in map(lake.store, action.outputs):
             if not store.can("write rows") and "save_mode" not in store.__dict__:  # Such as a web service.
@@ -23,18 +23,11 @@ def unsafe_writes(step: Step, action: Runnable) -> Iterator[Diagnostic]:
                     message = f"'{store.id}' cannot keep a cursor, so it would be sent every file on every run"
                     yield Diagnostic(message, mode.origin, "use a FileIncrementalMoveMode")
             elif problem := _loses_earlier_rows(step, action, store, increments):
-                yield Diagnostic(
-                    problem, mode.origin, _fix(lake.store(mode.__dict__.get("alternative_output_id") or store.id))
-                )
+                yield _losing(action, problem, _fix(action, lake.store(mode.end_of_chain or store.id)))
     # Partition values may yet narrow an input that has partitions, so that is for the run to tell.
     for id_ in _reread(step, action):
         if not any(lake.store(input_).partition_columns for input_ in (id_, action.main_input(lake))):
             yield _doubling(action, id_)
-
-
-def is_stage(action: Runnable, output: str) -> bool:
-    """Whether the output only holds an increment on its way to the mode's `alternativeOutputId`."""
-    return action.mode is not None and action.mode.__dict__.get("alternative_output_id") not in (None, output)
 
 
 def refuse_rereading(step: Step, action: Runnable) -> None:
@@ -49,8 +42,11 @@ def _loses_earlier_rows(step: Step, action: Runnable, store: Store, increments: 
         return None
     if not action.replaces(store):
         return f"'{action.id}' reads only what is new, and saveMode = {saving} would write just its first batch"
-    if is_stage(action, store.id):
-        pipeline, end = step.lake.pipeline, step.lake.store(mode.__dict__["alternative_output_id"])
+    # Its query carries the earlier rows over. A mode that rereads whole partitions would bring them in twice.
+    if store.id in action.recursive_inputs and (mode.consumes or not store.partition_columns):
+        return None
+    if mode.end_of_chain and is_stage(action, store.id):
+        pipeline, end = step.lake.pipeline, step.lake.store(mode.end_of_chain)
         writers = (pipeline.actions[id_] for id_ in pipeline.writers.get(end.id, ()))
         is_lost = not end.partition_columns and any(isinstance(one, Runnable) and one.replaces(end) for one in writers)
         return (
@@ -67,7 +63,16 @@ def _loses_earlier_rows(step: Step, action: Runnable, store: Store, increments: 
     return f"{start} whole partitions of '{store.id}' with it"
 
 
-def _fix(store: Store) -> str:
+def _losing(action: Runnable, message: str, hint: str) -> Diagnostic:
+    if not action.optional_setting("delete_data_after_read", bool):
+        return Diagnostic(message, action.mode.origin if action.mode else action.origin, hint)
+    hint += "; if each delivery holds all rows of what it overwrites, say so with executionMode.type = ProcessAllMode"
+    return action.problem("delete_data_after_read", message, hint)
+
+
+def _fix(action: Runnable, store: Store) -> str:
+    if store.id in action.recursive_inputs and action.replaces(store):
+        return f"as it also reads '{store.id}', give that table no partitions, or those of the input"
     return f"set saveMode = Append on '{store.id}'" + (
         ", or Merge with a primaryKey" if store.can("change rows") else ""
     )
@@ -95,37 +100,3 @@ def _doubling(action: Runnable, id_: str) -> Diagnostic:
     message = f"'{id_}' keeps its earlier rows, and '{action.id}' would append all of them again on every run"
     hint = "add executionMode { type = DataObjectStateIncrementalMode }; for a full copy each time, ProcessAllMode"
     return Diagnostic(message, origin, hint)
-
-
-def joined_increments(step: Step, action: Runnable, outputs: Mapping[str, Frame]) -> Iterator[Diagnostic]:
-    """A new row of one input would not meet the old rows of the other."""
-    increments = set(action.mode.increments(step, action)) if action.mode else set()
-    behind: dict[Frame, set[str]] = {}
-    for frame in (frame for output in outputs.values() for frame in output.ancestry() if len(increments) > 1):
-        sides = [behind[source] for source in frame.inputs.values() if behind[source]]
-        behind[frame] = set().union(*sides, increments & {frame.data_object or ""})
-        if len(sides) > 1 and len(behind[frame]) > 1 and _joins(frame, behind):
-            names = " and ".join(f"'{id_}'" for id_ in sorted(behind[frame]))
-            message = f"'{action.id}' joins only what is new in {names}, so a new row would miss an older partner"
-            hint = "list the inputs that it looks rows up in under inputIdsToIgnoreFilter"
-            yield Diagnostic(message, frame.origin or action.origin, hint)
-            return
-
-
-def _joins(frame: Frame, behind: Mapping[Frame, set[str]]) -> bool:
-    """Whether one branch of its query, and not just a union of branches, reads two of the increments."""
-    if not frame.query:
-        return False
-    tree, sources = frame.query.tree, {name: behind[source] for name, source in frame.inputs.items()}
-
-    def reads(node: exp.Expr) -> set[str]:
-        return set().union(*(sources.get(table.name.lower(), ()) for table in node.find_all(exp.Table)))
-
-    for common in tree.find_all(exp.CTE, bfs=False):
-        sources[common.alias.lower()] = reads(common.this)
-    for select in tree.find_all(exp.Select):
-        parts = (select.args.get("from_"), *(select.args.get("joins") or ()), select.args.get("where"))
-        sides = [found for part in parts if part and (found := reads(part))]
-        if len(sides) > 1 and len(set().union(*sides)) > 1:
-            return True
-    return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,11 +62,12 @@ def transformers_of(action: Runnable) -> list[Described]:
 
 def runs_python(action: Runnable) -> bool:
     """Whether a transformer is the project's or another package's code."""
-    for one in transformers_of(action):
-        is_script = isinstance(one, WithOptions) and not isinstance(one, SQLDfTransformer | SQLDfsTransformer)
-        if is_script or isinstance(one, Unavailable) or not type(one).__module__.startswith(_MILLPOND):
-            return True
-    return False
+    return any(map(_is_python, transformers_of(action)))
+
+
+def _is_python(one: Described) -> bool:
+    is_script = isinstance(one, WithOptions) and not isinstance(one, SQLDfTransformer | SQLDfsTransformer)
+    return is_script or isinstance(one, Unavailable) or not type(one).__module__.startswith(_MILLPOND)
 
 
 def facts_in(expression: Text) -> frozenset[str]:
@@ -98,7 +100,11 @@ def input_columns(step: Step, action: Runnable, id_: str) -> Schema | None:
 
 
 def trace(step: Step, action: Runnable, columns: Mapping[str, Schema | None]) -> dict[str, TracedOutput]:
-    """Plans the action over inputs with these columns. For a keyed action, it gives the rows before its own stamps."""
+    """Plans the action over inputs with these columns. For a keyed action, it gives the rows before its own stamps.
+
+    Python that cannot be tried is taken to pass its rows on, so where the action `runs_python`, a plan shows what
+    its queries do, but is no proof.
+    """
     step = Step(step.lake, action, replace(step.context, phase="Init"), step.partition_values)
     inputs = {id_: step.engine.empty(schema) for id_, schema in columns.items()}
     try:
@@ -160,6 +166,10 @@ class _AsInRun:
             return one.model_copy(update={"transformer": _AsInRun(one.transformer)}).apply(step, rows)
         if isinstance(one, SQLDfTransformer | SQLDfsTransformer):
             return _with_marked_options(step, one, rows, *name)
+        if _is_python(one) and name:
+            with suppress(ColumnsUnknownError):
+                return one.apply(step, rows, *name)
+            return rows
         if isinstance(one, ColumnsTransformer):
             rows = _with_facts(step, one, rows)
             one = one.model_copy(update={"additional_columns": {}})
