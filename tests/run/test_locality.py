@@ -387,3 +387,16 @@ def test_the_union_over_partitions_equals_the_whole(planned):
             assert all(row[0] == group for group, rows in pieces.items() for row in rows), code
             assert sum(pieces.values(), Counter()) == result(code, {}), code
     assert min(proven["kept apart"], proven["mapped"]) > 25
+
+
+def test_the_steps_of_a_script(lake):
+    lake.configure(f"dataObjects.sales {{ path = sales, {DAILY} }}")
+    totals = "SELECT `day`, SUM(n) AS s, NOW() AS t FROM sales GROUP BY `day`"
+    lake.write("report.sqrl", f"IMPORT dataObjects.sales;\nTotals := {totals};\n")
+    pipeline = millpond.load(lake.root).pipeline
+    [action] = [one for one in pipeline.actions.values() if "totals" in one.id.lower()]
+    with closing(DuckDBEngine(sql.Session(now=day(0)), Scratch(lake.root / ".scratch"))) as engine:
+        locality = locality_of(Step(Lake(pipeline, engine), action, RunContext(day(0))), action, action.outputs[0])
+        assert locality.kept_apart(["sales"], ["day"]) == {"sales"}
+        assert locality.kept_apart(["sales"], ["k"]) == set()
+        assert (locality.stamps, locality.reason_for_every_run) == ({"t"}, None)

@@ -116,8 +116,11 @@ class SourcePlanner:
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             qualifier = tuple(part.name.lower() for part in node.parts)
             key = ".".join(qualifier)
+            if not (table := outer.ctes.get(key) or self.tables.get(key)):  # In syntax that only Spark analyses.
+                outer.gaps.append(node)
+                return LogicalPlan(Operator(self.clause("FROM", node), ()), ())
             # Each mention has columns of its own, so that the two sides of a self-join differ.
-            mention = projected(self.clause("FROM", node), [outer.ctes.get(key) or self.tables[key]])
+            mention = projected(self.clause("FROM", node), [table])
             return renamed(mention, (), qualifier)
         parts = node.expressions if isinstance(node, exp.Values) else node.this.expressions
         return self._table_function(Operator(self.clause("FROM", node), ()), node, parts, outer.over(()))
