@@ -117,6 +117,7 @@ def test_the_clock_must_move_on(lake, last, on_day):
     lake.one_action("type = HistorizeAction")
     load(lake, [(1, "a"), (2, "b")], 0)
     load(lake, last, 2)
+    lake.deliver({"id": [1], "v": ["later"]})
     assert "not after the newest version of the history, 2024-01-03T00:00:00.000" in lake.failure(on_day)
 
 

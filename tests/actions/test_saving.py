@@ -46,9 +46,9 @@ def test_overwriting_replaces_the_partitions_asked_for_or_those_of_the_rows(lake
     lake.run()
     lake.deliver({"id": [0]}, folder="src/d=007")
     lake.deliver({"id": [3]}, folder="src/d=7")
-    lake.run()
+    lake.run(partition_values=[{"d": "7"}])
     assert lake.sql("select id, d from out") == [(1, "007"), (3, "7")]
-    lake.run(partition_values=[{"d": "007"}])
+    lake.run()
     assert lake.sql("select id, d from out") == [(3, "7")]
     lake.one_action(source=BY_DAY, target=f"{target}, partitions = [d]", sql="select id, 'x' as d from src")
     assert "fall into d=x, which is not among" in lake.failure(partition_values=[{"d": "7"}])

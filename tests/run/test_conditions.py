@@ -200,5 +200,5 @@ def test_check_accepts_the_ways_to_do_it(lake):
     assert lake.errors() == []
     arrive(lake, "days/d=1/a.csv", 1)
     lake.run(feed="ids:to-log|to-more")
-    assert "would append all of them again" in lake.failure(feed="ids:to-more")
+    assert states(lake.run(feed="ids:to-more")) == {"to-more": "skipped"}
     assert ids(lake, "more") == [1]

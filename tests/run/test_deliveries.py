@@ -1,5 +1,6 @@
 import os
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -177,27 +178,19 @@ def test_a_cursor_forgets_some_partitions_and_keeps_its_place_in_the_others(lake
     add(4, "y")
     with planning(lake, {"d": "x"}) as (step, action, cursor):
         forgetful = action.mode.cursor_without(step, action, cursor, step.partition_values)
-        rebuild = action.mode.choose(step, action, Position(forgetful, is_asked=True, rebuilds=True))
+        rebuild = action.mode.choose(step, action, Position(forgetful, rebuilds=True))
         assert read(rebuild.step) == [1, 3]
-        assert read(action.mode.choose(step, action, Position(rebuild.cursor)).step) == [4]
+        assert read(action.mode.choose(replace(step, partition_values=()), action, Position(rebuild.cursor)).step) == [
+            4
+        ]
 
 
-def test_a_corrected_file_does_not_double_the_rows_that_it_begins_with(lake):
-    appending(lake)
-    arrive(lake, "src/a.csv", 1, 2, 3, 4)
-    lake.run()
-    arrive(lake, "src/a.csv", 1, 2, 30, 4)
-    lake.run()
-    assert ids(lake, "out") == [1, 2, 3, 4, 4, 30]
-
-
-def test_a_correction_inside_a_quoted_value_is_loaded(lake):
-    appending(lake, "csvOptions.multiLine = true")
-    lake.write("src/a.csv", 'id,v\n1,"first\nsecond"\n')
-    lake.run()
-    lake.write("src/a.csv", 'id,v\n1,"first\nbetter"\n')
-    lake.run()
-    assert lake.sql("select v from out order by v") == [("first\nbetter",), ("first\nsecond",)]
+def test_a_file_that_is_written_anew_each_day_is_appended_whole(lake):
+    declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", NEW))
+    for rows in ((1, 2), (1, 3), (1, 2)):
+        arrive(lake, "src/stock.csv", *rows)
+        lake.run()
+    assert ids(lake, "out") == [1, 1, 1, 2, 2, 3]
 
 
 @pytest.mark.parametrize(("mode", "values"), [("Append", ["a", "b"]), ("Merge", ["a"])])

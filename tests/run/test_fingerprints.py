@@ -136,7 +136,7 @@ MORE_SETTINGS = [
     (f"dataObjects.src.{CONSTRAINT.replace('QUARANTINE', ', quarantineId = bad')}", SOURCE),
     (f"dataObjects.out.{CONSTRAINT.replace('QUARANTINE', ', quarantineId = bad')}", SETTINGS),
     ("dataObjects.out.saveMode = Append", SETTINGS),
-    ("dataObjects.out.table.primaryKey = [n]", SETTINGS),
+    ("dataObjects.out.table.primaryKey = [n]", None),
     ("actions.load.type = HistorizeAction", SETTINGS),
     ('actions.load.transformers = [{ type = FilterTransformer, filterClause = "n > 1" }]', SETTINGS),
     ("actions.load.transformers = [{ type = DebugTransformer }]", None),
@@ -382,7 +382,7 @@ def test_classes_declare_only_settings_that_they_have():
     for class_ in classes:
         classes += class_.__subclasses__()
         for declaration in declarations:
-            assert declared(class_, declaration) <= {*class_.model_fields, "on_change"}, class_
+            assert declared(class_, declaration) <= set(class_.model_fields), class_
     assert len(classes) > 100 and declarations
 
 
@@ -405,4 +405,4 @@ def test_stored_digests_stay_valid_wherever_the_project_is(lake, tmp_path):
     lake.write("shop.sqrl", SCRIPT.replace("Other", "Rest"))
     pin("Orders", "Orders")
     pin("Large", "Large")
-    assert " ".join(digests) == "f2c3345609201bf5 8c4963cf484a786c 281d068da169bf45 46435dd0bb5c02c6 50921de1d94d1f44"
+    assert " ".join(digests) == "f2c3345609201bf5 40fc6eb2b6089e85 281d068da169bf45 46435dd0bb5c02c6 50921de1d94d1f44"

@@ -292,20 +292,20 @@ def test_full_refresh_rebuilds_an_output_with_its_new_columns(lake, target):
     (lake.root / "src/a.csv").unlink()
     more = f"{APPEND}, allowSchemaEvolution = true" if target is delta else APPEND
     declare(lake, csv("src"), target("out", more), copy("src", "out", NEW, "select id, id * 2 twice from src"))
-    assert lake.cli("run", "--full-refresh").status == 0
+    assert "would drop the rows of 'out' whose input is gone" in lake.cli("run", "--full-refresh").err
+    assert lake.cli("run", "--full-refresh", "--force").status == 0
     arrive(lake, "src/c.csv", 3)
     lake.run()
     assert lake.sql("select * from out") == [(2, 4), (3, 6)]
 
 
-@pytest.mark.xfail(strict=True, reason="the planner has yet to ask whether an output is empty")
 def test_full_refresh_is_the_way_out_when_the_files_of_an_output_are_gone(lake):
     declare(lake, csv("src"), parquet("out", APPEND), copy("src", "out", NEW))
     arrive(lake, "src/a.csv", 1)
     lake.run()
     for name in lake.files("out"):
         (lake.root / "out" / name).unlink()
-    assert "the files of 'out' are gone" in lake.failure()
+    assert "'out' has been emptied" in lake.failure()
     lake.run(full_refresh=True)
     assert ids(lake, "out") == [1]
 
@@ -322,17 +322,18 @@ def test_full_refresh_spares_a_history_and_what_cannot_be_read_again(lake):
         arrive(lake, "inbox/a.csv", day)
         lake.run(day)
     before = lake.delta("history")
-    shown = lake.cli("run", "--full-refresh").err
+    shown = lake.cli("run", "--full-refresh", "--force").err
     assert "a history is never discarded" in shown and "the files that it has loaded are gone" in shown
     assert (lake.delta("history"), ids(lake, "out"), ids(lake, "latest")) == (before, [0, 1], [1, 3])
 
 
-def test_full_refresh_refuses_to_double_or_discard_the_work_of_others(lake):
+def test_full_refresh_neither_doubles_nor_discards_the_work_of_others(lake):
     chain = csv("src"), parquet("mid", APPEND), delta("out", APPEND), copy("src", "mid", NEW), copy("mid", "out", NEW)
     declare(lake, *chain)
     arrive(lake, "src/a.csv", 1)
     lake.run()
-    assert "'to-out' would load the rebuilt rows a second time" in lake.failure(feed="ids:to-mid", full_refresh=True)
+    lake.run(feed="ids:to-mid", full_refresh=True)
+    assert (lake.run().actions["to-out"].reason, ids(lake, "out")) == ("rebuilt: mid was rebuilt", [1])
     lake.run(full_refresh=True)
     assert ids(lake, "out") == [1]
     declare(lake, *chain, copy("src", "out", NEW).replace("to-out", "also"))

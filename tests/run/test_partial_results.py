@@ -32,6 +32,10 @@ def with_lookup(sql, out=MERGE):
     ]
 
 
+def after_load(sql, mode=""):
+    return [delta("daily", BY_DAY), copy("src", "daily"), delta("out", APPEND), copy("daily", "out", mode, sql)]
+
+
 def staged(first, second):
     mode = "executionMode { type = DataFrameIncrementalMode, compareCol = id, alternativeOutputId = out }"
     return [delta("stage"), delta("out", MERGE), copy("src", "stage", mode, first), copy("stage", "out", "", second)]
@@ -59,6 +63,7 @@ REFUSED = {
     "across missing partitions": (one(LATEST.format("id"), DIFF, BY_DAY), "row_number"),
     "after Python": (one(None, f"{NEW}, {AFTER_PYTHON}"), "count"),
     "in PySpark": (one(None, f"{NEW}, {PYSPARK}", APPEND), "DISTINCT"),
+    "across pending partitions": (after_load("select id, count(*) n from daily group by id"), "count"),
     "before a stage": (staged(SUM, None), "count"),
     "after a stage": (staged(None, "select id, count(*) n from stage group by id"), "count"),
 }
@@ -66,6 +71,8 @@ ALLOWED = {
     "by whole partitions": one(DAILY_SUM, out=BY_DAY),
     "by missing partitions": one(DAILY_SUM, DIFF, f"{BY_DAY}, {APPEND}"),
     "by a cast of the partition": one("select int(d) d, count(*) id from src group by 1", DIFF, BY_DAY),
+    "by pending partitions": after_load("select d, count(*) id from daily group by d"),
+    "a full copy each time": after_load("select count(*) id from daily", WHOLE),
     "by file": one("select file, count(*) id from src group by file", out=APPEND),
     "the first row of a key": one(LATEST.format("id")),
     "a transformer's first row": one(None, f"{NEW}, {FIRST_ROW}", "", "DeduplicateAction"),

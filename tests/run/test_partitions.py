@@ -29,14 +29,14 @@ def diff(settings):
 
 
 @pytest.mark.both_engines
-def test_values_flow_through_the_graph_and_end_at_an_unpartitioned_object(lake):
+def test_values_narrow_partitioned_tables_and_no_other(lake):
     stores = csv("src", BY_DAY), delta("mid", BY_DAY), parquet("out", BY_DAY), delta("flat"), delta("last", BY_DAY)
     declare(lake, *stores, copy("src", "mid"), copy("mid", "out"), copy("out", "flat"), copy("flat", "last"))
     days(lake, 1, 2, 3)
     lake.run(partition_values=[{"d": 1}, {"D": 2}])
     arrive(lake, "src/d=2/rows.csv")
     result = lake.run(partition_values=[{"d": 2}, {"d": 3}])
-    assert (ids(lake, "mid"), ids(lake, "out"), ids(lake, "flat")) == ([1, 3], [1, 3], [3])
+    assert (ids(lake, "mid"), ids(lake, "out"), ids(lake, "flat")) == ([1, 3], [1, 3], [1, 3])
     assert result.actions["to-last"].outputs["last"].partition_values == []
 
 
@@ -68,7 +68,8 @@ def test_several_columns(lake):
         (["--multi-partition-values", "d=1,d=2"], 2, "names a column twice"),
         (["--partition-values", "dd=1"], 2, "did you mean 'd'?"),
         (["--partition-values", "d=1,9"], 1, "'src' has no partition d=9"),
-        (["--partition-values", "d=1", "--full-refresh"], 2, "exclude each other"),
+        (["--accept-changes", "--full-refresh"], 2, "exclude each other"),
+        (["--force"], 2, "applies only to --full-refresh"),
         (["--parallelism", "0"], 2, "give 1 to 256"),
         (["-k", "user.keytab"], 2, "does not log in to Kerberos"),
     ],
@@ -131,14 +132,14 @@ def test_a_partition_with_no_rows_does_not_block_the_others(lake):
     assert ids(lake, "out") == [2]
 
 
-@pytest.mark.parametrize(("saving", "loaded"), [("", [1, 2, 7]), (APPEND, [1, 2])])
-def test_a_late_file_in_a_processed_partition(lake, saving, loaded):
+@pytest.mark.parametrize("saving", ["", APPEND])
+def test_a_late_file_in_a_processed_partition(lake, saving):
     declare(lake, csv("src", BY_DAY), delta("out", f"{BY_DAY}\n{saving}"), copy("src", "out", DIFF))
     days(lake, 1, 2)
     lake.run()
     arrive(lake, "src/d=1/late.csv", 7)
-    assert ("d=1 of 'src' changed after it was loaded" in lake.cli("run").err) == bool(saving)
-    assert (states(lake.run()), ids(lake, "out")) == ({"to-out": "skipped"}, loaded)
+    assert lake.run().actions["to-out"].reason == "1 partition: src changed"
+    assert (states(lake.run()), ids(lake, "out")) == ({"to-out": "skipped"}, [1, 2, 7])
 
 
 def test_expressions_choose_and_refuse_partitions(lake):
@@ -181,7 +182,7 @@ def test_partitions_that_an_action_missed_are_made_up_for(lake, saving):
     days(lake, 3)
     lake.run(feed="ids:to-mid")
     days(lake, 4)
-    assert lake.run().actions["to-out"].metrics["read"] == 3
+    assert lake.run().actions["to-out"].metrics["read"] == (3 if saving == APPEND else 4)  # An edit rebuilds.
     assert set(states(lake.run()).values()) == {"skipped"}
     assert ids(lake, "out") == [1, 2, 3, 4]
     lake.run(full_refresh=True)
@@ -254,13 +255,14 @@ def test_an_archived_partition_is_not_loaded_twice(lake, kind):
         days(lake, day)
         lake.run()
     assert (states(lake.run()), ids(lake, "out")) == ({"to-out": "skipped"}, [1, 2, 3])
-    assert "d=1 of 'out' is archived" in lake.cli("run", "--partition-values", "d=1").err
     arrive(lake, "src/d=1/late.csv", 7)
     assert "d=1 of 'src' changed after it was loaded" in lake.cli("run").err
     lake.run(full_refresh=True)
     assert lake.sql("select id, d from out") == [(1, "0"), (2, "0"), (3, "3"), (7, "0")]
     declare(lake, csv("src", BY_DAY), kind("out", ARCHIVING), copy("src", "out"))
-    assert "overwriting it would double its rows" in lake.failure()
+    arrive(lake, "src/d=2/late.csv", 8)
+    lake.run()
+    assert lake.sql("select id, d from out") == [(1, "0"), (2, "0"), (3, "3"), (7, "0"), (8, "0")]
 
 
 def test_a_rollback_forgets_what_its_run_archived(lake):
@@ -279,5 +281,6 @@ def test_a_day_does_not_replace_its_month(lake):
     for number in (1, 2):
         lake.deliver({"id": [number]}, folder=f"src/month=1/day={number}")
     lake.run(partition_values=[{"month": 1}])
+    lake.deliver({"id": [2, 3]}, folder="src/month=1/day=2")
     assert "with rows that leave out month=1,day=1" in lake.failure(partition_values=[{"month": 1, "day": 2}])
     assert lake.delta(columns=["id"]) == [(1,), (2,)]

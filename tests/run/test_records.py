@@ -88,7 +88,7 @@ def test_a_record_of_a_newer_millpond_is_refused_and_a_torn_line_is_not(lake):
     path.write_bytes(path.read_bytes()[:-9])
     assert read_run(lake.root / ".millpond", 1).state == "killed"
     assert (states(lake.run(resume=True)), runs(lake)[0].state) == ({"to-out": "skipped"}, "succeeded")
-    path.write_text(json.dumps({"event": "attempt", "version": 2}))
+    path.write_text(json.dumps({"event": "attempt", "version": 3}))
     assert "written by a newer Millpond" in lake.failure(resume=True)
     assert lake.run().run_id == 2
 

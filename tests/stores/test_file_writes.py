@@ -123,7 +123,6 @@ def test_no_rows_are_not_the_same_as_no_files(lake):
     assert "holds no files" in lake.cli("sql", "select * from out").err
 
 
-@pytest.mark.xfail(strict=True, reason="the planner has yet to ask whether an output is empty")
 def test_a_cursor_does_not_outlive_its_data(lake):
     def empty_out():
         for name in lake.files("out"):
@@ -136,7 +135,7 @@ def test_a_cursor_does_not_outlive_its_data(lake):
     lake.run()
     empty_out()
     lake.write("src/2.csv", "id\n2\n")
-    assert "the files of 'out' are gone" in lake.failure()
+    assert "'out' has been emptied" in lake.failure()
     (lake.root / "out/.millpond.json").unlink()
     lake.run()
     assert lake.sql("select * from out") == [("1",), ("2",)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from millpond.actions.conditions import Condition
 from millpond.actions.lake_action import LakeAction
@@ -13,7 +13,6 @@ from millpond.actions.modes.base import ExecutionMode
 from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame
-from millpond.model import Action
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.store import Ability, Contents, Staged
@@ -38,11 +37,15 @@ class Runnable(LakeAction):
     """An action that Millpond can run. The checker calls `check` and `plan`; a run calls `prepare` and `stage`."""
 
     ignored_settings = "execution_mode execution_condition metrics_fail_condition on_change"
+    stages_outputs: ClassVar[bool] = True
+    """Whether Millpond writes its outputs. If not, its programs write for themselves."""
 
     execution_mode: ExecutionMode | None = None
     """Chooses what to read, such as only the files that are new."""
     execution_condition: Condition | None = None
     """Runs the action only if this holds. It sees `inputSubFeeds`, such as `inputSubFeeds['stg-a'].isSkipped`."""
+    on_change: Literal["stop", "forward"] = "stop"
+    """After an edit, an action with a cursor stops. With `forward`, it goes on and keeps its stored rows."""
     metrics_fail_condition: str | None = None
     """Fails the action, before anything is published, if it holds for a metric's `dataObjectId`, `key` and `value`."""
 
@@ -50,6 +53,16 @@ class Runnable(LakeAction):
     def mode(self) -> ExecutionMode | None:
         """The execution mode in effect, which includes what `deleteDataAfterRead` adds."""
         return self.execution_mode
+
+    @property
+    def optional_inputs(self) -> Sequence[str]:
+        """The inputs that count as empty until they exist."""
+        return ()
+
+    @property
+    def skips_without_files(self) -> bool:
+        """Whether its outputs stay as they are while no input has anything to read."""
+        return True
 
     def prepare(self, step: Step) -> None:
         """Does what has to happen in a real run before the inputs are opened, such as `preReadSql`."""
@@ -78,22 +91,6 @@ class Runnable(LakeAction):
     @abstractmethod
     def stage(self, step: Step) -> StagedOutputs | None:
         """Writes and checks the outputs without publishing them. Gives None if there is nothing to read."""
-
-
-def followers(lake: Lake, action: Action) -> list[Runnable]:
-    """The actions that work on the partitions that this one has written, and those that follow them in turn."""
-    pipeline = lake.pipeline
-    found: dict[str, Runnable] = {}
-    pending = [action]
-    while pending:
-        partitioned = (id_ for id_ in pending.pop().outputs if lake.store(id_).partition_columns)
-        for reader in (pipeline.actions[id_] for output in partitioned for id_ in pipeline.readers.get(output, ())):
-            if not isinstance(reader, Runnable) or reader.id in found:
-                continue
-            if not (reader.mode and (reader.mode.finds_work or reader.mode.reads_all)):
-                found[reader.id] = reader
-                pending.append(reader)
-    return list(found.values())
 
 
 _WORKAROUNDS: dict[Ability, str] = {

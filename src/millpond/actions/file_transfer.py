@@ -73,7 +73,7 @@ class FileTransferAction(Runnable):
             )
             for file in source.fetch(step.selection(self.input_id))
         ]
-        if not files:
+        if not files and self.input_id not in step.subsets:
             return None
         size = sum(file.path.stat().st_size for file in files)
         staged = target.stage_files(files, saving.replaces(step, target.store), overwrite=self.overwrite)
@@ -81,7 +81,6 @@ class FileTransferAction(Runnable):
             {self.output_id: staged},
             {"files": len(files)},
             {self.output_id: {"files_written": len(files), "bytes_written": size}},
-            afterwards=saving.housekeeping_tasks(step, self.output_id, staged),
         )
 
     def _name(self, file: LooseFile, target: Store) -> str:

@@ -75,6 +75,7 @@ class CustomScriptAction(Runnable):
     """Runs programs, which read and write for themselves. Its inputs and outputs only place it in the graph."""
 
     ignored_settings = "input_ids output_ids"
+    stages_outputs: ClassVar[bool] = False
 
     input_ids: tuple[str, ...]
     """The data objects that must be ready before it."""

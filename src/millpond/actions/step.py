@@ -13,7 +13,7 @@ from millpond.model import Action
 from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Replaces, Store
 
 RUN_ID = "run_id"
 """An output that is partitioned by this column gets a partition for each run."""
@@ -28,6 +28,21 @@ class InputSubset(NamedTuple):
 
 
 NOTHING = InputSubset(Selection(files=()))
+
+
+class Replacement(NamedTuple):
+    """What the planner has decided for an output that is overwritten."""
+
+    replaces: Replaces | None
+    """What the new rows take the place of. None leaves that to the save mode and the partition values."""
+    compared_rows: int | None = 0
+    """Up to so many new rows, or any number for None, are not written where they equal the stored ones."""
+    stamps: frozenset[str] = frozenset()
+    """The columns, in lower case, that this comparison passes over."""
+    keeps_larger: bool = False
+    """A stored partition that has more rows than it would get stays as it is."""
+    spared: Sequence[PartitionValues] = ()
+    """The new rows of these partitions are left out, so that the stored ones stay."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +62,9 @@ class Step:
     sources: Mapping[str, Contents] = field(default_factory=dict)
     """Inputs that are open already."""
     subsets: Mapping[str, InputSubset] = field(default_factory=dict)
-    """By input, what the execution mode has chosen."""
+    """By input, what the planner or the execution mode has chosen."""
+    replacements: Mapping[str, Replacement] = field(default_factory=dict)
+    """By output."""
 
     @property
     def engine(self) -> Engine:

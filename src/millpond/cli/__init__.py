@@ -15,6 +15,7 @@ COMMANDS = {
     "init": "write a small project that runs and has a test",
     "check": "report every mistake, without touching data",
     "run": "run all actions, or those of a feed selector",
+    "plan": "tell what a run would do, and why",
     "rollback": "undo a run",
     "sql": "query the data objects with Spark SQL",
     "config": "print the merged and resolved configuration as JSON",

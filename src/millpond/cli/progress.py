@@ -38,10 +38,14 @@ def watching(*, streaming: bool = False) -> Iterator[Observer]:
         watcher.close()
 
 
-class _Pipe(Observer):
+class NotePrinter(Observer):
+    """Prints warnings and notes, and nothing else."""
+
     def noted(self, diagnostics: Iterable[Diagnostic]) -> None:
         show(diagnostics)
 
+
+class _Pipe(NotePrinter):
     def ended(self, result: ActionResult) -> None:
         metrics = "".join(f" {name}={result.metrics[name]}" for name in _METRICS if name in result.metrics)
         reason = f" ({result.reason})" if result.reason else ""

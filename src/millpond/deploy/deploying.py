@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from millpond.deploy.records import pid_lock
 from millpond.deploy.release.building import checked_out
+from millpond.deploy.release.first_run import refuse_stops
 from millpond.deploy.release.home import DeployHome, Release, home_of
 from millpond.deploy.release.repository import Commit, Repository
 from millpond.deploy.targets import local
@@ -37,6 +38,8 @@ class Deployer:
     """By default, those of `.deploy.conf` that name the profile, or else all of them, or else this machine."""
     home: Path | None = None
     dry_run: bool = False
+    force: bool = False
+    """Deploy even if the first run would stop on a changed definition."""
     confined: bool = False
     """The commit is somebody else's. One in a bare repository always is."""
     allowed_env: Collection[str] = ()
@@ -115,6 +118,8 @@ class Deployer:
         if target == "local":
             in_working_copy = not repository.is_bare and self._home == home_of(repository.folder)
             plan = local.LocalDeploy(project, commit, settings, deploy_home, in_working_copy=in_working_copy)
+            if not self.force:
+                refuse_stops(plan.first_run)
         else:
             from millpond.deploy.targets.oozie import OozieDeploy
 

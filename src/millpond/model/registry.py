@@ -94,6 +94,7 @@ TYPES: dict[str, dict[str, str]] = {
         "FailIfNoPartitionValuesMode": "actions.modes.partitions",
         "FileIncrementalMoveMode": "actions.modes.file_move",
         "KafkaStateIncrementalMode": "actions.modes.state",
+        "LatestPartitionMode": "actions.modes.partitions",
         "PartitionDiffMode": "actions.modes.partitions",
         "ProcessAllMode": "actions.modes.partitions",
         "SparkStreamingMode": "actions.modes.state",

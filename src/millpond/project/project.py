@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from millpond.model import Pipeline
     from millpond.project.loading import Loaded
     from millpond.run.check.pipeline import Findings
+    from millpond.run.plan.forecast import RunPlan
     from millpond.run.results import Observer, RunResult
     from millpond.run.workspace import Workspace
     from millpond.sqrl.script import Script
@@ -110,6 +111,8 @@ class Project:
         partition_values: Sequence[Mapping[str, Any]] = (),
         reference_time: datetime | str | None = None,
         full_refresh: bool = False,
+        force: bool = False,
+        accept_changes: bool = False,
         preview: bool = False,
         test: Literal["config", "dry-run"] | None = None,
         streaming: bool = False,
@@ -129,7 +132,9 @@ class Project:
             feed: A feed selector, such as `ids:load-.*`.
             partition_values: Work on these partitions alone, such as `[{"dt": "2024-01-31"}]`.
             reference_time: The run's clock, in UTC unless it has a zone. By default, now.
-            full_refresh: Rebuild the incremental outputs from all of their input. A history is kept.
+            full_refresh: Rebuild everything selected, or the given partitions of it. A history is kept.
+            force: Let a full refresh drop rows whose input is gone.
+            accept_changes: Let actions that have stopped go on, with their stored rows as they are.
             preview: Compute everything and tell what would change, but publish nothing.
             test: Stop after loading (`config`), or after checking too (`dry-run`).
             streaming: Run again and again, until a batch fails or the process is interrupted.
@@ -156,6 +161,8 @@ class Project:
             partition_values=partition_values,
             reference_time=reference_time,
             full_refresh=full_refresh,
+            force=force,
+            accept_changes=accept_changes,
             preview=preview,
             test=test,
             streaming=streaming,
@@ -173,6 +180,38 @@ class Project:
             _, warnings = self.write_discovered()
             observer.noted(warnings)
         return launch(self.workspace, options, observer)
+
+    def plan(
+        self,
+        feed: str | None = None,
+        *,
+        partition_values: Sequence[Mapping[str, Any]] = (),
+        reference_time: datetime | str | None = None,
+        full_refresh: bool = False,
+        force: bool = False,
+        accept_changes: bool = False,
+        engine: EngineName = "duckdb",
+        observer: Observer | None = None,
+    ) -> RunPlan:
+        """Tells what `run` would do with these arguments, and why. It reads only metadata, and changes nothing.
+
+        Raises:
+            ProjectError: The project or an argument is wrong.
+        """
+        from millpond.run.launch import plan
+        from millpond.run.options import RunOptions
+        from millpond.run.results import Observer
+
+        options = RunOptions(
+            feed=feed,
+            partition_values=partition_values,
+            reference_time=reference_time,
+            full_refresh=full_refresh,
+            force=force,
+            accept_changes=accept_changes,
+            engine=engine,
+        )
+        return plan(self.workspace, options, observer or Observer())
 
     def test(
         self,

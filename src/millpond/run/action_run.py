@@ -1,249 +1,304 @@
-"""One action's part of a run: decide what to read, stage everything, judge it, and only then publish."""
+"""One action's part of a run: plan the work, stage and check it, and only then publish."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from copy import copy
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from millpond.actions.base import Runnable, StagedOutputs, Step
+from millpond.actions.base import Runnable
 from millpond.actions.conditions import SubFeed, check_metrics, may_run
-from millpond.actions.context import RunContext
-from millpond.actions.modes.base import Choice, Position
-from millpond.actions.step import restricted, run_id_column
+from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic
-from millpond.run.check.increments import refuse_partial_results
-from millpond.run.check.safety import is_stage, refuse_rereading
-from millpond.run.flow import Flow, require_partitions
-from millpond.run.ledger import WHOLE, Ledger
+from millpond.diagnostics.wording import counted
+from millpond.run.housekeeping import keep_house
+from millpond.run.locks import locking
+from millpond.run.partition_values import require_partitions
+from millpond.run.plan.completion import kept_count
+from millpond.run.plan.inputs import InputState
+from millpond.run.plan.planner import program_address
+from millpond.run.plan.staleness import OutputState
+from millpond.run.plan.work import AMOUNTS, Work
 from millpond.run.recording import Recorder
-from millpond.run.repair.refresh import Emptied
-from millpond.run.results import ActionResult, Written
-from millpond.run.signals import StopSignal
-from millpond.run.standing import Books, Standing
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents, Mark, Staged
-
-
-@dataclass(frozen=True)
-class Run:
-    """What all turns of a run share."""
-
-    lake: Lake
-    context: RunContext
-    flow: Flow
-    ledger: Ledger
-    stop: StopSignal
-    recorder: Recorder | None
-    """None in a preview."""
-    rebuilt: Collection[str] = ()
-
-
-class _Pass(NamedTuple):
-    """The work for some outputs that stand alike."""
-
-    choice: Choice
-    outcome: StagedOutputs | None = None
-    reason: str | None = None
-    """Why it was not even tried."""
-
-
-class _Write(NamedTuple):
-    output: str
-    staged: Staged
-    step: Step
-    cursor: Any
-    written: Written
+from millpond.run.results import ActionResult, Difference, Written
+from millpond.run.shared import Run
+from millpond.run.staging import Evaluated, Planned, Write, alike, evaluate, mark_alone
+from millpond.stores import partitions as parts
+from millpond.stores.marks import Mark, moves_cursor
+from millpond.stores.store import Contents
+from millpond.stores.versions import WHOLE, key_of, values_of
 
 
 class ActionRun:
-    def __init__(self, run: Run, action: Runnable) -> None:
-        self._run, self._action, self._mode = run, action, action.mode
-        self._finds_work = bool(self._mode and self._mode.finds_work)
-        self._rebuilds = action.id in run.rebuilt
+    """Brings the outputs of one action up to date. Mostly that is one round, but a history may need one a partition."""
+
+    def __init__(self, run: Run, action: Runnable, *, is_repeated: bool = False) -> None:
+        """`is_repeated` says that the action has already had its full refresh, if any, in this run."""
+        self._is_repeated = is_repeated
+        self._run = run
+        self._action = action
         self._lake = copy(run.lake)
         self._lake.stand_ins = dict(run.lake.stand_ins)
-        self._sources: dict[str, Contents] | None = None
+        self._work: Work | None = None
+        """The largest work of the first round, which the result reports."""
+        self._metrics: Counter[str] | None = None
+        self._written: dict[str, Written] = {}
+        self._writes: list[Write] = []
+        self._differences: dict[str, list[Difference]] = {}
         self.warnings: list[Diagnostic] = []
         self.published: list[str] = []
 
-    def take(self) -> ActionResult:
-        run, action, lake = self._run, self._action, self._lake
-        written_by_some = [id_ for id_ in action.inputs if id_ in lake.pipeline.writers]
-        with run.ledger.locking(action.outputs, written_by_some, run.stop):
-            with run.stop.at_once():
-                # Each output is opened once, so that its write conflicts with any other since its cursor was read.
-                self._targets = {id_: lake.open(id_) for id_ in action.outputs}
-                lake.stand_ins |= {k: Emptied(one) if self._empties(k) else one for k, one in self._targets.items()}
-                self._books = Books(run.flow, run.ledger, action, self._targets, rebuilds=self._rebuilds)
-                standings = self._books.standings(run.recorder.token if run.recorder else "")
-                passes = [self._pass(outputs, standing) for standing, outputs in standings]
-                writes = self._writes(passes)
-                if run.recorder is None:
-                    return self._preview(writes, self._result(passes, writes))
-            self._publish(passes, writes, run.recorder)
-            return self._result(passes, writes)
-
-    def _empties(self, id_: str) -> bool:
-        if not self._rebuilds or len(self._lake.pipeline.writers[id_]) > 1:
-            return False
-        store = self._lake.store(id_)
-        keeps_old_rows = run_id_column(store) or self._targets[id_].archived()
-        return not self._action.replaces(store) or bool(keeps_old_rows)
-
-    def _pass(self, outputs: list[str], standing: Standing) -> _Pass:
+    def execute(self) -> ActionResult:
         run, action = self._run, self._action
-        arrivals = {id_: run.flow.arrival(action, id_, standing.owed.get(id_, ())) for id_ in action.inputs}
-        values = run.flow.partition_values(action, arrivals)
-        step = Step(self._lake, action, run.context, values, preview=run.recorder is None, only=outputs)
-        if reason := self._reason_to_skip(step, arrivals, standing):
-            return _Pass(Choice(None), reason=reason)
-        choice, outcome = self._choose(replace(step, sources=self._opened_inputs(step)), standing), None
-        self.warnings += choice.warnings
-        if choice.step:
-            self._require(choice.step)
-            refuse_partial_results(choice.step, action)
-            outcome = action.stage(choice.step)
-        self.warnings += outcome.warnings if outcome else []
-        if action.metrics_fail_condition:
-            measures = outcome.measures if outcome else {}
-            check_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not outcome)
-        for confirm in choice.confirm:
-            confirm()
-        return _Pass(choice, outcome)
+        read = [id_ for id_ in action.inputs if id_ in run.lake.pipeline.writers]
+        with locking(run.state, action.outputs, read, run.stop) if run.recorder else nullcontext():
+            with run.stop.at_once():
+                if reason := self._reason_to_skip():
+                    return ActionResult(action.id, "skipped", reason=reason)
+                step = self._prepared_step()
+                if not action.stages_outputs:
+                    return self._run_programs(step)
+                if absent := self._absent_input(step):
+                    return ActionResult(action.id, "skipped", reason=f"'{absent}' has no data yet")
+            outputs: Sequence[str] = action.outputs
+            while outputs:
+                outputs = self._round(step, outputs)
+            if run.recorder:
+                self._keep_house()
+            return self._result()
 
-    def _reason_to_skip(self, step: Step, arrivals: Mapping[str, SubFeed], standing: Standing) -> str | None:
-        action, lake, books = self._action, self._lake, self._books
-        if condition := action.execution_condition:
-            reason = f"executionCondition: {condition.description or 'it does not hold'}"
-            return None if may_run(step, condition, arrivals) else reason
-        skipped = [id_ for id_, arrival in arrivals.items() if arrival.is_skipped]
-        if absent := next((id_ for id_ in skipped if not lake.open(id_).exists), None):
-            return None if self._finds_work and len(arrivals) == 1 else f"'{absent}' has no data yet"
-        if self._finds_work or self._rebuilds or not skipped:
+    def _step(self) -> Step:
+        """The step with the user's partition values and freshly opened inputs."""
+        run, action, lake = self._run, self._action, self._lake
+        columns = lake.store(action.main_input(lake)).partition_columns if action.inputs else ()
+        values = restricted(run.planner.request.partition_values, columns)
+        return Step(lake, action, run.context, values, preview=run.recorder is None)
+
+    def _opened(self, step: Step) -> Step:
+        return replace(step, sources={id_: self._lake.open(id_) for id_ in self._action.inputs})
+
+    def _prepared_step(self) -> Step:
+        step = self._step()
+        if not step.preview:
+            self._action.prepare(step)
+        return self._opened(step)
+
+    def _reason_to_skip(self) -> str | None:
+        action, planner = self._action, self._run.planner
+        if not (condition := action.execution_condition):
             return None
-        deciding = self._in_pieces() or [
-            id_ for id_, one in arrivals.items() if not one.is_start or standing.owed.get(id_)
-        ]
-        if not set(deciding) <= set(skipped):
+        step = self._opened(self._step())
+        if action.stages_outputs:
+            states = planner.states(step, action, {id_: self._lake.open(id_) for id_ in action.declared_outputs})
+            views: list[Mapping[str, InputState]] = [state.inputs for state in states.values()]
+        else:
+            views = [planner.program_inputs(step, action)[1]]
+        feeds = {id_: self._sub_feed(step, [view[id_] for view in views]) for id_ in action.inputs}
+        if may_run(step, condition, feeds):
             return None
-        cannot_redo = action.appends_any(lake) or bool(self._mode and not self._mode.reads_all)
-        return "its input has not changed" if (books.is_as_defined or cannot_redo) and books.outputs_exist else None
+        return f"executionCondition: {condition.description or 'it does not hold'}"
 
-    def _in_pieces(self) -> list[str]:
-        """Inputs that come a partition or an increment at a time. The others are then only looked things up in."""
-        pipeline, main = self._lake.pipeline, self._action.__dict__.get("main_input_id")
-        found = []
-        for id_ in () if self._mode and self._mode.reads_all else [main] if main else self._action.filtered_inputs:
-            writers = (pipeline.actions[one] for one in pipeline.writers.get(id_, ()))
-            is_staged = any(isinstance(one, Runnable) and is_stage(one, id_) for one in writers)
-            if is_staged or self._books.stamps.get(id_, {}).keys() - {WHOLE}:
-                found.append(id_)
-        return found
+    def _sub_feed(self, step: Step, views: Sequence[InputState]) -> SubFeed:
+        """What a condition sees of an input, given how it looks to each output."""
+        run, id_ = self._run, views[0].id
+        asked = restricted(run.planner.request.partition_values, views[0].contents.store.partition_columns)
+        if run.is_start(id_):
+            return SubFeed(False, True, asked)
+        keys = [key for view in views for key in view.among([*view.pending, *view.deleted], asked)]
+        results = filter(None, map(run.results.get, run.lake.pipeline.writers[id_]))
+        measures = {
+            key: value for one in results if id_ in one.outputs for key, value in one.outputs[id_].measures.items()
+        }
+        return SubFeed(not keys, False, parts.distinct(map(values_of, keys)), measures)
 
-    def _opened_inputs(self, step: Step) -> dict[str, Contents]:
-        """The same for all passes."""
-        if self._sources is None:
-            if not step.preview:
-                self._action.prepare(step)
-            self._sources = {id_: self._lake.open(id_) for id_ in self._action.inputs}
-        return self._sources
-
-    def _choose(self, step: Step, standing: Standing) -> Choice:
-        action, flow = self._action, self._run.flow
-        main = action.main_input(self._lake) if action.inputs else None
-        if self._rebuilds and not self._finds_work and main:
-            columns = self._lake.store(main).partition_columns
-            step = replace(step, partition_values=restricted(step.source(main).partitions(), columns))
-        if not self._mode:
-            return Choice(step)
-        is_start = not main or flow.is_start(main)
-        position = Position(standing.cursor or {}, standing.is_tidy, is_start, bool(flow.asked), self._rebuilds)
-        return self._mode.choose(step, action, position)
-
-    def _require(self, step: Step) -> None:
-        if not self._rebuilds:
-            refuse_rereading(step, self._action)
-        if step.partition_values and not (self._mode and self._mode.increments(step, self._action)):
-            for id_ in self._action.filtered_inputs:
-                if self._run.flow.is_start(id_) and id_ not in step.subsets:
-                    require_partitions(step, step.source(id_))
-
-    def _writes(self, passes: Sequence[_Pass]) -> list[_Write]:
-        """In the order of publishing. The main output is last: a mode compares with it, so it must not get ahead."""
-        writes = [
-            _Write(
-                id_, staged, step, choice.cursor, Written(step.selection(id_).partitions, outcome.measures.get(id_, {}))
+    def _absent_input(self, step: Step) -> str | None:
+        """An input that this run has not filled yet. Raises for any other that is missing, or lacks a partition."""
+        action, mode = self._action, self._action.mode
+        for id_ in action.inputs:
+            contents = step.source(id_)
+            if id_ in action.optional_inputs:
+                continue
+            is_awaited = not self._run.is_start(id_) or (
+                mode and mode.finds_work and id_ in self._lake.pipeline.writers
             )
-            for choice, outcome, _ in passes
-            if outcome and (step := choice.step)
-            for id_, staged in outcome.staged.items()
-            if id_ in step.outputs
-        ]
-        return sorted(writes, key=lambda one: len(writes) > 1 and one.output == self._action.main_output(self._lake))
+            if not contents.exists and is_awaited:
+                if mode and id_ in mode.increments(step, action) and len(action.inputs) > 1:
+                    continue
+                return id_
+            self._lake.require(contents)
+            is_narrowed = step.partition_values and not (mode and (mode.reads_all or mode.increments(step, action)))
+            if is_narrowed and id_ in action.filtered_inputs and self._run.is_start(id_):
+                require_partitions(step, contents)
+        return None
 
-    def _result(self, passes: Sequence[_Pass], writes: Sequence[_Write]) -> ActionResult:
-        id_, warnings = self._action.id, tuple(dict.fromkeys(self.warnings))
-        if outcomes := [one.outcome for one in passes if one.outcome]:
-            metrics = Counter[str]()
-            for outcome in outcomes:
-                metrics.update(outcome.metrics)
-            outputs = {one.output: one.written for one in writes}
-            return ActionResult(id_, "succeeded", metrics=dict(metrics), warnings=warnings, outputs=outputs)
-        usual = "nothing new" if self._finds_work else "no input files"
-        reason = next((one.reason or usual for one in passes), "published by an earlier attempt")
-        return ActionResult(id_, "skipped", warnings=warnings, reason=reason)
+    def _run_programs(self, step: Step) -> ActionResult:
+        action, planner = self._action, self._run.planner
+        work = planner.plan_program(step, action, is_forced=bool(action.execution_condition))
+        if work.provenance is None or action.stage(step) is None:
+            return ActionResult(action.id, "skipped", reason="not run in a preview" if work.provenance else work.reason)
+        mark = Mark(action.id, planner.run, None, work.provenance.to_json())
+        planner.state_marks.publish(program_address(action), mark)
+        return ActionResult(action.id, "succeeded", reason=work.reason, work=work.amount)
 
-    def _preview(self, writes: Sequence[_Write], result: ActionResult) -> ActionResult:
+    def _round(self, step: Step, outputs: Sequence[str]) -> list[str]:
+        """Plans, stages and publishes. Gives the outputs that have more to do."""
+        run, action = self._run, self._action
+        with run.stop.at_once():
+            # Each output is opened once, so that its write conflicts with any other since its mark was read.
+            targets = {id_: self._run.lake.open(id_) for id_ in outputs}
+            self._lake.stand_ins |= targets
+            planned = self._plan(step, targets)
+            is_start = not action.inputs or run.is_start(action.main_input(self._lake))
+            due = [(state, work) for state, work in planned if work.amount != "none" or work.skips_rows]
+            evaluations = [evaluate(step, action, group, is_start=is_start) for group in alike(due)]
+            if not due and action.metrics_fail_condition and self._metrics is None:
+                check_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=True)
+            writes = [write for one in evaluations for write in one.writes]
+            writes += [one for state, work in planned if (state, work) not in due for one in mark_alone(state, work)]
+            # Quarantines are first, so that no cursor passes a bad row before that is stored. The main output is last.
+            main = action.main_output(self._lake)
+            writes.sort(key=lambda one: (one.output not in action.quarantine_ids, one.output == main))
+            self._note(planned, evaluations, writes)
+            if run.recorder is None:
+                self._preview(writes)
+        if run.recorder:
+            self._publish(evaluations, writes, run.recorder)
+        return [write.output for write in writes if write.work.has_more]
+
+    def _plan(self, step: Step, targets: Mapping[str, Contents]) -> list[Planned]:
+        planner, is_first = self._run.planner, self._work is None and not self._is_repeated
+        planned = []
+        for state in planner.states(step, self._action, targets).values():
+            if not is_first:
+                state = replace(state, request=replace(state.request, full_refresh=False))
+            elif self._action.execution_condition:
+                state = replace(state, is_forced=True)
+            planned.append((state, planner.plan(state)))
+        return planned
+
+    def _note(self, planned: Sequence[Planned], evaluations: Sequence[Evaluated], writes: Sequence[Write]) -> None:
+        """Gathers what the result reports."""
+        if self._work is None:
+            works = [write.work for write in reversed(writes) if write.written] or [work for _, work in planned]
+            self._work = max(works, key=lambda work: AMOUNTS.index(work.amount))
+        for one in evaluations:
+            self.warnings += one.warnings
+            if one.metrics is not None:
+                self._metrics = self._metrics or Counter()
+                self._metrics.update(one.metrics)
+        for write in writes:
+            if write.written:
+                earlier = self._written.get(write.output, Written())
+                values = [*earlier.partition_values, *write.written.partition_values]
+                self._written[write.output] = write.written._replace(partition_values=values)
+                self._writes.append(write)
+
+    def _preview(self, writes: Sequence[Write]) -> None:
         from millpond.run.preview import differences
 
-        found = {}
-        for id_, staged, _, _, written in writes:
-            target = self._targets[id_]
-            only_adds = self._action.appends(target.store) and not self._empties(id_)
-            found[id_] = differences(self._action, target, staged, only_adds=only_adds)
+        for write in writes:
+            target, staged = write.state.contents, write.staged
+            self._run.planner.unpublished[write.output][write.mark.action] = write.mark
+            if write.written:
+                self._differences.setdefault(write.output, [])
+            if staged is None:
+                continue
+            only_adds = write.state.appends and write.effect.replaces == "nothing"
+            found = differences(self._action, target, staged, only_adds=only_adds)
+            self._differences[write.output] = _added_up([*self._differences[write.output], *found])
             if target.store.can("read rows") or target.listing() is not None:
-                self._run.lake.stand_ins[id_] = staged.after()
-            self._books.note_write(id_, written.partition_values)
-        return replace(result, preview=found)
+                self._run.lake.stand_ins[write.output] = staged.after()
 
-    def _publish(self, passes: Sequence[_Pass], writes: Sequence[_Write], recorder: Recorder) -> None:
-        """All that a retry or a rollback needs to know is written down first."""
-        action, books, token = self._action, self._books, recorder.token
-        clearing = [work for one in passes for work in one.choice.afterwards]
-        if not writes and not clearing:
-            return
-        seen = {one.output: books.seen_after(one.output, one.step) for one in writes}
-        for one in writes:
-            books.note_write(one.output, one.written.partition_values)
-            recorder.add("write", action=action.id, output=one.output, **self._before(one))
-        can_repeat = all(action.replaces(target.store) for target in self._targets.values())
-        if clearing or action.recursive_inputs or not can_repeat:
-            books.note_pending(token, seen)
-        for one in writes:
-            one.staged.publish(Mark(action.id, token, one.cursor))
-            self.published.append(one.output)
-            books.note_published(token, one.output, seen[one.output])
+    def _publish(self, evaluations: Sequence[Evaluated], writes: Sequence[Write], recorder: Recorder) -> None:
+        """All that a rollback needs to know is written down first."""
+        writes = [write for write in writes if write.staged or moves_cursor(write.mark, write.state.mark)]
+        writes = [write for write in writes if not self._noted_aside(write)]
+        for write in writes:
+            recorder.add("write", action=write.mark.action, by=self._action.id, output=write.output, **_before(write))
+        for write in writes:
+            self._store(write.state.contents, write.mark, write)
+            if write.staged:
+                self.published.append(write.output)
         self._lake.stand_ins.clear()
-        if clearing:
-            recorder.add("write", action=action.id, taken=action.main_input(self._lake))
-        for work in (*clearing, *(work for one in passes if one.outcome for work in one.outcome.afterwards)):
-            work()
-        for one in writes:
-            table = self._targets[one.output]
-            if (
-                table.store.housekeeping_mode
-                and table.table_version()
-                and (version := table.reopened().table_version())
-            ):
-                recorder.add("write", action=action.id, output=one.output, after=version.number)
-        books.note_finished(token)
+        if taking := [take for one in evaluations for take in one.take_files]:
+            recorder.add("write", action=self._action.id, taken=self._action.main_input(self._lake))
+            for take in taking:
+                take()
+            self._forget_files()
+        for task in (task for one in evaluations for task in one.afterwards):
+            task()
+        for write in writes:
+            if write.staged:
+                write.staged.maintain()
 
-    def _before(self, write: _Write) -> dict[str, Any]:
-        target, facts = self._targets[write.output], {"partition_values": write.step.partition_values}
-        if version := target.table_version():
-            return {**facts, "table": version.table, "before": version.number}
-        is_idle = write.staged.added == 0 and self._action.appends(target.store) and write.cursor is None
-        return {**facts, "is_idle": is_idle and not self._rebuilds}
+    def _noted_aside(self, write: Write) -> bool:
+        """A result that equals the stored one makes no commit. The state folder remembers that it was computed."""
+        contents = write.state.contents
+        stored = contents.mark(write.mark.action) if write.may_be_lost else None
+        if stored and stored.cursor == write.mark.cursor:
+            self._run.planner.state_marks.note_unchanged(contents.store.address(self._lake), stored, write.mark)
+            return True
+        return False
+
+    def _store(self, contents: Contents, mark: Mark, write: Write | None = None) -> None:
+        store = contents.store
+        if write and write.staged:
+            write.staged.publish(mark)
+        elif store.keeps_marks:
+            contents.publish_mark(mark)
+        if not store.keeps_marks:
+            self._run.planner.state_marks.publish(store.address(self._lake), mark)
+
+    def _forget_files(self) -> None:
+        """Once the loaded files are gone, one that looks the same is a new delivery."""
+        step = self._opened(self._step())
+        targets = {id_: self._run.lake.open(id_) for id_ in self._action.outputs}
+        for id_, state in self._run.planner.states(step, self._action, targets).items():
+            if state.mark and state.mark.cursor and state.mark.action in self._run.planner.marks(targets[id_]):
+                self._store(targets[id_], state.mark._replace(cursor={}))
+
+    def _keep_house(self) -> None:
+        for id_, write in {write.output: write for write in self._writes}.items():
+            if keep_house(self._run, id_, write.mark.action, self._written[id_].partition_values):
+                self._run.put_off[id_] = write.mark.action
+
+    def _result(self) -> ActionResult:
+        id_, work, warnings = self._action.id, self._work, tuple(dict.fromkeys(self.warnings))
+        assert work
+        if self._metrics is None:
+            unread = "nothing new" if work.position else "no input files"
+            return ActionResult(
+                id_, "skipped", warnings=warnings, reason=work.reason if work.amount == "none" else unread
+            )
+        reason = work.reason
+        if kept := max(kept_count(write.work, write.effect) for write in self._writes):
+            reason += f"; kept {counted(kept, 'partition')}"
+        if not any(write.staged for write in self._writes):
+            reason += "; the result is unchanged"
+        metrics, outputs = dict(self._metrics), self._written
+        return ActionResult(
+            id_, "succeeded", 0, metrics, (), warnings, reason, outputs, self._differences, work=work.amount
+        )
+
+
+def _before(write: Write) -> dict[str, Any]:
+    """Where an output stands, and which of its partitions the write changes."""
+    state: OutputState = write.state
+    if version := state.contents.table_version():
+        keys = [key_of(values) for values in write.effect.written]
+        if write.effect.changes_rows and not state.store.partition_columns:
+            keys = [WHOLE]
+        return {"table": version.table, "before": version.number, "partitions": keys}
+    moves = write.mark.cursor != (state.mark.cursor if state.mark else None)
+    return {"is_idle": not write.effect.changes_rows and not moves}
+
+
+def _added_up(differences: Sequence[Difference]) -> list[Difference]:
+    totals: dict[str, Difference] = {}
+    for one in differences:
+        earlier = totals.get(one.kind)
+        totals[one.kind] = earlier._replace(total=earlier.total + one.total) if earlier else one
+    return list(totals.values())

@@ -16,18 +16,20 @@ from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, MillpondError, refuse_errors
 from millpond.engines.choice import EngineChoice
 from millpond.engines.duckdb.connection import opening_ahead
-from millpond.run.action_run import Run
 from millpond.run.check.pipeline import check_pipeline
-from millpond.run.flow import Flow, unused_partition_columns
-from millpond.run.ledger import Ledger
 from millpond.run.options import RunOptions as RunOptions
 from millpond.run.options import reference_time as reference_time
 from millpond.run.partition_ranges import expand_ranges
+from millpond.run.partition_values import unused_partition_columns
+from millpond.run.plan.forecast import RunPlan, forecast
+from millpond.run.plan.planner import Planner
+from millpond.run.plan.work import PlanOptions
 from millpond.run.recording import UNFINISHED, Recorder, last_unfinished, next_id, recording
-from millpond.run.repair.refresh import to_rebuild
+from millpond.run.repair.refresh import spared_actions
 from millpond.run.results import ActionResult, Observer, RunFailedError, RunResult
 from millpond.run.runner import Runner
 from millpond.run.selector import select
+from millpond.run.shared import Run
 from millpond.run.signals import StopSignal
 from millpond.run.workspace import Workspace as Workspace
 from millpond.stores.lake import Lake
@@ -36,39 +38,51 @@ from millpond.stores.partitions import value_of
 _TICK = timedelta(milliseconds=1)
 
 
-def launch(site: Workspace, options: RunOptions, observer: Observer) -> RunResult:
+def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> RunResult:
     """Checks the selected actions, then runs them. Raises `RunFailedError` if one fails."""
-    if options.resume and not any(options.scope.values()) and (last := last_unfinished(site.state)):
+    if options.resume and not any(options.scope.values()) and (last := last_unfinished(workspace.state)):
         options = replace(options, **last.scope)
-    switch = os.environ.get("SDL_REFERENCE_TIMESTAMP") or site.pipeline.options.environment.get("referenceTimestamp")
+    switch = os.environ.get("SDL_REFERENCE_TIMESTAMP") or workspace.pipeline.options.environment.get(
+        "referenceTimestamp"
+    )
     options = replace(options, reference_time=options.reference_time or switch)
-    launcher = _Launcher(site, options, observer)
+    launcher = _Launcher(workspace, options, observer)
     now, choice = reference_time(options.reference_time), EngineChoice(options.engine, options.remote, options.master)
     if options.test == "config":
         return RunResult(now)
     will_query = choice.name == "duckdb" and not options.test and not launcher.may_find_nothing
-    with opening_ahead() if will_query else nullcontext(), site.lake(now, choice, for_checking=True) as lake:
+    with opening_ahead() if will_query else nullcontext(), workspace.lake(now, choice, for_checking=True) as lake:
         launcher.check(lake)
     if options.test:
         return RunResult(now)
     # A preview leaves nothing in the project, unless a cluster has to see its scratch folder.
     is_private = options.preview and choice.name == "duckdb"
-    with site.lake(now, choice, for_checking=is_private) as lake, launcher.stop.listening(lake.engine.interrupt):
+    with workspace.lake(now, choice, for_checking=is_private) as lake, launcher.stop.listening(lake.engine.interrupt):
         lake.engine.require_shared(_local_places(lake, launcher.selected))
         return launcher.stream(lake) if options.streaming else launcher.once(lake)
 
 
+def plan(workspace: Workspace, options: RunOptions, observer: Observer) -> RunPlan:
+    """Checks the selected actions, and tells what a run of them would do. It changes nothing."""
+    launcher = _Launcher(workspace, options, observer)
+    now = reference_time(options.reference_time)
+    with workspace.lake(now, EngineChoice(options.engine), for_checking=True) as lake:
+        launcher.check(lake)
+        return launcher.plan(lake)
+
+
 class _Launcher:
-    def __init__(self, site: Workspace, options: RunOptions, observer: Observer) -> None:
-        self._site, self._options, self._observer = site, options, observer
+    def __init__(self, workspace: Workspace, options: RunOptions, observer: Observer) -> None:
+        self._workspace = workspace
+        self._options = options
+        self._observer = observer
         self._context = RunContext(datetime.min, options.feed or "", options.name or options.feed or "")
-        self._rebuilt: Collection[str] = ()
-        self.selected = select(site.pipeline, options.feed)
+        self.selected = select(workspace.pipeline, options.feed)
         self.stop = StopSignal()
 
     @property
     def may_find_nothing(self) -> bool:
-        actions = (self._site.pipeline.actions[id_] for id_ in self.selected)
+        actions = (self._workspace.pipeline.actions[id_] for id_ in self.selected)
         return any(isinstance(one, Runnable) and one.mode and one.mode.finds_work for one in actions)
 
     def check(self, lake: Lake) -> None:
@@ -78,17 +92,16 @@ class _Launcher:
         notes = found if options.test else []
         if options.partition_values:
             values = expand_ranges(lake, self.selected, options.partition_values)
-            notes += unused_partition_columns(Flow(lake, self.selected, values, {}))
+            notes += unused_partition_columns(lake, self.selected, values)
         if options.full_refresh:
-            self._rebuilt, spared = to_rebuild(lake, self.selected)
-            notes += spared
+            notes += spared_actions(lake, self.selected)
         if options.feed == ".*" and (left := sorted(lake.pipeline.actions.keys() - self.selected)):
             message = f"'.*' leaves out the actions that have no feed: {', '.join(left)}"
             notes.append(Diagnostic(message, None, "leave --feed-sel out to run everything", "note"))
         self._observer.noted(notes)
 
     def once(self, lake: Lake) -> RunResult:
-        options, state = self._options, self._site.state
+        options, state = self._options, self._workspace.state
         if options.preview:
             return self._attempt(lake, None, max(next_id(state), _least_id(lake, self.selected)))
         with recording(state, options, _least_id(lake, self.selected), self.stop) as recorder:
@@ -117,7 +130,7 @@ class _Launcher:
             while True:
                 due = time.monotonic() + interval
                 result = self.once(lake)
-                self._options = replace(self._options, resume=False, resume_alike=False, key=None)
+                self._options = replace(self._options, resume=False, resume_alike=False, key=None, accept_changes=False)
                 with self.stop.at_once():
                     time.sleep(max(due - time.monotonic(), 0))
                 lake = _at(lake, max(reference_time(reference_time(None) + shift), result.reference_time + _TICK))
@@ -128,10 +141,8 @@ class _Launcher:
         attempt, start = (earlier.attempts + 1, earlier.first_reference_time) if earlier else (1, None)
         result = RunResult(lake.now, {}, run_id if recorder else None, attempt)
         context = replace(self._context, reference_time=lake.now, run_id=run_id, attempt_id=attempt, run_start=start)
-        flow = Flow(lake, self.selected, expand_ranges(lake, self.selected, options.partition_values), result.actions)
-        run = Run(
-            lake, context, flow, Ledger(self._site.state, is_draft=not recorder), self.stop, recorder, self._rebuilt
-        )
+        planner = self._planner(lake, recorder.token if recorder else "preview")
+        run = Run(lake, self._workspace.state, context, self.selected, result.actions, planner, self.stop, recorder)
         if recorder:
             recorder.attempt(options, lake.now)
         try:
@@ -153,6 +164,17 @@ class _Launcher:
         if is_cut_short:
             raise KeyboardInterrupt
         return result
+
+    def plan(self, lake: Lake) -> RunPlan:
+        actions = [one for one in lake.pipeline.in_order(self.selected) if isinstance(one, Runnable)]
+        context = replace(self._context, reference_time=lake.now, run_id=next_id(self._workspace.state))
+        return forecast(lake, self._planner(lake, "plan"), actions, context)
+
+    def _planner(self, lake: Lake, run: str) -> Planner:
+        options = self._options
+        values = expand_ranges(lake, self.selected, options.partition_values)
+        request = PlanOptions(values, options.full_refresh, options.force, options.accept_changes)
+        return Planner(self._workspace.state, request, run)
 
     def _note(self, message: str) -> None:
         self._observer.noted([Diagnostic(message, severity="note")])

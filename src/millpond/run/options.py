@@ -39,7 +39,11 @@ class RunOptions:
     key: str | None = None
     """All runs with one key are attempts of one run. Once that has succeeded, they do nothing."""
     full_refresh: bool = False
-    """Rebuild the incremental outputs from all of their input. A history is left as it is."""
+    """Rebuild everything selected, or the given partitions of it. A history is left as it is."""
+    force: bool = False
+    """Let a full refresh drop rows whose input is gone."""
+    accept_changes: bool = False
+    """Let actions that have stopped go on, with their stored rows as they are."""
     parallelism: int = 1
     """How many actions may run at once."""
     preview: bool = False
@@ -53,6 +57,8 @@ class RunOptions:
         for one, other in _EXCLUSIVE:
             if getattr(self, one) and getattr(self, other):
                 raise ProjectError(f"--{one} and --{other} exclude each other".replace("_", "-"))
+        if self.force and not self.full_refresh:
+            raise ProjectError("--force applies only to --full-refresh")
         object.__setattr__(self, "partition_values", distinct(map(_as_text, self.partition_values)))
 
     @property
@@ -62,7 +68,7 @@ class RunOptions:
 
 
 _EXCLUSIVE = (
-    ("full_refresh", "partition_values"),
+    ("full_refresh", "accept_changes"),
     ("full_refresh", "streaming"),
     ("preview", "streaming"),
     ("preview", "resume"),

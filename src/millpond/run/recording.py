@@ -16,7 +16,6 @@ from uuid import uuid4
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.diagnostics.masking import MASK, mask_urls
 from millpond.engines.locks import locked
-from millpond.run.ledger import replace_file
 from millpond.run.options import RunOptions
 from millpond.run.records import VERSION, RunRecord, read_run, record_path, run_ids
 from millpond.run.results import ActionResult, Written
@@ -24,6 +23,14 @@ from millpond.run.signals import StopSignal
 
 UNFINISHED = ("running", "failed", "interrupted", "killed")
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Writes a file all at once, for a caller that keeps other writers out."""
+    draft = path.with_name(f".{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_text(text, "utf-8")
+    draft.replace(path)
 
 
 class Recorder:
@@ -59,6 +66,7 @@ class Recorder:
             metrics=result.metrics,
             outputs={id_: _numbers_of(written) for id_, written in result.outputs.items()},
             reason=result.reason,
+            work=result.work,
             warnings=[_kept(one, names) for one in result.warnings],
             errors=[_kept(one, names if result.may_quote_rows else None) for one in result.diagnostics],
         )

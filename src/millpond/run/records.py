@@ -14,7 +14,7 @@ from millpond.diagnostics import RunError, refuse_newer
 from millpond.engines.locks import try_lock
 from millpond.run.results import State, Written
 
-VERSION = 1
+VERSION = 2
 RUNS_PER_FOLDER = 1000
 RunState = Literal["running", "succeeded", "failed", "interrupted", "killed", "rolled back"]
 
@@ -30,6 +30,8 @@ class ActionRecord(NamedTuple):
     reason: str | None
     warnings: list[str]
     errors: list[str]
+    work: str | None = None
+    """`none`, `changes` or `all`. Records of format 1 do not say."""
 
 
 @dataclass
@@ -133,4 +135,5 @@ def _apply(record: RunRecord, entry: dict[str, Any]) -> None:
             entry["reason"],
             entry["warnings"],
             entry["errors"],
+            entry.get("work"),
         )

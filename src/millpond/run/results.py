@@ -42,12 +42,14 @@ class ActionResult:
     """Why it failed."""
     warnings: tuple[Diagnostic, ...] = ()
     reason: str | None = None
-    """Why it was skipped or cancelled."""
+    """What was done and why, or why nothing was."""
     outputs: Mapping[str, Written] = field(default_factory=dict)
     preview: Mapping[str, Sequence[Difference]] = field(default_factory=dict)
     """By output, under `--preview`."""
     may_quote_rows: bool = False
     """Its diagnostics are not to be stored as they are."""
+    work: Literal["none", "changes", "all"] = "none"
+    """How much of its outputs it has computed."""
 
 
 @dataclass(frozen=True)

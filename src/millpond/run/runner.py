@@ -1,4 +1,4 @@
-"""Gives each action its turn once those before it are done. A failure cancels only what depends on it."""
+"""Runs each action once those before it are done. A failure cancels only what depends on it."""
 
 from __future__ import annotations
 
@@ -10,31 +10,59 @@ from graphlib import TopologicalSorter
 
 from millpond.actions.base import Runnable
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
-from millpond.run.action_run import ActionRun, Run
+from millpond.model.graph import reachable
+from millpond.run.action_run import ActionRun
+from millpond.run.housekeeping import keep_house
+from millpond.run.locks import locking
+from millpond.run.plan.kinds import kind_of
 from millpond.run.results import ActionResult, Observer, RunResult
+from millpond.run.shared import Run
 
 DEBUG = "MILLPOND_DEBUG"
 
 
 class Runner:
+    """Goes through the selected actions, and fills in the run's result."""
+
     def __init__(self, run: Run, result: RunResult, observer: Observer) -> None:
-        """It fills `result`, which the run's flow reads."""
-        self._run, self._result, self._observer = run, result, observer
+        self._run = run
+        self._result = result
+        self._observer = observer
         self._pipeline = run.lake.pipeline
         self._earlier = run.recorder.earlier.actions if run.recorder and run.recorder.earlier else {}
         self._causes: dict[str, str] = {}
         """For each action that failed or was cancelled, the one that failed."""
 
     def run(self, parallelism: int) -> None:
-        actions = [
-            action for action in self._pipeline.in_order(self._run.flow.selected) if isinstance(action, Runnable)
-        ]
-        _ = self._run.lake.embedded  # Each turn copies the lake, and they are to share this engine.
+        actions = [action for action in self._pipeline.in_order(self._run.selected) if isinstance(action, Runnable)]
+        _ = self._run.lake.embedded  # Each action copies the lake, and they are to share this engine.
         if parallelism > 1 and self._run.recorder:
             self._together(actions, parallelism)
         else:
             for action in actions:
                 self._end(self._result_of(action))
+        if self._run.put_off and not self._run.stop.is_asked:
+            self._finish_housekeeping(actions)
+
+    def _finish_housekeeping(self, actions: list[Runnable]) -> None:
+        """Expires the partitions that were spared for their readers, and brings derived tables up to date with that."""
+        run = self._run
+        for id_, writer in run.put_off.items():
+            with locking(run.state, [id_], [], run.stop):
+                readers = keep_house(run, id_, writer)
+            if readers:
+                message = f"housekeeping keeps partitions of '{id_}' that '{readers[0]}' has yet to take in"
+                self._observer.noted([Diagnostic(message, run.lake.store(id_).origin, severity="warning")])
+        readers = [reader for id_ in run.put_off for reader in self._pipeline.readers[id_]]
+        following = reachable(readers, self._pipeline.successors)
+        for action in actions:
+            is_derived = action.stages_outputs and all(
+                kind_of(run.lake, action, id_) == "derived" for id_ in action.outputs
+            )
+            if action.id in following and is_derived and action.id not in self._causes:
+                again = self._execute(action, is_repeated=True)
+                if again.state != "skipped":
+                    self._end(again)
 
     def _together(self, actions: list[Runnable], parallelism: int) -> None:
         from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -57,10 +85,10 @@ class Runner:
                 raise
 
     def _result_of(self, action: Runnable) -> ActionResult:
-        return self._settled(action) or self._take(action)
+        return self._result_without_running(action) or self._execute(action)
 
-    def _settled(self, action: Runnable) -> ActionResult | None:
-        """The result of an action that gets no turn."""
+    def _result_without_running(self, action: Runnable) -> ActionResult | None:
+        """The result of an action that an earlier attempt has finished, or that follows one which has failed."""
         earlier = self._earlier.get(action.id)
         if earlier and earlier.state in ("succeeded", "skipped"):
             reason = f"finished in attempt {earlier.attempt}"
@@ -70,22 +98,22 @@ class Runner:
             return ActionResult(action.id, "cancelled", reason=f"'{cause}' failed")
         return None
 
-    def _take(self, action: Runnable) -> ActionResult:
+    def _execute(self, action: Runnable, *, is_repeated: bool = False) -> ActionResult:
         run, start = self._run, time.perf_counter()
         if run.stop.is_asked:
             return ActionResult(action.id, "cancelled", reason="interrupted")
         self._observer.started(action.id, run.lake.engine.progress)
-        turn = ActionRun(run, action)
+        action_run = ActionRun(run, action, is_repeated=is_repeated)
         try:
-            result = turn.take()
+            result = action_run.execute()
         except (KeyboardInterrupt, SystemExit, Exception) as error:
-            if isinstance(error, KeyboardInterrupt) or (run.stop.is_asked and not turn.published):
+            if isinstance(error, KeyboardInterrupt) or (run.stop.is_asked and not action_run.published):
                 run.stop.is_asked = True
                 result = ActionResult(action.id, "cancelled", reason="interrupted")
             elif os.environ.get(DEBUG) and not isinstance(error, MillpondError):
                 raise
             else:
-                result = _failure(action, error, turn)
+                result = _failure(action, error, action_run)
         finally:
             # In a preview, later actions read what is staged. After a stop, closing the engine frees it all.
             if run.recorder and not run.stop.is_asked:
@@ -108,10 +136,10 @@ class Runner:
         """The words of the project that a message about this action may quote."""
         for element in self._pipeline.needs(self._pipeline.actions[action_id]):
             yield element.id
-            yield from (name for block in element.blocks() if isinstance(name := block.__dict__.get("name"), str))
+            yield from filter(None, (block.optional_setting("name", str) for block in element.blocks()))
 
 
-def _failure(action: Runnable, error: BaseException, turn: ActionRun) -> ActionResult:
+def _failure(action: Runnable, error: BaseException, action_run: ActionRun) -> ActionResult:
     if isinstance(error, MillpondError):
         found = error.diagnostics
     elif isinstance(error, OSError):
@@ -119,13 +147,13 @@ def _failure(action: Runnable, error: BaseException, turn: ActionRun) -> ActionR
     else:
         hint = f"set {DEBUG}=1 to see where it came from"
         found = [Diagnostic(f"unexpected {type(error).__name__} in '{action.id}': {error}", None, hint)]
-    if turn.published:
-        published = ", ".join(f"'{id_}'" for id_ in turn.published)
+    if action_run.published:
+        published = ", ".join(f"'{id_}'" for id_ in action_run.published)
         found = [*found, Diagnostic(f"{published} had been published by then", None, "go on with --resume", "note")]
     return ActionResult(
         action.id,
         "failed",
         diagnostics=tuple(replace(one, origin=one.origin or action.origin) for one in found),
-        warnings=tuple(turn.warnings),
+        warnings=tuple(action_run.warnings),
         may_quote_rows=isinstance(error, DataError) or not isinstance(error, MillpondError | OSError),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import InstanceOf
@@ -67,6 +67,14 @@ class ScriptAction(FrameAction):
 
     def lacks(self) -> Iterator[Diagnostic]:
         return iter(self.query.lacking)
+
+    @property
+    def optional_inputs(self) -> Sequence[str]:
+        return self.logs
+
+    @property
+    def skips_without_files(self) -> bool:
+        return False
 
     def read_inputs(self, step: Step) -> dict[str, Frame] | None:
         frames = {}

@@ -18,6 +18,7 @@ from millpond.stores.selection import PartitionValues, Typing
 from millpond.stores.store import Partitions, Replaces
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+Matcher = Callable[[PartitionValues], bool]
 _AS_TEXT = Typing()
 _UNIT_OF_TIME = re.compile(r"(^|_)(quarter|month|week|day|date|hour|minute|mm|dd|hh|dt)$")
 
@@ -54,7 +55,7 @@ def delivery_columns(columns: Sequence[str]) -> list[str]:
     return [*columns[:1], *takewhile(lambda name: _UNIT_OF_TIME.search(name.lower()), columns[1:])]
 
 
-def matcher(wanted: Sequence[PartitionValues], typing: Typing = _AS_TEXT) -> Callable[[PartitionValues], bool]:
+def matcher(wanted: Sequence[PartitionValues], typing: Typing = _AS_TEXT) -> Matcher:
     """Tells whether a partition is among those wanted, in time that does not grow with their number."""
     by_columns: dict[tuple[str, ...], set[tuple[object, ...]]] = {}
     for values in wanted:

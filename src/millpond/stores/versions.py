@@ -24,7 +24,7 @@ class Changes(NamedTuple):
     only_grew: bool = False
     """It is known that the changed partitions still have all their earlier rows."""
     restored: bool = False
-    """Another tool has returned the table to a version before the earlier one."""
+    """A rollback or another tool has returned the table to a version before the earlier one."""
 
 
 def key_of(values: PartitionValues) -> str:

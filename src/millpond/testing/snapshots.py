@@ -9,7 +9,7 @@ from typing import Any
 
 from millpond.api.execution.values import json_text
 from millpond.diagnostics import RunError, Source
-from millpond.run.ledger import replace_file
+from millpond.run.recording import replace_file
 
 SUFFIX = ".snapshot"
 _PLACES = Decimal("1e-8")

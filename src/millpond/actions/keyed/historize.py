@@ -48,7 +48,7 @@ class HistorizeAction(KeyedAction):
     """The input is a complete snapshot, so a key that it lacks is closed. Set it to false for increments."""
     allow_empty_snapshot: bool = False
     """Let an input with no rows close every current version."""
-    allow_shrinking_snapshot: bool = Setting(default=False, repr=False)
+    allow_shrinking_snapshot: bool = False
     """Let an input that has rows close more than half of 1,000 or more keys. `allowEmptySnapshot` allows that too."""
     close_outside_partitions: bool = False
     """The partitions that a run reads are a complete snapshot, such as one day's. Otherwise only their rows close."""

@@ -24,12 +24,12 @@ class Position:
 
     cursor: Mapping[str, Any] = field(default_factory=dict)
     """By input: what the mode gave when they were last published."""
-    is_finished: bool = False
-    """Whether the run that published them got to its end, its `afterwards` included."""
     is_start: bool = True
     """Whether no action of this run writes the main input."""
-    is_asked: bool = False
-    """Whether the step's partition values are the user's, and not those of an earlier action."""
+    pending: Sequence[PartitionValues] = ()
+    """For a mode that takes whole partitions: those of the main input that are new or corrected."""
+    deleted: Sequence[PartitionValues] = ()
+    """Likewise, those that a rollback or a delete has removed."""
     rebuilds: bool = False
     """Whether the outputs are to be made from nothing, as under `--full-refresh`."""
 
@@ -128,11 +128,6 @@ class ExecutionMode(Typed):
         """Decides what the action reads in this run, given how far its outputs have come."""
 
 
-def as_asked(step: Step, position: Position) -> Step:
-    """The step with only the user's partition values, as a cursor also finds new data outside those just written."""
-    return step if position.is_asked else replace(step, partition_values=())
-
-
 def file_subset(files: FileIncrement, selection: Selection, *, only_added_rows: bool) -> InputSubset:
     """The new files as an action's input. With `only_added_rows`, a file that has grown gives just its new rows."""
     rows = files.added_rows() if only_added_rows else None
@@ -141,7 +136,9 @@ def file_subset(files: FileIncrement, selection: Selection, *, only_added_rows: 
 
 def overwritten_partitions(step: Step, action: LakeAction) -> Sequence[str]:
     """The columns by which the action replaces partitions of its outputs that earlier runs have filled."""
-    stores = [store for store in map(step.lake.store, action.outputs) if action.replaces(store)]
+    # An output that the action reads takes just the new rows, which it adds to its own.
+    outputs = (step.lake.store(id_) for id_ in action.outputs)
+    stores = [store for store in outputs if action.replaces(store) and store.id not in action.recursive_inputs]
     return list({name: None for store in stores if not run_id_column(store) for name in store.partition_columns})
 
 

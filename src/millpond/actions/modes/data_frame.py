@@ -88,7 +88,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if not source.exists and id_ in step.lake.pipeline.writers:
             return Choice(None)
         step.lake.require(source)
-        if position.rebuilds and position.is_asked:
+        if position.rebuilds and step.partition_values:
             return self._rebuilding_partitions(step, action, position)
         step = replace(step, partition_values=())
         key = f"{self.cursor_kind}/{id_}"

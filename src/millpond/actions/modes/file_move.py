@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset
 from millpond.actions.step import Step
 from millpond.diagnostics import Diagnostic
 from millpond.stores.files.base import FileStore
@@ -45,8 +45,7 @@ class Consuming(ExecutionMode):
         key = f"state/{id_}"
         selection = step.selection(id_)
         as_rows = action.needs_of_inputs == "read rows"
-        # Once they are gone, a file that looks the same is a new delivery.
-        cursor = None if position.is_finished else position.cursor.get(key)
+        cursor = position.cursor.get(key)
         files = source.new_files(cursor, selection, FileUse(as_rows, consumes=True))
         assert files
 
@@ -81,7 +80,7 @@ class FileIncrementalMoveMode(Consuming):
         return [action.main_input(step.lake)]
 
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
-        return self._consume(as_asked(step, position), action, position, is_increment=True)
+        return self._consume(step, action, position, is_increment=True)
 
     def _take(self, files: Contents, names: Sequence[str]) -> None:
         if self.archive_path is None:
@@ -113,7 +112,7 @@ class DeleteAfterRead(Consuming):
 
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         narrowed = self.inner.choose(step, action, position).step if self.inner else None
-        return self._consume(as_asked(narrowed or step, position), action, position, is_increment=False)
+        return self._consume(narrowed or step, action, position, is_increment=False)
 
 
 def _before(step: Step, action_id: str) -> set[str]:

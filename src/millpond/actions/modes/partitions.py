@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import Field as Setting
 
-from millpond.actions.base import followers
 from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import PARTITION_LIST, constants, partition_list, plan
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position
-from millpond.actions.step import InputSubset, Step, restricted
+from millpond.actions.step import InputSubset, Replacement, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
-from millpond.diagnostics.wording import first_few
+from millpond.diagnostics.wording import counted
 from millpond.engines import trees
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Contents
+from millpond.stores.store import Partitions
 
 Values = list[PartitionValues]
 _LISTS = ("inputPartitionValues", "outputPartitionValues", "selectedInputPartitionValues")
-_SHOWN = 5
 
 
 class ProcessAllMode(ExecutionMode):
@@ -39,19 +35,55 @@ class ProcessAllMode(ExecutionMode):
 
 
 class FailIfNoPartitionValuesMode(ExecutionMode):
-    """Fails unless partition values narrow the main input."""
+    """Fails unless the main input is narrowed, by partition values or to the partitions that have changed."""
+
+    def narrowing(self, step: Step, action: LakeAction) -> Sequence[PartitionValues]:
+        if action.main_input(step.lake) not in step.lake.pipeline.writers:
+            self._require_values(step, action)
+        return step.partition_values
 
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
-        if not step.selection(id_ := action.main_input(step.lake)).partitions:
+        self._require_values(step, action)
+        return Choice(step)
+
+    def _require_values(self, step: Step, action: LakeAction) -> None:
+        id_ = action.main_input(step.lake)
+        if not step.selection(id_).partitions and id_ not in step.subsets:
             hint = "give them with --partition-values COLUMN=VALUE"
             raise RunError(f"'{action.id}' needs partition values for '{id_}'", self.origin, hint)
+
+
+class LatestPartitionMode(ExecutionMode):
+    """Reads the newest partition of the main input, each of which is a whole snapshot, or the one that is given."""
+
+    reads_latest: ClassVar[bool] = True
+
+    partition_col_nb: int | None = Setting(default=None, ge=1)
+    """How many leading partition columns name a snapshot; without it, the first and any units of time after it."""
+
+    def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
+        source = step.lake.store(action.main_input(step.lake))
+        if len(source.partition_columns) < (self.partition_col_nb or 1):
+            message = f"'{source.id}' has {counted(len(source.partition_columns), 'partition column')}"
+            yield Diagnostic(f"{message}, so it has no newest partition", self.origin, "give it 'partitions'")
+
+    def narrowing(self, step: Step, action: LakeAction) -> Sequence[PartitionValues]:
+        source = step.source(action.main_input(step.lake))
+        every = source.store.partition_columns
+        columns = every[: self.partition_col_nb] if self.partition_col_nb else parts.delivery_columns(every)
+        is_given = parts.matcher(step.partition_values or [{}], source.typing())
+        candidates = restricted([one for one in source.partitions() if is_given(one)], columns)
+        return [max(candidates, key=parts.order)] if candidates else step.partition_values
+
+    def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         return Choice(step)
 
 
 class PartitionDiffMode(Comparing, ExecutionMode):
-    """Processes the partitions of the main input that the main output lacks, or that have changed in size since."""
+    """Processes the partitions of the main input that are new, that were corrected, or that the main output lacks."""
 
     finds_work: ClassVar[bool] = True
+    redoes_partitions: ClassVar[bool] = True
 
     partition_col_nb: int | None = Setting(default=None, ge=1)
     """Compare this many leading partition columns; without it, all that input and output share."""
@@ -70,6 +102,11 @@ class PartitionDiffMode(Comparing, ExecutionMode):
     apply_partition_values_transform: bool = False
     """Accepted; no transformer changes partition values."""
 
+    @property
+    def goes_by_versions(self) -> bool:
+        conditions = (self.apply_condition, self.fail_condition, self.fail_conditions, self.select_expression)
+        return self.end_of_chain is None and not any(conditions)
+
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         if unknown := self.unknown_alternative(step):
             yield unknown
@@ -79,49 +116,35 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         self._narrow(step, [], [], [])
 
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
-        id_ = action.main_input(step.lake)
+        source = step.source(action.main_input(step.lake))
         columns = self._columns(step, action)
-        source = step.source(id_)
-        key = f"partitions/{id_}"
-        sizes = _sizes(source, columns)
-        earlier = position.cursor.get(key, {})
+        due = [*position.pending, *position.deleted]
         if not self._applies(step, position):
-            given = map(_key, restricted(step.partition_values, columns))
-            return Choice(step, {key: earlier | {one: sizes.get(one) for one in given}} if earlier else None)
-        if id_ not in step.lake.pipeline.writers:
-            step.lake.require(source)
-        there = restricted(source.partitions(), columns) if source.exists else []
-        stored = self._stored(step, action, position, [one for one in there if _key(one) in earlier], columns)
+            given = [one for one in step.partition_values if any(map(parts.matcher([one], source.typing()), due))]
+            if step.partition_values and not given and not position.rebuilds:
+                return Choice(None)
+            return Choice(
+                _replacing(
+                    replace(step, partition_values=step.partition_values if position.rebuilds else given),
+                    action,
+                    columns,
+                )
+            )
+        there = restricted(source.partitions(), columns)
         target = step.lake.open(self.compared(step, action))
-        is_stored = parts.matcher(stored, target.typing())
-        done = [one for one in there if is_stored(one)]
-        changed = [one for one in done if earlier.get(_key(one), sizes.get(_key(one))) != sizes.get(_key(one))]
-        changed += [] if position.is_asked else list(filter(is_stored, restricted(step.partition_values, columns)))
-        choice = Choice(None)
-        is_archived = parts.matcher(restricted(target.archived(), columns), target.typing())
-        if stuck := list(filter(is_archived, changed)) if _can_redo(step, action) else changed:
-            choice.warnings.append(self._cannot_redo(id_, parts.distinct(stuck)))
-            changed = [one for one in changed if one not in stuck]
-        found = parts.distinct([*(one for one in there if not is_stored(one)), *changed])
-        # One that gave no rows stays missing, and must not keep the others from their turn.
-        found.sort(key=lambda one: (_key(one) in earlier and not is_stored(one), _order(one)))
+        stored = restricted([*target.partitions(), *target.archived()], columns) if target.exists else []
+        found = restricted(due, columns)
+        if self.end_of_chain:
+            is_stored = parts.matcher(stored, target.typing())
+            found = parts.distinct(
+                [*(one for one in there if not is_stored(one)), *restricted(position.pending, columns)]
+            )
+        found.sort(key=parts.order)
         written, read = self._narrow(step, there, stored, found, limited=not position.rebuilds)
-        if written:
-            noted = {one: sizes.get(one) for one in map(_key, done)}
-            noted |= {one: earlier[one] for one in map(_key, there) if one in earlier}
-            choice.cursor = {key: noted | {one: sizes.get(one) for one in map(_key, written)}}
-            subsets = {} if read == written else _wider(step, action, read)
-            choice.step = replace(step, partition_values=written, subsets=subsets)
-        return choice
-
-    def _stored(
-        self, step: Step, action: LakeAction, position: Position, noted: Values, columns: Sequence[str]
-    ) -> Values:
-        """An output that a crash has left ahead of the main one goes by its own cursor."""
-        if position.rebuilds or action.main_output(step.lake) not in step.outputs:
-            return noted
-        target = step.lake.open(self.compared(step, action))
-        return restricted([*target.partitions(), *target.archived()], columns) if target.exists else []
+        if not written:
+            return Choice(None)
+        subsets = {} if read == written else _wider(step, action, read)
+        return Choice(_replacing(replace(step, partition_values=written, subsets=subsets), action, columns))
 
     def _columns(self, step: Step, action: LakeAction) -> list[str]:
         source = step.lake.store(action.main_input(step.lake))
@@ -136,7 +159,7 @@ class PartitionDiffMode(Comparing, ExecutionMode):
 
     def _applies(self, step: Step, position: Position) -> bool:
         if self.apply_condition is None:
-            return not (position.is_asked and step.partition_values)
+            return not step.partition_values
         given = partition_list(step.partition_values)
         fields = {"givenPartitionValues": given, "isStartNode": trees.literal(position.is_start)}
         return is_true(step, self.text_of("apply_condition"), fields)
@@ -147,12 +170,14 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         """The partitions to write, and those to read."""
 
         def fields(read: Values, written: Values) -> dict[str, trees.Node]:
-            lists = dict(zip(_LISTS, (sorted(there, key=_order), sorted(stored, key=_order), read), strict=True))
+            lists = dict(
+                zip(_LISTS, (sorted(there, key=parts.order), sorted(stored, key=parts.order), read), strict=True)
+            )
             more = {"selectedOutputPartitionValues": written, "givenPartitionValues": step.partition_values}
             return {name: partition_list(values) for name, values in {**lists, **more}.items()}
 
         if self.select_expression:
-            found = sorted(self._select(step, "select_expression", fields(found, found)), key=_order)
+            found = sorted(self._select(step, "select_expression", fields(found, found)), key=parts.order)
         written = read = found[: self.nb_of_partition_values_per_run if limited else None]
         if self.select_additional_input_expression:
             read = self._select(step, "select_additional_input_expression", fields(read, written))
@@ -170,39 +195,22 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         selected = [] if step.context.phase == "Init" else engine.rows(frame)[0][0]
         return parts.distinct(dict(one) for one in selected or () if one)
 
-    def _cannot_redo(self, id_: str, changed: Values) -> Diagnostic:
-        shown = first_few([*map(parts.describe, changed)], _SHOWN, "; ")
-        message = f"{shown} of '{id_}' changed after it was loaded, and loading it again would append its rows twice"
-        hint = "run with --full-refresh, overwrite in place of appending, or use a DataObjectStateIncrementalMode"
-        return Diagnostic(message, self.origin, hint, "warning")
 
-
-def _can_redo(step: Step, action: LakeAction) -> bool:
-    return not any(one.appends_any(step.lake) for one in (action, *followers(step.lake, action)))
+def _replacing(step: Step, action: LakeAction, columns: Sequence[str]) -> Step:
+    """An appended output that has these partitions and no other writer gets a corrected one anew."""
+    replacements = dict(step.replacements)
+    for store in map(step.lake.store, step.outputs):
+        has_columns = set(map(str.lower, columns)) <= set(map(str.lower, store.partition_columns))
+        is_own = len(step.lake.pipeline.writers[store.id]) == 1 and store.can_be_replaced
+        if action.appends(store) and has_columns and is_own and store.id not in replacements:
+            values = restricted(step.partition_values, store.partition_columns)
+            if all(
+                name.lower() in map(str.lower, store.partition_columns) for one in step.partition_values for name in one
+            ):
+                replacements[store.id] = Replacement(Partitions(None, also=values))
+    return replace(step, replacements=replacements)
 
 
 def _wider(step: Step, action: LakeAction, read: Values) -> dict[str, InputSubset]:
     stores = map(step.lake.store, action.filtered_inputs)
     return {store.id: InputSubset(Selection(restricted(read, store.partition_columns))) for store in stores}
-
-
-def _sizes(source: Contents, columns: Sequence[str]) -> dict[str, Any]:
-    """By partition: the bytes of files, or the rows of a Delta table, which compaction leaves as they are."""
-    by_partition: dict[Any, int] = defaultdict(int)
-    for partition, size in source.partition_sizes():
-        by_partition[tuple(partition.items())] += size
-    sizes: dict[str, int] = defaultdict(int)
-    for partition, size in by_partition.items():
-        for values in restricted([dict(partition)], columns):
-            sizes[_key(values)] += size
-    return dict(sizes)
-
-
-def _key(values: PartitionValues) -> str:
-    return json.dumps(list(values.values()))
-
-
-def _order(values: PartitionValues) -> list[tuple[int, int, str]]:
-    """Numbers by their value, so that 9 comes before 10."""
-    texts = (value or "" for value in values.values())
-    return [(0, len(text.lstrip("0")), text.lstrip("0")) if text.isdecimal() else (1, 0, text) for text in texts]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, as_asked, file_subset, overwritten_partitions
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, overwritten_partitions
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
@@ -58,7 +58,6 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         return kept
 
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
-        step = as_asked(step, position)
         choice = Choice(None, dict(position.cursor))
         assert choice.cursor is not None
         follows_losses = self.recomputes or bool(overwritten_partitions(step, action))

@@ -196,7 +196,6 @@ class Evaluation:
             written = writer.write(step, contents, self._transformed[store.id], self._checks.quarantined)
             written.staged.pre_write_sql = statement(step, store, "pre_write_sql")
             written.staged.post_write_sql = statement(step, store, "post_write_sql")
-            result.afterwards += saving.housekeeping_tasks(step, store.id, written.staged)
             self._check_output(store, written)
         metrics = written.metrics
         result.staged[store.id] = written.staged

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from millpond.actions.step import Step, run_id_column
@@ -11,7 +11,8 @@ from millpond.engines import Frame, trees
 from millpond.model import Unavailable
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
-from millpond.stores.rows.pending import partitions_in
+from millpond.stores.rows.pending import matching, partition_keys, partitions_in
+from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Change, Contents, Mark, Partitions, Replaces, SaveMode, Staged, Store
 
 Metrics = dict[str, int]
@@ -42,6 +43,9 @@ class SkippedWrite(Staged):
     def written(self) -> Frame:
         return self._contents.lake.engine.empty(self._contents.columns())
 
+    def partitions(self) -> list[PartitionValues]:
+        return []
+
     def after(self) -> Contents:
         return self._contents
 
@@ -49,8 +53,20 @@ class SkippedWrite(Staged):
         pass
 
 
+def deletes_first(mode: SaveMode) -> bool:
+    """Whether the save mode means all partitions where none are given."""
+    return mode in _DELETING_FIRST
+
+
+def _planned(step: Step, store: Store) -> Replaces | None:
+    replacement = step.replacements.get(store.id)
+    return replacement.replaces if replacement else None
+
+
 def replaces_everything(step: Step, store: Store, mode: SaveMode) -> bool:
     """Whether a write in this mode replaces the whole data object, and not just some partitions."""
+    if planned := _planned(step, store):
+        return planned == "everything"
     if mode in ("Append", "Merge", "Error", "Ignore"):
         return False
     allowed = step.lake.pipeline.options.allow_overwrite_all_partitions_without_partition_values
@@ -61,6 +77,8 @@ def replaces_everything(step: Step, store: Store, mode: SaveMode) -> bool:
 def replaces(step: Step, store: Store, mode: SaveMode | None = None) -> Replaces:
     """What a write takes the place of: the partitions asked for or, with none, those that the new rows fall into."""
     mode = mode or store.mode
+    if planned := _planned(step, store):
+        return planned
     if replaces_everything(step, store, mode):
         return "everything"
     if mode in ("Append", "Error", "Ignore"):
@@ -95,9 +113,12 @@ def _holds_data(step: Step, contents: Contents) -> bool:
 def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> WriteResult:
     """Stages the rows as an append or an overwrite."""
     replaced = replaces(step, contents.store, mode)
-    if isinstance(replaced, Partitions):
+    if isinstance(replaced, Partitions) and not _planned(step, contents.store):
         _refuse_coarser_partitions(step, contents, replaced)
     rows = conform(step.engine, frame, contents.accept(frame.schema, replacing=replaced == "everything"))
+    spared = step.replacements[contents.store.id].spared if contents.store.id in step.replacements else ()
+    for keys in partition_keys(step.engine, spared, rows.schema) if spared else ():
+        rows = matching(step.engine, rows, keys, keep=False)
     staged = contents.stage(Change(rows, replaced))
     if isinstance(replaced, Partitions) and (archived := contents.archived()):
         store = contents.store
@@ -141,11 +162,3 @@ def check_output(step: Step, store: Store, mode: SaveMode) -> None:
         raise ProjectError(message, store.origin_of("table"), "add primaryKey = [...] to its table")
     if (housekeeping := store.housekeeping_mode) and not isinstance(housekeeping, Unavailable):
         housekeeping.check(step.lake, store, step.context.fields(step.partition_values))
-
-
-def housekeeping_tasks(step: Step, id_: str, staged: Staged) -> list[Callable[[], object]]:
-    """The tasks that follow the publishing of a write: the output's housekeeping, then its own clean-up."""
-    if not (housekeeping := step.lake.store(id_).housekeeping_mode):
-        return [staged.maintain]
-    facts = step.context.fields(step.partition_values)
-    return [lambda: housekeeping.apply(step.lake.open(id_), facts), staged.maintain]

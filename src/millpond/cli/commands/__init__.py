@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from millpond.project import Project
 
 
-_SELECTING = {"run": "to run one action, write -f ids:{}", "test": "to run one test, write -k {}"}
+_SELECTING = {
+    "run": "to run one action, write -f ids:{}",
+    "plan": "to plan one action, write -f ids:{}",
+    "test": "to run one test, write -k {}",
+}
 
 
 def project_of(args: Namespace) -> Project:
@@ -28,7 +32,7 @@ def project_of(args: Namespace) -> Project:
     for name in packages:
         if args.command in _SELECTING and not {".", ","} & set(name) and not (project.root / name).exists():
             raise ProjectError(f"there is no package file {name}", hint=_SELECTING[args.command].format(name))
-    if args.command in ("check", "run") and project.is_empty:
+    if args.command in ("check", "run", "plan") and project.is_empty:
         hint = "name a project's folder with -C, or start one with millpond init"
         show([Diagnostic(f"there is no configuration or script in {project.root}", None, hint, "warning")])
     return project

@@ -21,6 +21,7 @@ def profile_of(args: Namespace) -> str | None:
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="check and show the plan, but change nothing")
+    parser.add_argument("--force", action="store_true", help="deploy even if an edited action would stop")
     parser.add_argument("--target", choices=("local", "oozie"), help="(default: those in .deploy.conf, or local)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--commit", metavar="REV", help="the commit to release (default: HEAD)")
@@ -35,7 +36,7 @@ def run(args: Namespace) -> None:
         return
     from millpond.deploy.deploying import Deployer
 
-    deployer = Deployer(Path(args.directory), profile_of(args), args.target, args.home, args.dry_run)
+    deployer = Deployer(Path(args.directory), profile_of(args), args.target, args.home, args.dry_run, args.force)
     if args.back:
         deployer.go_back()
     else:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from millpond.deploy.records import pid_lock, writing
 from millpond.deploy.release.building import Draft
+from millpond.deploy.release.first_run import describe, plan_first_run
 from millpond.deploy.release.home import DeployHome, Deployments, Release, ReleaseManifest
 from millpond.deploy.release.repository import Commit
 from millpond.deploy.schedule.progress import ScheduleProgress
@@ -50,6 +51,9 @@ class LocalDeploy:
             inputs=[] if in_working_copy else sorted(self._committed_inputs()),
         )
         self._refuse_data_in_release()
+        data = deploy_home.data_folder(in_working_copy=in_working_copy)
+        feeds = [schedule.feed for schedule in schedules.values()] or [None]
+        self.first_run = plan_first_run(self.draft.project, data, feeds)
 
     def _refuse_data_in_release(self) -> None:
         project = self.draft.project
@@ -83,6 +87,7 @@ class LocalDeploy:
                 "" if self._deploy_home.progress_file(name).exists() else since
             )
         yield from (f"{name}: {', '.join(commands)}" for name, commands in self._commands.items())
+        yield from describe(self.first_run)
 
     def apply(self, report: Callable[[str], None]) -> None:
         if not self._folder.exists():
@@ -93,6 +98,8 @@ class LocalDeploy:
         report(f"{release.commit[:12]} is the current release, in {self._folder}")
         for name, commands in self._commands.items():
             report(f"{name}: {', '.join(commands)}")
+        for line in describe(self.first_run):
+            report(line)
 
 
 def _locations(project: Project, *, written: bool) -> Iterator[tuple[str, Path]]:

@@ -13,6 +13,7 @@ from millpond.actions.modes.partitions import PartitionDiffMode
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.run.plan.clock import varying_fact
+from millpond.run.plan.kinds import is_filled_by_partition
 from millpond.run.plan.locality import Locality
 from millpond.run.plan.tracing import TracedOutput, input_columns, trace, transformers_of
 from millpond.sql.logical.formulas import Formula, OpaqueValue
@@ -124,6 +125,11 @@ def _portion(step: Step, action: Runnable, store: Store) -> _Portion | None:
         return _by_partition(step, action.filtered_inputs, [name for name, _ in shared][: mode.partition_col_nb])
     if stages := [id_ for id_ in action.inputs if _holds_increment(step, id_)]:
         return _Portion(stages)
+    if not mode and action.appends(store):
+        filled = [id_ for id_ in action.filtered_inputs if is_filled_by_partition(lake, id_)]
+        main = action.main_input(lake)
+        leading = lake.store(main if main in filled or not filled else filled[0])
+        return _by_partition(step, filled, leading.partition_columns)
     return None
 
 
@@ -317,5 +323,7 @@ def _ways_out(locality: Locality, portion: _Portion, operator: Operator) -> Iter
         yield f"to compute it within each partition, add {', '.join(portion.partition_columns)} to its keys"
     if action.appends(store) and kind == "distinct" and store.can("change rows") and mode:
         yield "to keep one row of each key, set saveMode = Merge with a primaryKey"
-    elif action.appends(store) and mode:
+    elif action.appends(store) and not mode:
+        yield "to append the whole result after each change, add executionMode.type = ProcessAllMode"
+    elif action.appends(store):
         yield "for figures of each batch, add a column such as now() AS loaded_at"

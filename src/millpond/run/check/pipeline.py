@@ -15,8 +15,9 @@ from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors
 from millpond.engines import Frame
 from millpond.model import Action, Unavailable
 from millpond.run.check import safety
+from millpond.run.check.increments import is_stage, partial_results
 from millpond.run.check.locations import mistyped_path, overlapping_locations
-from millpond.run.flow import expected
+from millpond.run.partition_values import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
@@ -118,9 +119,7 @@ class _Checker:
             with self._reporting(action):
                 outputs = self.findings.plans[action.id] = action.plan(step, inputs)
             if is_usable:
-                self.report(
-                    safety.partial_results(step, action, {id_: one.known_schema for id_, one in inputs.items()})
-                )
+                self.report(partial_results(step, action, {id_: one.known_schema for id_, one in inputs.items()}))
         is_wrong = bool(errors_in(self.findings.diagnostics[before:]))
         source = next((source for id_ in inputs if (source := self._unknown_sources.get(id_))), None)
         is_checked = bool(outputs) and all(one.known_schema for last in outputs.values() for one in last.ancestry())
@@ -180,7 +179,7 @@ class _Checker:
                 expected(step, id_, [{}])
         if is_increment := bool(is_sound and mode and mode.increments(step, action)):
             stores = map(self.lake.store, action.outputs)
-            self._stages |= {one.id for one in stores if safety.is_stage(action, one.id) and action.replaces(one)}
+            self._stages |= {one.id for one in stores if is_stage(action, one.id) and action.replaces(one)}
         return replace(step, is_increment=is_increment or not self._stages.isdisjoint(action.inputs))
 
     def _recursive_input(self, id_: str) -> Frame:

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from millpond.actions.base import Runnable, Step
 from millpond.actions.step import run_id_column
-from millpond.diagnostics import Diagnostic, RunError
-from millpond.run.check.increments import increments_of
-from millpond.run.check.increments import is_stage as is_stage
-from millpond.run.check.increments import partial_results as partial_results
+from millpond.diagnostics import Diagnostic
+from millpond.run.check.deliveries import repeated_deliveries
+from millpond.run.check.increments import increments_of, is_stage
 from millpond.stores.store import Store
 
 
@@ -24,15 +23,7 @@ def unsafe_writes(step: Step, action: Runnable) -> Iterator[Diagnostic]:
                     yield Diagnostic(message, mode.origin, "use a FileIncrementalMoveMode")
             elif problem := _loses_earlier_rows(step, action, store, increments):
                 yield _losing(action, problem, _fix(action, lake.store(mode.end_of_chain or store.id)))
-    # Partition values may yet narrow an input that has partitions, so that is for the run to tell.
-    for id_ in _reread(step, action):
-        if not any(lake.store(input_).partition_columns for input_ in (id_, action.main_input(lake))):
-            yield _doubling(action, id_)
-
-
-def refuse_rereading(step: Step, action: Runnable) -> None:
-    if not step.partition_values and (ids := _reread(step, action)):
-        raise RunError([_doubling(action, ids[0])])
+    yield from repeated_deliveries(lake, action)
 
 
 def _loses_earlier_rows(step: Step, action: Runnable, store: Store, increments: Sequence[str]) -> str | None:
@@ -76,27 +67,3 @@ def _fix(action: Runnable, store: Store) -> str:
     return f"set saveMode = Append on '{store.id}'" + (
         ", or Merge with a primaryKey" if store.can("change rows") else ""
     )
-
-
-def _reread(step: Step, action: Runnable) -> list[str]:
-    """The inputs that keep their earlier rows, of an action that would append those again."""
-    lake, mode = step.lake, action.mode
-    if (mode and (mode.finds_work or mode.reads_all)) or action.recursive_inputs:
-        return []
-    if action.needs_of_inputs != "read rows" or not action.appends_any(lake):
-        return []
-    writers = (
-        (id_, lake.pipeline.actions[one])
-        for id_ in action.filtered_inputs
-        for one in lake.pipeline.writers.get(id_, ())
-    )
-    return list(
-        {id_: None for id_, writer in writers if isinstance(writer, Runnable) and writer.appends(lake.store(id_))}
-    )
-
-
-def _doubling(action: Runnable, id_: str) -> Diagnostic:
-    origin = next(at for name, at in action.references("input_id", "input_ids") if name == id_)
-    message = f"'{id_}' keeps its earlier rows, and '{action.id}' would append all of them again on every run"
-    hint = "add executionMode { type = DataObjectStateIncrementalMode }; for a full copy each time, ProcessAllMode"
-    return Diagnostic(message, origin, hint)

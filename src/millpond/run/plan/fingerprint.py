@@ -205,7 +205,7 @@ class _Definition:
         return [
             "Overwrite" if action.replaces(store) else action.save_mode(store),
             [setting for setting in describer.block(merge) if setting[0] != "type"] if merge else [],
-            [name.lower() for name in store.primary_key],
+            [name.lower() for name in store.primary_key if action.save_mode(store) == "Merge"],
             quarantining(store, describer) if action.checks_rows else [],
         ]
 

@@ -21,8 +21,10 @@ from millpond.run.plan.tracing import (
     runs_python,
     trace,
 )
+from millpond.sql import trees
 from millpond.sql import types as t
-from millpond.sql.logical.formulas import Attribute, Formula, InputColumn
+from millpond.sql.logical.formulas import Attribute, Formula, InputColumn, tree_of
+from millpond.sql.logical.keys import KeyFinder
 from millpond.sql.logical.proof import Obstacle, column_keys, prove, prove_for_most
 from millpond.stores.store import Store
 
@@ -60,6 +62,23 @@ class Locality:
             return None
         names, keys = found
         return PartitionMapping(lake, names, keys, t.Schema(tuple(t.Field(name, self._type(name)) for name in names)))
+
+    def row_keys(self, input_id: str, columns: Sequence[str]) -> dict[str, trees.Node]:
+        """Those of the output's columns that follow from one row of an input alone, as expressions over that row.
+
+        Python is taken to pass on the columns that have the same name.
+        """
+        schema = input_columns(self.step, self.action, input_id)
+        if schema is None:
+            return {}
+        if self.is_opaque:
+            return {name: trees.column(name) for name in columns if schema.find(name)}
+        plan = self.traced.plan
+        if input_id not in plan.root.inputs:
+            return {}
+        finder = KeyFinder(plan, input_id, schema.names)
+        keys = {name: finder.key_for(formula) for name in columns if (formula := plan.column(name))}
+        return {name: tree_of(key) for name, key in keys.items() if key and key.sources}
 
     def kept_apart(self, input_ids: Sequence[str], columns: Sequence[str]) -> set[str]:
         """Those of the inputs that can be read one value of these columns at a time, with all others read whole."""

@@ -1,25 +1,30 @@
-"""`--full-refresh`: which actions start from nothing, and how their outputs look to them."""
+"""Rebuilding an output that adds to its stored rows: how it looks to its action, and what it must not lose."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from millpond.actions.base import Runnable, followers
-from millpond.diagnostics import Diagnostic, ProjectError
+from millpond.actions.base import Runnable
+from millpond.diagnostics import Diagnostic
+from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
+from millpond.run.plan.rebuilding import FORCE_HINT, reason_to_spare
+from millpond.run.plan.work import StoppedError
 from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
+from millpond.stores.rows.difference import unmatched
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Change, Contents, LooseFile, Replaces, Staged
 
 
 class Emptied(Contents):
-    """Looks as if it did not exist. What is staged on it takes the place of all that it holds, in one step."""
+    """Looks as if it did not exist. What is staged on it takes the place of its rows, or of some, in one step."""
 
-    def __init__(self, real: Contents) -> None:
+    def __init__(self, real: Contents, replaces: Replaces = "everything") -> None:
         super().__init__(real.store, real.lake)
         self._real = real
+        self._replaces: Replaces = replaces
 
     @property
     def exists(self) -> bool:
@@ -29,60 +34,41 @@ class Emptied(Contents):
         return None
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
-        return self._real.accept(schema, replacing=True)
+        return self._real.accept(schema, replacing=self._replaces == "everything")
 
     def stage(self, change: Change) -> Staged:
-        return self._real.stage(replace(change, replaces="everything"))
+        return self._real.stage(replace(change, replaces=self._replaces))
 
     def stage_files(self, files: Sequence[LooseFile], replaces: Replaces, *, overwrite: bool) -> Staged:
-        return self._real.stage_files(files, "everything", overwrite=overwrite)
+        return self._real.stage_files(files, self._replaces, overwrite=overwrite)
 
     def execute(self, statement: str) -> None:
         self._real.execute(statement)
 
 
-def to_rebuild(lake: Lake, selected: Collection[str]) -> tuple[set[str], list[Diagnostic]]:
-    """The actions to rebuild, and a warning for each incremental one that is spared. Raises what would go wrong."""
-    pipeline, rebuilt, warnings = lake.pipeline, dict[str, Runnable](), []
-    for action in pipeline.in_order(selected):
-        if not (isinstance(action, Runnable) and action.mode and action.mode.finds_work):
-            continue
-        if reason := _spared(action):
+def spared_actions(lake: Lake, selected: Collection[str]) -> Iterator[Diagnostic]:
+    """A warning for each selected action that `--full-refresh` does not rebuild."""
+    for action in lake.pipeline.in_order(selected):
+        if isinstance(action, Runnable) and (reason := reason_to_spare(action)):
             message = f"'{action.id}' goes on from where it was, and is not rebuilt: {reason}"
-            warnings.append(Diagnostic(message, action.origin, severity="warning"))
+            yield Diagnostic(message, action.origin, severity="warning")
+
+
+def refuse_dropping(action: Runnable, contents: Contents, staged: Staged) -> None:
+    """Raises if a rebuild lacks keys that are stored or, where there is no key, has fewer rows or files."""
+    store, engine = contents.store, contents.lake.engine
+    after = staged.after()
+    if staged.files is not None:
+        lost, what = len(contents.listing() or ()) - len(after.listing() or ()), "file"
+    elif not store.can("read rows") or not (old := contents.read()):
+        return
+    else:
+        new, key, what = after.read() or staged.written(), store.primary_key, "row"
+        has_key = bool(key) and all(old.schema.find(name) == new.schema.find(name) for name in key)
+        if has_key and not action.appends(store):
+            lost = engine.count(unmatched(engine, old, new, key))
         else:
-            rebuilt[action.id] = action
-            rebuilt |= {one.id: one for one in followers(lake, action) if one.appends_any(lake)}
-    for action in list(rebuilt.values()):
-        rebuilt |= {one.id: one for one in _fooled(lake, action)}
-    for action in rebuilt.values():
-        if action.id not in selected or _spared(action):
-            message = f"after --full-refresh, '{action.id}' would load the rebuilt rows a second time"
-            hint = "select it as well, such as with startFromActionIds:" if action.id not in selected else None
-            raise ProjectError(message, action.origin, hint)
-        for id_ in action.declared_outputs:
-            if others := set(pipeline.writers[id_]) - {action.id}:
-                message = f"--full-refresh of '{action.id}' would discard what '{min(others)}' has written to '{id_}'"
-                raise ProjectError(message, action.origin, f"to start again, delete '{id_}' and run all its writers")
-    return set(rebuilt), warnings
-
-
-def _spared(action: Runnable) -> str | None:
-    if action.keeps_history:
-        return "a history is never discarded"
-    if action.mode and action.mode.consumes:
-        return "the files that it has loaded are gone"
-    if action.mode and action.mode.__dict__.get("alternative_output_id"):
-        return "it goes by its alternativeOutputId"
-    return None
-
-
-def _fooled(lake: Lake, action: Runnable) -> list[Runnable]:
-    """Those that would take rebuilt files for new ones. A table tells which of its rows are the same."""
-    files = (id_ for id_ in action.outputs if lake.store(id_).can("read files"))
-    readers = (lake.pipeline.actions[reader] for id_ in files for reader in lake.pipeline.readers.get(id_, ()))
-    return [
-        one
-        for one in readers
-        if isinstance(one, Runnable) and one.mode and one.mode.finds_work and one.appends_any(lake)
-    ]
+            lost = engine.count(old) - engine.count(new)
+    if lost > 0:
+        message = f"--full-refresh would drop {counted(lost, what)} of '{store.id}' whose input may be gone"
+        raise StoppedError(message, action.origin, FORCE_HINT)

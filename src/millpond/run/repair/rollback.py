@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from millpond.actions.base import Runnable
-from millpond.actions.step import restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines.choice import EngineChoice
-from millpond.run.flow import owed, within
-from millpond.run.ledger import Ledger
+from millpond.run.locks import locking
 from millpond.run.options import reference_time
+from millpond.run.plan.planner import Planner
+from millpond.run.plan.readers import stranded
 from millpond.run.recording import holding, next_id
 from millpond.run.records import RunRecord, read_run
 from millpond.run.signals import StopSignal
@@ -32,7 +31,7 @@ def rollback(workspace: Workspace, run: int | str) -> dict[str, int | None]:
     """
     run_id = _run_id(workspace, str(run))
     stop = StopSignal()
-    ledger = Ledger(workspace.state)
+    planner = Planner(workspace.state)
     with (
         holding(workspace.state, run_id, stop) as recorder,
         workspace.lake(reference_time(None), EngineChoice()) as lake,
@@ -42,12 +41,11 @@ def rollback(workspace: Workspace, run: int | str) -> dict[str, int | None]:
         by_output = defaultdict[str, list[Write]](list)
         for write in (write for write in record.writes if "output" in write and not write.get("is_idle")):
             by_output[write["output"]].append(write)
-        with ledger.locking(list(by_output), [], stop):
-            plans = {id_: plan for id_, plan in _plans(lake, ledger, record, by_output).items() if not plan.is_done}
+        with locking(workspace.state, list(by_output), [], stop):
+            plans = {id_: plan for id_, plan in _plans(lake, planner, record, by_output).items() if not plan.is_done}
             if plans:
                 recorder.add("rollback")
             for id_ in reversed(plans):
-                _forget(lake, ledger, id_, by_output[id_])
                 plans[id_].commit()
     return {id_: plan.version if plan.version >= 0 else None for id_, plan in plans.items()}
 
@@ -69,7 +67,7 @@ def _run_id(workspace: Workspace, run: str) -> int:
 
 
 def _plans(
-    lake: Lake, ledger: Ledger, record: RunRecord, by_output: Mapping[str, Sequence[Write]]
+    lake: Lake, planner: Planner, record: RunRecord, by_output: Mapping[str, Sequence[Write]]
 ) -> dict[str, Restoration]:
     plans = {}
     obstacles = [
@@ -83,24 +81,19 @@ def _plans(
                 plans[id_] = plan
         except RunError as error:
             obstacles += error.diagnostics
-    ran = {write["action"] for write in record.writes}
+    ran = {write.get("by", write["action"]) for write in record.writes if not write.get("is_idle")}
     for id_ in (id_ for id_, plan in plans.items() if not plan.is_done):
-        for reader in _appended_since(lake, ledger, id_, ran):
-            hint = "roll back that run first, or they would be appended twice"
-            obstacles.append(Diagnostic(f"'{reader}' has since appended its rows of '{id_}'", None, hint))
+        commits = [write for write in by_output[id_] if "before" in write]
+        keys = [key for write in commits for key in write.get("partitions", ())]
+        is_told = all("partitions" in write for write in commits)  # A record of format 1 does not name them.
+        for reader, input_ in stranded(lake, planner, id_, keys if is_told else None, ran):
+            verb = "appended" if reader.appends_any(lake) else "taken in"
+            hint = "roll back that run first, or those rows would stay there"
+            obstacles.append(Diagnostic(f"'{reader.id}' has since {verb} its rows of '{input_}'", None, hint))
     if obstacles:
         start = f"cannot roll back run {record.id}: "
         raise RunError(dict.fromkeys(replace(one, message=start + one.message) for one in obstacles))
     return plans
-
-
-def _appended_since(lake: Lake, ledger: Ledger, id_: str, ran: Collection[str]) -> Iterator[str]:
-    stamps = ledger.writes(id_).stamps
-    for reader in (lake.pipeline.actions[one] for one in lake.pipeline.readers.get(id_, ()) if one not in ran):
-        if not isinstance(reader, Runnable) or not reader.appends_any(lake) or (reader.mode and reader.mode.reads_all):
-            continue
-        if stamps and any(not owed(stamps, seen.get(id_, {})) for seen in ledger.progress(reader.id).seen.values()):
-            yield reader.id
 
 
 def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> Restoration | None:
@@ -119,19 +112,3 @@ def _plan(lake: Lake, record: RunRecord, id_: str, writes: Sequence[Write]) -> R
             spans.append(VersionSpan(write["action"], previous["before"], write["after"]))
     found = [span for span in spans if span]
     return table.restoration(found) if found else None
-
-
-def _forget(lake: Lake, ledger: Ledger, id_: str, writes: Sequence[Write]) -> None:
-    """Notes in the ledger that the action has its work to do again, and that the table has changed for its readers."""
-    changed = ledger.writes(id_)
-    for write in (write for write in writes if "before" in write):
-        progress = ledger.progress(write["action"])
-        values = write["partition_values"]
-        for input_, stamps in progress.seen.get(id_, {}).items():
-            if input_ in lake.pipeline.data_objects:
-                for key in within(stamps, restricted(values, lake.store(input_).partition_columns)):
-                    del stamps[key]
-        progress.definition = None
-        ledger.save(write["action"], progress)
-        changed.note(restricted(values, lake.store(id_).partition_columns))
-    ledger.save(id_, changed)

@@ -25,8 +25,6 @@ class Delivery(NamedTuple):
     digest: str | None = None
     """Release 0.1.0 took none of a remote file."""
     created_ns: int | None = None
-    beginnings: str = ""
-    """Some line ends, each with the start of the digest up to there, as in `15:9f86d081 20:60303ae2`."""
 
     @property
     def name(self) -> str:
@@ -41,15 +39,11 @@ class Delivery(NamedTuple):
         return tuple(self.partition.items())
 
     def entry(self) -> list[Any]:
-        return list(self[2:] if self.beginnings else self[2:-1])
+        return list(self[2:])
 
     def replaced(self) -> Delivery:
         """As it is remembered once its name belongs to other content."""
-        return self._replace(key=f"{self.name}{_REPLACED}{self.modified_ns}-{self.size}", beginnings="")
-
-    def beginning_digests(self) -> dict[int, str]:
-        pairs = (pair.split(":") for pair in self.beginnings.split())
-        return {int(size): digest for size, digest in pairs}
+        return self._replace(key=f"{self.name}{_REPLACED}{self.modified_ns}-{self.size}")
 
 
 class Absentees:
@@ -58,7 +52,7 @@ class Absentees:
     def __init__(self, deliveries: Sequence[Delivery]) -> None:
         self.left = {one.key: one for one in deliveries}
         self._by_creation: dict[Hashable, Delivery] = {
-            (one.place, one.created_ns): one for one in deliveries if one.created_ns
+            (one.place, one.created_ns): one for one in deliveries if one.created_ns and not one.was_replaced
         }
         self._newest_first: dict[Hashable, list[Delivery]] = defaultdict(list)
         for one in sorted(deliveries, key=lambda one: -one.modified_ns):
@@ -69,7 +63,8 @@ class Absentees:
         likenesses: list[Callable[[Delivery], Hashable]] = [
             lambda one: (one.key, one.size, one.modified_ns, one.digest),
             lambda one: (one.place, one.size, one.modified_ns, one.digest),
-            lambda one: one.created_ns and (one.place, one.digest, one.created_ns),
+            # A file that is written in place keeps its creation time, so that says nothing of an earlier content.
+            lambda one: one.created_ns and not one.was_replaced and (one.place, one.digest, one.created_ns),
             lambda one: by_name and (one.key, one.digest),
         ]
         found: dict[str, Delivery] = {}

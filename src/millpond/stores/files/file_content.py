@@ -11,7 +11,6 @@ from typing import Any
 
 _CHUNK = 2**20
 _DIGEST_LENGTH = 16
-_LONGEST_LINE = 2**16
 # From statx(2).
 _AT_FDCWD = -100
 _STATX_BTIME = 0x800
@@ -31,23 +30,6 @@ def beginning_digests(path: Path, sizes: Iterable[int]) -> dict[int, str]:
             reached = size
             found[size] = digest.hexdigest()[:_DIGEST_LENGTH]
     return found
-
-
-def line_ends(path: Path, size: int, most: int) -> list[int]:
-    """Offsets at which lines end: spread over the file, and the one before its last line."""
-    if not most:
-        return []
-    with path.open("rb") as stream:
-        tail = stream.seek(max(0, size - _LONGEST_LINE))
-        last = stream.read(size - tail).rfind(b"\n", 0, -1)
-        ends = {tail + last + 1} if last >= 0 else set()
-        for start in {size * number // most for number in range(1, most)}:
-            stream.seek(start)
-            if stream.readline(_LONGEST_LINE).endswith(b"\n"):
-                ends.add(stream.tell())
-        stream.seek(0)
-        header = len(stream.readline(_LONGEST_LINE))
-    return sorted(end for end in ends if header < end < size)
 
 
 def creation_time(path: Path) -> int | None:

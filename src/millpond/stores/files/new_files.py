@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
 from millpond.stores.files.deliveries import Absentees, Delivery
 from millpond.stores.files.disks import services
-from millpond.stores.files.file_content import beginning_digests, creation_time, line_ends
+from millpond.stores.files.file_content import beginning_digests, creation_time
 from millpond.stores.files.reader import FolderReader
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
@@ -27,9 +26,6 @@ _OBJECT_STORES = (*services.S3, *services.AZURE, "gs")
 """There a rename is a copy, which gets a new time."""
 _MOST_REPLACED = 8
 """How many earlier contents of one name are remembered."""
-_LINE_ENDS_OF_A_FILE = 64
-_LINE_ENDS_OF_A_FOLDER = 4096
-_LINE_DIGEST_LENGTH = 8
 
 
 class NewFiles(FileIncrement):
@@ -58,13 +54,7 @@ class NewFiles(FileIncrement):
 
     def _examined(self, files: Sequence[StoredFile]) -> list[Delivery]:
         source = self._source
-        has_lines = self._use.as_rows and any(kind in source.store.type for kind in ("Csv", "Json"))
-        share = min(_LINE_ENDS_OF_A_FILE, max(1, _LINE_ENDS_OF_A_FOLDER // max(1, len(source.files))))
-        examine = partial(
-            _examine,
-            most_line_ends=share if has_lines and self._use.appends else 0,
-            is_in_place=isinstance(source.folder.location, Path),
-        )
+        examine = partial(_examine, is_in_place=isinstance(source.folder.location, Path))
         pairs = list(zip(files, self._paths([file.name for file in files]), strict=True))
         return source.lake.engine.each(examine, pairs) if files else []
 
@@ -114,16 +104,11 @@ class NewFiles(FileIncrement):
             count[old.name] = count.get(old.name, 0) + 1
             if is_taken or is_redone(old.partition) or count[old.name] > _MOST_REPLACED:
                 continue
-            kept = old if old.key in there else old._replace(beginnings="")
-            if old.key in cursor:
-                kept = old.replaced()
+            kept = old.replaced() if old.key in cursor else old
             cursor[kept.key] = kept.entry()
         return cursor
 
     def added_rows(self) -> Frame | None:
-        if corrected := self._corrected():
-            with suppress(RunError):  # A line end inside a quoted value or a JSON array is no end of a row.
-                return self._rows_after(self._grown | corrected)
         return self._rows_after(self._grown)
 
     def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
@@ -136,21 +121,6 @@ class NewFiles(FileIncrement):
         if name := next((file.name for file in self.new if file.name not in same), None):
             hint = "run again once it is complete; deliver under a name that starts with . or _, and then rename"
             raise RunError(f"{self._source.folder.show(name)} changed while it was read", hint=hint)
-
-    def _corrected(self) -> dict[str, int]:
-        """By name, how many first bytes a file is known to share with the one whose place it has taken."""
-        if not self._use.appends or self._use.consumes or not self._absent:
-            return {}
-        left = self._absentees.left
-        wanted = [
-            (file.name, size, digest)
-            for file in self.new
-            if file.name in left and file.name not in self._grown
-            for size, digest in left[file.name].beginning_digests().items()
-            if size <= file.size
-        ]
-        digests = self._digests([(name, size) for name, size, _ in wanted])
-        return {name: size for name, size, digest in sorted(wanted) if digests[name][size].startswith(digest)}
 
     def _rows_after(self, loaded: Mapping[str, int]) -> Frame | None:
         """The rows of the new files, less those in so many first bytes of some."""
@@ -204,10 +174,8 @@ def _delivery(source: FolderReader, key: str, entry: Sequence[Any]) -> Delivery:
     return found._replace(partition=partition or {})
 
 
-def _examine(pair: tuple[StoredFile, Path], *, most_line_ends: int, is_in_place: bool) -> Delivery:
+def _examine(pair: tuple[StoredFile, Path], *, is_in_place: bool) -> Delivery:
     file, path = pair
-    ends = line_ends(path, file.size, most_line_ends)
-    digests = beginning_digests(path, [*ends, file.size])
-    beginnings = " ".join(f"{end}:{digests[end][:_LINE_DIGEST_LENGTH]}" for end in ends)
+    digest = beginning_digests(path, [file.size])[file.size]
     created = creation_time(path) if is_in_place else None
-    return Delivery(file.name, file.partition, file.size, file.modified_ns, digests[file.size], created, beginnings)
+    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created)

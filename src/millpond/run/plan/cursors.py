@@ -1,0 +1,244 @@
+"""Plans an action whose execution mode keeps a cursor. The mode finds the rows; this decides whether it may go on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from millpond.actions.modes.base import ExecutionMode, Position
+from millpond.actions.step import Step, restricted
+from millpond.diagnostics.wording import counted
+from millpond.run.plan.accumulating import input_was_rebuilt, no_longer_fits
+from millpond.run.plan.inputs import InputState
+from millpond.run.plan.kinds import writers_of
+from millpond.run.plan.provenance import InputRecord, Provenance
+from millpond.run.plan.rebuilding import fresh_start, is_reproducible, loss_by_replacement, reason_to_spare, worst
+from millpond.run.plan.staleness import OutputState, changed
+from millpond.run.plan.work import Amount, StoppedError, Work, named, nothing
+from millpond.stores import partitions as parts
+from millpond.stores.selection import PartitionValues
+from millpond.stores.versions import compare, key_of, values_of
+
+
+def plan_cursor(state: OutputState) -> Work:
+    mode = state.action.mode
+    assert mode
+    if mode.redoes_partitions:
+        state = _by_partitions(state)
+    if cause := _cause_to_rebuild(state, mode):
+        start = fresh_start(state)
+        cursor = mode.cursor_without(state.step, state.action, state.cursor, start.partition_values)
+        work = _going_on(start.state, mode, Position(cursor, rebuilds=True), start.partition_values)
+        return replace(work, amount="all", reason=f"rebuilt: {cause}", rebuild=start.rebuild, kept=start.kept)
+    _refuse_edit(state)
+    if _must_skip_rows(state, mode):
+        work = _going_on(state, mode, Position(state.cursor), ())
+        return replace(work, amount="none", reason="goes on from here", skips_rows=True)
+    if _has_nothing_new(state, mode):
+        is_noted = state.is_adopted or state.edit or state.damage
+        return nothing("up to date", _provenance(state, mode, {}) if is_noted else None)
+    has_changed = any(one.is_versioned and one.has_changed for one in state.inputs.values())
+    is_stale = mode.recomputes and (state.edit or has_changed)
+    return _going_on(state, mode, Position({} if is_stale else state.cursor), state.asked)
+
+
+def _deliveries(state: OutputState, mode: ExecutionMode) -> list[InputState]:
+    """The inputs that the mode goes through. The others are lookups."""
+    ids = mode.increments(state.step, state.action) or [state.action.main_input(state.lake)]
+    return [state.inputs[id_] for id_ in (state.inputs if mode.recomputes else ids)]
+
+
+def _was_rebuilt(input_: InputState) -> bool:
+    """Rows that the project has written to other files would look like a new delivery, too."""
+    if input_.was_rebuilt:
+        return not input_.was_replaced
+    is_rewritten = bool(input_.changes.changed) and not input_.changes.only_grew and not input_.was_replaced
+    store, writers = input_.contents.store, writers_of(input_.contents.lake, input_.id)
+    is_of_rows = any(writer.needs_of_outputs != "write files" for writer in writers)
+    return is_rewritten and is_of_rows and store.can("read files") and not input_.is_forecast
+
+
+def _adds_to_rows(state: OutputState, mode: ExecutionMode) -> bool:
+    """Whether rows that it reads a second time would be there twice, or old ones would stay beside them."""
+    return not (state.action.replaces(state.store) or mode.redoes_partitions or mode.consumes or mode.recomputes)
+
+
+def _cause_to_rebuild(state: OutputState, mode: ExecutionMode) -> str | None:
+    if state.previous is None and not state.contents.exists:
+        return None
+    if state.request.full_refresh and not reason_to_spare(state.action):
+        return "--full-refresh"
+    if state.request.accept_changes:
+        return None
+    if state.damage and not mode.redoes_partitions and not mode.consumes:
+        raise no_longer_fits(state)
+    rebuilt = [one for one in _deliveries(state, mode) if _was_rebuilt(one)]
+    if rebuilt and _adds_to_rows(state, mode):
+        if is_reproducible(state):
+            return f"{rebuilt[0].id} was rebuilt"
+        goes_forward = state.action.on_change == "forward" and not state.appends
+        if not (state.action.keeps_history or state.is_quarantine or goes_forward):
+            raise input_was_rebuilt(state, rebuilt[0])
+    return None
+
+
+def _refuse_edit(state: OutputState) -> None:
+    edit, action, mode = state.edit, state.action, state.action.mode
+    if not edit or state.request.accept_changes or action.on_change == "forward":
+        return
+    stored = state.contents.columns() if edit.may_replace else None
+    if edit.only_adds_columns and not (stored and any(map(stored.find, edit.may_replace))):
+        return
+    assert state.previous and mode
+    if not state.previous.partitions or mode.recomputes:
+        return
+    message = f"'{action.id}' has stopped: {edit.reason}, so old and new logic would mix in '{state.store.id}'"
+    choices = (
+        [] if reason_to_spare(state.action) else ["to rebuild it, run with --full-refresh, of all or some partitions"]
+    )
+    choices.append("to keep the stored rows as they are, run with --accept-changes, or set onChange = forward")
+    raise StoppedError(message, action.origin, "; ".join(choices), is_edit=True)
+
+
+def _must_skip_rows(state: OutputState, mode: ExecutionMode) -> bool:
+    """Whether the output already holds what the mode would find. Raises if it may hold a part of that."""
+    previous, inputs = state.previous, _deliveries(state, mode)
+    if previous is None or not state.leading_appends or mode.redoes_partitions or mode.recomputes:
+        return False
+    if not mode.consumes and any(map(_was_rebuilt, inputs)):
+        return state.request.accept_changes
+    stored = state.mark.cursor if state.mark else None
+    has_cursor = any(key.startswith(f"{mode.cursor_kind}/") for key in state.cursor)
+    # An emptied cursor is that of a mode which has taken its files away; one of other inputs is no concern.
+    if has_cursor or (stored is not None and not state.cursor) or not previous.partitions or mode.starts_from_output:
+        return False
+    is_unchanged = not state.is_adopted and all(one.is_versioned and not one.pending for one in inputs)
+    if is_unchanged or state.request.accept_changes:
+        return True
+    message = f"'{state.store.id}' was filled without this execution mode, which would append its rows a second time"
+    hint = "to rebuild it, run with --full-refresh; to count all present input as loaded, run with --accept-changes"
+    raise StoppedError(message, mode.origin, hint, is_edit=True)
+
+
+def _has_nothing_new(state: OutputState, mode: ExecutionMode) -> bool:
+    previous = state.previous
+    if previous is None or state.is_adopted or not mode.goes_by_versions:
+        return False
+    if mode.redoes_partitions:
+        main = state.inputs[state.action.main_input(state.lake)]
+        return not (main.pending or main.deleted or (main.is_forecast and not main.is_versioned))
+    if previous.is_partial or (mode.recomputes and state.edit):
+        return False
+    return not any(one.has_news or (mode.recomputes and one.has_changed) for one in _deliveries(state, mode))
+
+
+def _provenance(
+    state: OutputState, mode: ExecutionMode, records: Mapping[str, InputRecord], **changes: Any
+) -> Provenance:
+    previous = state.previous
+    if previous is None:
+        return state.after(records, lost_input="maybe" if state.contents.exists else "no", **changes)
+    is_mixed = previous.is_mixed or bool(state.edit and not mode.recomputes)
+    provenance = state.after(records, is_mixed=is_mixed, **changes)
+    return replace(provenance, partitions={}) if state.damage else provenance
+
+
+def _going_on(state: OutputState, mode: ExecutionMode, position: Position, values: Sequence[PartitionValues]) -> Work:
+    deliveries = _deliveries(state, mode)
+    records = {}
+    for id_, one in state.inputs.items():
+        if one in deliveries and not mode.redoes_partitions:
+            records[id_] = one.taken(one.among([*one.version, *one.deleted], state.selected(one, values)))
+    provenance = _provenance(state, mode, records, is_partial=bool(values) and not mode.redoes_partitions)
+    tracks_files = all(one.is_source and one.contents.store.can("read files") for one in deliveries)
+    if state.previous and not mode.redoes_partitions and not (tracks_files and mode.tracks_files):
+        provenance = replace(provenance, lost_input=worst(provenance.lost_input, loss_by_replacement(deliveries)))
+    replaces_delivery = state.action.replaces(state.store) and not state.store.partition_columns
+    if replaces_delivery and not mode.recomputes and not state.action.recursive_inputs:
+        provenance = replace(provenance, expiries=provenance.expiries + 1)
+
+    news = [one for one in deliveries if one.has_news]
+    why = changed(news) if news else "its mode may find some"
+    if state.previous is None:
+        why = "it has no cursor yet"
+    amount: Amount = "changes" if state.previous or values or state.contents.exists else "all"
+    if not mode.redoes_partitions:
+        return Work(amount, f"new rows: {why}", provenance, values, position=position)
+    main = deliveries[0]
+    _refuse_doubling(state, main)
+    pending = [values_of(key) for key in main.pending]
+    position = replace(position, pending=pending, deleted=[values_of(key) for key in main.deleted])
+    count = len(main.among([*main.pending, *main.deleted], state.selected(main, values)))
+    reason = f"{counted(count, 'partition') if count else 'new partitions'}: {why}"
+    return Work(amount, reason, provenance, values, position=position, main_input=main)
+
+
+def after_choice(state: OutputState, work: Work, step: Step) -> Work:
+    """The work once a mode that takes whole partitions has chosen those of the step."""
+    main, values = work.main_input, step.partition_values
+    if main is None or work.provenance is None:
+        return work
+    record = main.taken(main.among([*main.version, *main.deleted], state.selected(main, values)), exact=True)
+    provenance = replace(work.provenance, inputs={**work.provenance.inputs, main.address: record})
+    if work.rebuild or not values:
+        return replace(work, provenance=provenance)
+    why = work.reason.partition(": ")[2]
+    return replace(work, provenance=provenance, reason=f"{counted(len(values), 'partition')}: {why}")
+
+
+def _by_partitions(state: OutputState) -> OutputState:
+    """The state with the main input's partitions held against those that the output has."""
+    lake, action = state.lake, state.action
+    main = state.inputs[action.main_input(lake)]
+    if not main.is_versioned and not main.is_forecast and main.is_source:
+        version = dict.fromkeys(map(key_of, main.contents.partitions()), "there")
+        changes = compare(version, main.record.version)
+        main = replace(main, version=version, changes=changes, expired=changes.removed)
+    shared = [name for name in state.store.partition_columns if _has_column(main, name)]
+    if shared and state.contents.exists and not state.is_quarantine:
+        main = _held_against_output(state, main, shared)
+    return replace(state, inputs={**state.inputs, main.id: main})
+
+
+def _has_column(input_: InputState, name: str) -> bool:
+    return name.lower() in map(str.lower, input_.contents.store.partition_columns)
+
+
+def _held_against_output(state: OutputState, main: InputState, columns: Sequence[str]) -> InputState:
+    """A partition that the output lacks is loaded again. With no record, one that it has counts as loaded."""
+    contents, previous = state.contents, state.previous
+    there = restricted([*contents.partitions(), *contents.archived(), *contents.expired()], columns)
+    is_there = parts.matcher(there, contents.typing())
+    if previous is None:
+        loaded = [key for key in main.version if is_there(values_of(key))]
+        record = main.taken(loaded)
+        return replace(main, record=record, changes=main.changes._replace(added=sorted(main.version.keys() - loaded)))
+    had_rows = parts.matcher(restricted([*map(values_of, previous.partitions)], columns), contents.typing())
+    pending = set(main.pending)
+    unchanged = (key for key in main.version if key not in pending)
+    missing = [key for key in unchanged if had_rows(values_of(key)) and not is_there(values_of(key))]
+    if not missing:
+        return main
+    version = {key: token for key, token in main.record.version.items() if key not in set(missing)}
+    changes = main.changes._replace(added=[*main.changes.added, *missing])
+    return replace(main, record=replace(main.record, version=version), changes=changes)
+
+
+def _refuse_doubling(state: OutputState, main: InputState) -> None:
+    """A corrected partition is replaced. That cannot be done where its rows lie among others."""
+    if not main.changes.changed or state.request.accept_changes:
+        return
+    is_archived = parts.matcher(state.contents.archived(), state.contents.typing())
+    is_replaceable = state.is_only_writer and bool(state.store.partition_columns)
+    stuck = [
+        key
+        for key in main.changes.changed
+        if is_archived(values_of(key)) or (state.appends and not is_replaceable and not state.is_quarantine)
+    ]
+    if stuck:
+        message = (
+            f"{named(stuck)} of '{main.id}' changed after it was loaded, and loading it again would double its rows"
+        )
+        hint = f"to rebuild '{state.store.id}', run with --full-refresh; to keep it as it is, with --accept-changes"
+        raise StoppedError(message, state.action.origin, hint)

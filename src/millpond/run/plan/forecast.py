@@ -1,0 +1,119 @@
+"""`millpond plan`: what a run would do, and why, from metadata alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from millpond.actions.base import Runnable
+from millpond.actions.context import RunContext
+from millpond.actions.step import Step, restricted
+from millpond.diagnostics import Diagnostic, MillpondError
+from millpond.diagnostics.wording import counted
+from millpond.run.plan.planner import Planner
+from millpond.run.plan.staleness import OutputState, changed
+from millpond.run.plan.work import AMOUNTS, Amount, StoppedError, Work
+from millpond.stores.lake import Lake
+from millpond.stores.marks import Mark
+from millpond.stores.selection import PartitionValues
+from millpond.stores.versions import values_of
+
+
+@dataclass(frozen=True)
+class PlannedAction:
+    """What a run would do for one action."""
+
+    work: Amount
+    reason: str
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Why it would stop or fail, with the choices."""
+    stops_on_edit: bool = False
+    """It would stop because its definition has changed."""
+
+    @property
+    def stops(self) -> bool:
+        return bool(self.diagnostics)
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """What a run would do. It may do less, as nothing runs after a result that turns out to be unchanged."""
+
+    actions: dict[str, PlannedAction] = field(default_factory=dict)
+    """By id, in the order in which they would run."""
+
+    def to_json(self) -> dict[str, object]:
+        entries = {
+            id_: {"work": one.work, "reason": one.reason, "stops": one.stops} for id_, one in self.actions.items()
+        }
+        return {"actions": entries}
+
+
+def forecast(lake: Lake, planner: Planner, actions: Sequence[Runnable], context: RunContext) -> RunPlan:
+    """Plans each action on its inputs as those before it would leave them."""
+    plan = RunPlan()
+    stopped: dict[str, str] = {}
+    for action in actions:
+        if cause := next(filter(None, map(stopped.get, lake.pipeline.predecessors(action.id))), None):
+            stopped[action.id] = cause
+            plan.actions[action.id] = PlannedAction("none", f"cancelled: '{cause}' stops")
+            continue
+        try:
+            plan.actions[action.id] = _planned(lake, planner, action, context)
+        except MillpondError as error:
+            found = tuple(replace(one, origin=one.origin or action.origin) for one in error.diagnostics)
+            is_edit = isinstance(error, StoppedError) and error.is_edit
+            plan.actions[action.id] = PlannedAction("none", f"stops: {found[0].message}", found, is_edit)
+            stopped[action.id] = action.id
+    return plan
+
+
+def _planned(lake: Lake, planner: Planner, action: Runnable, context: RunContext) -> PlannedAction:
+    sources = {id_: lake.open(id_) for id_ in action.inputs}
+    step = Step(lake, action, context, preview=True, sources=sources)
+    if not action.stages_outputs:
+        work = planner.plan_program(step, action)
+        if work.amount != "none":
+            planner.foreseen |= dict.fromkeys(action.outputs, ())
+        return PlannedAction(work.amount, work.reason)
+    required = (id_ for id_ in action.inputs if id_ not in (*planner.foreseen, *action.optional_inputs))
+    if absent := next((id_ for id_ in required if not sources[id_].exists), None):
+        return PlannedAction("none", f"'{absent}' has no data yet")
+    states = planner.states(step, action, {id_: lake.open(id_) for id_ in action.outputs})
+    works = [_foreseen(planner, state) for state in states.values()]
+    most = max(works, key=lambda work: AMOUNTS.index(work.amount))
+    reason = most.reason
+    if most.kept and not most.is_kept_unless_written:
+        reason += f"; kept {counted(len(most.kept), 'partition')}"
+    if action.execution_condition:
+        reason += "; its executionCondition decides"
+    return PlannedAction(most.amount, reason)
+
+
+def _foreseen(planner: Planner, state: OutputState) -> Work:
+    """Plans one output, and tells the planner what that would do to it."""
+    work, id_ = planner.plan(state), state.store.id
+    coming = [one for one in state.inputs.values() if one.is_forecast]
+    if work.amount == "none" and coming and state.action.mode and state.action.mode.reads_latest:
+        work = Work("changes", f"1 partition: {changed(coming)}")
+    if work.amount == "none":
+        return work
+    written = _written(state, work)
+    if earlier := planner.foreseen.get(id_):
+        written = [*earlier, *written] if written else []
+    elif id_ in planner.foreseen:
+        written = []
+    planner.foreseen[id_] = written
+    if work.provenance:
+        planner.unpublished[id_][state.mark_name] = Mark(state.mark_name, planner.run, None, work.provenance.to_json())
+    return work
+
+
+def _written(state: OutputState, work: Work) -> list[PartitionValues]:
+    """The partitions that the work would write, where that can be told."""
+    values = work.partition_values
+    if work.position and not work.rebuild:
+        main = state.inputs[state.action.main_input(state.lake)]
+        pending = main.among([*main.pending, *main.deleted], state.selected(main, values))
+        values = [values_of(key) for key in pending] if main.is_versioned else []
+    return [] if work.has_more else restricted(values, state.store.partition_columns)

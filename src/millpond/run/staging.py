@@ -1,0 +1,192 @@
+"""Does the planned work for some outputs of an action, up to the point where it can be published."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from millpond.actions.base import Runnable, StagedOutputs
+from millpond.actions.conditions import check_metrics
+from millpond.actions.modes.base import Choice, Position
+from millpond.actions.rows import saving
+from millpond.actions.step import InputSubset, Replacement, Step
+from millpond.diagnostics import Diagnostic
+from millpond.run.check.increments import refuse_partial_results
+from millpond.run.partly_expired import sparing
+from millpond.run.plan.completion import Effect, completed
+from millpond.run.plan.cursors import after_choice
+from millpond.run.plan.staleness import OutputState
+from millpond.run.plan.work import Work
+from millpond.run.repair.refresh import Emptied, refuse_dropping
+from millpond.run.results import Written
+from millpond.run.unchanged import Reduced, reduced
+from millpond.stores.marks import Mark
+from millpond.stores.selection import PartitionValues, Selection
+from millpond.stores.store import Replaces, Staged
+
+
+@dataclass(frozen=True)
+class Write:
+    """One output's change and its mark, ready to be published."""
+
+    state: OutputState
+    work: Work
+    staged: Staged | None
+    """None if only the mark is new."""
+    mark: Mark
+    effect: Effect
+    written: Written | None = None
+    """None if no rows were computed."""
+
+    @property
+    def may_be_lost(self) -> bool:
+        """Whether it only spares work: without it, the next run would compute the same rows and change nothing."""
+        state, work = self.state, self.work
+        if self.staged or not self.written or state.previous is None or state.is_adopted or state.damage:
+            return False
+        is_repeatable = not (work.position or work.reads or state.appends or state.action.recursive_inputs)
+        return is_repeatable or (state.action.replaces(state.store) and not work.position)
+
+    @property
+    def output(self) -> str:
+        return self.state.store.id
+
+
+@dataclass
+class Evaluated:
+    """What came of one evaluation of an action."""
+
+    writes: list[Write] = field(default_factory=list)
+    metrics: Mapping[str, int] | None = None
+    """None if there was nothing to read."""
+    warnings: list[Diagnostic] = field(default_factory=list)
+    take_files: list[Callable[[], None]] = field(default_factory=list)
+    """Called once every output has what was read."""
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
+
+
+Planned = tuple[OutputState, Work]
+
+
+def alike(planned: Sequence[Planned]) -> list[list[Planned]]:
+    """Outputs that read the same rows are computed together. Only a crash, an edit or a new output parts them."""
+    groups: list[tuple[object, list[Planned]]] = []
+    for state, work in planned:
+        reading = (work.partition_values, work.reads, work.position, work.skips_rows, work.time)
+        if group := next((members for other, members in groups if other == reading), None):
+            group.append((state, work))
+        else:
+            groups.append((reading, [(state, work)]))
+    return [members for _, members in groups]
+
+
+def mark_alone(state: OutputState, work: Work, cursor: Any = None) -> list[Write]:
+    """The write that only notes a new provenance, if there is one and an output to hold it."""
+    if work.provenance is None or not state.contents.exists:
+        return []
+    if cursor is None and state.mark and state.mark.cursor is not None:
+        cursor = state.cursor
+    mark = Mark(state.mark_name, state.run, cursor, completed(state, work, Effect()).to_json())
+    return [Write(state, work, None, mark, Effect())]
+
+
+def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_start: bool) -> Evaluated:
+    """`is_start` says that no action of this run writes the main input."""
+    planned = [(state, sparing(state, work)) for state, work in planned]
+    first = planned[0][1]
+    step = _narrowed(step, planned)
+    for state, work in planned:
+        if work.rebuild:
+            step.lake.stand_ins[state.store.id] = Emptied(state.contents, work.rebuild.replaces)
+    choice = Choice(step)
+    if action.mode:
+        choice = action.mode.choose(step, action, replace(first.position or Position(), is_start=is_start))
+    outputs = None
+    if choice.step and not first.skips_rows:
+        refuse_partial_results(choice.step, action)
+        outputs = action.stage(choice.step)
+    if action.metrics_fail_condition:
+        measures = outputs.measures if outputs else {}
+        check_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not outputs)
+    for confirm in choice.confirm:
+        confirm()
+    evaluated = Evaluated(warnings=list(choice.warnings), take_files=choice.afterwards)
+    if outputs is None or choice.step is None:
+        for state, work in planned:
+            has_moved = bool(choice.cursor) and choice.cursor != state.cursor and (work.skips_rows or not choice.step)
+            if work.position and not work.rebuild and (has_moved or _is_worth_noting(state, work)):
+                evaluated.writes += mark_alone(state, work, choice.cursor if has_moved else None)
+        return evaluated
+    evaluated.metrics, evaluated.afterwards = outputs.metrics, outputs.afterwards
+    evaluated.warnings += outputs.warnings
+    for state, work in planned:
+        chosen = after_choice(state, work, choice.step) if work.position else work
+        evaluated.writes.append(_write(choice.step, state, chosen, outputs, choice.cursor))
+    return evaluated
+
+
+def _is_worth_noting(state: OutputState, work: Work) -> bool:
+    """Whether an output whose mode has found no rows has nevertheless moved on."""
+    if work.skips_rows or state.is_adopted or state.edit or state.damage:
+        return True
+    return bool(state.previous and work.provenance and work.provenance.inputs != state.previous.inputs)
+
+
+def _narrowed(step: Step, planned: Sequence[Planned]) -> Step:
+    work = planned[0][1]
+    replacements = {state.store.id: one.replacement for state, one in planned if one.replacement}
+    replacements |= {state.store.id: Replacement(one.rebuild.replaces) for state, one in planned if one.rebuild}
+    return replace(
+        step,
+        context=replace(step.context, reference_time=work.time) if work.time else step.context,
+        partition_values=work.partition_values,
+        only=[state.store.id for state, _ in planned],
+        subsets={id_: _subset(step, id_, partitions) for id_, partitions in work.reads.items()},
+        replacements=replacements,
+    )
+
+
+def _subset(step: Step, id_: str, partitions: Sequence[PartitionValues] | None) -> InputSubset:
+    if partitions is None or partitions:
+        return InputSubset(Selection(partitions or ()))
+    schema = step.source(id_).columns()
+    return InputSubset(Selection(files=()), step.engine.empty(schema) if schema else None)
+
+
+def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, cursor: Any) -> Write:
+    action, store = state.action, state.store
+    staged, measures = outputs.staged[store.id], outputs.measures.get(store.id, {})
+    replaces: Replaces = "nothing"
+    if store.id in step.replacements or action.replaces(store):
+        replaces = saving.replaces(step, store, action.save_mode(store))
+    if work.rebuild and work.rebuild.lost_input != "no":
+        refuse_dropping(action, state.contents, staged)
+    left = Reduced(staged)
+    if isinstance(staged, saving.SkippedWrite):
+        left = Reduced(None)
+    elif work.replacement:
+        left = reduced(state.contents, staged, replaces, work.replacement)
+    elif _is_idle(state, staged, replaces):
+        left = Reduced(None)
+    written = _partitions(left.staged, state)
+    may_empty = bool(measures.get("rows_deleted"))
+    changes_rows = left.staged is not None and (bool(written) or may_empty or replaces != "nothing")
+    effect = Effect(replaces, written, left.unchanged, may_empty, changes_rows)
+    mark = Mark(state.mark_name, state.run, cursor, completed(state, work, effect).to_json())
+    return Write(state, work, left.staged, mark, effect, Written(step.selection(store.id).partitions, measures))
+
+
+def _is_idle(state: OutputState, staged: Staged, replaces: Replaces) -> bool:
+    """Whether a write by key, or an append, has turned out to change nothing."""
+    if staged.files is not None:
+        return state.contents.exists and staged.is_unchanged()
+    if staged.added != 0 or staged.removed != 0 or replaces != "nothing" or state.store.is_drained:
+        return False
+    return state.contents.exists and state.contents.columns() == staged.after().columns()
+
+
+def _partitions(staged: Staged | None, state: OutputState) -> list[PartitionValues]:
+    if staged is None or staged.added == 0 or staged.files == 0:
+        return []
+    return staged.partitions() if state.store.partition_columns else [{}]
