@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, Text, suggest
+from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.project.configuration import Configuration, read_configuration
 from millpond.render import Tree, declared_profiles, profile_of_file, render
 
@@ -288,26 +287,14 @@ class Project:
         with self.query(query, engine=engine, remote=remote) as (running, frame):
             return running.to_arrow(frame).read_all()
 
-    @contextmanager
     def query(
         self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None
-    ) -> Iterator[tuple[Engine, Frame]]:
+    ) -> AbstractContextManager[tuple[Engine, Frame]]:
         """Like `sql`, but yields the engine and the planned query, for a caller that streams the rows."""
         from millpond.engines.choice import EngineChoice
-        from millpond.run.options import reference_time
-        from millpond.stores.lake import Views, view_name
+        from millpond.project.querying import planned_query
 
-        ids = self.pipeline.data_objects
-        choice = EngineChoice(engine, remote)
-        with self.workspace.lake(reference_time(None), choice, for_checking=engine == "duckdb") as lake:
-            try:
-                frame = lake.engine.sql(Text.of(Source("query", query)), Views(lake, ids))
-            except ProjectError as error:
-                found = error.diagnostics[0]
-                if found.file == "query" and found.origin and (id_ := _word_at(found.origin)) in ids and "-" in id_:
-                    raise ProjectError(found.message, found.origin, f"in SQL, it is {view_name(id_)}") from None
-                raise
-            yield lake.engine, frame
+        return planned_query(self.workspace, query, EngineChoice(engine, remote))
 
     def render(self, out: str | os.PathLike[str]) -> None:
         """Writes the project as its profile sees it."""
@@ -416,8 +403,3 @@ class Project:
         from millpond.project.checks import data_paths
 
         return data_paths(self)
-
-
-def _word_at(origin: Origin) -> str:
-    words = re.finditer(r"[\w-]+", origin.source.text)
-    return next((word[0] for word in words if word.end() > origin.offset), "")
