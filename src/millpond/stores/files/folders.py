@@ -175,6 +175,11 @@ class Folder:
         with self._reporting():
             self._journal.switch(sorted(everything(staging)), remove, partial(self._upload, staging), confirm)
 
+    def sync(self, names: Collection[str]) -> None:
+        """Makes these files, or the names in these folders, outlast a power loss. `""` is the folder itself."""
+        with self._reporting():
+            self._disk.sync([f"{self._base}/{name}" for name in names])
+
     def remove(self, names: Collection[str]) -> None:
         """Deletes files one by one. One that is gone already is no error."""
         with self._reporting():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
@@ -66,6 +66,9 @@ class Disk(ABC):
     @abstractmethod
     def delete(self, path: str) -> None:
         """Deletes a file. One that is gone already is no error."""
+
+    def sync(self, paths: Collection[str]) -> None:  # noqa: B027
+        """Makes these files, or the names in these folders, outlast a power loss. A server does so by itself."""
 
     def create(self, path: str, content: bytes) -> None:
         """Creates a file that appears whole. Of several that try, all but one get `FileExistsError`."""

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from millpond.stores.files.disks import syncing
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk
 
 _UNSUPPORTED = {
@@ -58,9 +59,13 @@ class LocalDisk(Disk):
     def delete(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)
 
+    def sync(self, paths: Collection[str]) -> None:
+        syncing.sync(paths)
+
     def create(self, path: str, content: bytes) -> None:
         draft = Path(f"{path}-{uuid4().hex}")
         draft.write_bytes(content)
+        syncing.sync([draft])  # Otherwise a power loss could leave the name without its content.
         try:
             os.link(draft, path)  # Unlike a lock, this holds between the clients of NFS.
         except OSError as error:
