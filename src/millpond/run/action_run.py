@@ -21,7 +21,8 @@ from millpond.run.plan.completion import kept_count
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.planner import program_address
 from millpond.run.plan.staleness import OutputState
-from millpond.run.plan.work import AMOUNTS, Work
+from millpond.run.plan.tracing import input_columns
+from millpond.run.plan.work import AMOUNTS, StoppedError, Work
 from millpond.run.recording import Recorder
 from millpond.run.results import ActionResult, Difference, Written
 from millpond.run.shared import Run
@@ -176,8 +177,19 @@ class ActionRun:
                 state = replace(state, request=replace(state.request, full_refresh=False))
             elif self._action.execution_condition:
                 state = replace(state, is_forced=True)
-            planned.append((state, planner.plan(state)))
+            try:
+                planned.append((state, planner.plan(state)))
+            except StoppedError as stop:
+                if stop.is_edit:
+                    self._refuse_mistakes(step)
+                raise
         return planned
+
+    def _refuse_mistakes(self, step: Step) -> None:
+        """Raises what is wrong with an edit, now that the inputs' columns are known. That matters more than a stop."""
+        ids = (*self._action.inputs, *self._action.recursive_inputs)
+        frames = {id_: step.engine.empty(input_columns(step, self._action, id_)) for id_ in ids}
+        self._action.plan(replace(step, context=replace(step.context, phase="Init")), frames)
 
     def _note(self, planned: Sequence[Planned], evaluations: Sequence[Evaluated], writes: Sequence[Write]) -> None:
         """Gathers what the result reports."""

@@ -35,9 +35,11 @@ def plan_cursor(state: OutputState) -> Work:
     if _must_skip_rows(state, mode):
         work = _going_on(state, mode, Position(state.cursor), ())
         return replace(work, amount="none", reason="goes on from here", skips_rows=True)
-    if _has_nothing_new(state, mode):
+    is_waiting = _waits_for_files(state, mode)
+    if is_waiting or _has_nothing_new(state, mode):
         is_noted = state.is_adopted or state.edit or state.damage
-        return nothing("up to date", _provenance(state, mode, {}) if is_noted else None)
+        reason = "no input files" if is_waiting else "up to date"
+        return nothing(reason, _provenance(state, mode, {}) if is_noted else None)
     has_changed = any(one.is_versioned and one.has_changed for one in state.inputs.values())
     is_stale = mode.recomputes and (state.edit or has_changed)
     return _going_on(state, mode, Position({} if is_stale else state.cursor), state.asked)
@@ -119,6 +121,12 @@ def _must_skip_rows(state: OutputState, mode: ExecutionMode) -> bool:
     message = f"'{state.store.id}' was filled without this execution mode, which would append its rows a second time"
     hint = "to rebuild it, run with --full-refresh; to count all present input as loaded, run with --accept-changes"
     raise StoppedError(message, mode.origin, hint, is_edit=True)
+
+
+def _waits_for_files(state: OutputState, mode: ExecutionMode) -> bool:
+    """Whether a mode that takes its files away has none, and has already forgotten the last ones."""
+    has_files = any(one.version or not one.is_versioned for one in _deliveries(state, mode))
+    return mode.consumes and not has_files and not state.cursor
 
 
 def _has_nothing_new(state: OutputState, mode: ExecutionMode) -> bool:
