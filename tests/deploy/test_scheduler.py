@@ -182,3 +182,22 @@ def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     assert len(ScheduleProgress.read(file).runs) < 12
     assert work.cli("scheduler", "--once").status == 0
     assert (days(status(work.deploy_home())[0]), len(work.labels())) == (list(range(1, 13)), 12)
+
+
+def test_late_data_is_alerted_once_until_it_has_been_on_time(work, cluster):
+    work.pipeline(f'{NIGHTLY}, onFailure.webhook = "{cluster.url}/alerts"')
+    work.commit({"lake.conf": (work.root / "lake.conf").read_text() + 'dataObjects.src.maxAge = "36 hours"'})
+    work.deploy()
+    alerted = []
+    for number in range(1, 8):
+        if number in (1, 5):
+            delivered = datetime(2024, 1, number, tzinfo=UTC).timestamp()
+            os.utime(work.root / "in/rows.csv", (delivered, delivered))
+        schedule = work.work_at(f"2024-01-0{number}T02:00Z")
+        alerted.append((len(cluster.alerts), list(schedule.late)))
+    assert alerted == [(0, []), (0, []), (1, ["src"]), (1, ["src"]), (1, []), (1, []), (2, ["src"])]
+    alert = cluster.alerts[0]
+    assert (alert["event"], alert["error"]) == ("late", "'src' is 2 days old, and its maxAge is 36 hours")
+    assert "nightly has late data" in work.cli("scheduler", "status").out
+    nightly = json.loads(work.cli("scheduler", "status", "--format", "json").out)["schedules"]["nightly"]
+    assert (nightly["late"], nightly["runs"][0]["nominal_time"]) == (["src"], "2024-01-01T02:00:00+00:00")

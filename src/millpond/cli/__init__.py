@@ -16,6 +16,7 @@ COMMANDS = {
     "check": "report every mistake, without touching data",
     "run": "run all actions, or those of a feed selector",
     "plan": "tell what a run would do, and why",
+    "status": "show how old each data object is, and what is behind",
     "rollback": "undo a run",
     "sql": "query the data objects with Spark SQL",
     "config": "print the merged and resolved configuration as JSON",
@@ -49,8 +50,11 @@ def main(argv: list[str] | None = None) -> int:
         args = _parse(sys.argv[1:] if argv is None else argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    from millpond.cli.json_output import only_json
+
     try:
-        status = int(import_module(f"millpond.cli.commands.{args.command}").run(args) or 0)
+        with only_json(args):
+            status = int(import_module(f"millpond.cli.commands.{args.command}").run(args) or 0)
         sys.stdout.flush()
     except millpond.MillpondError as error:
         print(error, file=sys.stderr)

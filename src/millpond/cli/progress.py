@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from millpond.cli.commands import show
+from millpond.cli.json_output import print_json
 from millpond.cli.tables import format_table
 from millpond.diagnostics import Diagnostic
 from millpond.diagnostics.wording import shortened
@@ -23,10 +24,12 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 @contextmanager
-def watching(*, streaming: bool = False) -> Iterator[Observer]:
+def watching(*, streaming: bool = False, as_json: bool = False) -> Iterator[Observer]:
     is_terminal = sys.stdout.isatty() and sys.stderr.isatty()
     watcher: _Stream | _Terminal | _Pipe
-    if streaming:
+    if as_json:
+        watcher = _JsonLines(streaming)
+    elif streaming:
         watcher = _Stream()
     elif is_terminal:
         watcher = _Terminal()
@@ -78,6 +81,17 @@ class _Stream(_Pipe):
             for action in result.actions.values():
                 super().ended(action)
             super().finished(result)
+
+
+class _JsonLines(_Stream):
+    """Prints each run as one line of JSON."""
+
+    def __init__(self, is_streaming: bool) -> None:
+        self._is_streaming = is_streaming
+
+    def finished(self, result: RunResult) -> None:
+        if result.run_id or not self._is_streaming:
+            print_json(result.to_json(), indent=None)
 
 
 def _show_preview(id_: str, differences: Sequence[Difference]) -> None:

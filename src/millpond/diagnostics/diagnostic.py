@@ -37,6 +37,11 @@ class Diagnostic:
     def column(self) -> int | None:
         return self.origin.column if self.origin else None
 
+    def to_json(self) -> dict[str, object]:
+        place = {"file": self.file, "line": self.line, "column": self.column}
+        hint = self.hint and mask_urls(self.hint)
+        return {"severity": self.severity, "message": mask_urls(self.message), **place, "hint": hint}
+
     def __str__(self) -> str:
         lines = [f"{self.severity}: {mask_urls(self.message)}"]
         if self.origin:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from millpond.run.check.pipeline import Findings
     from millpond.run.plan.forecast import RunPlan
     from millpond.run.results import Observer, RunResult
+    from millpond.run.status import LakeStatus
     from millpond.run.workspace import Workspace
     from millpond.sqrl.script import Script
     from millpond.testing.cases import CaseResult, SuiteResult
@@ -212,6 +213,16 @@ class Project:
         )
         return plan(self.workspace, options, observer or Observer())
 
+    def status(self, feed: str | None = None, *, reference_time: datetime | str | None = None) -> LakeStatus:
+        """Tells how old each data object is, and whether it is behind its inputs or its definition.
+
+        With a feed selector, it covers what those actions read and write. It changes nothing.
+        """
+        from millpond.run.options import RunOptions
+        from millpond.run.status import status
+
+        return status(self.workspace, RunOptions(feed=feed, reference_time=reference_time))
+
     def test(
         self,
         *,
@@ -390,7 +401,7 @@ class Project:
         """The pipeline with the folders of its data and its state, which is all that a run needs."""
         from millpond.run.workspace import Workspace
 
-        return Workspace(self.pipeline, self.base, self.state)
+        return Workspace(self.pipeline, self.base, self.state, self.profile or "default")
 
     def findings(self, engine: EngineName = "duckdb") -> Findings:
         """What checking the pipeline tells of its columns and mistakes."""

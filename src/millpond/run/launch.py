@@ -40,7 +40,8 @@ _TICK = timedelta(milliseconds=1)
 
 def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> RunResult:
     """Checks the selected actions, then runs them. Raises `RunFailedError` if one fails."""
-    if options.resume and not any(options.scope.values()) and (last := last_unfinished(workspace.state)):
+    is_bare_resume = options.resume and not any(options.scope.values())
+    if is_bare_resume and (last := last_unfinished(workspace.state, workspace.profile)):
         options = replace(options, **last.scope)
     switch = os.environ.get("SDL_REFERENCE_TIMESTAMP") or workspace.pipeline.options.environment.get(
         "referenceTimestamp"
@@ -104,7 +105,7 @@ class _Launcher:
         options, state = self._options, self._workspace.state
         if options.preview:
             return self._attempt(lake, None, max(next_id(state), _least_id(lake, self.selected)))
-        with recording(state, options, _least_id(lake, self.selected), self.stop) as recorder:
+        with recording(state, self._workspace.profile, options, _least_id(lake, self.selected), self.stop) as recorder:
             if not (earlier := recorder.earlier):
                 if options.resume:
                     self._note("there is no failed run to resume, so this one starts afresh")
@@ -144,7 +145,7 @@ class _Launcher:
         planner = self._planner(lake, recorder.token if recorder else "preview")
         run = Run(lake, self._workspace.state, context, self.selected, result.actions, planner, self.stop, recorder)
         if recorder:
-            recorder.attempt(options, lake.now)
+            recorder.attempt(options, lake.now, self._workspace.profile)
         try:
             Runner(run, result, self._observer).run(options.parallelism)
             states = {action.state for action in result.actions.values()}

@@ -11,13 +11,14 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import quote
 from uuid import uuid4
 
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.diagnostics.masking import MASK, mask_urls
 from millpond.engines.locks import locked
 from millpond.run.options import RunOptions
-from millpond.run.records import VERSION, RunRecord, read_run, record_path, run_ids
+from millpond.run.records import VERSION, RunRecord, profile_runs, read_run, record_path, run_ids
 from millpond.run.results import ActionResult, Written
 from millpond.run.signals import StopSignal
 
@@ -51,8 +52,8 @@ class Recorder:
         except OSError as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from error
 
-    def attempt(self, options: RunOptions, reference_time: datetime) -> None:
-        facts = {"token": self.token, "scope": options.scope, "engine": options.engine}
+    def attempt(self, options: RunOptions, reference_time: datetime, profile: str) -> None:
+        facts = {"token": self.token, "scope": options.scope, "engine": options.engine, "profile": profile}
         self.add("attempt", version=VERSION, time=datetime.now(UTC), reference_time=reference_time, **facts)
 
     def action(self, result: ActionResult, names: Collection[str]) -> None:
@@ -101,14 +102,14 @@ def holding(state: Path, run_id: int, stop: StopSignal) -> Iterator[Recorder]:
 
 
 @contextmanager
-def recording(state: Path, options: RunOptions, least_id: int, stop: StopSignal) -> Iterator[Recorder]:
+def recording(state: Path, profile: str, options: RunOptions, least_id: int, stop: StopSignal) -> Iterator[Recorder]:
     """The record of the run that these options retry, or else a new one."""
     (state / "runs").mkdir(parents=True, exist_ok=True)
-    pointer = _pointer(state, options)
+    pointer = _pointer(state, profile, options)
     with ExitStack() as stack:
         while True:
             with locked(state / "runs"):
-                if (run_id := _retried(state, pointer, options)) is None:
+                if (run_id := _retried(state, profile, options)) is None:
                     run_id = max(next_id(state), least_id)
                     record_path(state, run_id).parent.mkdir(exist_ok=True)
                     recorder = stack.enter_context(holding(state, run_id, stop))
@@ -125,20 +126,22 @@ def next_id(state: Path) -> int:
     return next(run_ids(state), 0) + 1
 
 
-def last_unfinished(state: Path) -> RunRecord | None:
-    """The very last run, if it has not succeeded."""
-    record = read_run(state, next_id(state) - 1)
+def last_unfinished(state: Path, profile: str) -> RunRecord | None:
+    """The profile's very last run, if it has not succeeded."""
+    record = next(profile_runs(state, profile), None)
     return record if record and record.state in UNFINISHED else None
 
 
-def _pointer(state: Path, options: RunOptions) -> Path:
-    """The file that names the last run with this key, or with these options."""
+def _pointer(state: Path, profile: str | None, options: RunOptions) -> Path:
+    """The file that names a profile's last run with this key, or with these options. Format 1 had no profile."""
     digest = hashlib.sha256(json.dumps(options.key or options.scope, sort_keys=True).encode()).hexdigest()
-    return state / "runs" / "last" / digest[:32]
+    return state / "runs" / "last" / (f"{digest[:32]}-{quote(profile, safe='')}" if profile else digest[:32])
 
 
-def _retried(state: Path, pointer: Path, options: RunOptions) -> int | None:
+def _retried(state: Path, profile: str, options: RunOptions) -> int | None:
     if options.key or options.resume or options.resume_alike:
+        if not (pointer := _pointer(state, profile, options)).exists():
+            pointer = _pointer(state, None, options)
         with suppress(FileNotFoundError, ValueError):
             run_id = int(pointer.read_text("ascii"))
             record = read_run(state, run_id)

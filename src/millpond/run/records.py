@@ -53,6 +53,13 @@ class RunRecord:
     """Each as its last attempt left it, in the order in which they ended."""
     writes: list[dict[str, Any]] = field(default_factory=list)
     """What it was about to publish, and where each output stood before."""
+    profile: str | None = None
+    """Records of format 1 do not say."""
+    undone: set[str] = field(default_factory=set)
+    """The actions whose writes a rollback has undone."""
+
+    def belongs_to(self, profile: str) -> bool:
+        return self.profile in (None, profile)
 
 
 def record_path(state: Path, run_id: int) -> Path:
@@ -73,6 +80,12 @@ def _numbers(folder: Path) -> list[int]:
 def recent_runs(state: Path, limit: int | None = 100) -> list[RunRecord]:
     """The last runs under a state folder, the newest first. It changes nothing."""
     return list(islice(filter(None, (read_run(state, run_id) for run_id in run_ids(state))), limit))
+
+
+def profile_runs(state: Path, profile: str) -> Iterator[RunRecord]:
+    """The runs of one profile, the newest first."""
+    records = (read_run(state, run_id) for run_id in run_ids(state))
+    return (record for record in records if record and record.belongs_to(profile))
 
 
 def read_run(state: Path, run_id: int, *, is_held: bool = False) -> RunRecord | None:
@@ -110,6 +123,7 @@ def _entries(lines: list[bytes]) -> Iterator[Any]:
 def _attempted(record: RunRecord | None, run_id: int, entry: dict[str, Any]) -> RunRecord:
     time, reference = datetime.fromisoformat(entry["time"]), datetime.fromisoformat(entry["reference_time"])
     record = record or RunRecord(run_id, entry["token"], entry["scope"], entry["engine"], time, reference, reference)
+    record.profile = entry.get("profile")
     record.attempts += 1
     record.reference_time, record.state, record.ended = reference, "killed", None
     return record
@@ -122,6 +136,7 @@ def _apply(record: RunRecord, entry: dict[str, Any]) -> None:
         record.state, record.ended = entry["state"], datetime.fromisoformat(entry["time"])
     elif entry["event"] == "rollback":
         record.state = "rolled back"
+        record.undone.update(entry.get("actions", record.actions))
     elif entry["event"] == "action":
         record.actions.pop(entry["id"], None)
         record.actions[entry["id"]] = ActionRecord(

@@ -51,6 +51,19 @@ class ActionResult:
     work: Literal["none", "changes", "all"] = "none"
     """How much of its outputs it has computed."""
 
+    def to_json(self) -> dict[str, object]:
+        entry: dict[str, object] = {
+            "state": self.state,
+            "work": self.work,
+            "reason": self.reason,
+            "seconds": round(self.seconds, 6),
+            "metrics": dict(self.metrics),
+            "diagnostics": [one.to_json() for one in (*self.diagnostics, *self.warnings)],
+        }
+        if self.preview:
+            entry["preview"] = {id_: {one.kind: one.total for one in found} for id_, found in self.preview.items()}
+        return entry
+
 
 @dataclass(frozen=True)
 class RunResult:
@@ -64,6 +77,17 @@ class RunResult:
     @property
     def has_failed(self) -> bool:
         return any(action.state == "failed" for action in self.actions.values())
+
+    def to_json(self) -> dict[str, object]:
+        is_cut_short = any(action.state == "cancelled" for action in self.actions.values())
+        unless_failed = "interrupted" if is_cut_short else "succeeded"
+        return {
+            "run_id": self.run_id,
+            "attempt": self.attempt,
+            "state": "failed" if self.has_failed else unless_failed,
+            "reference_time": self.reference_time.isoformat(),
+            "actions": {id_: action.to_json() for id_, action in self.actions.items()},
+        }
 
 
 class RunFailedError(RunError):

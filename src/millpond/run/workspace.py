@@ -24,6 +24,8 @@ class Workspace:
     base: Path
     """What relative data paths start from."""
     state: Path
+    profile: str = "default"
+    """Whose runs these are. Profiles share a state folder, but never resume or undo each other's runs."""
 
     @contextmanager
     def lake(self, now: datetime, choice: EngineChoice, *, for_checking: bool = False) -> Iterator[Lake]:

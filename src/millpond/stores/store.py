@@ -5,14 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
 
 from millpond.diagnostics import Diagnostic, RunError, suggest
 from millpond.engines import Frame, trees
 from millpond.model import DataObject, Settings, Typed
+from millpond.model.durations import parse_duration
 from millpond.model.elements import Reference
 from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
@@ -260,6 +264,11 @@ class Contents(ABC):
         """How it differs from tokens that it gave, perhaps at different times. A token it never gave has changed."""
         return compare(self.version() or {}, since)
 
+    def last_written(self) -> datetime | None:
+        """When it last got data, if metadata tells it."""
+        times = [file.modified_ns for file in self.listing() or () if file.modified_ns]
+        return datetime.fromtimestamp(max(times) / 10**9, UTC) if times else None
+
     def is_empty(self) -> bool:
         """Whether it is known to hold no rows or files. It is told cheaply, or is false."""
         return False
@@ -419,11 +428,18 @@ class HousekeepingMode(Typed):
         """
 
 
+def _length_of_time(text: str | None) -> str | None:
+    if text is not None and not ((duration := parse_duration(text)) and 0 < duration.length.total_seconds() < 2**32):
+        raise ValueError('should be a length of time, such as "90 minutes", "26 hours" or "7 days"')
+    return text
+
+
 class Store(DataObject):
     """A data object that Millpond can open."""
 
     ignored_settings = (
         "schema_min constraints expectations expected_partitions_condition housekeeping_mode keep_partitions acl"
+        " max_age age_column"
     )
     abilities: ClassVar[frozenset[Ability]] = frozenset()
     keeps_marks: ClassVar[bool] = False
@@ -443,8 +459,18 @@ class Store(DataObject):
     """Deletes, archives or compacts partitions after each write."""
     keep_partitions: bool = True
     """Keep a partition when the input that it was made from has expired, or has been replaced by a new delivery."""
+    max_age: Annotated[str | None, AfterValidator(_length_of_time)] = None
+    """How long it may go without new data, such as `26 hours`, before `status` and the scheduler report it."""
+    age_column: str | None = None
+    """A column of times whose newest value gives its age, in place of the time of its last write."""
     acl: Any = None
     """HDFS permissions, which Millpond cannot set."""
+
+    @property
+    def longest_age(self) -> timedelta | None:
+        """`maxAge` as a length of time."""
+        duration = parse_duration(self.max_age or "")
+        return duration.length if duration else None
 
     def lacks(self) -> Iterator[Diagnostic]:
         yield from super().lacks()

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 
 from millpond.cli.commands import engine_arguments, package_arguments, project_of, show
+from millpond.cli.json_output import diagnostics_json, format_argument, print_json
 from millpond.diagnostics import Diagnostic
 from millpond.diagnostics.wording import counted
 
@@ -11,13 +12,17 @@ from millpond.diagnostics.wording import counted
 def arguments(parser: ArgumentParser) -> None:
     engine_arguments(parser, remote=False)
     package_arguments(parser)
+    format_argument(parser)
     parser.add_argument("--verbose", action="store_true", help="show every note, with its place")
 
 
 def run(args: Namespace) -> int:
     diagnostics = project_of(args).check(engine=args.engine)
-    show(diagnostics if args.verbose else _folded(diagnostics), end="\n\n")
     counts = Counter(diagnostic.severity for diagnostic in diagnostics)
+    if args.format == "json":
+        print_json({"diagnostics": diagnostics_json(diagnostics)})
+        return 2 if counts["error"] else 0
+    show(diagnostics if args.verbose else _folded(diagnostics), end="\n\n")
     summary = [counted(number, severity) for severity, number in counts.items()]
     print(", ".join(summary if counts["error"] else ["No mistakes found", *summary]))
     return 2 if counts["error"] else 0

@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from millpond.cli.commands import engine_arguments, package_arguments, project_of, state_argument
+from millpond.cli.json_output import format_argument, print_json
 from millpond.diagnostics import ProjectError
 
 _KERBEROS = (("-d", "--kerberos-domain"), ("-u", "--username"), ("-k", "--keytab-path"))
@@ -42,6 +43,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("--parallelism", type=int, default=parallelism, metavar="N", help="actions to run at once (default: 1)")
     add("-n", "--name", help="the application's name; with --state-path, a failed run of it is resumed")
     add("--test", choices=("config", "dry-run"), help="stop after loading, or after checking")
+    format_argument(parser)
     state_argument(parser)
     package_arguments(parser)
     engine_arguments(parser)
@@ -63,7 +65,9 @@ def run(args: Namespace) -> None:
         args.master = os.environ.get("SDL_SPARK_MASTER_URL")
     options = {name: getattr(args, name) for name in _PASSED_ON} | work_options(args)
     options["resume_alike"] = bool(args.state_path and args.name)
-    with watching(streaming=args.streaming) as observer:
-        project_of(args).run(args.feed_sel, observer=observer, **options)
-    if args.test:
+    with watching(streaming=args.streaming, as_json=args.format == "json") as observer:
+        result = project_of(args).run(args.feed_sel, observer=observer, **options)
+    if args.test and args.format == "json":
+        print_json(result.to_json(), indent=None)
+    elif args.test:
         print("No mistakes found")

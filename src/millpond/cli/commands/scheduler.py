@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import millpond
 from millpond.cli.commands.deploy import home_argument, profile_of
+from millpond.cli.json_output import format_argument, print_json
 from millpond.diagnostics.wording import counted
 
 if TYPE_CHECKING:
@@ -26,19 +27,24 @@ def arguments(parser: ArgumentParser) -> None:
     add("time", nargs="?", metavar="TIME", help="for rerun: a nominal time (default: all that failed)")
     add("--once", action="store_true", help="run what is due, then exit")
     add("--workers", type=int, metavar="N", help="the most schedules that run at once (default: one for each core)")
+    format_argument(parser)
     home_argument(parser)
 
 
 def run(args: Namespace) -> None:
     from millpond.deploy.release.home import DeployHome, home_of
-    from millpond.deploy.schedule.status import rerun
+    from millpond.deploy.schedule.status import rerun, status_json
 
     if args.action != "status" and (args.action == "rerun") != bool(args.schedule):
         raise millpond.ProjectError("rerun needs a schedule's name, and run takes none")
+    if args.format == "json" and args.action != "status":
+        raise millpond.ProjectError("--format json applies only to scheduler status")
     if args.workers is not None and args.workers < 1:
         raise millpond.ProjectError("--workers must be at least 1")
     deploy_home = DeployHome.deployed(args.home or home_of(Path(args.directory)), profile_of(args))
-    if args.action == "status":
+    if args.format == "json":
+        print_json(status_json(deploy_home, args.schedule))
+    elif args.action == "status":
         _show(deploy_home, args.schedule)
     elif args.action == "rerun":
         print(f"Queued {counted(len(rerun(deploy_home, args.schedule, args.time)), 'run')} of {args.schedule}")
@@ -86,6 +92,8 @@ def _show(deploy_home: DeployHome, name: str | None) -> None:
         failures = [run for run in one.runs if run.error and run.nominal_time in one.failed]
         if latest := one.current if one.current and one.current.error else next(reversed(failures), None):
             print(f"\n{one.name} failed for {_time(latest.nominal_time, one)}:\n{latest.error}")
+        if one.late:
+            print(f"\n{one.name} has late data:", *one.late.values(), sep="\n")
 
 
 def _row(one: ScheduleStatus) -> list[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from millpond.cli.commands import package_arguments, project_of, show
+from millpond.cli.json_output import diagnostics_json, format_argument, print_json
 
 if TYPE_CHECKING:
     from millpond.testing.cases import CaseResult
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 def arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     package_arguments(parser)
+    format_argument(parser)
     add("-k", "--select", action="append", default=[], metavar="NAME", help="only this test; * stands for anything")
     add("--update", action="store_true", help="write missing and changed snapshots, and delete orphaned ones")
     add("--tests", metavar="DIR", help="the folder of test files (default: the package's, or tests)")
@@ -31,6 +33,8 @@ def run(args: Namespace) -> int:
         from millpond.testing.junit import write_junit
 
         write_junit(report, project.root / args.junit, project.root.name)
+    if args.format == "json":
+        print_json({"tests": [_as_json(outcome) for outcome in report.outcomes]})
     counts = Counter(outcome.state for outcome in report.outcomes)
     print(
         ", ".join(f"{counts[state]} {state}" for state in ("passed", "updated", "failed") if counts[state])
@@ -42,3 +46,8 @@ def run(args: Namespace) -> int:
 def _print(outcome: CaseResult) -> None:
     print(f"{outcome.state:<8}{outcome.name}", flush=True)
     show(outcome.diagnostics)
+
+
+def _as_json(outcome: CaseResult) -> dict[str, object]:
+    found = diagnostics_json(outcome.diagnostics)
+    return {"name": outcome.name, "state": outcome.state, "seconds": round(outcome.seconds, 6), "diagnostics": found}

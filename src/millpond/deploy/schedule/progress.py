@@ -27,6 +27,11 @@ class ScheduledRun(BaseModel):
     retry_at: datetime | None = None
     error: str | None = None
 
+    def to_json(self) -> dict[str, object]:
+        times = {"nominal_time": self.nominal_time, "started": self.started, "finished": self.finished}
+        texts = {name: time.isoformat() if time else None for name, time in times.items()}
+        return {**texts, "release": self.release, "attempts": self.attempts, "error": self.error}
+
 
 class ScheduleProgress(JsonRecord):
     mode: Literal["active", "suspended", "killed"] = "active"
@@ -40,6 +45,10 @@ class ScheduleProgress(JsonRecord):
     """Times that were given up and have not been run again with success."""
     unreported: ScheduledRun | None = None
     runs: list[ScheduledRun] = []
+    late: dict[str, str] = {}
+    """By id, what was wrong with each late data object after the last run."""
+    reported_late: list[str] = []
+    """Those of them about which an alert has gone out."""
 
     def next_time(self, timing: Timing, now: datetime) -> datetime | None:
         if self.reruns:

@@ -41,7 +41,7 @@ class Scheduler:
         self._wake: dict[str, tuple[object, datetime | None]] = {}
 
     def run(self, *, once: bool = False) -> None:
-        """With `once`, only for the times that are due now; then a run that failed meanwhile is an error."""
+        """With `once`, only for the times that are due now; then a failed run, or late data, is an error."""
         began = datetime.now(UTC)
         names = timings(self.deploy_home, None)
         self._until = began.isoformat() if once else None
@@ -59,8 +59,16 @@ class Scheduler:
                 worker.terminate()
             for worker in self._workers.values():
                 worker.wait()
-        if once and (failed := [one.name for one in status(self.deploy_home) if self._failed_since(one, began)]):
+        if once:
+            self._raise_outcome(began)
+
+    def _raise_outcome(self, began: datetime) -> None:
+        schedules = status(self.deploy_home)
+        if failed := [one.name for one in schedules if self._failed_since(one, began)]:
             raise RunError(f"runs failed in: {', '.join(failed)}", hint="see millpond scheduler status")
+        have_run = (one for one in schedules if one.runs and (one.runs[-1].finished or began) > began)
+        if late := dict.fromkeys(id_ for one in have_run for id_ in one.late):
+            raise RunError(f"data is late in: {', '.join(late)}", hint="see millpond status")
 
     def _failed_since(self, schedule: ScheduleStatus, time: datetime) -> bool:
         runs = [*schedule.runs, *filter(None, [schedule.current])]

@@ -23,6 +23,20 @@ class ScheduleStatus:
     runs: list[ScheduledRun]
     """The latest that are over, oldest first."""
     failed: list[datetime]
+    late: dict[str, str]
+    """By id, what was wrong with each late data object after its last run."""
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "state": self.state,
+            "cron": self.timing.cron,
+            "timezone": self.timing.timezone,
+            "next_time": self.next_time.isoformat() if self.next_time else None,
+            "failed": [time.isoformat() for time in self.failed],
+            "late": list(self.late),
+            "current": self.current.to_json() if self.current else None,
+            "runs": [run.to_json() for run in self.runs],
+        }
 
 
 def current_release(deploy_home: DeployHome) -> Release:
@@ -54,8 +68,18 @@ def status(deploy_home: DeployHome, only: str | None = None, now: datetime | Non
             state = "ended"
             if upcoming:
                 state = "due" if upcoming <= now else "waiting"
-        found.append(ScheduleStatus(name, timing, state, upcoming, run, progress.runs, progress.failed))
+        found.append(ScheduleStatus(name, timing, state, upcoming, run, progress.runs, progress.failed, progress.late))
     return found
+
+
+def status_json(deploy_home: DeployHome, only: str | None = None) -> dict[str, object]:
+    """What `millpond scheduler status --format json` prints."""
+    return {
+        "profile": deploy_home.profile,
+        "release": current_release(deploy_home).commit,
+        "running": is_running(deploy_home),
+        "schedules": {one.name: one.to_json() for one in status(deploy_home, only)},
+    }
 
 
 def is_running(deploy_home: DeployHome) -> bool:

@@ -23,6 +23,7 @@ from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project, load
 from millpond.project.deployment.schedules import Schedule, read_schedules
 from millpond.project.deployment.timing import Timing
+from millpond.run.status import late_data
 
 _TIME_SLICE_SECONDS = 60
 _INTERRUPTIONS = 3
@@ -47,12 +48,16 @@ class ScheduleWorker:
         """Runs until nothing is due, the release changes, or its time is up and other schedules get a chance."""
         deadline = time.monotonic() + _TIME_SLICE_SECONDS
         with pid_lock(self.deploy_home.run_lock(self.name), wait=False) as alone:
+            last = None
             while alone and not self.stop.is_set() and time.monotonic() < deadline:
                 self._report_failure()
                 if not (run := self._take_up()):
-                    return
+                    break
                 self._finish(run, self._attempt(run))
                 self._report_failure()
+                last = run
+            if last and self._loaded_schedule:
+                self._report_late_data(last)
 
     @cached_property
     def _release(self) -> Release:
@@ -133,22 +138,47 @@ class ScheduleWorker:
         file = self.deploy_home.progress_file(self.name)
         if not (run := ScheduleProgress.read(file).unreported):
             return
+        self._alert(run, "failure", f"failed for {_shown(run)}", run.error or "")
+        with ScheduleProgress.editing(file) as progress:
+            progress.unreported = None
+
+    def _report_late_data(self, run: ScheduledRun) -> None:
+        """Alerts once when a data object turns late, and again only after it has been on time."""
+        file = self.deploy_home.progress_file(self.name)
+        try:
+            late = late_data(self._project.workspace, self._schedule.feed, self.clock())
+        except ProjectError:  # The run has failed for the same reason.
+            return
+        reported = [id_ for id_ in ScheduleProgress.read(file).reported_late if id_ in late]
+        if news := [id_ for id_ in late if id_ not in reported]:
+            complaints = "\n".join(late[id_] for id_ in news)
+            log(f"{self.name} has late data:\n{complaints}")
+            if self._alert(run, "late", "has late data", complaints):
+                reported += news
+        with ScheduleProgress.editing(file) as progress:
+            progress.late = late
+            progress.reported_late = reported
+
+    def _alert(self, run: ScheduledRun, event: str, headline: str, error: str) -> bool:
+        """Tells whoever `onFailure` names, and says whether all were reached."""
         report = {
+            "event": event,
             "schedule": self.name,
             "profile": self.deploy_home.profile,
             "release": run.release,
             "nominal_time": _shown(run),
             "attempts": str(run.attempts),
-            "error": run.error or "",
-            "text": f"{self.name} ({self.deploy_home.profile}) failed for {_shown(run)}\n{run.error}",
+            "error": error,
+            "text": f"{self.name} ({self.deploy_home.profile}) {headline}\n{error}",
         }
+        is_delivered = True
         for send in (self._run_command, self._post):
             try:
                 send(report)
-            except MillpondError as error:
-                log(f"{self.name}: {error}")
-        with ScheduleProgress.editing(file) as progress:
-            progress.unreported = None
+            except MillpondError as failure:
+                log(f"{self.name}: {failure}")
+                is_delivered = False
+        return is_delivered
 
     def _run_command(self, report: dict[str, str]) -> None:
         if (told := self._schedule.on_failure) and told.command:

@@ -25,7 +25,7 @@ _JAVA_PATTERN = re.compile(r"(?:yyyy|YYYY|MM|dd|DD|HH|mm|ss|[-_/: T'])+")
 
 
 class OnFailure(Settings):
-    """Who is told when a run has failed for the last time."""
+    """Who is told when a run has failed for the last time, or data has turned late."""
 
     command: tuple[str, ...] = ()
     """A program and its arguments, run without a shell in the release's folder. It reads the report as JSON."""

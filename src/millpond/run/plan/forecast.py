@@ -29,6 +29,8 @@ class PlannedAction:
     """Why it would stop or fail, with the choices."""
     stops_on_edit: bool = False
     """It would stop because its definition has changed."""
+    is_certain: bool = True
+    """False if nothing is known to have changed: its inputs cannot tell, or are yet to be written."""
 
     @property
     def stops(self) -> bool:
@@ -75,7 +77,7 @@ def _planned(lake: Lake, planner: Planner, action: Runnable, context: RunContext
         work = planner.plan_program(step, action)
         if work.amount != "none":
             planner.foreseen |= dict.fromkeys(action.outputs, ())
-        return PlannedAction(work.amount, work.reason)
+        return PlannedAction(work.amount, work.reason, is_certain=False)
     required = (id_ for id_ in action.inputs if id_ not in (*planner.foreseen, *action.optional_inputs))
     if absent := next((id_ for id_ in required if not sources[id_].exists), None):
         return PlannedAction("none", f"'{absent}' has no data yet")
@@ -87,7 +89,12 @@ def _planned(lake: Lake, planner: Planner, action: Runnable, context: RunContext
         reason += f"; kept {counted(len(most.kept), 'partition')}"
     if action.execution_condition:
         reason += "; its executionCondition decides"
-    return PlannedAction(most.amount, reason)
+    return PlannedAction(most.amount, reason, is_certain=any(map(_is_behind, states.values())))
+
+
+def _is_behind(state: OutputState) -> bool:
+    has_news = any(one.pending or one.changes.removed for one in state.inputs.values() if not one.is_forecast)
+    return state.previous is None or bool(state.edit or state.damage) or has_news
 
 
 def _foreseen(planner: Planner, state: OutputState) -> Work:

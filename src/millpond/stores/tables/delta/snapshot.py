@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from millpond.diagnostics import ProjectError, RunError
@@ -11,6 +12,7 @@ from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Increment, Restoration, Staged, VersionSpan
 from millpond.stores.tables.delta import changes, pending, restoring, upkeep
+from millpond.stores.tables.delta.age import last_written
 from millpond.stores.tables.delta.log import NO_VERSION
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.staging import StagedCommit
@@ -18,6 +20,9 @@ from millpond.stores.tables.delta.staging import StagedCommit
 
 class DeltaSnapshot(DeltaReader):
     """One version of a Delta table, to be read, written upon, compacted or restored."""
+
+    def last_written(self) -> datetime | None:
+        return last_written(self.log)
 
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         store = self.store
