@@ -11,8 +11,9 @@ from typing import Any
 
 import millpond
 from millpond import hocon
-from millpond.diagnostics.masking import MASK, mask_urls, mask_value
+from millpond.diagnostics.masking import MASK, mask_credentials, mask_value
 from millpond.model import Secret, Settings
+from millpond.run.records import ActionRecord
 
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?\s*[=:]\s*(?=((?:'[^']*')+|(?:"(?:[^"\\]|\\.)*")+))""")
 _SIGN_IN = re.compile(r"(\b(?:Bearer|Basic) +)(?=[A-Za-z]*[0-9=._-])[\w.+/=-]{8,}|(https?://)[^/:@\s]+(?=@)")
@@ -26,7 +27,7 @@ _NOT_SETTINGS = {"written", "id", "reason", "metadata"}
 
 def without_credentials(text: str) -> str:
     """For code and prose, where `a.token = b.token` is no secret, and `token = 'abc'` is."""
-    text = _SIGN_IN.sub(lambda match: (match[1] or match[2]) + MASK, mask_urls(text))
+    text = _SIGN_IN.sub(lambda match: (match[1] or match[2]) + MASK, mask_credentials(text))
     pieces, position = [], 0
     for match in _ASSIGNMENT.finditer(text):
         key, quote, value = match[1], match[2][0], match[2][1:-1]
@@ -36,8 +37,13 @@ def without_credentials(text: str) -> str:
     return "".join(pieces) + text[position:]
 
 
-def without_data(message: str, own: Collection[str]) -> str:
-    """A run's message, in which an engine or `raise_error` may have put a value anywhere.
+def without_data(message: str, own: Collection[str], action: ActionRecord) -> str:
+    """A message from the record of an action. Only format 1, which has no `work`, stored values in them."""
+    return message if action.work else _known_words(message, own)
+
+
+def _known_words(message: str, own: Collection[str]) -> str:
+    """An engine or `raise_error` may have put a value anywhere.
 
     So it keeps only its place, counts of rows, the project's `own` words, and words that Millpond itself uses.
     """

@@ -87,8 +87,8 @@ def _action_runs(record: RunRecord, names: Collection[str]) -> list[ActionEntry]
         ActionEntry(
             record,
             action,
-            [without_data(text, names) for text in action.errors],
-            [without_data(text, names) for text in action.warnings],
+            [without_data(text, names, action) for text in action.errors],
+            [without_data(text, names, action) for text in action.warnings],
         )
         for action in sorted(record.actions.values(), key=lambda action: action.started)
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from millpond.diagnostics.masking import mask_line, mask_urls
@@ -24,6 +24,8 @@ class Diagnostic:
     origin: Origin | None = None
     hint: str | None = None
     severity: Severity = "error"
+    stored_message: str | None = field(default=None, compare=False)
+    """What a record keeps in place of a message that repeats the words of a library or of users' code."""
 
     @property
     def file(self) -> str | None:
@@ -57,7 +59,9 @@ class Diagnostic:
 
 def _excerpt(origin: Origin) -> list[str]:
     line = origin.line_text.replace("\t", " ")
-    text, at = mask_line(line), len(mask_line(line[: origin.column - 1]))
+    before = origin.source.text[: origin.offset - origin.column + 1]
+    text = mask_line(line, before)
+    at = len(mask_line(line[: origin.column - 1], before))
     start = max(at - _EXCERPT_WIDTH // 2, 0) if len(text) > _EXCERPT_WIDTH else 0
     number = str(origin.line)
     return [f"  {number} | {text[start : start + _EXCERPT_WIDTH]}", f"  {' ' * len(number)} | {' ' * (at - start)}^"]

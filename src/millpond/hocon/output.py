@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from millpond.diagnostics.masking import MASK, mask_value
+from millpond.diagnostics.masking import MASK, is_sent_with_requests, mask_value
 from millpond.hocon.syntax import Block, Node
 from millpond.hocon.values import Array, Object, Scalar, Value
 
@@ -19,7 +19,10 @@ def to_python(value: Value) -> Any:
 
 
 def to_masked_json(value: Value) -> str:
-    """JSON without literal credentials. One stays hidden wherever a substitution carries it."""
+    """JSON without literal credentials, headers and values from the environment.
+
+    Each stays hidden wherever a substitution carries it.
+    """
     import json
 
     secrets = {scalar for path, scalar in scalars(value) if _is_secret(path, scalar)}
@@ -55,7 +58,7 @@ def scalars(value: Value | Node, path: str = "") -> Iterator[tuple[str, Scalar]]
 
 
 def _is_secret(key: str, scalar: Scalar) -> bool:
-    return mask_value(key, scalar.text) == MASK
+    return mask_value(key, scalar.text) == MASK or is_sent_with_requests(key, scalar.text)
 
 
 def _without(secrets: set[Scalar], whole: Scalar, texts: dict[Scalar, str]) -> str:
@@ -65,7 +68,7 @@ def _without(secrets: set[Scalar], whole: Scalar, texts: dict[Scalar, str]) -> s
         scalar = pending.pop()
         if scalar in texts:
             continue
-        if scalar in secrets or (scalar.variable and _is_secret(scalar.variable, scalar)):
+        if scalar in secrets or scalar.variable:
             texts[scalar] = MASK
         elif missing := [part for part in scalar.parts if part not in texts]:
             pending += [scalar, *missing]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from millpond.diagnostics import Origin, Text
+from millpond.diagnostics.masking import remember_variable
 
 
 class Scalar:
@@ -38,6 +39,7 @@ class Scalar:
 
     @classmethod
     def of_variable(cls, name: str, text: str, origin: Origin) -> Scalar:
+        remember_variable(name, text)
         scalar = cls(text, text, origin)
         scalar.variable = name
         scalar.from_environment = True

@@ -20,6 +20,7 @@ from typing import Any
 
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, MillpondError, Origin, ProjectError, RunError, Text
+from millpond.diagnostics.masking import MASK, mask_environment
 
 _OUR_CODE = str(Path(__file__).parents[1])
 _MARGIN = re.compile(r"^[ \t]*\|", re.MULTILINE)
@@ -135,15 +136,21 @@ def call_with(function: Callable[..., Any], *arguments: Any) -> Any:
 def user_errors(
     root: Path, what: str, origin: Origin | None, inline: Code | None = None, kind: type[MillpondError] = RunError
 ) -> Iterator[None]:
+    """Reports a failure at the user's own line. Its text may hold anything, so it is shown and never stored."""
     try:
         yield
     except MillpondError as error:
+        if not traceback.extract_tb(error.__traceback__)[-1].filename.startswith(_OUR_CODE):
+            stored = f"{what} failed with {type(error).__name__}: {MASK}"
+            error.diagnostics[:] = [replace(found, stored_message=stored) for found in error.diagnostics]
         at = _users_line(root, error, inline) or origin
         error.diagnostics[:] = [replace(found, origin=found.origin or at) for found in error.diagnostics]
         raise
     except (Exception, SystemExit) as error:
         at = _users_line(root, error, inline) or origin
-        raise kind(f"{what} failed: {type(error).__name__}: {error}", at) from error
+        message = f"{what} failed: {type(error).__name__}: {mask_environment(str(error))}"
+        stored = f"{what} failed with {type(error).__name__}: {MASK}"
+        raise kind([Diagnostic(message, at, stored_message=stored)]) from error
 
 
 def _users_line(root: Path, error: BaseException, inline: Code | None) -> Origin | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -14,8 +13,8 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 from uuid import uuid4
 
-from millpond.diagnostics import Diagnostic, RunError
-from millpond.diagnostics.masking import MASK, mask_urls
+from millpond.diagnostics import RunError
+from millpond.diagnostics.row_values import stored_text
 from millpond.engines.locks import locked
 from millpond.run.options import RunOptions
 from millpond.run.records import VERSION, RunRecord, profile_runs, read_run, record_path, run_ids
@@ -23,7 +22,6 @@ from millpond.run.results import ActionResult, Written
 from millpond.run.signals import StopSignal
 
 UNFINISHED = ("running", "failed", "interrupted", "killed")
-_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 
 
 def replace_file(path: Path, text: str) -> None:
@@ -68,8 +66,8 @@ class Recorder:
             outputs={id_: _numbers_of(written) for id_, written in result.outputs.items()},
             reason=result.reason,
             work=result.work,
-            warnings=[_kept(one, names) for one in result.warnings],
-            errors=[_kept(one, names if result.may_quote_rows else None) for one in result.diagnostics],
+            warnings=[stored_text(one, names, may_quote_rows=True) for one in result.warnings],
+            errors=[stored_text(one, names, may_quote_rows=result.may_quote_rows) for one in result.diagnostics],
         )
 
     def end(self, state: str) -> None:
@@ -83,14 +81,6 @@ def _numbers_of(written: Written) -> dict[str, Any]:
     """An expectation such as `max(name)` has a row's own text for its value."""
     numbers = {key: value for key, value in written.measures.items() if isinstance(value, int | float | Decimal)}
     return written._replace(measures=numbers)._asdict()
-
-
-def _kept(diagnostic: Diagnostic, names: Collection[str] | None) -> str:
-    """Rows follow a message's first line, and values its colon or its quotes."""
-    message = mask_urls(diagnostic.message).partition("\n")[0].removesuffix(":")
-    if names is not None:
-        message = _QUOTED.sub(lambda match: match[0] if match[1] in names else f"'{MASK}'", message).partition(": ")[0]
-    return f"{diagnostic.origin}: {message}" if diagnostic.origin else message
 
 
 @contextmanager

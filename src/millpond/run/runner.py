@@ -10,6 +10,7 @@ from graphlib import TopologicalSorter
 
 from millpond.actions.base import Runnable
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
+from millpond.diagnostics.row_values import with_foreign_text_hidden
 from millpond.model.graph import reachable
 from millpond.run.action_run import ActionRun
 from millpond.run.housekeeping import keep_house
@@ -141,7 +142,7 @@ class Runner:
 
 def _failure(action: Runnable, error: BaseException, action_run: ActionRun) -> ActionResult:
     if isinstance(error, MillpondError):
-        found = error.diagnostics
+        found = [with_foreign_text_hidden(one, error) for one in error.diagnostics]
     elif isinstance(error, OSError):
         found = [Diagnostic(str(error))]
     else:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from millpond import hocon
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source
-from millpond.diagnostics.masking import MASK, mask_urls, mask_value, remember_secret
+from millpond.diagnostics.masking import MASK, mask_credentials, mask_value, remember_secret
 from millpond.hocon.syntax import Block
 from millpond.project import Project
 from millpond.render.filling import Rendered
@@ -81,7 +81,10 @@ def _is_secret(key: str, value: str) -> bool:
 def _in_url(text: str) -> bool:
     """Whether a URL holds a password that is not a reference to one."""
     marked = _PLACEHOLDER.sub("\0", text)
-    return any(mask_urls(url) != url and mask_urls(url).count("\0") == url.count("\0") for url in _URL.findall(marked))
+    return any(
+        mask_credentials(url) != url and mask_credentials(url).count("\0") == url.count("\0")
+        for url in _URL.findall(marked)
+    )
 
 
 def _in_setting(path: str, scalar: hocon.Scalar) -> Iterator[_Leak]:
