@@ -5,7 +5,10 @@ def transfer(lake, action="", target=""):
 
 def test_names_fit_the_output_and_old_files_go(lake):
     transfer(lake)
-    for name in ("src/a.txt", "src/b.csv.gz", "src/C.CSV", "src/.hidden", "out/old.csv"):
+    old = lake.write("src/old.csv", "old")
+    lake.run()
+    old.unlink()
+    for name in ("src/a.txt", "src/b.csv.gz", "src/C.CSV", "src/.hidden"):
         lake.write(name, name)
     assert lake.run().actions["load"].metrics == {"files": 3}
     assert lake.files("out") == {"a.txt.csv": b"src/a.txt", "b.csv.gz": b"src/b.csv.gz", "C.CSV": b"src/C.CSV"}

@@ -163,7 +163,7 @@ def test_a_transfer_is_unchanged_if_it_leaves_the_same_files(lake, folder, name,
     deliver(lake, "a.csv", "id\n1\n", 1)
     deliver(lake, "b.csv", "id\n2\n", 1)
     files = [LooseFile(lake.write("download", content), name)]
-    assert folder().stage_files(files, replaces, overwrite=True).is_unchanged() == expected
+    assert folder("replaceOtherFiles = true").stage_files(files, replaces, overwrite=True).is_unchanged() == expected
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from millpond.actions.rows import saving
 from millpond.actions.step import RUN_ID
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Frame
+from millpond.stores.files.arrivals import has_temporary_name
 from millpond.stores.files.base import FileStore
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, LooseFile, Store
@@ -93,6 +94,6 @@ class FileTransferAction(Runnable):
         if file.page is not None:
             stem, dot, extension = name.partition(".")
             name = f"{stem}-{file.page}{dot}{extension}"
-        if name[:1] in ("", ".", "_"):
+        if name[:1] in ("", ".", "_") or (has_temporary_name(name) and not has_temporary_name(pattern)):
             raise DataError(f"{file.name} would become '{name}', a name that readers pass over", self.origin)
         return name

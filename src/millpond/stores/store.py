@@ -141,6 +141,8 @@ class FileIncrement(ABC):
     """All selected files, whether they have been read before or not."""
     new: Sequence[StoredFile]
     """Those that have not been read as they are now."""
+    waiting: Mapping[str, Diagnostic]
+    """By name, a warning for each selected file that is still arriving. It is neither present nor new."""
 
     @abstractmethod
     def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset
 from millpond.actions.step import Step
-from millpond.diagnostics import Diagnostic
+from millpond.diagnostics import Diagnostic, RunError
 from millpond.stores.files.base import FileStore
-from millpond.stores.store import Contents, FileUse
+from millpond.stores.files.disks.disk import reporting
+from millpond.stores.files.disks.syncing import sync_file_system
+from millpond.stores.selection import Selection
+from millpond.stores.store import Contents, FileIncrement, FileUse
 
 
 class Consuming(ExecutionMode):
@@ -50,9 +53,15 @@ class Consuming(ExecutionMode):
         assert files
 
         def take() -> None:
-            self._take(source, [file.name for file in files.unchanged(files.present)])
+            _sync_outputs(step, action)
+            names = [file.name for file in files.unchanged(files.present)]
+            self._take(source, names)
+            if len(names) < len(files.present) and as_rows and is_increment:
+                _refuse_grown(source.reopened(), files, selection)
 
-        choice = Choice(None, {**position.cursor, key: files.cursor()}, afterwards=[take] if files.present else [])
+        choice = Choice(None, {**position.cursor, key: files.cursor()}, list(files.waiting.values()))
+        if files.present and files.waiting.keys().isdisjoint(cursor or ()):
+            choice.afterwards.append(take)
         if files.new:
             subset = file_subset(files, selection, only_added_rows=as_rows and is_increment)
             choice.step = replace(step, subsets={id_: subset}, is_increment=is_increment)
@@ -113,6 +122,23 @@ class DeleteAfterRead(Consuming):
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         narrowed = self.inner.choose(step, action, position).step if self.inner else None
         return self._consume(narrowed or step, action, position, is_increment=False)
+
+
+def _refuse_grown(source: Contents, loaded: FileIncrement, selection: Selection) -> None:
+    """Success would clear the cursor, which has to remember how much of a file that stays has been loaded."""
+    now = source.new_files(loaded.cursor(), selection, FileUse(consumes=True))
+    assert now
+    if now.added_rows() or not now.waiting.keys().isdisjoint(file.name for file in loaded.present):
+        message = f"a file of '{source.store.id}' was written to just after it was loaded, and stays in place"
+        raise RunError(message, hint="run again once it is complete")
+
+
+def _sync_outputs(step: Step, action: LakeAction) -> None:
+    """The files that go are the only other copy, so the rows and their commits have to be on the device first."""
+    for id_ in action.outputs:
+        if isinstance(location := step.lake.store(id_).location(step.lake), Path):
+            with reporting(step.lake.show(location)):
+                sync_file_system(location)
 
 
 def _before(step: Step, action_id: str) -> set[str]:

@@ -72,6 +72,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             use = _file_use(step, action)
             if files := source.new_files(choice.cursor.get(self._key(id_)), step.selection(id_), use):
                 folders[id_] = files
+                choice.warnings += files.waiting.values()
                 shrunk += files.lost() if self.recomputes else []
                 if files.new:
                     choice.confirm.append(files.confirm)

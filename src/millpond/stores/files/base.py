@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -77,12 +78,19 @@ class FileContents(FolderReader):
         """Deletes files that have been read."""
         self._release(names)
         self.folder.remove(names)
+        self._sync_folders(names)
 
     def move(self, targets: Mapping[str, str]) -> None:
         """Moves files that have been read, each to a name that is relative to this folder."""
         self._release(targets)
         for name, target in targets.items():
             self.folder.move(name, target)
+        self._sync_folders([*targets, *targets.values()])
+
+    def _sync_folders(self, names: Collection[str]) -> None:
+        """The cursor forgets the files next, so one that came back after a power loss would be loaded again."""
+        for folder in {posixpath.dirname(name) for name in names}:
+            self.folder.sync([folder])
 
     def _release(self, names: Collection[str]) -> None:
         """Notes that it is Millpond that empties the folder."""

@@ -175,6 +175,10 @@ class Folder:
         with self._reporting():
             self._journal.switch(sorted(everything(staging)), remove, partial(self._upload, staging), confirm)
 
+    def being_written(self, names: Sequence[str]) -> Sequence[bool | None]:
+        """For each file, whether a program is still writing it. None where its disk does not tell."""
+        return self._disk.being_written([f"{self._base}/{name}" for name in names])
+
     def sync(self, names: Collection[str]) -> None:
         """Makes these files, or the names in these folders, outlast a power loss. `""` is the folder itself."""
         with self._reporting():

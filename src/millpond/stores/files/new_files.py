@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
 from millpond.stores.files.deliveries import Absentees, Delivery
 from millpond.stores.files.disks import services
-from millpond.stores.files.file_content import beginning_digests, creation_time
+from millpond.stores.files.file_content import beginning_digests, creation_time, ends_in_line_break
 from millpond.stores.files.reader import FolderReader
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
@@ -26,6 +27,8 @@ _OBJECT_STORES = (*services.S3, *services.AZURE, "gs")
 """There a rename is a copy, which gets a new time."""
 _MOST_REPLACED = 8
 """How many earlier contents of one name are remembered."""
+_WATCHED_SECONDS = 1.5
+"""Before a file is taken away, it has been unchanged for this long, unless its disk tells that it is closed."""
 
 
 class NewFiles(FileIncrement):
@@ -36,7 +39,10 @@ class NewFiles(FileIncrement):
         self._known = known
         self._partitions = selection.partitions
         self._use = use
+        self._listed_at = time.monotonic()
         files = source.select(selection)
+        self.waiting = {file.name: source.arrival_note(file.name) for file in files if file.name in source.arriving}
+        files = [file for file in files if file.name not in self.waiting]
         # An empty file has no rows, and may be one whose delivery has only just begun.
         self.present = [file for file in files if file.size] if use.as_rows else source.transferable(files)
         listed = {file.name: [file.size, file.modified_ns] for file in source.files}
@@ -90,7 +96,8 @@ class NewFiles(FileIncrement):
         return same
 
     def lost(self) -> list[PartitionValues]:
-        return list({one.place: one.partition for one in self._absentees.left.values()}.values())
+        gone = (one for one in self._absentees.left.values() if one.name not in self.waiting)
+        return list({one.place: one.partition for one in gone}.values())
 
     def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:
         absent = set(self._absent)
@@ -113,14 +120,26 @@ class NewFiles(FileIncrement):
 
     def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
         now = self._source if self._source.staged_paths else self._source.reopened()
-        listed = {file[:3] for file in now.files}
+        listed = {file[:3] for file in now.files if file.name not in now.arriving}
         return [file for file in files if file[:3] in listed]
 
     def confirm(self) -> None:
+        if self._use.consumes:
+            self._watch()
         same = {file.name for file in self.unchanged(self.new)}
         if name := next((file.name for file in self.new if file.name not in same), None):
             hint = "run again once it is complete; deliver under a name that starts with . or _, and then rename"
             raise RunError(f"{self._source.folder.show(name)} changed while it was read", hint=hint)
+
+    def _watch(self) -> None:
+        """Gives an upload that cannot be seen otherwise the time to show itself, by writing more."""
+        source = self._source
+        if source.store.settle_time is not None or source.store.id in source.lake.pipeline.writers:
+            return
+        # A server's clock may differ from ours by some seconds.
+        recent = [file.name for file in self.new if time.time() - file.modified_ns / 10**9 < 60]
+        if None in source.folder.being_written(recent):
+            time.sleep(max(0, self._listed_at + _WATCHED_SECONDS - time.monotonic()))
 
     def _rows_after(self, loaded: Mapping[str, int]) -> Frame | None:
         """The rows of the new files, less those in so many first bytes of some."""
@@ -135,7 +154,16 @@ class NewFiles(FileIncrement):
         earlier.staged_paths = {**source.staged_paths, **dict(zip(loaded, paths, strict=True))}
         if not (old := earlier.read(Selection(files=[file for file in self.new if file.name in loaded]))):
             return None
-        return engine.materialize(minus(engine, rows, conform(engine, old, rows.schema)))
+        old = conform(engine, old, rows.schema)
+        cut = [name for name, path in zip(loaded, paths, strict=True) if not ends_in_line_break(Path(path))]
+        if cut and engine.count(minus(engine, old, rows)):
+            message = f"{source.folder.show(cut[0])} was loaded while it was still being written, with a row cut off"
+            hint = (
+                f"load it again with --full-refresh; if its writer pauses, give '{source.store.id}' "
+                'a settleTime, such as "2 minutes"'
+            )
+            raise RunError(message, hint=hint)
+        return engine.materialize(minus(engine, rows, old))
 
     def _paths(self, names: Sequence[str]) -> list[Path]:
         """A remote file is fetched once, for this and for its rows."""

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import posixpath
 import re
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
 from millpond import sql
-from millpond.diagnostics import DataError, RunError
+from millpond.diagnostics import DataError, Diagnostic, RunError
 from millpond.engines import Frame
+from millpond.model.durations import parse_duration
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
+from millpond.stores.files.arrivals import has_temporary_name
 from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.settings import FileSettings
@@ -27,6 +31,8 @@ from millpond.stores.store import Contents, LooseFile
 from millpond.stores.versions import WHOLE, Changes, Version
 
 _PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
+_LONGEST_PAUSE_NS = 24 * 3600 * 10**9
+"""A file that has not changed for this long is not looked at for writers, which spares most of a large folder."""
 
 
 class FolderReader(Contents):
@@ -52,8 +58,39 @@ class FolderReader(Contents):
         return self.filtered(files)
 
     def filtered(self, files: Sequence[StoredFile]) -> list[StoredFile]:
-        """Those of the files whose names fit `pathGlobFilter`."""
-        return _named(files, self.store.file_options.path_glob_filter)
+        """Those of the files whose names fit `pathGlobFilter`. A temporary name counts only if it is asked for."""
+        pattern = self.store.file_options.path_glob_filter
+        named = _named(files, pattern)
+        if self.folder.only or has_temporary_name(pattern) or has_temporary_name(self.store.name_pattern):
+            return named
+        return [file for file in named if not has_temporary_name(file.name)]
+
+    @cached_property
+    def arriving(self) -> Mapping[str, str]:
+        """The names of the files that are not complete yet, each with the reason."""
+        if self.is_staged or self.store.id in self.lake.pipeline.writers:
+            return {}
+        now = time.time_ns()
+        if settle_time := parse_duration(self.store.settle_time or ""):
+            pause = settle_time.length.total_seconds() * 10**9
+            young = (file.name for file in self.files if pause and now - file.modified_ns < pause)
+            return dict.fromkeys(young, f"has changed within the last {self.store.settle_time}")
+        names = [file.name for file in self.files if now - file.modified_ns < _LONGEST_PAUSE_NS]
+        return dict.fromkeys(compress(names, self.folder.being_written(names)), "is still open for writing")
+
+    def arrival_note(self, name: str) -> Diagnostic:
+        """Says why a file is not read yet."""
+        hint = "run again once it is complete"
+        if self.store.settle_time is None:
+            hint += f"""; for a log that stays open, give '{self.store.id}' settleTime = "0 seconds\""""
+        return Diagnostic(f"{self.folder.show(name)} {self.arriving[name]}", None, hint, "warning")
+
+    def _complete(self, files: Sequence[StoredFile]) -> Sequence[StoredFile]:
+        """Raises if one is still arriving, since a result without it would pass for the whole."""
+        if name := next((file.name for file in files if file.name in self.arriving), None):
+            note = self.arrival_note(name)
+            raise RunError(note.message, hint=note.hint)
+        return files
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -83,7 +120,7 @@ class FolderReader(Contents):
     def columns(self) -> Schema | None:
         store = self.store
         schema = self._known_schema()
-        if not schema and (files := [file for file in self.files if file.size]):
+        if not schema and (files := [file for file in self.files if file.size and file.name not in self.arriving]):
             found = store.peek(self.lake, self.sources(files if store.is_local(self.lake) else files[:1]))
             schema = found and store.with_partitions(store.without_partitions(found))
         return schema and store.with_filename(schema)
@@ -114,7 +151,9 @@ class FolderReader(Contents):
 
     @cached_property
     def _version(self) -> FolderVersion:
-        partitions = by_partition(self.files, is_partitioned=bool(self.store.partitions))
+        # Closing a file changes neither its size nor its time, and yet must make a new version.
+        files = [file._replace(size=-1) if file.name in self.arriving else file for file in self.files]
+        partitions = by_partition(files, is_partitioned=bool(self.store.partitions))
         if not self.files and not self.store.partitions and self.written_schema:
             partitions = {WHOLE: []}
         return FolderVersion(partitions, self.lake.engine, self._local_path)
@@ -151,7 +190,7 @@ class FolderReader(Contents):
         store = self.store
         engine = self.lake.engine
         known = self._known_schema()
-        sources = self.sources([file for file in self.select(selection) if file.size])
+        sources = self.sources([file for file in self._complete(self.select(selection)) if file.size])
         if not (batches := sources and store.decode(self.lake, sources, known and store.without_partitions(known))):
             # A write of no rows may leave no file, and still is data.
             is_data = known and self.written_schema and selection.files is None
@@ -172,7 +211,7 @@ class FolderReader(Contents):
         return {**partition, name: self.folder.uri(file.stored.name)} if name else partition
 
     def fetch(self, selection: Selection = EVERYTHING) -> list[LooseFile]:
-        sources = self.sources(self.transferable(self.select(selection)))
+        sources = self.sources(self._complete(self.transferable(self.select(selection))))
         return [LooseFile(Path(path), posixpath.basename(file.name), file.partition) for path, _, file, _ in sources]
 
     def transferable(self, files: Sequence[StoredFile]) -> list[StoredFile]:

@@ -12,6 +12,7 @@ from pydantic import Field as Setting
 from millpond.diagnostics import Diagnostic
 from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.model import Local, Settings
+from millpond.model.durations import parse_duration
 from millpond.sql.types import STRING, Field, Schema
 from millpond.stores.connections import FileConnection
 from millpond.stores.evolution import differences
@@ -43,7 +44,7 @@ class FileOptions(Settings):
 class FileSettings(Store):
     """All of a file data object but opening it, so that the code which reads and writes it can depend on this."""
 
-    ignored_settings = "path save_mode connection_id files_are_collected"
+    ignored_settings = "path save_mode connection_id files_are_collected settle_time replace_other_files"
     reading_settings = "filename_column"
     writing_settings = "spark_repartition"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows", "write rows", "read files", "write files"})
@@ -69,6 +70,10 @@ class FileSettings(Store):
     """How many files are written, in which order and under which name."""
     files_are_collected: bool = False
     """Another program takes the files away, so an empty folder does not put an increment's cursor in doubt."""
+    settle_time: str | None = None
+    """A file is complete once unchanged for this long, such as `2 minutes`. Without it, once it is closed."""
+    replace_other_files: bool = False
+    """Let an overwrite delete files in the folder that Millpond did not write."""
 
     def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
         """Reads files as rows, in the columns of `schema` if those are declared. All batches have the same columns."""
@@ -170,6 +175,8 @@ class FileSettings(Store):
             yield self.problem("save_mode", "files cannot be merged into", "use a DeltaLakeTableDataObject")
         if "*" in (self.path or ""):
             yield self.problem("path", "a path is no pattern", "name the folder, and set the option pathGlobFilter")
+        if self.settle_time is not None and not parse_duration(self.settle_time):
+            yield self.problem("settle_time", f"'{self.settle_time}' is no duration", 'such as "2 minutes"')
         try:
             _ = self.layout
         except ValueError as error:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import filecmp
+import posixpath
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from uuid import uuid4
 
 from sqlglot import exp
 
 from millpond import sql
-from millpond.diagnostics import DataError, ProjectError, WriteConflictError
+from millpond.diagnostics import DataError, ProjectError, RunError, WriteConflictError
+from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, WriteOptions, WrittenFile, trees
 from millpond.engines.scratch import fresh_path
 from millpond.sql.types import Schema
@@ -31,6 +35,7 @@ from millpond.stores.selection import PartitionValues, Selection, StoredFile
 from millpond.stores.store import Change, LooseFile, Replaces, Staged
 
 _TASK = "mp_task"
+_HIVE_NAME = re.compile(r"\d{6}_\d+(_copy_\d+)?")
 
 
 def by_folder(lake: Lake, rows: Frame, partitions: Sequence[str]) -> dict[str, Frame]:
@@ -211,6 +216,7 @@ class StagedFiles(Staged):
         typing = before.typing(schema or store.declared_schema(before.lake) or before.written_schema or Schema(()))
         goes = parts.replaced_partitions(replaces, [file.partition for file in new], store.id, typing)
         remove = [file.name for file in before.files if goes(file.partition)]
+        _refuse_other_files(before, set(remove) - set(names))
         replaced = {*remove, *names}
         kept = [file for file in before.files if file.name not in replaced]
         manifest = _next_manifest(before, kept, new, schema)
@@ -264,6 +270,30 @@ class StagedFiles(Staged):
             return
         names = {file.name for file in self.new}
         _switch(before, self._staging, manifest, self.remove, lambda f: self._goes(f.partition) or f.name in names)
+
+
+def _refuse_other_files(before: FolderReader, doomed: set[str]) -> None:
+    """Raises if a write would delete files that neither Millpond nor an engine has put there."""
+    store = before.store
+    manifest = before.manifest
+    if store.replace_other_files:
+        return
+    # A transfer keeps no list of its names, so after one any file of the format may be ours.
+    may_hold_transfers = bool(manifest.marks) and not manifest.schema
+
+    def is_ours(file: StoredFile) -> bool:
+        name = posixpath.basename(file.name)
+        if has_part_name(file) or file.name in manifest.named or _HIVE_NAME.fullmatch(name):
+            return True
+        return may_hold_transfers and fnmatchcase(name.lower(), store.name_pattern.lower())
+
+    if others := [file.name for file in before.files if file.name in doomed and not is_ours(file)]:
+        message = (
+            f"writing '{store.id}' would delete {counted(len(others), 'file')} that Millpond did not write, "
+            f"such as {before.folder.show(others[0])}"
+        )
+        hint = "give it a folder of its own, or set replaceOtherFiles = true if they may go"
+        raise RunError(message, store.origin_of("path"), hint)
 
 
 def publish_manifest(before: FolderReader, manifest: Manifest) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
@@ -69,6 +69,10 @@ class Disk(ABC):
 
     def sync(self, paths: Collection[str]) -> None:  # noqa: B027
         """Makes these files, or the names in these folders, outlast a power loss. A server does so by itself."""
+
+    def being_written(self, paths: Sequence[str]) -> Sequence[bool | None]:
+        """For each file, whether a program is still writing it. None where the file system does not tell."""
+        return [None] * len(paths)
 
     def create(self, path: str, content: bytes) -> None:
         """Creates a file that appears whole. Of several that try, all but one get `FileExistsError`."""

@@ -61,10 +61,14 @@ class Journal:
         number, record, _ = self.state()
         if record:
             disk, marker = self._disk, f"{self.path}/{record.marker}"
-            disk.each(disk.make_folder, {posixpath.dirname(f"{self._base}/{name}") for name in record.add})
+            folders = {posixpath.dirname(f"{self._base}/{name}") for name in record.add}
+            disk.sync([self.path])  # No file moves before the record is safe, and the record stays until all have.
+            disk.each(disk.make_folder, folders)
             disk.each(lambda move: self._move(move[1], f"{self._base}/{move[0]}"), self.parked(record).items())
             if disk.entry(marker):  # Otherwise another has finished, and a later write may own these names.
                 disk.each(disk.delete, [f"{self._base}/{name}" for name in record.remove])
+                folders |= {posixpath.dirname(f"{self._base}/{name}") for name in record.remove}
+                disk.sync({self._base, *folders})
                 disk.delete(marker)
             if not (after := self.state()).unfinished:
                 disk.each(disk.delete, [f"{self.path}/{name}" for name in after.litter])
@@ -85,6 +89,7 @@ class Journal:
         try:
             disk.write(marker, b"")
             upload(parked)
+            disk.sync([self.path, *parked.values()])
             confirm()
             if self.state().number != number - 1:
                 raise self._conflict()

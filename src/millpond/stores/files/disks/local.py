@@ -5,11 +5,12 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from millpond.stores.files.arrivals import open_for_writing
 from millpond.stores.files.disks import syncing
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk
 
@@ -54,13 +55,16 @@ class LocalDisk(Disk):
         Path(path).mkdir(parents=True, exist_ok=True)
 
     def rename(self, path: str, to: str) -> None:
-        shutil.move(path, to)
+        shutil.move(path, to, copy_function=_copy_for_good)
 
     def delete(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)
 
     def sync(self, paths: Collection[str]) -> None:
         syncing.sync(paths)
+
+    def being_written(self, paths: Sequence[str]) -> Sequence[bool | None]:
+        return open_for_writing(paths)
 
     def create(self, path: str, content: bytes) -> None:
         draft = Path(f"{path}-{uuid4().hex}")
@@ -74,6 +78,12 @@ class LocalDisk(Disk):
             if Path(path).exists():
                 raise FileExistsError(path) from error
             draft.rename(path)
+
+
+def _copy_for_good(path: str, to: str) -> None:
+    """A move to another file system deletes the original right after this."""
+    shutil.copy2(path, to)
+    syncing.sync([to, Path(to).parent])
 
 
 def _entry(file: Path | os.DirEntry[str]) -> DirectoryEntry:
@@ -98,17 +108,20 @@ def switch_at_once(
     try:
         if len(new) == len(known) == 1 and folder.exists():
             [name] = new
+            syncing.sync([staging / name])
             (staging / name).rename(_with_parent(folder / name))
             return True
         if is_shared or folder.is_mount():
             return False
         if not folder.exists():
+            _sync_staged(staging, new, new)
             staging.rename(folder)
             return True
         for name in set(everything(folder)) - known:
             os.link(folder / name, _with_parent(staging / name), follow_symlinks=False)
             known.add(name)
         shutil.copymode(folder, staging)
+        _sync_staged(staging, new, known.difference(remove).union(new))
         _exchange(staging, folder)
     except OSError as error:
         if error.errno in _UNSUPPORTED:
@@ -117,6 +130,12 @@ def switch_at_once(
     for name in set(everything(staging)) - known:  # Somebody delivered it just now.
         (staging / name).rename(_with_parent(folder / name))
     return True
+
+
+def _sync_staged(staging: Path, new: Collection[str], names: Collection[str]) -> None:
+    """Syncs the new files, and the folders of all names. The switch itself may then be lost, but only as a whole."""
+    folders = {parent for folder in {os.path.dirname(name) for name in names} for parent in Path(folder, "-").parents}  # noqa: PTH120
+    syncing.sync([staging / name for name in (*new, *map(str, folders))])
 
 
 def _with_parent(path: Path) -> Path:

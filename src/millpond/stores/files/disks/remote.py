@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -61,6 +62,9 @@ class Bucket(_Fsspec):
 
     def create(self, path: str, content: bytes) -> None:
         self.system.pipe_file(path, content, mode="create")
+
+    def being_written(self, paths: Sequence[str]) -> Sequence[bool | None]:
+        return [False] * len(paths)  # An object appears only once it is complete.
 
 
 class AzureContainer(Bucket):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 _MOST_SYNCED_SINGLY = 32
@@ -17,7 +18,8 @@ def sync(paths: Collection[str | Path]) -> None:
         sync_file_system(Path(next(iter(paths))))
         return
     for path in paths:
-        _on_descriptor(path, os.fsync)
+        with suppress(FileNotFoundError):  # Another run has taken it away.
+            _on_descriptor(path, os.fsync)
 
 
 def sync_file_system(path: Path) -> None:
