@@ -17,6 +17,8 @@ COMMANDS = {
     "run": "run all actions, or those of a feed selector",
     "plan": "tell what a run would do, and why",
     "status": "show how old each data object is, and what is behind",
+    "diff": "show how the tables of a sandbox differ from the stored ones",
+    "sandbox": "list or drop sandboxes",
     "rollback": "undo a run",
     "sql": "query the data objects with Spark SQL",
     "config": "print the merged and resolved configuration as JSON",

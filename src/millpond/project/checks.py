@@ -116,5 +116,5 @@ def data_paths(project: Project) -> list[Path]:
 
 def checking_lake(project: Project, pipeline: Pipeline, engine: EngineName = "duckdb") -> AbstractContextManager[Lake]:
     """Opens a lake for checks: it starts no Spark, and leaves nothing in the project."""
-    workspace = Workspace(pipeline, project.base, project.state)
+    workspace = Workspace(pipeline, project.base, project.state, sandbox=project.sandbox)
     return workspace.lake(reference_time(None), EngineChoice(engine), for_checking=True)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from millpond.run.check.pipeline import Findings
     from millpond.run.plan.forecast import RunPlan
     from millpond.run.results import Observer, RunResult
+    from millpond.run.sandbox.diff import TableDiff
+    from millpond.run.sandbox.folders import Sandbox
     from millpond.run.status import LakeStatus
     from millpond.run.workspace import Workspace
     from millpond.sqrl.script import Script
@@ -97,6 +99,8 @@ class Project:
     """Whether the project is untrusted: checking it then runs none of its code, and reads nothing outside it."""
     system: Mapping[str, str] | None
     """Values that override the system variables of templates."""
+    sandbox: Sandbox | None = None
+    """The sandbox whose tables it sees in place of the stored ones. `in_sandbox` sets it."""
 
     def check(self, *, engine: EngineName = "duckdb") -> list[Diagnostic]:
         """Gives every error, warning and note, for each profile unless one was named. It changes nothing."""
@@ -114,6 +118,7 @@ class Project:
         force: bool = False,
         accept_changes: bool = False,
         preview: bool = False,
+        sandbox: str | None = None,
         test: Literal["config", "dry-run"] | None = None,
         streaming: bool = False,
         name: str | None = None,
@@ -136,6 +141,7 @@ class Project:
             force: Let a full refresh drop rows whose input is gone.
             accept_changes: Let actions that have stopped go on, with their stored rows as they are.
             preview: Compute everything and tell what would change, but publish nothing.
+            sandbox: Build what differs from the stored tables in the sandbox of this name, and change nothing else.
             test: Stop after loading (`config`), or after checking too (`dry-run`).
             streaming: Run again and again, until a batch fails or the process is interrupted.
             name: The application's name, for expressions. By default, the selector.
@@ -176,6 +182,11 @@ class Project:
             parallelism=parallelism,
         )
         observer = observer or Observer()
+        if sandbox is not None or self.sandbox:
+            from millpond.run.sandbox.launch import launch_in_sandbox
+
+            inside = self if sandbox is None else self._seen_from(sandbox)
+            return launch_in_sandbox(inside.workspace, self.profile, options, observer)
         if not test and not preview and self.base == self.root:  # A release is never changed.
             _, warnings = self.write_discovered()
             observer.noted(warnings)
@@ -307,6 +318,62 @@ class Project:
 
         return planned_query(self.workspace, query, EngineChoice(engine, remote))
 
+    def in_sandbox(self, name: str) -> Project:
+        """The same project with the tables of a sandbox in place of the stored ones, for `sql` and the catalog."""
+        inside = self._seen_from(name)
+        assert inside.sandbox
+        inside.sandbox.require()
+        inside.sandbox.require_profile(self.profile)
+        return inside
+
+    def _seen_from(self, name: str) -> Project:
+        from millpond.run.sandbox.folders import Sandbox
+
+        sandbox = Sandbox.named(self._own_state, name)
+        return replace(self, state=sandbox.folder, sandbox=sandbox)
+
+    @property
+    def _own_state(self) -> Path:
+        return self.sandbox.project_state if self.sandbox else self.state
+
+    def sandboxes(self) -> list[Sandbox]:
+        """The sandboxes that runs have built, by name."""
+        from millpond.run.sandbox.folders import sandboxes
+
+        return sandboxes(self._own_state)
+
+    def drop_sandbox(self, name: str) -> None:
+        """Deletes a sandbox. The stored tables are not affected."""
+        from millpond.run.sandbox.folders import Sandbox
+
+        Sandbox.named(self._own_state, name).drop()
+
+    def diff(
+        self,
+        sandbox: str,
+        ids: Sequence[str] = (),
+        *,
+        key: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        engine: EngineName = "duckdb",
+        remote: str | None = None,
+    ) -> dict[str, TableDiff]:
+        """Tells how each table that a sandbox has built differs from the stored one, by id.
+
+        Args:
+            sandbox: The sandbox's name.
+            ids: The data objects to compare. By default, all.
+            key: For one data object, the columns that match its rows. By default, its primary key.
+            ignore: Columns whose values are not compared.
+            engine: The engine that compares the rows.
+            remote: The address of a Spark Connect server.
+        """
+        from millpond.engines.choice import EngineChoice
+        from millpond.run.sandbox.diff import diff_sandbox
+
+        workspace = self.in_sandbox(sandbox).workspace
+        return diff_sandbox(workspace, EngineChoice(engine, remote), ids=ids, key=key, ignore=ignore)
+
     def render(self, out: str | os.PathLike[str]) -> None:
         """Writes the project as its profile sees it."""
         self.tree.write(self.root / out, self.data_paths())
@@ -401,7 +468,7 @@ class Project:
         """The pipeline with the folders of its data and its state, which is all that a run needs."""
         from millpond.run.workspace import Workspace
 
-        return Workspace(self.pipeline, self.base, self.state, self.profile or "default")
+        return Workspace(self.pipeline, self.base, self.state, self.profile or "default", self.sandbox)
 
     def findings(self, engine: EngineName = "duckdb") -> Findings:
         """What checking the pipeline tells of its columns and mistakes."""

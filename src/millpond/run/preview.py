@@ -12,6 +12,7 @@ from millpond.run.results import Difference
 from millpond.sql.types import DataType
 from millpond.stores.evolution import conform, wider
 from millpond.stores.rows.difference import minus, unmatched
+from millpond.stores.selection import StoredFile
 from millpond.stores.store import Contents, Staged
 
 SAMPLE_ROWS = 5
@@ -25,18 +26,18 @@ def differences(action: Runnable, before: Contents, staged: Staged, *, only_adds
         return _of_files(before, staged)
     new, old = _sides(before, staged, only_adds)
     if old and not _have_same_types(new, old):  # Every row differs, and they cannot be compared.
-        return [one for pair in (("inserted", new), ("deleted", old)) if (one := _sampled(engine, *pair)).total]
+        return [one for pair in (("inserted", new), ("deleted", old)) if (one := sampled(engine, *pair)).total]
     old = old and conform(engine, old, new.schema)
     came = engine.materialize(minus(engine, new, old)) if old else new
     went = engine.materialize(minus(engine, old, new)) if old else engine.empty(new.schema)
     if action.keeps_history and before.store.id in action.declared_outputs:
         is_open = stamps_of(before.lake.pipeline).current.ranges[0].condition()
         kinds = {"inserted": is_open, "closed": trees.not_(is_open.copy())}
-        found = [_sampled(engine, kind, engine.select(came, where=where)) for kind, where in kinds.items()]
+        found = [sampled(engine, kind, engine.select(came, where=where)) for kind, where in kinds.items()]
     elif key and old:
-        found = list(_by_key(engine, came, went, key))
+        found = list(differences_by_key(engine, came, went, key))
     else:
-        found = [_sampled(engine, "inserted", came), _sampled(engine, "deleted", went)]
+        found = [sampled(engine, "inserted", came), sampled(engine, "deleted", went)]
     return [one for one in found if one.total]
 
 
@@ -53,8 +54,9 @@ def _have_same_types(new: Frame, old: Frame) -> bool:
     return all(not other or wider(other.type, type_) == type_ for type_, other in pairs)
 
 
-def _by_key(engine: Engine, came: Frame, went: Frame, key: Sequence[str]) -> Iterator[Difference]:
-    inserted = _sampled(engine, "inserted", unmatched(engine, came, went, key))
+def differences_by_key(engine: Engine, came: Frame, went: Frame, key: Sequence[str]) -> Iterator[Difference]:
+    """Matches the rows that came with those that went, to tell changed rows from inserted and deleted ones."""
+    inserted = sampled(engine, "inserted", unmatched(engine, came, went, key))
     yield inserted
     shown: list[trees.Node] = []
     for name, type_ in came.schema:
@@ -62,12 +64,13 @@ def _by_key(engine: Engine, came: Frame, went: Frame, key: Sequence[str]) -> Ite
         arrow = trees.call("concat", old.copy(), trees.literal(" -> "), new.copy())
         shown.append(trees.named(trees.when(new.copy().eq(old), new, arrow), name))
     pairs = trees.join(trees.select(came, *shown, alias="new"), "INNER", went, "old", trees.same_key(key, "new", "old"))
-    changed = _sampled(engine, "changed", engine.derive(pairs, came, went))
+    changed = sampled(engine, "changed", engine.derive(pairs, came, went))
     yield changed._replace(total=engine.count(came) - inserted.total)
-    yield _sampled(engine, "deleted", unmatched(engine, went, came, key))
+    yield sampled(engine, "deleted", unmatched(engine, went, came, key))
 
 
-def _sampled(engine: Engine, kind: str, rows: Frame) -> Difference:
+def sampled(engine: Engine, kind: str, rows: Frame) -> Difference:
+    """The number of these rows, and the first few as text."""
     names = rows.schema.names
     texts = engine.select(rows, *(trees.named(_text(name, type_), name) for name, type_ in rows.schema))
     first = trees.select(texts).order_by(*map(trees.column, names), copy=False).limit(SAMPLE_ROWS, copy=False)
@@ -82,8 +85,13 @@ def _text(name: str, type_: DataType, table: str | None = None) -> trees.Node:
 def _of_files(before: Contents, staged: Staged) -> list[Difference]:
     if (stored := before.listing()) is None:
         return [Difference("inserted", staged.files or 0, ["file"], [])]
-    old = {file.name: file for file in stored}
-    new = {file.name: file for file in staged.after().listing() or ()}
+    return file_differences(stored, staged.after().listing() or ())
+
+
+def file_differences(before: Sequence[StoredFile], after: Sequence[StoredFile]) -> list[Difference]:
+    """The files that are inserted, changed or deleted between two listings."""
+    old = {file.name: file for file in before}
+    new = {file.name: file for file in after}
     names = {
         "inserted": new.keys() - old.keys(),
         "changed": {name for name in new.keys() & old.keys() if new[name] != old[name]},

@@ -104,7 +104,7 @@ class Runner:
         if run.stop.is_asked:
             return ActionResult(action.id, "cancelled", reason="interrupted")
         self._observer.started(action.id, run.lake.engine.progress)
-        action_run = ActionRun(run, action, is_repeated=is_repeated)
+        action_run = _kind_of_action_run(run)(run, action, is_repeated=is_repeated)
         try:
             result = action_run.execute()
         except (KeyboardInterrupt, SystemExit, Exception) as error:
@@ -138,6 +138,14 @@ class Runner:
         for element in self._pipeline.needs(self._pipeline.actions[action_id]):
             yield element.id
             yield from filter(None, (block.optional_setting("name", str) for block in element.blocks()))
+
+
+def _kind_of_action_run(run: Run) -> type[ActionRun]:
+    if run.lake.overlay is None:
+        return ActionRun
+    from millpond.run.sandbox.action_run import SandboxActionRun
+
+    return SandboxActionRun
 
 
 def _failure(action: Runnable, error: BaseException, action_run: ActionRun) -> ActionResult:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from millpond import sql
 from millpond.engines.choice import EngineChoice, start_engine
@@ -14,6 +15,9 @@ from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.scratch import Scratch
 from millpond.model import Pipeline
 from millpond.stores.lake import Lake
+
+if TYPE_CHECKING:
+    from millpond.run.sandbox.folders import Sandbox
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Workspace:
     state: Path
     profile: str = "default"
     """Whose runs these are. Profiles share a state folder, but never resume or undo each other's runs."""
+    sandbox: Sandbox | None = None
+    """Its tables take the place of the stored ones, and `state` is its folder."""
 
     @contextmanager
     def lake(self, now: datetime, choice: EngineChoice, *, for_checking: bool = False) -> Iterator[Lake]:
@@ -40,7 +46,12 @@ class Workspace:
                 else start_engine(choice, self.pipeline, session, scratch)
             )
             try:
-                yield Lake(self.pipeline, engine, self.base, None if for_checking else self.state)
+                lake = Lake(self.pipeline, engine, self.base, None if for_checking else self.state)
+                if self.sandbox:
+                    from millpond.run.sandbox.tables import SandboxTables
+
+                    lake.overlay = SandboxTables(self.sandbox)
+                yield lake
             finally:
                 engine.close()
         finally:

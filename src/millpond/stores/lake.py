@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache, cached_property
 from os.path import normpath
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
@@ -20,6 +20,13 @@ from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Store
 
 C = TypeVar("C", bound=Connection)
+
+
+class Overlay(Protocol):
+    """Has its own versions of some data objects, as a sandbox does."""
+
+    def open(self, lake: Lake, store: Store) -> Contents:
+        """Its own version of a data object, or else the stored one."""
 
 
 class Lake:
@@ -37,6 +44,7 @@ class Lake:
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self.stand_ins: dict[str, Contents] = {}
         """By id, contents to open in place of the stored ones, as in a preview."""
+        self.overlay: Overlay | None = None
         self._register_functions(engine)
         self._resolve: Callable[[str], Path] = cache(lambda path: (self.base / path).resolve())
 
@@ -73,7 +81,10 @@ class Lake:
 
     def open(self, id_: str) -> Contents:
         """The contents of a data object as they are now, or those that stand in for them."""
-        return self.stand_ins.get(id_) or self.store(id_).open(self)
+        if stand_in := self.stand_ins.get(id_):
+            return stand_in
+        store = self.store(id_)
+        return self.overlay.open(self, store) if self.overlay else store.open(self)
 
     def read(self, contents: Contents, selection: Selection = EVERYTHING) -> Frame | None:
         """Reads for an action or a query: what does not exist, or breaks its `schemaMin`, is an error."""

@@ -16,21 +16,11 @@ from millpond.model import Action, DataObject, Pipeline, registry
 from millpond.model.settings import SettingOrigins
 from millpond.run.launch import RunOptions, launch
 from millpond.run.results import Observer
+from millpond.run.stand_ins import local_stand_in
 from millpond.run.workspace import Workspace
 from millpond.stores.files.base import FileStore
-from millpond.stores.store import Store
-from millpond.stores.tables.base import Table, TableStore
-from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
 _FORMATS = {".csv": "Csv", ".tsv": "Csv", ".json": "Json", ".jsonl": "Json", ".parquet": "Parquet"}
-_KEPT = ("id", "written", "metadata", "schema_min", "constraints", "expectations", "expected_partitions_condition")
-_KEPT_OF_TABLES = (
-    "save_mode",
-    "allow_schema_evolution",
-    "allow_missing_columns",
-    "renamed_columns",
-    "housekeeping_mode",
-)
 _FIXTURE = "millpond-fixture"
 
 
@@ -39,7 +29,7 @@ class ScratchLake:
 
     def __init__(self, pipeline: Pipeline, action_ids: Collection[str], folder: Path) -> None:
         actions = {id_: _confined(pipeline.actions[id_]) for id_ in action_ids}
-        objects = {id_: _stand_in(item) for id_, item in pipeline.data_objects.items()}
+        objects = {id_: local_stand_in(item, id_) for id_, item in pipeline.data_objects.items()}
         self.workspace = Workspace(
             replace(pipeline, connections={}, data_objects=objects, actions=actions), folder, folder / ".state"
         )
@@ -84,29 +74,6 @@ def _takes(store: FileStore, fixture: Path) -> bool:
         fnmatch(fixture.name.lower(), store.name_pattern.lower()) or fixture.suffix.lower() in store.extensions
     )
     return is_its_format and not store.partitions
-
-
-def _stand_in(item: DataObject) -> DataObject:
-    """Files keep their format, and everything else that holds rows becomes a Delta table."""
-    if isinstance(item, FileStore) and item.can("read rows"):
-        return item.model_copy(update={"path": item.id, "connection_id": None})
-    settings = _settings_of(item, _KEPT)
-    settings |= {"path": item.id, "partitions": tuple(item.partition_columns) if isinstance(item, Store) else ()}
-    if isinstance(item, Store) and item.can("read files"):
-        type_ = "RawFileDataObject"
-        settings |= {"save_mode": item.mode}
-    else:
-        type_ = "DeltaLakeTableDataObject"
-        settings |= _settings_of(item, _KEPT_OF_TABLES)
-        table = item.table.model_copy(update={"query": None}) if isinstance(item, TableStore) else Table(name=item.id)
-        settings |= {"table": table, "options": item.options if isinstance(item, DeltaLakeTableDataObject) else {}}
-    stand_in: DataObject = registry.find("data object", type_).model_construct(type=type_, **settings)
-    return stand_in
-
-
-def _settings_of(item: DataObject, names: Collection[str]) -> dict[str, Any]:
-    """Those of these settings that the data object has, with their values."""
-    return {name: value for name, value in item if name in names}
 
 
 def _confined(action: Action) -> Action:

@@ -14,6 +14,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="write static files in place of serving")
     add("--port", type=int, default=8090, help="on 127.0.0.1; 0 takes a free one (default: 8090)")
     add("--runs", type=int, default=50, metavar="N", help="how many of the last runs to show (default: 50)")
+    add("--sandbox", metavar="NAME", help="show the tables and runs of a sandbox")
     state_argument(parser)
 
 
@@ -21,6 +22,8 @@ def run(args: Namespace) -> None:
     if args.runs < 0:
         raise millpond.ProjectError("--runs must not be negative")
     project = project_of(args)
+    if args.sandbox is not None:
+        project = project.in_sandbox(args.sandbox)
     if args.out:
         from millpond.catalog.entries import Catalog
         from millpond.catalog.site import site_of, write_site

@@ -9,7 +9,7 @@ from millpond.cli.json_output import format_argument, print_json
 from millpond.diagnostics import ProjectError
 
 _KERBEROS = (("-d", "--kerberos-domain"), ("-u", "--username"), ("-k", "--keytab-path"))
-_PASSED_ON = ("name", "test", "engine", "remote", "master", "resume", "parallelism", "preview", "streaming")
+_PASSED_ON = ("name", "test", "engine", "remote", "master", "resume", "parallelism", "preview", "sandbox", "streaming")
 
 
 def work_arguments(parser: ArgumentParser) -> None:
@@ -36,6 +36,7 @@ def arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     work_arguments(parser)
     add("--preview", action="store_true", help="show what would change, and publish nothing")
+    add("--sandbox", metavar="NAME", help="build what differs from the stored tables in a place of its own")
     add("--resume", action="store_true", help="go on with a failed run, skipping its finished actions")
     add("-s", "--streaming", action="store_true", help="run again and again, until interrupted")
     # SDLB spells it the first way.
