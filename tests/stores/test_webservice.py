@@ -113,3 +113,22 @@ def test_files_are_sent_once_each(lake, web):
     assert "503" in lake.failure()
     sent = [(request.method, request.headers["Content-Type"], request.body) for request in web.requests]
     assert sent == [("PUT", "text/csv", b"a"), ("PUT", "text/csv", b"b")]
+
+
+NEXT = "/b?x=%C3%A9%F0%9F%98%80&y=a'b&copy=1"
+LINKS = {
+    "Link header": ("", {"Link": f'</a>; rel="first", <{NEXT}>; rel="next"'}, "[]"),
+    "pattern for the Link header": ('<([^>]+)>; rel="next["]', {"Link": f'<{NEXT}>; rel="next"'}, "[]"),
+    "another header": ("X-Next: (.+)", {"X-Next": NEXT}, "[]"),
+    "JSON": ('"next":"(.+)"}', {}, r'{"next":"\/b\u003Fx\u003d\u00e9\ud83d\ude00\u0026y=a\u0027b&copy=1"}'),
+    "XML": ("<n>([^<]+)", {}, "<n> &#x2F;b?x=&#233;&#x1F600;&#38;y=a&apos;b&amp;copy=1 </n>"),
+    "CDATA": ("<n>(.+)</n>", {}, f"<n><![CDATA[{NEXT}]]></n>"),
+}
+
+
+@pytest.mark.parametrize(("pattern", "headers", "body"), LINKS.values(), ids=list(LINKS))
+def test_the_next_page_is_found_however_its_link_is_written(lake, web, pattern, headers, body):
+    download(lake, f"{web.url}/a", pattern and f'pagingLinkRegex = """{pattern}"""', "type = RawFileDataObject")
+    web.answers = {"/a": (200, headers, body), NEXT: "end"}
+    lake.run()
+    assert lake.files("stg") == {"result-0": body.encode(), "result-1": b"end"}

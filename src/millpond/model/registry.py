@@ -36,10 +36,12 @@ TYPES: dict[str, dict[str, str]] = {
         "JdbcTableDataObject": "stores.tables.jdbc.table",
         "JsonFileDataObject": "stores.files.formats.json",
         "KafkaTopicDataObject": "stores.kafka.topic",
+        "ODataDataObject": "stores.web.odata",
         "PKViolatorsDataObject": "stores.reports.key_violators",
         "ParquetFileDataObject": "stores.files.formats.parquet",
         "RawFileDataObject": "stores.files.formats.raw",
         "RelaxedCsvFileDataObject": "stores.files.formats.relaxed_csv",
+        "RestApiDataObject": "stores.web.api",
         "SFtpFileRefDataObject": "stores.files.sftp",
         "TickTockHiveTableDataObject": "stores.files.hive",
         "WebserviceFileDataObject": "stores.web.webservice",
@@ -83,6 +85,7 @@ TYPES: dict[str, dict[str, str]] = {
     "auth mode": {
         "AuthHeaderMode": "stores.auth",
         "BasicAuthMode": "stores.auth",
+        "OAuthMode": "stores.web.oauth",
         "PublicKeyAuthMode": "stores.files.sftp_connection",
         "SASLSCRAMAuthMode": "stores.kafka.connection",
         "SSLCertsAuthMode": "stores.kafka.connection",
@@ -129,12 +132,11 @@ TYPES: dict[str, dict[str, str]] = {
 LACKING: dict[str, tuple[str, ...]] = {
     "connection": ("SnowflakeConnection", "SplunkConnection", "DebeziumConnection"),
     "data object": (
-        *("AccessTableDataObject", "AirbyteDataObject", "DebeziumCdcDataObject", "JmsDataObject", "ODataDataObject"),
+        *("AccessTableDataObject", "AirbyteDataObject", "DebeziumCdcDataObject", "JmsDataObject"),
         *("OpenApiDataObject", "SnowflakeTableDataObject", "SplunkDataObject"),
     ),
     "auth mode": (
         *("AWSUserPwdAuthMode", "AzureADClientGrantAuthMode", "CustomHttpAuthMode", "KeycloakClientSecretAuthMode"),
-        "OAuthMode",
     ),
     "action": ("CustomFileAction",),
     "transformer": ("ScalaNotebookSparkDfTransformer",),

@@ -31,9 +31,13 @@ class BasicAuthMode(AuthMode):
         return secrets.reveal(self.user, credential=False), secrets.reveal(self.password)
 
     def headers(self, secrets: Secrets) -> dict[str, str]:
-        encoded = b64encode(":".join(self.credentials(secrets)).encode()).decode()
-        remember_secret(encoded)
-        return {"Authorization": f"Basic {encoded}"}
+        return basic_header(*self.credentials(secrets))
+
+
+def basic_header(user: str, password: str) -> dict[str, str]:
+    encoded = b64encode(f"{user}:{password}".encode()).decode()
+    remember_secret(encoded)
+    return {"Authorization": f"Basic {encoded}"}
 
 
 class TokenAuthMode(AuthMode):

@@ -1,0 +1,193 @@
+"""Walks through the pages of a JSON API. Pages that end in an unexpected way are an error, never a shorter list."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import httpx
+from xxhash import xxh3_64_intdigest
+
+from millpond.diagnostics import RunError, suggest
+from millpond.diagnostics.wording import counted
+from millpond.stores.web.base import WebStore
+from millpond.stores.web.documents import MISSING, JsonAnswer, parse_answer, paths_in, plain_path, value_at
+from millpond.stores.web.http import HttpSession, StatusError, with_parameters
+from millpond.stores.web.links import header_link
+from millpond.stores.web.paging import Paging
+
+MAX_PAGES = 1_000_000
+MAX_PAGE_BYTES = 256 * 2**20
+_SIGN_OF_MORE = re.compile(
+    r"(?:^|[._-])(?:next[._-]?(?:page)?[._-]?(?:link|url|uri|href|token|cursor|offset|after)?|has_?(?:more|next)\w*)$",
+    re.IGNORECASE,
+)
+_MORE_HEADERS = ("X-Next-Page", "X-Next-Cursor", "X-Next-Link")
+
+
+class ApiPage(NamedTuple):
+    """One answer of an API."""
+
+    number: int
+    response: httpx.Response
+    content: Any
+    records: list[Any]
+    text: str
+    """The records as they were written, with commas between them."""
+
+
+@dataclass
+class PageWalk:
+    """The requests for one list of records."""
+
+    store: WebStore
+    session: HttpSession
+    paging: Paging
+    records_path: str | None
+    may_lack_records: bool = False
+
+    def pages(self, first: httpx.URL) -> Iterator[ApiPage]:
+        paging = self.paging
+        url = self._numbered(first, pages=0, records=0) if paging.by in ("Offset", "PageNumber") else first
+        asked = {xxh3_64_intdigest(str(url).encode())}
+        count = 0
+        previous = None
+        for number in range(1, MAX_PAGES + 1):
+            page = self._fetch(url, number)
+            if page.records and page.text == previous and paging.parameter:
+                hint = f"check that the API knows the parameter '{paging.parameter}', or set hasMorePath or totalPath"
+                raise self._error(number, "it repeats the page before it", hint)
+            previous = page.text
+            count += len(page.records)
+            yield page
+            following = self._following(first, page, count)
+            digest = xxh3_64_intdigest(str(following).encode())
+            # A feed that has nothing more to give hands back the place that it was asked for.
+            if following is None or (following == url and not page.records):
+                self._check_end(page, count)
+                return
+            if digest in asked:
+                raise self._error(number, f"the pages lead back to {following}")
+            asked.add(digest)
+            url = following
+        raise self._error(MAX_PAGES, "there are more pages than Millpond reads", "ask for larger pages")
+
+    def _fetch(self, url: httpx.URL, number: int) -> ApiPage:
+        body = io.BytesIO()
+        try:
+            response = self.session.download(url, body, MAX_PAGE_BYTES)
+        except StatusError as error:
+            may_be_end = number > 1 and self.paging.by in ("Offset", "PageNumber")
+            if may_be_end and error.response.status_code in (400, 404):
+                hint = "if that is how this API ends its list, set paging.hasMorePath or paging.totalPath"
+                raise self._error(number, error.diagnostics[0].message, hint) from None
+            raise
+        if response.status_code == httpx.codes.NO_CONTENT:
+            return ApiPage(number, response, None, [], "")
+        try:
+            text = body.getvalue().decode(response.charset_encoding or "utf-8").removeprefix("\ufeff")
+            answer = parse_answer(text, self.records_path or "")
+        except (ValueError, LookupError, RecursionError) as error:
+            hint = "download other formats with a WebserviceFileDataObject"
+            raise self._error(number, f"the answer is not JSON: {error}", hint) from None
+        return ApiPage(number, response, answer.content, *self._records(answer, number))
+
+    def _records(self, answer: JsonAnswer, number: int) -> tuple[list[Any], str]:
+        records = answer.records
+        if isinstance(records, list) and all(isinstance(record, dict) for record in records):
+            return records, answer.records_text[1:-1].strip()
+        if isinstance(records, dict) and self.records_path:
+            return [records], answer.records_text
+        paths = dict(paths_in(answer.content))
+        if records is None or (records is MISSING and self.may_lack_records):
+            if paths.get("error") or paths.get("errors"):
+                raise self._error(number, "the answer reports an error, and has no records")
+            return [], ""
+        lists = [path for path, value in paths.items() if isinstance(value, list)]
+        if isinstance(records, dict):
+            hint = f'set recordsPath = "{lists[0]}"' if lists else 'if it is one record, set recordsPath = "$"'
+            raise self._error(number, "the answer is an object, and not a list of records", hint)
+        if records is not MISSING:
+            raise self._error(number, "its records are not all JSON objects")
+        close = suggest(self.records_path or "", lists, listing="it has lists at")
+        hint = close or "if the API leaves an empty list out, set recordsMayBeMissing = true"
+        raise self._error(number, f"the answer has no '{self.records_path}'", hint)
+
+    def _numbered(self, first: httpx.URL, *, pages: int, records: int) -> httpx.URL:
+        paging = self.paging
+        position = (paging.start or 0) + (records if paging.by == "Offset" else pages)
+        return with_parameters(first, {paging.parameter or "": position})
+
+    def _following(self, first: httpx.URL, page: ApiPage, count: int) -> httpx.URL | None:
+        paging = self.paging
+        if paging.by == "None" or (paging.has_more_path and not _is_set(self._has_more(page))):
+            return None
+        if paging.by in ("Offset", "PageNumber"):
+            # A short page is not the last one: servers lower the size that they were asked for.
+            total = self._total(page)
+            is_last = not page.records or (total is not None and count >= total)
+            return None if is_last else self._numbered(first, pages=page.number, records=count)
+        pointer = self._pointer(page)
+        if pointer in (MISSING, None, "") or pointer is False:
+            return None
+        if not isinstance(pointer, str | int) or (paging.by == "Link" and not isinstance(pointer, str)):
+            raise self._error(page.number, f"'{paging.path}' is no {paging.by.lower()}", "correct paging")
+        if paging.by == "Link":
+            return page.response.url.join(str(pointer))
+        return with_parameters(first, {paging.parameter or "": pointer})
+
+    def _pointer(self, page: ApiPage) -> Any:
+        """The link or the cursor that a page gives."""
+        paging = self.paging
+        if paging.path:
+            return value_at(page.content, plain_path(paging.path))
+        if paging.header and paging.header.lower() != "link":
+            return page.response.headers.get(paging.header, MISSING)
+        return header_link(page.response) or MISSING
+
+    def _has_more(self, page: ApiPage) -> Any:
+        return value_at(page.content, plain_path(self.paging.has_more_path or ""))
+
+    def _total(self, page: ApiPage) -> int | None:
+        if not (path := self.paging.total_path):
+            return None
+        total = str(value_at(page.content, plain_path(path)))
+        if not total.isdecimal() and page.number == 1 and page.records:
+            raise self._error(page.number, f"the answer has no number at '{path}'", "correct paging.totalPath")
+        return int(total) if total.isdecimal() else None
+
+    def _check_end(self, page: ApiPage, count: int) -> None:
+        """Refuses a last page that shows that there are more."""
+        paging = self.paging
+        if count < (total := self._total(page) or 0):
+            raise self._error(page.number, f"the pages end after {counted(count, 'record')} of {total:,}")
+        if paging.has_more_path:
+            has_more = self._has_more(page)
+            if page.records and _is_set(has_more) and not paging.total_path:
+                raise self._error(page.number, "it says that there is more, but not where", "correct paging")
+            is_unsure = has_more is MISSING
+        else:
+            is_unsure = paging.by in ("Link", "Cursor") and self._pointer(page) is MISSING
+        if is_unsure and page.records and (sign := self._sign_of_more(page)):
+            hint = "say in paging how to get them, or set paging.by = None to read one page"
+            raise self._error(page.number, f"{sign} shows that there are more pages", hint)
+
+    def _sign_of_more(self, page: ApiPage) -> str | None:
+        response = page.response
+        if header_link(response):
+            return "the header Link"
+        signs = [f"the header {name}" for name in _MORE_HEADERS if response.headers.get(name)]
+        for path, value in paths_in(page.content):
+            if _SIGN_OF_MORE.search(path) and _is_set(value):
+                signs.append(f"'{path}'")
+        return next(iter(signs), None)
+
+    def _error(self, number: int, problem: str, hint: str | None = None) -> RunError:
+        return RunError(f"'{self.store.id}', page {number}: {problem}", self.store.origin_of("paging"), hint)
+
+
+def _is_set(value: Any) -> bool:
+    return bool(value) and value is not MISSING and value != "false"
