@@ -46,7 +46,7 @@ def test_an_equal_result_makes_no_commit_and_is_not_computed_twice(lake):
     send_day(lake, 1, (1, 5))
     lake.run()
     send_day(lake, 2, (2, 0))
-    assert lake.run().actions["to_total"].reason == "rebuilt: stg changed; the result is unchanged"
+    assert lake.run().actions["to_total"].reason == "new rows folded in: stg changed; the result is unchanged"
     assert (worked(lake.run()), lake.version("lake/total")) == ([], 0)
 
 

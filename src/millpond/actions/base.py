@@ -13,6 +13,7 @@ from millpond.actions.modes.base import ExecutionMode
 from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame
+from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.store import Ability, Contents, Staged
@@ -31,6 +32,8 @@ class StagedOutputs:
     warnings: list[Diagnostic] = field(default_factory=list)
     afterwards: list[Callable[[], object]] = field(default_factory=list)
     """Clean-up tasks, to call once everything is published."""
+    input_columns: dict[str, Schema] = field(default_factory=dict)
+    """By input, the columns that were read."""
 
 
 class Runnable(LakeAction):

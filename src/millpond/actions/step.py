@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from millpond.model import Action
 from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Contents, Replaces, Store
+from millpond.stores.store import Change, Contents, Replaces, Store
 
 RUN_ID = "run_id"
 """An output that is partitioned by this column gets a partition for each run."""
@@ -43,6 +43,8 @@ class Replacement(NamedTuple):
     """A stored partition that has more rows than it would get stays as it is."""
     spared: Sequence[PartitionValues] = ()
     """The new rows of these partitions are left out, so that the stored ones stay."""
+    change: Callable[[Frame], Change] | None = None
+    """Set where only some of the input is read: what the rows that it gives do to the stored ones."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Step:
     def outputs(self) -> Sequence[str]:
         """The outputs that this step writes."""
         return self.action.outputs if self.only is None else self.only
+
+    @property
+    def patches_output(self) -> bool:
+        """Whether it computes only the changes of a derived output. Its checks still mean all rows."""
+        return any(replacement.change for replacement in self.replacements.values())
 
     def source(self, id_: str) -> Contents:
         """Opens an input, unless it is open already."""

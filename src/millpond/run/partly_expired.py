@@ -7,17 +7,19 @@ that are cleared one by one. The provenance then counts the input rows behind ea
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from millpond.diagnostics import MillpondError
-from millpond.engines import trees
+from millpond.engines import Frame, trees
 from millpond.run.plan.derived import keeps_partitions, partly_expired
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.provenance import RowCounts
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import Work
 from millpond.stores import partitions as parts
+from millpond.stores.row_changes import ChangedRows
 from millpond.stores.selection import EVERYTHING, Selection, StoredFile
 from millpond.stores.versions import key_of, values_of
 
@@ -34,16 +36,38 @@ def sparing(state: OutputState, work: Work) -> Work:
         if not keys or (now := _counts(one, keys, EVERYTHING)) is None:
             continue
         frozen, renewed = _frozen(one, keys, before, now) if before else ({}, set())
-        files = (
-            {} if one.contents.store.partition_columns else dict.fromkeys(map(_name, one.contents.listing() or ()), 1)
-        )
-        counted[one.address] = RowCounts(now, frozen, files)
+        counted[one.address] = RowCounts(now, frozen, _file_names(one))
         spared |= frozen.keys() & now.keys()
         blocked |= renewed
     if blocked and not state.request.accept_changes:
         raise partly_expired(state, blocked)
     replacement = work.replacement._replace(spared=[values_of(group) for group in sorted(spared)])
     return replace(work, provenance=replace(work.provenance, row_counts=counted), replacement=replacement)
+
+
+def with_changed_counts(state: OutputState, work: Work, changed: Mapping[str, ChangedRows]) -> Work:
+    """The work of an increment, with the counts of input rows brought up to date from the changed rows alone."""
+    assert state.previous and work.provenance
+    counted = {}
+    for one in state.inputs.values():
+        before = state.previous.row_counts.get(one.address)
+        may_need_counts = work.is_kept_unless_written and (before or _may_expire_in_part(one))
+        if not may_need_counts or not (keys := _keys(state, one)):
+            continue
+        if before:
+            added, removed = changed.get(one.id, ChangedRows())
+            rows = (
+                Counter(before.rows) + Counter(_counts_in(one, keys, added)) - Counter(_counts_in(one, keys, removed))
+            )
+            counted[one.address] = RowCounts(dict(rows), {}, _file_names(one))
+        elif (now := _counts(one, keys, EVERYTHING)) is not None:
+            counted[one.address] = RowCounts(now, {}, _file_names(one))
+    return replace(work, provenance=replace(work.provenance, row_counts=counted))
+
+
+def _file_names(input_: InputState) -> dict[str, int]:
+    contents = input_.contents
+    return {} if contents.store.partition_columns else dict.fromkeys(map(_name, contents.listing() or ()), 1)
 
 
 def _may_expire_in_part(input_: InputState) -> bool:
@@ -65,16 +89,20 @@ def _keys(state: OutputState, input_: InputState) -> Mapping[str, trees.Node]:
 
 def _counts(input_: InputState, keys: Mapping[str, trees.Node], selection: Selection) -> dict[str, int] | None:
     """The number of input rows for each group of the output's partitions. None if a key fails for some row."""
-    engine = input_.contents.lake.engine
     try:
-        if not (rows := input_.contents.read(selection)):
-            return {}
-        keyed = engine.select(rows, *(trees.named(key.copy(), name) for name, key in keys.items()))
-        texts = [parts.as_text(keyed.schema, name) for name in keys]
-        query = trees.select(keyed, *texts, trees.count_all()).group_by(*(text.copy() for text in texts), copy=False)
-        found = engine.rows(engine.derive(query, keyed))
+        return _counts_in(input_, keys, input_.contents.read(selection))
     except MillpondError:  # The action reports what is wrong with its input, unless its filter leaves that row out.
         return None
+
+
+def _counts_in(input_: InputState, keys: Mapping[str, trees.Node], rows: Frame | None) -> dict[str, int]:
+    if not rows:
+        return {}
+    engine = input_.contents.lake.engine
+    keyed = engine.select(rows, *(trees.named(key.copy(), name) for name, key in keys.items()))
+    texts = [parts.as_text(keyed.schema, name) for name in keys]
+    query = trees.select(keyed, *texts, trees.count_all()).group_by(*(text.copy() for text in texts), copy=False)
+    found = engine.rows(engine.derive(query, keyed))
     return {key_of(dict(zip(keys, values, strict=True))): count for *values, count in found}
 
 

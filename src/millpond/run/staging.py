@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any
 
 from millpond.actions.base import Runnable, StagedOutputs
@@ -11,19 +12,23 @@ from millpond.actions.conditions import check_metrics
 from millpond.actions.modes.base import Choice, Position
 from millpond.actions.rows import saving
 from millpond.actions.step import InputSubset, Replacement, Step
-from millpond.diagnostics import Diagnostic
+from millpond.diagnostics import DataError, Diagnostic, ProjectError
+from millpond.run.changed_rows import on_changed_rows
 from millpond.run.check.increments import refuse_partial_results
-from millpond.run.partly_expired import sparing
+from millpond.run.partly_expired import sparing, with_changed_counts
 from millpond.run.plan.completion import Effect, completed
 from millpond.run.plan.cursors import after_choice
+from millpond.run.plan.incremental import NotIncrementalError
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import Work
 from millpond.run.repair.refresh import Emptied, refuse_dropping
 from millpond.run.results import Written
 from millpond.run.unchanged import Reduced, reduced
+from millpond.sql.types import Schema
+from millpond.stores import partitions as parts
 from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Replaces, Staged
+from millpond.stores.store import Partitions, PastIsGoneError, Replaces, Staged
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,9 @@ def alike(planned: Sequence[Planned]) -> list[list[Planned]]:
     groups: list[tuple[object, list[Planned]]] = []
     for state, work in planned:
         reading = (work.partition_values, work.reads, work.position, work.skips_rows, work.time)
+        if work.increment:  # What it reads follows from its own query.
+            groups.append((None, [(state, work)]))
+            continue
         if group := next((members for other, members in groups if other == reading), None):
             group.append((state, work))
         else:
@@ -93,6 +101,17 @@ def mark_alone(state: OutputState, work: Work, cursor: Any = None) -> list[Write
 
 def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_start: bool) -> Evaluated:
     """`is_start` says that no action of this run writes the main input."""
+    state, work = planned[0]
+    if work.fallback:
+        try:
+            return _evaluate_increment(step, state, work)
+        except NotIncrementalError as error:
+            cause = str(error)
+        except PastIsGoneError:
+            cause = "the earlier rows of its input are gone"
+        except (DataError, ProjectError):  # A key may fail on a row that the query drops. The whole query tells.
+            cause = "its changed rows alone could not be computed"
+        planned = [(state, replace(work.fallback, reason=f"{work.fallback.reason}; not incremental: {cause}"))]
     planned = [(state, sparing(state, work)) for state, work in planned]
     first = planned[0][1]
     step = _narrowed(step, planned)
@@ -124,6 +143,35 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
         chosen = after_choice(state, work, choice.step) if work.position else work
         evaluated.writes.append(_write(choice.step, state, chosen, outputs, choice.cursor))
     return evaluated
+
+
+def _evaluate_increment(step: Step, state: OutputState, work: Work) -> Evaluated:
+    """Stages what the changed rows of the inputs do to a derived table."""
+    plan = work.increment
+    assert plan and state.previous
+    changed = {id_: changes.read() for id_, changes in plan.changes.items()}
+    work = replace(with_changed_counts(state, work, changed), replacement=None)
+    step = on_changed_rows(replace(step, only=[state.store.id]), state, plan, changed)
+    outputs = state.action.stage(step)
+    if outputs is None or _digest(outputs.input_columns) != state.previous.input_columns:
+        raise NotIncrementalError("the columns of its input have changed")
+    staged = outputs.staged[state.store.id]
+    is_idle = _is_idle(state, staged, "nothing")
+    written = [] if is_idle else _partitions(staged, state)
+    emptied: list[PartitionValues] = []
+    if staged.removed and state.store.partition_columns:
+        is_left = parts.matcher(staged.after().partitions(), state.contents.typing())
+        emptied = [values for values in state.contents.partitions() if not is_left(values)]
+    effect = Effect(Partitions(None, also=emptied), written, (), bool(staged.removed), not is_idle)
+    mark = Mark(state.mark_name, state.run, None, completed(state, work, effect).to_json())
+    measures = Written((), outputs.measures.get(state.store.id, {}))
+    write = Write(state, work, None if is_idle else staged, mark, effect, measures)
+    return Evaluated([write], outputs.metrics, outputs.warnings, afterwards=outputs.afterwards)
+
+
+def _digest(columns: Mapping[str, Schema]) -> str:
+    """Leaves out the ids, which a rename changes."""
+    return sha256("\n".join(sorted(map(str, columns.values()))).encode()).hexdigest()[:12]
 
 
 def _is_worth_noting(state: OutputState, work: Work) -> bool:
@@ -173,7 +221,12 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
     may_empty = bool(measures.get("rows_deleted"))
     changes_rows = left.staged is not None and (bool(written) or may_empty or replaces != "nothing")
     effect = Effect(replaces, written, left.unchanged, may_empty, changes_rows)
-    mark = Mark(state.mark_name, state.run, cursor, completed(state, work, effect).to_json())
+    provenance = completed(state, work, effect)
+    if work.amount == "all":
+        provenance = replace(provenance, input_columns=_digest(outputs.input_columns))
+    elif provenance.input_columns != _digest(outputs.input_columns):
+        provenance = replace(provenance, input_columns="")
+    mark = Mark(state.mark_name, state.run, cursor, provenance.to_json())
     return Write(state, work, left.staged, mark, effect, Written(step.selection(store.id).partitions, measures))
 
 

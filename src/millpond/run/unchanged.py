@@ -44,19 +44,22 @@ def reduced(contents: Contents, staged: Staged, replaces: Replaces, replacement:
         return Reduced(staged)
 
 
-def _compared(engine: Engine, rows: Frame, replacement: Replacement) -> Frame:
-    names = [name for name in rows.schema.names if name.lower() not in replacement.stamps] or rows.schema.names
+def has_same_rows(engine: Engine, new: Frame, old: Frame, stamps: frozenset[str]) -> bool:
+    """Whether two frames hold the same rows, apart from the columns that only say when a row was computed."""
+    if old.schema != new.schema or engine.count(old) != engine.count(new):
+        return False
+    return not engine.count(minus(engine, _compared(engine, new, stamps), _compared(engine, old, stamps)))
+
+
+def _compared(engine: Engine, rows: Frame, stamps: frozenset[str]) -> Frame:
+    names = [name for name in rows.schema.names if name.lower() not in stamps] or rows.schema.names
     return engine.select(rows, *map(trees.column, names))
 
 
 def _is_same(contents: Contents, staged: Staged, replacement: Replacement) -> bool:
-    engine = contents.lake.engine
     if staged.removed not in (None, staged.added) or not (old := contents.read()):
         return False
-    new = staged.written()
-    if old.schema != new.schema or engine.count(old) != engine.count(new):
-        return False
-    return not engine.count(minus(engine, _compared(engine, new, replacement), _compared(engine, old, replacement)))
+    return has_same_rows(contents.lake.engine, staged.written(), old, replacement.stamps)
 
 
 def _by_partition(contents: Contents, staged: Staged, replaces: Replaces, replacement: Replacement) -> Reduced:
@@ -69,7 +72,7 @@ def _by_partition(contents: Contents, staged: Staged, replaces: Replaces, replac
     old, new = contents.read(Selection(going)), staged.written()
     if not old or old.schema != new.schema:
         return Reduced(staged)
-    before, after = _compared(engine, old, replacement), _compared(engine, new, replacement)
+    before, after = _compared(engine, old, replacement.stamps), _compared(engine, new, replacement.stamps)
     gained = partitions_in(engine, minus(engine, after, before), columns)
     lost = partitions_in(engine, minus(engine, before, after), columns)
     differs = parts.matcher([*gained, *lost], typing)

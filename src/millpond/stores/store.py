@@ -24,6 +24,7 @@ from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.evolution import fits, unstorable
 from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY
 from millpond.stores.marks import Mark as Mark
+from millpond.stores.row_changes import RowChanges
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
 from millpond.stores.versions import Changes, Version, compare
@@ -270,6 +271,13 @@ class Contents(ABC):
         """When it last got data, if metadata tells it."""
         times = [file.modified_ns for file in self.listing() or () if file.modified_ns]
         return datetime.fromtimestamp(max(times) / 10**9, UTC) if times else None
+    def row_changes(self, since: Version) -> RowChanges | None:
+        """The rows that have come and gone since it gave these tokens. None if it cannot tell."""
+        return None
+
+    def byte_size(self) -> int:
+        """The size of its files, or 0 if it does not know."""
+        return sum(file.size for file in self.listing() or ())
 
     def is_empty(self) -> bool:
         """Whether it is known to hold no rows or files. It is told cheaply, or is false."""

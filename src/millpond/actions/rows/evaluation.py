@@ -89,7 +89,7 @@ class Evaluation:
     def check_inputs(self) -> None:
         """Evaluates the constraints and expectations of the inputs, and raises those that fail."""
         for store in self._checked_inputs:
-            rows = self._inputs[store.id]
+            rows = self._inputs[store.id] if store.quarantines() else self._checked_rows(store.id)
             self._checks.evaluate(store, rows, self._subject(store, rows, partial(self._whole_input, store.id)))
         self._checks.raise_failures()
 
@@ -112,6 +112,7 @@ class Evaluation:
                 result.measures[id_]["count#mainInput"] = counts[self._main_input]
         result.metrics = {"read": 0, **totals} | {"read": sum(counts.values())}
         result.warnings += self.warnings
+        result.input_columns = {id_: frame.schema for id_, frame in self._read.items()}
         for id_ in action.inputs:
             if text := statement(step, self._stores[id_], "post_read_sql"):
                 result.afterwards.insert(0, partial(step.source(id_).execute, text))
@@ -231,12 +232,14 @@ class Evaluation:
         if not (expectations or store.expectations or has_failing_constraints):
             return
         rows = written.new or written.staged.written()
+        if self._step.patches_output:
+            rows = _all_rows(written.staged.after(), rows)
         main = self._main_input
         subject = self._subject(
             store,
             written.incoming or rows,
             lambda: _all_rows(written.staged.after(), rows),
-            self._inputs[main] if main else None,
+            self._checked_rows(main) if main else None,
             partial(self._whole_input, main) if main else None,
         )
         self._checks.evaluate(store, rows, subject, expectations)
@@ -244,7 +247,7 @@ class Evaluation:
     def _input_counts(self, result: StagedOutputs, totals: Metrics) -> dict[str, int]:
         is_one_write = [not isinstance(staged, SkippedWrite) for staged in result.staged.values()] == [True]
         is_plain_copy = len(self._read) == 1 and list(self._transformed.values()) == list(self._read.values())
-        if is_one_write and is_plain_copy:  # The write has counted these very rows.
+        if is_one_write and is_plain_copy and not self._step.patches_output:  # The write has counted these very rows.
             return dict.fromkeys(self._read, _row_count(totals))
         return {id_: self._step.engine.count(frame) for id_, frame in self._read.items()}
 
@@ -261,6 +264,10 @@ class Evaluation:
         partitions = store.partition_columns
         count = len(self._step.selection(store.id).partitions)
         return Subject(self._step.engine, store.id, job, cache(everything), key, partitions, count, read, readable)
+
+    def _checked_rows(self, id_: str) -> Frame:
+        """The rows of an input that checks see. An increment leaves them what a full build would."""
+        return self._whole_input(id_) if self._step.patches_output else self._inputs[id_]
 
     def _whole_input(self, id_: str) -> Frame:
         return _all_rows(self._step.source(id_), self._inputs[id_])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from millpond.actions.step import Step, run_id_column
@@ -112,11 +112,14 @@ def _holds_data(step: Step, contents: Contents) -> bool:
 
 def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> WriteResult:
     """Stages the rows as an append or an overwrite."""
+    replacement = step.replacements.get(contents.store.id)
+    if replacement and replacement.change:
+        return _save_changes(step, contents, frame, replacement.change)
     replaced = replaces(step, contents.store, mode)
     if isinstance(replaced, Partitions) and not _planned(step, contents.store):
         _refuse_coarser_partitions(step, contents, replaced)
     rows = conform(step.engine, frame, contents.accept(frame.schema, replacing=replaced == "everything"))
-    spared = step.replacements[contents.store.id].spared if contents.store.id in step.replacements else ()
+    spared = replacement.spared if replacement else ()
     for keys in partition_keys(step.engine, spared, rows.schema) if spared else ():
         rows = matching(step.engine, rows, keys, keep=False)
     staged = contents.stage(Change(rows, replaced))
@@ -129,6 +132,13 @@ def save(step: Step, contents: Contents, frame: Frame, mode: SaveMode) -> WriteR
             raise RunError(message, store.origin_of("housekeeping_mode"), hint)
     inserted = step.engine.count(staged.written()) if staged.added is None else staged.added
     return WriteResult(staged, {"inserted": inserted})
+
+
+def _save_changes(step: Step, contents: Contents, frame: Frame, change: Callable[[Frame], Change]) -> WriteResult:
+    rows = conform(step.engine, frame, contents.accept(frame.schema, replacing=True))
+    staged = contents.stage(change(rows))
+    metrics = {"inserted": step.engine.count(staged.written()) if staged.added is None else staged.added}
+    return WriteResult(staged, metrics | ({"deleted": staged.removed} if staged.removed else {}))
 
 
 def _refuse_coarser_partitions(step: Step, contents: Contents, replaced: Partitions) -> None:

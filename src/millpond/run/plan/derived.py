@@ -9,6 +9,7 @@ from millpond.actions.base import Runnable
 from millpond.actions.rows import saving
 from millpond.actions.step import Replacement, restricted, run_id_column
 from millpond.diagnostics.wording import counted
+from millpond.run.plan.incremental import incremental
 from millpond.run.plan.inputs import InputState, outdated
 from millpond.run.plan.locality import PartitionMapping
 from millpond.run.plan.provenance import KEPT, InputRecord, Provenance
@@ -30,9 +31,9 @@ def plan_derived(state: OutputState) -> Work:
     mapping = state.mapping
     if state.narrowing and not (mapping and _selects_groups(mapping, state.narrowing)):
         return _narrowed(state, cause)
-    if mapping:
-        return _by_groups(state, mapping, cause)
-    return _whole(state, cause or _cause_in_inputs(state))
+    work = _by_groups(state, mapping, cause) if mapping else _whole(state, cause or _cause_in_inputs(state))
+    has_news = any(one.has_news for one in state.inputs.values())
+    return incremental(state, work) if work.amount == "all" and has_news and not cause else work
 
 
 def _cause_to_rebuild(state: OutputState) -> str | None:

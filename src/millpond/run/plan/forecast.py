@@ -10,9 +10,11 @@ from millpond.actions.context import RunContext
 from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic, MillpondError
 from millpond.diagnostics.wording import counted
+from millpond.run.plan.inputs import FORESEEN_ROWS, ForeseenRows
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import AMOUNTS, Amount, StoppedError, Work
+from millpond.stores import partitions as parts
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
@@ -87,6 +89,9 @@ def _planned(lake: Lake, planner: Planner, action: Runnable, context: RunContext
     reason = most.reason
     if most.kept and not most.is_kept_unless_written:
         reason += f"; kept {counted(len(most.kept), 'partition')}"
+    if obstacle := most.obstacle:
+        place = f" ({obstacle.origin})" if obstacle.origin else ""
+        reason += f"; not incremental: {obstacle.message}{place}"
     if action.execution_condition:
         reason += "; its executionCondition decides"
     return PlannedAction(most.amount, reason, is_certain=any(map(_is_behind, states.values())))
@@ -111,9 +116,26 @@ def _foreseen(planner: Planner, state: OutputState) -> Work:
     elif id_ in planner.foreseen:
         written = []
     planner.foreseen[id_] = written
+    rows = [_changed_rows(state, work), planner.foreseen_rows.get(id_, "added")]
+    planner.foreseen_rows[id_] = max(rows, key=FORESEEN_ROWS.index)
     if work.provenance:
         planner.unpublished[id_][state.mark_name] = Mark(state.mark_name, planner.run, None, work.provenance.to_json())
     return work
+
+
+def _changed_rows(state: OutputState, work: Work) -> ForeseenRows:
+    """Which of the output's rows the work would change, as far as the output can tell that to its readers."""
+    if work.rebuild or not state.store.can("change rows"):
+        return "added" if state.appends and not work.rebuild else "all"
+    if work.increment:
+        return "added" if work.increment.only_appends else "some"
+    if state.appends:
+        return "added"
+    if not state.action.replaces(state.store):
+        return "some"
+    if work.amount == "all" or not (written := _written(state, work)):
+        return "all"
+    return "some" if any(map(parts.matcher(written, state.contents.typing()), state.contents.partitions())) else "added"
 
 
 def _written(state: OutputState, work: Work) -> list[PartitionValues]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from millpond.run.plan.kinds import is_source
 from millpond.run.plan.provenance import STALE, InputRecord
@@ -14,6 +15,9 @@ from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents
 from millpond.stores.versions import Changes, Version, compare, key_of, values_of
+
+ForeseenRows = Literal["added", "some", "all"]
+FORESEEN_ROWS: tuple[ForeseenRows, ...] = ("added", "some", "all")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,8 @@ class InputState:
     generation: str
     is_forecast: bool = False
     """An earlier action is yet to write it, so `changes` is a prediction."""
+    foreseen_rows: ForeseenRows = "all"
+    """In a forecast, which of its rows will have changed."""
 
     @property
     def id(self) -> str:
@@ -149,8 +155,10 @@ def _expired(contents: Contents, removed: Sequence[str]) -> list[str]:
     return [key for key in removed if key in by_housekeeping]
 
 
-def foresee(state: InputState, written: Sequence[PartitionValues]) -> InputState:
+def foresee(state: InputState, written: Sequence[PartitionValues], rows: ForeseenRows) -> InputState:
     """The input as it will be once an earlier action has written these partitions. With none, it may write any."""
+    has_lost_rows = state.changes.removed or (state.changes.changed and not state.changes.only_grew)
+    state = replace(state, foreseen_rows="some" if rows == "added" and has_lost_rows else rows)
     if not written:
         is_remade = state.generation != state.record.generation
         changes = state.changes._replace(changed=list(state.record.version)) if is_remade else state.changes

@@ -13,7 +13,7 @@ from millpond.run.plan.accumulating import plan_accumulating
 from millpond.run.plan.cursors import plan_cursor
 from millpond.run.plan.derived import plan_derived
 from millpond.run.plan.fingerprint import fingerprint_of
-from millpond.run.plan.inputs import InputState, foresee, observe
+from millpond.run.plan.inputs import ForeseenRows, InputState, foresee, observe
 from millpond.run.plan.kinds import is_source, kind_of
 from millpond.run.plan.provenance import InputRecord, Provenance
 from millpond.run.plan.staleness import OutputState, changed
@@ -40,6 +40,8 @@ class Planner:
         """By output, the marks that a preview or a plan supposes to be there."""
         self.foreseen: dict[str, Sequence[PartitionValues]] = {}
         """By output, the partitions that a plan expects to be written. With none, it may be any."""
+        self.foreseen_rows: dict[str, ForeseenRows] = {}
+        """By output, which rows a plan expects to change. Where it does not say, all may."""
         self._state = state
 
     def marks(self, contents: Contents) -> dict[str, Mark]:
@@ -74,9 +76,12 @@ class Planner:
         if previous is None and contents.exists:
             state = adopted(state, self._state)
         if foreseen := self.foreseen.keys() & inputs.keys():
-            inputs = {id_: foresee(state.inputs[id_], self.foreseen[id_]) for id_ in foreseen}
+            inputs = {id_: self._foresee(state.inputs[id_]) for id_ in foreseen}
             state = replace(state, inputs={**state.inputs, **inputs})
         return state
+
+    def _foresee(self, input_: InputState) -> InputState:
+        return foresee(input_, self.foreseen[input_.id], self.foreseen_rows.get(input_.id, "all"))
 
     def _inputs(self, step: Step, action: Runnable, previous: Provenance | None) -> dict[str, InputState]:
         places = addresses(step.lake, action)
@@ -101,7 +106,7 @@ class Planner:
         previous = Provenance.from_json(mark.provenance) if mark else None
         inputs = self._inputs(step, action, previous)
         for id_ in self.foreseen.keys() & inputs.keys():
-            inputs[id_] = foresee(inputs[id_], self.foreseen[id_])
+            inputs[id_] = self._foresee(inputs[id_])
         return previous, inputs
 
     def plan_program(self, step: Step, action: Runnable, *, is_forced: bool = False) -> Work:

@@ -9,8 +9,9 @@ from typing import Literal
 
 from millpond.actions.modes.base import Position
 from millpond.actions.step import Replacement
-from millpond.diagnostics import Origin, RunError
+from millpond.diagnostics import Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import first_few
+from millpond.run.plan.increment import IncrementPlan
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.provenance import Loss, Provenance
 from millpond.stores import partitions as parts
@@ -75,6 +76,12 @@ class Work:
     """Those of `kept` that get new rows are replaced after all."""
     main_input: InputState | None = None
     """For a mode that takes whole partitions: the input from which it chooses them."""
+    increment: IncrementPlan | None = None
+    """For a derived table: how it takes in just the changed rows."""
+    fallback: Work | None = None
+    """The rebuild that takes the place of `increment`, if that turns out not to apply."""
+    obstacle: Diagnostic | None = None
+    """Why a derived table is rebuilt although only some rows of its inputs may have changed."""
 
 
 def nothing(reason: str = "up to date", provenance: Provenance | None = None) -> Work:

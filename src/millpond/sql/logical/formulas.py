@@ -141,12 +141,14 @@ def shape_of(node: exp.Expr) -> tuple[Any, ...]:
     return (type(node), *sorted(arguments.items()))
 
 
-def tree_of(formula: Formula) -> exp.Expr:
-    """The Spark SQL of a computation over the columns of one input."""
+def tree_of(formula: Formula, columns: Mapping[Any, exp.Expr] = {}) -> exp.Expr:
+    """The Spark SQL of a computation over the columns of one input, or over the formulas that `columns` stand for."""
+    if formula in columns:
+        return columns[formula].copy()
     if isinstance(formula, Attribute) and formula.source:
         return trees.column(formula.source.name)
     assert isinstance(formula, Computation)
-    operands = map(tree_of, formula.operands)
+    operands = (tree_of(operand, columns) for operand in formula.operands)
 
     def filled(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -174,6 +176,13 @@ def converted(formula: Formula, type_: t.DataType) -> Formula:
         return OpaqueValue(type_, [formula])
     cast = trees.cast(exp.Null(), type_)
     return Computation(type_, shape_of(cast), (formula, Computation(None, shape_of(cast.args["to"]), ())))
+
+
+def has_exact_equality(type_: t.DataType | None) -> bool:
+    """Whether values of the type can be compared, and equal ones are the same. That is not so for 0.0 and -0.0."""
+    if type_ is None or "map<" in str(type_):
+        return False
+    return not any(t.holds(type_, inexact) for inexact in (t.UNKNOWN, t.FLOAT, t.DOUBLE))
 
 
 def is_determined(formula: Formula, keys: frozenset[Formula]) -> bool:

@@ -106,6 +106,14 @@ class Joining(Operator):
         return self.conditions
 
 
+class SortKey(NamedTuple):
+    """One key of an ORDER BY."""
+
+    formula: Formula
+    is_descending: bool
+    nulls_first: bool
+
+
 @dataclass(eq=False)
 class Regrouping(Operator):
     """Looks at several rows at once, but only at those that agree in its keys. With no keys, it looks at all."""
@@ -118,6 +126,8 @@ class Regrouping(Operator):
     """The values of its aggregates or its window function."""
     order: Sequence[Formula] = ()
     """What else decides which rows stay, such as the ORDER BY before a LIMIT."""
+    sorting: Sequence[SortKey] = ()
+    """The ORDER BY of a window."""
 
     @property
     def deciding(self) -> Sequence[Formula]:

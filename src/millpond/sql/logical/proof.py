@@ -7,7 +7,7 @@ proof follows the key's carriers: the formulas that hold the slice's key in ever
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -106,6 +106,15 @@ def prove_for_most(plan: LogicalPlan, keys: Mapping[str, Sequence[Formula]]) -> 
     while (proof := prove(plan, keys)).obstacles:
         keys = {id_: key for id_, key in keys.items() if id_ not in proof.obstacles[0].inputs}
     return proof
+
+
+def row_wise_inputs(plan: LogicalPlan, needed: Collection[str]) -> frozenset[str]:
+    """These inputs and their like in other branches of a union, if the plan treats each of their rows alone."""
+    for tried in (needed, {*needed, *plan.driving_inputs()}):
+        proof = prove_for_most(plan, {id_: [] for id_ in tried})
+        if proof.inputs.issuperset(needed):
+            return proof.inputs
+    return frozenset()
 
 
 def _combined(operator: Operator, below: Sequence[Proof]) -> Proof:

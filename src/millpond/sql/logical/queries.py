@@ -169,7 +169,7 @@ class _SelectPlanner:
         for window in names.needs.windows:
             assert isinstance(window.result, OpaqueValue)
             clause = self._clause(window.result.function, window.node)
-            root = Regrouping(clause, [root], "window", window.keys, results=[window.result])
+            root = Regrouping(clause, [root], "window", window.keys, results=[window.result], sorting=window.sorting)
         if qualify:
             root = RowFilter(self._clause("QUALIFY", node.args["qualify"]), [root], qualify)
         plan = projected(self._clause("SELECT", node), [LogicalPlan(root, self._outputs)])

@@ -10,8 +10,16 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from millpond.sql import types as t
-from millpond.sql.logical.formulas import Computation, Formula, OpaqueValue, RunFact, children_of, shape_of
-from millpond.sql.logical.operators import Equality, LogicalPlan, NamedFormula
+from millpond.sql.logical.formulas import (
+    Computation,
+    Formula,
+    OpaqueValue,
+    RunFact,
+    children_of,
+    has_exact_equality,
+    shape_of,
+)
+from millpond.sql.logical.operators import Equality, LogicalPlan, NamedFormula, SortKey
 from millpond.sql.spark.analysis.calls import CALL_WRAPPERS, CLOCKS, TAKE_A_UNIT
 from millpond.sql.spark.analysis.stars import is_star
 from millpond.sql.spark.analysis.windows import sorted_by
@@ -41,6 +49,7 @@ class WindowCall(NamedTuple):
     node: exp.Expr
     keys: frozenset[Formula]
     result: Formula
+    sorting: Sequence[SortKey]
 
 
 @dataclass
@@ -203,19 +212,24 @@ class NameResolver:
             definition = self.windows.get(definition.alias.lower(), definition)
         keys = [self.formula(key) for key in definition.args.get("partition_by") or ()]
         order = definition.args.get("order")
-        sorting = [self.formula(sorted_by(key)) for key in (order.expressions if order else ())]
+        sorting = [self._sort_key(key) for key in (order.expressions if order else ())]
         frame = [self.formula(spec)] if (spec := definition.args.get("spec")) else []
-        varying = [one for one in (*keys, *sorting) if not one.is_uniform]
+        varying = [one for one in (*keys, *(key.formula for key in sorting)) if not one.is_uniform]
         result = OpaqueValue(self.query.type_of(node), [*arguments, *varying, *frame], function)
-        self.needs.windows.append(WindowCall(node, frozenset(keys), result))
+        self.needs.windows.append(WindowCall(node, frozenset(keys), result, sorting))
         return result
+
+    def _sort_key(self, key: exp.Expr) -> SortKey:
+        is_descending = bool(key.args.get("desc"))
+        nulls_first = key.args.get("nulls_first")
+        return SortKey(
+            self.formula(sorted_by(key)), is_descending, not is_descending if nulls_first is None else nulls_first
+        )
 
 
 def equality(first: Formula, second: Formula) -> list[Equality]:
     """The pair, if being equal makes them the same value. That is not so for '07' and 7, or for 0.0 and -0.0."""
-    type_ = first.type
-    is_exact = type_ and not any(t.holds(type_, inexact) for inexact in (t.UNKNOWN, t.FLOAT, t.DOUBLE))
-    return [(first, second)] if is_exact and type_ == second.type else []
+    return [(first, second)] if has_exact_equality(first.type) and first.type == second.type else []
 
 
 def _field(struct: Formula, name: str, type_: t.DataType | None) -> Formula:

@@ -26,6 +26,7 @@ from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.tokens import FolderVersion, by_partition
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
+from millpond.stores.row_changes import ChangedRows, RowChanges
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
 from millpond.stores.store import Contents, LooseFile
 from millpond.stores.versions import WHOLE, Changes, Version
@@ -171,6 +172,13 @@ class FolderReader(Contents):
 
     def changes(self, since: Version) -> Changes:
         return self._version.changes(since)
+
+    def row_changes(self, since: Version) -> RowChanges | None:
+        if (files := self._version.added_files(since)) is None:
+            return None
+        return RowChanges(
+            sum(file.size for file in files), True, lambda: ChangedRows(self.read(Selection(files=files)))
+        )
 
     def select(self, selection: Selection) -> list[StoredFile]:
         """The files of a selection. Raises if their folders are not the declared partitions."""

@@ -94,6 +94,17 @@ class FolderVersion:
             only_grew=all(self._only_grew(self._partitions[key], earlier[key]) for key in changed),
         )
 
+    def added_files(self, since: Version) -> list[StoredFile] | None:
+        """The files that have come since it gave these tokens. None if others have changed or gone."""
+        changes = self.changes(since)
+        if changes.removed or not changes.only_grew:
+            return None
+        added = [file for key in changes.added for file in self._partitions[key]]
+        for key in changes.changed:
+            earlier = {file.name for file in self._earlier_files(self._partitions[key], _Token.parse(since[key]))}
+            added += [file for file in self._partitions[key] if file.name not in earlier]
+        return added
+
     def _matches(self, files: Sequence[StoredFile], now: _Token, earlier: _Token | None) -> bool:
         if not earlier:
             return False
@@ -102,12 +113,15 @@ class FolderVersion:
         return (now.names, now.times) == (earlier.names, earlier.times)
 
     def _only_grew(self, files: Sequence[StoredFile], earlier: _Token | None) -> bool:
+        return bool(earlier and len(files) > earlier.files == len(self._earlier_files(files, earlier)))
+
+    def _earlier_files(self, files: Sequence[StoredFile], earlier: _Token | None) -> Sequence[StoredFile]:
         """Looks for the earlier files among the oldest ones, and among the first by name, as times may be copied."""
         if not earlier or earlier.files >= len(files):
-            return False
+            return ()
         oldest = sorted(files, key=lambda file: file.modified_ns)[: earlier.files]
         candidates = (sorted(oldest, key=lambda file: file.name), files[: earlier.files])
-        return any(self._matches(some, _Token.of(some), earlier) for some in candidates)
+        return next((some for some in candidates if self._matches(some, _Token.of(some), earlier)), ())
 
     def _content(self, files: Sequence[StoredFile]) -> str | None:
         """None if names say it all, or if a file cannot be read as it was listed."""

@@ -70,7 +70,7 @@ class DeltaReader(Contents):
         after = copy(self)
         after.schema = schema
         after._staged_files = files
-        for derived in ("token_maker", "_sums", "_version"):
+        for derived in ("token_maker", "token_sums", "_version"):
             vars(after).pop(derived, None)
         return after
 
@@ -164,7 +164,8 @@ class DeltaReader(Contents):
         return TokenMaker(spelling, cache(lambda: identity(self.log)), described, is_mapped=bool(physical_names))
 
     @cached_property
-    def _sums(self) -> Counter[str]:
+    def token_sums(self) -> Counter[str]:
+        """For each partition, the number from which its token is made."""
         has_vectors = not self._published and self.log.has_deletion_vectors
         vectors = dict(map(file_of, replay(self.log, "add"))) if has_vectors else {}
         return self.token_maker.sums(self._bare_files, vectors)
@@ -173,8 +174,8 @@ class DeltaReader(Contents):
     def _version(self) -> Version:
         if not self.exists:
             return {}
-        keys = self._sums if self.partition_columns else [WHOLE]
-        return {key: self.token_maker.token(self._sums[key]) for key in keys}
+        keys = self.token_sums if self.partition_columns else [WHOLE]
+        return {key: self.token_maker.token(self.token_sums[key]) for key in keys}
 
     def version(self) -> Version:
         return self._version
@@ -188,7 +189,9 @@ class DeltaReader(Contents):
         removed = [key for key in plain.removed if key not in expired]
         optional = () if self.lake.pipeline.writers.get(self.store.id) else removed
         sought = {key: since[key] for key in (*differing, *removed)}
-        found = fates(self.token_maker, self._sums, sought, self._history(), optional=optional, patience=_LOOK_BACK)
+        found = fates(
+            self.token_maker, self.token_sums, sought, self._history(), optional=optional, patience=_LOOK_BACK
+        )
         changed = [key for key in differing if found[key] != Fate()]
         only_grew = bool(changed) and not any(found[key].lost for key in changed)
         restored = any(fate.lost and fate.restored_to is not None for fate in found.values())

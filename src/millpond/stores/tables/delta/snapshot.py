@@ -9,13 +9,16 @@ from typing import Any
 from millpond.diagnostics import ProjectError, RunError
 from millpond.sql.types import Schema
 from millpond.stores.marks import Mark
+from millpond.stores.row_changes import RowChanges
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Increment, Restoration, Staged, VersionSpan
 from millpond.stores.tables.delta import changes, pending, restoring, upkeep
 from millpond.stores.tables.delta.age import last_written
 from millpond.stores.tables.delta.log import NO_VERSION
 from millpond.stores.tables.delta.reader import DeltaReader
+from millpond.stores.tables.delta.row_changes import row_changes
 from millpond.stores.tables.delta.staging import StagedCommit
+from millpond.stores.versions import Version
 
 
 class DeltaSnapshot(DeltaReader):
@@ -67,6 +70,12 @@ class DeltaSnapshot(DeltaReader):
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
         return changes.increment(self, cursor, selection)
+
+    def row_changes(self, since: Version) -> RowChanges | None:
+        return row_changes(self, since)
+
+    def byte_size(self) -> int:
+        return sum(file.size for file in self.files)
 
     @property
     def has_partition_cursors(self) -> bool:
