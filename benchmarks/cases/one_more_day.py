@@ -61,7 +61,8 @@ def _race(bench, name, days, rows, *, with_peers):
 def _deliver(folder, day, rows):
     events = f"""
         select i as id, (hash(i) % {CUSTOMERS})::bigint as customer, date '2020-01-01' + {day} as day,
-               (hash(i, 1) % 50000 / 100)::decimal(10, 2) as amount, ['paid', 'open', 'paid', 'void'][1 + i % 4] as status
+               (hash(i, 1) % 50000 / 100)::decimal(10, 2) as amount,
+               ['paid', 'open', 'paid', 'void'][1 + i % 4] as status
         from range({day * rows}, {(day + 1) * rows}) t(i)"""
     duckdb.execute(f"copy ({events}) to '{folder}/events/day-{day:05}.parquet'")
 

@@ -4,9 +4,8 @@ import shutil
 
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, write_deltalake
-
 from current.projects import BY_DAY, copy, declare, join, planned, rows, send, source, stop, table, worked
+from deltalake import DeltaTable, write_deltalake
 
 LATEST = "select id, n from (select *, row_number() over (partition by id order by n desc) r from big) where r = 1"
 

@@ -9,9 +9,8 @@ from collections import Counter
 
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, write_deltalake
-
 from current.projects import declare, join, table
+from deltalake import DeltaTable, write_deltalake
 from scratch_project import tuples
 
 SEEDS = range(int(os.environ.get("MILLPOND_SEEDS", "2")))

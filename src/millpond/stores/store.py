@@ -271,6 +271,7 @@ class Contents(ABC):
         """When it last got data, if metadata tells it."""
         times = [file.modified_ns for file in self.listing() or () if file.modified_ns]
         return datetime.fromtimestamp(max(times) / 10**9, UTC) if times else None
+
     def row_changes(self, since: Version) -> RowChanges | None:
         """The rows that have come and gone since it gave these tokens. None if it cannot tell."""
         return None
