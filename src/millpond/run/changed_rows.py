@@ -17,7 +17,7 @@ from millpond.run.plan.staleness import OutputState
 from millpond.run.unchanged import has_same_rows
 from millpond.sql.logical.folding import Fold
 from millpond.sql.logical.formulas import Attribute, Formula, tree_of
-from millpond.sql.logical.grouping import Grouping
+from millpond.sql.logical.grouping import GroupKeys
 from millpond.stores.row_changes import ChangedRows
 from millpond.stores.rows.pending import distinct, matching
 from millpond.stores.selection import EVERYTHING, Selection, spanning
@@ -79,7 +79,7 @@ def _lookup(step: Step, id_: str, key: Sequence[Formula], keys: Frame) -> Frame:
     return _with_keys(step.engine, _read(step, id_, selection), key, keys)
 
 
-def _touched_keys(step: Step, plan: IncrementPlan, grouping: Grouping, changed: Mapping[str, ChangedRows]) -> Frame:
+def _touched_keys(step: Step, plan: IncrementPlan, grouping: GroupKeys, changed: Mapping[str, ChangedRows]) -> Frame:
     """The groups whose rows may differ, other than by rows that can be appended."""
     engine = step.engine
     pieces = []
@@ -98,7 +98,9 @@ def _touched_keys(step: Step, plan: IncrementPlan, grouping: Grouping, changed: 
     return engine.cache(distinct(engine, engine.union(pieces)))
 
 
-def _rows_of_groups(step: Step, grouping: Grouping, keys: Frame, added: Mapping[str, Frame | None]) -> dict[str, Frame]:
+def _rows_of_groups(
+    step: Step, grouping: GroupKeys, keys: Frame, added: Mapping[str, Frame | None]
+) -> dict[str, Frame]:
     """By input, its rows in the touched groups, and those added to other groups where they can be appended."""
     if not added:
         return {id_: _lookup(step, id_, key, keys) for id_, key in grouping.keys.items()}

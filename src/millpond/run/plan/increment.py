@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from millpond.sql.logical.folding import Fold
-from millpond.sql.logical.grouping import Grouping
+from millpond.sql.logical.grouping import GroupKeys
 from millpond.stores.row_changes import RowChanges
 
 
@@ -19,7 +19,7 @@ class IncrementPlan:
     appended: frozenset[str] = frozenset()
     """The inputs of which the added rows are enough to read, outside the groups that are replaced."""
     fold: Fold | None = None
-    grouping: Grouping | None = None
+    grouping: GroupKeys | None = None
 
     @property
     def only_appends(self) -> bool:

@@ -23,7 +23,7 @@ class LookupLink(NamedTuple):
     input_key: Sequence[Formula]
 
 
-class Grouping(NamedTuple):
+class GroupKeys(NamedTuple):
     """Columns of an output whose rows with one value depend only on the input rows with that key."""
 
     columns: Sequence[str]
@@ -33,16 +33,16 @@ class Grouping(NamedTuple):
     """By each changed input that has no such key, how it reaches one that has."""
 
 
-def grouping_of(plan: LogicalPlan, changed: Collection[str], preferred: Collection[InputColumn]) -> Grouping | None:
+def grouping_of(plan: LogicalPlan, changed: Collection[str], preferred: Collection[InputColumn]) -> GroupKeys | None:
     """A grouping that follows all the changed inputs. `preferred` columns, such as primary keys, are tried first."""
     if found := _keyed(plan, frozenset(changed), preferred):
-        return Grouping(*found, {})
+        return GroupKeys(*found, {})
     links = {id_: link for id_ in changed if (link := _link(plan, id_))}
     followed = frozenset(links[id_].input_id if id_ in links else id_ for id_ in changed)
     if not links or not followed.isdisjoint(links):
         return None
     found = _keyed(plan, followed, preferred, whole=links)
-    return Grouping(*found, links) if found else None
+    return GroupKeys(*found, links) if found else None
 
 
 def _keyed(

@@ -106,8 +106,8 @@ class Joining(Operator):
         return self.conditions
 
 
-class SortKey(NamedTuple):
-    """One key of an ORDER BY."""
+class WindowOrder(NamedTuple):
+    """One key in the ORDER BY of a window."""
 
     formula: Formula
     is_descending: bool
@@ -126,7 +126,7 @@ class Regrouping(Operator):
     """The values of its aggregates or its window function."""
     order: Sequence[Formula] = ()
     """What else decides which rows stay, such as the ORDER BY before a LIMIT."""
-    sorting: Sequence[SortKey] = ()
+    sorting: Sequence[WindowOrder] = ()
     """The ORDER BY of a window."""
 
     @property

@@ -19,7 +19,7 @@ from millpond.sql.logical.formulas import (
     has_exact_equality,
     shape_of,
 )
-from millpond.sql.logical.operators import Equality, LogicalPlan, NamedFormula, SortKey
+from millpond.sql.logical.operators import Equality, LogicalPlan, NamedFormula, WindowOrder
 from millpond.sql.spark.analysis.calls import CALL_WRAPPERS, CLOCKS, TAKE_A_UNIT
 from millpond.sql.spark.analysis.stars import is_star
 from millpond.sql.spark.analysis.windows import sorted_by
@@ -49,7 +49,7 @@ class WindowCall(NamedTuple):
     node: exp.Expr
     keys: frozenset[Formula]
     result: Formula
-    sorting: Sequence[SortKey]
+    sorting: Sequence[WindowOrder]
 
 
 @dataclass
@@ -219,10 +219,10 @@ class NameResolver:
         self.needs.windows.append(WindowCall(node, frozenset(keys), result, sorting))
         return result
 
-    def _sort_key(self, key: exp.Expr) -> SortKey:
+    def _sort_key(self, key: exp.Expr) -> WindowOrder:
         is_descending = bool(key.args.get("desc"))
         nulls_first = key.args.get("nulls_first")
-        return SortKey(
+        return WindowOrder(
             self.formula(sorted_by(key)), is_descending, not is_descending if nulls_first is None else nulls_first
         )
 
