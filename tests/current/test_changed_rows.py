@@ -147,3 +147,13 @@ def test_an_input_whose_earlier_files_are_gone_is_read_whole(lake):
     facts.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
     assert "the earlier rows of its input are gone" in lake.run(1).actions["to_out"].reason
     assert rows(lake, "out") == [(id_, 0) for id_ in range(1, 5)]
+
+
+def test_a_fold_that_touches_many_keys_keeps_the_others(lake):
+    query = "select id, sum(n) as n from facts group by id"
+    declare(lake, table("facts"), table("out"), copy("facts", "out", sql=query))
+    append(lake, "facts", id=range(30_000), n=[1] * 30_000)
+    lake.run()
+    append(lake, "facts", id=range(20_000, 40_000), n=[2] * 20_000)
+    assert outcome(lake.run(1), "to_out") == ("new rows folded in: facts changed", 20_000)
+    assert lake.sql("select n, count(*) from out group by n") == [(1, 20_000), (2, 10_000), (3, 10_000)]

@@ -10,7 +10,6 @@ from sqlglot import exp
 
 from millpond.actions.step import InputSubset, Replacement, Step
 from millpond.engines import Engine, Frame, trees
-from millpond.run.plan.derived import SMALL_ROWS
 from millpond.run.plan.increment import IncrementPlan
 from millpond.run.plan.incremental import LARGEST_SHARE, NotIncrementalError
 from millpond.run.plan.staleness import OutputState
@@ -24,6 +23,9 @@ from millpond.stores.selection import EVERYTHING, Selection, spanning
 from millpond.stores.store import Change, Keys
 
 _POSITION = "_mp_position"
+_MOST_COMPARED_ROWS = 10_000
+"""Up to so many new rows are compared with those that they replace, and not written if they are the same."""
+_FOLDED_SHARE = 0.1
 
 
 def on_changed_rows(step: Step, state: OutputState, plan: IncrementPlan, changed: Mapping[str, ChangedRows]) -> Step:
@@ -122,12 +124,25 @@ def _change(state: OutputState, fold: Fold | None, keys: Frame | None, rows: Fra
         return Change(rows)
     if fold:
         rows = engine.cache(rows)
-        keys = engine.select(rows, *map(trees.column, fold.keys)) if fold.keys else None
+        keys = None if _folds_all(state, fold, rows) else engine.select(rows, *map(trees.column, fold.keys))
+    else:
+        rows = engine.materialize(rows)
+    is_small = engine.count(rows) <= _MOST_COMPARED_ROWS
     stored = _stored(state, keys)
-    rows = engine.materialize(_folded(engine, fold, engine.union([stored, rows])) if fold else rows)
-    if engine.count(rows) <= SMALL_ROWS and has_same_rows(engine, rows, stored, state.stamps):
+    if fold:
+        rows = _folded(engine, fold, engine.union([stored, rows]))
+        rows = engine.cache(rows) if keys or is_small else rows
+    if is_small and has_same_rows(engine, rows, stored, state.stamps):
         return Change(engine.empty(rows.schema))
     return Change(rows, Keys(keys) if keys else "everything")
+
+
+def _folds_all(state: OutputState, fold: Fold, new: Frame) -> bool:
+    """Whether to write the whole result again, which takes one query where finding the touched rows takes several."""
+    stored = state.contents.row_count()
+    count = state.step.engine.count(new)
+    is_much = stored is not None and count > max(_MOST_COMPARED_ROWS, _FOLDED_SHARE * stored)
+    return not fold.keys or (is_much and not state.store.partition_columns)
 
 
 def _stored(state: OutputState, keys: Frame | None) -> Frame:
