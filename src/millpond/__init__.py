@@ -4,6 +4,8 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Importing `typing` alone would be a third of the time of `millpond --help`.
 if TYPE_CHECKING:
+    from millpond.deploy.release.current import load_release
+    from millpond.deploy.release.serving import serve_release
     from millpond.diagnostics import DataError, Diagnostic, MillpondError, ProjectError, RunError, WriteConflictError
     from millpond.project import Project, load
     from millpond.run.results import RunFailedError, RunResult
@@ -22,12 +24,16 @@ __all__ = [
     "RunResult",
     "WriteConflictError",
     "load",
+    "load_release",
+    "serve_release",
 ]
 
 _MODULES = {
     "Context": "stores.python.arrow_exchange",
     "Project": "project",
     "load": "project",
+    "load_release": "deploy.release.current",
+    "serve_release": "deploy.release.serving",
     "RunFailedError": "run.results",
     "RunResult": "run.results",
 }

@@ -33,13 +33,13 @@ def test_the_test_of_a_new_project_notices_a_change(lake):
     assert "credit: 7.5 -> 5.5" in lake.cli("test").err
 
 
-@pytest.mark.parametrize("command", ["check", "run"])
-def test_a_folder_with_no_project_gets_a_warning(lake, command):
-    lake.write("notes.txt", "")
+@pytest.mark.parametrize("command", ["check", "run", "plan", "status", "test"])
+def test_a_folder_with_no_project_is_an_error(lake, command):
+    lake.write("package.json", "{}")
     result = lake.cli(command)
-    assert (result.status, "there is no configuration or script in" in result.err) == (0, True)
+    assert (result.status, "there is no configuration or script in" in result.err) == (2, True)
     lake.cli("init")
-    assert "warning" not in lake.cli(command).err
+    assert lake.cli(command).status == 0
 
 
 def test_an_id_in_a_query_gets_its_name_in_sql(lake):

@@ -70,7 +70,6 @@ def test_the_manual(work, monkeypatch):
     work.write("schedules.conf", schedule)
     status = type_in(work, monkeypatch, blocks(MANUAL, "sh")[0])[-1]
     assert re.search(r"nightly +30 2 \* \* \* +Europe/Zurich +due +2024-05-01T02:30\+02:00", status)
-    assert "done: true" in (work.root / ".deploy.conf").read_text()
     job = {"import-happiness/coordinator.xml": COORDINATOR, "import-happiness/workflow.xml": WORKFLOW}
     work.commit({".deploy.conf": orders, ".conf": "profiles: [production], queue: fast", **job})
     assert work.errors() == []

@@ -108,8 +108,16 @@ def test_rollback_brings_back_what_housekeeping_deleted(lake):
 
 
 REFUSALS = {
-    "files": (parquet("other"), "", "'other' is a ParquetFileDataObject, which keeps no earlier version"),
-    "vacuum": (delta("other", "retentionPeriod = 0"), "", "earlier files of 'other' have been vacuumed"),
+    "files": (
+        parquet("other", APPEND),
+        "",
+        "it is a ParquetFileDataObject, in which Millpond keeps no earlier version",
+    ),
+    "vacuum": (
+        delta("other", "saveMode = Merge, retentionPeriod = 0"),
+        "",
+        "earlier files of 'other' have been vacuumed",
+    ),
     "taken": (
         delta("other", "saveMode = Append"),
         "deleteDataAfterRead = true",
@@ -120,15 +128,76 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize("case", REFUSALS)
-def test_a_rollback_that_cannot_restore_everything_changes_nothing(lake, case):
+def test_a_rollback_names_what_it_cannot_undo_and_never_discards_later_work(lake, case):
     other, settings, message = REFUSALS[case]
     declare(lake, csv("src"), csv("inbox"), delta("out"), other, copy("src", "out"), copy("inbox", "other", settings))
     for id_ in (1, 2):
         arrive(lake, "src/a.csv", id_)
-        arrive(lake, "inbox/a.csv", id_)
+        arrive(lake, "inbox/a.csv", 1, value=id_)
         lake.run()
     if case == "foreign":
         write_deltalake(lake.root / "other", pa.table({"id": pa.array([9], pa.int32()), "v": ["z"]}), mode="append")
     result = lake.cli("rollback", 2)
-    assert (result.status, message in result.err, ids(lake, "out")) == (1, True, [2])
+    assert (result.status, message in result.err, ids(lake, "out")) == (1, True, [2 if case == "foreign" else 1])
     assert "the last run is 2" in lake.cli("rollback", "7").err
+
+
+def exporting(lake, mart=""):
+    database = 'connections.db { type = JdbcTableConnection, url = "jdbc:sqlite:mart.db" }\n'
+    table = f"dataObjects.mart {{ type = JdbcTableDataObject, connectionId = db, table.name = mart\n{mart} }}\n"
+    history = copy("src", "history", kind="HistorizeAction")
+    export = copy("history", "mart", NEW if mart else "", "select id, v from history")
+    declare(
+        lake, database, table, csv("src"), delta("history"), parquet("copy"), history, export, copy("history", "copy")
+    )
+    for day, value in enumerate(["good", "bad"]):
+        arrive(lake, "src/a.csv", 1, value=value)
+        lake.run(day)
+
+
+def test_derived_exports_are_left_to_the_next_run(lake):
+    exporting(lake)
+    result = lake.project().rollback("last")
+    assert (result.restored, sorted(result.left), result.not_undone) == ({"history": 0}, ["copy", "mart"], {})
+    assert lake.project().status().data_objects["mart"].state == "behind"
+    arrive(lake, "src/a.csv", 1, value="good")
+    lake.run(2)
+    assert lake.sql("select v from mart") == lake.sql("select v from copy") == [("good",)]
+
+
+@pytest.mark.parametrize("selector", [[], ["-f", "ids:to-history"]])
+def test_an_appended_export_is_named_and_never_doubled(lake, selector):
+    exporting(lake, APPEND)
+    result = lake.cli("rollback", "last", *selector)
+    assert (result.status, "'mart' cannot be undone" in result.err) == (1, True)
+    assert lake.sql("select v from history") == [("good",)]
+    assert lake.run(2).actions["to-mart"].reason == "rebuilt: history was rebuilt"
+    assert lake.sql("select v from mart") == [("bad",), ("good",)]
+
+
+def test_a_part_of_a_run_is_undone(lake):
+    stores = csv("src"), delta("log", APPEND), delta("archive", APPEND), delta("other")
+    declare(lake, *stores, copy("src", "log", NEW), copy("log", "archive", NEW), copy("src", "other"))
+    for id_ in (1, 2):
+        arrive(lake, f"src/{id_}.csv", id_)
+        lake.run()
+    assert "add ids:to-archive to -f" in lake.cli("rollback", 2, "-f", "ids:to-log").err
+    assert list(lake.project().rollback(2, "startFromActionIds:to-log").restored) == ["log", "archive"]
+    assert [ids(lake, id_) for id_ in ("log", "archive", "other")] == [[1], [1], [1, 2]]
+    assert list(lake.project().rollback(2).restored) == ["other"]
+
+
+def test_the_runs_of_profiles_are_kept_apart(lake):
+    declare(lake, csv("src"), delta("out", "path = ${place}"), copy("src", "out", sql=breakable("src", "id = 3")))
+    for profile in ("dev", "prod"):
+        lake.write(f"envConfig/{profile}.conf", f"place = {profile}")
+    for id_, profile in enumerate(["prod", "prod", "dev"]):
+        arrive(lake, "src/a.csv", id_)
+        lake.project(profile=profile).run()
+    assert "belongs to the profile 'dev'" in lake.cli("rollback", 3, "--profile", "prod").err
+    assert lake.project(profile="prod").rollback("last").run_id == 2
+    assert (lake.delta("prod"), lake.delta("dev")) == ([(0, "a")], [(2, "a")])
+    arrive(lake, "src/a.csv", 3)
+    assert lake.cli("run", "--profile", "prod").status == 1
+    arrive(lake, "src/a.csv", 4)
+    assert [lake.project(profile=profile).run(resume=True).run_id for profile in ("dev", "prod")] == [5, 4]

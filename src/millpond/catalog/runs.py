@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from millpond import oozie
@@ -15,7 +16,7 @@ from millpond.deploy.release.home import Release, deploy_homes, home_of
 from millpond.deploy.schedule.status import ScheduleStatus, is_running, status
 from millpond.project import Project
 from millpond.project.deployment.schedules import Schedule, read_schedules
-from millpond.run.records import ActionRecord, RunRecord, recent_runs
+from millpond.run.records import ActionRecord, RunRecord, profile_runs
 
 
 class ActionEntry(NamedTuple):
@@ -65,7 +66,8 @@ class RunHistory:
 
     def __init__(self, project: Project, limit: int, names: Collection[str]) -> None:
         self.limit = limit
-        self.runs = [RunEntry(record, _action_runs(record, names)) for record in recent_runs(project.state, limit)]
+        records = islice(profile_runs(project.state, project.workspace.profile), limit)
+        self.runs = [RunEntry(record, _action_runs(record, names)) for record in records]
         self.of_action: dict[str, list[ActionEntry]] = defaultdict(list)
         self.of_output: dict[str, list[ActionEntry]] = defaultdict(list)
         for action_run in (action_run for run in self.runs for action_run in run.action_runs):
@@ -107,7 +109,7 @@ class Operations:
         self.schedules: dict[str, Schedule] = read_schedules(project.configuration.merged)[0]
         self.coordinators = oozie.coordinators(project.tree) if project.tree.find(".xml") else []
         self.deployments = []
-        for deploy_home in deploy_homes(home_of(project.root)):
+        for deploy_home in deploy_homes(project.home or home_of(project.root)):
             releases = {
                 str(target): found[::-1] for target, found in deploy_home.deployments().releases.items() if found
             }

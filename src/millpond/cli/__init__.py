@@ -33,6 +33,8 @@ COMMANDS = {
     "lineage": "show where a data object or a column comes from, and what it feeds",
     "schema": "print the JSON Schema of the configuration",
 }
+_WITHOUT_RELEASE = ("init", "render", "compile", "test", "lsp", "schema", "deploy", "hook", "scheduler")
+"""They work on a working copy, or have a `--home` of their own."""
 _INTERRUPTED = 130
 
 
@@ -95,6 +97,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     own = argparse.ArgumentParser(f"millpond {args.command}", description=f"{summary[0].upper()}{summary[1:]}.")
     _project_arguments(own)
     import_module(f"millpond.cli.commands.{args.command}").arguments(own)
+    if args.command not in _WITHOUT_RELEASE:
+        summary = "work on the release that is deployed there, as -C does for a bare repository"
+        own.add_argument("--home", metavar="DIR", help=summary)
     args, unknown = own.parse_known_args(args.rest, args)
     if unknown:
         import re

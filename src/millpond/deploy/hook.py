@@ -135,7 +135,7 @@ class Receiver:
         if due and branch != deploy_branch:
             report(f"Not deploying: only {deploy_branch} deploys")
         elif not due and branch == deploy_branch:
-            report(f"Not deploying: that takes 'autodeploy' and 'done: false' in {FILE}")
+            report(f"Not deploying: that takes 'autodeploy', and 'everyPush: true' or 'done: false', in {FILE}")
         for target, profile, _ in due if branch == deploy_branch else ():
             replace(self.deployer, profile=profile, target=target, dry_run=True, report=lambda _: None).deploy(
                 commit.id
@@ -168,7 +168,8 @@ class Receiver:
             except MillpondError as error:
                 failures += error.diagnostics
                 outcomes[target][1].extend(mask_urls(one.message) for one in errors_in(error.diagnostics))
-        if (updated := written_back(content, outcomes)) != content:
+        recorded = {target: outcome for target, outcome in outcomes.items() if not outcome[0].every_push}
+        if recorded and (updated := written_back(content, recorded)) != content:
             subject = f"Record {'a failed' if failures else 'the'} deploy of {commit.id[:12]} [skip ci]"
             try:
                 move_branch(self.repository.commit_file(commit.id, FILE, updated, subject))
@@ -191,6 +192,7 @@ def _due(project: Project) -> _Due:
     due: _Due = []
     for variant in map(project.with_profile, project.profiles) if project.profiles else [project]:
         for target, settings in read_targets(variant.tree).items():
-            if not settings.done and settings.autodeploy == (variant.profile or DEFAULT_PROFILE):
+            is_wanted = settings.every_push or not settings.done
+            if is_wanted and settings.autodeploy == (variant.profile or DEFAULT_PROFILE):
                 due.append((target, variant.profile, settings))
     return due

@@ -14,6 +14,7 @@ from millpond.model import Pipeline
 from millpond.run.check.assumed import with_assumed_columns
 from millpond.run.check.pipeline import Findings, check_pipeline
 from millpond.run.launch import Workspace, reference_time
+from millpond.run.selector import select
 from millpond.stores.lake import Lake
 from millpond.stores.store import Store
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _SEVERITIES = ("error", "warning", "note")
 
 
-def check_project(project: Project, engine: EngineName) -> list[Diagnostic]:
+def check_project(project: Project, engine: EngineName | None) -> list[Diagnostic]:
     """Runs every check for each profile. A finding that not all profiles share names those that have it."""
     try:
         profiles = [] if project.named_profile or project.locations else project.profiles
@@ -43,10 +44,10 @@ def check_project(project: Project, engine: EngineName) -> list[Diagnostic]:
     )
 
 
-def _check_profile(project: Project, engine: EngineName) -> Iterator[Diagnostic]:
+def _check_profile(project: Project, engine: EngineName | None) -> Iterator[Diagnostic]:
     for check in (_pipeline, _templates, _tests, _oozie, _deployment):
         try:
-            yield from check(project, engine)
+            yield from check(project, engine or project.scheduled_engine)
         except ProjectError as error:
             yield from error.diagnostics
 
@@ -94,7 +95,20 @@ def _deployment(project: Project, engine: EngineName) -> list[Diagnostic]:
         return []
     from millpond.project.deployment.checks import check_deployment
 
-    return check_deployment(project)
+    found = check_deployment(project)
+    if engine == "spark" and not errors_in([*found, *project.loaded.diagnostics]):
+        found += _beside_spark(project)
+    return found
+
+
+def _beside_spark(project: Project) -> list[Diagnostic]:
+    """The errors in the actions of those schedules that run on DuckDB, while others run on Spark."""
+    feeds = [schedule.feed for schedule in project.schedules.values() if schedule.engine == "duckdb"]
+    if not feeds or project.scheduled_engine != "spark":
+        return []
+    selected = {id_ for feed in feeds for id_ in select(project.pipeline, feed)}
+    with checking_lake(project, project.pipeline) as lake:
+        return errors_in(check_pipeline(lake, to_run=selected, stored=False).diagnostics)
 
 
 def check_actions(project: Project, engine: EngineName) -> Findings:

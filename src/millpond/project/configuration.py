@@ -35,6 +35,12 @@ def read_configuration(tree: Tree, locations: Sequence[str], overrides: Sequence
     return Configuration(hocon.resolve([*files, *map(hocon.parse_override, overrides)], env=tree.env), files)
 
 
+def is_declaration(name: str) -> bool:
+    """Whether a file of this name makes its folder a project."""
+    extensions = hocon.EXTENSIONS if name.startswith("config/") else ()
+    return name.lower().endswith((".conf", ".sqrl", ".xml", ".mustache", *extensions))
+
+
 def _precedence(path: PurePosixPath) -> int:
     suffix = path.suffix.lower()
     return hocon.EXTENSIONS.index(suffix if suffix in hocon.EXTENSIONS else ".conf")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
-from millpond.project.configuration import Configuration, read_configuration
+from millpond.project.configuration import Configuration, is_declaration, read_configuration
 from millpond.render import Tree, declared_profiles, profile_of_file, render
 
 if TYPE_CHECKING:
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from millpond.api.transport.server import Server
     from millpond.engines import Engine, Frame
     from millpond.model import Pipeline
+    from millpond.project.deployment.schedules import Schedule
     from millpond.project.loading import Loaded
     from millpond.run.check.pipeline import Findings
     from millpond.run.plan.forecast import RunPlan
+    from millpond.run.repair.rollback import RollbackResult
     from millpond.run.results import Observer, RunResult
     from millpond.run.sandbox.diff import TableDiff
     from millpond.run.sandbox.folders import Sandbox
@@ -34,8 +36,6 @@ if TYPE_CHECKING:
     from millpond.testing.cases import CaseResult, SuiteResult
 
 EngineName = Literal["duckdb", "spark"]
-
-_DECLARING = (".conf", ".json", ".properties", ".sqrl", ".xml")
 
 
 def load(
@@ -101,9 +101,14 @@ class Project:
     """Values that override the system variables of templates."""
     sandbox: Sandbox | None = None
     """The sandbox whose tables it sees in place of the stored ones. `in_sandbox` sets it."""
+    home: Path | None = None
+    """For a deployed release, the folder that holds the releases of all profiles."""
 
-    def check(self, *, engine: EngineName = "duckdb") -> list[Diagnostic]:
-        """Gives every error, warning and note, for each profile unless one was named. It changes nothing."""
+    def check(self, *, engine: EngineName | None = None) -> list[Diagnostic]:
+        """Gives every error, warning and note, for each profile unless one was named. It changes nothing.
+
+        Without an engine, it checks for those of the schedules.
+        """
         from millpond.project.checks import check_project
 
         return check_project(self, engine)
@@ -181,6 +186,7 @@ class Project:
             master=master,
             parallelism=parallelism,
         )
+        self.require_declarations()
         observer = observer or Observer()
         if sandbox is not None or self.sandbox:
             from millpond.run.sandbox.launch import launch_in_sandbox
@@ -222,6 +228,7 @@ class Project:
             accept_changes=accept_changes,
             engine=engine,
         )
+        self.require_declarations()
         return plan(self.workspace, options, observer or Observer())
 
     def status(self, feed: str | None = None, *, reference_time: datetime | str | None = None) -> LakeStatus:
@@ -232,7 +239,10 @@ class Project:
         from millpond.run.options import RunOptions
         from millpond.run.status import status
 
-        return status(self.workspace, RunOptions(feed=feed, reference_time=reference_time))
+        self.require_declarations()
+        return status(
+            self.workspace, RunOptions(feed=feed, reference_time=reference_time, engine=self.scheduled_engine)
+        )
 
     def test(
         self,
@@ -298,11 +308,15 @@ class Project:
         )
         return serving(self.workspace, self.scripts, self.configuration.merged, options)
 
-    def rollback(self, run: int | str) -> dict[str, int | None]:
-        """Undoes a run, or the `"last"` one. Gives the version that each table was returned to."""
+    def rollback(self, run: int | str, feed: str | None = None) -> RollbackResult:
+        """Undoes a run or the `"last"` one, or with a feed selector a part of it. See the result's `not_undone`.
+
+        Raises:
+            RunError: It would discard or strand later work, and nothing was changed.
+        """
         from millpond.run.repair.rollback import rollback
 
-        return rollback(self.workspace, run)
+        return rollback(self.workspace, run, feed)
 
     def sql(self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None) -> pa.Table:
         """Answers a Spark SQL query over the data objects, each named by its id with `_` for `-`."""
@@ -378,12 +392,30 @@ class Project:
         """Writes the project as its profile sees it."""
         self.tree.write(self.root / out, self.data_paths())
 
+    def require_declarations(self) -> None:
+        """Raises if nothing is declared, which mostly means that this is the wrong folder."""
+        has_own_files = (self.root / ".conf").exists() or (self.root / ".deploy.conf").exists()
+        if self.locations or self.named_profile or has_own_files or self.profiles:
+            return
+        if not any(map(is_declaration, self.tree.find())):
+            hint = (
+                "name a project's folder with -C or its deployed release with --home, or start one with millpond init"
+            )
+            raise ProjectError(f"there is no configuration or script in {self.root}", hint=hint)
+
+    @cached_property
+    def schedules(self) -> dict[str, Schedule]:
+        """By name, the schedules that have no mistake."""
+        if "schedules" not in self.configuration.merged.fields:
+            return {}
+        from millpond.project.deployment.schedules import read_schedules
+
+        return read_schedules(self.configuration.merged)[0]
+
     @property
-    def is_empty(self) -> bool:
-        """Whether nothing is declared, which mostly means that this is the wrong folder."""
-        if self.locations or self.overrides or self.named_profile or (self.root / ".conf").exists() or self.profiles:
-            return False
-        return not any(name.lower().endswith(_DECLARING) for name in self.tree.find())
+    def scheduled_engine(self) -> EngineName:
+        """Spark if a schedule runs on it, so that SQL which only Spark has is no mistake."""
+        return "spark" if any(one.engine == "spark" for one in self.schedules.values()) else "duckdb"
 
     @cached_property
     def profiles(self) -> list[str]:

@@ -38,6 +38,8 @@ class ServeOptions:
     """Seconds for one request."""
     refresh: float = 60
     """Seconds after which an input that is no local file is read again."""
+    listener: socket.socket | None = None
+    """A socket that listens already, and stays open when the server stops."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.port < 2**16:
@@ -65,7 +67,7 @@ def serving(
     from millpond.api.transport.http import MAX_BODY_BYTES
 
     with ExitStack() as closing:
-        listener = closing.enter_context(_listener(options))
+        listener = closing.enter_context(options.listener.dup() if options.listener else listening(options))
         backend = start_backend(workspace, scripts, config, closing, timeout=options.timeout, refresh=options.refresh)
         settings = uvicorn.Config(
             _application(backend, options),
@@ -89,7 +91,8 @@ def serving(
             thread.join()
 
 
-def _listener(options: ServeOptions) -> socket.socket:
+def listening(options: ServeOptions) -> socket.socket:
+    """A new socket that listens at the host and port."""
     if not options.host.strip():  # The system would take it for every address.
         raise ProjectError("--host is empty")
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET

@@ -6,6 +6,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from millpond.diagnostics import Diagnostic, ProjectError
@@ -21,21 +22,48 @@ _SELECTING = {
 }
 
 
+_WITHOUT_DECLARATIONS = ("sql", "config", "render")
+"""They are of use without any, as in `millpond sql "select 1"`."""
+
+
 def project_of(args: Namespace) -> Project:
-    """Loads the project that the command line names."""
+    """Loads the project that the command line names, or the current release of a bare repository or `--home`."""
     from millpond.project import load
 
     state = getattr(args, "state_path", None)
     packages = getattr(args, "packages", ())
     config = [*args.config, *packages]
-    project = load(args.directory, profile=args.profile, config=config, overrides=args.overrides, state_path=state)
+    options = {"profile": args.profile, "config": config, "overrides": args.overrides}
+    if _names_release(args):
+        from millpond.deploy.release.current import load_release
+
+        sys.dont_write_bytecode = True  # Not into the release.
+        project = load_release(args.directory, home=args.home, **options)
+    else:
+        project = load(args.directory, state_path=state, **options)
     for name in packages:
         if args.command in _SELECTING and not {".", ","} & set(name) and not (project.root / name).exists():
             raise ProjectError(f"there is no package file {name}", hint=_SELECTING[args.command].format(name))
-    if args.command in ("check", "run", "plan") and project.is_empty:
-        hint = "name a project's folder with -C, or start one with millpond init"
-        show([Diagnostic(f"there is no configuration or script in {project.root}", None, hint, "warning")])
+    if args.command not in _WITHOUT_DECLARATIONS:
+        project.require_declarations()
     return project
+
+
+def _names_release(args: Namespace) -> bool:
+    folder = Path(args.directory)
+    is_bare_repository = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+    if not (is_bare_repository or getattr(args, "home", None)):
+        return False
+    if "home" not in args:
+        raise ProjectError(f"{args.command} needs a working copy, and {folder} is a bare repository")
+    if getattr(args, "state_path", None):
+        raise ProjectError("a release has its own state folder", hint="leave out --state-path and SDL_STATE_PATH")
+    return True
+
+
+def output_path(project: Project, given: Path) -> Path:
+    """Where to write a file: relative to the project, or for a release, which never changes, to the working folder."""
+    return given.absolute() if project.home else project.root / given
 
 
 def show(diagnostics: Iterable[Diagnostic], end: str = "\n") -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import millpond
-from millpond.cli.commands import project_of, show, state_argument
+from millpond.cli.commands import output_path, project_of, show, state_argument
 from millpond.diagnostics.wording import counted
 
 
@@ -30,7 +30,7 @@ def run(args: Namespace) -> None:
 
         catalog = Catalog(project, runs=args.runs)
         show(catalog.diagnostics)
-        write_site(site := site_of(catalog), project.root / args.out)
+        write_site(site := site_of(catalog), output_path(project, args.out))
         print(f"Wrote {counted(sum(name.endswith('.html') for name in site), 'page')} to {args.out}")
     else:
         from millpond.catalog.server import CatalogServer

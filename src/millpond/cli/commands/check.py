@@ -3,14 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from millpond.cli.commands import engine_arguments, package_arguments, project_of, show
+from millpond.cli.commands import package_arguments, project_of, show
 from millpond.cli.json_output import diagnostics_json, format_argument, print_json
 from millpond.diagnostics import Diagnostic
 from millpond.diagnostics.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
-    engine_arguments(parser, remote=False)
+    summary = "(default: those of the schedules, or duckdb)"
+    parser.add_argument("--engine", choices=("duckdb", "spark"), help=summary)
     package_arguments(parser)
     format_argument(parser)
     parser.add_argument("--verbose", action="store_true", help="show every note, with its place")

@@ -6,6 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
+import millpond
 from millpond.cli.commands import package_arguments, project_of, state_argument
 from millpond.diagnostics import Diagnostic
 
@@ -27,7 +28,9 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with project_of(args).serve(**{name: getattr(args, name) for name in _PASSED_ON}) as server:
+        project = project_of(args)
+        options = {name: getattr(args, name) for name in _PASSED_ON}
+        with millpond.serve_release(project, **options) if project.home else project.serve(**options) as server:
             if server.is_open_to_all:
                 message = "whoever can reach this machine can use the API"
                 print(Diagnostic(message, None, "configure JWT, or leave out --host", "warning"), file=sys.stderr)

@@ -39,7 +39,7 @@ def plan_first_run(project: Project, data: Path, feeds: Iterable[str | None]) ->
     workspace = replace(project.workspace, base=data.resolve())
     pipeline = workspace.pipeline
     selected = {id_ for feed in feeds for id_ in select(pipeline, feed)}
-    with workspace.lake(reference_time(None), EngineChoice(), for_checking=True) as lake:
+    with workspace.lake(reference_time(None), EngineChoice(project.scheduled_engine), for_checking=True) as lake:
         stores = [store for store in pipeline.data_objects.values() if isinstance(store, Store)]
         if project.confined:
             lake.stand_ins |= {store.id: _Unopened(store, lake) for store in stores if not _is_inside(lake, store)}

@@ -13,6 +13,7 @@ from pathlib import Path
 from threading import Event
 
 from millpond.deploy.records import pid_lock
+from millpond.deploy.release.current import release_project
 from millpond.deploy.release.home import DeployHome, Release
 from millpond.deploy.schedule import alerts
 from millpond.deploy.schedule.progress import ScheduledRun, ScheduleProgress
@@ -20,7 +21,7 @@ from millpond.deploy.schedule.scheduler import log
 from millpond.deploy.schedule.status import current_release
 from millpond.diagnostics import MillpondError, ProjectError
 from millpond.diagnostics.masking import mask_urls
-from millpond.project import Project, load
+from millpond.project import Project
 from millpond.project.deployment.schedules import Schedule, read_schedules
 from millpond.project.deployment.timing import Timing
 from millpond.run.status import late_data
@@ -70,8 +71,7 @@ class ScheduleWorker:
 
     @cached_property
     def _project(self) -> Project:
-        base = self.deploy_home.data_folder(in_working_copy=self.deploy_home.deployments().in_working_copy)
-        return load(self.deploy_home.release_folder(self._release.commit), profile=self.deploy_home.profile, base=base)
+        return release_project(self.deploy_home, self._release.commit)
 
     @property
     def _schedule(self) -> Schedule:
@@ -116,7 +116,15 @@ class ScheduleWorker:
     def _run(self, run: ScheduledRun) -> None:
         schedule = self._schedule
         partition = schedule.partition(run.nominal_time)
-        self._project.run(schedule.feed, name=self.name, key=run.key, partition_values=[partition] if partition else [])
+        self._project.run(
+            schedule.feed,
+            name=self.name,
+            key=run.key,
+            partition_values=[partition] if partition else [],
+            engine=schedule.engine,
+            remote=self._project.pipeline.secrets.reveal(schedule.remote) if schedule.remote else None,
+            master=schedule.master,
+        )
 
     def _finish(self, run: ScheduledRun, error: str | None) -> None:
         now = self.clock()

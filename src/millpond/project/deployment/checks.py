@@ -36,7 +36,7 @@ def check_deployment(project: Project) -> list[Diagnostic]:
             continue  # Names may differ between profiles.
         # Commands that are done may speak of something that has since been removed.
         found += (
-            replace(one, severity="warning") if settings.done else one
+            replace(one, severity="warning") if settings.done and not settings.every_push else one
             for one in unknown_names(project, target, settings)
         )
     return found
@@ -57,8 +57,8 @@ def _check_schedule(schedule: Schedule, pipeline: Pipeline) -> Iterator[Diagnost
             message = f"no data object of this schedule is partitioned by '{column}'"
             hint = suggest(column, columns, listing="partition columns")
             yield Diagnostic(message, schedule.origin_of("partition_values", column), hint)
-    if schedule.on_failure and (webhook := schedule.on_failure.webhook):
-        yield from filter(None, [pipeline.secrets.problem(webhook)])
+    secrets = [schedule.remote, schedule.on_failure.webhook if schedule.on_failure else None]
+    yield from filter(None, (pipeline.secrets.problem(secret) for secret in secrets if secret))
 
 
 def unknown_names(project: Project, target: Target, settings: TargetSettings) -> Iterator[Diagnostic]:

@@ -28,6 +28,8 @@ class TargetSettings(Settings):
     """The profile that a push deploys."""
     coordinators: Mapping[str, str] = {}
     """For each coordinator's name, commands to run in order, such as `"kill,start"`."""
+    every_push: bool = False
+    """Every push deploys, whatever `done` says, and the hook commits nothing."""
     done: bool = False
     """A push deploys only while this is false. A successful deploy sets it."""
     errors: tuple[str, ...] = ()
@@ -48,6 +50,11 @@ class TargetSettings(Settings):
             for word in words:
                 if word not in COMMANDS:
                     yield self.about(name, f"unknown command '{word}'", suggest(word, COMMANDS, listing="commands"))
+                elif word == "replay" and self.every_push:
+                    hint = "replay once with millpond deploy, from a commit without everyPush"
+                    yield self.about(name, "with everyPush, every push would replay it from its start", hint)
+        if self.every_push and not self.autodeploy:
+            yield self.problem("every_push", "everyPush needs a profile to deploy", "name it in autodeploy")
 
 
 class LocalTargetSettings(TargetSettings):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import NonNegativeInt
@@ -62,6 +63,12 @@ class Schedule(Settings):
     """Values for the run, in which `%Y`, `%m`, `%d`, `%H` and the like stand for the nominal time."""
     partition_offset: str = "0 days"
     """Added to the nominal time for `partitionValues`: `-1 day` loads yesterday."""
+    engine: Literal["duckdb", "spark"] = "duckdb"
+    """The engine of its runs."""
+    remote: Secret | None = None
+    """For Spark, the address of a Spark Connect server. By default, the scheduler's `SPARK_REMOTE`."""
+    master: str | None = None
+    """For Spark, the master of a Spark that Millpond starts for each run."""
     on_failure: OnFailure | None = None
 
     def timing(self) -> Timing:
@@ -81,6 +88,11 @@ class Schedule(Settings):
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from self._timing_problems()
+        if self.engine != "spark" and (self.remote or self.master):
+            field = "remote" if self.remote else "master"
+            yield self.problem(field, f"'{field}' is for Spark, but the engine is DuckDB", "add engine = spark")
+        elif self.remote and self.master:
+            yield self.problem("master", "'remote' and 'master' exclude each other")
         for field, least in (("retry_delay", timedelta()), ("partition_offset", -_LONGEST_DURATION)):
             text = getattr(self, field)
             duration = parse_duration(text)
