@@ -4,7 +4,21 @@ import shutil
 
 import pyarrow as pa
 import pytest
-from current.projects import BY_DAY, copy, declare, join, planned, rows, send, source, stop, table, worked
+from current.projects import (
+    BY_DAY,
+    copy,
+    daily,
+    declare,
+    join,
+    planned,
+    rows,
+    send,
+    send_day,
+    source,
+    stop,
+    table,
+    worked,
+)
 from deltalake import DeltaTable, write_deltalake
 
 LATEST = "select id, n from (select *, row_number() over (partition by id order by n desc) r from big) where r = 1"
@@ -28,8 +42,7 @@ def test_added_rows_are_appended_or_folded_in(lake, store):
     declare(
         lake,
         source(),
-        table("big"),
-        *(table(name, store=store) for name in ("sums", "latest", "total")),
+        *(table(name, store=store) for name in ("big", "sums", "latest", "total")),
         copy("src", "big", sql="select id, n from src where n > 0"),
         copy("big", "sums", sql="select id, sum(n) as n from big group by id"),
         copy("big", "latest", sql=LATEST),
@@ -157,3 +170,14 @@ def test_a_fold_that_touches_many_keys_keeps_the_others(lake):
     append(lake, "facts", id=range(20_000, 40_000), n=[2] * 20_000)
     assert outcome(lake.run(1), "to_out") == ("new rows folded in: facts changed", 20_000)
     assert lake.sql("select n, count(*) from out group by n") == [(1, 20_000), (2, 10_000), (3, 10_000)]
+
+
+@pytest.mark.parametrize("store", ["delta", "iceberg"])
+def test_a_corrected_day_replaces_only_its_groups(lake, store):
+    daily(lake, table("out"), copy("stg", "out", sql="select id, avg(n) as n from stg group by id"), store=store)
+    for day in range(5):
+        send_day(lake, day, (day, 2), (day + 1, 4))
+    lake.run()
+    send_day(lake, 0, (0, 8), (1, 4))
+    assert outcome(lake.run(1), "to_out") == ("changed groups of id: stg changed", 1)
+    assert rows(lake, "out") == [(0, 8), (1, 3), (2, 3), (3, 3), (4, 3), (5, 4)]

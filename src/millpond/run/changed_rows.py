@@ -39,7 +39,7 @@ def on_changed_rows(step: Step, state: OutputState, plan: IncrementPlan, changed
         if stored is not None and step.engine.count(keys) > LARGEST_SHARE * stored:
             raise NotIncrementalError("most of its groups have changed")
     else:
-        rows = {id_: frame or step.engine.empty(_read(step, id_).schema) for id_, frame in added.items()}
+        rows = {id_: frame or _no_rows(step, id_) for id_, frame in added.items()}
     replacement = Replacement("nothing", change=partial(_change, state, plan.fold, keys))
     subsets = {id_: InputSubset(EVERYTHING, frame) for id_, frame in rows.items()}
     return replace(step, subsets=subsets, partition_values=(), replacements={state.store.id: replacement})
@@ -49,6 +49,12 @@ def _read(step: Step, id_: str, selection: Selection = EVERYTHING) -> Frame:
     if not (rows := step.source(id_).read(selection)):
         raise NotIncrementalError(f"'{id_}' has no files")
     return rows
+
+
+def _no_rows(step: Step, id_: str) -> Frame:
+    """A table knows its columns. Those of a folder may take all of its files to tell."""
+    contents = step.source(id_)
+    return step.engine.empty(contents.columns() if contents.store.can("change rows") else _read(step, id_).schema)
 
 
 def _keys_of(engine: Engine, rows: Frame, key: Sequence[Formula], names: Sequence[str]) -> Frame:
@@ -74,7 +80,7 @@ def _lookup(step: Step, id_: str, key: Sequence[Formula], keys: Frame) -> Frame:
     """The rows of an input that have one of the keys. Files that cannot hold any are not read."""
     ranges = spanning(step.engine, keys)
     if ranges is None:
-        return step.engine.empty(_read(step, id_).schema)
+        return _no_rows(step, id_)
     parts = zip(keys.schema.names, key, strict=True)
     plain = {name: part.source.name for name, part in parts if isinstance(part, Attribute) and part.source}
     selection = Selection(ranges=[replace(one, column=plain[one.column]) for one in ranges if one.column in plain])
@@ -96,7 +102,7 @@ def _touched_keys(step: Step, plan: IncrementPlan, grouping: GroupKeys, changed:
         pieces.append(_keys_of(engine, rows, grouping.keys[link.input_id if link else id_], grouping.columns))
     if not pieces:
         id_, key = next(iter(grouping.keys.items()))
-        pieces.append(_keys_of(engine, engine.empty(_read(step, id_).schema), key, grouping.columns))
+        pieces.append(_keys_of(engine, _no_rows(step, id_), key, grouping.columns))
     return engine.cache(distinct(engine, engine.union(pieces)))
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from millpond.engines import Frame
+from millpond.engines import Engine, Frame
+from millpond.stores.rows.difference import minus
 
 
 class ChangedRows(NamedTuple):
@@ -13,6 +14,15 @@ class ChangedRows(NamedTuple):
 
     added: Frame | None = None
     removed: Frame | None = None
+
+
+def net_rows(engine: Engine, new: Frame | None, old: Frame | None) -> ChangedRows:
+    """The changed rows, from those of the files that came and went. A file that was written again has many in both."""
+    if not (new and old):
+        return ChangedRows(new, old)
+    added = engine.materialize(minus(engine, new, old))
+    removed = engine.materialize(minus(engine, old, new))
+    return ChangedRows(added if engine.count(added) else None, removed if engine.count(removed) else None)
 
 
 class RowChanges(NamedTuple):

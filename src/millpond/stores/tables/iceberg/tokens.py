@@ -59,6 +59,32 @@ class SnapshotVersion:
             restored=any(self._table.exists and self._table.ancestry.was_undone(place) for place in earlier),
         )
 
+    def changed_files(self, since: Version) -> tuple[list[FileScanTask], list[FileScanTask]] | None:
+        """The files that have come and those that have gone. None if an earlier snapshot has expired."""
+        table = self._table
+        earlier: dict[tuple[str, ...], FileScanTask] = {}
+        keys_by_place = defaultdict[str, list[str]](list)
+        for key, token in since.items():
+            keys_by_place[token.partition("@")[2]].append(key)
+        version = self.version() or {}
+        now = self._partitions(self._current.snapshot_id if self._current else None) or {}
+        unchanged = {key for key, token in since.items() if token.partition("@")[0] == version.get(key)}
+        for text, keys in keys_by_place.items():
+            if unchanged.issuperset(keys):
+                continue
+            place = SnapshotPlace.parse(text)
+            if not place or not (snapshots := table.ancestry.since(place)):
+                return None
+            if (partitions := self._partitions(snapshots[0].snapshot_id)) is None:
+                return None
+            wanted = {file for key in keys if key not in unchanged for file in partitions.get(key, ())}
+            files = table.files(snapshot=snapshots[0].snapshot_id)
+            earlier |= {identity(file): file for file in files if identity(file) in wanted}
+        staying = {file for key in unchanged for file in now[key]}
+        current = {identity(file): file for file in table.files() if identity(file) not in staying}
+        came = [file for name, file in current.items() if name not in earlier]
+        return came, [file for name, file in earlier.items() if name not in current]
+
     def _steps(self, key: str, place: SnapshotPlace | None) -> list[tuple[_Files, _Files]] | None:
         """A partition's files before and after each stretch of commits between compactions, which change no row."""
         if not place or not (snapshots := self._table.ancestry.since(place)):
