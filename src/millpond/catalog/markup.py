@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from base64 import b64encode
 from collections.abc import Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from textwrap import dedent
 from typing import Any, NamedTuple
@@ -21,13 +21,12 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from millpond import hocon
 from millpond.catalog.redaction import without_credentials
 from millpond.diagnostics import Diagnostic, Origin
+from millpond.model.descriptions import DescriptionFiles
 
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 _LARGEST_IMAGE_MB = 20
-_COLUMN = re.compile(r"""\s*@column\s+(?:`([^`]+)`|"([^"]+)"|'([^']+)'|(\S+?):?(?!\S)):?\s*(.*)""")
 _FORMATTER = HtmlFormatter(nowrap=True)
 
 
@@ -81,6 +80,7 @@ class Descriptions:
 
     def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / "description"
+        self._files = DescriptionFiles(root)
         self.warnings: list[Diagnostic] = []
 
     def html(self, text: str, section: str = "", origin: Origin | None = None) -> Markup:
@@ -90,41 +90,19 @@ class Descriptions:
         return Markup(_markdown().render(without_credentials(text), env))
 
     def of(self, section: str, id_: str) -> Description:
-        path = self._files.get((section.lower(), id_))
-        if not path or not (source := hocon.read_source(path, path.relative_to(self._root).as_posix())):
+        text = self._files.read(section, id_)
+        if text.origin is None:
             return Description()
-        body: list[str] = []
-        columns, places, lines, is_fenced = dict[str, list[str]](), {}, body, False
-        for number, line in enumerate(source.text.splitlines(), 1):
-            is_fenced ^= line.lstrip().startswith(("```", "~~~"))
-            if not is_fenced and section == "dataObjects" and (match := _COLUMN.match(line)):
-                name = next(filter(None, match.groups()))
-                lines, line = columns.setdefault(name.lower(), []), match[5]
-                places[name] = source.origin_of_line(number)
-            elif not is_fenced and line.startswith("#"):
-                lines = body
-            lines.append(line)
-        text = "\n".join(body)
-        if columns:  # A heading that held only `@column` lines would be left with nothing under it.
-            text = re.sub(r"(?m)^(#+) .*\s*(?=^\1 |\Z)", "", text)
-        folder, origin = path.parent.name, source.origin(0)
-        shown = {name: self.html("\n".join(lines), folder, origin) for name, lines in columns.items()}
-        return Description(self.html(text, folder, origin), shown, places)
-
-    @cached_property
-    def _files(self) -> dict[tuple[str, str], Path]:
-        paths = (path for path in self._folder.glob("*/*") if path.suffix.lower() == ".md" and self._is_inside(path))
-        return {(path.parent.name.lower(), path.stem): path for path in sorted(paths)}
+        folder = self._files.paths[section.lower(), id_].parent.name
+        columns = {name: self.html(column, folder, text.origin) for name, column in text.columns.items()}
+        return Description(self.html(text.body, folder, text.origin), columns, text.places)
 
     def files(self, section: str) -> dict[str, Path]:
-        return {id_: path for (folder, id_), path in self._files.items() if folder == section.lower()}
-
-    def _is_inside(self, path: Path) -> bool:
-        return path.resolve().is_relative_to(self._root) and path.is_file()
+        return {id_: path for (folder, id_), path in self._files.paths.items() if folder == section.lower()}
 
     def _embedded(self, address: str, folder: Path, origin: Origin | None) -> str | None:
         name = unquote(urlsplit(address).path).replace("\0", "").lstrip("/")
-        path = next(filter(self._is_inside, (base / name for base in (folder, self._folder, self._root))), None)
+        path = next(filter(self._files.is_inside, (base / name for base in (folder, self._folder, self._root))), None)
         if not path:
             cause = "is not in the project"
         elif not (form := _IMAGES.get(path.resolve().suffix.lower())):

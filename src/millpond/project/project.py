@@ -332,6 +332,16 @@ class Project:
 
         return planned_query(self.workspace, query, EngineChoice(engine, remote))
 
+    def export(
+        self, query: str, path: str | os.PathLike[str], *, engine: EngineName = "duckdb", remote: str | None = None
+    ) -> None:
+        """Writes the result of a query to a `.csv`, `.tsv`, `.json`, `.jsonl` or `.parquet` file."""
+        from millpond.project.exporting import export, require_exportable
+
+        require_exportable(self.root / path)
+        with self.query(query, engine=engine, remote=remote) as (running, frame):
+            export(running, frame, self.root / path)
+
     def in_sandbox(self, name: str) -> Project:
         """The same project with the tables of a sandbox in place of the stored ones, for `sql` and the catalog."""
         inside = self._seen_from(name)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, RunError, suggest
 from millpond.engines import Engine, Frame
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.model import Connection, DataObject, Pipeline, Secrets
@@ -147,6 +147,15 @@ class Views(Mapping[str, Frame]):
         self._lake = lake
         self._ids = {name: id_ for id_ in ids for name in sql_names(lake.pipeline.data_objects[id_])}
         self._frames: dict[str, Frame] = {}
+
+    def id_of(self, name: str, origin: Origin | None) -> str:
+        """The id of the data object that SQL calls by this name, in any letter case. Raises if there is none."""
+        if name.lower() not in self._ids:
+            names = {view_name(id_) for id_ in self._ids.values()}
+            raise ProjectError(
+                f"unknown table '{name}'", origin, suggest(name, sorted(names), listing="the tables are")
+            )
+        return self._ids[name.lower()]
 
     def __getitem__(self, name: str) -> Frame:
         id_ = self._ids[name]

@@ -47,12 +47,16 @@ class DeltaReader(Contents):
         location: Path | str,
         properties: Mapping[str, str],
         retention: Retention | None = None,
+        *,
+        version: int | None = None,
     ) -> None:
         super().__init__(store, lake)
         self.folder = open_folder(lake, location)
         self.properties = properties
         self.retention = retention
-        self._published = recall(self.folder)
+        self._published = recall(self.folder) if version is None else None
+        if version is not None:
+            self.log = Log(store.id, self.folder, version)
         self.schema = self._published.schema if self._published else self.log.schema
         self._staged_files: list[DataFile] | None = None
 
