@@ -21,6 +21,7 @@ COMMANDS = {
     "sandbox": "list or drop sandboxes",
     "rollback": "undo a run",
     "sql": "query the data objects with Spark SQL",
+    "views": "write a DuckDB file of views over the tables, for BI tools",
     "config": "print the merged and resolved configuration as JSON",
     "render": "write the project with its templates and plugins filled in",
     "compile": "check scripts, and write discovered tables and the GraphQL schema",

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from millpond.run.sandbox.diff import TableDiff
     from millpond.run.sandbox.folders import Sandbox
     from millpond.run.status import LakeStatus
+    from millpond.run.views.database import ViewsResult
     from millpond.run.workspace import Workspace
     from millpond.sqrl.script import Script
     from millpond.testing.cases import CaseResult, SuiteResult
@@ -341,6 +342,12 @@ class Project:
         require_exportable(self.root / path)
         with self.query(query, engine=engine, remote=remote) as (running, frame):
             export(running, frame, self.root / path)
+
+    def views(self, path: str | os.PathLike[str] = "lake.duckdb", *, copy: bool = False) -> ViewsResult:
+        """Writes a DuckDB file of views over the tables, which runs then keep current. `copy` puts all rows in it."""
+        from millpond.run.views.keeping import write_views
+
+        return write_views(self.workspace, (self.base / path).resolve(), copies_all=copy)
 
     def in_sandbox(self, name: str) -> Project:
         """The same project with the tables of a sandbox in place of the stored ones, for `sql` and the catalog."""

@@ -31,6 +31,7 @@ from millpond.run.runner import Runner
 from millpond.run.selector import select
 from millpond.run.shared import Run
 from millpond.run.signals import StopSignal
+from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace as Workspace
 from millpond.stores.lake import Lake
 from millpond.stores.partitions import value_of
@@ -159,6 +160,8 @@ class _Launcher:
             if not result.has_failed:  # What keeps the record from being written has most likely failed it too.
                 raise
             is_cut_short = False
+        if recorder:
+            self._observer.noted(refresh_views(self._workspace))
         self._observer.finished(result)
         if result.has_failed:
             raise RunFailedError(result)

@@ -125,7 +125,7 @@ class DuckDBEngine(Engine):
 
         connection = self.database.cursor()  # Its own, as another query would end the stream.
         with self._reporting(frame):
-            reader: Any = connection.sql(self._compile(frame)).to_arrow_reader(_BATCH_ROWS)
+            reader: Any = connection.sql(self.compile(frame)).to_arrow_reader(_BATCH_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with connection, self._reporting(frame):
@@ -178,9 +178,10 @@ class DuckDBEngine(Engine):
 
     def _execute(self, frame: Frame, before: str = "", after: str = "") -> list[tuple[Any, ...]]:
         with self._reporting(frame):
-            return self._worker.connection.execute(before + self._compile(frame) + after).fetchall()
+            return self._worker.connection.execute(before + self.compile(frame) + after).fetchall()
 
-    def _compile(self, frame: Frame) -> str:
+    def compile(self, frame: Frame) -> str:
+        """The SQL that gives the rows of a frame in this engine's database."""
         steps = []
         for step in frame.ancestry():
             if step.query:
