@@ -22,7 +22,11 @@ def analyst(lake, query, name="lake.duckdb"):
 def shop(lake, more=""):
     declare(
         lake,
-        *(csv("src", BY_DAY), delta("by-day", f'{BY_DAY}, metadata.description = "It\'s daily"'), copy("src", "by-day")),
+        *(
+            csv("src", BY_DAY),
+            delta("by-day", f'{BY_DAY}, metadata.description = "It\'s daily"'),
+            copy("src", "by-day"),
+        ),
         *(parquet("files"), copy("src", "files"), csv("text", schema=""), copy("src", "text", sql=TIMED)),
         *(delta("timed", "partitions = [at]"), copy("src", "timed", sql=TIMED), delta("unbuilt"), more),
     )
@@ -37,7 +41,9 @@ def test_runs_keep_the_views_current(lake):
     assert (result.views, list(result.copies)) == ({"by-day": "by_day", "files": "files"}, ["text", "timed"])
     assert result.left_out == {"unbuilt": "it does not exist yet"}
     assert analyst(lake, "select comment from duckdb_views() where view_name = 'by_day'") == [("It's daily",)]
-    assert analyst(lake, "select column_name, comment from duckdb_columns() where comment <> ''") == [("v", "The value.")]
+    assert analyst(lake, "select column_name, comment from duckdb_columns() where comment <> ''") == [
+        ("v", "The value.")
+    ]
     for name in ("text", "timed"):
         assert analyst(lake, f'select "at" from {name}') == [(datetime(2024, 1, 1, 12, tzinfo=UTC),)]
 

@@ -316,8 +316,11 @@ class Project:
             RunError: It would discard or strand later work, and nothing was changed.
         """
         from millpond.run.repair.rollback import rollback
+        from millpond.run.views.keeping import refresh_views
 
-        return rollback(self.workspace, run, feed)
+        result = rollback(self.workspace, run, feed)
+        refresh_views(self.workspace)
+        return result
 
     def sql(self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None) -> pa.Table:
         """Answers a Spark SQL query over the data objects, each named by its id with `_` for `-`."""

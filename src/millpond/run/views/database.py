@@ -1,4 +1,4 @@
-"""Writes the DuckDB file. It needs no extension: each view is the store's own scan of Parquet files, or reads a copy."""
+"""Writes the DuckDB file, in which each view is a store's own scan of Parquet files, or reads a copy of its rows."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from millpond.engines.duckdb.connection import connect, first_sentence, identifi
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.engine import WriteOptions
 from millpond.model.descriptions import DescriptionFiles, DescriptionText
-from millpond.run.plan.definitions.derivation import digest
 from millpond.run.plan.definitions.data_objects import input_derivation
+from millpond.run.plan.definitions.derivation import digest
 from millpond.run.plan.definitions.python_code import ProjectPython
 from millpond.run.plan.definitions.settings import Describer
 from millpond.sql.types import TIMESTAMP
