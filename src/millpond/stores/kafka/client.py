@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from copy import copy
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -46,11 +47,18 @@ class Client:
     def __init__(self, store: KafkaTopicSettings, lake: Lake) -> None:
         self.store = store
         self.settings = store.settings(lake)
+        self.shared_marks_topic = store.connection(lake).marks_topic
         self._troubles: list[str] = []
+
+    def seeing_uncommitted(self) -> Client:
+        """A client that also reads the records of open and aborted transactions."""
+        client = copy(self)
+        client.settings = {**self.settings, "isolation.level": "read_uncommitted"}
+        return client
 
     def _with_hooks(self, settings: Mapping[str, str]) -> dict[str, Any]:
         def note(error: KafkaError) -> None:
-            if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            if error.code() not in (KafkaError._ALL_BROKERS_DOWN, KafkaError.GROUP_AUTHORIZATION_FAILED):
                 self._troubles[:] = [error.str()]
 
         return {**settings, "logger": _QUIET, "error_cb": note}
@@ -127,6 +135,8 @@ class Client:
 def _is_wanted(message: Any, ends: dict[int, int]) -> bool:
     """Takes a partition out of `ends` once it has been read."""
     error = message.error()
+    if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+        return False  # librdkafka looks for the group's coordinator, which reading at given offsets does not need.
     end = ends.get(message.partition())
     if error and error.code() != KafkaError._PARTITION_EOF:
         raise KafkaException(error)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.diagnostics.masking import names_secret, remember_secret
 from millpond.model import Connection, Secret, Unavailable
-from millpond.stores.auth import AuthMode, BasicAuthMode
+from millpond.stores.auth import AuthHeaderMode, AuthMode, BasicAuthMode, TokenAuthMode
 from millpond.stores.lake import Lake
 
 _CONVERT = "keytool -importkeystore makes PKCS12 of JKS, and keytool -exportcert -rfc gives a certificate as PEM"
@@ -90,9 +90,11 @@ class KafkaConnection(Connection):
     options: Mapping[str, Secret] = {}
     """Properties of librdkafka, which mostly have the names of the Java client's. They may start with `kafka.`."""
     schema_registry: str | None = None
-    """Accepted; only the types of keys and values that Millpond lacks use it."""
+    """The address of a schema registry with Confluent's API, for AvroSchemaRegistry."""
+    schema_registry_auth_mode: AuthMode | None = None
+    """How to sign in to it: BasicAuthMode, TokenAuthMode or AuthHeaderMode."""
     marks_topic: str = "millpond_marks"
-    """The compacted topic in which each write is noted, in the same transaction. The first write creates it."""
+    """With `-TOPIC` after it, the compacted topic in which each write to a topic is noted. The first one creates it."""
 
     def problems(self) -> Iterator[Diagnostic]:
         if not self.brokers.strip():
@@ -100,6 +102,10 @@ class KafkaConnection(Connection):
         if self.auth_mode and not isinstance(self.auth_mode, KafkaAuthMode | BasicAuthMode | Unavailable):
             hint = "use SASLSCRAMAuthMode, SSLCertsAuthMode or BasicAuthMode"
             yield self.problem("auth_mode", f"Kafka cannot use {self.auth_mode.type}", hint)
+        auth = self.schema_registry_auth_mode
+        if auth and not isinstance(auth, BasicAuthMode | TokenAuthMode | AuthHeaderMode | Unavailable):
+            hint = "use BasicAuthMode, TokenAuthMode or AuthHeaderMode"
+            yield self.problem("schema_registry_auth_mode", f"a schema registry cannot use {auth.type}", hint)
 
     def settings(self, lake: Lake, more: Mapping[str, Secret]) -> dict[str, str]:
         settings = {"bootstrap.servers": self.brokers, "client.id": "millpond", "enable.metrics.push": "false"}

@@ -1,5 +1,9 @@
 """Marks in Kafka, which are records in the first partition of a compacted topic.
 
+Each topic has its own for them. A reader sees nothing past a transaction that is still open, so in a shared one a
+killed writer of one topic would hide the marks of all others. Release 0.1.0 did share one, which is read until a
+topic has marks of its own.
+
 A mark's key is `topic/action`. One that is too large for a record goes on in further ones, whose keys end in a line
 break and a number; a header of the first says how many there are in all.
 """
@@ -7,6 +11,7 @@ break and a number; a header of the first says how many there are in all.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any
 
 from millpond.diagnostics import RunError
@@ -16,6 +21,31 @@ from millpond.stores.marks import Mark, decode_mark, encode_mark
 _PIECE_BYTES = 2**19
 """By default, brokers and producers refuse a record of more than about a megabyte."""
 _PIECES = "pieces"
+_LONGEST_TOPIC_NAME = 249
+
+
+def own_marks_topic(client: Client) -> str:
+    """The name of the topic for the marks of the client's topic."""
+    name = f"{client.shared_marks_topic}-{client.store.topic_name}"
+    if len(name) <= _LONGEST_TOPIC_NAME:
+        return name
+    return name[: _LONGEST_TOPIC_NAME - 16] + sha256(name.encode()).hexdigest()[:16]
+
+
+def shared_marks(client: Client) -> dict[str, Mark]:
+    """The marks of the client's topic that release 0.1.0 stored. Raises if an open transaction hides any."""
+    topic = client.shared_marks_topic
+    if not (visible := client.spans(topic)):
+        return {}
+    marks = read_marks(client, topic)
+    unguarded = client.seeing_uncommitted()
+    _, end = (unguarded.spans(topic) or visible)[0]
+    prefix = f"{client.store.topic_name}/".encode()
+    for batch in unguarded.records(topic, {0: (visible[0][1], end)}):
+        if any((record.key() or b"").startswith(prefix) for record in batch):
+            message = f"an open transaction in the topic {topic} hides what was last sent to '{client.store.id}'"
+            raise RunError(message, client.store.origin, "run again when it has ended, which takes at most 15 minutes")
+    return marks
 
 
 def read_marks(client: Client, marks_topic: str) -> dict[str, Mark]:

@@ -9,8 +9,9 @@ from millpond.diagnostics import RunError
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
 from millpond.stores.kafka.client import Client, Spans
-from millpond.stores.kafka.coding import decode
-from millpond.stores.kafka.marks import read_marks
+from millpond.stores.kafka.decoding import decode
+from millpond.stores.kafka.marks import own_marks_topic, read_marks, shared_marks
+from millpond.stores.kafka.payloads import SideReader
 from millpond.stores.kafka.settings import SIDES, KafkaTopicSettings
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
@@ -30,7 +31,7 @@ class TopicReader(Contents):
     def __init__(self, store: KafkaTopicSettings, lake: Lake) -> None:
         super().__init__(store, lake)
         self.client = Client(store, lake)
-        self.marks_topic = store.connection(lake).marks_topic
+        self.marks_topic = own_marks_topic(self.client)
         if (spans := self.client.spans(store.topic_name)) is None:
             raise RunError(f"there is no topic {store.topic_name}", store.origin_of("topic_name"), "create it first")
         self._spans = spans
@@ -39,13 +40,20 @@ class TopicReader(Contents):
     def exists(self) -> bool:
         return True
 
-    def columns(self) -> t.Schema:
-        return self.store.declared_schema(self.lake)
+    def columns(self) -> t.Schema | None:
+        store = self.store
+        return store.declared_schema(self.lake) or store.columns_with({one.side: one.type for one in self._sides})
+
+    @cached_property
+    def _sides(self) -> list[SideReader]:
+        """Those that have to be decoded."""
+        wanted = {"value" if name == "operation" else name for name in self.store.select_cols}
+        return [SideReader(self.store, side, self.lake) for side in SIDES if side in wanted]
 
     @cached_property
     def _marks(self) -> dict[str, Mark]:
         """Read on first use, as somebody who only reads the topic may not be let into that of the marks."""
-        return read_marks(self.client, self.marks_topic)
+        return read_marks(self.client, self.marks_topic) or shared_marks(self.client)
 
     def marks(self) -> dict[str, Mark]:
         return self._marks
@@ -74,10 +82,12 @@ class TopicReader(Contents):
     def _rows(self, spans: Spans) -> Frame:
         store = self.store
         engine = self.lake.engine
-        sides = {side: store.side_type(side, self.lake) for side in SIDES if side in store.select_cols}
-        rows = decode(engine, store, sides, self.client.records(store.topic_name, spans))
+        if unknown := next((one.side for one in self._sides if one.type == t.UNKNOWN), None):
+            message = f"the schema registry has no subject {store.topic_name}-{unknown}"
+            raise RunError(message, store.origin_of(f"{unknown}_type"), f"declare the fields in {unknown}Schema")
+        rows = decode(engine, store, self._sides, self.client.records(store.topic_name, spans))
         periods = [trees.named(self._period(trees.column("timestamp")), name) for name in store.partition_columns]
-        return engine.select(rows, *map(trees.column, store.select_cols), *periods)
+        return engine.select(rows, *map(trees.column, store.column_names), *periods)
 
     def _period(self, time: trees.Node) -> trees.Node:
         column = self.store.date_partition_col

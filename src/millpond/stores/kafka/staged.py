@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +11,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import Frame
 from millpond.stores.kafka.client import PATIENCE
-from millpond.stores.kafka.coding import encode
-from millpond.stores.kafka.marks import mark_records, read_marks
+from millpond.stores.kafka.encoding import encode, keys_and_values
+from millpond.stores.kafka.marks import mark_records, read_marks, shared_marks
 from millpond.stores.kafka.reader import TopicReader
 from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.pending import PendingChange
@@ -29,18 +29,14 @@ class StagedRecords(PendingChange):
         if self.change.replaces != "nothing":
             raise ProjectError(f"'{before.store.id}' is a topic, which can only be appended to", before.store.origin)
         super()._compute()
-        self._records = self.engine.materialize(encode(self.engine, before.store, self.rows))
+        self._records = self.engine.materialize(encode(before.lake, before.store, self.rows))
         before.marks()  # They must still be these when the records are sent.
 
     def publish(self, mark: Mark | None) -> None:
         if self.added:
-            _send(self.before, self._pairs(), mark)
+            _send(self.before, keys_and_values(self.before.lake, self.before.store, self._records), mark)
         elif mark:
             publish_mark(self.before, mark)
-
-    def _pairs(self) -> Iterator[tuple[Any, ...]]:
-        for batch in self.engine.to_arrow(self._records):
-            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def publish_mark(before: TopicReader, mark: Mark) -> None:
@@ -59,12 +55,15 @@ def _send(before: TopicReader, pairs: Iterable[tuple[Any, ...]], mark: Mark | No
         producer = client.producer()
         try:
             producer.init_transactions(PATIENCE)
-            if read_marks(client, before.marks_topic) != before.marks():  # From here on, a rival is fenced off.
+            own = read_marks(client, before.marks_topic)
+            if (own or shared_marks(client)) != before.marks():  # From here on, a rival is fenced off.
                 raise client.conflict()
             producer.begin_transaction()
             for key, value in pairs:
                 _produce(producer, topic, key=key, value=value)
-            for record in mark_records(topic, mark) if mark else ():
+            # The first write to the topic's own marks takes along those that were in the shared topic.
+            marks = {**({} if own else before.marks()), mark.action: mark} if mark else {}
+            for record in (record for one in marks.values() for record in mark_records(topic, one)):
                 _produce(producer, before.marks_topic, **record)
             producer.commit_transaction()
         except BaseException:
