@@ -20,9 +20,11 @@ _OPENING_QUOTE = re.compile(r"(?<!\w)['\"]")
 _BEFORE_A_NAME = re.compile(r"\b(?:column|constraint|field|relation|table|option|sheet) $")
 _MEASURE = re.compile(r"('[^']*' of '[^']*') is .*?(?:, but (should be .*))?$")
 _ENGINE_CAUSES = {
+    r"cannot be null$": "a column that cannot be null has no value",
     r"overflow|out of range": "a number is too large for its type",
     r"divi\w+ by zero": "a number is divided by zero",
     r"convert|\bcast\b|conversion": "a value cannot be cast to its new type",
+    r"not well-formed|malformed|mismatched tag|no element found": "the text is malformed",
     r"pars(e|ed|ing)\b": "a text does not fit its format",
     r"\bindex\b.*\bbounds\b": "an index lies outside its array",
     r"more than one row": "a subquery gives more than one row",
