@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import InstanceOf
@@ -12,6 +12,7 @@ from millpond.actions.base import Step
 from millpond.actions.rows.base import FrameAction, attempt
 from millpond.diagnostics import Diagnostic, Origin, ProjectError
 from millpond.engines import Engine, Frame
+from millpond.sql.flink.catalog import WindowClosing
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
 
@@ -27,6 +28,14 @@ class Plan:
     lacking: tuple[Diagnostic, ...] = ()
     definition: tuple[object, ...] = field(kw_only=True)
     """For its fingerprint, all that the steps were made from: views, syntax trees, columns and plain values."""
+    closings: tuple[WindowClosing, ...] = field(default=(), kw_only=True)
+    """One for each of its windows over an unbounded source."""
+    reads_connector: bool = field(default=False, kw_only=True)
+    """Its rows come from outside the project's tables."""
+
+    def rewritten(self, rewrite: Callable[[exp.Query], exp.Query]) -> Plan:
+        """The plan with each of its steps changed in this way."""
+        return replace(self, steps={name: rewrite(tree) for name, tree in self.steps.items()})
 
     def frame(self, engine: Engine, inputs: Mapping[str, Frame], origin: Origin | None) -> Frame:
         views = {id_.lower(): self._as_compiled(engine, id_, frame) for id_, frame in inputs.items()}
@@ -55,7 +64,7 @@ def in_flinks_words(found: Diagnostic) -> Diagnostic:
 
 
 class ScriptAction(FrameAction):
-    """Computes one table of a script, in full."""
+    """Computes one table of a script."""
 
     ignored_settings = "input_ids output_id query logs"
 

@@ -128,6 +128,7 @@ class _Assembly:
         yield from (id_ for sink in self._tables.sinks.values() for id_ in sink.reads)
         yield from self._pipeline.readers
         yield from self._mutated
+        yield from (mutation.watermark for mutation in script.mutations.values() if mutation.watermark)
         for id_, unit in units.by_id.items():
             if unit.is_wanted and not any(units.by_id[read].lacking for read in units.needed([id_])):
                 yield id_

@@ -136,6 +136,7 @@ def _inherit(declaration: Declaration, parent: Declaration) -> Declaration:
         columns=_merged(columns, own.columns),
         key=own.key or (other.key if kept("CONSTRAINTS") else []),
         event_time=own.event_time or (other.event_time if kept("WATERMARKS") else None),
+        watermark=own.watermark or (other.watermark if kept("WATERMARKS") else None),
         partitions=own.partitions or (other.partitions if kept("PARTITIONS") else []),
         options={**(other.options if kept("OPTIONS") else {}), **own.options},
     )

@@ -29,7 +29,7 @@ _DIGEST, _COPY = "_digest", "_copy"
 class ExportAction(Runnable):
     """The sink is published before the memory of it: after a crash between the two, rows are sent again."""
 
-    ignored_settings = "input_ids output_ids query encoding"
+    ignored_settings = "input_ids output_ids query encoding keeps_sent"
 
     input_ids: tuple[str, ...]
     output_ids: tuple[str, str]
@@ -41,6 +41,8 @@ class ExportAction(Runnable):
     key: tuple[str, ...] = ()
     clock_columns: tuple[str, ...] = ()
     """They differ from run to run, which makes no row new."""
+    keeps_sent: bool = False
+    """A row can only go because its file has been cleared away, so it stays in the sink."""
 
     def lacks(self) -> Iterator[Diagnostic]:
         return iter(self.query.lacking)
@@ -58,12 +60,15 @@ class ExportAction(Runnable):
         engine = step.engine
         sink, memory = map(step.lake.open, self.output_ids)
         rows = self._numbered(engine, self.query.frame(engine, inputs, self.origin))
+        is_kept = memory.exists and (sink.exists or "log" in self.delivery)
+        sent = conform(engine, (memory.read() if is_kept else None) or engine.empty(rows.schema), rows.schema)
+        if self.keeps_sent and memory.exists and memory.columns() == rows.schema:
+            rows = engine.materialize(rows)
+            rows = engine.union([rows, _without(engine, sent, rows, self.key or (_DIGEST, _COPY))])
         remembered = memory.stage(
             Change(conform(engine, rows, memory.accept(rows.schema, replacing=True)), "everything")
         )
         rows = remembered.written()
-        is_kept = memory.exists and (sink.exists or "log" in self.delivery)
-        sent = conform(engine, (memory.read() if is_kept else None) or engine.empty(rows.schema), rows.schema)
         new, gone = _without(engine, rows, sent, (_DIGEST, _COPY)), _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept:

@@ -9,12 +9,11 @@ from hashlib import sha256
 
 from sqlglot import exp
 
-from millpond import sql
 from millpond.model import ActionMetadata, Element
 from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast
-from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, Stored, TableShape, Translated, View
+from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, Stored, Stream, TableShape, Translated, View
 from millpond.sql.flink.queries import translate
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
@@ -27,16 +26,19 @@ from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.script import Mutation, ScriptTable
 from millpond.sqrl.statements import Export
-from millpond.sqrl.units import MutationLogTable, Units, delta_settings, delta_table, schemas_read
+from millpond.sqrl.units import Units, delta_table, schemas_read
 
-_DECLARED = "_declared"
+DECLARED = "_declared"
+"""What the computed columns of a table call its other ones."""
 _GENERATED = {"uuid": ("STRING",), "timestamp": f.TIMESTAMPS}
 
 
-def with_computed_columns(declaration: Declaration, catalog: FlinkCatalog) -> Translated:
-    """The table over the rows of its connector."""
+def with_computed_columns(declaration: Declaration, catalog: FlinkCatalog, logged: Sequence[str] = ()) -> Translated:
+    """The table over the rows of its connector. `logged` are the columns that the log of an unbounded one adds."""
     table = declaration.table
-    rows = Stored(table.name, _DECLARED, TableShape(declaration.stored, (f.FlinkColumn(ARRIVAL, f.BIGINT),)))
+    extra = tuple(f.FlinkColumn(name, f.BIGINT) for name in logged or [ARRIVAL])
+    shape = TableShape(declaration.stored, extra, streams={ARRIVAL: (Stream(),)} if logged else {})
+    rows = Stored(table.name, DECLARED, shape, is_unbounded=bool(logged))
     items = [(given.computed or n.Name(given.at, [given.name]), given.name) for given in table.columns]
     query = n.Select(items, n.TableReference([table.name], at=table.at), at=table.at)
     result = translate(View(table.name, query, FlinkCatalog({table.name: rows}, catalog.functions)))
@@ -73,21 +75,20 @@ def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface)
     return mutation
 
 
-def log_elements(mutation: Mutation, table: ScriptTable, result: Translated, units: Units) -> list[Element]:
-    settings = delta_settings(mutation.log, mutation.origin, mutation.doc)
-    log = MutationLogTable.model_construct(**settings, save_mode="Append", columns=sql.spark_ddl(mutation.stored))  # type: ignore[arg-type]
-    everything = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Table(this=identifier(log.id.lower()))))
-    plan = Plan({_DECLARED: everything, "": result.tree}, {log.id: mutation.stored}, definition=(result.definition,))
-    return [log, *units.table(table, plan, [log.id], [log.id])]
+def declared_rows(connector: Connector) -> dict[str, exp.Query]:
+    """Steps from a connector's data object to `DECLARED`, which fails on a null where none may be."""
+    steps = connector.rows()
+    return {**steps, DECLARED: _checked(connector.declaration, next(reversed(steps)))}
 
 
 def source_elements(
     connector: Connector, table: ScriptTable, result: Translated, units: Units, *, written: bool
 ) -> list[Element]:
-    store, steps = connector.store(written=written), connector.rows()
-    steps |= {_DECLARED: _checked(connector.declaration, next(reversed(steps))), "": result.tree}
+    store = connector.store(written=written)
+    steps = {**declared_rows(connector), "": result.tree}
     lacking = tuple(dict.fromkeys(connector.lacking))
-    plan = Plan(steps, connector.columns(), lacking, definition=(result.definition, connector.definition()))
+    definition = (result.definition, connector.definition())
+    plan = Plan(steps, connector.columns(), lacking, definition=definition, reads_connector=True)
     stores = [store] if store else []
     return [*connector.connections, *stores, *units.table(table, plan, [store.id for store in stores])]
 
@@ -146,6 +147,10 @@ class Sink:
     def reads(self) -> list[str]:
         return list(dict.fromkeys(id_ for _, result in self.queries for id_ in result.reads))
 
+    @property
+    def _only_inserts(self) -> bool:
+        return not any(export.overwrite or result.updates for export, result in self.queries)
+
     def elements(self, units: Units, files: ScriptFiles) -> Iterator[Element]:
         from millpond.sqrl.exports import ExportAction
 
@@ -173,6 +178,7 @@ class Sink:
             delivery="overwrite" if any(export.overwrite for export, _ in self.queries) else connector.delivery,
             key=self.declaration.key if connector.has_keys else (),
             clock_columns=tuple(self._clock_columns(branches)),
+            keeps_sent=self._only_inserts and units.reads_folder(self.reads),
         )
 
     def _clock_columns(self, branches: Sequence[exp.Query]) -> Iterator[str]:

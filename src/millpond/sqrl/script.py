@@ -12,8 +12,8 @@ from sqlglot import exp
 from millpond.diagnostics import Origin
 from millpond.engines import trees
 from millpond.sql import types as t
-from millpond.sql.flink.catalog import ARRIVAL, SortKey
-from millpond.sql.flink.types import FlinkColumn, Type, schema
+from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, SortKey
+from millpond.sql.flink.types import BIGINT, FlinkColumn, Type, schema
 
 if TYPE_CHECKING:
     from millpond.sqrl.modules import ScriptFiles
@@ -115,11 +115,19 @@ class Mutation:
     insert: Literal["single", "batch", "transaction"] = "single"
     doc: str | None = None
     origin: Origin | None = None
+    watermark: str | None = None
+    """The data object that has its watermark, if that follows its rows and not the clock."""
+
+    @property
+    def logged(self) -> tuple[FlinkColumn, ...]:
+        """The log's columns. `ARRIVAL` has to grow from row to row."""
+        names = (ARRIVAL, WATERMARK) if self.watermark else (ARRIVAL,)
+        return (*self.columns, *(FlinkColumn(name, BIGINT) for name in names))
 
     @property
     def stored(self) -> t.Schema:
-        """The log's columns. `ARRIVAL` has to grow from row to row."""
-        return t.Schema((*schema(self.columns), t.Field(ARRIVAL, t.BIGINT)))
+        """The same, in Spark's types."""
+        return schema(self.logged)
 
 
 @dataclass(eq=False)

@@ -62,6 +62,7 @@ class CreateTable(Statement):
     columns: list[n.ColumnDefinition] = field(default_factory=list)
     key: list[tuple[str, Place]] = field(default_factory=list)
     event_time: tuple[str, Place] | None = None
+    watermark: n.Expression | None = None
     partitions: list[str] = field(default_factory=list)
     options: dict[str, tuple[str, Place]] = field(default_factory=dict)
     like: tuple[str, Place] | None = None
@@ -231,7 +232,7 @@ class _Parser(QueryParser):
         if self.accept("WATERMARK", "FOR"):
             table.event_time = self._placed_name()
             self.expect("AS")
-            self.expression()  # Late rows are kept, so the delay does not matter.
+            table.watermark = self.expression()
             return
         if self.accept("CONSTRAINT"):
             self.name()

@@ -15,12 +15,14 @@ from millpond.sql.flink.syntax.tokens import Place
 from millpond.sqrl import external, functions
 from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors import connector_for
+from millpond.sqrl.connectors.connector import Connector
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.external import Sink
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.script import Function, Script, ScriptTable
 from millpond.sqrl.statements import Definition
+from millpond.sqrl.unbounded import UnboundedSource
 from millpond.sqrl.units import Unit, Units, schemas_read, stored_schema
 
 _UPSERTING = ("upsert-kafka", "upsert-kafka-safe")
@@ -105,9 +107,9 @@ class TableCompiler:
         result, query = translate(view), view.query
         source = view.catalog.tables.get(".".join(query.source.parts)) if isinstance(query, n.Latest) else None
         stored = Stored(name, self.units.new_id(name), result.shape, versions_of(query, source), view)
-        stored, table = self.record(stored, preface, at)
+        stored, table = self.record(_with_traits(stored, result), preface, at)
         table.limit, table.base = result.limit, self._base(result) or name
-        plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,))
+        plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,), closings=result.closings)
         build = partial(self.units.table, table, plan, list(result.reads))
         self.units.by_id[table.data_object] = Unit(list(result.reads), build, table, result.lacking)
         return stored
@@ -158,34 +160,57 @@ class TableCompiler:
         if space.prefix and not declaration.table.options and not has_engine:
             return  # It only lends its columns to LIKE.
         declaration.check()
-        result = external.with_computed_columns(declaration, space.catalog)
-        connector = declaration.table.options.get("connector", [None])[0]
-        is_internal, full = connector is None, space.prefix + name
+        is_internal = "connector" not in declaration.table.options
         if is_internal and declaration.table.options and not has_engine:
             raise at.error(f"the table '{name}' has options, but no 'connector'")
+        full = space.prefix + name
         id_ = self.units.new_id(full)
-        if not (declaration.key and (is_internal or connector in _UPSERTING)):
-            stored, table = self.record(Stored(full, id_, result.shape, collapses=bool(declaration.key)), preface, at)
+        connector = None if is_internal else self._connector(declaration, id_)
+        is_unbounded = is_internal or bool(connector and connector.is_unbounded)
+        if is_unbounded:
+            source = UnboundedSource(declaration, space.catalog, id_, self.units, connector)
+            result = source.result
+        else:
+            result = external.with_computed_columns(declaration, space.catalog)
+        rows = Stored(full, id_, result.shape, is_unbounded=is_unbounded)
+        if not (declaration.key and (is_internal or declaration.table.options["connector"][0] in _UPSERTING)):
+            stored, table = self.record(replace(rows, collapses=bool(declaration.key)), preface, at)
             if declaration.key and (time := stored.shape.event_time):
                 stored = replace(stored, versions=VersionedSource(stored, declaration.key, time))
         else:
-            changes = Stored(f"_{full}.changes", self.units.new_id(f"{id_}-changes"), replace(result.shape, key=()))
-            changes, table = self.record(changes, Preface(), at)
+            changes = replace(rows, name=f"_{full}.changes", data_object=self.units.new_id(f"{id_}-changes"))
+            changes, table = self.record(replace(changes, shape=replace(result.shape, key=())), Preface(), at)
             stored = self._upserted(full, id_, changes, declaration, preface, at)
+
+        def elements() -> list[Element]:
+            written = stored.data_object in self.sinks
+            own = connector_for(declaration, id_, self.files)
+            if is_unbounded:
+                return source.intake_elements(own, table, written=written)
+            return external.source_elements(own, table, result, self.units, written=written)
+
+        unit = Unit([], elements, table, result.lacking, is_folder=bool(connector and connector.is_folder))
+        self.units.by_id[table.data_object] = unit
+        if is_unbounded:
+            unit.is_folder = False
+            if watermark := source.add_watermark_table(table):
+                self.script.tables[watermark.name] = watermark
         if is_internal:
-            mutation = external.mutation_of(declaration, name, self.units.new_id(f"{id_}-log"), preface)
+            mutation = external.mutation_of(declaration, name, source.log, preface)
+            mutation.watermark = source.watermark_id
             self.script.mutations[full] = mutation
-            build = partial(external.log_elements, mutation, table, result, self.units)
-            self.units.by_id[table.data_object] = Unit([], build, table, result.lacking)
-        else:
-
-            def elements() -> list[Element]:
-                connector = connector_for(declaration, id_, self.files)
-                written = stored.data_object in self.sinks
-                return external.source_elements(connector, table, result, self.units, written=written)
-
-            self.units.by_id[table.data_object] = Unit([], elements, table, result.lacking)
+            unit.build = partial(source.mutation_elements, mutation, table)
         self.register(name, stored, space, preface, at)
+
+    def _connector(self, declaration: Declaration, id_: str) -> Connector | None:
+        """None for one that cannot be read. That is a mistake only if something needs its rows."""
+        try:
+            connector = connector_for(declaration, id_, self.files)
+            if connector.is_unbounded:
+                connector.rows()
+        except ProjectError:
+            return None
+        return connector
 
     def use_as_pattern(self, name: str) -> None:
         """A table with no connector that another is LIKE only lends its columns, unless a hint gives it an engine."""
@@ -203,8 +228,14 @@ class TableCompiler:
         query = n.Latest(n.TableReference([name], at=at), key, [], at=at)
         result = translate(View(name, query, FlinkCatalog({name: changes})))
         versions = VersionedSource(changes, declaration.key, time) if time else None
-        stored, table = self.record(Stored(name, id_, result.shape, versions), preface, at)
+        stored, table = self.record(_with_traits(Stored(name, id_, result.shape, versions), result), preface, at)
         plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,))
         reads = [changes.data_object]
         self.units.by_id[table.data_object] = Unit(reads, partial(self.units.table, table, plan, reads), table)
         return stored
+
+
+def _with_traits(stored: Stored, result: Translated) -> Stored:
+    """The table with what its query has inherited from its sources, or made of them."""
+    is_unbounded = any(table.is_unbounded for table in result.reads.values())
+    return replace(stored, is_unbounded=is_unbounded, updates=result.updates, repeats_rows=result.repeats_rows)

@@ -9,7 +9,6 @@ from functools import partial
 
 from sqlglot import exp
 
-from millpond import sql
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import ActionMetadata, Element, Metadata
 from millpond.model.graph import reachable
@@ -37,6 +36,8 @@ class Unit:
     lacking: Sequence[Diagnostic] = ()
     is_wanted: bool = False
     """It has a visible name, so it is built even if nothing reads it."""
+    is_folder: bool = False
+    """It is the table of a folder that is not monitored, and so holds what the folder's files hold now."""
 
 
 @dataclass
@@ -86,21 +87,17 @@ class Units:
         found = set(reachable(roots, self._reads))
         return [id_ for id_ in self.by_id if id_ in found]
 
+    def reads_folder(self, ids: Iterable[str]) -> bool:
+        """Whether rows of these tables go when the files that they came from are cleared away."""
+        found = reachable(ids, lambda id_: self.by_id[id_].reads if id_ in self.by_id else ())
+        return any(self.by_id[id_].is_folder for id_ in found if id_ in self.by_id)
+
     def _reads(self, id_: str) -> list[str]:
         unit = self.by_id.get(id_)
         if not unit:
             return []
         relationships = unit.table.relationships.values() if unit.table else ()
         return [*unit.reads, *(read for function in relationships for read in function.reads)]
-
-
-class MutationLogTable(DeltaLakeTableDataObject):
-    """The rows that have come through the API."""
-
-    columns: str
-
-    def declared_schema(self, lake: object) -> Schema:
-        return sql.parse_schema(self.columns)
 
 
 def delta_table(id_: str, origin: Origin | None, doc: str | None = None, folder: str = "") -> DeltaLakeTableDataObject:

@@ -15,7 +15,31 @@ if TYPE_CHECKING:
     from millpond.sql.flink.syntax import nodes
 
 ARRIVAL = "_arrival"
-"""A stream's last column. It grows in the order in which the rows came, which settles ties."""
+"""A stream's last column. It grows in the order in which the rows came, which settles ties.
+
+For an unbounded source, it is a thousand times the millisecond of arrival, plus a count."""
+WATERMARK = "_watermark"
+"""For an unbounded source whose watermark follows its rows: that watermark when the row arrived, in milliseconds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """An unbounded source, as far as a window over it is concerned."""
+
+    delay: int | None = 0
+    """The milliseconds by which its watermark is behind. None if that is no constant."""
+    watermark: Stored | None = None
+    """The table whose one value is its watermark. Without one, the watermark follows the clock."""
+
+
+class WindowClosing(NamedTuple):
+    """When the windows of a query close."""
+
+    streams: tuple[Stream, ...]
+    step: int
+    """On the local clock, each window ends at a multiple of so many milliseconds."""
+    is_final: bool = False
+    """Each window is computed from its own rows alone, and no row is added to one that has closed."""
 
 
 class SortKey(NamedTuple):
@@ -49,6 +73,8 @@ class TableShape:
     event_time: str | None = None
     clock_columns: frozenset[str] = frozenset()
     """Those that hold processing time."""
+    streams: Mapping[str, tuple[Stream, ...]] = field(default_factory=dict)
+    """By column that holds an event time or an arrival, the unbounded sources that it comes from."""
 
     @property
     def has_arrival(self) -> bool:
@@ -67,6 +93,12 @@ class Stored:
     """Its query, from which a temporal join or TO_CHANGELOG works out its earlier states."""
     collapses: bool = False
     """It may hold several rows for its declared key, of which a request sees the last."""
+    is_unbounded: bool = False
+    """Some of its rows come from an unbounded source."""
+    updates: bool = False
+    """More rows in its sources may change or remove those that it has."""
+    repeats_rows: bool = False
+    """Several of its rows may have the same arrival."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,3 +139,7 @@ class Translated(NamedTuple):
     """Calls that have a type and cannot be computed."""
     definition: View | None = None
     """What was translated."""
+    closings: tuple[WindowClosing, ...] = ()
+    """One for each of its windows over an unbounded source."""
+    updates: bool = False
+    repeats_rows: bool = False

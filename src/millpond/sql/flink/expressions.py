@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
@@ -17,12 +18,15 @@ from millpond.sql.flink.rules import operators
 from millpond.sql.flink.rules.registry import FlinkCall, apply, find_rules, names_in
 from millpond.sql.flink.rules.times import local_milliseconds
 from millpond.sql.flink.scope import FlinkScope
+from millpond.sql.flink.streams import repeatable
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term, fill, placed, spark_cast, text_term
 from millpond.sql.trees import Node, own
 
 _AGGREGATING = ("SELECT", "HAVING", "ORDER BY", "QUALIFY")
 _BY_POSITION = ("row_number", "lag", "lead", "ntile")
+_RANDOM = ("uuid", "rand", "rand_integer")
+_GROUP_WINDOW = re.compile(r"(tumble|hop|session)(_start|_end|_rowtime|_proctime)?")
 _AS_IN_POSTGRES = """count sum min max coalesce nullif lower upper abs char_length replace btrim ltrim rtrim
 row_number rank dense_rank lag lead case in between like ilike and or not negative row array"""
 """The functions that mean the same in the body of a function with RETURNS."""
@@ -111,6 +115,10 @@ def _subquery(node: n.Subquery, scope: FlinkScope) -> Term:
 
 
 def _call(node: n.FunctionCall, scope: FlinkScope) -> Term:
+    if _GROUP_WINDOW.fullmatch(node.name):
+        if not (found := scope.relation.group_window.get(node.name)):
+            raise Refusal(f"{node.name.upper()} needs GROUP BY {node.name.partition('_')[0].upper()}(...)")
+        return found._replace(node=found.node.copy())
     call = FlinkCall(_rule_name(node, scope), None, node.distinct, node.ignore_nulls)
     call.on_request = scope.translation.on_request
     kind = find_rules(call.name)[0].kind
@@ -122,6 +130,8 @@ def _call(node: n.FunctionCall, scope: FlinkScope) -> Term:
     if call.is_lacking:
         message = f"{call.name} calls a remote model, which is not supported"
         scope.translation.lacking.append(Diagnostic(message, node.at.origin, "compute it in a Python transformer"))
+    if call.name in _RANDOM:
+        return repeatable(call.name, result, scope)
     return result
 
 

@@ -12,12 +12,13 @@ from millpond.sql.flink import types as f
 from millpond.sql.flink import versions
 from millpond.sql.flink.casts import coerce, unify
 from millpond.sql.flink.catalog import ARRIVAL, SortKey, Stored, TableShape, Translated, VersionedSource, View
-from millpond.sql.flink.expressions import term
+from millpond.sql.flink.expressions import condition, term
 from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Result, Translation, shape_of
 from millpond.sql.flink.selects import orderable, select
 from millpond.sql.flink.sources import relation_of, view
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term, placed, spark_cast
+from millpond.sql.flink.windows import group_window, with_group_window
 from millpond.sql.trees import identifier, named, own
 
 _OPERATIONS = {"UNION": exp.Union, "EXCEPT": exp.Except, "INTERSECT": exp.Intersect}
@@ -31,7 +32,7 @@ def translate(
     parent: Callable[[str], Term] | None = None,
 ) -> Translated:
     """A query `on_request` sees one row for each declared key, and inherits any order of what it reads."""
-    translation, at = Translation(query, on_request=on_request), definition.query.at
+    translation, at = Translation(query, definition.name, on_request=on_request), definition.query.at
     try:
         tree, shape, like = view(definition, arguments, FlinkScope(translation, definition.catalog, parent=parent))
     except Refusal as refusal:
@@ -41,7 +42,9 @@ def translate(
             raise at.error(f"the column '{name}' has the type {type_}, which a table cannot hold", "CAST it")
     placed(tree, at)
     lacking = tuple(translation.lacking)
-    return Translated(tree, shape, translation.reads, definition.query.limit, like, lacking, definition)
+    result = Translated(tree, shape, translation.reads, definition.query.limit, like, lacking, definition)
+    closings = tuple(translation.closings)
+    return result._replace(closings=closings, updates=translation.updates, repeats_rows=translation.repeats_rows)
 
 
 def versions_of(node: n.QueryNode, source: Stored | View | None) -> VersionedSource | None:
@@ -80,7 +83,11 @@ def query(node: n.QueryNode, scope: FlinkScope) -> Result:
 def _body(node: n.QueryNode, scope: FlinkScope) -> Result:
     if isinstance(node, n.Select):
         inner = scope if scope.mode == "history" else replace(scope, mode=None)
-        return select(node, relation_of(node.source, inner) if node.source else FlinkRelation(), scope)
+        rows = relation_of(node.source, inner) if node.source else FlinkRelation()
+        if window := group_window(node):
+            where = condition(node.where, inner.over(rows), "WHERE") if node.where else None
+            return select(replace(node, where=None), with_group_window(window, rows, where, inner), scope)
+        return select(node, rows, scope)
     if isinstance(node, n.Addition):
         return _addition(node, scope)
     scope = replace(scope, mode=None)
@@ -104,6 +111,7 @@ def _wrapped(result: Result, scope: FlinkScope) -> Result:
 
 def _limited(result: Result, node: n.QueryNode, scope: FlinkScope) -> Result:
     """Ties are broken, so that the same rows are chosen on every run and engine."""
+    scope.translation.updates = True
     shape, tree = result.shape, _wrapped(result, scope).tree
     keys = {key.column: key for key in full_order(shape)}
     order = [*keys.values(), *(key for key in orderable(shape.columns) if key.column not in keys)]
@@ -170,7 +178,9 @@ def _combined(node: n.Combination, results: Sequence[Result], scope: FlinkScope)
             types = " and ".join(dict.fromkeys(str(value.type) for value in values))
             raise node.at.error(f"the column '{name}' of the {node.operator} is both {types}", "CAST one of them")
         time = values[0].time if len({value.time for value in values}) == 1 else None
-        outputs.append((name, values[0]._replace(type=type_, time=time)))
+        streams = tuple(dict.fromkeys(stream for value in values for stream in value.streams))
+        outputs.append((name, values[0]._replace(type=type_, time=time, streams=streams)))
+    scope.translation.updates |= node.operator == "EXCEPT"
     selects: list[exp.Query] = [
         rows.select(
             named(coerce(x.term, value.type), name) for x, (name, value) in zip(rows.fields, outputs, strict=True)

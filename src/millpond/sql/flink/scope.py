@@ -11,13 +11,13 @@ from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, SortKey, Stored, TableShape
+from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, FlinkCatalog, SortKey, Stored, TableShape, WindowClosing
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term
 from millpond.sql.trees import Node, column, identifier, named
 
 VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
-CARRIED = (ARRIVAL, VALID_FROM, VALID_TO)
+CARRIED = (ARRIVAL, WATERMARK, VALID_FROM, VALID_TO)
 """Columns that pass through every projection and filter."""
 
 
@@ -44,6 +44,8 @@ class FlinkRelation:
     order: list[tuple[Term, SortKey]] = field(default_factory=list)
     key: list[Term] = field(default_factory=list)
     stored: list[Stored] = field(default_factory=list)
+    group_window: dict[str, Term] = field(default_factory=dict)
+    """After GROUP BY with TUMBLE, HOP or SESSION: the values of functions such as `hop_end`."""
 
     def select(self, items: Iterable[Node], where: Node | None = None) -> exp.Select:
         return exp.Select(
@@ -79,17 +81,26 @@ def shape_of(
         order,
         next((name for name, term in outputs if term.time == "event"), None),
         frozenset(name for name, term in outputs if term.time == "clock"),
+        {name: term.streams for name, term in (*outputs, *extra.items()) if term.streams},
     )
 
 
 class Translation:
     """What all parts of one statement share."""
 
-    def __init__(self, query: Callable[[n.QueryNode, FlinkScope], Result], *, on_request: bool) -> None:
+    def __init__(self, query: Callable[[n.QueryNode, FlinkScope], Result], name: str, *, on_request: bool) -> None:
         self.query = query
+        self.name = name
         self.on_request = on_request
         self.reads: dict[str, Stored] = {}
         self.lacking: list[Diagnostic] = []
+        self.closings: list[WindowClosing] = []
+        self.updates = False
+        """Whether, so far, more input may change or remove a row of the result."""
+        self.repeats_rows = False
+        """Whether, so far, several rows may have the same arrival."""
+        self.draws = count(1)
+        """Numbers the calls of random functions."""
         self._numbers = count(1)
 
     def alias(self) -> str:
@@ -101,7 +112,7 @@ class Translation:
         source.set("alias", exp.TableAlias(this=identifier(alias)))
         times = {shape.event_time or "": "event", **dict.fromkeys(shape.clock_columns, "clock")}
         terms = {
-            name: Term(column(name, alias), type_, time=times.get(name), doc=doc)
+            name: Term(column(name, alias), type_, time=times.get(name), doc=doc, streams=shape.streams.get(name, ()))
             for name, type_, doc in (*shape.columns, *shape.extra)
         }
         return FlinkRelation(
@@ -118,6 +129,8 @@ class Translation:
 
     def scan(self, stored: Stored) -> FlinkRelation:
         self.reads[stored.data_object] = stored
+        self.updates |= stored.updates
+        self.repeats_rows |= stored.repeats_rows
         return self.relation(exp.Table(this=identifier(stored.data_object.lower())), stored.shape, stored)
 
     def with_columns(
@@ -127,6 +140,7 @@ class Translation:
         shape = relation.shape()
         more = shape_of([*added.items()], {})
         shape = replace(shape, columns=shape.columns + more.columns, event_time=more.event_time or shape.event_time)
+        shape = replace(shape, streams={**shape.streams, **more.streams})
         items = [*relation.everything(), *(named(term, name) for name, term in added.items())]
         return self.nested(Result(relation.select(items, where), shape))
 

@@ -13,6 +13,7 @@ from millpond.sql.flink.catalog import SortKey
 from millpond.sql.flink.expressions import condition, term
 from millpond.sql.flink.rules.operators import field_of
 from millpond.sql.flink.scope import CARRIED, VALID_FROM, VALID_TO, FlinkRelation, FlinkScope, Result, shape_of
+from millpond.sql.flink.streams import as_of_arrival
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Term
 from millpond.sql.trees import Node, named, own
@@ -28,6 +29,9 @@ def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result
     where = condition(node.where, scope, "WHERE") if node.where else None
     scope.clause = "GROUP BY"
     scope.group = None if node.group is None else [_group_key(key, scope) for key in node.group]
+    if scope.group is not None:
+        edges = {value.node: None for value in relation.group_window.values()}
+        scope.group += [edge.copy() for edge in edges if edge not in scope.group]
     scope.clause = "SELECT"
     outputs = _unique([pair for index, item in enumerate(node.items) for pair in _outputs(*item, index, scope)])
     if any(isinstance(key, exp.Rollup | exp.Cube | exp.GroupingSets) for key in scope.group or ()):
@@ -40,6 +44,9 @@ def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result
     is_running = outer.mode == "running" and having is None
     is_grouped = (scope.group is not None or scope.has_aggregate or having is not None) and not is_running
     is_row_wise = not (is_grouped or node.distinct)
+    if is_row_wise and not scope.translation.on_request:
+        outputs = [(name, as_of_arrival(value, relation) if _is_now(value) else value) for name, value in outputs]
+    scope.translation.updates |= not is_row_wise or scope.has_window
     extra = dict(relation.carried) if is_row_wise else {}
     if scope.has_window or node.limit is not None:  # Over all versions at once, these would mean something else.
         extra = {name: value for name, value in extra.items() if name not in (VALID_FROM, VALID_TO)}
@@ -64,6 +71,10 @@ def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result
     signature = [(name, type_.spark) for name, type_, _ in shape.columns]
     alike = (x for x in reversed(relation.stored) if [(c.name, c.type.spark) for c in x.shape.columns] == signature)
     return Result(tree, shape, next(alike, None))
+
+
+def _is_now(value: Term) -> bool:
+    return value.time == "clock" and not value.node.find(exp.Column)
 
 
 def _group_key(node: n.Expression, scope: FlinkScope) -> Node:

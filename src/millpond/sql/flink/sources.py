@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from millpond.diagnostics import suggest
+from millpond.diagnostics import ProjectError, suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink import versions
 from millpond.sql.flink.casts import cast
@@ -96,7 +96,7 @@ def _table(node: n.TableReference, scope: FlinkScope, as_of: Term | None) -> Fli
 
 
 def _not_versioned(name: str) -> Refusal:
-    hint = "define it with DISTINCT ... ON key ORDER BY time DESC, or join without FOR SYSTEM_TIME"
+    hint = f"define it as {name} := DISTINCT Source ON key ORDER BY time DESC, or join without FOR SYSTEM_TIME"
     return Refusal(f"'{name}' has no versions to look into", hint)
 
 
@@ -105,7 +105,10 @@ def _history(table: Stored | View, scope: FlinkScope) -> FlinkRelation:
         return versions.history(scope.translation, table.versions)
     definition = table.definition if isinstance(table, Stored) else table
     if definition and isinstance(definition.query, n.Select | n.Addition) and not definition.parameters:
-        relation = scope.translation.nested(view(definition, [], scope, "history"))
+        try:
+            relation = scope.translation.nested(view(definition, [], scope, "history"))
+        except ProjectError:  # Its query is sound, so what it reads has no versions. The join is the place to blame.
+            raise _not_versioned(table.name) from None
         if VALID_FROM in relation.carried:
             return relation
     raise _not_versioned(table.name)
@@ -212,9 +215,11 @@ def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
         assert right.first
         right.first.set("joins", right.joins)
         right.first = exp.Subquery(this=right.first)
+    scope.translation.updates |= bool(node.side) and not isinstance(node.right, n.Unnest)
     both = FlinkRelation(fields=left.fields + right.fields)
     tests = [condition(node.on, scope.over(both), "a join's condition")] if node.on else []
     as_of = node.right.as_of if isinstance(node.right, n.TableReference) else None
+    scope.translation.repeats_rows |= not (as_of and VALID_FROM in right.carried)
     if as_of and node.side not in (None, "LEFT"):
         raise Refusal("a temporal join is an inner or a left join")
     if as_of and VALID_FROM in right.carried:

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.sql.flink import types as f
+from millpond.sql.flink.catalog import Stream
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sql.places import attach_text
 from millpond.sql.trees import Node, cast, member, own, try_cast
@@ -33,6 +34,8 @@ class Term(NamedTuple):
     time: str | None = None
     """`event` for a table's event time, `clock` for processing time."""
     doc: str | None = None
+    streams: tuple[Stream, ...] = ()
+    """For an event time or an arrival, the unbounded sources that it comes from."""
 
 
 class Refusal(Exception):

@@ -39,6 +39,7 @@ def _kept(translation: Translation, relation: FlinkRelation, test: Node) -> Flin
 
 def latest(translation: Translation, relation: FlinkRelation, key: Sequence[str], ranking: Sequence[Node]) -> Result:
     """The first row of each key. Of rows that rank alike, a descending order takes the later one."""
+    translation.updates = True
     descending = bool(ranking[0].args.get("desc")) if ranking else True
     window = over([relation.term(name) for name in key], [*ranking, *_tie_breakers(relation, descending=descending)])
     kept = _kept(translation, relation, fill("$0 = 1", windowed(fill("row_number()"), window)))

@@ -72,6 +72,21 @@ class Connector:
         }
         return {"_read": select(self.id.lower(), {**values, ARRIVAL: fill("monotonically_increasing_id()")})}
 
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether its rows are taken in once and stored, as more may come and earlier ones may expire."""
+        return "kafka" in self.name and self.option("scan.bounded.mode", default="unbounded") == "unbounded"
+
+    @property
+    def is_changelog(self) -> bool:
+        """Whether a record may update or delete earlier ones, so that `rows` needs them all."""
+        return any(step.find(exp.Window) for step in self.rows().values())
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether it reads whatever files are in a folder."""
+        return False
+
     def encoding(self) -> exp.Query | None:
         """From `exports.ROWS` to the data object's columns, if those differ."""
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 from sqlglot import exp
@@ -47,6 +48,18 @@ class FileSystem(Connector):
     def _has_utc_clocks(self) -> bool:
         """Avro's older mapping reads an instant as the time on a clock in UTC."""
         return self.format == "avro" and self.option("avro.timestamp_mapping.legacy") == "true"
+
+    @property
+    def is_folder(self) -> bool:
+        path = self.option("path", default=DATA_PATH) or DATA_PATH
+        if DATA_PATH in path:
+            return False
+        place = self.files.path(self.files.package.name_of(path))
+        return place.is_dir() if ":" not in path and place.exists() else not PurePosixPath(path).suffix
+
+    @property
+    def is_unbounded(self) -> bool:
+        return "source.monitor-interval" in self.table.options and self.is_folder
 
     def store(self, *, written: bool) -> DataObject:
         if self.format == "avro":

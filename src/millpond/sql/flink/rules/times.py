@@ -160,14 +160,3 @@ def _whole(name: str, value: Term) -> Term:
         return Term(spark_cast(fill(f"{name}($0)", value), type_), type_)
     # Spark's result is a bigint, and a double of this size is whole already.
     return Term(spark_cast(fill(f"if(abs($0) < 1e18, {name}($0), $0)", value), value.type), value.type)
-
-
-@function("tumble, tumble_start, tumble_end, tumble_rowtime", "DATETIME, INTERVAL -> TIMESTAMP(3)")
-def _group_window(call: FlinkCall, time: Term, size: Term) -> Term:
-    """The older form of windows. Each is made from the start, as that is what GROUP BY has."""
-    start = local_time(fill("$0 - pmod($0, $1)", local_milliseconds(time), size))
-    start = start._replace(type=start.type.or_null(time.type.nullable))
-    if call.name in ("tumble", "tumble_start"):
-        return start
-    end = shifted(start, fill("$0 - $1", size, int(call.name == "tumble_rowtime")), months=False)
-    return end if call.name == "tumble_end" else coerce(end, time.type)._replace(time="event")

@@ -1,0 +1,149 @@
+"""What an unbounded source changes in a query: windows wait for the watermark, and rows keep their ids and times."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from millpond.sql.flink import types as f
+from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, SortKey, Stream
+from millpond.sql.flink.rules.times import local_milliseconds
+from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Translation
+from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
+from millpond.sql.trees import Node, own
+
+END_OF_TIME = 2**62
+"""In milliseconds, later than any timestamp."""
+
+# Keys in the `meta` of the nodes that a test or a server replaces.
+_UNTIL = "millpond watermark"
+_SINCE = "millpond earlier watermark"
+_ARRIVAL_TIME = "millpond arrival time"
+_UUID = (
+    "concat_ws('-', substr($0, 1, 8), substr($0, 9, 4), concat('4', substr($0, 14, 3)), "
+    "concat('8', substr($0, 18, 3)), substr($0, 21, 12))"
+)
+_FRACTION = "CAST(conv(substr($0, 1, 13), 16, 10) AS double) / 4503599627370496d"
+
+
+def milliseconds(time: Term) -> Node:
+    """A timestamp as watermarks count it: since 1970, and on its own clock if it has no zone."""
+    return fill("unix_millis($0)", time) if time.type.kind == "TIMESTAMP_LTZ" else local_milliseconds(time)
+
+
+def with_all_closed(tree: exp.Query) -> exp.Query:
+    """The query as a test has it, in which every stream has ended and all rows arrive at the same time."""
+
+    def replaced(node: exp.Expr) -> exp.Expr:
+        if _UNTIL in node.meta:
+            return own(END_OF_TIME)
+        return fill("current_timestamp()") if _ARRIVAL_TIME in node.meta else node
+
+    closed = tree.transform(replaced)
+    assert isinstance(closed, exp.Query)
+    return closed
+
+
+def closed_between(tree: exp.Query, since: int, until: int, zone_shift: int) -> exp.Query:
+    """The query for just the windows that close between two watermarks.
+
+    `zone_shift` is the most by which a change of the local clock makes a window longer.
+    """
+
+    def replaced(node: exp.Expr) -> exp.Expr:
+        if _UNTIL in node.meta:
+            return own(until)
+        if length := node.meta.get(_SINCE):
+            return own(since - length - zone_shift)
+        return own(since) if _SINCE in node.meta else node
+
+    narrowed = tree.transform(replaced)
+    assert isinstance(narrowed, exp.Query)
+    return narrowed
+
+
+def after_earlier_watermark(time: Term, length: int = 0) -> Node:
+    """A condition that always holds. `closed_between` makes it ask for times after `since`, less this length."""
+    bound = exp.Paren(this=own(-END_OF_TIME))
+    bound.meta[_SINCE] = length
+    return fill("$0 > $1", milliseconds(time), bound)
+
+
+def watermark_of(streams: Sequence[Stream], translation: Translation) -> Node:
+    """The least watermark of the streams. One that has no rows yet holds none of the others back."""
+    marks = []
+    for stream in streams:
+        if stream.delay is None:
+            raise Refusal(
+                "this window needs a watermark with a fixed delay", "write WATERMARK FOR t AS t - INTERVAL ..."
+            )
+        if stream.watermark:
+            table = translation.scan(stream.watermark)
+            marks.append(exp.Subquery(this=table.select([fill("max($0)", table.fields[0].term)])))
+        else:
+            marks.append(fill("unix_millis(current_timestamp()) - $0", stream.delay))
+    mark = exp.Paren(this=marks[0] if len(marks) == 1 else fill("least($*)", *marks))
+    mark.meta[_UNTIL] = True
+    return mark
+
+
+def in_time(rows: FlinkRelation, time: Term, streams: Sequence[Stream]) -> Node | None:
+    """That the watermark had not reached this time when a row arrived. None where the rows do not tell."""
+    then = rows.carried.get(WATERMARK)
+    if not then or then.streams != tuple(streams):
+        return None
+    return fill("$0 IS NULL OR $0 < $1", then, milliseconds(time))
+
+
+def as_of_arrival(value: Term, relation: FlinkRelation) -> Term:
+    """In place of the clock, the time at which a row of a stream arrived."""
+    arrival = relation.carried.get(ARRIVAL)
+    if not (arrival and arrival.streams):
+        return value
+    time = exp.Paren(this=fill("timestamp_millis($0 div 1000)", arrival))
+    time.meta[_ARRIVAL_TIME] = True
+    return value._replace(node=time, streams=(Stream(),))
+
+
+def repeatable(name: str, value: Term, scope: FlinkScope) -> Term:
+    """UUID(), RAND() or RAND_INTEGER() as a digest of its row, so that a row of a stream keeps its value."""
+    translation = scope.translation
+    if translation.on_request or not any(table.is_unbounded for table in translation.reads.values()):
+        return value
+    parts = [own(f"{translation.name} {next(translation.draws)}"), *_identity(scope)]
+    fields = (node for index, part in enumerate(parts) for node in (own(f"f{index}"), own(part)))
+    digest = fill("md5(encode(to_json(named_struct($*)), 'UTF-8'))", *fields)
+    if name == "uuid":
+        return value._replace(node=spark_cast(fill(_UUID, digest), f.STRING))
+    holder = exp.Paren(this=own(value))
+    for node in list(holder.find_all(exp.Anonymous)):
+        if node.name == "rand":
+            node.replace(exp.Paren(this=fill(_FRACTION, digest.copy())))
+    return value._replace(node=holder.this.pop())
+
+
+def _identity(scope: FlinkScope) -> list[Node]:
+    """What tells the row at hand from all others, and stays the same as more rows arrive."""
+    relation = scope.relation
+    if scope.group is not None and scope.clause != "an aggregate":
+        return [key.copy() for key in scope.group if not isinstance(key, exp.Rollup | exp.Cube | exp.GroupingSets)]
+    if scope.has_aggregate:
+        return []
+    if relation.key:
+        return [key.node.copy() for key in relation.key]
+    arrival = relation.carried.get(ARRIVAL)
+    if arrival and not scope.translation.repeats_rows:
+        return [arrival.node.copy()]
+    steady = [found.term for found in relation.fields if found.term.time != "clock"]
+    if arrival:
+        steady.append(arrival)
+    if not steady:
+        return []
+    fields = (node for index, value in enumerate(steady) for node in (own(f"f{index}"), value.node.copy()))
+    row = fill("to_json(named_struct($*))", *fields)
+    if scope.clause != "SELECT":
+        return [row]
+    order = exp.Order(expressions=[SortKey("").node(row.copy())])
+    copy = exp.Window(this=fill("row_number()"), partition_by=[row.copy()], order=order, over="OVER")
+    return [row, copy]

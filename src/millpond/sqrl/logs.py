@@ -1,0 +1,113 @@
+"""The log of an unbounded source, which keeps each of its rows for good, and the action that fills it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from pydantic import InstanceOf
+from sqlglot import exp
+
+from millpond import sql
+from millpond.actions.base import Step
+from millpond.diagnostics import Diagnostic, MillpondError, Origin
+from millpond.engines import Frame, trees
+from millpond.sql.flink.catalog import ARRIVAL, WATERMARK
+from millpond.sql.flink.terms import fill
+from millpond.sql.types import BIGINT, Schema
+from millpond.sqrl.actions import Plan, ScriptAction
+from millpond.sqrl.units import delta_settings
+from millpond.stores.evolution import conform, fits, trimmed
+from millpond.stores.lake import Lake
+from millpond.stores.store import Contents
+from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
+
+
+class LogTable(DeltaLakeTableDataObject):
+    """The rows that have come through the API, or from an unbounded source."""
+
+    ignored_settings = "required"
+
+    columns: str
+    required: tuple[str, ...] = ()
+    """The columns that cannot be null."""
+
+    def declared_schema(self, lake: object) -> Schema:
+        return sql.parse_schema(self.columns)
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        if self.is_local(lake) and not lake.pipeline.confined:
+            with suppress(MillpondError, OSError):  # Reading it reports that.
+                yield from self.misfits(self.open(lake))
+
+    def misfits(self, contents: Contents) -> Iterator[Diagnostic]:
+        """Finds the declared columns that cannot hold what the log has stored."""
+        if not contents.exists or not (stored := contents.columns()):
+            return
+        for name, type_ in self.declared_schema(None):
+            if (old := stored.find(name)) and not fits(trimmed(old.type, type_), type_):
+                message = f"the stored rows have {old.type} in '{name}', which {type_} cannot hold"
+                hint = (
+                    f"keep the type and CAST it in a query, or give the column a new name; the rows are{contents.place}"
+                )
+                yield Diagnostic(message, self.origin, hint)
+        if self.required and (rows := contents.read()):
+            engine = contents.lake.engine
+            counts = (
+                trees.call("count", trees.column(name) if stored.find(name) else exp.Null()) for name in self.required
+            )
+            [(total, *filled)] = engine.rows(engine.select(rows, trees.count_all(), *counts))
+            for name, count in zip(self.required, filled, strict=True):
+                if count < total:
+                    message = f"'{name}' cannot be null, and {total - count:,} of the stored rows have no value for it"
+                    yield Diagnostic(message, self.origin, "leave out NOT NULL, and COALESCE it in a query")
+
+
+def log_table(id_: str, schema: Schema, required: tuple[str, ...], origin: Origin | None, doc: str | None) -> LogTable:
+    settings = {**delta_settings(id_, origin, doc), "columns": sql.spark_ddl(schema), "required": required}
+    return LogTable.model_construct(**settings, save_mode="Append")  # type: ignore[arg-type]
+
+
+def last_arrival(contents: Contents) -> int:
+    """The greatest arrival in a log, or 0."""
+    if not contents.exists or not (rows := contents.read()):
+        return 0
+    engine = contents.lake.engine
+    return engine.rows(engine.select(rows, trees.call("max", trees.column(ARRIVAL))))[0][0] or 0
+
+
+class IntakeAction(ScriptAction):
+    """Appends what is new in an unbounded source to its log, each row with its arrival."""
+
+    ignored_settings = "watermark"
+
+    watermark: InstanceOf[Plan] | None = None
+    """From the log to the source's watermark, if that follows its rows."""
+
+    def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
+        rows = super().transform(step, inputs, mistakes)[self.output_id]
+        if not rows.known_schema or not rows.schema.find(ARRIVAL):
+            return {self.output_id: rows}
+        values = {name: trees.column(name) for name in rows.schema.names}
+        if self.watermark:
+            values[WATERMARK] = trees.cast(exp.Null(), BIGINT)
+        if step.context.phase == "Exec":
+            log = step.lake.open(self.output_id)
+            first = max(int(step.lake.now.timestamp() * 1000), last_arrival(log) // 1000 + 1) * 1000
+            values[ARRIVAL] = trees.cast(
+                fill("row_number() OVER (ORDER BY $0) + $1", values[ARRIVAL], first - 1), BIGINT
+            )
+            if self.watermark:
+                values[WATERMARK] = trees.cast(trees.literal(self._watermark_so_far(log)), BIGINT)
+        named = (trees.named(value, name) for name, value in values.items())
+        return {self.output_id: step.engine.select(rows, *named)}
+
+    def _watermark_so_far(self, log: Contents) -> int | None:
+        assert self.watermark
+        if not log.exists or not (rows := log.read()):
+            return None
+        engine = log.lake.engine
+        rows = conform(engine, rows, self.watermark.columns[self.output_id])
+        mark: int | None = engine.rows(self.watermark.frame(engine, {self.output_id: rows}, self.origin))[0][0]
+        return mark
