@@ -13,6 +13,7 @@ from millpond.actions.rows.base import FrameAction, attempt
 from millpond.diagnostics import Diagnostic, Origin, ProjectError
 from millpond.engines import Engine, Frame
 from millpond.sql.flink.catalog import WindowClosing
+from millpond.sql.spark.analysis.calls import CLOCKS
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
 
@@ -32,6 +33,12 @@ class Plan:
     """One for each of its windows over an unbounded source."""
     reads_connector: bool = field(default=False, kw_only=True)
     """Its rows come from outside the project's tables."""
+
+    @property
+    def reads_clock(self) -> bool:
+        """Whether a query over the project's tables asks for the time."""
+        calls = (call.name.lower() for tree in self.steps.values() for call in tree.find_all(exp.Anonymous))
+        return not self.reads_connector and any(name in CLOCKS for name in calls)
 
     def rewritten(self, rewrite: Callable[[exp.Query], exp.Query]) -> Plan:
         """The plan with each of its steps changed in this way."""

@@ -165,6 +165,7 @@ class Sink:
         memory = delta_table(f"{self.id}-sent", origin, folder=f"{self.id}-sent-{place}")
         lacking = tuple(dict.fromkeys(connector.lacking))
         sent = [(result.definition, export.columns, export.by_position) for export, result in self.queries]
+        closings = tuple(closing for _, result in self.queries for closing in result.closings)
         yield from (*connector.connections, store, memory)
         yield ExportAction(
             id=f"export-{self.id}",
@@ -173,7 +174,7 @@ class Sink:
             metadata=ActionMetadata.model_construct(feed=units.feed),
             input_ids=tuple(self.reads),
             output_ids=(store.id, memory.id),
-            query=Plan({"": tree}, columns, lacking, definition=(sent, connector.definition())),
+            query=Plan({"": tree}, columns, lacking, definition=(sent, connector.definition()), closings=closings),
             encoding=encoding,
             delivery="overwrite" if any(export.overwrite for export, _ in self.queries) else connector.delivery,
             key=self.declaration.key if connector.has_keys else (),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -16,7 +15,8 @@ from millpond.actions.base import Runnable
 from millpond.api.execution.mutations import Intake, Record, frame_of
 from millpond.api.live.database import Database
 from millpond.api.live.subscriptions import Publisher
-from millpond.api.live.tables import FrameContents, ServedTables, upstream
+from millpond.api.live.sources import FrameContents, upstream
+from millpond.api.live.tables import ServedTables
 from millpond.api.schema.service import Service
 from millpond.diagnostics import ProjectError
 from millpond.engines.choice import EngineChoice
@@ -24,6 +24,7 @@ from millpond.model import Action, DataObject
 from millpond.run.workspace import Workspace
 from millpond.sqrl.actions import ScriptAction
 from millpond.sqrl.exports import ExportAction
+from millpond.sqrl.logs import LogTable
 from millpond.sqrl.script import Mutation
 
 _SOURCE_HOOKS = ("pre_read_sql", "post_read_sql", "create_sql")
@@ -45,25 +46,18 @@ def run_script(workspace: Workspace, service: Service, now: datetime, closing: E
         folder = Path(closing.enter_context(TemporaryDirectory(prefix="millpond-test-"))).resolve()
         workspace = _run_in_scratch(workspace, others, [one.log for one in service.mutations.values()], folder, now)
     lake = closing.enter_context(workspace.lake(now, EngineChoice(), for_checking=True))
-    database = Database(service.stored(), lake.engine.session, lake.scratch)
-    closing.callback(database.close)
+    database = Database(service.stored(), lake.engine, is_test=True)
     for function in service.functions():
         database.prepare(function)
     publisher = Publisher(database)
-    tables = ServedTables(lake, database.stored)
-    for mutation in service.mutations.values():
-        lake.stand_ins[mutation.log] = FrameContents(lake, mutation.log, lake.engine.empty(mutation.stored))
-    with tables.refreshed(tables.inputs) as frames:
-        publisher.publish(lake.engine, frames)
-    logged: dict[str, list[Record]] = defaultdict(list)
+    for id_, log in workspace.pipeline.data_objects.items():
+        if isinstance(log, LogTable):
+            lake.stand_ins[id_] = FrameContents(lake, id_, lake.engine.empty(log.declared_schema(lake)))
+    tables = ServedTables(lake, database)
+    tables.load()
 
-    def store(mutation: Mutation, rows: list[Record]) -> None:
-        id_ = mutation.log
-        log = FrameContents(lake, id_, frame_of(lake.engine, mutation, logged[id_] + rows))
-        with tables.refreshed([id_], {id_: log}) as frames:
-            publisher.publish(lake.engine, frames)
-        logged[id_] += rows
-        lake.stand_ins[id_] = log
+    def store(mutation: Mutation, rows: list[Record], time: datetime) -> None:
+        publisher.publish(tables.append(mutation.log, frame_of(lake.engine, mutation, rows), lambda: None))
 
     ids = (UUID(int=number, version=4) for number in count(1))
     return ScriptRun(database, publisher, Intake(store, now=lambda: now, new_id=lambda: next(ids)))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -15,13 +15,13 @@ from millpond.api.execution.inputs import Claims, accept, accept_row, claim
 from millpond.api.execution.values import for_duckdb, instant_text, json_text
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame
-from millpond.sql.flink.catalog import ARRIVAL
+from millpond.sql.flink.catalog import ARRIVAL, WATERMARK
 from millpond.sql.flink.types import BIGINT, FlinkColumn, Type
 from millpond.sqrl.script import Mutation
 
 Record = dict[str, Any]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 @dataclass(eq=False)
@@ -32,21 +32,23 @@ class _Waiting:
 
 
 class Intake:
-    """Arrival numbers count microseconds, and give the timestamps. So neither goes backwards when the clock does."""
+    """Stamps and stores events. Arrival numbers give the timestamps, so neither goes backwards when the clock does."""
 
     def __init__(
         self,
-        store: Callable[[Mutation, list[Record]], None],
+        store: Callable[[Mutation, list[Record], datetime], None],
         last_arrival: int = 0,
         now: Callable[[], datetime] = lambda: datetime.now(UTC),
         new_id: Callable[[], UUID] = uuid4,
     ) -> None:
-        """`store` raises `DataError`, and stores nothing, if the rows make a table fail."""
+        """`store` gets rows with their time. It raises `DataError`, and stores nothing, if they make a table fail."""
         self._store = store
         self._last = last_arrival
         self._now = now
         self._new_id = new_id
         self._waiting: list[_Waiting] = []
+        self._writer = ThreadPoolExecutor(1)
+        self._has_writer = False
         self._queue_lock = threading.Lock()
         self._store_lock = threading.Lock()
 
@@ -60,46 +62,69 @@ class Intake:
         if not own.rows:
             return []
         with self._queue_lock:
-            self._stamp(own)
             self._waiting.append(own)
-        with self._store_lock:
-            if not own.outcome.done():
-                with self._queue_lock:
-                    taken = self._waiting
-                    self._waiting = []
-                for _, group in groupby(taken, lambda one: one.mutation):
-                    self._write(list(group))
+            if not self._has_writer:
+                self._has_writer = True
+                self._writer.submit(self._write_all)
         own.outcome.result()
         return own.rows
 
-    def _stamp(self, waiting: _Waiting) -> None:
-        types = {name: type_ for name, type_, _ in waiting.mutation.columns}
-        sources = waiting.mutation.generated.items()
-        millisecond = max((self._now() - _EPOCH) // _MICROSECOND // 1000, self._last // 1000 + 1)
-        time = instant_text(_EPOCH + timedelta(milliseconds=millisecond))
-        times = {name: accept(time, types[name], name) for name, source in sources if source == "timestamp"}
-        self._last = millisecond * 1000 + len(waiting.rows) - 1
-        for arrival, row in enumerate(waiting.rows, millisecond * 1000):
+    @contextmanager
+    def paused(self) -> Iterator[datetime]:
+        """Holds mutations back, and gives a time up to which all are stored. Any other will have a later one."""
+        with self._store_lock:
+            self._last = max(self._last, (self._now() - _EPOCH) // _MILLISECOND * 1000)
+            yield _EPOCH + self._last // 1000 * _MILLISECOND
+
+    def settled_time(self) -> datetime:
+        """A time up to which all mutations are stored."""
+        with self.paused() as time:
+            return time
+
+    def _write_all(self) -> None:
+        while True:
+            with self._queue_lock:
+                taken = self._waiting
+                self._waiting = []
+                if not taken:
+                    self._has_writer = False
+                    return
+            for mutation in dict.fromkeys(one.mutation for one in taken):
+                with self._store_lock:
+                    self._write([one for one in taken if one.mutation is mutation])
+
+    def _stamp(self, mutation: Mutation, rows: list[Record]) -> datetime:
+        types = {name: type_ for name, type_, _ in mutation.columns}
+        sources = mutation.generated.items()
+        millisecond = max((self._now() - _EPOCH) // _MILLISECOND, self._last // 1000 + 1)
+        time = _EPOCH + millisecond * _MILLISECOND
+        times = {name: accept(instant_text(time), types[name], name) for name, at in sources if at == "timestamp"}
+        self._last = millisecond * 1000 + len(rows) - 1
+        for arrival, row in enumerate(rows, millisecond * 1000):
             row |= {name: str(self._new_id()) for name, source in sources if source == "uuid"}
             row |= {**times, ARRIVAL: arrival}
+        return time
 
     def _write(self, group: list[_Waiting]) -> None:
+        mutation = group[0].mutation
+        rows = [row for one in group for row in one.rows]
         try:
-            self._store(group[0].mutation, [row for one in group for row in one.rows])
-        except Exception as error:
+            self._store(mutation, rows, self._stamp(mutation, rows))
+        except BaseException as error:
+            if len(group) > 1 and isinstance(error, DataError):  # It is not everybody's fault.
+                self._write(group[: len(group) // 2])
+                self._write(group[len(group) // 2 :])
+                return
             for one in group:
-                if len(group) > 1 and isinstance(error, DataError):  # It is not everybody's fault.
-                    self._write([one])
-                else:
-                    one.outcome.set_exception(error)
+                one.outcome.set_exception(error)
         else:
             for one in group:
                 one.outcome.set_result(None)
 
 
-def frame_of(engine: Engine, mutation: Mutation, rows: list[Record]) -> Frame:
+def frame_of(engine: Engine, mutation: Mutation, rows: list[Record], watermark: int | None = None) -> Frame:
     """Not through Arrow, which would import pandas for it: that takes longer than a script's tests."""
-    whole = Type("ROW", fields=(*mutation.columns, FlinkColumn(ARRIVAL, BIGINT)))
+    whole = Type("ROW", fields=mutation.logged)
     file = engine.scratch.folder() / "rows.json"
-    file.write_text(json_text([for_duckdb(record, whole) for record in rows]), encoding="utf-8")
+    file.write_text(json_text([for_duckdb({**record, WATERMARK: watermark}, whole) for record in rows]), encoding="utf-8")
     return engine.read_json([str(file)], mutation.stored)

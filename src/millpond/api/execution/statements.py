@@ -16,13 +16,13 @@ from millpond.engines import trees
 from millpond.engines.duckdb.connection import identifier
 from millpond.sql.flink.catalog import SortKey
 from millpond.sql.flink.types import Type
+from millpond.sql.logical.proof import row_wise_inputs
+from millpond.sql.logical.queries import plan_input, plan_query
 from millpond.sql.types import Schema
 from millpond.sqrl.script import CALL, CALLS, Function
 
 Call = Sequence[Any]
 """A value for each parameter."""
-NEXT = "next "
-"""Before the name of a table that is about to replace the one of that name."""
 
 _PARAMETER = "millpond_parameter_"
 _PLACEHOLDER = re.compile(rf'"?{_PARAMETER}(\d+)"?\([^()]*\)')
@@ -48,6 +48,7 @@ class Statements:
         self.queries: list[sql.Query] = []
         """Those that have been analysed, whose Python functions the database has to know."""
         self._texts: dict[tuple[str, str], str] = {}
+        self._row_wise: dict[frozenset[str], bool] = {}
         self._reads_clock = False
 
     def page(self, calls: Sequence[Call], limit: int, offset: int, most: int) -> Bound:
@@ -82,15 +83,32 @@ class Statements:
         column = identifier(time) if time else "NULL"
         return Bound(f"SELECT count(*), min({column}), max({column}) FROM ({body})", values)
 
-    def added(self, calls: Sequence[Call], replaced: frozenset[str], most: int) -> Bound:
-        """The rows that the next version has over this one. Of equal rows, it counts how many there are."""
+    def is_row_wise(self, ids: frozenset[str]) -> bool:
+        """Whether it treats each row of these data objects alone, so that their changes tell its own."""
+        if ids not in self._row_wise:
+            query = self._analysed("single", datetime.now(UTC))
+            inputs = {id_.lower(): plan_input(id_, self._schemas[id_.lower()]) for id_ in self._function.reads}
+            plan, is_resolved = plan_query(query, inputs, None)
+            self._row_wise[ids] = is_resolved and row_wise_inputs(plan, ids) == ids
+        return self._row_wise[ids]
+
+    def added(
+        self, calls: Sequence[Call], after: Mapping[str, str], before: Mapping[str, str] | None, most: int
+    ) -> Bound:
+        """The rows that it gives over the tables `after`, and not over those `before`. Equal rows are counted.
+
+        Each has, by data object, the table that stands in for it.
+        """
+        if before is None:
+            rows = f"SELECT {CALL}, {self._columns} FROM ({self._text('batch', after)})"
+            return Bound(f"{self._calls()} {rows} ORDER BY {self._order} LIMIT $rows", {**self._lists(calls), "rows": most})
         clocks = self._function.clock_columns
         names = [CALL, *(identifier(column.name) for column in self._function.columns if column.name not in clocks)]
         key = ", ".join(names)
         same = " AND ".join(f"new.{name} IS NOT DISTINCT FROM old.{name}" for name in names)
         copies = f"row_number() OVER (PARTITION BY {key} ORDER BY {self._order}) AS _mp_copy"
-        new = f"SELECT *, {copies} FROM ({self._text('batch', replaced)})"
-        old = f"SELECT {key}, count(*) AS _mp_copy FROM ({self._text('batch')}) GROUP BY ALL"
+        new = f"SELECT *, {copies} FROM ({self._text('batch', after)})"
+        old = f"SELECT {key}, count(*) AS _mp_copy FROM ({self._text('batch', before)}) GROUP BY ALL"
         is_new = "new._mp_copy > coalesce(old._mp_copy, 0)"
         rows = f"SELECT new.* FROM ({new}) new LEFT JOIN ({old}) old ON {same} WHERE {is_new}"
         text = f"{self._calls()} SELECT {CALL}, {self._columns} FROM ({rows}) ORDER BY {self._order} LIMIT $rows"
@@ -115,9 +133,9 @@ class Statements:
         through = f"::JSON{suffix}" if _is_sent_as_json(self._function.parameters[index].type) else ""
         return f"($p{index}{through}::{self._types[index]}{suffix})"
 
-    def _text(self, form: str, replaced: frozenset[str] = frozenset()) -> str:
+    def _text(self, form: str, tables: Mapping[str, str] = {}) -> str:
         """Analysed once, unless it reads a clock that moves."""
-        names = {id_.lower(): (NEXT if id_ in replaced else "") + id_ for id_ in self._function.reads} | {CALLS: CALLS}
+        names = {id_.lower(): tables.get(id_, id_) for id_ in self._function.reads} | {CALLS: CALLS}
         if self._reads_clock or (key := (form, str(names))) not in self._texts:
             query = self._analysed(form, self._session.now or datetime.now(UTC))
             text = query.duckdb(names)
@@ -132,7 +150,7 @@ class Statements:
     def _analysed(self, form: str, now: datetime) -> sql.Query:
         function = self._function
         types = {f"{_PARAMETER}{index}": one.type.spark for index, one in enumerate(function.parameters)}
-        session = replace(self._session, now=now, functions=types)
+        session = replace(self._session, now=now, functions={**self._session.functions, **types})
         if form == "single":
             return sql.analyze(function.body.transform(_as_placeholder), self._schemas, session)
         if form == "unlimited batch":

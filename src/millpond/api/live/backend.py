@@ -7,13 +7,16 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
 
 from millpond import hocon
 from millpond.api.execution.executor import Executor
-from millpond.api.execution.mutations import Intake, Record
+from millpond.api.execution.mutations import Intake, Record, frame_of
 from millpond.api.live.database import Database
 from millpond.api.live.mutation_log import MutationLog
-from millpond.api.live.refreshing import Exports, RefreshThread, Watcher, export_pipeline
+from millpond.api.live.refreshing import RefreshThread, Watcher
+from millpond.api.live.runs import CLOCK, BackgroundRun, export_pipeline, intake_pipeline
 from millpond.api.live.subscriptions import Publisher
 from millpond.api.live.tables import ServedTables
 from millpond.api.schema.section import ApiSection, read_section, served_ids, service_of_section
@@ -28,7 +31,7 @@ from millpond.sqrl.script import Mutation, Script
 from millpond.stores.lake import Lake
 
 _EXPORT_PAUSE_SECONDS = 2
-_WRITERS = 64
+_WRITERS = 512
 
 
 @dataclass(frozen=True)
@@ -64,76 +67,84 @@ def start_backend(
     service = _service(lake, scripts, section)
     log = MutationLog(lake, service.mutations.values())
     log.acquire(workspace.state, closing)
-    last_arrival = log.last_arrival()
 
-    database = Database(service.stored(), replace(lake.engine.session, now=None), lake.scratch)
-    closing.callback(database.close)
+    database = Database(service.stored(), lake.engine)
     publisher = Publisher(database)
-    tables = ServedTables(lake, database.stored)
+    tables = ServedTables(lake, database, [one.watermark for one in service.mutations.values() if one.watermark])
     export_ids = [id_ for script in scripts for id_ in script.exports]
-    exports = Exports(replace(workspace, pipeline=export_pipeline(workspace.pipeline, export_ids)))
-    exporting = RefreshThread(exports.run, _EXPORT_PAUSE_SECONDS)
+    runs = threading.Lock()
+    exports = BackgroundRun(replace(workspace, pipeline=export_pipeline(workspace.pipeline, export_ids)), runs)
+    intakes = BackgroundRun(replace(workspace, pipeline=intake_pipeline(workspace.pipeline)), runs)
+
+    def export(changed: set[str] | None) -> None:
+        exports.run(changed, updater.intake.settled_time())
+
+    exporting = RefreshThread(export, _EXPORT_PAUSE_SECONDS)
     updater = _TableUpdater(lake, tables, publisher, log, exporting)
     refreshing = RefreshThread(updater.refresh)
-    intake = Intake(updater.store, last_arrival)
-    executor = Executor(service, database, intake, seconds=timeout, mask_errors=bool(verifier))
+    executor = Executor(service, database, updater.intake, seconds=timeout, mask_errors=bool(verifier))
     for function in service.functions():
         database.prepare(function)
 
+    sources = Watcher(lake, intakes.inputs, refresh)
+    sources.take_baseline()
+    intakes.run()
     watcher = Watcher(lake, (tables.inputs | exports.inputs) - set(log.logs), refresh)
     watcher.take_baseline()
-    exports.run()
-    updater.refresh(tables.inputs)
-    threads = (refreshing, exporting)
+    export(None)
+    updater.load()
+    taking_in = RefreshThread(intakes.run)
+    threads = [refreshing, exporting, taking_in]
     for thread in threads:
         thread.start()
         closing.callback(thread.close)
-
-    def on_change(ids: set[str]) -> None:
-        for thread in threads:
-            thread.add(ids)
-
-    threading.Thread(target=watcher.watch, args=[on_change], daemon=True).start()
-    closing.callback(watcher.close)
+    sources.start(closing, taking_in)
+    watcher.start(closing, refreshing, exporting)
+    if tables.follows_clock:
+        refreshing.repeat(closing, [CLOCK])
+    if seconds := exports.seconds_between_runs(refresh):
+        exporting.repeat(closing, [CLOCK], seconds)
     return Backend(executor, publisher, verifier, closing.enter_context(ThreadPoolExecutor(_WRITERS)), threads)
 
 
 class _TableUpdater:
-    """Applies changed inputs and mutations to the served tables, one at a time."""
+    """Applies changed inputs, the passing of time and mutations to the served tables, one at a time."""
 
     def __init__(
         self, lake: Lake, tables: ServedTables, publisher: Publisher, log: MutationLog, exporting: RefreshThread
     ) -> None:
-        self._lake = lake
+        self._engine = lake.engine
         self._tables = tables
         self._publisher = publisher
         self._log = log
         self._exporting = exporting
-        self._lock = threading.Lock()
+        self.intake = Intake(self._store, log.last_arrival())
+
+    def load(self) -> None:
+        with self.intake.paused() as now, self._at(now):
+            self._tables.load()
 
     def refresh(self, changed: set[str]) -> None:
-        with self._exclusive(), self._tables.refreshed(changed) as frames:
-            self._publisher.publish(self._lake.engine, frames)
+        with self.intake.paused() as now, self._at(now):
+            self._publisher.publish(self._tables.refresh(changed))
 
-    def store(self, mutation: Mutation, rows: list[Record]) -> None:
+    def _store(self, mutation: Mutation, records: list[Record], now: datetime) -> None:
         """The tables come first: a stored row that made one fail would keep it failing for good."""
-        with self._exclusive():
-            staged = self._log.stage(mutation, rows)
-            with self._tables.refreshed([mutation.log], {mutation.log: staged.after()}) as frames:
-                self._publisher.publish(self._lake.engine, frames, lambda: self._log.commit(mutation, staged))
+        with self._at(now):
+            watermark = self._tables.watermark(mutation.watermark) if mutation.watermark else None
+            rows = frame_of(self._engine, mutation, records, watermark)
+            self._publisher.publish(self._tables.append(mutation.log, rows, partial(self._log.append, mutation, rows)))
         self._exporting.add([mutation.log])
 
     @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        """Locks the engine for one update, sets its clock, and frees what the update has cached."""
-        engine = self._lake.engine
-        with self._lock:
-            engine.set_clock(reference_time(None))
-            try:
-                yield
-            finally:
-                engine.release()
-                engine.scratch.release()
+    def _at(self, now: datetime) -> Iterator[None]:
+        """Sets the engine's clock for one update, and frees what the update has cached."""
+        self._engine.set_clock(now)
+        try:
+            yield
+        finally:
+            self._engine.release()
+            self._engine.scratch.release()
 
 
 def _service(lake: Lake, scripts: Sequence[Script], section: ApiSection | None) -> Service:

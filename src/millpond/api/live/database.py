@@ -5,40 +5,63 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from millpond import sql
-from millpond.api.execution.statements import NEXT, Bound, Statements
+from millpond.api.execution.statements import Bound, Statements
 from millpond.api.schema.service import LimitExceeded
 from millpond.diagnostics import DataError, RunError
 from millpond.engines import Engine, Frame
-from millpond.engines.duckdb.connection import connect, first_sentence, identifier, string
-from millpond.engines.scratch import Scratch
+from millpond.engines.duckdb.connection import first_sentence, identifier
+from millpond.engines.duckdb.engine import DuckDBEngine
+from millpond.sql.flink.streams import with_all_closed
 from millpond.sql.types import Schema
 from millpond.sqrl.script import Function
-from millpond.stores.evolution import conform
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+# Before the name of a table, these give the names of the tables that its last change has left.
+ADDED = "added "
+REMOVED = "removed "
+NEXT = "next "
+
 _INTERRUPT_SECONDS = 0.05
 
 
+class RowDelta(NamedTuple):
+    """How many rows a change has added to a table and removed from it. A row may be among both."""
+
+    added: int
+    removed: int
+
+
+def table_frame(name: str, schema: Schema) -> Frame:
+    """A table of the database, for the engine to plan queries over."""
+    return Frame(schema, handle=f"SELECT * FROM {identifier(name)}")
+
+
 class Database:
-    def __init__(self, stored: Mapping[str, Schema], session: sql.Session, scratch: Scratch) -> None:
-        """Without a time in `session`, each query reads the clock."""
+    """The served tables, which lie in the embedded engine's own database."""
+
+    def __init__(self, stored: Mapping[str, Schema], engine: Engine, *, is_test: bool = False) -> None:
+        """In a test, the clock stands still and all windows are closed."""
+        assert isinstance(engine, DuckDBEngine)
         self.stored = stored
-        self._session = session
+        self.engine = engine
+        self.is_test = is_test
+        self._session = engine.session if is_test else replace(engine.session, now=None)
         self._statements: dict[Function, Statements] = {}
         self._lock = threading.Lock()
-        self._root = connect()
-        self._root.execute(f"SET GLOBAL TimeZone = {string(session.time_zone)}")
-        self._root.execute(f"SET GLOBAL temp_directory = {string(str(scratch.root() / 'served'))}")
+        self.root = engine.database
 
     def statements(self, function: Function) -> Statements:
         if function not in self._statements:
-            self._statements[function] = Statements(function, self.stored, self._session)
+            own = replace(function, body=with_all_closed(function.body)) if self.is_test else function
+            self._statements[function] = Statements(own, self.stored, self._session)
         return self._statements[function]
 
     def prepare(self, function: Function) -> None:
@@ -46,53 +69,44 @@ class Database:
         self.statements(function).ranked()
         with self._lock:
             for query in self.statements(function).queries:
-                sql.prepare_duckdb(self._root, query)
+                sql.prepare_duckdb(self.root, query)
 
     @contextmanager
     def reading(self, seconds: float | None = None) -> Iterator[Reader]:
-        with self._root.cursor() as connection:
-            connection.begin()
-            reader = Reader(self, connection, seconds)
-            try:
-                yield reader
-            finally:
-                reader.end()
+        reader = Reader(self, seconds)
+        try:
+            yield reader
+        finally:
+            reader.end()
 
     @contextmanager
-    def replacing(self, engine: Engine, frames: Mapping[str, Frame]) -> Iterator[Reader]:
-        """Inside the block, the old and the next tables can be compared. At its end, all of them switch at once.
-
-        One caller at a time. The block is in no transaction, which a failed query would end.
-        """
-        with self._root.cursor() as connection:
-            reader = Reader(self, connection, None)
-            for id_, frame in frames.items():
-                rows = engine.to_arrow(conform(engine, frame, self.stored[id_]))
-                columns = ", ".join(f"{identifier(name)} {sql.duckdb_type(type_)}" for name, type_ in self.stored[id_])
-                reader.run(f"CREATE OR REPLACE TABLE {identifier(NEXT + id_)} ({columns})")
-                connection.register("_mp_rows", rows)
-                reader.run(f"INSERT INTO {identifier(NEXT + id_)} SELECT * FROM _mp_rows")
-            yield reader
-            reader.run("BEGIN")
-            for id_ in frames:
-                reader.run(f"DROP TABLE IF EXISTS {identifier(id_)}")
-                reader.run(f"ALTER TABLE {identifier(NEXT + id_)} RENAME TO {identifier(id_)}")
-            reader.run("COMMIT")
-
-    def close(self) -> None:
-        self._root.close()
+    def writing(self) -> Iterator[Reader]:
+        """A transaction, whose changes all show at once if the block succeeds. One caller at a time."""
+        with self.reading() as writer:
+            yield writer
+            writer.run("COMMIT")
 
 
 class Reader:
-    def __init__(self, database: Database, connection: DuckDBPyConnection, seconds: float | None) -> None:
+    """One transaction. It begins with its first statement, so a request that has none costs nothing."""
+
+    def __init__(self, database: Database, seconds: float | None) -> None:
         self.database = database
-        self.connection = connection
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds if seconds else None
-        self._ended = threading.Event()
-        self._watch = threading.Thread(target=self._interrupt_when_late, daemon=True)
-        if seconds:
-            self._watch.start()
+        self._closing = ExitStack()
+
+    @cached_property
+    def _connection(self) -> DuckDBPyConnection:
+        connection = self._closing.enter_context(self.database.root.cursor())
+        connection.begin()
+        if self._deadline:
+            ended = threading.Event()
+            watch = threading.Thread(target=_interrupt_after, args=[self._deadline, connection, ended], daemon=True)
+            watch.start()
+            self._closing.callback(watch.join)
+            self._closing.callback(ended.set)
+        return connection
 
     @property
     def is_late(self) -> bool:
@@ -113,18 +127,17 @@ class Reader:
 
         self.check_time()
         try:
-            return self.connection.execute(text, values).fetchall()
+            return self._connection.execute(text, values).fetchall()
         except duckdb.Error as error:
             self.check_time()
             raise RunError(first_sentence(error)) from error
 
     def end(self) -> None:
-        self._ended.set()
-        if self._seconds:
-            self._watch.join()
+        self._closing.close()
 
-    def _interrupt_when_late(self) -> None:
-        pause = self._seconds
-        while not self._ended.wait(pause):  # Again and again, as one that falls between two queries is lost.
-            self.connection.interrupt()
-            pause = _INTERRUPT_SECONDS
+
+def _interrupt_after(deadline: float, connection: DuckDBPyConnection, ended: threading.Event) -> None:
+    pause = deadline - time.monotonic()
+    while not ended.wait(pause):  # Again and again, as one that falls between two queries is lost.
+        connection.interrupt()
+        pause = _INTERRUPT_SECONDS

@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from millpond.stores.lake import Lake
 
 LOOK_SECONDS = 1.0
 RETRY_SECONDS = 60.0
+_IDLE_FACTOR = 4
 
 
 class RefreshThread:
@@ -37,6 +38,7 @@ class RefreshThread:
         self._wake = threading.Event()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
+        self._last_seconds = 0.0
         self.has_failed = False
 
     def start(self) -> None:
@@ -46,6 +48,17 @@ class RefreshThread:
         with self._lock:
             self._pending.update(ids)
             self._wake.set()
+
+    def repeat(self, closing: ExitStack, ids: Sequence[str], seconds: float | None = None) -> None:
+        """Adds these ids again and again, until `closing` ends. A job that takes long is repeated less often."""
+        ended = threading.Event()
+
+        def tick() -> None:
+            while not ended.wait(max(seconds or LOOK_SECONDS, _IDLE_FACTOR * self._last_seconds)):
+                self.add(ids)
+
+        threading.Thread(target=tick, daemon=True).start()
+        closing.callback(ended.set)
 
     def _take(self) -> set[str]:
         with self._lock:
@@ -66,6 +79,7 @@ class RefreshThread:
                 self._wake.wait(RETRY_SECONDS if ids else None)
             if not (ids := ids | self._take()):
                 continue
+            start = time.monotonic()
             try:
                 self._job(ids)
                 ids = set()
@@ -74,6 +88,7 @@ class RefreshThread:
                 self.has_failed = True
                 trace = None if isinstance(error, MillpondError | OSError) else error
                 logging.getLogger(__name__).error("%s\n  the next input brings another try", error, exc_info=trace)
+            self._last_seconds = RETRY_SECONDS / _IDLE_FACTOR if ids else time.monotonic() - start
             self._stop.wait(self._pause)
 
 
@@ -88,10 +103,15 @@ class Watcher:
         self._stop = threading.Event()
 
     def take_baseline(self) -> None:
-        """Notes the present state, from which `watch` reports changes."""
+        """Notes the present state, from which changes are reported."""
         self._seen = self._look()
 
-    def watch(self, changed: Callable[[set[str]], None]) -> None:
+    def start(self, closing: ExitStack, *threads: RefreshThread) -> None:
+        """Tells the threads of each change, until `closing` ends."""
+        threading.Thread(target=self._watch, args=[threads], daemon=True).start()
+        closing.callback(self._stop.set)
+
+    def _watch(self, threads: Sequence[RefreshThread]) -> None:
         pause = LOOK_SECONDS
         while not self._stop.wait(pause):
             start = time.monotonic()
@@ -99,10 +119,8 @@ class Watcher:
             self._seen = self._look()
             pause = max(LOOK_SECONDS, 20 * (time.monotonic() - start))
             if ids := {id_ for id_, state in self._seen.items() if state != before[id_]}:
-                changed(ids)
-
-    def close(self) -> None:
-        self._stop.set()
+                for thread in threads:
+                    thread.add(ids)
 
     def _look(self) -> dict[str, Hashable]:
         period = (time.monotonic() - self._start) // self._interval
@@ -118,40 +136,3 @@ def _state(place: Path) -> frozenset[tuple[str, int, int]]:
             status = Path(file).stat()
             found.add((file, status.st_mtime_ns, status.st_size))
     return frozenset(found)
-
-
-def export_pipeline(pipeline: Pipeline, ids: Sequence[str]) -> Pipeline:
-    """The part of a pipeline that a server runs: these exports, and the tables of scripts that they read."""
-    tables = script_actions(pipeline, (read for id_ in ids for read in pipeline.actions[id_].inputs))
-    actions = {id_: pipeline.actions[id_] for id_ in (*(action.id for action in tables), *ids)}
-    objects = dict(pipeline.data_objects)
-    # Each of these is written anew again and again, so its earlier versions would fill the disk.
-    for id_ in (*(action.output_id for action in tables), *(pipeline.actions[id_].outputs[-1] for id_ in ids)):
-        objects[id_] = objects[id_].model_copy(update={"retention_period": 0})
-    # Without its writer, an input would be checked again on reading, and its quarantine would be overwritten.
-    for action in tables:
-        checked = {item.id for item in pipeline.checked_by(action)}
-        for id_ in set(action.inputs) - checked:
-            objects[id_] = objects[id_].model_copy(update={"constraints": (), "expectations": ()})
-    return replace(pipeline, actions=actions, data_objects=objects)
-
-
-class Exports:
-    """Sends the exports of scripts through an ordinary run, which keeps them from sending a row twice."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-
-    @property
-    def inputs(self) -> set[str]:
-        """The data objects whose changes make another run necessary."""
-        pipeline = self._workspace.pipeline
-        return pipeline.readers.keys() - pipeline.writers.keys()
-
-    def run(self, changed: Collection[str] | None = None) -> None:
-        pipeline = self._workspace.pipeline
-        first = pipeline.actions if changed is None else (x for id_ in changed for x in pipeline.readers.get(id_, ()))
-        if ids := set(reachable(first, pipeline.successors)):
-            launch(
-                self._workspace, RunOptions(f"ids:{'|'.join(map(re.escape, sorted(ids)))}", name="serve"), Observer()
-            )

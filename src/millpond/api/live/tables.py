@@ -1,120 +1,216 @@
-"""Computes the tables of scripts in scratch storage, and again those that new input concerns."""
+"""Holds the tables of scripts in the server's database, and passes each change of their inputs through them."""
 
 from __future__ import annotations
 
-import logging
-import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
-from uuid import uuid4
+from functools import partial
+from typing import NamedTuple
 
-from millpond.actions.context import RunContext
-from millpond.actions.step import Step
-from millpond.diagnostics import MillpondError, ProjectError
+from millpond.api.live.database import Database, Reader, RowDelta
+from millpond.api.live.sources import blamed_on, evaluated, reading_action, script_actions
+from millpond.api.live.updates import TableQuery, Update, appending, replacing
+from millpond.api.live.windows import ClosingWindows
+from millpond.diagnostics import DataError, ProjectError, RunError
 from millpond.engines import Frame
-from millpond.engines.engine import WriteOptions
-from millpond.model import Pipeline
-from millpond.model.graph import reachable
+from millpond.engines.duckdb.connection import identifier
+from millpond.sql.flink.catalog import ARRIVAL, Stream
+from millpond.sql.flink.streams import END_OF_TIME, with_all_closed
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import ScriptAction
+from millpond.sqrl.logs import LogTable
+from millpond.stores.evolution import conform
 from millpond.stores.lake import Lake
-from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Contents
+from millpond.stores.selection import Range, Selection
+
+_CHECKED = "checked "
+_LEAST_DELETED_FOR_REWRITE = 2048
 
 
-class FrameContents(Contents):
-    """A frame that stands in for the stored contents of a data object."""
+class _Source(NamedTuple):
+    """A table that is loaded from outside the database."""
 
-    def __init__(self, lake: Lake, id_: str, frame: Frame) -> None:
-        super().__init__(lake.store(id_), lake)
-        self._frame = frame
-
-    @property
-    def exists(self) -> bool:
-        return True
-
-    def columns(self) -> Schema:
-        return self._frame.schema
-
-    def read(self, selection: Selection = EVERYTHING) -> Frame:
-        return self._frame
-
-
-def upstream(pipeline: Pipeline, ids: Iterable[str]) -> set[str]:
-    """The actions that data objects are made by."""
-    return set(reachable((action for id_ in ids for action in pipeline.writers.get(id_, ())), pipeline.predecessors))
-
-
-def script_actions(pipeline: Pipeline, ids: Iterable[str]) -> list[ScriptAction]:
-    """In order, those that lead to these data objects. Any other data object is read as it is stored."""
-    own = {id_: action for id_, action in pipeline.actions.items() if isinstance(action, ScriptAction)}
-    return [own[action.id] for action in pipeline.in_order(upstream(replace(pipeline, actions=dict(own)), ids))]
+    inputs: frozenset[str]
+    """The data objects whose changes concern it."""
+    update: Callable[[], Update]
 
 
 class ServedTables:
-    """The tables of scripts that a server or a test answers from. They are never published to the lake."""
+    """The tables that a server or a test answers from. They are never published to the lake."""
 
-    def __init__(self, lake: Lake, served: Mapping[str, Schema]) -> None:
+    def __init__(self, lake: Lake, database: Database, more: Collection[str] = ()) -> None:
+        """It has the data objects that requests read, and `more`."""
         self._lake = lake
-        self._served = served
-        self._actions = script_actions(lake.pipeline, served)
-        read = {*served, *(id_ for action in self._actions for id_ in action.inputs)}
-        self.inputs = read - {action.output_id for action in self._actions}
-        self._folders: dict[str, Path] = {}
+        self._database = database
+        self._engine = database.engine
+        self._sources: dict[str, _Source] = {}
+        self._queries: list[TableQuery] = []
+        self._windows: dict[str, ClosingWindows] = {}
+        self._closed_until: dict[str, int] = {}
+        self._deleted = Counter[str]()
+        self._sizes = Counter[str]()
+        self._is_loaded = False
+        actions = script_actions(lake.pipeline, [*database.stored, *more], with_intakes=database.is_test)
+        made = {action.output_id for action in actions}
+        for id_, schema in database.stored.items():
+            if id_ not in made:
+                self._add_source(id_, [id_], partial(self._read, id_, schema))
+        for action in actions:
+            with blamed_on(action.origin):
+                self._add(action, made)
+        self.inputs = frozenset[str]().union(*(source.inputs for source in self._sources.values()))
 
-    @contextmanager
-    def refreshed(self, changed: Collection[str], given: Mapping[str, Contents] = {}) -> Iterator[dict[str, Frame]]:
-        """The served data objects that follow from changed inputs, some of which may be `given` as they will be.
-
-        The first call computes all. If it fails, or the block does, every table stays as it was.
-        """
+    def _add(self, action: ScriptAction, made: Collection[str]) -> None:
         lake = self._lake
-        kept = dict(self._lake.stand_ins)
-        folders = dict(self._folders)
-        made: dict[str, Path] = {}
-        try:
-            # Each input is opened once, so that all tables see one version of it.
-            lake.stand_ins |= {id_: given.get(id_) or lake.open(id_) for id_ in self.inputs.intersection(changed)}
-            stale = self._compute(set(changed), made)
-            served = ((id_, schema) for id_, schema in self._served.items() if id_ in stale)
-            yield {id_: lake.read(lake.open(id_)) or lake.engine.empty(schema) for id_, schema in served}
-            kept |= {id_: lake.stand_ins[id_] for id_ in made}
-            self._folders |= made
-        finally:
-            lake.stand_ins = kept
-            for folder in {*folders.values(), *made.values()} - set(self._folders.values()):
-                shutil.rmtree(folder)
+        if self._database.is_test:
+            action = action.model_copy(update={"query": replace(action.query.rewritten(with_all_closed), closings=())})
+        if action.query.reads_connector:
+            self._add_source(action.output_id, action.inputs, partial(self._evaluate, action))
+            return
+        names = {id_: id_ for id_ in action.inputs}
+        for id_ in set(action.inputs).difference(made):
+            if isinstance(store := lake.store(id_), LogTable):
+                self._sources[id_] = _Source(frozenset([id_]), partial(self._read_log, store))
+            else:
+                names[id_] = _CHECKED + id_
+                self._add_source(names[id_], [id_], partial(self._evaluate, reading_action(action, id_)))
+        self._queries.append(query := TableQuery(lake, self._engine, action, names))
+        query.statement()  # A transaction does not see the Python functions that are added after its start.
+        if len(action.query.closings) == 1:
+            self._windows[query.id] = ClosingWindows(query)
 
-    def _compute(self, stale: set[str], made: dict[str, Path]) -> set[str]:
-        for action in self._actions:
-            if (id_ := action.output_id) not in self._folders or not stale.isdisjoint(action.inputs):
-                made[id_] = self._lake.scratch.root() / uuid4().hex
-                made[id_].mkdir()
-                try:
-                    self._materialize(id_, self._rows(action), made[id_])
-                except MillpondError as error:
-                    placed = (replace(found, origin=found.origin or action.origin) for found in error.diagnostics)
-                    raise type(error)(placed) from error
-                stale.add(id_)
-        return stale
+    def _add_source(self, name: str, inputs: Collection[str], rows: Callable[[], Frame]) -> None:
+        self._sources[name] = _Source(frozenset(inputs), lambda: replacing(name, self._engine.statement(rows())))
 
-    def _rows(self, action: ScriptAction) -> Frame:
-        """Evaluates the action as a run does, with the checks on its inputs. Quarantined rows are left out."""
-        step = Step(self._lake, action, RunContext(self._lake.now))
-        needed = self._lake.pipeline.needs(action)
-        mistakes = [found for element in needed for block in element.blocks() for found in block.lacks()]
-        if mistakes:
-            raise ProjectError(mistakes)
-        evaluation = action.evaluate(step)
-        assert evaluation  # A script reads an input without files as an empty table.
-        for warning in evaluation.warnings:
-            logging.getLogger(__name__).warning("%s", warning)
-        return evaluation.outputs[action.output_id]
+    @property
+    def follows_clock(self) -> bool:
+        """Whether a table changes as time passes."""
+        return any(query.ages for query in self._queries)
 
-    def _materialize(self, id_: str, rows: Frame, folder: Path) -> None:
-        engine = self._lake.engine
-        files = [str(file.path) for file in engine.write(rows, folder, WriteOptions(compression="lz4"))]
-        kept = engine.read_parquet(files, rows.schema) if files else engine.empty(rows.schema)
-        self._lake.stand_ins[id_] = FrameContents(self._lake, id_, kept)
+    def _read(self, id_: str, schema: Schema) -> Frame:
+        rows = self._lake.read(self._lake.open(id_)) or self._engine.empty(schema)
+        return self._engine.cache(conform(self._engine, rows, schema))
+
+    def _evaluate(self, action: ScriptAction) -> Frame:
+        with blamed_on(action.origin):
+            return self._engine.cache(evaluated(self._lake, action))
+
+    def _read_log(self, store: LogTable) -> Update:
+        """Reads only the rows that have arrived since the last time, if the others are still there."""
+        engine = self._engine
+        contents = self._lake.open(store.id)
+        schema = store.declared_schema(None)
+
+        def rows(*ranges: Range) -> Frame:
+            found = contents.read(Selection(ranges=ranges)) if contents.exists else None
+            return engine.cache(conform(engine, found or engine.empty(schema), schema))
+
+        if not self._is_loaded and (misfits := list(store.misfits(contents))):
+            raise ProjectError(misfits)
+        if self._is_loaded and schema.find(ARRIVAL):
+            with self._database.reading() as reader:
+                [(last,)] = reader.run(f"SELECT coalesce(max({ARRIVAL}), 0) FROM {identifier(store.id)}")
+            new = rows(Range(ARRIVAL, low=last + 1))
+            if contents.exists and contents.row_count() == self._sizes[store.id] + engine.count(new):
+                return appending(store.id, engine.statement(new))
+        return replacing(store.id, engine.statement(rows()))
+
+    def load(self) -> None:
+        """Computes all tables for the first time."""
+        sources = {name: source.update() for name, source in self._sources.items()}
+        with self._database.writing() as writer:
+            for name, update in sources.items():
+                self._create(writer, name, update)
+            for query in self._queries:
+                with blamed_on(query.action.origin):
+                    if windows := self._windows.get(query.id):
+                        until = self._closed_until[query.id] = windows.closed_until(partial(self._watermark, writer))
+                        rows = windows.statement(-END_OF_TIME, until)
+                    else:
+                        rows = query.statement()
+                    self._create(writer, query.id, replacing(query.id, rows))
+        self._is_loaded = True
+
+    def _create(self, writer: Reader, name: str, update: Update) -> None:
+        self._sizes[name] = _count(writer, update.before[0])
+        writer.run(update.after[-1])
+
+    def refresh(self, changed: Collection[str]) -> dict[str, RowDelta]:
+        """Reads these inputs again, and catches up with the clock. If it fails, every table stays as it was."""
+        sources = self._sources.items()
+        updates = {name: source.update() for name, source in sources if not source.inputs.isdisjoint(changed)}
+        return self._apply(updates, is_mutation=False)
+
+    def append(self, log: str, rows: Frame, store: Callable[[], None]) -> dict[str, RowDelta]:
+        """Takes in new rows of a log. Nobody sees them unless all tables, and then `store`, have succeeded."""
+        updates = {log: appending(log, self._engine.statement(rows))} if log in self._sources else {}
+        return self._apply(updates, store, is_mutation=True)
+
+    def watermark(self, id_: str) -> int | None:
+        """The value in a table that has a watermark."""
+        with self._database.reading() as reader:
+            return _only_value(reader, id_)
+
+    def _watermark(self, writer: Reader, stream: Stream) -> int | None:
+        if stream.watermark:
+            return _only_value(writer, stream.watermark.data_object)
+        return round(self._lake.now.timestamp() * 1_000_000) // 1000 - (stream.delay or 0)
+
+    def _apply(
+        self, sources: Mapping[str, Update], store: Callable[[], None] = lambda: None, *, is_mutation: bool
+    ) -> dict[str, RowDelta]:
+        changes: dict[str, RowDelta] = {}
+        closed_until = dict(self._closed_until)
+        with self._database.writing() as writer:
+            for name, source in sources.items():
+                changes |= _changed(writer, name, source)
+            for query in self._queries:
+                own = {id_: changes[name] for id_, name in query.names.items() if name in changes}
+                update = None
+                if windows := self._windows.get(query.id):
+                    if own or windows.follows_clock:
+                        until = closed_until[query.id] = windows.closed_until(partial(self._watermark, writer))
+                        update = windows.update(own, self._closed_until[query.id], until, is_timely=is_mutation)
+                elif own or (query.ages and not is_mutation):
+                    update = query.update(own)
+                if update:
+                    with blamed_on(query.action.origin):
+                        changes |= _changed(writer, query.id, update)
+            store()
+        self._closed_until = closed_until
+        self._tidy(changes)
+        return changes
+
+    def _tidy(self, changes: Mapping[str, RowDelta]) -> None:
+        """Rewrites each table that holds more deleted rows than live ones, as DuckDB would go on scanning them."""
+        for name, delta in changes.items():
+            self._sizes[name] += delta.added - delta.removed
+            self._deleted[name] += delta.removed
+            if self._deleted[name] > max(self._sizes[name], _LEAST_DELETED_FOR_REWRITE):
+                with self._database.writing() as writer:
+                    writer.run(f"CREATE OR REPLACE TABLE {identifier(name)} AS FROM {identifier(name)}")
+                self._deleted[name] = 0
+
+
+def _changed(writer: Reader, name: str, update: Update) -> dict[str, RowDelta]:
+    for statement in update.before:
+        _count(writer, statement)
+    removed = _count(writer, update.removed) if update.removed else 0
+    added = _count(writer, update.added)
+    for statement in update.after:
+        writer.run(statement)
+    return {name: RowDelta(added, removed)} if added or removed else {}
+
+
+def _count(writer: Reader, statement: str) -> int:
+    """Runs a statement that computes rows, and gives their number."""
+    try:
+        return int(writer.run(statement)[0][0])
+    except RunError as error:
+        raise DataError(error.diagnostics) from error
+
+
+def _only_value(reader: Reader, table: str) -> int | None:
+    value: int | None = reader.run(f"FROM {identifier(table)}")[0][0]
+    return value

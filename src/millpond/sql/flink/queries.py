@@ -18,7 +18,7 @@ from millpond.sql.flink.selects import orderable, select
 from millpond.sql.flink.sources import relation_of, view
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term, placed, spark_cast
-from millpond.sql.flink.windows import group_window, with_group_window
+from millpond.sql.flink.windows import group_window, keeps_windows_apart, with_group_window
 from millpond.sql.trees import identifier, named, own
 
 _OPERATIONS = {"UNION": exp.Union, "EXCEPT": exp.Except, "INTERSECT": exp.Intersect}
@@ -44,7 +44,9 @@ def translate(
     lacking = tuple(translation.lacking)
     result = Translated(tree, shape, translation.reads, definition.query.limit, like, lacking, definition)
     closings = tuple(translation.closings)
-    return result._replace(closings=closings, updates=translation.updates, repeats_rows=translation.repeats_rows)
+    is_final = len(closings) == 1 and closings[0].is_final and keeps_windows_apart(definition.query, tree, translation)
+    closings = tuple(closing._replace(is_final=is_final) for closing in closings)
+    return result._replace(closings=closings, updates=translation.updates and not is_final, repeats_rows=translation.repeats_rows)
 
 
 def versions_of(node: n.QueryNode, source: Stored | View | None) -> VersionedSource | None:

@@ -20,6 +20,7 @@ from millpond.sql.flink.streams import after_earlier_watermark, in_time, millise
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Term, fill
 from millpond.sql.flink.versions import windowed
+from millpond.sql.spark.analysis.calls import CLOCKS
 from millpond.sql.trees import Node, connected, own
 
 SIZES = {"tumble": ("size",), "hop": ("slide", "size"), "cumulate": ("step", "size"), "session": ("gap",)}
@@ -123,6 +124,27 @@ def _closed(translation: Translation, rows: FlinkRelation, window: _Window, last
     # A row at the very end of a session still joins it.
     passed = fill("$0 + $1 <= $2", milliseconds(last), int(is_session), watermark_of(streams, translation))
     return _all_of([passed, after_earlier_watermark(last), on_time])
+
+
+def keeps_windows_apart(node: n.QueryNode, tree: exp.Query, translation: Translation) -> bool:
+    """Whether a query with one window computes each of its rows from the rows of one window, and from nothing else."""
+    while isinstance(node, n.Addition):
+        node = node.query
+    if not isinstance(node, n.Select) or node.distinct or tree.find(exp.Window, exp.Limit, exp.Offset, exp.Join):
+        return False
+    [closing] = translation.closings
+    watermarks = [stream for stream in closing.streams if stream.watermark]
+    if len(list(tree.find_all(exp.Table))) != 1 + len(watermarks) or tree.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+        return False
+    clocks = [call for call in tree.find_all(exp.Anonymous) if call.name.lower() in CLOCKS]
+    if len(clocks) != len(closing.streams) - len(watermarks):
+        return False
+    if group_window(node):
+        return isinstance(node.source, n.TableReference)
+    if not isinstance(node.source, n.TableCall) or node.source.parts[0].lower() not in SIZES:
+        return False
+    ends = [key for key in node.group or () if isinstance(key, n.Name) and key.parts[-1] in _ADDED[1:]]
+    return bool(ends) or not translation.updates
 
 
 def _all_of(tests: Sequence[Node | None]) -> Node | None:
