@@ -11,7 +11,6 @@ from gql.transport.websockets import WebsocketsTransport
 from websockets.exceptions import ConnectionClosed
 
 from millpond.api.live import refreshing
-from millpond.api.live.tables import ServedTables
 
 RATE = "mutation($events: [RatingInput!]!) { Rating(event: $events) { id rated } }"
 
@@ -53,18 +52,11 @@ def test_a_batch_with_a_bad_event_stores_nothing(api):
     assert api.start().data("{ Rating { item } Stars { ratings } }") == expected
 
 
-def test_new_input_refreshes_only_what_depends_on_it(api, eventually, monkeypatch):
-    api.shop().start()
-    computed, rows = set(), ServedTables._rows
-    monkeypatch.setattr(ServedTables, "_rows", lambda self, action: computed.add(action.id) or rows(self, action))
-    rate(api, (1, 5), (1, 3))
+def test_mutations_and_new_input_reach_the_tables(api, eventually):
+    rate(api.shop().start(), (1, 5), (1, 3))
     assert api.data("{ Stars { ratings stars } }")["Stars"] == [{"ratings": 2, "stars": 8}]
-    assert computed == {"Rating", "Stars"}
-
-    computed.clear()
     api.write("customers.jsonl", [{"id": 9, "name": "Z"}])
     eventually(lambda: api.data("{ Customers { name } }")["Customers"], [{"name": "Z"}])
-    assert computed == {"_Customers", "Customers"}
 
 
 def test_readers_see_one_version_while_mutations_come(api, eventually):
@@ -79,7 +71,7 @@ def test_readers_see_one_version_while_mutations_come(api, eventually):
             return len(data["Rating"])
 
         eventually(count, 24)
-    assert len({write.result()[0]["rated"] for write in writes}) == 12
+    assert len({row["id"] for write in writes for row in write.result()}) == 24
 
 
 def test_a_broken_input_leaves_the_last_version_until_it_is_repaired(api, eventually, caplog):

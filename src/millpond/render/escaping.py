@@ -29,6 +29,11 @@ _SCRIPT_ENDS = {"'": "'", "`": "`", "--": "\n", "/*": "*/"}
 _SCRIPT_STARTS = re.compile(r"['`]|--|/\*")
 _STARTS = re.compile(r'"""|"|#|//')
 _ENDS = {'"""': re.compile(r'"{3,}'), '"': re.compile(r'\\.|(["\n])'), "#": re.compile(r"\n")}
+_PYTHON_TOKEN = re.compile(
+    r"""(?P<comment>#[^\n]*)|(?P<prefix>\b[a-zA-Z]{1,2}|)(?P<quote>'{3}|"{3}|['"])"""
+    r"""(?:\\.?|[^\\])*?(?:(?P<end>(?P=quote))|\Z)""",
+    re.DOTALL,
+)
 _SAFE_IN_HOCON = re.compile(r"(?!.*//)[\w.%~()-][\w.%~()/-]*(?<!/)")
 _SAFE_IN_JSON = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")
 
@@ -89,6 +94,28 @@ class _Script(Escaper):
         return plain(value).replace(self.end, inert[self.end]) if self.end else plain(value)
 
 
+class _Python(Escaper):
+    """Inside a string, a value is a part of it. Outside, it is a literal."""
+
+    def __init__(self) -> None:
+        self._text = ""
+
+    def feed(self, text: str) -> None:
+        self._text += text
+
+    def escape(self, value: hocon.Value, following: str) -> str:
+        last = next((token for token in _PYTHON_TOKEN.finditer(self._text) if token.end() == len(self._text)), None)
+        if last and last["comment"]:
+            return " ".join(plain(value).splitlines())
+        if not last or last["end"]:
+            return ascii(hocon.to_python(value))
+        prefix = last["prefix"].lower()
+        escaped = ascii(plain(value) + "'\"")[1:-4].replace('"', '\\"')
+        if "r" in prefix and escaped != plain(value):
+            raise ProjectError("cannot be written in a raw string", hint="put the tag in a string without r")
+        return escaped.replace("{", "{{").replace("}", "}}") if "f" in prefix else escaped
+
+
 class _Hocon(Escaper):
     inside = ""
     last = ""
@@ -133,7 +160,14 @@ class _Json(_Hocon):
     safe = _SAFE_IN_JSON
 
 
-_BY_EXTENSION = {".xml": _Xml, ".conf": _Hocon, ".hocon": _Hocon, ".json": _Json, ".properties": _Properties}
+_BY_EXTENSION = {
+    ".py": _Python,
+    ".xml": _Xml,
+    ".conf": _Hocon,
+    ".hocon": _Hocon,
+    ".json": _Json,
+    ".properties": _Properties,
+}
 
 
 def escaper_for(name: str) -> Escaper:

@@ -18,7 +18,7 @@ from millpond.render.folder import VARIABLES_FILE, ProjectFolder, parents
 from millpond.render.plugs import Expansion, GeneratedFile
 from millpond.render.profiles import profile_of_file
 from millpond.render.variables import Scope, Scopes, laid_over, system_variables
-from millpond.render.verbatim import Verbatim, holds_tags
+from millpond.render.verbatim import PYTHON_TEMPLATES, Verbatim, holds_tags, left_tags
 
 
 def render(
@@ -109,6 +109,7 @@ class Tree:
                     _ = self._for_release(self._templates, name) if _is_script(name) else self.source(name)
             except ProjectError as error:
                 found += error.diagnostics
+        found += self._left_tags()
         return list(dict.fromkeys([*found, *self._folder.warnings, *filter(None, self._templates.doubts.values())]))
 
     def write(self, out: Path, verbatim: Iterable[Path] = ()) -> None:
@@ -154,7 +155,10 @@ class Tree:
 
     @cached_property
     def _verbatim(self) -> Verbatim:
-        return Verbatim(self._scopes.of("").get("verbatim") if self.templated else None)
+        if not self.templated:
+            return Verbatim(None)
+        root = self._scopes.of("")
+        return Verbatim(root.get("verbatim"), root.get(PYTHON_TEMPLATES))
 
     @cached_property
     def _script_configs(self) -> list[tuple[str, set[str]]]:
@@ -204,6 +208,15 @@ class Tree:
                     self.document(name)
         inside = {name for name in self._included if not Path(name).is_absolute()}
         return sorted(names | {name for name in inside if posixpath.basename(name) != VARIABLES_FILE})
+
+    def _left_tags(self) -> Iterator[Diagnostic]:
+        for name in self._names:
+            if self._verbatim.is_unlisted_python(original := self._original(name)):
+                with suppress(ProjectError, OSError):  # Whatever runs the file reports that it cannot be read.
+                    if holds_tags(self._folder.path(original)) and (source := self._templates.read(original)):
+                        folder, output = posixpath.dirname(name), self._output(name)
+                        scope = self._expansion.scope(output, folder) if output else self._scope_of_folder(folder)
+                        yield from left_tags(source, scope)
 
     def _idle_plugs(self) -> list[Diagnostic]:
         message, hint = "is not expanded: the project has no root '.conf'", "add that file; it may be empty"

@@ -57,11 +57,11 @@ def _no_rows(step: Step, id_: str) -> Frame:
     return step.engine.empty(contents.columns() if contents.store.can("change rows") else _read(step, id_).schema)
 
 
-def _keys_of(engine: Engine, rows: Frame, key: Sequence[Formula], names: Sequence[str]) -> Frame:
+def keys_of(engine: Engine, rows: Frame, key: Sequence[Formula], names: Sequence[str]) -> Frame:
     return engine.select(rows, *(trees.named(tree_of(part), name) for part, name in zip(key, names, strict=True)))
 
 
-def _with_keys(engine: Engine, rows: Frame, key: Sequence[Formula], keys: Frame, *, keep: bool = True) -> Frame:
+def with_keys(engine: Engine, rows: Frame, key: Sequence[Formula], keys: Frame, *, keep: bool = True) -> Frame:
     """The rows whose key is among these keys or, without `keep`, all the others."""
     conditions = []
     for part, name in zip(key, keys.schema.names, strict=True):
@@ -84,7 +84,7 @@ def _lookup(step: Step, id_: str, key: Sequence[Formula], keys: Frame) -> Frame:
     parts = zip(keys.schema.names, key, strict=True)
     plain = {name: part.source.name for name, part in parts if isinstance(part, Attribute) and part.source}
     selection = Selection(ranges=[replace(one, column=plain[one.column]) for one in ranges if one.column in plain])
-    return _with_keys(step.engine, _read(step, id_, selection), key, keys)
+    return with_keys(step.engine, _read(step, id_, selection), key, keys)
 
 
 def _touched_keys(step: Step, plan: IncrementPlan, grouping: GroupKeys, changed: Mapping[str, ChangedRows]) -> Frame:
@@ -97,12 +97,12 @@ def _touched_keys(step: Step, plan: IncrementPlan, grouping: GroupKeys, changed:
         rows = engine.union(list(filter(None, frames)))
         if link := grouping.links.get(id_):
             names = [f"key{position}" for position in range(len(link.lookup_key))]
-            joined = engine.cache(distinct(engine, _keys_of(engine, rows, link.lookup_key, names)))
+            joined = engine.cache(distinct(engine, keys_of(engine, rows, link.lookup_key, names)))
             rows = _lookup(step, link.input_id, link.input_key, joined)
-        pieces.append(_keys_of(engine, rows, grouping.keys[link.input_id if link else id_], grouping.columns))
+        pieces.append(keys_of(engine, rows, grouping.keys[link.input_id if link else id_], grouping.columns))
     if not pieces:
         id_, key = next(iter(grouping.keys.items()))
-        pieces.append(_keys_of(engine, _no_rows(step, id_), key, grouping.columns))
+        pieces.append(keys_of(engine, _no_rows(step, id_), key, grouping.columns))
     return engine.cache(distinct(engine, engine.union(pieces)))
 
 
@@ -117,7 +117,7 @@ def _rows_of_groups(
     for id_, new in added.items():
         key = grouping.keys[id_]
         touched = _lookup(step, id_, key, keys)
-        rows[id_] = engine.union([touched, _with_keys(engine, new, key, keys, keep=False)]) if new else touched
+        rows[id_] = engine.union([touched, with_keys(engine, new, key, keys, keep=False)]) if new else touched
     return rows
 
 
@@ -136,7 +136,7 @@ def _change(state: OutputState, fold: Fold | None, keys: Frame | None, rows: Fra
     is_small = engine.count(rows) <= _MOST_COMPARED_ROWS
     stored = _stored(state, keys)
     if fold:
-        rows = _folded(engine, fold, engine.union([stored, rows]))
+        rows = folded(engine, fold, engine.union([stored, rows]))
         rows = engine.cache(rows) if keys or is_small else rows
     if is_small and has_same_rows(engine, rows, stored, state.stamps):
         return Change(engine.empty(rows.schema))
@@ -162,7 +162,7 @@ def _stored(state: OutputState, keys: Frame | None) -> Frame:
     return matching(engine, rows, Keys(keys)) if keys else rows
 
 
-def _folded(engine: Engine, fold: Fold, rows: Frame) -> Frame:
+def folded(engine: Engine, fold: Fold, rows: Frame) -> Frame:
     """One row for each key."""
     keys = [trees.column(name) for name in fold.keys]
     if fold.order:

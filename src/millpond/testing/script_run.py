@@ -14,8 +14,8 @@ from uuid import UUID
 from millpond.actions.base import Runnable
 from millpond.api.execution.mutations import Intake, Record, frame_of
 from millpond.api.live.database import Database
-from millpond.api.live.subscriptions import Publisher
 from millpond.api.live.sources import FrameContents, upstream
+from millpond.api.live.subscriptions import Publisher
 from millpond.api.live.tables import ServedTables
 from millpond.api.schema.service import Service
 from millpond.diagnostics import ProjectError

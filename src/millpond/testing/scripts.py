@@ -42,6 +42,11 @@ class ScriptTests:
         self._script = script
         self._now = now
         self._closing = closing
+        if (served := service_of(script)).written:  # A schema that cannot be served fails the tests too.
+            from millpond.api.schema.building import build_schema
+
+            served.queries |= script.tests
+            build_schema(served)
         self._service = service_of(
             script, generated=switch(package, "test-runner", "use-inferred-schema", default=True)
         )

@@ -16,7 +16,7 @@ from millpond.api.execution.values import for_duckdb, instant_text, json_text
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame
 from millpond.sql.flink.catalog import ARRIVAL, WATERMARK
-from millpond.sql.flink.types import BIGINT, FlinkColumn, Type
+from millpond.sql.flink.types import Type
 from millpond.sqrl.script import Mutation
 
 Record = dict[str, Any]
@@ -126,5 +126,7 @@ def frame_of(engine: Engine, mutation: Mutation, rows: list[Record], watermark: 
     """Not through Arrow, which would import pandas for it: that takes longer than a script's tests."""
     whole = Type("ROW", fields=mutation.logged)
     file = engine.scratch.folder() / "rows.json"
-    file.write_text(json_text([for_duckdb({**record, WATERMARK: watermark}, whole) for record in rows]), encoding="utf-8")
+    file.write_text(
+        json_text([for_duckdb({**record, WATERMARK: watermark}, whole) for record in rows]), encoding="utf-8"
+    )
     return engine.read_json([str(file)], mutation.stored)

@@ -101,7 +101,9 @@ class Statements:
         """
         if before is None:
             rows = f"SELECT {CALL}, {self._columns} FROM ({self._text('batch', after)})"
-            return Bound(f"{self._calls()} {rows} ORDER BY {self._order} LIMIT $rows", {**self._lists(calls), "rows": most})
+            return Bound(
+                f"{self._calls()} {rows} ORDER BY {self._order} LIMIT $rows", {**self._lists(calls), "rows": most}
+            )
         clocks = self._function.clock_columns
         names = [CALL, *(identifier(column.name) for column in self._function.columns if column.name not in clocks)]
         key = ", ".join(names)

@@ -23,10 +23,11 @@ from millpond.api.schema.section import ApiSection, read_section, served_ids, se
 from millpond.api.schema.service import Service, joined, service_of
 from millpond.api.transport.auth import Key, Tokens, Verifier
 from millpond.api.transport.package_auth import tokens_of
-from millpond.diagnostics import ProjectError
+from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.engines.choice import EngineChoice
 from millpond.run.options import reference_time
 from millpond.run.workspace import Workspace
+from millpond.sqrl.logs import LogTable
 from millpond.sqrl.script import Mutation, Script
 from millpond.stores.lake import Lake
 
@@ -65,6 +66,8 @@ def start_backend(
     lake = closing.enter_context(workspace.lake(reference_time(None), EngineChoice()))
     verifier = _verifier(lake, scripts, section)
     service = _service(lake, scripts, section)
+    logs = [store for store in lake.pipeline.data_objects.values() if isinstance(store, LogTable)]
+    refuse_errors([found for store in logs for found in store.misfits(lake.open(store.id))])
     log = MutationLog(lake, service.mutations.values())
     log.acquire(workspace.state, closing)
 

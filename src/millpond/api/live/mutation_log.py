@@ -40,7 +40,8 @@ class MutationLog:
     def append(self, mutation: Mutation, rows: Frame) -> None:
         """The data files reach the disk before the commit that names them, so a power loss leaves no broken table."""
         contents = self._lake.open(mutation.log)
-        is_first = not contents.exists
+        version = contents.table_version()
+        assert version
         given = conform(self._lake.engine, rows, contents.accept(mutation.stored, replacing=False))
         staged = contents.stage(Change(given))
         after = staged.after()
@@ -48,8 +49,9 @@ class MutationLog:
         sync([file.staged_at for file in after.files if file.staged_at])
         staged.publish(None)
         folder = Path(str(contents.store.location(self._lake)))
-        if is_first:  # The folders above it may be new too.
+        if after.columns() == contents.columns():
+            sync([folder, folder / "_delta_log" / f"{version.number + 1:020}.json", folder / "_delta_log"])
+        else:  # New columns take more commits, and a new table has new folders above it.
             sync_file_system(folder)
-        sync([folder, folder / "_delta_log"])
         with suppress(MillpondError, OSError):  # The rows are stored, and the next write tidies again.
             staged.maintain()

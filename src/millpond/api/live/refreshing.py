@@ -4,22 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 
-from millpond.api.live.tables import script_actions
 from millpond.diagnostics import MillpondError
-from millpond.model import Pipeline
-from millpond.model.graph import reachable
-from millpond.run.launch import launch
-from millpond.run.options import RunOptions
-from millpond.run.results import Observer
-from millpond.run.workspace import Workspace
 from millpond.stores.lake import Lake
 
 LOOK_SECONDS = 1.0

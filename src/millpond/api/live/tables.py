@@ -12,7 +12,7 @@ from millpond.api.live.database import Database, Reader, RowDelta
 from millpond.api.live.sources import blamed_on, evaluated, reading_action, script_actions
 from millpond.api.live.updates import TableQuery, Update, appending, replacing
 from millpond.api.live.windows import ClosingWindows
-from millpond.diagnostics import DataError, ProjectError, RunError
+from millpond.diagnostics import DataError, RunError
 from millpond.engines import Frame
 from millpond.engines.duckdb.connection import identifier
 from millpond.sql.flink.catalog import ARRIVAL, Stream
@@ -106,8 +106,6 @@ class ServedTables:
             found = contents.read(Selection(ranges=ranges)) if contents.exists else None
             return engine.cache(conform(engine, found or engine.empty(schema), schema))
 
-        if not self._is_loaded and (misfits := list(store.misfits(contents))):
-            raise ProjectError(misfits)
         if self._is_loaded and schema.find(ARRIVAL):
             with self._database.reading() as reader:
                 [(last,)] = reader.run(f"SELECT coalesce(max({ARRIVAL}), 0) FROM {identifier(store.id)}")

@@ -87,7 +87,9 @@ class TableQuery:
         self._plan = traced.plan if traced and traced.has_all_columns else None
         self._reads_clock = action.query.reads_clock
         store = self.lake.store(self.id)
-        self.ages = self._reads_clock and (not self._plan or bool(clock_use(self._plan, action, store).reason_for_every_run))
+        self.ages = self._reads_clock and (
+            not self._plan or bool(clock_use(self._plan, action, store).reason_for_every_run)
+        )
         """Its rows change as time passes."""
 
     def statement(self, plan: Plan | None = None) -> str:
@@ -154,7 +156,9 @@ class TableQuery:
         if columns:
             found = table_frame(name, keys.schema)
             same = trees.same_key(columns, "stored", "keys")
-            gone = engine.derive(trees.join(trees.select(gone, alias="stored"), "LEFT SEMI", found, "keys", same), gone, found)
+            gone = engine.derive(
+                trees.join(trees.select(gone, alias="stored"), "LEFT SEMI", found, "keys", same), gone, found
+            )
         return Update(
             [_create(name, engine.statement(keys))],
             _create(REMOVED + self.id, engine.statement(gone)),

@@ -13,10 +13,13 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from millpond.api.schema.checks import schema_text
+    from millpond.api.schema.checks import check, schema_text
 
     project = project_of(args)
-    found = [*project.loaded.diagnostics, *project.findings().diagnostics]
+    findings = project.findings()
+    found = [*project.loaded.diagnostics, *findings.diagnostics]
+    refuse_errors(found)
+    found += check(project.configuration.merged, project.pipeline, project.scripts, findings.columns)
     refuse_errors(found)
     if not project.scripts:
         raise ProjectError("the project has no script", hint="write a .sqrl file, or name a package that has one")

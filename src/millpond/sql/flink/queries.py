@@ -46,7 +46,9 @@ def translate(
     closings = tuple(translation.closings)
     is_final = len(closings) == 1 and closings[0].is_final and keeps_windows_apart(definition.query, tree, translation)
     closings = tuple(closing._replace(is_final=is_final) for closing in closings)
-    return result._replace(closings=closings, updates=translation.updates and not is_final, repeats_rows=translation.repeats_rows)
+    return result._replace(
+        closings=closings, updates=translation.updates and not is_final, repeats_rows=translation.repeats_rows
+    )
 
 
 def versions_of(node: n.QueryNode, source: Stored | View | None) -> VersionedSource | None:

@@ -88,12 +88,12 @@ def watermark_of(streams: Sequence[Stream], translation: Translation) -> Node:
     return mark
 
 
-def in_time(rows: FlinkRelation, time: Term, streams: Sequence[Stream]) -> Node | None:
+def in_time(rows: FlinkRelation, time: Node, streams: Sequence[Stream]) -> Node | None:
     """That the watermark had not reached this time when a row arrived. None where the rows do not tell."""
     then = rows.carried.get(WATERMARK)
     if not then or then.streams != tuple(streams):
         return None
-    return fill("$0 IS NULL OR $0 < $1", then, milliseconds(time))
+    return fill("$0 IS NULL OR $0 < $1", then, time)
 
 
 def as_of_arrival(value: Term, relation: FlinkRelation) -> Term:

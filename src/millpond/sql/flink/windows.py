@@ -27,6 +27,7 @@ SIZES = {"tumble": ("size",), "hop": ("slide", "size"), "cumulate": ("step", "si
 MOST_WINDOWS_OF_A_ROW = 100_000
 _ADDED = ("window_start", "window_end", "window_time")
 _TIME, _EDGE, _SESSION = "_mp_time", "_mp_edge", "_mp_session"
+_FIRST, _LAST = "_mp_first", "_mp_last"
 _GROUP_WINDOWS = ("tumble", "hop", "session")
 
 
@@ -91,7 +92,7 @@ def _in_windows(
     keys = {f"_mp_key{index}": key for index, key in enumerate(window.keys)}
     tests = [where]
     if time.streams and kind == "session":  # A row behind the watermark could reopen a session.
-        tests.append(in_time(rows, time, time.streams))
+        tests.append(in_time(rows, fill("$0 + 1", milliseconds(time)), time.streams))
     elif time.streams:
         tests.append(after_earlier_watermark(time, sizes[-1]))
     local = Term(local_milliseconds(time), f.BIGINT)
@@ -116,13 +117,13 @@ def _closed(translation: Translation, rows: FlinkRelation, window: _Window, last
     """That the watermark has passed a row's window, and had not when the row arrived."""
     streams = last.streams
     is_session = window.kind == "session"
-    on_time = in_time(rows, last, streams)
+    on_time = in_time(rows, milliseconds(last), streams)
     follows_clock = all(stream.watermark is None for stream in streams)
     is_final = (follows_clock or on_time is not None) and not translation.updates
     step = 1 if is_session else gcd(window.sizes[0], window.offset)
     translation.closings.append(WindowClosing(streams, step, is_final))
-    # A row at the very end of a session still joins it.
-    passed = fill("$0 + $1 <= $2", milliseconds(last), int(is_session), watermark_of(streams, translation))
+    # A row at the very end of a session still joins it, so the watermark has to be beyond that end.
+    passed = fill("$0 + $1 <= $2", milliseconds(last), 2 if is_session else 0, watermark_of(streams, translation))
     return _all_of([passed, after_earlier_watermark(last), on_time])
 
 
@@ -209,4 +210,5 @@ def _sessions(
     rows = translation.with_columns(rows, {_SESSION: Term(in_order(fill("sum($0)", rows.term(_EDGE))), f.BIGINT)})
     session = over([rows.term(key) for key in (*keys, _SESSION)], [])
     first, last = (windowed(fill(f"{name}($0)", rows.term(_TIME)), session) for name in ("min", "max"))
-    return rows, first, fill("$0 + $1", last, gap)
+    rows = translation.with_columns(rows, {_FIRST: Term(first, f.BIGINT), _LAST: Term(last, f.BIGINT)})
+    return rows, rows.term(_FIRST).node, fill("$0 + $1", rows.term(_LAST), gap)
