@@ -89,7 +89,7 @@ class IntakeAction(ScriptAction):
         rows = super().transform(step, inputs, mistakes)[self.output_id]
         if not rows.known_schema or not rows.schema.find(ARRIVAL):
             return {self.output_id: rows}
-        values = {name: trees.column(name) for name in rows.schema.names}
+        values: dict[str, trees.Node] = {name: trees.column(name) for name in rows.schema.names}
         if self.watermark:
             values[WATERMARK] = trees.cast(exp.Null(), BIGINT)
         if step.context.phase == "Exec":

@@ -167,13 +167,16 @@ class TableCompiler:
         id_ = self.units.new_id(full)
         connector = None if is_internal else self._connector(declaration, id_)
         is_unbounded = is_internal or bool(connector and connector.is_unbounded)
+        is_changelog = bool(connector and is_unbounded and connector.is_changelog)
         if is_unbounded:
             source = UnboundedSource(declaration, space.catalog, id_, self.units, connector)
             result = source.result
         else:
             result = external.with_computed_columns(declaration, space.catalog)
-        rows = Stored(full, id_, result.shape, is_unbounded=is_unbounded)
-        if not (declaration.key and (is_internal or declaration.table.options["connector"][0] in _UPSERTING)):
+        rows = Stored(full, id_, result.shape, is_unbounded=is_unbounded, updates=is_changelog)
+        if not (
+            declaration.key and (is_internal or is_changelog or declaration.table.options["connector"][0] in _UPSERTING)
+        ):
             stored, table = self.record(replace(rows, collapses=bool(declaration.key)), preface, at)
             if declaration.key and (time := stored.shape.event_time):
                 stored = replace(stored, versions=VersionedSource(stored, declaration.key, time))

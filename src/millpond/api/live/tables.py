@@ -81,7 +81,7 @@ class ServedTables:
             self._windows[query.id] = ClosingWindows(query)
 
     def _add_source(self, name: str, inputs: Collection[str], rows: Callable[[], Frame]) -> None:
-        self._sources[name] = _Source(frozenset(inputs), lambda: replacing(name, self._engine.statement(rows())))
+        self._sources[name] = _Source(frozenset(inputs), lambda: replacing(name, self._engine.compile(rows())))
 
     @property
     def follows_clock(self) -> bool:
@@ -111,8 +111,8 @@ class ServedTables:
                 [(last,)] = reader.run(f"SELECT coalesce(max({ARRIVAL}), 0) FROM {identifier(store.id)}")
             new = rows(Range(ARRIVAL, low=last + 1))
             if contents.exists and contents.row_count() == self._sizes[store.id] + engine.count(new):
-                return appending(store.id, engine.statement(new))
-        return replacing(store.id, engine.statement(rows()))
+                return appending(store.id, engine.compile(new))
+        return replacing(store.id, engine.compile(rows()))
 
     def load(self) -> None:
         """Computes all tables for the first time."""
@@ -142,7 +142,7 @@ class ServedTables:
 
     def append(self, log: str, rows: Frame, store: Callable[[], None]) -> dict[str, RowDelta]:
         """Takes in new rows of a log. Nobody sees them unless all tables, and then `store`, have succeeded."""
-        updates = {log: appending(log, self._engine.statement(rows))} if log in self._sources else {}
+        updates = {log: appending(log, self._engine.compile(rows))} if log in self._sources else {}
         return self._apply(updates, store, is_mutation=True)
 
     def watermark(self, id_: str) -> int | None:

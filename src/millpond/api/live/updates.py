@@ -16,7 +16,7 @@ from millpond.run.changed_rows import folded, keys_of, with_keys
 from millpond.run.plan.clock import clock_use
 from millpond.run.plan.tracing import trace
 from millpond.sql.logical.folding import Fold, fold_of
-from millpond.sql.logical.grouping import Grouping, grouping_of
+from millpond.sql.logical.grouping import GroupKeys, grouping_of
 from millpond.sql.logical.proof import row_wise_inputs
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
@@ -94,7 +94,7 @@ class TableQuery:
 
     def statement(self, plan: Plan | None = None) -> str:
         """The whole query, or this variant of it, as of the engine's clock."""
-        return self.engine.statement(self._rows(plan or self.action.query, {}))
+        return self.engine.compile(self._rows(plan or self.action.query, {}))
 
     def update(self, changes: Mapping[str, RowDelta]) -> Update:
         """What takes in these changes of its inputs. With none, it is computed again."""
@@ -109,7 +109,7 @@ class TableQuery:
             return None
         if not any(delta.removed for delta in changes.values()):
             if appended := row_wise_inputs(plan, changed):
-                return appending(self.id, self.engine.statement(self._of_added(appended, changed)))
+                return appending(self.id, self.engine.compile(self._of_added(appended, changed)))
             if fold := fold_of(plan, changed):
                 return self._folding(fold, self._of_added(fold.inputs, changed))
         grouping = grouping_of(plan, changed, ())
@@ -135,7 +135,7 @@ class TableQuery:
         result = conform(engine, folded(engine, fold, engine.union([stored, partial])), self.schema)
         return self._replacing_keys(NEXT + self.id, new, fold.keys, result)
 
-    def _regrouping(self, grouping: Grouping, changes: Mapping[str, RowDelta]) -> Update:
+    def _regrouping(self, grouping: GroupKeys, changes: Mapping[str, RowDelta]) -> Update:
         engine = self.engine
         pieces = []
         for id_, delta in changes.items():
@@ -160,8 +160,8 @@ class TableQuery:
                 trees.join(trees.select(gone, alias="stored"), "LEFT SEMI", found, "keys", same), gone, found
             )
         return Update(
-            [_create(name, engine.statement(keys))],
-            _create(REMOVED + self.id, engine.statement(gone)),
-            _create(ADDED + self.id, engine.statement(rows)),
+            [_create(name, engine.compile(keys))],
+            _create(REMOVED + self.id, engine.compile(gone)),
+            _create(ADDED + self.id, engine.compile(rows)),
             [_delete(self.id, name, columns), _insert(self.id)],
         )

@@ -176,10 +176,6 @@ class DuckDBEngine(Engine):
             self._database.close()
             self._database = None
 
-    def statement(self, frame: Frame) -> str:
-        """The query that gives a frame's rows, on any connection to `database`."""
-        return self._compile(frame)
-
     def _execute(self, frame: Frame, before: str = "", after: str = "") -> list[tuple[Any, ...]]:
         with self._reporting(frame):
             return self._worker.connection.execute(before + self.compile(frame) + after).fetchall()

@@ -72,7 +72,7 @@ def after_earlier_watermark(time: Term, length: int = 0) -> Node:
 
 def watermark_of(streams: Sequence[Stream], translation: Translation) -> Node:
     """The least watermark of the streams. One that has no rows yet holds none of the others back."""
-    marks = []
+    marks: list[Node] = []
     for stream in streams:
         if stream.delay is None:
             raise Refusal(
