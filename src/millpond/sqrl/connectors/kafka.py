@@ -1,4 +1,4 @@
-"""The connectors `kafka` and `upsert-kafka`, for records in JSON."""
+"""The connectors `kafka` and `upsert-kafka`, for records in JSON, in Avro with a registry, and from Debezium."""
 
 from __future__ import annotations
 
@@ -20,7 +20,13 @@ from millpond.sqrl.declarations import Declaration, place_of
 from millpond.sqrl.exports import GONE, ROWS
 from millpond.sqrl.modules import ScriptFiles
 
-_FORMATS = ("json", "flexible-json")
+_KEY_CODINGS = {"json": "Json", "flexible-json": "Json", "avro-confluent": "AvroSchemaRegistry", "raw": "String"}
+_VALUE_CODINGS = {
+    "json": "Json",
+    "flexible-json": "Json",
+    "avro-confluent": "AvroSchemaRegistry",
+    "debezium-json": "DebeziumJson",
+}
 _METADATA = ("timestamp", "topic", "partition", "offset")
 _OWN_PROPERTIES = ("bootstrap.servers", "group.id", "auto.offset.reset", "isolation.level", "enable.auto.commit")
 _MOST_PARTITIONS = 2**16
@@ -40,13 +46,17 @@ class Kafka(Connector):
         self.delivery = "upsert log" if self.has_keys else "log"
         if self.has_keys and not declaration.key:
             raise self.table.at.error(f"the connector {self.name} needs a PRIMARY KEY")
-        self.choice(["value.format", "format"], _FORMATS)
+        self._value_coding = _VALUE_CODINGS[self.choice(["value.format", "format"], list(_VALUE_CODINGS))]
+        self._is_debezium = self._value_coding == "DebeziumJson"
+        if self._is_debezium and (self.has_keys or not declaration.key):
+            raise self.table.at.error("the format debezium-json needs the connector kafka and a PRIMARY KEY")
         listed = [name.strip() for name in (self.option("key.fields") or "").split(";") if name.strip()]
         names, columns = declaration.key if self.has_keys else listed, {x.name: x for x in declaration.physical}
         if unknown := [name for name in names if name not in columns]:
             raise place_of(declaration, "key.fields").error(f"the key names an unknown column '{unknown[0]}'")
         self._key = [columns[name] for name in names]
-        self._is_raw = bool(names) and self.choice(["key.format"], (*_FORMATS, "raw"), "json") == "raw"
+        self._key_coding = _KEY_CODINGS[self.choice(["key.format"], list(_KEY_CODINGS), "json")] if names else "Binary"
+        self._is_raw = self._key_coding == "String"
         if self._is_raw and [x.type.kind for x in self._key] != ["STRING"]:
             raise place_of(declaration, "key.format").error("a raw key is supported only for one STRING column")
         excludes_key = self.choice(["value.fields-include"], ["ALL", "EXCEPT_KEY"], "ALL") == "EXCEPT_KEY"
@@ -56,19 +66,41 @@ class Kafka(Connector):
         given = [name.removeprefix("properties.") for name in self.table.options if name.startswith("properties.")]
         options = {name: self.option(f"properties.{name}") for name in given if name not in _OWN_PROPERTIES}
         brokers = self.required("properties.bootstrap.servers")
-        self.element(Connection, {"type": "KafkaConnection", "brokers": brokers, "options": options})
+        connection = {"type": "KafkaConnection", "brokers": brokers, "options": options}
+        self.element(Connection, connection | self._registry())
         settings: dict[str, Any] = {
             "type": "KafkaTopicDataObject",
             "topicName": self.required("topic"),
             "connectionId": self.id,
-            "valueType": "Json",
+            "valueType": self._value_coding,
             "valueSchema": sql.spark_ddl(f.schema(self._value)),
-            "keyType": "String" if self._is_raw else "Json" if self._key else "Binary",
-            "selectCols": ["key", "value", *_METADATA],
+            "keyType": self._key_coding,
+            "selectCols": ["key", "value", *_METADATA, *(["operation"] if self._is_debezium else [])],
+            "skipBadRecords": self._skips_bad_records(),
         }
         if self._key and not self._is_raw:
             settings["keySchema"] = sql.spark_ddl(f.schema(self._key))
         return self.element(DataObject, settings, "topic")
+
+    def _registry(self) -> dict[str, Any]:
+        """The settings of the connection that name a schema registry."""
+        if "AvroSchemaRegistry" not in (self._key_coding, self._value_coding):
+            return {}
+
+        def spellings(*names: str) -> list[str]:
+            return [f"{side}avro-confluent.{name}" for name in names for side in ("", "value.", "key.")]
+
+        settings: dict[str, Any] = {"schemaRegistry": self.required(*spellings("url", "schema-registry.url"))}
+        if login := self.option(*spellings("basic-auth.user-info")):
+            user, _, password = login.partition(":")
+            settings["schemaRegistryAuthMode"] = {"type": "BasicAuthMode", "user": user, "password": password}
+        elif token := self.option(*spellings("bearer-auth.token")):
+            settings["schemaRegistryAuthMode"] = {"type": "TokenAuthMode", "token": token}
+        return settings
+
+    def _skips_bad_records(self) -> bool:
+        switches = (self.option(name) or "" for name in self.table.options if name.endswith(".ignore-parse-errors"))
+        return "true" in map(str.lower, switches) or self.option("scan.deser-failure.handler") == "log"
 
     def rows(self) -> dict[str, exp.Query]:
         self.refuse_metadata(*_METADATA)
@@ -76,10 +108,14 @@ class Kafka(Connector):
         arrival = fill("$0 * $1 + $2", column("offset"), _MOST_PARTITIONS, column("partition"))
         has_value = fill("$0 IS NOT NULL", column("value"))
         values = {x.name: as_declared(self._field(x), x.type) for x in self.declaration.stored}
-        if not self.has_keys:
+        key: list[Node] = [column("key")]
+        if self._is_debezium:
+            has_value = fill("$0 <> 'd'", column("operation"))
+            key = [member(column("value"), name) for name in self.declaration.key]
+        elif not self.has_keys:
             return {"_read": select(self.id.lower(), {**values, ARRIVAL: arrival}, has_value)}
-        # A record with no value deletes its key, and so all that came before it.
-        deleted = windowed(fill("max(if($0, -1, $1))", has_value, arrival), over([column("key")], []))
+        # A delete, or a record with no value, removes its key, and so all that came before it.
+        deleted = windowed(fill("max(if($0, -1, $1))", has_value, arrival), over(key, []))
         records = select(self.id.lower(), {**values, ARRIVAL: own(arrival), _DELETED: deleted})
         kept = {name: column(name) for name in (*values, ARRIVAL)}
         return {
