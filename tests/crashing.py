@@ -33,9 +33,6 @@ def crasher():
 
 def _die_at(step):
     """A step is the moment before anything changes on disk outside the scratch folder."""
-    import deltalake
-    import deltalake.transaction
-
     from millpond.run.recording import Recorder
 
     left = [step]
@@ -57,9 +54,6 @@ def _die_at(step):
 
     sys.addaudithook(audit)
     wrap(Recorder, "add")
-    wrap(deltalake.DeltaTable, "create_write_transaction")
-    wrap(deltalake.DeltaTable, "restore")
-    wrap(deltalake.transaction, "create_table_with_add_actions")
 
 
 def _child(arguments, kill_at, file_bytes, errors):
@@ -83,7 +77,7 @@ def _child(arguments, kill_at, file_bytes, errors):
 def _serve():
     from importlib import import_module
 
-    for module in ("duckdb", "deltalake", "pyarrow.parquet", "millpond.run.launch", "millpond.run.repair.rollback"):
+    for module in ("duckdb", "pyarrow.parquet", "millpond.run.launch", "millpond.run.repair.rollback"):
         import_module(module)
     for module in ("project.project", "actions.copy", "actions.custom_data_frame", "stores.files.formats.csv"):
         import_module(f"millpond.{module}")

@@ -64,14 +64,6 @@ def test_rules_of_the_table_are_kept(lake):
     assert lake.delta() == [(1, 1)]
 
 
-def test_a_table_with_column_mapping_is_read_but_not_written(lake):
-    write_deltalake(lake.root / "out", pa.table({"id": [1]}), configuration={"delta.columnMapping.mode": "name"})
-    lake.one_action()
-    lake.deliver({"id": [2]})
-    assert lake.sql("select id from out") == [(1,)]
-    assert "which the write would break" in lake.failure()
-
-
 def test_columns_change_only_where_allowed(lake):
     lake.one_action(target=APPENDING)
     lake.deliver({"id": pa.array([1], pa.int32())})

@@ -57,8 +57,7 @@ def test_many_small_loads_leave_few_files_and_a_checkpoint(lake, monkeypatch):
     assert any("checkpoint.parquet" in name for name in lake.files("out/_delta_log"))
 
 
-def test_marks_expire_with_the_log(lake, monkeypatch):
-    monkeypatch.setattr(upkeep, "EXPIRY_INTERVAL", 2)
+def test_marks_expire_with_the_log(lake):
     lake.one_action(target=f'{APPENDING}, options {{ "delta.checkpointInterval" = 2 }}')
     for number in range(4):
         load(lake, number)
@@ -180,7 +179,6 @@ def test_a_wider_column_keeps_its_comment_and_rule(lake):
 
 def test_vacuum_and_expiry_of_the_log_wait_for_a_reader(lake, monkeypatch):
     monkeypatch.setattr(upkeep, "FILES_TO_COMPACT", 3)
-    monkeypatch.setattr(upkeep, "EXPIRY_INTERVAL", 1)
     options = '"delta.checkpointInterval" = 1, "delta.logRetentionDuration" = "interval 0 seconds"'
     lake.one_action(target=f"{APPENDING}, retentionPeriod = 0, options {{ {options} }}")
     reader = """

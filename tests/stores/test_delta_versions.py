@@ -20,7 +20,6 @@ from millpond.engines.scratch import Scratch
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.store import Change, Keys, Partitions
-from millpond.stores.tables.delta import upkeep
 from millpond.stores.tables.delta.patches import difference, patched
 from millpond.stores.versions import WHOLE, key_of
 
@@ -137,7 +136,7 @@ def test_a_table_that_was_made_again_has_changed(table):
     ],
     ids=lambda value: str(value.type),
 )
-def test_a_preview_a_published_table_and_its_log_agree(table, value, monkeypatch):
+def test_a_preview_a_published_table_and_its_log_agree(table, value):
     rows = pa.table({"id": [1], "p": value})
     before = table.open()
     staged = before.stage(Change(table.engine.from_arrow(rows)))
@@ -148,10 +147,8 @@ def test_a_preview_a_published_table_and_its_log_agree(table, value, monkeypatch
     assert staged.after().version() == version
     assert staged.partitions() == stored.partitions()
     assert list(version) == [key_of(values) for values in stored.partitions()]
-    with monkeypatch.context() as patch:
-        patch.delattr("deltalake.DeltaTable")
-        remembered = before.reopened()
-        assert (remembered.version(), remembered.marks()) == (version, {"load": mark})
+    remembered = before.reopened()
+    assert (remembered.version(), remembered.marks()) == (version, {"load": mark})
     write_deltalake(table.path, rows, mode="append")
     assert table.changes(version) == ([], list(version), [], "only_grew")
 
@@ -280,8 +277,7 @@ def test_a_growing_mark_is_not_stored_again_with_each_commit(table):
     assert sum(sizes) < 1.5 * sizes[-1]
 
 
-def test_expiry_keeps_the_files_that_a_patch_needs(table, monkeypatch):
-    monkeypatch.setattr(upkeep, "EXPIRY_INTERVAL", 1)
+def test_expiry_keeps_the_files_that_a_patch_needs(table):
     table.configure('options { "delta.checkpointInterval" = 2 }')
     table.write("a", mark=growing(0))
     for count in range(1, 15):

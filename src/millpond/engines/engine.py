@@ -15,6 +15,7 @@ from sqlglot import exp
 from millpond import sql
 from millpond.diagnostics import MillpondError, Origin, Text
 from millpond.engines.frame import Frame
+from millpond.engines.masks import RowMask
 from millpond.engines.scratch import Scratch
 from millpond.sql import trees
 from millpond.sql.types import UNKNOWN, DataType, Schema
@@ -53,6 +54,8 @@ class WriteOptions:
     dialect: CsvDialect = field(default_factory=CsvDialect)
     one_file: bool = False
     """Without `partitions`: exactly one file, in the order of the frame, even for no rows."""
+    field_ids: Mapping[tuple[str, ...], int] = field(default_factory=dict)
+    """Parquet's ids of fields, by their path. In a path, `element`, `key` and `value` lead into arrays and maps."""
 
 
 class ColumnStatistics(NamedTuple):
@@ -183,6 +186,13 @@ class Engine(ABC):
     @abstractmethod
     def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
         """Columns are found by name; one that a file lacks is null. The caller has made sure that the types fit."""
+
+    @abstractmethod
+    def read_masked(self, files: Sequence[str], schema: Schema, masks: Sequence[RowMask | None]) -> Frame:
+        """Like `read_parquet`, but only the rows that each file's mask lets through.
+
+        The frame ends in the columns `FILE_NUMBER` and `ROW_POSITION`.
+        """
 
     @abstractmethod
     def read_csv(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,8 +25,9 @@ from millpond.engines.engine import (
     origin_of,
 )
 from millpond.engines.frame import Frame
+from millpond.engines.masks import ROW_POSITION, RowMask
 from millpond.engines.scratch import Scratch
-from millpond.sql.types import INT, STRING, DataType, Field, Schema
+from millpond.sql.types import BIGINT, INT, STRING, DataType, Field, Schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -78,11 +80,29 @@ class DuckDBEngine(Engine):
         return self._workers[thread]
 
     def read_parquet(self, files: Sequence[str], schema: Schema, *, numbered: bool = False) -> Frame:
-        columns = {name: {"name": name, "type": sql.duckdb_type(to), "default_value": None} for name, to in schema}
-        # DuckDB binds one cast in half the time of a literal for each column.
-        frame = _scan("read_parquet", files, schema, f"schema = {string(json.dumps(columns))}::{_COLUMNS}", numbered)
+        frame = _scan("read_parquet", files, schema, _parquet_columns(schema, schema.names), numbered)
         frame.is_materialized = True
         return frame
+
+    def read_masked(self, files: Sequence[str], schema: Schema, masks: Sequence[RowMask | None]) -> Frame:
+        # Under their own names, columns could hide DuckDB's `file_index` and `file_row_number`.
+        aliases = [f"c{index}" for index in range(len(schema.fields))]
+        source = f"read_parquet({file_list(files)}, {_parquet_columns(schema, aliases)}, hive_partitioning = false)"
+        columns = [f"{alias} AS {identifier(name)}" for alias, name in zip(aliases, schema.names, strict=True)]
+        columns += [f"file_index::INTEGER AS {FILE_NUMBER}", f"file_row_number AS {ROW_POSITION}"]
+        handle = f"SELECT {', '.join(columns)} FROM {source}"
+        if any(masks):
+            handle += f" WHERE {self._passes(masks)}"
+        located = Schema((*schema, Field(FILE_NUMBER, INT), Field(ROW_POSITION, BIGINT)))
+        return Frame(located, handle=handle, is_materialized=True)
+
+    def _passes(self, masks: Sequence[RowMask | None]) -> str:
+        """The condition for a row to be read. Testing a bit costs less than a join, and keeps the rows in order."""
+        texts = (b64encode(mask.bits if mask else b"\xff").decode() for mask in masks)
+        all_bits = ", ".join(f"from_base64('{text}')::BIT" for text in texts)
+        last_bits = [8 * len(mask.bits) - 1 if mask else 0 for mask in masks]
+        position = f"least(file_row_number, {last_bits}[file_index::INTEGER + 1])::INTEGER"
+        return f"get_bit([{all_bits}][file_index::INTEGER + 1], {position}) = 1"
 
     def read_csv(
         self, files: Sequence[str], names: Sequence[str], dialect: CsvDialect, *, numbered: bool = False
@@ -230,6 +250,15 @@ def json_object_bytes(files: Sequence[str]) -> int:
 
 def _columns(schema: Schema) -> str:
     return f"columns = {{{', '.join(f'{string(name)}: {string(sql.duckdb_type(type_))}' for name, type_ in schema)}}}"
+
+
+def _parquet_columns(schema: Schema, aliases: Sequence[str]) -> str:
+    columns = {
+        name: {"name": alias, "type": sql.duckdb_type(type_), "default_value": None}
+        for alias, (name, type_) in zip(aliases, schema, strict=True)
+    }
+    # DuckDB binds one cast in half the time of a literal for each column.
+    return f"schema = {string(json.dumps(columns))}::{_COLUMNS}"
 
 
 def _scan(function: str, files: Sequence[str], schema: Schema, options: str, numbered: bool) -> Frame:

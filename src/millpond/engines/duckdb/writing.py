@@ -27,6 +27,8 @@ def copy_options(folder: Path, output: WriteOptions) -> str:
     options = [f"FORMAT {output.format}", "RETURN_STATS" if output.format == "parquet" else "RETURN_FILES"]
     if output.format == "parquet":  # Giving up early on a dictionary for mostly distinct values saves a fifth.
         options += ["DICTIONARY_SIZE_LIMIT 8192", "WRITE_BLOOM_FILTER false"]
+    if output.field_ids:
+        options.append(f"FIELD_IDS {_field_ids(output.field_ids)}")
     if output.compression:
         options.append(f"COMPRESSION {string(output.compression)}")
     if output.format == "csv":
@@ -45,6 +47,16 @@ def copy_options(folder: Path, output: WriteOptions) -> str:
         options.append(f"FILE_SIZE_BYTES {output.file_bytes}")
     options += ["OVERWRITE_OR_IGNORE", f"FILENAME_PATTERN '{name}-{{i}}'", f"FILE_EXTENSION '{extension}'"]
     return f"{string(str(folder))} ({', '.join(options)})"
+
+
+def _field_ids(ids: Mapping[tuple[str, ...], int]) -> str:
+    inner: dict[str, dict[tuple[str, ...], int]] = {}
+    for path, id_ in ids.items():
+        if path:
+            inner.setdefault(path[0], {})[path[1:]] = id_
+    members = [f"__duckdb_field_id: {ids[()]}"] if () in ids else []
+    members += [f"{identifier(name)}: {_field_ids(below)}" for name, below in inner.items()]
+    return "{" + ", ".join(members) + "}"
 
 
 def written_files(reply: list[tuple[Any, ...]], schema: t.Schema, output: WriteOptions) -> list[WrittenFile]:

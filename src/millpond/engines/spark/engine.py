@@ -37,8 +37,9 @@ from millpond.engines.engine import (
 )
 from millpond.engines.frame import Frame
 from millpond.engines.functions import over_batches
+from millpond.engines.masks import RowMask
 from millpond.engines.scratch import Scratch
-from millpond.engines.spark import connection, csv, json, parquet, storage, writing
+from millpond.engines.spark import connection, csv, json, masking, parquet, storage, writing
 from millpond.engines.spark.options import session_options
 from millpond.engines.spark.scans import MALFORMED, Reading, Scan, pattern, quoted, reader
 from millpond.engines.spark.schemas import schema_of
@@ -111,6 +112,9 @@ class SparkEngine(Engine):
         frame = _scanning(scan, numbered, is_materialized=True)
         frame.row_count = sum(int(parquet.footer(path).num_rows) for path in files)  # It saves Spark a job.
         return frame
+
+    def read_masked(self, files: Sequence[str], schema: t.Schema, masks: Sequence[RowMask | None]) -> Frame:
+        return masking.read(self, files, schema, masks)
 
     def read_csv(
         self, files: Sequence[str], names: Sequence[str], dialect: CsvDialect, *, numbered: bool = False

@@ -19,6 +19,7 @@ from millpond import sql
 from millpond.diagnostics import DataError
 from millpond.engines.arrow import spark_type
 from millpond.engines.engine import ColumnStatistics, WrittenFile
+from millpond.engines.masks import ROW_POSITION
 from millpond.engines.spark.scans import NUMBER, Reading, column
 from millpond.sql import types as t
 
@@ -35,7 +36,9 @@ def footer(path: Path | str) -> pq.FileMetaData:
 
 def read(reading: Reading) -> list[DataFrame]:
     """Each group of files is read in its own types and then cast, as Spark's reader widens only some."""
-    wanted, groups = reading.scan.schema, defaultdict[t.Schema | None, list[int]](list)
+    added = [ROW_POSITION] if reading.scan.has_positions else []
+    wanted = t.Schema(tuple(field for field in reading.scan.schema if field.name not in added))
+    groups = defaultdict[t.Schema | None, list[int]](list)
     known: list[tuple[pq.ParquetSchema, t.Schema | None]] = []
     for number, path in enumerate(reading.scan.files):
         layout = footer(path).schema
@@ -46,7 +49,7 @@ def read(reading: Reading) -> list[DataFrame]:
     for stored, numbers in groups.items():
         assert stored
         columns = (_widened(name, found.type, type_) for found, (name, type_) in zip(stored, wanted, strict=True))
-        frames.append(reading.load(numbers, "parquet", stored).select(*columns, NUMBER))
+        frames.append(reading.load(numbers, "parquet", stored).select(*columns, *added, NUMBER))
     return frames
 
 
@@ -81,6 +84,8 @@ def _own_type(arrow: pa.DataType | None, wanted: t.DataType, name: str) -> t.Dat
         return t.ArrayType(_own_type(arrow.value_type, wanted.element, name))
     if isinstance(wanted, t.MapType):
         return t.MapType(_own_type(arrow.key_type, wanted.key, name), _own_type(arrow.item_type, wanted.value, name))
+    if pa.types.is_date(arrow):
+        return t.DATE
     is_number = wanted in (*t.INTEGERS, t.FLOAT, t.DOUBLE) or isinstance(wanted, t.DecimalType)
     if not is_number:
         return wanted

@@ -21,6 +21,7 @@ from millpond.diagnostics import DataError
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.engine import FILE_NUMBER, Engine, WriteOptions
 from millpond.engines.frame import Frame
+from millpond.engines.masks import ROW_POSITION
 from millpond.engines.scratch import Scratch
 from millpond.sql import trees
 from millpond.sql.types import INT, Field, Schema
@@ -47,6 +48,8 @@ class Scan:
     on_spark: Callable[[Reading], list[DataFrame]]
     on_duckdb: Callable[[Engine, Sequence[str]], Frame]
     """The same rows of some of the files, numbered."""
+    has_positions: bool = False
+    """Whether `schema` ends in `ROW_POSITION`, which the files do not hold."""
 
 
 @dataclass
@@ -77,7 +80,10 @@ class Reading:
         source = reader(self.spark, format_, schema, **options).load(
             [pattern(self.paths[number]) for number in numbers]
         )
-        return source.select("*", self._number(source, numbers).alias(NUMBER))
+        added = [self._number(source, numbers).alias(NUMBER)]
+        if self.scan.has_positions:
+            added.insert(0, source.metadataColumn("_metadata").getField("row_index").alias(ROW_POSITION))
+        return source.select("*", *added)
 
     def _number(self, source: DataFrame, numbers: Sequence[int]) -> Column:
         if len(numbers) == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 from uuid import uuid4
@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.connect import functions as f
 from pyspark.sql.connect.observation import Observation
 from pyspark.sql.connect.window import Window
+from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructType
 
 from millpond.engines.engine import CsvDialect, WriteOptions, WrittenFile
 from millpond.engines.spark.parquet import describe
@@ -24,6 +25,7 @@ _BYTES_PER_VALUE = 6
 """Spark can limit a file only by its rows."""
 _TASKS_KEPT = 2**31 - 1
 _ROW_IN_TASK = 2**33 - 1
+_FIELD_ID = "parquet.field.id"
 _CODECS = {"lz4": "lz4_raw"}  # Spark's `lz4` is the framing that Parquet has deprecated.
 _JSON = {
     "ignoreNullFields": "false",
@@ -39,7 +41,8 @@ def write(rows: DataFrame, schema: Schema, folder: Path, output: WriteOptions) -
     keys = {
         f"mp_part_{n}": f.translate(f.url_encode(column(name)), "%", "~") for n, name in enumerate(output.partitions)
     }
-    rows = rows.select(*map(column, stored.names), *(value.alias(name) for name, value in keys.items()))
+    columns = _with_field_ids(rows, stored, output.field_ids) if output.field_ids else map(column, stored.names)
+    rows = rows.select(*columns, *(value.alias(name) for name, value in keys.items()))
     counted = Observation() if output.format != "parquet" else None
     if counted:
         rows = rows.observe(counted, f.count(f.lit(1)).alias("rows"))  # type: ignore[arg-type]
@@ -62,6 +65,24 @@ def write(rows: DataFrame, schema: Schema, folder: Path, output: WriteOptions) -
     if not counted:
         return _without_empty([describe(path, stored) for path in paths])
     return _text_files(paths, counted.get.get("rows", 0), stored, output)
+
+
+def _with_field_ids(rows: DataFrame, stored: Schema, ids: Mapping[tuple[str, ...], int]) -> Iterator[Column]:
+    """Spark takes Parquet's ids from the metadata of fields."""
+
+    def marked(type_: DataType, path: tuple[str, ...]) -> DataType:
+        if isinstance(type_, ArrayType):
+            return ArrayType(marked(type_.elementType, (*path, "element")))
+        if isinstance(type_, MapType):
+            return MapType(marked(type_.keyType, (*path, "key")), marked(type_.valueType, (*path, "value")))
+        if isinstance(type_, StructType):
+            inner = (((*path, field.name), field.dataType) for field in type_)
+            return StructType([StructField(at[-1], marked(of, at), True, {_FIELD_ID: ids[at]}) for at, of in inner])
+        return type_
+
+    for name in stored.names:
+        value = column(name).cast(marked(rows.schema[name].dataType, (name,)))
+        yield value.alias(name, metadata={_FIELD_ID: ids[name,]})
 
 
 def _csv_lines(rows: DataFrame, schema: Schema, keys: list[str], dialect: CsvDialect) -> DataFrame:

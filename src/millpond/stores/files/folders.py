@@ -115,6 +115,23 @@ class Folder:
                 message = f"{self.show(name)} is damaged: byte {error.start + 1} is not UTF-8"
                 raise DamagedTextError(message, hint="restore it") from error
 
+    def read_bytes(self, name: str) -> bytes:
+        """The bytes of a small file."""
+        with self._reporting(name):
+            return self._disk.read(f"{self._base}/{name}")
+
+    def entries(self, inner: str) -> list[DirectoryEntry]:
+        """All that is directly inside one of its folders, in one request."""
+        with self._reporting():
+            return self._disk.entries(f"{self._base}/{inner}")
+
+    def create(self, name: str, content: bytes) -> None:
+        """Creates a file that appears whole. It fails if the name is taken."""
+        path = f"{self._base}/{name}"
+        with self._reporting(name):
+            self._disk.make_folder(posixpath.dirname(path))
+            self._disk.create(path, content)
+
     def local(self, names: Sequence[str]) -> list[str]:
         """Paths at which an engine can read these files. They last until the scratch is released."""
         wanted = [name for name in names if name not in self._copies or not Path(self._copies[name]).exists()]

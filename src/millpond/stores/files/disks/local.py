@@ -78,6 +78,8 @@ class LocalDisk(Disk):
             if Path(path).exists():
                 raise FileExistsError(path) from error
             draft.rename(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _copy_for_good(path: str, to: str) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import UTC, datetime
 
 from millpond.stores.store import PastIsGoneError
-from millpond.stores.tables.delta.commits import Action, commit_actions, replay, restored_version
-from millpond.stores.tables.delta.log import NO_VERSION, Log
+from millpond.stores.tables.delta.commits import NO_VERSION, Action, commit_actions, restored_version
+from millpond.stores.tables.delta.log import Log
 
 
 def last_written(log: Log) -> datetime | None:
@@ -14,7 +14,7 @@ def last_written(log: Log) -> datetime | None:
     try:
         files = _last_delivery(log)
     except PastIsGoneError:
-        files = list(replay(log, "add"))
+        files = list(log.state.adds.values())
     if not files:
         return None
     return datetime.fromtimestamp(max(file["modificationTime"] for file in files) / 1000, UTC)

@@ -6,56 +6,82 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from millpond.diagnostics import RunError
 from millpond.engines import Frame
 from millpond.stores import partitions as parts
-from millpond.stores.evolution import conform
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Increment, PastIsGoneError
-from millpond.stores.tables.delta.commits import commit_actions
-from millpond.stores.tables.delta.log import NO_VERSION, Log, identity
+from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions
+from millpond.stores.tables.delta.log import Log, identity, names_of
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile
 
+_Key = tuple[str, str]
+
 
 def file_changes(log: Log, versions: Iterable[int]) -> tuple[list[DataFile], list[DataFile]]:
-    """The files whose rows came, and those whose rows went.
+    """The files whose rows came, and those whose rows went. One that got another deletion vector is among both.
 
     Compaction does neither. But where it has merged only files that came, its result takes their place, as they may
     have been vacuumed.
     """
-    balance = Counter[str]()
-    files = dict[str, DataFile]()
+    balance = Counter[_Key]()
+    files = dict[_Key, DataFile]()
     for version in versions:
-        merges = defaultdict[frozenset[object], dict[str, int]](dict)
+        merges = defaultdict[tuple[object, ...], dict[_Key, int]](dict)
         for kind, action in commit_actions(log.folder, version, "add", "remove"):
-            name = unquote(action["path"])
-            partition = action.get("partitionValues") or parts.partition_of(name)
-            values = {column: value or None for column, value in partition.items()}
-            files[name] = DataFile(name, action.get("size") or 0, None, values)
+            file = log.data_file(action)
+            if kind == "add" or file.key not in files:  # Only an addition is sure to have statistics.
+                files[file.key] = file
             sign = 1 if kind == "add" else -1
             if action.get("dataChange", True):
-                balance[name] += sign
+                balance[file.key] += sign
             else:
-                merge = merges[frozenset(values.items())]
-                merge[name] = merge.get(name, 0) + sign
-        if all({1, -1} <= set(merge.values()) for merge in merges.values()):  # Else partitions are spelled in two ways.
+                merge = merges[tuple(file.partition.values())]
+                merge[file.key] = merge.get(file.key, 0) + sign
+        if merges and all({1, -1} <= set(merge.values()) for merge in merges.values()):
+            # A file that only got another deletion vector tells its few changed rows by itself.
+            stayed = {name for name, _ in -balance}
             for merge in merges.values():
-                if all(balance[name] > 0 for name, sign in merge.items() if sign < 0):
+                if all(balance[key] > 0 and key[0] not in stayed for key, sign in merge.items() if sign < 0):
                     balance.update(merge)
-    return [files[name] for name in (+balance).elements()], [files[name] for name in (-balance).elements()]
+    return [files[key] for key in (+balance).elements()], [files[key] for key in (-balance).elements()]
+
+
+def changes_since(table: DeltaReader, version: int) -> tuple[list[DataFile], list[DataFile]]:
+    """What `file_changes` gives up to this table, which in a preview also has a change that is not in its log."""
+    log = table.log
+    came, went = file_changes(log, range(version + 1, log.version + 1))
+    current = {file.key: file for file in table.files}
+    committed = {file.key: file for file in log.files}
+    balance = Counter(file.key for file in came)
+    balance.subtract(file.key for file in went)
+    balance.update(current.keys() - committed.keys())
+    balance.subtract(committed.keys() - current.keys())
+    files = {file.key: file for file in (*went, *came)} | committed | current
+    return [files[key] for key in sorted((+balance).elements())], [files[key] for key in sorted((-balance).elements())]
+
+
+def changed_rows(
+    table: DeltaReader, came: Sequence[DataFile], went: Sequence[DataFile]
+) -> tuple[list[DataFile], list[DataFile]]:
+    """Narrows files that came and went to the rows that did. Raises if one of them has been vacuumed."""
+    current = {file.key for file in table.files}
+    require_files(table.log, [file for file in (*came, *went) if file.key not in current])
+    return table.log.differences(came, went)
 
 
 def require_files(log: Log, files: Sequence[DataFile]) -> None:
     """For files that are no longer part of the table."""
     try:
-        are_there = all(Path(path).exists() for path in log.folder.local([file.name for file in files]))
-    except FileNotFoundError:
-        are_there = False
-    if not are_there:
+        paths = log.local(list(names_of(file.action for file in files)))
+    except RunError as error:
+        if not isinstance(error.__cause__, FileNotFoundError):
+            raise
+        paths = None
+    if paths is None or not all(Path(path).exists() for path in paths):
         raise PastIsGoneError(f"earlier files of '{log.id}' have been vacuumed")
 
 
@@ -68,10 +94,8 @@ def increment(table: DeltaReader, cursor: Any, selection: Selection) -> Incremen
     read: list[tuple[PartitionValues, int]] = cursor["read"] if cursor else []
     if not read:
         rows = table.read(selection) if table.select(selection) else None
-    elif log.is_plain:
-        rows = _from_files(table, read, selection)
     else:
-        rows = _from_scans(table, read, selection)
+        rows = _from_files(table, read, selection)
     asked = [dict(values) for values in selection.partitions or [{}]]
     earlier = [[values, version] for values, version in read if selection.partitions and values not in asked]
     reached = {"table": identity(log), "read": [*earlier, *([one, now] for one in asked)]}
@@ -79,7 +103,6 @@ def increment(table: DeltaReader, cursor: Any, selection: Selection) -> Incremen
 
 
 def _from_files(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
-    log = table.log
     typing = table.typing()
     places = [(parts.matcher([values], typing), version) for values, version in reversed(read)]
     wanted = parts.matcher(selection.partitions or [{}], typing)
@@ -95,35 +118,13 @@ def _from_files(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]],
     came = [file for file in table.files if place(file) == NO_VERSION]
     went = list[DataFile]()
     for version in {found for file in table.files if (found := place(file)) is not None} - {NO_VERSION}:
-        added, removed = _since(table, version)
+        added, removed = changes_since(table, version)
         came += [file for file in added if place(file) == version]
         went += [file for file in removed if place(file) == version]
     if not came:
         return None
-    current = {file.name: file for file in table.files}
-    require_files(log, [file for file in (*came, *went) if file.name not in current])
-    new, old = (table.scan([current.get(file.name, file) for file in files]) for files in (came, went))
-    return table.lake.engine.materialize(minus(table.lake.engine, new, old)) if went else new
-
-
-def _since(table: DeltaReader, version: int) -> tuple[list[DataFile], list[DataFile]]:
-    """In a preview, the table also has a change that is not in its log."""
-    came, went = file_changes(table.log, range(version + 1, table.log.version + 1))
-    staying = {file.name for file in table.files}
-    staged = [file for file in table.files if file.staged_at]
-    return [*came, *staged], [*went, *(file for file in table.log.files if file.name not in staying)]
-
-
-def _from_scans(table: DeltaReader, read: Sequence[tuple[PartitionValues, int]], selection: Selection) -> Frame | None:
-    """With deletion vectors or column mapping, files do not tell the rows, so two whole versions are compared."""
-    log = table.log
-    engine = table.lake.engine
-    if selection.partitions or read[-1][0]:
-        raise RunError(f"increments of '{log.id}' cannot be narrowed by partition values: it needs a special reader")
-    version = read[-1][1]
-    rows = table.read()
-    commits = range(version + 1, log.version + 1)
-    actions = (pair for number in commits for pair in commit_actions(log.folder, number, "add"))
-    if not (rows and any(action["dataChange"] for _, action in actions)):
+    came, went = changed_rows(table, came, went)
+    if not came:
         return None
-    return engine.materialize(minus(engine, rows, conform(engine, log.scan(version), rows.schema)))
+    engine = table.lake.engine
+    return engine.materialize(minus(engine, table.scan(came), table.scan(went))) if went else table.scan(came)

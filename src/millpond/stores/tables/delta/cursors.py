@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
 
 from millpond.diagnostics import MillpondError
 from millpond.stores.lake import Lake
 from millpond.stores.store import PastIsGoneError
-from millpond.stores.tables.delta.commits import commit_actions
-from millpond.stores.tables.delta.log import NO_VERSION, Log, identity
+from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions
+from millpond.stores.tables.delta.log import Log, identity, names_of
 
 
 def oldest_cursor(log: Log) -> int | None:
@@ -49,5 +48,5 @@ def files_needed_after(log: Log, cursor: int) -> set[str]:
         for version in range(log.version, cursor, -1):
             for kind, action in commit_actions(log.folder, version, "add", "remove"):
                 if kind == "add" or action.get("dataChange", True):
-                    names.add(unquote(action["path"]))
+                    names |= names_of([action])
     return names

@@ -48,6 +48,6 @@ class DeltaPast:
         """The table as it was at a version, with the columns that it had then."""
         table = self._table
         earlier = DeltaReader(table.store, table.lake, table.folder.location, table.properties, version=number)
-        current = {file.name for file in table.files}
-        require_files(earlier.log, [file for file in earlier.files if file.name not in current])
+        current = {file.key for file in table.files}
+        require_files(earlier.log, [file for file in earlier.files if file.key not in current])
         return earlier

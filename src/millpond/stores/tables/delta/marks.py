@@ -22,8 +22,8 @@ from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.files.folders import Folder
 from millpond.stores.marks import VERSION, Mark, decode_mark, embed_marks, extract_marks
 from millpond.stores.store import PastIsGoneError
-from millpond.stores.tables.delta.commits import commit_actions, replay, restored_version
-from millpond.stores.tables.delta.log import NO_VERSION, Log, at_version
+from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
+from millpond.stores.tables.delta.log import Log, at_version
 from millpond.stores.tables.delta.patches import difference, patched
 
 FOLDER = "_millpond"
@@ -130,12 +130,11 @@ def in_force(log: Log) -> StoredMarks:
 
     A restore leaves transactions as they are. So after one by another tool, those of the restored version hold.
     """
-    if not log.table:
+    if not log.exists:
         return StoredMarks()
-    with suppress(PastIsGoneError):
-        if number := _transactions(log.folder, log.version).get(APPLICATION):  # This spares a replay of the log.
-            return load(log.folder, number)
     committed = _committed(log)
+    if committed.number and f":{committed.number}," in (log.state.last_commit or ""):  # No restore can have followed.
+        return committed
     if not committed.chain or not (restore := _last_restore(log)):
         return committed
     with suppress(RunError):
@@ -172,7 +171,7 @@ def _committed(log: Log) -> StoredMarks:
 
 
 def _numbers_of_format_1(log: Log) -> list[int]:
-    numbers = {action["appId"]: action["version"] for action in replay(log, "txn")}
+    numbers = {id_: action["version"] for id_, action in log.state.transactions.items()}
     return [number for id_, number in numbers.items() if number and id_.startswith(_OF_AN_ACTION)]
 
 

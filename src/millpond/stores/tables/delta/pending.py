@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from uuid import uuid4
@@ -17,7 +16,9 @@ from millpond.diagnostics import WriteConflictError
 from millpond.stores.files.disks.local import everything
 from millpond.stores.files.folders import Folder, open_folder
 from millpond.stores.selection import StoredFile
-from millpond.stores.tables.delta.log import Log, commit_text
+from millpond.stores.tables.delta.commits import commit_actions, commit_text
+from millpond.stores.tables.delta.entries import NextCommit
+from millpond.stores.tables.delta.log import Log, names_of
 
 FOLDER = "_millpond/pending"
 VERSION = 1
@@ -38,7 +39,7 @@ def listing(folder: Folder, inner: str) -> list[StoredFile]:
 
 
 def notes(folder: Folder) -> Iterator[Note]:
-    for name in (f"{FOLDER}/{file.name}" for file in listing(folder, FOLDER)):
+    for name in (f"{FOLDER}/{file.name}" for file in folder.entries(FOLDER)):
         try:
             stored = json.loads(folder.read_text(name) or "")
         except (ValueError, FileNotFoundError):  # It was settled just now, or lost with the machine's power.
@@ -47,17 +48,19 @@ def notes(folder: Folder) -> Iterator[Note]:
             yield Note(name, stored["commit"], stored["files"])
 
 
-@contextmanager
-def delivering(log: Log, staging: Path, commit: int, own: Mapping[str, str] = {}) -> Iterator[None]:
-    """Moves staged files, and our `own` JSON files, in for a block that commits them as that version."""
+def deliver(log: Log, staging: Path, commit: NextCommit, own: Mapping[str, str] = {}) -> None:
+    """Moves staged files, and our `own` JSON files, into the table's folder, and commits them as its next version."""
     folder = log.folder
     name = f"{FOLDER}/{uuid4().hex}.json"
-    note = {"version": VERSION, "commit": commit, "files": [*everything(staging), *own]}
+    files = [*everything(staging), *own]
+    note = {"version": VERSION, "commit": log.version + 1, "files": files}
     for path, content in {name: json.dumps(note), **own}.items():
         folder.add_note(staging, path, content)
     folder.add(staging)
+    # All in one batch, and before the commit: after a power loss it must not name a file that is empty or gone.
+    folder.sync([*files, *{str(parent) for file in files for parent in PurePosixPath(file).parents}])
     try:
-        yield
+        log.commit(commit)
     except WriteConflictError:
         sweep(folder, Log(log.id, folder).version)
         raise
@@ -68,8 +71,14 @@ def sweep(folder: Folder, version: int) -> None:
     """Deletes the files of writers that another has overtaken, given a version that the table has reached."""
     for note in list(notes(folder)):
         if note.commit <= version:
-            entry = commit_text(folder, note.commit)
-            # A log escapes folders, but has the random part of each name as it is.
-            if entry and not any(PurePosixPath(name).name.partition(".")[0] in entry for name in note.files):
+            if _was_overtaken(folder, note):
                 folder.remove(note.files)
             folder.remove([note.name])
+
+
+def _was_overtaken(folder: Folder, note: Note) -> bool:
+    if not (entry := commit_text(folder, note.commit)):
+        return False
+    named = names_of(action for _, action in commit_actions(folder, note.commit, "add"))
+    # A file of marks is named only by its number.
+    return not any(name in named or PurePosixPath(name).stem in entry for name in note.files)

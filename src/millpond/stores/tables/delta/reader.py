@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,18 +14,17 @@ from millpond.diagnostics import RunError
 from millpond.engines import Frame
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
-from millpond.stores.evolution import conform
 from millpond.stores.files.folders import open_folder
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
 from millpond.stores.store import Contents, TableVersion
 from millpond.stores.tables.base import TableStore
-from millpond.stores.tables.delta.commits import file_of, replay
+from millpond.stores.tables.delta.columns import DeltaColumns
 from millpond.stores.tables.delta.log import Log, identity
 from millpond.stores.tables.delta.marks import Record, StoredMarks, in_force
-from millpond.stores.tables.delta.published import recall
 from millpond.stores.tables.delta.retention import Retention
+from millpond.stores.tables.delta.scanning import scan
 from millpond.stores.tables.delta.spelling import Spelling
 from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
 from millpond.stores.tables.delta.tokens import Fate, FileChange, LogEntry, TokenMaker, fates, history
@@ -54,25 +53,20 @@ class DeltaReader(Contents):
         self.folder = open_folder(lake, location)
         self.properties = properties
         self.retention = retention
-        self._published = recall(self.folder) if version is None else None
-        if version is not None:
-            self.log = Log(store.id, self.folder, version)
-        self.schema = self._published.schema if self._published else self.log.schema
+        self.log = Log(store.id, self.folder, version)
+        self.delta_columns = self.log.columns
+        self.schema = self.log.schema
         self._staged_files: list[DataFile] | None = None
-
-    @cached_property
-    def log(self) -> Log:
-        """The table's log, which is read only if what this run remembers of its last write is not enough."""
-        return Log(self.store.id, self.folder, self._published.version if self._published else None)
 
     def reopened(self) -> Self:
         """The table as it is now."""
         return type(self)(self.store, self.lake, self.folder.location, self.properties, self.retention)
 
-    def with_staged(self, schema: Schema, files: list[DataFile]) -> Self:
+    def with_staged(self, columns: DeltaColumns, files: list[DataFile]) -> Self:
         """The table as it will be with these columns and files, which are not yet in its log."""
         after = copy(self)
-        after.schema = schema
+        after.delta_columns = columns
+        after.schema = columns.schema
         after._staged_files = files
         for derived in ("token_maker", "token_sums", "_version"):
             vars(after).pop(derived, None)
@@ -81,17 +75,7 @@ class DeltaReader(Contents):
     @property
     def files(self) -> list[DataFile]:
         """The data files of this version."""
-        if self._staged_files is not None:
-            return self._staged_files
-        return self._published.files if self._published else self.log.files
-
-    @property
-    def _bare_files(self) -> list[DataFile]:
-        return self._committed_files if self._staged_files is None else self._staged_files
-
-    @property
-    def _committed_files(self) -> list[DataFile]:
-        return self._published.files if self._published else self.log.bare_files
+        return self.log.files if self._staged_files is None else self._staged_files
 
     @property
     def exists(self) -> bool:
@@ -99,22 +83,13 @@ class DeltaReader(Contents):
 
     @property
     def partition_columns(self) -> Sequence[str]:
-        """The table's own, or for a new one those declared, spelled as its columns are."""
-        if self._published:
-            return self._published.partition_columns
-        if self.log.table:
-            return self.log.partition_columns
-        found = (self.schema.find(name) if self.schema else None for name in self.store.partition_columns)
-        return [field.name for field in found if field]
+        return self.delta_columns.partition_columns
 
     def columns(self) -> Schema | None:
         return self.schema
 
     def row_count(self) -> int | None:
-        """From the log, unless deletion vectors may take rows away, which it does not count."""
-        if not self.exists or not self.log.is_plain:
-            return None
-        return count_rows(self.files)
+        return count_rows(self.files) if self.exists else None
 
     def partition_sizes(self) -> Iterator[tuple[PartitionValues, int]]:
         """In rows, as compaction changes the bytes."""
@@ -126,16 +101,14 @@ class DeltaReader(Contents):
     def differing_rows(self, earlier: Contents) -> tuple[Frame | None, Frame | None]:
         if not isinstance(earlier, DeltaReader):
             return super().differing_rows(earlier)
-        shared = set(earlier.files) & set(self.files)
-        new = self.scan([file for file in self.files if file not in shared])
-        old = earlier.scan([file for file in earlier.files if file not in shared])
-        return new, old
+        came, went = self.log.differences(self.files, earlier.files)
+        return self.scan(came), earlier.scan(went)
 
     def is_empty(self) -> bool:
-        return all(file.rows == 0 for file in self._bare_files)
+        return all(file.rows == 0 for file in self.files)
 
     def partitions(self) -> list[PartitionValues]:
-        return self.partitions_of(self._bare_files)
+        return self.partitions_of(self.files)
 
     def partitions_of(self, files: Iterable[DataFile]) -> list[PartitionValues]:
         """The partitions that these files are in."""
@@ -145,7 +118,7 @@ class DeltaReader(Contents):
     @cached_property
     def stored_marks(self) -> StoredMarks:
         """The marks that are in force, as they are stored."""
-        return self._published.marks if self._published else in_force(self.log)
+        return in_force(self.log)
 
     @cached_property
     def _record(self) -> Record:
@@ -161,18 +134,15 @@ class DeltaReader(Contents):
     def token_maker(self) -> TokenMaker:
         """What makes the tokens of its partitions."""
         folded = {field.name.lower(): field for field in self.schema or ()}
-        physical_names = {} if self._published else self.log.physical_names
         columns = [folded[name.lower()] for name in self.partition_columns]
-        spelling = Spelling(columns, self.lake.engine.session.time_zone, physical_names)
+        spelling = Spelling(columns, self.delta_columns.time_zone)
         described = ",".join(f"{name} {field.type}" for name, field in folded.items())
-        return TokenMaker(spelling, cache(lambda: identity(self.log)), described, is_mapped=bool(physical_names))
+        return TokenMaker(spelling, identity(self.log), described, is_mapped=self.delta_columns.is_mapped)
 
     @cached_property
     def token_sums(self) -> Counter[str]:
         """For each partition, the number from which its token is made."""
-        has_vectors = not self._published and self.log.has_deletion_vectors
-        vectors = dict(map(file_of, replay(self.log, "add"))) if has_vectors else {}
-        return self.token_maker.sums(self._bare_files, vectors)
+        return self.token_maker.sums(self.files)
 
     @cached_property
     def _version(self) -> Version:
@@ -209,13 +179,13 @@ class DeltaReader(Contents):
         return {}, set()
 
     def _history(self) -> Iterator[LogEntry]:
-        newest = self._published.version if self._published else self.log.version
         if self._staged_files is not None:
-            before = {file.name: file for file in self._committed_files}
-            after = {file.name: file for file in self._staged_files}
-            differing = (file for name, file in (before | after).items() if (name in before) != (name in after))
-            yield LogEntry(newest + 1, [FileChange(f.name, "", f.partition, f.name in after, True) for f in differing])
-        yield from history(self.folder, newest)
+            before = {file.key: file for file in self.log.files}
+            after = {file.key: file for file in self._staged_files}
+            differing = (file for key, file in (before | after).items() if (key in before) != (key in after))
+            changes = [FileChange(*file.key, file.partition, file.key in after, True) for file in differing]
+            yield LogEntry(self.log.version + 1, changes)
+        yield from history(self.log)
 
     def select(self, selection: Selection, files: Sequence[DataFile] | None = None) -> list[DataFile]:
         """The files that may hold rows of a selection, going by partition values and statistics."""
@@ -229,26 +199,8 @@ class DeltaReader(Contents):
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         if not self.schema:
             return None
-        engine = self.lake.engine
-        if self._published or self.log.is_plain or not self.log.table:
-            return engine.select(self.scan(self.select(selection)), where=selection.condition())
-        rows = conform(engine, self.log.scan(self.log.version), self.schema)
-        in_partitions = parts.condition(selection.partitions or [{}], self.typing())
-        return engine.select(engine.select(rows, where=in_partitions), where=selection.condition())
+        return self.lake.engine.select(self.scan(self.select(selection)), where=selection.condition())
 
     def scan(self, files: Sequence[DataFile], *, numbered: bool = False) -> Frame:
         """The rows of these files. `numbered` adds a column with the index of each row's file."""
-        assert self.schema
-        engine = self.lake.engine
-        partition_columns = self.partition_columns
-        if not files:
-            return engine.empty(self.schema)
-        stored = iter(self.folder.local([file.name for file in files if not file.staged_at]))
-        paths = [file.staged_at or next(stored) for file in files]
-        in_files = Schema(tuple(field for field in self.schema if field.name not in partition_columns))
-        rows = engine.read_parquet(paths, in_files, numbered=numbered or bool(partition_columns))
-        rows.row_count = count_rows(files)
-        if not partition_columns:
-            return rows
-        schema = Schema((*self.schema, *(rows.schema.fields[-1:] if numbered else ())))
-        return parts.with_partition_columns(engine, rows, [file.partition for file in files], schema)
+        return scan(self.log, self.delta_columns, files, "file" if numbered else "nothing")

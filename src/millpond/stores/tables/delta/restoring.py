@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from millpond.diagnostics import RunError
 from millpond.stores.store import Restoration, VersionSpan
 from millpond.stores.tables.delta import marks, pending
 from millpond.stores.tables.delta.changes import file_changes, require_files
-from millpond.stores.tables.delta.log import ROLLBACK, Log, at_version
+from millpond.stores.tables.delta.commits import ROLLBACK
+from millpond.stores.tables.delta.entries import NextCommit
+from millpond.stores.tables.delta.log import Log, at_version
 
 _COMMITS_OF_A_WRITE = 4
-"""New columns and features get commits of their own, before that of the rows."""
+"""Release 0.1.0 gave new columns and features commits of their own, before that of the rows."""
 
 
 def span_of(log: Log, action: str, run: str, before: int) -> VersionSpan | None:
@@ -29,11 +31,11 @@ def plan(log: Log, spans: Sequence[VersionSpan]) -> Restoration:
     then = at_version(log, version)
     stored = marks.in_force(log)
     record = marks.in_force(then).record()
-    present = _names(log)
-    is_done = present == _names(then) and stored.record().marks == record.marks
+    present = _keys(log)
+    is_done = present == _keys(then) and stored.record().marks == record.marks
     if not is_done:
         _refuse_later_work(log, spans)
-        require_files(log, [file for file in then.files if file.name not in present])
+        require_files(log, [file for file in then.files if file.key not in present])
     return _DeltaRestoration(log, then, stored.followed_by(record), version, is_done)
 
 
@@ -44,8 +46,8 @@ def _refuse_later_work(log: Log, spans: Sequence[VersionSpan]) -> None:
     after = at_version(log, last)
     ours = {version for span in spans for version in range(span.before + 1, span.after + 1)}
     between = [version for version in range(first + 1, last) if version not in ours]
-    is_same = _names(log) == _names(after) or not any(file_changes(log, range(last + 1, log.version + 1)))
-    is_same = is_same and log.schema == after.schema
+    is_same = _keys(log) == _keys(after) or not any(file_changes(log, range(last + 1, log.version + 1)))
+    is_same = is_same and log.columns == after.columns
     if not is_same or any(file_changes(log, between)):
         raise RunError(f"'{log.id}' has been written since", hint="roll back the later runs first, the last first")
 
@@ -60,28 +62,18 @@ class _DeltaRestoration(Restoration):
 
     def commit(self) -> None:
         log = self.log
-        with pending.delivering(log, log.folder.staging(), log.version + 1, self.restored_marks.files):
-            self._commit()
-
-    def _commit(self) -> None:
-        from deltalake import CommitProperties, PostCommitHookProperties, Transaction
-
-        log = self.log
         then = self.then
-        transactions = self.restored_marks.transactions
-        assert log.table and log.schema
-        if not then.table or (_names(log) == _names(then) and log.schema == then.schema):
-            # A table that the run has made stays, with no rows.
-            gone = [] if then.table else log.files
-            log.commit(log.schema, log.partition_columns, {}, gone, transactions, {}, note=ROLLBACK if gone else None)
-            return
-        with log.reporting():
-            log.table.restore(
-                self.version,
-                commit_properties=CommitProperties(None, 0, [Transaction(*pair) for pair in transactions.items()]),
-                post_commithook_properties=PostCommitHookProperties(False, False),
-            )
+        before = _keys(then)
+        present = _keys(log)
+        add = [file for file in then.files if file.key not in present]
+        remove = [file for file in log.files if file.key not in before]
+        commit = NextCommit(add, remove, self.restored_marks.transactions)
+        if not then.exists:  # A table that the run has made stays, with no rows.
+            commit = replace(commit, note=ROLLBACK if remove else None)
+        elif add or remove or log.columns != then.columns:
+            commit = replace(commit, columns=then.columns, restores=self.version)
+        pending.deliver(log, log.folder.staging(), commit, self.restored_marks.files)
 
 
-def _names(log: Log) -> set[str]:
-    return {file.name for file in log.files}
+def _keys(log: Log) -> set[tuple[str, str]]:
+    return {file.key for file in log.files}

@@ -20,13 +20,21 @@ class Retention(NamedTuple):
     def properties(self, configuration: Mapping[str, str]) -> dict[str, str]:
         """The table properties to set, so that its log remembers removed files for that long."""
         wanted = {}
-        for name, default in _DEFAULT_HOURS.items():
-            if timedelta(hours=self.hours) > total_duration(configuration.get(name, f"{default} hours")):
+        for name in _DEFAULT_HOURS:
+            if timedelta(hours=self.hours) > _duration(configuration, name):
                 wanted[name] = f"interval {self.hours} hours"
         return wanted
 
 
 def log_retention(configuration: Mapping[str, str]) -> timedelta:
     """How long a table with these properties keeps the entries of its log."""
-    name = "delta.logRetentionDuration"
+    return _duration(configuration, "delta.logRetentionDuration")
+
+
+def removal_retention(configuration: Mapping[str, str]) -> timedelta:
+    """How long its checkpoints remember a removed file, which stays at least as long."""
+    return _duration(configuration, "delta.deletedFileRetentionDuration")
+
+
+def _duration(configuration: Mapping[str, str], name: str) -> timedelta:
     return total_duration(configuration.get(name, f"{_DEFAULT_HOURS[name]} hours"))

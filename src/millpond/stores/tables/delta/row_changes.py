@@ -6,10 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from millpond.stores.row_changes import ChangedRows, RowChanges
-from millpond.stores.rows.difference import minus
+from millpond.stores.row_changes import ChangedRows, RowChanges, net_rows
 from millpond.stores.store import PastIsGoneError
-from millpond.stores.tables.delta.changes import file_changes, require_files
+from millpond.stores.tables.delta.changes import changed_rows, changes_since
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile
 from millpond.stores.tables.delta.tokens import history
@@ -18,9 +17,7 @@ from millpond.stores.versions import Version, compare
 
 def row_changes(table: DeltaReader, since: Version) -> RowChanges | None:
     """Gives None if the log no longer reaches back that far, or if the table has a change that is only staged."""
-    if any(file.staged_at for file in table.files) or not table.log.is_plain:
-        return None
-    if {file.name for file in table.files} != {file.name for file in table.log.files}:
+    if {file.key for file in table.files} != {file.key for file in table.log.files}:
         return None
     changes = compare(table.version(), since)
     key_of = table.token_maker.spelling.key
@@ -32,13 +29,25 @@ def row_changes(table: DeltaReader, since: Version) -> RowChanges | None:
         return None
     for version, keys in versions.items():
         try:
-            new, old = file_changes(table.log, range(version + 1, table.log.version + 1))
+            new, old = changes_since(table, version)
         except PastIsGoneError:
             return None
         came += [file for file in new if key_of(file.partition) in keys]
         went += [file for file in old if key_of(file.partition) in keys]
-    size = max(sum(file.size for file in files) for files in (came, went))
+    size = max(_size(came, went), _size(went, came))
     return RowChanges(size, not went, partial(_rows, table, came, went))
+
+
+def _size(files: Sequence[DataFile], others: Sequence[DataFile]) -> int:
+    """The bytes of the rows that these files have and the others lack, going by the sizes of deletion vectors."""
+    deleted = {file.name: file.deleted_rows for file in others}
+    total = 0
+    for file in files:
+        if file.name in deleted and file.stored_rows:
+            total += file.size * max(deleted[file.name] - file.deleted_rows, 0) // file.stored_rows
+        else:
+            total += file.size
+    return total
 
 
 def _versions_with(table: DeltaReader, tokens: Version) -> dict[int, set[str]] | None:
@@ -47,7 +56,7 @@ def _versions_with(table: DeltaReader, tokens: Version) -> dict[int, set[str]] |
     sums = Counter(table.token_sums)
     sought = dict(tokens)
     found = defaultdict[int, set[str]](set)
-    for commit in history(table.folder, table.log.version) if sought else ():
+    for commit in history(table.log) if sought else ():
         touched = set()
         for file in commit.files:
             key = maker.spelling.key(file.partition)
@@ -63,14 +72,5 @@ def _versions_with(table: DeltaReader, tokens: Version) -> dict[int, set[str]] |
 
 
 def _rows(table: DeltaReader, came: Sequence[DataFile], went: Sequence[DataFile]) -> ChangedRows:
-    engine = table.lake.engine
-    current = {file.name: file for file in table.files}
-    require_files(table.log, [file for file in (*came, *went) if file.name not in current])
-    new = table.scan([current.get(file.name, file) for file in came]) if came else None
-    old = table.scan([current.get(file.name, file) for file in went]) if went else None
-    if not (new and old):
-        return ChangedRows(new, old)
-    # A file that was written again holds many rows that did not change.
-    added = engine.materialize(minus(engine, new, old))
-    removed = engine.materialize(minus(engine, old, new))
-    return ChangedRows(added if engine.count(added) else None, removed if engine.count(removed) else None)
+    new, old = (table.scan(files) if files else None for files in changed_rows(table, came, went))
+    return net_rows(table.lake.engine, new, old)

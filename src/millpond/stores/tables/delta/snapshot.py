@@ -14,7 +14,7 @@ from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Change, Increment, Restoration, Staged, VersionSpan
 from millpond.stores.tables.delta import changes, pending, restoring, upkeep
 from millpond.stores.tables.delta.age import last_written
-from millpond.stores.tables.delta.log import NO_VERSION
+from millpond.stores.tables.delta.commits import NO_VERSION
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.row_changes import row_changes
 from millpond.stores.tables.delta.staging import StagedCommit
@@ -55,6 +55,7 @@ class DeltaSnapshot(DeltaReader):
         staged.maintain_log()
 
     def stage(self, change: Change) -> Staged:
+        self._require_writable()
         if self.log.borrows_files:
             raise RunError(f"cannot write '{self.store.id}': it has files outside its folder", self.store.origin)
         if not self.schema and (names := {file.name for file in self.folder.files()}):
@@ -66,6 +67,7 @@ class DeltaSnapshot(DeltaReader):
         return StagedCommit.stage(self, change)
 
     def compact(self, partitions: Sequence[PartitionValues]) -> None:
+        self._require_writable()
         upkeep.compact(self, list(upkeep.scattered(self, self.select(Selection(partitions)))))
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from millpond.sql.types import DOUBLE, FLOAT, TIMESTAMP, TIMESTAMP_NTZ, DecimalType, Field
+from millpond.diagnostics import RunError
+from millpond.sql.types import BOOLEAN, DOUBLE, FLOAT, INTEGERS, TIMESTAMP, TIMESTAMP_NTZ, DataType, DecimalType, Field
 from millpond.stores.selection import PartitionValues
-from millpond.stores.tables.delta.log import partition_text
 from millpond.stores.versions import key_of
+
+_SIX_PLACES = re.compile(r".*\.\d{6}")
 
 
 class Spelling:
     """Spells the partition values of files as `Contents.partitions` gives them."""
 
-    def __init__(self, columns: Sequence[Field], time_zone: str, physical_names: Mapping[str, str]) -> None:
+    def __init__(self, columns: Sequence[Field], time_zone: str) -> None:
         self._columns = columns
         self._time_zone = time_zone
-        self._physical_names = physical_names
         self._keys: dict[tuple[tuple[str, str | None], ...], str] = {}
 
     def values(self, partition: PartitionValues) -> PartitionValues:
@@ -28,9 +31,10 @@ class Spelling:
         folded = {name.lower(): text for name, text in partition.items()}
         values = {}
         for column in self._columns:
-            physical = self._physical_names.get(column.name, column.name)
-            text = folded.get(physical.lower()) or folded.get(column.name.lower())
-            values[column.name] = self._text(text, column) if text else None
+            text = folded.get(column.name.lower())
+            if text and column.type == TIMESTAMP:
+                text = _local_text(datetime.fromisoformat(text), ZoneInfo(self._time_zone))
+            values[column.name] = text
         return values
 
     def key(self, partition: PartitionValues) -> str:
@@ -40,22 +44,41 @@ class Spelling:
             self._keys[given] = key_of(self.values(partition))
         return self._keys[given]
 
-    def _text(self, text: str, column: Field) -> str | None:
-        if column.type == TIMESTAMP:
-            return _local_text(datetime.fromisoformat(text), ZoneInfo(self._time_zone))
-        if column.type == TIMESTAMP_NTZ:
+
+def logged_partition_text(text: str, type_: DataType, time_zone: str) -> str | None:
+    """A partition value of any writer, as we would log it."""
+    try:
+        if type_ == TIMESTAMP:
+            instant = datetime.fromisoformat(text)
+            # With no offset it is in the writer's zone: the session's for Spark, UTC for delta-rs, which pads it.
+            zone = UTC if _SIX_PLACES.fullmatch(text) else ZoneInfo(time_zone)
+            return partition_text(instant.replace(tzinfo=instant.tzinfo or zone))
+        if type_ == TIMESTAMP_NTZ:
             return partition_text(datetime.fromisoformat(text))
-        if column.type == DOUBLE:
+        if type_ == DOUBLE:
             return partition_text(float(text))
-        if column.type == FLOAT:
+        if type_ == FLOAT:
             return partition_text(struct.unpack("f", struct.pack("f", float(text)))[0])
-        if isinstance(column.type, DecimalType):
-            return format(Decimal(text), f".{column.type.scale}f")
-        return text
+        if type_ in INTEGERS:
+            return str(int(text))
+        if isinstance(type_, DecimalType):
+            return format(Decimal(text), f".{type_.scale}f")
+    except (ValueError, ArithmeticError) as error:
+        raise RunError(f"a Delta log has the partition value '{text}', which is no {type_}") from error
+    return text.lower() if type_ == BOOLEAN else text
+
+
+def partition_text(value: Any) -> str | None:
+    """A partition value as a Delta log writes it."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None).isoformat("T", "microseconds") + "Z"
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "microseconds").rstrip("0").rstrip(".")
+    return None if value is None else str(value)
 
 
 def _local_text(instant: datetime, zone: ZoneInfo) -> str | None:
     """An instant as local time, with an offset only in the hour that comes twice."""
-    time = instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(zone)
+    time = instant.astimezone(zone)
     is_ambiguous = time.replace(fold=1 - time.fold).utcoffset() != time.utcoffset()
     return time.isoformat(" ") if is_ambiguous else partition_text(time.replace(tzinfo=None))

@@ -8,25 +8,29 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from millpond import sql
-from millpond.diagnostics import DataError, Text, WriteConflictError
+from millpond.diagnostics import DataError, WriteConflictError
 from millpond.diagnostics.wording import counted
-from millpond.engines import FILE_NUMBER, Frame, trees
+from millpond.engines import Frame, trees
 from millpond.quality.showing import listing, sample
-from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.evolution import conform
 from millpond.stores.marks import Mark, moves_cursor
-from millpond.stores.rows.slices import sliced
-from millpond.stores.selection import EVERYTHING, PartitionValues, spanning
+from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Change, Keys, Staged
-from millpond.stores.tables.delta import pending, upkeep
+from millpond.stores.tables.delta import pending, upkeep, vacuum
+from millpond.stores.tables.delta.columns import LAST_FIELD_ID, DeltaColumns
+from millpond.stores.tables.delta.entries import NextCommit
 from millpond.stores.tables.delta.log import Log, only_adds_columns
 from millpond.stores.tables.delta.marks import StoredMarks
-from millpond.stores.tables.delta.published import Published, remember
+from millpond.stores.tables.delta.protocol import COLUMN_MAPPING, DELETION_VECTORS, is_on
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
+from millpond.stores.tables.delta.replacing import replace_keys
+from millpond.stores.tables.delta.rules import broken_rules
+from millpond.stores.tables.delta.statistics import DataFile, count_rows
 from millpond.stores.tables.delta.writing import write_slices
+
+ROWS_FOR_DELETION_VECTORS = 1_000_000
+"""A table that is created with so many rows gets the feature. Below that, it is not worth shutting out old readers."""
 
 
 class StagedCommit(Staged):
@@ -39,12 +43,23 @@ class StagedCommit(Staged):
         self._engine = before.lake.engine
         self._schema = change.rows.schema
         self._version = before.log.version
-        self._after = before.with_staged(self._schema, before.files)
-        self._new: dict[DataFile, str] = {}
-        """The files that come, each with the JSON of its statistics."""
+        self._columns = self._next_columns()
+        self._after = before.with_staged(self._columns, before.files)
+        self._new: list[DataFile] = []
+        """The files that are written."""
         self._given: list[DataFile] = []
         """Those of them that were written for the change's rows, and not for a column's new type."""
         self._gone: list[DataFile] = []
+        self._marked: list[DataFile] = []
+        """Files among those that are gone which come back with another deletion vector."""
+
+    def _next_columns(self) -> DeltaColumns:
+        before = self._before
+        columns = before.delta_columns
+        if not before.exists:
+            columns = replace(columns, mapping=before.properties.get(COLUMN_MAPPING, "none").lower())
+        partitions = before.partition_columns if before.exists else before.store.partition_columns
+        return columns.changed_to(self._schema, partitions, int(before.log.configuration.get(LAST_FIELD_ID, 0)))
 
     @classmethod
     def stage(cls, before: DeltaReader, change: Change) -> StagedCommit:
@@ -57,8 +72,9 @@ class StagedCommit(Staged):
     def _write_change(self) -> None:
         before = self._before
         change = self._change
+        keeps_files = not before.schema or only_adds_columns(before.schema, self._schema)
         if isinstance(change.replaces, Keys):
-            self._patch(change.rows, change.replaces)
+            self._replace(change.rows, change.replaces, marking=keeps_files and self._writes_vectors())
         else:
             self.added = self._write(change.rows)
         if change.retired:
@@ -69,51 +85,27 @@ class StagedCommit(Staged):
             self._gone = [file for file in before.files if gone(file.partition)]
             self.removed = count_rows(self._gone)
         self._given = list(self._new)
-        if before.schema and not only_adds_columns(before.schema, self._schema):
+        if not keeps_files:
             self._retype()
-        self._after = before.with_staged(self._schema, [*self._staying(), *self._new])
+        self._after = before.with_staged(self._columns, [*self._staying(), *self._marked, *self._new])
 
     def _staying(self) -> list[DataFile]:
         gone = set(self._gone)
         return [file for file in self._before.files if file not in gone]
 
-    def _patch(self, rows: Frame, keys: Keys) -> None:
-        """Rewrites only the files that hold one of the keys, and keeps them in the order of the key."""
+    def _writes_vectors(self) -> bool:
         before = self._before
-        engine = self._engine
-        key = keys.frame.schema.names
-        inside = keys.within.condition("old")
-        match = trees.all_of([trees.same_key(key, "old", "keys"), *([inside] if inside is not None else [])])
-        touched = self._touched(keys, match)
-        self._gone = list(touched)
-        self.removed = sum(touched.values())
-        slices = []
-        ranges = key_slices(self._gone, key[0], engine.slice_rows)
-        going, coming = (sliced(before.lake, frame, ranges) for frame in (keys.frame, rows))
-        for range_, gone, new in zip(ranges, going, coming, strict=True):
-            selection = EVERYTHING.narrowed(range_)
-            old = engine.select(self._stored(before.select(selection, self._gone)), where=selection.condition())
-            kept = trees.join(trees.select(old, alias="old"), "LEFT ANTI", gone, "keys", match.copy())
-            slices.append(engine.union([engine.derive(kept, old, gone), new]) if touched else new)
-        written = self._write(*slices)
-        rewritten = count_rows(touched)
-        self.added = engine.count(rows) if rewritten is None else written - rewritten + self.removed
+        if DELETION_VECTORS in before.properties:
+            return is_on(before.properties, DELETION_VECTORS)
+        return "deletionVectors" in before.log.protocol.features and is_on(before.log.configuration, DELETION_VECTORS)
 
-    def _touched(self, keys: Keys, match: trees.Node) -> dict[DataFile, int]:
-        """The files that hold one of the keys, each with the number of such rows."""
-        engine = self._engine
-        if (span := spanning(engine, keys.frame)) is None:
-            return {}
-        if not (files := self._before.select(keys.within.narrowed(*span))):
-            return {}
-        old = self._before.scan(files, numbered=True)
-        old = conform(engine, old, Schema((*self._schema, old.schema.fields[-1])))
-        number = trees.column(FILE_NUMBER, "old")
-        query = trees.join(
-            trees.select(old, number, trees.count_all(), alias="old"), "LEFT SEMI", keys.frame, "keys", match.copy()
-        )
-        counts = engine.rows(engine.derive(query.group_by(number.copy(), copy=False), old, keys.frame))
-        return {files[index]: count for index, count in sorted(counts)}
+    def _replace(self, rows: Frame, keys: Keys, *, marking: bool) -> None:
+        found = replace_keys(self._before, rows, keys, self._staging, marking=marking)
+        self._gone = found.gone
+        self._marked = found.marked
+        self.removed = found.removed
+        written = self._write(*found.slices)
+        self.added = self._engine.count(rows) if found.carried is None else written - found.carried
 
     def _retype(self) -> None:
         """Delta cannot change a column in place, so the files that were to stay are written again."""
@@ -127,8 +119,8 @@ class StagedCommit(Staged):
         return conform(self._engine, self._before.scan(files), self._schema)
 
     def _write(self, *slices: Frame, retired: bool = False) -> int:
-        files = write_slices(self._engine, slices, self._staging, self._after.partition_columns, retired=retired)
-        self._new |= files
+        files = write_slices(self._engine, slices, self._staging, self._columns, retired=retired)
+        self._new += files
         return count_rows(files) or 0
 
     def _enforce_table_rules(self) -> None:
@@ -136,18 +128,12 @@ class StagedCommit(Staged):
         log = self._before.log
         engine = self._engine
         store = self._before.store
-        if self._gone and log.configuration.get("delta.appendOnly", "").lower() == "true":
+        if self._gone and is_on(log.configuration, "delta.appendOnly"):
             message = f"the table of '{log.id}' is append-only, and this write would replace stored rows"
             raise DataError(message, store.origin, "use saveMode = Append, or unset its property delta.appendOnly")
-        rules = {f"NOT NULL on '{path}'": broken for path, broken in log.forbidden_nulls(self._schema).items()}
-        rules |= {
-            f"the constraint {name} ({text})": trees.not_(
-                trees.same(sql.parse_expression(Text(f"({text})")), trees.literal(True))
-            )
-            for name, text in log.constraints.items()
-        }
+        rules = broken_rules(self._columns, {**log.configuration, **self._new_properties()})
         for rule, broken in rules.items():
-            count, lines = sample(engine, engine.select(self._after.scan(list(self._new)), where=broken))
+            count, lines = sample(engine, engine.select(self._after.scan(self._new), where=broken))
             if count:
                 message = f"{rule} of the table '{log.id}' fails for {counted(count)}:{listing(count, lines)}"
                 raise DataError(message, store.origin)
@@ -180,15 +166,21 @@ class StagedCommit(Staged):
         marks = self._next_marks(mark, changes_table=changes_table)
         if not (changes_table or marks):
             return
-        version = log.version_after(self._schema)
-        partitions = self._after.partition_columns
-        with pending.delivering(log, self._staging, version, marks.files if marks else {}):
-            transactions = marks.transactions if marks else {}
-            log.commit(self._schema, partitions, self._new, self._gone, transactions, before.properties)
-        self._version = version
-        if marks and log.is_plain:
-            files = sorted((replace(file, staged_at=None) for file in self._after.files), key=lambda file: file.name)
-            remember(before.folder, Published(version, marks, self._schema, partitions, files))
+        transactions = marks.transactions if marks else {}
+        add = [*self._marked, *self._new]
+        commit = NextCommit(add, self._gone, transactions, self._columns, self._new_properties())
+        pending.deliver(log, self._staging, commit, marks.files if marks else {})
+        self._version = log.version + 1
+
+    def _new_properties(self) -> dict[str, str]:
+        """The options are for a new table. Only deletion vectors can be turned on or off later."""
+        before = self._before
+        given = dict(before.properties)
+        if before.log.exists:
+            return {name: value for name, value in given.items() if name == DELETION_VECTORS}
+        if (count_rows(self._new) or 0) >= ROWS_FOR_DELETION_VECTORS:
+            given.setdefault(DELETION_VECTORS, "true")
+        return given
 
     def _next_marks(self, mark: Mark | None, *, changes_table: bool) -> StoredMarks | None:
         """The marks to commit, unless the stored ones will do."""
@@ -209,15 +201,15 @@ class StagedCommit(Staged):
         retention = self._before.retention
         pending.sweep(before.folder, self._version)
         with suppress(WriteConflictError):  # The writer that came first does it.
-            if self._new and any(upkeep.crowded(self._after)):
+            if (self._new or self._marked) and upkeep.due(self._after):
                 table = before.reopened()
-                upkeep.compact(table, list(upkeep.crowded(table)))
-            if retention and upkeep.vacuum_due(log, retention):
-                upkeep.vacuum(Log(log.id, log.folder), retention)
+                upkeep.compact(table, upkeep.due(table))
+            if retention and vacuum.is_due(log, retention):
+                vacuum.vacuum(Log(log.id, log.folder), retention)
         self.maintain_log()
 
     def maintain_log(self) -> None:
         """Writes a checkpoint if one is due."""
         log = self._before.log
-        if (last := upkeep.checkpoint_due(log, self._version)) is not None:
-            upkeep.checkpoint(Log(log.id, log.folder), last)
+        if upkeep.is_checkpoint_due(log, self._version):
+            upkeep.checkpoint(Log(log.id, log.folder))

@@ -18,17 +18,13 @@ from millpond.stores.files.folders import location_problems
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability, Contents
 from millpond.stores.tables.base import TableStore
+from millpond.stores.tables.delta.properties import property_problem
 from millpond.stores.tables.delta.retention import Retention
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 _WAREHOUSE = "spark.sql.warehouse.dir"
 _EVOLUTION = ("mergeschema", "overwriteschema")
 """Spark's options for what `allowSchemaEvolution` decides."""
-_UNWRITABLE = {
-    "delta.columnMapping.mode": "none",
-    "delta.enableDeletionVectors": "false",
-    "delta.enableRowTracking": "false",
-}
 
 
 class DeltaLakeTableDataObject(TableStore):
@@ -46,9 +42,9 @@ class DeltaLakeTableDataObject(TableStore):
     connection_id: str | None = None
     """A DeltaLakeTableConnection."""
     options: Mapping[str, str] = {}
-    """Properties for a new table, such as `delta.enableChangeDataFeed`."""
+    """Properties for a new table, such as `delta.appendOnly`. Only `delta.enableDeletionVectors` can change later."""
     retention_period: int | None = Setting(default=None, ge=0, le=1_000_000)
-    """Hours for which replaced files stay, for time travel and rollback. Without it, they are never deleted."""
+    """Hours for which replaced files stay, for time travel and rollback. Without it, as long as the log needs them."""
     min_vacuum_interval: timedelta | None = None
     """Least time between two vacuums, such as `PT12H`; without it an hour, or `retentionPeriod` if that is less."""
 
@@ -100,12 +96,7 @@ class DeltaLakeTableDataObject(TableStore):
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()
         if self.min_vacuum_interval is not None and self.retention_period is None:
-            yield self.problem("min_vacuum_interval", "nothing is vacuumed without a retentionPeriod")
-        for name, needed in _UNWRITABLE.items():
-            if self.options.get(name, needed).lower() != needed:
-                yield Diagnostic(
-                    f"Millpond cannot write a table with {name}", self.origin_of("options", name), "remove it"
-                )
+            yield self.problem("min_vacuum_interval", "it has no effect without a retentionPeriod")
         if self.table.query:
             yield self.table.problem("query", "only a database table can be a query", "use an SQLDfTransformer")
         for name, value in self.options.items():
@@ -113,5 +104,5 @@ class DeltaLakeTableDataObject(TableStore):
             if name.lower() in _EVOLUTION:
                 if value.lower() == "true" and not self.allow_schema_evolution:
                     yield Diagnostic(f"'{name}' has no effect", origin, "set allowSchemaEvolution = true", "warning")
-            elif not name.startswith("delta."):
-                yield Diagnostic(f"unknown Delta option '{name}'", origin, "a table's properties start with 'delta.'")
+            elif problem := property_problem(name, value, origin):
+                yield problem

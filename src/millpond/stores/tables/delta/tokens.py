@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import NamedTuple
 
-from millpond.stores.files.folders import Folder
-from millpond.stores.partitions import partition_of
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import PastIsGoneError
-from millpond.stores.tables.delta.commits import commit_actions, file_of, restored_version
-from millpond.stores.tables.delta.log import NO_VERSION
+from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
+from millpond.stores.tables.delta.log import Log
 from millpond.stores.tables.delta.spelling import Spelling
 from millpond.stores.tables.delta.statistics import DataFile
 from millpond.stores.versions import Version
@@ -60,46 +58,46 @@ class TokenMaker:
     """Makes the tokens of one table."""
 
     spelling: Spelling
-    identity: Callable[[], str | None]
+    identity: str | None
     columns: str
     """The table's columns as text."""
     is_mapped: bool
     """With column mapping, a column can be dropped or renamed while all files stay."""
 
-    def sums(self, files: Iterable[DataFile], deletion_vectors: Mapping[str, str]) -> Counter[str]:
+    def sums(self, files: Iterable[DataFile]) -> Counter[str]:
         """The sum for each partition that has files."""
         sums = Counter[str]()
         for file in files:
-            sums[self.spelling.key(file.partition)] += self.of_file(file.name, deletion_vectors.get(file.name, ""))
+            sums[self.spelling.key(file.partition)] += self.of_file(*file.key)
         return sums
 
     def of_file(self, name: str, deletion_vector: str) -> int:
         """Only a name such as `part-0.parquet` needs the table's id, which a staged first write does not have yet."""
-        table = "" if _RANDOM_NAME.search(name.rpartition("/")[2]) else self.identity()
+        table = "" if _RANDOM_NAME.search(name.rpartition("/")[2]) else self.identity
         return _hash(f"{table}\n{name}\n{deletion_vector}\n{self.columns if self.is_mapped else ''}")
 
     def token(self, total: int) -> str:
         """The token for a sum. That of no files stands for the table and its columns."""
-        return format((total or _hash(f"{self.identity()}\n{self.columns}")) % 2**64, "016x")
+        return format((total or _hash(f"{self.identity}\n{self.columns}")) % 2**64, "016x")
 
 
 def _hash(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 
-def history(folder: Folder, newest: int) -> Iterator[LogEntry]:
-    """The commits from this one backwards, as far as the log has them."""
+def history(log: Log) -> Iterator[LogEntry]:
+    """The commits from the log's own version backwards, as far as it has them."""
+    folder = log.folder
     with suppress(PastIsGoneError):
-        for version in range(newest, NO_VERSION, -1):
+        for version in range(log.version, NO_VERSION, -1):
             files = []
             restored_to = None
             for kind, action in commit_actions(folder, version, "add", "remove", "commitInfo"):
                 if kind == "commitInfo":
                     restored_to = restored_version(folder, version, action)
                     continue
-                name, vector = file_of(action)
-                partition = action.get("partitionValues") or partition_of(name)
-                files.append(FileChange(name, vector, partition, kind == "add", action.get("dataChange", True)))
+                file = log.data_file(action)
+                files.append(FileChange(*file.key, file.partition, kind == "add", action.get("dataChange", True)))
             yield LogEntry(version, files, restored_to)
 
 

@@ -1,29 +1,58 @@
-"""What keeps a table fast and small however often it is written: compaction, checkpoints and vacuum."""
+"""What keeps a table fast and small however often it is written: compaction and checkpoints."""
 
 from __future__ import annotations
 
-import json
 import math
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from millpond.stores.selection import Range
 from millpond.stores.tables.delta import expiry, marks, pending, writing
-from millpond.stores.tables.delta.cursors import files_needed_after, oldest_cursor
-from millpond.stores.tables.delta.log import COMPACTION, Log
+from millpond.stores.tables.delta.checkpoints import write_checkpoint
+from millpond.stores.tables.delta.commits import COMPACTION
+from millpond.stores.tables.delta.entries import NextCommit
+from millpond.stores.tables.delta.log import Log
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.retention import Retention
-from millpond.stores.tables.delta.statistics import DataFile
+from millpond.stores.tables.delta.statistics import DataFile, key_slices
 
 FILES_TO_COMPACT = 24
+DEAD_SHARE_TO_COMPACT = 0.3
+"""A file is written again once deletion vectors have taken more than this share of its rows."""
 CHECKPOINT_INTERVAL = 10
-EXPIRY_INTERVAL = 100
-"""Commits between two looks for what has expired, each of which lists the whole log."""
 _TINY_BYTES = 16 * 2**10
-_VACUUMED = f"{marks.FOLDER}/vacuum.json"
 
 
-def crowded(table: DeltaReader) -> Iterator[list[DataFile]]:
+def due(table: DeltaReader) -> list[list[DataFile]]:
+    """The groups of files that are to be compacted after a write."""
+    groups = list(_mostly_dead(table))
+    taken = {file for group in groups for file in group}
+    return [*groups, *crowded(table, [file for file in table.files if file not in taken])]
+
+
+def _mostly_dead(table: DeltaReader) -> Iterator[list[DataFile]]:
+    """The files of a partition that have many deleted rows, with the small files that hold the rows in their place."""
+    groups = defaultdict(list)
+    for file in table.files:
+        if file.deleted_rows and file.deleted_rows > DEAD_SHARE_TO_COMPACT * (file.stored_rows or 0):
+            groups[_place(file)].append(file)
+    key = table.store.primary_key
+    for place, dead in groups.items():
+        spans = [Range(key[0], file.bounds(key[0]).minimum, high=file.bounds(key[0]).maximum) for file in dead if key]
+        small = (file for file in table.files if _is_small(file) and _place(file) == place and file not in dead)
+        yield [*_in_key_order(table, [*dead, *(file for file in small if any(map(file.may_hold, spans)))])]
+
+
+def _place(file: DataFile) -> object:
+    """Files are merged only if this is the same."""
+    return tuple(file.partition.items()), file.is_retired
+
+
+def _is_small(file: DataFile) -> bool:
+    return file.size < writing.FILE_BYTES // 4
+
+
+def crowded(table: DeltaReader, files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
     """Groups of small files that are due to be merged.
 
     Only files of a like size are, so that a row is rewritten a few times in all, not at every load. None are merged
@@ -31,9 +60,9 @@ def crowded(table: DeltaReader) -> Iterator[list[DataFile]]:
     """
     groups = defaultdict(list)
     large = Counter[object]()
-    for file in _in_key_order(table, table.files):
-        place = tuple(file.partition.items()), file.is_retired
-        if file.size < writing.FILE_BYTES // 4:
+    for file in _in_key_order(table, files):
+        place = _place(file)
+        if _is_small(file):
             tier = int(math.log(max(file.size / _TINY_BYTES, 1), FILES_TO_COMPACT))
             groups[place, tier, large[place]].append(file)
         elif not file.is_retired and table.store.primary_key:
@@ -45,8 +74,8 @@ def scattered(table: DeltaReader, files: Sequence[DataFile]) -> Iterator[list[Da
     """All small files that can be merged."""
     groups = defaultdict(list)
     for file in _in_key_order(table, files):
-        if file.size < writing.FILE_BYTES // 4:
-            groups[tuple(file.partition.items()), file.is_retired].append(file)
+        if _is_small(file):
+            groups[_place(file)].append(file)
     return (group for group in groups.values() if len(group) > 1)
 
 
@@ -59,18 +88,26 @@ def _in_key_order(table: DeltaReader, files: Sequence[DataFile]) -> Sequence[Dat
 def compact(table: DeltaReader, groups: Sequence[list[DataFile]]) -> None:
     if not groups or not table.schema:
         return
-    engine = table.lake.engine
     staging = table.folder.staging()
-    partitions = table.partition_columns
-    new: dict[DataFile, str] = {}
-    for group in groups:
-        new |= writing.write_files(engine, table.scan(group), staging, partitions, retired=group[0].is_retired)
+    new = [file for group in groups for file in _merged(table, group, staging)]
     old = [file for group in groups for file in group]
     gone = set(old)
-    after = table.with_staged(table.schema, [*(file for file in table.files if file not in gone), *new])
+    after = table.with_staged(table.delta_columns, [*(file for file in table.files if file not in gone), *new])
     stored = table.stored_marks.followed_by(_with_compaction(table.stored_marks.record(), table, after))
-    with pending.delivering(table.log, staging, table.log.version + 1, stored.files):
-        table.log.commit(table.schema, partitions, new, old, stored.transactions, {}, note=COMPACTION)
+    pending.deliver(table.log, staging, NextCommit(new, old, stored.transactions, note=COMPACTION), stored.files)
+
+
+def _merged(table: DeltaReader, group: Sequence[DataFile], staging: Path) -> list[DataFile]:
+    """Writes the rows of these files again. Those of a large table stay in the order of its key."""
+    engine = table.lake.engine
+    key = table.store.primary_key
+    retired = group[0].is_retired
+    ranges = list(filter(None, key_slices(group, key[0], engine.slice_rows))) if key and not retired else []
+    slices = [
+        engine.select(table.scan([file for file in group if file.may_hold(range_)]), where=range_.condition())
+        for range_ in ranges
+    ]
+    return writing.write_slices(engine, slices or [table.scan(group)], staging, table.delta_columns, retired=retired)
 
 
 def _with_compaction(record: marks.Record, before: DeltaReader, after: DeltaReader) -> marks.Record:
@@ -86,50 +123,14 @@ def _with_compaction(record: marks.Record, before: DeltaReader, after: DeltaRead
     return record._replace(compacted=compacted)
 
 
-def checkpoint_due(log: Log, version: int) -> int | None:
-    """The version of the last checkpoint, if it is time for the next."""
+def is_checkpoint_due(log: Log, version: int) -> bool:
+    """Whether a table, which has gone from this log to a later version, has passed the time for a checkpoint."""
     given = log.configuration.get("delta.checkpointInterval", "")
-    interval = int(given) if given.isdigit() else CHECKPOINT_INTERVAL
-    if version < interval:
-        return None
-    try:
-        last = int(json.loads(log.folder.read_text("_delta_log/_last_checkpoint") or "")["version"])
-    except ValueError:
-        last = 0
-    return last if version - last >= interval else None
+    interval = max(int(given), 1) if given.isdecimal() else CHECKPOINT_INTERVAL
+    return version - max(log.state.checkpoint, 0) >= interval
 
 
-def checkpoint(log: Log, last: int) -> None:
-    assert log.table
-    with log.reporting():
-        log.table.create_checkpoint()
-    if log.version // EXPIRY_INTERVAL > last // EXPIRY_INTERVAL:
-        expiry.expire(log)
-
-
-def vacuum_due(log: Log, retention: Retention) -> bool:
-    try:
-        last = float(json.loads(log.folder.read_text(_VACUUMED) or "")["time"])
-    except ValueError:
-        return True
-    return time.time() - last >= retention.interval.total_seconds()
-
-
-def vacuum(log: Log, retention: Retention) -> None:
-    """Deletes the files itself: the library would commit twice, and take those of a running writer."""
-    assert log.table
-    folder = log.folder
-    if missing := retention.properties(log.configuration):
-        log.set_properties(missing)
-    with log.reporting():
-        expired = set(log.table.vacuum(retention.hours, dry_run=True, enforce_retention_duration=False, full=True))
-    if expired and (cursor := oldest_cursor(log)) is not None:
-        expired -= files_needed_after(log, cursor)
-    if expired:  # In this order, so that a file is seen either before or after its commit.
-        expired -= {name for note in pending.notes(folder) for name in note.files}
-        latest = Log(log.id, folder)
-        if latest.version != log.version:
-            return
-        expired -= {file.name for file in latest.files}
-        folder.remove([name for name in expired if name.endswith(".parquet")])
-    folder.add_note(folder.staging(), _VACUUMED, json.dumps({"version": 1, "time": time.time()}))
+def checkpoint(log: Log) -> None:
+    """Writes a checkpoint, and deletes what has expired."""
+    write_checkpoint(log)
+    expiry.expire(log)
