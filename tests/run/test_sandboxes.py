@@ -4,7 +4,9 @@ import json
 import sqlite3
 from contextlib import closing
 
+import httpx
 import pytest
+from file_servers import s3_bucket
 from run_projects import APPEND, BY_DAY, NEW, arrive, copy, csv, declare, delta, parquet, states
 from scratch_project import day, ordered, tuples
 
@@ -236,3 +238,64 @@ def test_mistakes(lake):
     assert not (lake.root / "raw").exists()
     with pytest.raises(millpond.ProjectError, match="was built with the profile 'prod'"):
         lake.project(profile="dev").diff("try")
+
+
+def test_tables_in_a_bucket_and_in_iceberg(lake, monkeypatch):
+    bucket = s3_bucket(monkeypatch)
+
+    def pipeline(value):
+        pieces = (delta("far", f"{BY_DAY}, {APPEND}"), csv("files", f"{BY_DAY}, {APPEND}", schema=""))
+        declare(
+            lake,
+            *(piece.replace("path = ", f'path = "s3a://{bucket.name}/"') for piece in pieces),
+            'connections.ice { type = IcebergTableConnection, catalog = c, db = d, pathPrefix = "ice" }\n',
+            "dataObjects.ice { type = IcebergTableDataObject, connectionId = ice, table { name = t, primaryKey = [id] } }\n",
+            *(csv("src", BY_DAY), copy("src", "far", NEW), copy("far", "files", NEW)),
+            copy(
+                "far",
+                "ice",
+                kind="HistorizeAction",
+                more="executionMode.type = ProcessAllMode",
+                sql=f"select id, {value} v from far",
+            ),
+        )
+
+    def stored():
+        return httpx.get(f"{bucket.endpoint}/{bucket.name}", trust_env=False).text
+
+    pipeline("v")
+    arrive(lake, "src/d=1/a.csv", 1)
+    lake.run(0)
+    before = stored()
+    pipeline("upper(v)")
+    arrive(lake, "src/d=2/a.csv", 2)
+    assert try_out(lake, 1, parallelism=2) == {"to-far", "to-files", "to-ice"}
+    assert "far/_delta_log" in before
+    assert stored() == before
+    assert {id_: totals(diff) for id_, diff in lake.project().diff("try").items()} == {
+        "far": {"inserted": 1},
+        "files": {"inserted": 1},
+        "ice": {"inserted": 2, "changed": 1},
+    }
+    assert list(lake.project().views().copies) == ["far", "files", "ice"]
+
+
+def test_nothing_is_sent_to_kafka(lake, kafka):
+    def pipeline(value):
+        declare(
+            lake,
+            f'connections.cluster {{ type = KafkaConnection, brokers = "{kafka[0]}" }}\n',
+            "dataObjects.topic { type = KafkaTopicDataObject, connectionId = cluster, topicName = t, selectCols = [value] }\n",
+            *(csv("src"), copy("src", "topic", f"{NEW}, onChange = forward", f"select {value} as value from src")),
+        )
+
+    kafka[1].list_topics("t", timeout=30)
+    pipeline("v")
+    arrive(lake, "src/a.csv", 1)
+    lake.run(0)
+    assert try_out(lake, 1) == set()
+    pipeline("upper(v)")
+    arrive(lake, "src/b.csv", 2, value="b")
+    assert try_out(lake, 2) == {"to-topic"}
+    assert inside(lake, "select value from topic") == [("A",), ("B",)]
+    assert lake.sql("select value from topic") == [("a",)]
