@@ -85,6 +85,7 @@ def test_what_cannot_be_looked_up(three_days):
     assert (newest["operation"], newest["run"]) == ("WRITE", None)
 
 
+@pytest.mark.slow
 def test_earlier_snapshots_of_iceberg(lake):
     connection = 'connections.ice { type = IcebergTableConnection, catalog = c, db = d, pathPrefix = "ice" }\n'
     table = "dataObjects.t { type = IcebergTableDataObject, connectionId = ice, table.name = t }\n"
@@ -143,6 +144,7 @@ def test_completion(three_days):
     assert completer.suggestions("I", "select I from src") == ["INNER", "INTERSECT", "id"]
 
 
+@pytest.mark.slow
 def test_the_prompt_at_a_terminal(three_days):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "millpond", "-C", three_days.root, "sql", "--format", "csv"]

@@ -77,6 +77,7 @@ def test_an_edit_is_built_on_the_stored_tables(lake):
     assert [list(row) for row in diffs["clean"].rows[0].sample] == [["1", "a -> A"]]
 
 
+@pytest.mark.slow
 def test_it_follows_later_edits_and_later_days(lake):
     shop(lake)
     arrive(lake, "src/a.csv", 1)
@@ -105,6 +106,29 @@ def test_it_follows_later_edits_and_later_days(lake):
     assert lake.sql("select v from history where dl_ts_delimited = '9999-12-31'") == [("b",)]
 
 
+@pytest.mark.slow
+def test_an_edit_before_its_tables_leaves_no_trace_of_the_last_try(lake):
+    def pipeline(first, second):
+        declare(
+            lake,
+            *(csv("src"), delta("raw"), copy("src", "raw", sql=f"select id, {first} v from src"), delta("history")),
+            copy("raw", "history", sql=f"select id, {second} v from raw", kind="HistorizeAction"),
+        )
+
+    pipeline("v", "v")
+    arrive(lake, "src/a.csv", 1)
+    lake.run(0)
+    pipeline("v", "upper(v)")
+    assert try_out(lake, 1) == {"to-history"}
+    pipeline("v || v", "upper(v)")
+    try_out(lake, 2)
+    assert inside(lake, "select v from history") == [("AA",), ("a",)]
+
+    pipeline("string(int(v))", "upper(v)")
+    assert "cannot cast" in lake.failure(3, sandbox="try")
+    assert "'to-raw' failed in the sandbox" in lake.project().diff("try", "raw")["raw"].notes[0]
+
+
 def test_cursors_go_on_and_no_file_is_taken(lake):
     moving = "executionMode.type = FileIncrementalMoveMode"
     declare(
@@ -123,6 +147,7 @@ def test_cursors_go_on_and_no_file_is_taken(lake):
     assert lake.sql("select id from log") == [(1,), (2,)]
 
 
+@pytest.mark.slow
 def test_a_stopped_action_is_rebuilt_with_a_warning(lake):
     def pipeline(value):
         declare(lake, csv("src"), delta("raw", APPEND), copy("src", "raw", NEW, f"select id, {value} v from src"))
@@ -177,6 +202,7 @@ def test_databases_services_and_programs_are_left_alone(lake):
     assert (diffs["hook"].count_after, diffs["hook"].unit) == (1, "file")
 
 
+@pytest.mark.slow
 def test_kept_partitions_and_single_files(lake):
     def pipeline(value):
         declare(
@@ -196,6 +222,7 @@ def test_kept_partitions_and_single_files(lake):
     assert inside(lake, "select id, v from days") == inside(lake, "select id, v from one") == [(1, "a"), (2, "A")]
 
 
+@pytest.mark.slow
 def test_the_command_line(lake):
     def pipeline(columns):
         query = f"select {columns}, current_timestamp() loaded from src"
@@ -249,7 +276,8 @@ def test_tables_in_a_bucket_and_in_iceberg(lake, monkeypatch):
             lake,
             *(piece.replace("path = ", f'path = "s3a://{bucket.name}/"') for piece in pieces),
             'connections.ice { type = IcebergTableConnection, catalog = c, db = d, pathPrefix = "ice" }\n',
-            "dataObjects.ice { type = IcebergTableDataObject, connectionId = ice, table { name = t, primaryKey = [id] } }\n",
+            "dataObjects.ice { type = IcebergTableDataObject, connectionId = ice }\n",
+            "dataObjects.ice.table { name = t, primaryKey = [id] }\n",
             *(csv("src", BY_DAY), copy("src", "far", NEW), copy("far", "files", NEW)),
             copy(
                 "far",
@@ -285,7 +313,8 @@ def test_nothing_is_sent_to_kafka(lake, kafka):
         declare(
             lake,
             f'connections.cluster {{ type = KafkaConnection, brokers = "{kafka[0]}" }}\n',
-            "dataObjects.topic { type = KafkaTopicDataObject, connectionId = cluster, topicName = t, selectCols = [value] }\n",
+            "dataObjects.topic { type = KafkaTopicDataObject, connectionId = cluster, topicName = t }\n",
+            "dataObjects.topic.selectCols = [value]\n",
             *(csv("src"), copy("src", "topic", f"{NEW}, onChange = forward", f"select {value} as value from src")),
         )
 

@@ -406,6 +406,7 @@ class Project:
         from millpond.run.sandbox.diff import diff_sandbox
 
         workspace = self.in_sandbox(sandbox).workspace
+        ids, key, ignore = ([names] if isinstance(names, str) else names for names in (ids, key, ignore))
         return diff_sandbox(workspace, EngineChoice(engine, remote), ids=ids, key=key, ignore=ignore)
 
     def render(self, out: str | os.PathLike[str]) -> None:

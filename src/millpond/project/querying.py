@@ -65,9 +65,10 @@ def _result(workspace: Workspace, lake: Lake, query: str) -> Frame:
     if match := _DESCRIBE_HISTORY.fullmatch(query):
         from millpond.project.time_travel import history
 
-        states = [workspace.state, *([workspace.sandbox.project_state] if workspace.sandbox else [])]
+        # A sandbox numbers its runs anew, so they would be mistaken for real ones.
+        state = workspace.sandbox.project_state if workspace.sandbox else workspace.state
         limit = int(match["limit"]) if match["limit"] else None
-        return _frame_of(lake, _HISTORY_COLUMNS, history(lake, *named(match), states, limit))
+        return _frame_of(lake, _HISTORY_COLUMNS, history(lake, *named(match), state, limit))
     if match := _DESCRIBE_TABLE.fullmatch(query):
         return _columns(lake, views, named(match)[0])
     if match := _DESCRIBE_QUERY.fullmatch(query):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -122,11 +122,9 @@ def _past_of(lake: Lake, id_: str, origin: Origin | None) -> Past:
     raise ProjectError(message, origin, "Delta and Iceberg tables do")
 
 
-def history(
-    lake: Lake, id_: str, origin: Origin | None, states: Sequence[Path], limit: int | None
-) -> Iterator[HistoryRow]:
-    """The versions of a table, the newest first. `states` are the folders that may have the records of its runs."""
-    runs = _Runs(states)
+def history(lake: Lake, id_: str, origin: Origin | None, state: Path, limit: int | None) -> Iterator[HistoryRow]:
+    """The versions of a table, the newest first. `state` is the folder with the records of its runs."""
+    runs = _Runs(state)
     made_by: _Maker | None = None
     for version in islice(_past_of(lake, id_, origin).versions(), limit):
         row = HistoryRow(version.number, version.time, version.operation)
@@ -155,8 +153,8 @@ def _write_of(record: RunRecord, id_: str, number: int) -> _Maker:
 class _Runs:
     """Finds runs by their tokens, and reads no older records than that takes."""
 
-    def __init__(self, states: Sequence[Path]) -> None:
-        self._unread = (read_run(state, id_) for state in states for id_ in run_ids(state))
+    def __init__(self, state: Path) -> None:
+        self._unread = (read_run(state, id_) for id_ in run_ids(state))
         self._by_token: dict[str, RunRecord] = {}
 
     def find(self, token: str) -> RunRecord | None:

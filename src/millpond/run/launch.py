@@ -160,7 +160,7 @@ class _Launcher:
             if not result.has_failed:  # What keeps the record from being written has most likely failed it too.
                 raise
             is_cut_short = False
-        if recorder:
+        if result.run_id:
             self._observer.noted(refresh_views(self._workspace))
         self._observer.finished(result)
         if result.has_failed:

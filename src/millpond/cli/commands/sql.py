@@ -2,8 +2,9 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from millpond.cli.commands import engine_arguments, project_of, state_argument
+from millpond.cli.commands import engine_arguments, output_path, project_of, state_argument
 from millpond.diagnostics import ProjectError
 
 
@@ -36,7 +37,8 @@ def run(args: Namespace) -> None:
             raise ProjectError("--out needs a query", hint='such as: millpond sql "select * from t" --out t.csv')
         if args.format and not args.out.lower().endswith(f".{args.format}"):
             raise ProjectError(f"--format {args.format} does not fit {args.out}", hint="the name decides the format")
-        project.export(sys.stdin.read() if is_piped else args.query, args.out, engine=args.engine, remote=args.remote)
+        query = sys.stdin.read() if is_piped else args.query
+        project.export(query, output_path(project, Path(args.out)), engine=args.engine, remote=args.remote)
         print(f"Wrote {args.out}")
     elif is_prompt:
         from millpond.cli.prompt import converse

@@ -1,8 +1,9 @@
 """`millpond views`"""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from millpond.cli.commands import project_of, show, state_argument
+from millpond.cli.commands import output_path, project_of, show, state_argument
 from millpond.diagnostics import Diagnostic
 
 
@@ -15,7 +16,8 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from millpond.cli.tables import format_table
 
-    result = project_of(args).views(args.file, copy=args.copy)
+    project = project_of(args)
+    result = project.views(output_path(project, Path(args.file)), copy=args.copy)
     rows = [[id_, name, "read in place"] for id_, name in result.views.items()]
     rows += [[id_, name, "copied"] for id_, name in result.copies.items()]
     rows += [[id_, "", f"left out: {reason}"] for id_, reason in result.left_out.items()]

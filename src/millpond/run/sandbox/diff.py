@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from millpond.run.plan.fingerprint import fingerprint_of
 from millpond.run.plan.kinds import writers_of
 from millpond.run.plan.locality import locality_of
 from millpond.run.preview import differences_by_key, file_differences, sampled
+from millpond.run.records import recent_runs
 from millpond.run.results import Difference
 from millpond.run.sandbox.cloning import clone_kind
 from millpond.run.sandbox.tables import SandboxTables, basis_of
@@ -90,7 +91,20 @@ def diff_sandbox(
             if name.lower() not in map(str.lower, columns):
                 raise ProjectError(f"no compared table has a column '{name}'", hint=suggest(name, columns))
         found = {id_: _diff(lake, tables, id_, key, ignore) for id_ in chosen}
+    for id_, note in _failures(workspace):
+        if id_ in found:
+            diff = found[id_] or TableDiff(None, 0)
+            found[id_] = replace(diff, notes=[note, *diff.notes])
     return {id_: diff for id_, diff in found.items() if diff}
+
+
+def _failures(workspace: Workspace) -> Iterator[tuple[str, str]]:
+    """The outputs of the actions that failed in the last run, each with a note. They must not pass for unchanged."""
+    for record in recent_runs(workspace.state, 1):
+        for id_, action in workspace.pipeline.actions.items():
+            if id_ in record.actions and record.actions[id_].state == "failed":
+                note = f"'{id_}' failed in the sandbox, so this and what follows from it is not up to date"
+                yield from ((output, note) for output in action.outputs)
 
 
 def _diff(lake: Lake, tables: SandboxTables, id_: str, key: Sequence[str], ignore: Sequence[str]) -> TableDiff | None:

@@ -20,6 +20,7 @@ from millpond.stores.lake import Lake
 from millpond.stores.store import Contents, Store
 
 _BASIS = "basis.json"
+_DEFINITIONS = "definitions.json"
 _WARNING = "warning.txt"
 
 
@@ -27,7 +28,7 @@ class Basis(NamedTuple):
     """Digests of what a sandbox's table started from. Once one of them has changed, the table is out of date."""
 
     stored: str
-    definition: str
+    definition: str | None
 
 
 @dataclass(frozen=True)
@@ -80,18 +81,29 @@ class SandboxTables:
         sandbox = self.sandbox
         pipeline = lake.pipeline
         sandbox.remove_drafts()
+        definitions = {id_: _definition(lake, id_) for id_ in pipeline.writers}
+        earlier = self._earlier_definitions()
+        edited = [id_ for id_, definition in definitions.items() if earlier.get(id_) != definition]
         outdated = [id_ for id_ in sandbox.tables if not self._is_current(lake, id_)]
 
         def made_from(id_: str) -> list[str]:
             return [output for reader in pipeline.readers.get(id_, ()) for output in pipeline.actions[reader].outputs]
 
         # The causes go last, so that the next run still finds them if this one is killed.
-        following = set(reachable(outdated, made_from)).intersection(sandbox.tables).difference(outdated)
+        following = set(reachable([*edited, *outdated], made_from)).intersection(sandbox.tables).difference(outdated)
         for id_ in (*sorted(following), *outdated):
             sandbox.discard(id_)
+        replace_file(sandbox.folder / _DEFINITIONS, json.dumps(definitions))
         # Without the marks in the project's state, the sandbox would redo work that real runs have done.
         if (marks := sandbox.project_state / "marks").is_dir():
             shutil.copytree(marks, sandbox.folder / "marks", dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+
+    def _earlier_definitions(self) -> dict[str, str | None]:
+        """Of all outputs at the last run, as an edit also outdates what follows a table that is not in the sandbox."""
+        try:
+            return dict(json.loads((self.sandbox.folder / _DEFINITIONS).read_text("utf-8")))
+        except (FileNotFoundError, ValueError):
+            return {}
 
     def _is_current(self, lake: Lake, id_: str) -> bool:
         try:
@@ -100,11 +112,20 @@ class SandboxTables:
             return False
 
 
+def _definition(lake: Lake, id_: str) -> str | None:
+    """A digest of a data object's place and its writers. None if they have a mistake, which the run reports."""
+    try:
+        store = lake.store(id_)
+        fingerprints = sorted(fingerprint_of(lake, action, id_).digest for action in writers_of(lake, id_))
+        return digest(store.type, store.address(lake), fingerprints)
+    except MillpondError:
+        return None
+
+
 def basis_of(lake: Lake, id_: str) -> Basis:
     """What a sandbox's table would start from now."""
     store = lake.store(id_)
-    fingerprints = sorted(fingerprint_of(lake, action, id_).digest for action in writers_of(lake, id_))
-    definition = digest(store.type, store.address(lake), fingerprints)
+    definition = _definition(lake, id_)
     if clone_kind(store) == "outbox" or not (stored := store.open(lake)).exists:
         return Basis("", definition)
     state = json.dumps([stored.version(), stored.marks()], sort_keys=True, default=dict)
