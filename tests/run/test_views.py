@@ -98,3 +98,22 @@ def test_other_files_are_never_replaced(lake):
     result = lake.cli("run")
     assert (result.status, "warning: lake.duckdb is out of date" in result.err) == (0, True)
     assert analyst(lake, "select * from t") == [(1,)]
+
+
+def test_deletion_vectors_and_column_mapping(lake):
+    options = 'options { "delta.enableDeletionVectors" = true, "delta.columnMapping.mode" = name }'
+    declare(lake, csv("src"), delta("out", f"saveMode = Merge, {options}"), copy("src", "out"))
+    arrive(lake, "src/a.csv", *range(100))
+    lake.run(0)
+    assert lake.project().views().views == {"out": "out"}
+    arrive(lake, "src/a.csv", 1, value="b")
+    lake.run(1)
+    assert "pathOrInlineDv" in (lake.root / "out/_delta_log" / f"{1:020}.json").read_text()
+    counts = "select v, count(*) from out {} group by v"
+    assert analyst(lake, counts.format("")) == [("a", 99), ("b", 1)]
+
+    arrive(lake, "src/a.csv", 2, value="c")
+    lake.run(2, sandbox="try")
+    assert [(one.kind, one.total) for one in lake.project().diff("try")["out"].rows] == [("changed", 1)]
+    lake.run(2)
+    assert lake.sql(counts.format("version as of 1")) == [("a", 99), ("b", 1)]

@@ -23,6 +23,7 @@ from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Change, Contents, Increment, PastIsGoneError, Store
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.delta import marks, pending
+from millpond.stores.tables.delta.log import is_absolute
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
@@ -78,7 +79,8 @@ def _clone_delta(table: DeltaSnapshot, target: Path) -> None:
     for inner in ("_delta_log", "_delta_log/_sidecars", marks.FOLDER):
         names += [f"{inner}/{file.name}" for file in pending.listing(source, inner)]
     # The listing adds replaced files and deletion vectors, which a reader of changes needs.
-    data = {file.name for file in table.files} | {file.name for file in source.files(MAX_DEPTH)}
+    data = {file.name for file in source.files(MAX_DEPTH)}
+    data |= {file.name for file in table.files if not is_absolute(file.name)}
     _link(source, [*names, *sorted(data)], target)
 
 
