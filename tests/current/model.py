@@ -4,7 +4,7 @@ from collections import namedtuple
 
 import duckdb
 import pyarrow as pa
-from current.generator import COLUMNS, DAYS_IN_PERIOD
+from current.generator import COLUMNS, DAYS_IN_PERIOD, DELETING_MODES
 from scratch_project import tuples
 
 Row = namedtuple("Row", COLUMNS)
@@ -39,14 +39,15 @@ class Model:
         elif name == "log":
             fresh = scaled(self.rows_in("inbox"), self.layout.factors["log"])
             ids = {row.id for row in fresh}
-            self.log = [row for row in self.log if row.id not in ids] + fresh
+            self.log = [row for row in self.log if row.id not in ids and row.id > 0] + fresh  # Not another tool's.
 
     def force_refresh(self):
         self.days = {}
-        self.log = []
         self.kept = {}
         self.refresh("stg")
-        self.refresh("log")
+        if self.layout.modes["log"] not in DELETING_MODES:  # A refresh spares an action that takes its files away.
+            self.log = []
+            self.refresh("log")
 
     def keep_expired(self, stored):
         """Notes the partitions that must stay as they are, now that the days before `first_day` expire."""

@@ -98,7 +98,8 @@ class Scenario:
             action = result.actions.get(self.layout.action_of(name))
             if action and action.state == "failed":
                 message = "\n".join(map(str, action.diagnostics))
-                is_stop = name in self.may_stop and ("--full-refresh" in message or "--force" in message)
+                names_a_way = any(way in message for way in ("--full-refresh", "--force", "--accept-changes"))
+                is_stop = name in self.may_stop and names_a_way
                 assert is_stop or name in may_fail, f"{action.id} failed with no reason to: {message}"
                 failed.append(name)
         return result, failed

@@ -126,7 +126,7 @@ def _pass_stop(scenario, name):
     deliver()
     scenario.may_stop.add(name)
     assert scenario.run()[1] == [name], f"{name} has a cursor and was edited, but did not stop"
-    if scenario.random.random() < 0.5:
+    if scenario.random.random() < 0.5 or (name == "log" and scenario.deletes_files):
         scenario.may_stop.remove(name)
         scenario.run(accept_changes=True)
     else:
