@@ -133,12 +133,17 @@ def sqlite(lake):
     return Database("sqlite", "jdbc:sqlite:shop.db", "main", execute)
 
 
+def _postgres_address(server, schema):
+    place = f"host=127.0.0.1 port={server.port} dbname=postgres"
+    return f"{place} user=mill password={PASSWORD} options=-csearch_path={schema}"
+
+
 @pytest.fixture
 def postgres(postgres_server):
     from adbc_driver_postgresql import dbapi
 
     schema, port = f"shop{next(_numbers)}", postgres_server.port
-    address = f"host=127.0.0.1 port={port} dbname=postgres user=mill password={PASSWORD} options=-csearch_path={schema}"
+    address = _postgres_address(postgres_server, schema)
     with dbapi.connect(address, autocommit=True) as connection, connection.cursor() as cursor:
 
         def execute(statement):
@@ -151,6 +156,18 @@ def postgres(postgres_server):
         yield Database(
             "postgres", f"jdbc:postgresql://127.0.0.1:{port}/postgres?currentSchema={schema}", schema, execute
         )
+
+
+@pytest.fixture
+def other_postgres_session(postgres, postgres_server):
+    """A cursor in the schema of `postgres`, whose transaction stays open until it is committed."""
+    from adbc_driver_postgresql import dbapi
+
+    with (
+        dbapi.connect(_postgres_address(postgres_server, postgres.schema)) as connection,
+        connection.cursor() as cursor,
+    ):
+        yield cursor
 
 
 @pytest.fixture

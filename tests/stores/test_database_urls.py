@@ -176,6 +176,22 @@ def test_the_statements_of_a_merge_on_sql_server(lake, monkeypatch):
     ]
 
 
+def test_sql_server_is_told_when_we_number_an_identity(lake, monkeypatch):
+    marks = [(name, "nvarchar(max)", 1, 0, 1252, None) for name in ("table_name", "revision", "marks")]
+    answers = {
+        r"describe.*millpond_marks": marks,
+        r"describe": [("id", "varchar(9)", 1, 2, 1252, None), ("at", "datetime2(7)", 1, 0, None, None)],
+        r"SELECT OBJECT_ID|count\(\*\)": [(1,)],
+        r"FROM \[shop\].\[sales\]( WHERE .*)?$": [("a", datetime(2020, 1, 1))],
+    }
+    statements = merged(lake, monkeypatch, "jdbc:sqlserver://h", "mssql_python", Recorder(answers), "tsql")
+    assert [text for text in statements if "IDENTITY" in text or text.startswith("INSERT INTO [shop].[sales]")] == [
+        "SET IDENTITY_INSERT [shop].[sales] ON",
+        "INSERT INTO [shop].[sales] ([id], [at]) VALUES (?, ?)",
+        "SET IDENTITY_INSERT [shop].[sales] OFF",
+    ]
+
+
 def test_the_statements_of_a_merge_on_oracle(lake, monkeypatch):
     def described(**types):
         return [

@@ -49,6 +49,8 @@ class LateRows:
     """How many more rows are not above the cursor than when it was set."""
     end_of_chain: str | None = None
     """Compare the rows, as they are, with this data object."""
+    trusts_keys: bool = True
+    """False where a new row may have the key of an old one."""
 
     def find(self) -> Frame | Doubt | None:
         """The rows to load once more. None if the outputs have them all."""
@@ -88,6 +90,8 @@ class LateRows:
 
     def _key(self, id_: str, *frames: Frame) -> Sequence[str]:
         """The primary key of an output, or else the input's, if all these frames have it."""
+        if not self.trusts_keys:
+            return ()
         keys = (self.step.lake.store(one).primary_key for one in (id_, self._input))
         return next((key for key in keys if key and all(frame.schema.find(n) for frame in frames for n in key)), ())
 

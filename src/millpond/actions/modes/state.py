@@ -6,15 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
+from millpond.actions.base import Runnable
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, overwritten_partitions
+from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
+from millpond.engines import Frame
 from millpond.model import Local
 from millpond.model.durations import parse_duration
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import FileIncrement, FileUse, Increment, PastIsGoneError
+from millpond.stores.tables.jdbc.passed import PassedRowsError
 
 
 class DataObjectStateIncrementalMode(ExecutionMode):
@@ -102,7 +106,13 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         # One cursor for all partitions would pass over the new rows of those that were not asked for.
         selection = step.selection(id_) if step.source(id_).has_partition_cursors or rebuilds else EVERYTHING
         may_repeat = not (action.appends_any(step.lake) or action.keeps_history)
-        found = self._increment(step, id_, choice.cursor.get(self._key(id_)), selection, may_repeat=may_repeat)
+        try:
+            found = self._increment(step, id_, choice.cursor.get(self._key(id_)), selection, may_repeat=may_repeat)
+        except PassedRowsError as error:
+            found = self._with_late_rows(step, action, id_, error, may_repeat=may_repeat)
+            if not step.engine.count(found.rows):
+                choice.cursor[self._key(id_)] = found.cursor
+                return NOTHING
         if not found:
             return NOTHING
         choice.cursor[self._key(id_)] = found.cursor
@@ -114,12 +124,40 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         source = step.source(id_)
         try:
             return source.increment(cursor, selection)
+        except PassedRowsError:
+            raise
         except PastIsGoneError as error:
             if may_repeat:
                 return source.increment(None, selection)
             message = f"cannot tell which rows are new: {error.diagnostics[0].message}"
             hint = "rebuild with --full-refresh, and keep the input's past for longer than the gap between two runs"
             raise RunError(message, self.origin, hint) from error
+
+    def _with_late_rows(
+        self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, *, may_repeat: bool
+    ) -> Increment:
+        """The new rows of a database table, and those that its cursor has passed but the outputs lack."""
+        assert isinstance(action, Runnable)
+        engine = step.engine
+        passed = error.passed
+        late: Frame | Doubt | None
+        if may_repeat or not engine.count(passed.rows):
+            late = passed.rows
+        elif id_ != action.main_input(step.lake) or (action.keeps_history and not passed.column):
+            late = Doubt("they cannot be compared with the output")
+        else:
+            column = passed.column or ""
+            trusts_keys = not passed.has_restarted
+            late = LateRows(step, action, column, passed.rows, None, passed.gained, trusts_keys=trusts_keys).find()
+        if isinstance(late, Doubt):
+            reason = "they may be updates of loaded rows" if passed.has_restarted else late.reason
+            message = f"cannot tell which rows are new: {error.diagnostics[0].message}, and {reason}"
+            hint = (
+                f"give '{action.main_output(step.lake)}' a primaryKey and saveMode = Merge and run with"
+                " --accept-changes; or, to keep only what the source has now, run with --full-refresh --force"
+            )
+            raise RunError(message, self.origin, hint) from error
+        return passed.rest._replace(rows=engine.union([passed.rest.rows, late])) if late else passed.rest
 
 
 class KafkaStateIncrementalMode(DataObjectStateIncrementalMode):

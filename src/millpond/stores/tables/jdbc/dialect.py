@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
@@ -37,6 +37,10 @@ class DatabaseColumn:
     """The step between two of its timestamps, in microseconds."""
     encoding: str | None = None
     """Set where the database would replace characters that this lacks."""
+    is_identity: bool = False
+    """The database numbers it, and must be told when we do."""
+    comment: str = ""
+    """The clause that gives it its comment, where altering it would drop that."""
 
 
 class Native(NamedTuple):
@@ -85,6 +89,11 @@ class Dialect:
     decimals: Mapping[int, str] = field(default_factory=lambda: {_MAX_PRECISION: "DECIMAL"})
     """The type of a new decimal column, by the most digits that it keeps."""
     array: str | None = None
+    """Reads the array `{0}` as the type `{type}`."""
+    as_text: str | None = None
+    """Reads a value as the server spells it, where the driver would not."""
+    faithful: str | None = None
+    """A pattern of the types that never change a value. Values of all others are tried first; with None, none are."""
     quotes: str = '""'
     fold: Callable[[str], str] = str
     """What becomes of a name that is written without quotes."""
@@ -147,10 +156,10 @@ class Dialect:
     def column(self, name: str, native: str, **facts: Any) -> DatabaseColumn:
         if self.array and native.endswith("[]"):
             element = self.column(name, native.removesuffix("[]"))
-            if element.read == "{}":
-                return DatabaseColumn(
-                    name, native, t.ArrayType(element.type), self.array, None, tick=element.tick, **facts
-                )
+            delivered = native if element.read == "{}" else f"{self.native(element.type)}[]"
+            read = self.array.replace("{type}", delivered)
+            array = t.ArrayType(element.type)
+            return DatabaseColumn(name, native, array, read, None, element.is_foreign, tick=element.tick, **facts)
         matches = ((family, re.fullmatch(family.pattern, native, re.IGNORECASE)) for family in self.natives)
         family, match = next((pair for pair in matches if pair[1]), (self.other, None))
         sizes = {key: int(size) for key, size in match.groupdict().items() if size} if match else {}
@@ -161,6 +170,13 @@ class Dialect:
         return DatabaseColumn(
             name, native, type_, family.read, family.compared, not match, length=sizes.get("length"), tick=tick, **facts
         )
+
+    def retyped(self, column: DatabaseColumn, type_: t.DataType) -> DatabaseColumn:
+        """The column as one of another type."""
+        if self.as_text and type_ == t.STRING and column.type != t.BINARY:
+            is_array = isinstance(column.type, t.ArrayType)
+            column = replace(column, read=self.as_text.format("{0}" if is_array else column.read), is_foreign=True)
+        return replace(column, type=type_, compared=None)
 
     def native(self, type_: t.DataType) -> str | None:
         """The type of a new column, or None if the database has none for these values."""

@@ -57,7 +57,12 @@ DIALECT = Dialect(
         t.TIMESTAMP_NTZ: "DATETIME(6)",
     },
     exact="CAST({} AS BINARY)",
-    temporary=("CREATE TEMPORARY TABLE {temporary} (INDEX ({index})) SELECT {columns} FROM {table} LIMIT 0",),
+    faithful=r"(tiny|small|big)?int\b.*|decimal.*|float|double|date(time.*)?|(varchar|longtext).* utf8mb4_\w+|longblob",
+    # A server may refuse tables without a primary key.
+    temporary=(
+        "CREATE TEMPORARY TABLE {temporary} (millpond_row SERIAL PRIMARY KEY, INDEX ({index})) "
+        "SELECT {columns} FROM {table} LIMIT 0",
+    ),
     index_prefix=100,
     update="UPDATE {table} JOIN {temporary} ON {match} SET {assignments}",
     assigned="{name}.{column}",
@@ -191,7 +196,12 @@ class MysqlSession(DatabaseSession):
             name, native, collation, null, _, default, extra, _, comment = map(_text, row)
             native += f" COLLATE {collation}" if collation else ""
             native += f" {_IN_UTC}" if comment == "UTC" else ""
-            columns.append(self._column(name, native, required=null == "NO", filled=default is not None or bool(extra)))
+            facts = {
+                "required": null == "NO",
+                "filled": default is not None or bool(extra),
+                "comment": f" COMMENT {self.connection.escape(comment)}" if comment else "",
+            }
+            columns.append(self._column(name, native, **facts))
         return columns
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
@@ -201,16 +211,30 @@ class MysqlSession(DatabaseSession):
             return [self._column(field.name, _native(field)) for field in cursor._result.fields]
 
     def obstacle(self, table: TableName) -> str | None:
-        schema = DIALECT.literal(table.schema) if table.schema else "DATABASE()"
+        schema = _schema_of(table)
         engines = self.rows(
             "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
             f"WHERE table_schema = {schema} AND table_name = {DIALECT.literal(table.name)} AND transactions = 'NO'"
         )
         return f"its engine, {engines[0][0]}, has no transactions" if engines else None
 
+    def cascading_tables(self, table: TableName) -> list[TableName]:
+        rows = self.rows(
+            "SELECT table_name, constraint_schema FROM information_schema.referential_constraints "
+            f"WHERE unique_constraint_schema = {_schema_of(table)} "
+            f"AND referenced_table_name = {DIALECT.literal(table.name)} "
+            "AND (constraint_schema, table_name) <> (unique_constraint_schema, referenced_table_name) "
+            "AND delete_rule NOT IN ('NO ACTION', 'RESTRICT')"
+        )
+        return [TableName(*map(_text, row)) for row in rows]
+
     def insertion(self, table: str, columns: Sequence[DatabaseColumn]) -> str:
         into = f"{table} ({self.names(columns)})".replace("%", "%%")
         return f"INSERT INTO {into} VALUES ({', '.join('%s' for _ in columns)})"
+
+
+def _schema_of(table: TableName) -> str:
+    return DIALECT.literal(table.schema) if table.schema else "DATABASE()"
 
 
 def _text(value: Any) -> Any:

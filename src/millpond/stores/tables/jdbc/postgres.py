@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -61,8 +62,17 @@ DIALECT = Dialect(
         t.TIMESTAMP_NTZ: "timestamp",
     },
     decimals={38: "numeric"},
-    # Any array may have several dimensions, which ADBC would flatten. The cast fails on those, and shows the value.
-    array="CASE WHEN array_ndims({0}) > 1 THEN {0}[CAST('a nested array ' || CAST({0} AS text) AS int):] ELSE {0} END",
+    # ADBC would flatten an array of several dimensions, and renumber one that does not start at 1. The inner cast
+    # fails on those, and shows the value.
+    array=(
+        "CAST(CASE WHEN array_ndims({0}) > 1 OR array_lower({0}, 1) <> 1 "
+        "THEN {0}[CAST('a renumbered or nested array ' || CAST({0} AS text) AS int):] ELSE {0} END AS {type})"
+    ),
+    as_text=_AS_TEXT,
+    faithful=(
+        r"(boolean|smallint|integer|bigint|real|double precision|text|bytea|date|timestamp with.*)(\[\])?"
+        r"|numeric\([1-9]\d?,\d\)|character varying(\(\d+\))?"
+    ),
     exact='CAST({} AS text) COLLATE "C"',
     temporary=("CREATE TEMP TABLE {temporary} ON COMMIT DROP AS SELECT {columns} FROM {table} WITH NO DATA",),
     loaded="ANALYZE {temporary}",
@@ -99,12 +109,33 @@ _TUNING = """
     preferQueryMode prepareThreshold preparedStatementCacheQueries reWriteBatchedInserts socketTimeout stringtype
     tcpKeepAlive
 """
+# Goes down through domains, and arrays of them, to the type that holds the values.
 _COLUMNS = """
-    SELECT CAST(attname AS text),
-        CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
-        attnotnull, atthasdef OR attidentity <> ''
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-    WHERE attrelid = to_regclass({}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    WITH RECURSIVE layers (number, depth, type, modifier, is_array, filled) AS (
+        SELECT attnum, 0, atttypid, atttypmod, false, atthasdef OR attidentity <> ''
+        FROM pg_attribute WHERE attrelid = to_regclass({0}) AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT number, depth + 1, CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END,
+            greatest(modifier, t.typtypmod), is_array OR t.typtype <> 'd', filled OR t.typdefault IS NOT NULL
+        FROM layers JOIN pg_type t ON t.oid = type LEFT JOIN pg_type element ON element.typarray = t.oid
+        WHERE t.typtype = 'd' OR (element.typtype = 'd' AND element.typcategory <> 'A')
+    )
+    SELECT DISTINCT ON (number) CAST(attname AS text),
+        format_type(type, modifier) || CASE WHEN is_array THEN '[]' ELSE '' END, attnotnull, filled,
+        pg_get_serial_sequence(CAST(CAST(attrelid AS regclass) AS text), attname) IS NOT NULL
+    FROM layers JOIN pg_attribute ON attrelid = to_regclass({0}) AND attnum = number ORDER BY number, depth DESC
+"""
+_CASCADES = """
+    SELECT CAST(relname AS text), CAST(nspname AS text)
+    FROM pg_constraint JOIN pg_class ON pg_class.oid = conrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE confrelid = to_regclass({}) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
+"""
+# Only ever forwards, as a rollback does not undo it.
+_ADVANCE = """
+    SELECT setval(seqrelid, top) FROM pg_sequence, (SELECT CAST(max({column}) AS bigint) AS top FROM {table}) stored
+    WHERE seqrelid = to_regclass(pg_get_serial_sequence({table_text}, {column_text})) AND seqincrement > 0
+        AND CASE WHEN has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')
+            THEN top BETWEEN coalesce(pg_sequence_last_value(seqrelid), nextval(seqrelid)) AND seqmax END
 """
 _BATCH_BYTES = 8 * 2**20
 
@@ -113,7 +144,10 @@ class PostgresSession(DatabaseSession):
     dialect = DIALECT
     driver = "adbc_driver_postgresql"
     extra = "postgres"
-    opening = ("SET TimeZone = 'UTC'; SET standard_conforming_strings = on; SET client_min_messages = error",)
+    opening = (
+        "SET TimeZone = 'UTC'; SET standard_conforming_strings = on; SET client_min_messages = error",
+        "SET DateStyle = ISO; SET extra_float_digits = 3",
+    )
     read_only = "SET TRANSACTION READ ONLY"
 
     @staticmethod
@@ -207,10 +241,32 @@ class PostgresSession(DatabaseSession):
                     raise _StreamError(str(error)) from None
 
     def describe(self, table: TableName) -> list[DatabaseColumn]:
-        rows = self.rows(_COLUMNS.format(DIALECT.literal(DIALECT.qualified(table))))
+        rows = self.rows(_COLUMNS.format(_as_text(table)))
         return [
-            DIALECT.column(name, native, required=required, filled=filled) for name, native, required, filled in rows
+            DIALECT.column(name, native, required=required, filled=filled, is_identity=is_identity)
+            for name, native, required, filled, is_identity in rows
         ]
+
+    def storage_id(self, table: TableName) -> str | None:
+        [(node,)] = self.rows(f"SELECT CAST(pg_relation_filenode(to_regclass({_as_text(table)})) AS text)")
+        return str(node) if node else None
+
+    def oldest_transaction(self) -> datetime | None:
+        """Those of other roles show only to a member of `pg_read_all_stats`."""
+        writers = "pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL"
+        start: datetime | None = self.rows(f"SELECT min(xact_start) FROM {writers}")[0][0]
+        return start
+
+    def cascading_tables(self, table: TableName) -> list[TableName]:
+        return [TableName(*row) for row in self.rows(_CASCADES.format(_as_text(table)))]
+
+    def advance_sequences(self, table: TableName, columns: Sequence[DatabaseColumn]) -> None:
+        for column in columns:
+            if column.is_identity and column.type in t.INTEGERS:
+                names = {"table": DIALECT.qualified(table), "column": DIALECT.quote(column.name)}
+                self.rows(
+                    _ADVANCE.format(**names, table_text=_as_text(table), column_text=DIALECT.literal(column.name))
+                )
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
         import pyarrow as pa
@@ -224,10 +280,7 @@ class PostgresSession(DatabaseSession):
 
         temporary = f"millpond_{uuid4().hex}"
         mode = "create"
-        values = [
-            f"CAST(c{index} AS {column.native})" if _goes_as_text(column) else f"c{index}"
-            for index, column in enumerate(columns)
-        ]
+        values = [_converted(f"c{index}", column) for index, column in enumerate(columns)]
         for batch in batches:
             arrays = [_without_decimals(values) for values in batch.columns]
             table_of_one = pa.table(arrays, names=[f"c{index}" for index in range(len(arrays))])
@@ -270,8 +323,16 @@ def _native(field: pa.Field) -> str:
     return f"{name[1:]}[]" if name.startswith("_") else name
 
 
-def _goes_as_text(column: DatabaseColumn) -> bool:
-    return column.is_foreign or t.holds(column.type, t.DecimalType)
+def _as_text(table: TableName) -> str:
+    return DIALECT.literal(DIALECT.qualified(table))
+
+
+def _converted(value: str, column: DatabaseColumn) -> str:
+    """A value that has travelled as text, in the column's type."""
+    if column.native.startswith("money"):  # As text, its point would mean what the server's locale says.
+        value = f"CAST({value} AS {column.native.replace('money', 'numeric')})"
+    is_text = column.is_foreign or t.holds(column.type, t.DecimalType)
+    return f"CAST({value} AS {column.native})" if is_text else value
 
 
 def _without_decimals(values: pa.Array) -> pa.Array:

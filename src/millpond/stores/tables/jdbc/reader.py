@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +14,7 @@ from millpond.stores.evolution import wider
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.rows.pending import partitions_in, read_batches, selected
-from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
+from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
 from millpond.stores.store import Contents
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.filters import Filters, Need, all_of
@@ -85,9 +84,7 @@ class DatabaseReader(Contents):
             message = f"customSchema names '{unknown}', which '{store.id}' lacks"
             raise ProjectError(message, store.origin_of("jdbc_options"), suggest(unknown, names))
         return [
-            replace(column, type=custom[name], compared=None)
-            if custom.get(name, column.type) != column.type
-            else column
+            self.dialect.retyped(column, custom[name]) if custom.get(name, column.type) != column.type else column
             for name, column in zip(names, columns, strict=True)
         ]
 
@@ -132,9 +129,15 @@ class DatabaseReader(Contents):
         source = TableFetch(partial(self._fetch, selection), self._filters.of_query, self._count)
         return selected(self.lake.engine, RemoteFrame(_schema(self.typed), source, Need()), selection)
 
-    def _count(self) -> int:
+    def _count(self, where: str = "") -> int:
         with self.session("read") as session:
-            return int(session.rows(f"SELECT count(*) FROM {self.source}")[0][0])
+            return int(session.rows(f"SELECT count(*) FROM {self.source} {where}")[0][0])
+
+    def read_at_least(self, selection: Selection, wanted: Range | None) -> tuple[int, Frame]:
+        """Fetches the selected rows in a range, and maybe more. Also gives how many the range left in the database."""
+        condition = self._filters.of_selection(EVERYTHING.narrowed(wanted))
+        left_behind = self._count(f"WHERE NOT {condition}") if condition else 0
+        return left_behind, selected(self.lake.engine, self._fetch(selection, Need(None, condition)), selection)
 
     def read_columns(self, names: Sequence[str], selection: Selection) -> Frame:
         """Fetches now. The other columns are null."""
@@ -210,6 +213,9 @@ def _agreed(stored: t.DataType, given: t.DataType) -> t.DataType | None:
     """Where a column takes values of another type. Each number is checked on its way in."""
     if stored == t.UNKNOWN:
         return given
+    if isinstance(stored, t.ArrayType) and isinstance(given, t.ArrayType):
+        element = _agreed(stored.element, given.element)
+        return t.ArrayType(element) if element else None
     if stored in (t.TIMESTAMP, t.TIMESTAMP_NTZ) and given in t.DATETIMES:
         return stored
     if all(type_ in t.INTEGERS or isinstance(type_, t.DecimalType) for type_ in (stored, given)):

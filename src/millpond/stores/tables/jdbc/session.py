@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -53,6 +54,22 @@ class DatabaseSession(ABC):
     def obstacle(self, table: TableName) -> str | None:
         """Why a write to the table could not be undone."""
         return None
+
+    def storage_id(self, table: TableName) -> str | None:
+        """Changes when the table is truncated or made again, and perhaps at other times."""
+        return None
+
+    def oldest_transaction(self) -> datetime | None:
+        """When the oldest transaction began that has written and is still open, if the database tells."""
+        return None
+
+    def cascading_tables(self, table: TableName) -> list[TableName]:
+        """The other tables in which a delete from this one would delete or change rows."""
+        return []
+
+    def advance_sequences(self, table: TableName, columns: Sequence[DatabaseColumn]) -> None:
+        """Makes the database number its next rows after those that we have given numbers. Most do so unasked."""
+        return
 
     @classmethod
     def failures(cls, module: Any) -> tuple[type[Exception], ...]:

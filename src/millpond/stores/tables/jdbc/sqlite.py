@@ -138,6 +138,14 @@ class SqliteSession(DatabaseSession):
         types = {name: _STORAGE_CLASSES.get(kind, t.STRING) for name, kind in zip(untyped, found, strict=True)}
         return [replace(column, type=types.get(column.name, column.type)) for column in columns]
 
+    def cascading_tables(self, table: TableName) -> list[TableName]:
+        rows = self.rows(
+            "SELECT m.name FROM sqlite_master m, pragma_foreign_key_list(m.name) k, pragma_foreign_keys p "
+            f'WHERE p.foreign_keys AND k."table" = {DIALECT.literal(table.name)} COLLATE NOCASE '
+            "AND m.name <> k.\"table\" COLLATE NOCASE AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')"
+        )
+        return [TableName(*row) for row in rows]
+
     def script(self, text: str) -> None:
         statement = ""  # `executescript` would commit first.
         for piece in text.split(";"):

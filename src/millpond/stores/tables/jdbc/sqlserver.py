@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from millpond.sql import types as t
 from millpond.stores.tables.jdbc.dialect import DIGITS, SIZE, DatabaseColumn, Dialect, Native, TableName
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.urls import DatabaseUrl, Parameters, UrlError, whole_number
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _AS_TEXT = "CAST({} AS nvarchar(max))"
 _LENGTH = r"\((?:(?P<length>\d+)|max)\)"
@@ -99,12 +102,14 @@ _TUNING = """
 _JAVA_ONLY = "trustStore trustStorePassword trustStoreType trustManagerClass clientCertificate keyStoreLocation"
 _COLUMNS = """
     SELECT r.name, r.system_type_name, r.is_nullable,
-        CASE WHEN r.is_identity_column = 1 OR r.is_updateable = 0 OR c.default_object_id <> 0 THEN 1 ELSE 0 END,
+        CASE WHEN r.is_identity_column = 1 THEN 2
+            WHEN r.is_updateable = 0 OR c.default_object_id <> 0 THEN 1 ELSE 0 END,
         CAST(COLLATIONPROPERTY(r.collation_name, 'CodePage') AS int), r.error_message
     FROM sys.dm_exec_describe_first_result_set({query}, NULL, 0) r
     LEFT JOIN sys.columns c ON c.object_id = OBJECT_ID({table}) AND c.name = r.name COLLATE DATABASE_DEFAULT
     ORDER BY r.column_ordinal
 """
+_IDENTITY = 2
 _UTF8 = 65001
 
 
@@ -174,10 +179,20 @@ class SqlServerSession(DatabaseSession):
             facts = {
                 "required": not nullable,
                 "filled": bool(filled),
+                "is_identity": filled == _IDENTITY,
                 "encoding": f"cp{code_page}" if is_narrow else None,
             }
             columns.append(DIALECT.column(name, native, **facts))
         return columns
+
+    def insert(self, table: str, columns: Sequence[DatabaseColumn], batches: Iterable[pa.RecordBatch]) -> None:
+        # Our temporary tables have no IDENTITY. After a failure the session ends, and the setting with it.
+        has_identity = not table.startswith("#") and any(column.is_identity for column in columns)
+        if has_identity:
+            self.execute(f"SET IDENTITY_INSERT {table} ON")
+        super().insert(table, columns, batches)
+        if has_identity:
+            self.execute(f"SET IDENTITY_INSERT {table} OFF")
 
     def insertion(self, table: str, columns: Sequence[DatabaseColumn]) -> str:
         # A column of nothing but nulls is bound as text, which only a cast turns into binary.

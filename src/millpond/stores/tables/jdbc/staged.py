@@ -13,7 +13,7 @@ from millpond.stores.evolution import conform
 from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import EVERYTHING, spanning
-from millpond.stores.store import Change, Keys
+from millpond.stores.store import Change, Keys, Partitions
 from millpond.stores.tables.jdbc.connection import reporting
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.marks import MarkRow
@@ -138,11 +138,24 @@ class StagedWrite(PendingChange):
         deletions = [writer.deletion(keys, count) for keys, count in self._deleted]
         updates = writer.update(self._updated, self.replaced[0].frame.schema.names) if self._updated else []
         self._script(session, "pre_write_sql", self.pre_write_sql)
+        is_overwrite = self.change.replaces == "everything" or isinstance(self.change.replaces, Partitions)
+        if is_overwrite and self.removed != 0:
+            self._refuse_cascades(session)
         if self.change.replaces == "everything" and self.before.exists:
             session.execute(f"DELETE FROM {self.before.source}")
         for statement in (*(statement for group in deletions for statement in group), *updates):
             session.execute(statement)
         writer.insert(self.before.source, conform(engine, self._inserted, self.schema))
+        session.advance_sequences(self.before.name, [column for column in columns if self.schema.find(column.name)])
+
+    def _refuse_cascades(self, session: DatabaseSession) -> None:
+        dialect = session.dialect
+        store = self.before.store
+        for table in session.cascading_tables(self.before.name):
+            if all(session.rows(dialect.first_row.format(dialect.qualified(one))) for one in (table, self.before.name)):
+                message = f"overwriting '{store.id}' would delete or change the rows of {table} that refer to it"
+                hint = "give it a primaryKey and saveMode = Merge, or delete those rows in its preWriteSql"
+                raise ProjectError(message, store.origin, hint)
 
     def _script(self, session: DatabaseSession, field: str, text: str | None) -> None:
         if text:

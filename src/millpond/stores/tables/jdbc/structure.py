@@ -30,6 +30,6 @@ def alterations(table: DatabaseReader, columns: Sequence[DatabaseColumn], schema
                 message = f"column '{name}' of '{table.store.id}' must become {type_}, which would drop its default"
                 raise ProjectError(message, table.store.origin, "alter it yourself")
             null = "NOT NULL" if column.required else "NULL"
-            yield from (statement.format(**words, null=null) for statement in dialect.widen)
+            yield from (statement.format(**words, null=null) + column.comment for statement in dialect.widen)
         elif column.required and name.lower() in table.left_out and dialect.allow_null:
-            yield dialect.allow_null.format(**{**words, "type": column.native})
+            yield dialect.allow_null.format(**{**words, "type": column.native}) + column.comment

@@ -81,12 +81,12 @@ def _first_failure(values: pa.Array, convert: Callable[[pa.Array], object]) -> s
         except _FAILURES:
             values = values[:half]
     try:
-        return _shown(values[0].as_py())
+        return shown(values[0].as_py())
     except OverflowError:
         return "a time outside the years 1 to 9999"
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return f"'{shortened(text, _SHOWN)}'"
 
@@ -96,10 +96,15 @@ def for_database(values: pa.Array, column: DatabaseColumn, dialect: Dialect, sto
         return _written(values, column, dialect)
     except _FAILURES:
         value = _first_failure(values, lambda part: _written(part, column, dialect))
-        message = (
-            f"column '{column.name}' of '{store.id}' is {column.native}, in which {dialect.name} cannot keep {value}"
-        )
-        raise DataError(message, store.origin, "change the value in a transformer, or the column's type") from None
+        raise not_kept(value, column, dialect, store) from None
+
+
+def not_kept(value: str, column: DatabaseColumn, dialect: Dialect, store: DataObject, becomes: str = "") -> DataError:
+    """The error for a value that a column would change."""
+    message = f"column '{column.name}' of '{store.id}' is {column.native}, in which {dialect.name} cannot keep {value}"
+    if becomes:
+        message += f": it would become {becomes}"
+    return DataError(message, store.origin, "change the value in a transformer, or the column's type")
 
 
 def _written(values: pa.Array, column: DatabaseColumn, dialect: Dialect) -> pa.Array:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 _INDEXED_COLUMNS = 6
+_HISTORY_COLUMN = "dl_ts_delimited"
 
 
 class DatabaseWriter:
@@ -71,13 +72,19 @@ class DatabaseWriter:
     def _batches(self, frame: Frame, columns: Sequence[DatabaseColumn]) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
+        from millpond.stores.tables.jdbc.round_trip import RoundTrip
         from millpond.stores.tables.jdbc.values import for_database
 
         store = self._table.store
+        # A history compares every column with what it has stored.
+        compared = self._columns if _HISTORY_COLUMN in self._columns else (*store.primary_key, *store.partition_columns)
+        round_trip = RoundTrip(self._table, self._session, {name.lower() for name in compared})
         for whole in self._engine.to_arrow(frame):
             for start in range(0, whole.num_rows, store.jdbc_fetch_size):
                 pairs = zip(whole.slice(start, store.jdbc_fetch_size).columns, columns, strict=True)
                 arrays = [for_database(values, column, self._dialect, store) for values, column in pairs]
+                for values, column in zip(arrays, columns, strict=True):
+                    round_trip.check(values, column)
                 yield pa.record_batch(arrays, names=whole.schema.names)
 
     def _load(self, frame: Frame, key: Sequence[str]) -> str:
