@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, import_extra, suggest
 from millpond.model import Secret
+from millpond.stores.files.disks.aws_roles import AwsKeys, AwsRole, assume_role
 from millpond.stores.files.disks.disk import Disk
 from millpond.stores.files.disks.remote import AzureContainer, Bucket, WebHdfsDisk
 
@@ -21,6 +23,7 @@ HDFS = ("hdfs", "webhdfs", "swebhdfs")
 SCHEMES = (*S3, *AZURE, "gs", *HDFS, "sftp")
 _DELTA_SCHEMES = ("s3", "s3a", "abfs", "abfss", "gs", "hdfs")
 _NAME_NODE = "dfs.namenode.http-address"
+_AWS_REGION = re.compile(r"[.-]([a-z]{2}(?:-[a-z]+)+-\d+)\.(?:vpce\.)?amazonaws\.com(?:\.cn)?(?:[:/]|$)")
 
 
 class StorageUrl(NamedTuple):
@@ -78,16 +81,38 @@ def s3_settings(lake: Lake, bucket: str) -> S3Settings:
     algorithms = {None: None, "AES256": "AES256", "SSE-S3": "AES256", "SSE-KMS": "aws:kms", "DSSE-KMS": "aws:kms:dsse"}
     if encryption not in algorithms:
         raise ProjectError(f"cannot encrypt with {encryption} on S3", hint="use AES256, SSE-KMS or DSSE-KMS")
-    return S3Settings(
+    keys = AwsKeys(
         setting("access.key", "AWS_ACCESS_KEY_ID"),
         setting("secret.key", "AWS_SECRET_ACCESS_KEY", credential=True),
         setting("session.token", *token_variable, credential=True),
+    )
+    region = setting("endpoint.region") or _region_of(endpoint) or _first(lake, "AWS_REGION", "AWS_DEFAULT_REGION")
+    provider = setting("aws.credentials.provider") or ""
+    if (arn := setting("assumed.role.arn")) and (not provider or "AssumedRole" in provider):
+        service = setting("assumed.role.sts.endpoint")
+        role = AwsRole(
+            arn,
+            setting("assumed.role.session.name") or "millpond",
+            setting("assumed.role.policy"),
+            setting("assumed.role.external.id"),
+            f"https://{service}" if service and "://" not in service else service,
+            setting("assumed.role.sts.endpoint.region") or _region_of(service) or region,
+        )
+        keys = assume_role(role, keys)
+    return S3Settings(
+        *keys,
         endpoint,
-        setting("endpoint.region", "AWS_REGION", "AWS_DEFAULT_REGION"),
-        "Anonymous" in (setting("aws.credentials.provider") or ""),
+        region,
+        "Anonymous" in provider,
         algorithms[encryption],
         setting("encryption.key") or setting("server-side-encryption.key"),
     )
+
+
+def _region_of(endpoint: str | None) -> str | None:
+    """The region that one of AWS's own host names holds."""
+    match = _AWS_REGION.search(endpoint or "")
+    return match[1] if match else None
 
 
 def _azure_settings(lake: Lake, address: StorageUrl) -> dict[str, str]:
@@ -132,8 +157,15 @@ def connect(lake: Lake, address: StorageUrl) -> tuple[Disk, str]:
         return Bucket(system), address.authority + address.path
     if address.scheme in AZURE:
         container, _, host = address.authority.partition("@")
+        azure: dict[str, Any] = _azure_settings(lake, address)
+        if azure.keys() - {"tenant_id"} == {"account_name", "client_id"} and not _first(
+            lake, "AZURE_STORAGE_CLIENT_SECRET"
+        ):
+            # A client id alone names a managed identity, where adlfs would ask for its secret.
+            identity = import_extra("azure.identity.aio", extra="azure")
+            azure["credential"] = identity.ManagedIdentityCredential(client_id=azure.pop("client_id"))
         system = import_extra("adlfs", extra="azure").AzureBlobFileSystem(
-            **_azure_settings(lake, address), account_host=host.replace(".dfs.", ".blob."), anon=False, **fresh
+            **azure, account_host=host.replace(".dfs.", ".blob."), anon=False, **fresh
         )
         return AzureContainer(system), container + address.path
     if address.scheme == "gs":

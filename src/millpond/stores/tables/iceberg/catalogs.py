@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -59,6 +60,17 @@ def _storage(lake: Lake, location: Path | str | None) -> dict[str, Any]:
     return {f"s3.{name}": str(value) for name, value in zip(names, s3, strict=False) if value}
 
 
+def _for_endpoint(properties: dict[str, Any]) -> dict[str, Any]:
+    """Keeps Arrow's S3 client from taking a private endpoint for AWS."""
+    if not properties.get("s3.endpoint"):
+        return properties
+    # Servers such as Ceph reject the checksums that AWS's SDK now sends unasked. Arrow has no option for this.
+    os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
+    # Without a region, pyiceberg would ask AWS where the bucket is.
+    regions = (properties.get("client.region"), os.environ.get("AWS_REGION"), os.environ.get("AWS_DEFAULT_REGION"))
+    return {"s3.region": next(filter(None, regions), "us-east-1"), **properties}
+
+
 class FolderCatalog(NoopCatalog):
     """The layout of Iceberg's Hadoop catalog. Whoever creates `metadata/v7.metadata.json` has committed version 7."""
 
@@ -66,7 +78,9 @@ class FolderCatalog(NoopCatalog):
         super().__init__("folder")
         self._store = store
         self._location = str(location).rstrip("/")
-        self._io = load_file_io({**_storage(lake, location), "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO"})
+        self._io = load_file_io(
+            {**_for_endpoint(_storage(lake, location)), "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO"}
+        )
         is_local = isinstance(location, Path)
         place = (
             (LocalDisk(), self._location)
@@ -133,7 +147,7 @@ class NamedCatalog(NoopCatalog):
             for name, value in connection.catalog_options.items()
         }
         name = store.table.catalog or connection.catalog or "default"
-        self._catalog = load_catalog(name, **{**_storage(lake, self._location), **properties})
+        self._catalog = load_catalog(name, **_for_endpoint({**_storage(lake, self._location), **properties}))
         self._identifier = (*(store.table.db or connection.db).split("."), store.table.name)
 
     def current(self) -> Table | None:
