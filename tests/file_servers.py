@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import json
+import os
 import shutil
 import socket
 import sys
@@ -17,6 +18,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from uuid import uuid4
 
 import httpx
+from object_stores import azure_container, ceph_bucket
 from suites import require_server
 from watchdog import watched
 
@@ -46,7 +48,12 @@ def _moto():
 
 def s3_bucket(monkeypatch):
     """A new bucket, with the environment pointing at its server."""
-    endpoint, name = _moto(), f"bucket-{uuid4().hex}"
+    name = f"bucket-{uuid4().hex}"
+    if os.environ.get("MILLPOND_TEST_OBJECT_STORES"):
+        endpoint = ceph_bucket(name)
+    else:
+        endpoint = _moto()
+        httpx.put(f"{endpoint}/{name}", trust_env=False).raise_for_status()
     variables = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy-secret", "REGION": "us-east-1"}
     variables |= {"ENDPOINT_URL": endpoint, "EC2_METADATA_DISABLED": "true"}
     variables |= {"CONFIG_FILE": "/dev/null", "SHARED_CREDENTIALS_FILE": "/dev/null"}
@@ -54,7 +61,6 @@ def s3_bucket(monkeypatch):
         monkeypatch.setenv(f"AWS_{key}", value)
     for key in ("PROFILE", "SESSION_TOKEN", "ENDPOINT_URL_S3"):
         monkeypatch.delenv(f"AWS_{key}", raising=False)
-    httpx.put(f"{endpoint}/{name}", trust_env=False).raise_for_status()
     return SimpleNamespace(name=name, endpoint=endpoint)
 
 
@@ -182,6 +188,8 @@ def place(kind, request):
         return sftp_connection(), folder.as_posix()
     if kind == "s3":
         prefix = f"s3a://{s3_bucket(request.getfixturevalue('monkeypatch')).name}/lake"
+    elif kind == "azure":
+        prefix = f"{azure_container(request.getfixturevalue('monkeypatch'))}/lake"
     else:
         prefix = f"webhdfs://{webhdfs_address()}{folder}" if kind == "webhdfs" else folder
     return f'connections.server {{ type = HadoopFileConnection, pathPrefix = "{prefix}" }}', "out"

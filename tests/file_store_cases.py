@@ -1,5 +1,8 @@
 """File data objects for tests/stores/test_every_store.py."""
 
+import os
+from functools import partial
+
 from file_servers import place
 from store_cases import NESTED, StoreCase
 
@@ -12,8 +15,8 @@ def files(type_, where="local", settings=""):
     return configure
 
 
-def delta_on_s3(request):
-    connection, _ = place("s3", request)
+def delta_on(where, request):
+    connection, _ = place(where, request)
     connection = connection.replace("HadoopFileConnection", "DeltaLakeTableConnection, db = default")
     return (
         f"{connection}\ndataObjects.out {{ type = DeltaLakeTableDataObject, connectionId = server, table.name = out }}"
@@ -30,5 +33,10 @@ CASES = [
     StoreCase("hive", files("HiveTableDataObject", settings="table.name = out")),
     StoreCase("parquet-sftp", files("ParquetFileDataObject", "sftp")),
     StoreCase("parquet-s3", files("ParquetFileDataObject", "s3")),
-    StoreCase("delta-s3", delta_on_s3),
+    StoreCase("delta-s3", partial(delta_on, "s3")),
 ]
+if os.environ.get("MILLPOND_TEST_OBJECT_STORES"):
+    CASES += [
+        StoreCase("parquet-azure", files("ParquetFileDataObject", "azure")),
+        StoreCase("delta-azure", partial(delta_on, "azure")),
+    ]
