@@ -1,13 +1,16 @@
 """One project of chained SQL steps, written for Millpond, dbt and SQLMesh."""
 
+import itertools
+import re
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import duckdb
 import pyarrow as pa
 from customers import dbt_project
 from deltalake import DeltaTable
-from harness import MILLPOND, Contender, peer
+from harness import MILLPOND, Contender, peer, run
 
 QUERIES = (
     "select id, city, amount + {n} as amount, score from {source} where score >= 0",
@@ -22,6 +25,7 @@ class Steps:
     def __init__(self, bench, count):
         self.folder = bench.folder
         self.last = f"step_{count - 1}"
+        self.edited = f"step_{max(count - 4, 0) // len(QUERIES) * len(QUERIES)}"
         self.dbt, self.sqlmesh = dbt_project(bench), peer("sqlmesh") / "sqlmesh"
         seed = bench.folder / "seed.parquet"
         rows = "SELECT i AS id, 'city ' || i % 50 AS city, i % 97 AS amount, i % 10 AS score FROM range(1000) t(i)"
@@ -65,6 +69,24 @@ class Steps:
             self._cold("sqlmesh", [self.sqlmesh, "plan", "--auto-apply", "--no-prompts"], self._duckdb_rows),
             self._cold("dbt", [self.dbt, "run"], self._duckdb_rows),
         ]
+
+    def after_an_edit(self):
+        """Each tool has built everything. Before each round, a step of the last chain gets a new constant."""
+        tools = {
+            "millpond": ([MILLPOND, "run"], self._delta_rows),
+            "sqlmesh": ([self.sqlmesh, "plan", "--auto-apply", "--no-prompts"], self._duckdb_rows),
+        }
+        contenders = []
+        for tool, (command, rows) in tools.items():
+            contender = self._cold(tool, command, rows)
+            contender.prepare()
+            run(command, contender.folder)
+            contenders.append(replace(contender, prepare=partial(self._edit, tool, itertools.count(1))))
+        return contenders
+
+    def _edit(self, tool, numbers):
+        [path] = (self.folder / tool).rglob(f"{self.edited}.{'conf' if tool == 'millpond' else 'sql'}")
+        path.write_text(re.sub(r"amount \+ \d+", f"amount + {next(numbers)}", path.read_text()))
 
     def _cold(self, tool, command, rows=None):
         folder = self.folder / tool
