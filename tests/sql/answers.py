@@ -46,6 +46,8 @@ def plain(value, type_):
             return in_order([[plain(k, key), plain(v, item)] for k, v in value])
         case _, types.StructType(fields):
             return [plain(item, field.type) for item, field in zip(value.values(), fields, strict=True)]
+        case _, types.VARIANT:
+            return [value["value"].hex(), value["metadata"].hex()]
         case float(), _:
             return float(f"{value:.{6 if type_ == types.FLOAT else 12}g}") if math.isfinite(value) else str(value)
         case datetime(), _:

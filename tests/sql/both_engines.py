@@ -12,7 +12,8 @@ from sql.answers import connect, in_order, plain_rows, run
 from sql.sample import ROWS, SAMPLE
 
 from millpond.diagnostics import ProjectError
-from millpond.sql import Session, analyze, parse_type, types
+from millpond.sql import Session, analyze, types
+from millpond.sql.ddl import parse_query_type
 
 FAILS, INVALID, REFUSED = "<fails>", "<invalid>", "<refused>"
 SESSIONS = {"ansi": Session(), "legacy": Session(ansi=False), "zurich": Session(time_zone="Europe/Zurich")}
@@ -105,7 +106,7 @@ class OnSpark:
         try:
             frame = self.spark.sql(sql)
             schema = types.StructType(
-                tuple(types.Field(f.name, parse_type(f.dataType.simpleString())) for f in frame.schema)
+                tuple(types.Field(f.name, parse_query_type(f.dataType.simpleString())) for f in frame.schema)
             )
             return schema, plain_rows(frame.toArrow(), schema)
         except PySparkException as error:

@@ -42,7 +42,11 @@ def test_all_names_are_resolved(cases, engine):
         ("select rand(7) from t", ["rand"]),
         ("select approx_count_distinct(i) from t", ["approx_count_distinct"]),
         ("select approx_count_distinct(i) from t group by g", []),
-        ("select to_csv(struct(i)) from t", []),
+        ("select to_xml(struct(i)) from t", []),
+        ("select input_file_name() from t", ["input_file_name"]),
+        ("select current_user from t", ["current_user"]),
+        ("from t |> where i > 0 |> aggregate sum(i) group by g", []),
+        ("from t |> set g = u |> aggregate sum(i) group by g", ["sum"]),
     ],
 )
 def test_what_only_a_cluster_runs(text, obstacles):

@@ -53,8 +53,14 @@ MISTAKES = {
     "select * from ^csv.`orders.csv`": "unknown table",
     "select ^getenv('HOME')": "unknown function",
     "select ^list_value(1)": "unknown function",
-    "select ^parse_json(note) from orders": "parse_json is not supported.*--engine spark",
-    "select ^approx_count_distinct(id) from orders": "--engine spark",
+    "select ^sentences(note) from orders": "sentences is not supported.*--engine spark",
+    "select ^input_file_name() from orders": "filenameColumn.*--engine spark",
+    "select ^_metadata.file_name from orders": "filenameColumn.*--engine spark",
+    "select ^date 'today'": "current_date.*--engine spark",
+    "select ^cast(note as geography(any)) from orders": "--engine spark",
+    "from orders |> ^group by id": "expected a pipe operator",
+    "from orders |> set ^nte = 1": "unknown column 'nte'",
+    "select id from orders group by id having max(amount) > 0 order by ^min(amount)": "order by its alias",
     "select * from orders tablesample (^5 percent)": "--engine spark",
     "select e from orders left join lateral ^explode(tags) x(e)": "without ON.*--engine spark",
     "select ^to_date(note, 'yyyyMd') from orders": "no separator.*--engine spark",
@@ -100,7 +106,6 @@ def test_a_syntax_error_names_what_it_met():
         "select * from orders asof join crm.customers c on orders.id >= c.id",
         "select * from orders positional join crm.customers using sample 1",
         "select note:a from orders",
-        "from orders |> select id",
         "select *",
         "select id into copy from orders",
         "select 1 a union by name select 2 b",
@@ -121,9 +126,9 @@ def test_absurd_nesting_is_refused():
 
 def test_on_spark_only_real_mistakes_count():
     spark = Session(engine="spark")
-    query = analyze("select id, parse_json(note) v, approx_top_k(id) k from orders group by 1, 2", TABLES, spark)
+    query = analyze("select id, sentences(note) v, approx_top_k(id) k from orders group by 1, 2", TABLES, spark)
     assert str(query.schema) == "struct<id:int,v:unknown,k:unknown>"
-    assert "unknown column" in mistakes("select parse_json(nte) from orders", spark)[0].message
+    assert "unknown column" in mistakes("select sentences(nte) from orders", spark)[0].message
 
 
 @pytest.mark.parametrize(
@@ -132,6 +137,9 @@ def test_on_spark_only_real_mistakes_count():
         ("cast('12x' as int)", "cannot cast '12x' .string. to int"),
         ("cast(300 + 0 as tinyint)", "cannot cast '300' .int. to tinyint"),
         ("to_date('31.02.2024', 'dd.MM.yyyy')", "cannot read '31.02.2024' as a date of the pattern dd.MM.yyyy"),
+        ("parse_json('{')", "parse_json cannot read '{'"),
+        ("parse_json('[1]'):[0]::date", "cannot cast the variant 1 to date"),
+        ("to_timestamp('10 XYZT', 'HH z')", "the time zone XYZT .*--engine spark"),
         ("array(1)[3]", "index 3 is out of bounds"),
         ("percentile_approx(id, 0.5) from range(5000)", "of 5000 values has no fixed answer.*--engine spark"),
         ("""from_json('{"m":{"a":1,"a":2}}', 'm map<string,int>')""", "the name 'a' twice.*--engine spark"),

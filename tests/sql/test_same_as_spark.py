@@ -48,4 +48,4 @@ def test_documented_examples():
         ours[number, example["sql"]] = [str(field.type) for field in schema], in_order(rows)
         expected[number, example["sql"]] = example["types"], in_order(example["rows"])
     assert differences(ours, expected) == {}
-    assert len(ours) >= 860
+    assert len(ours) >= 969

@@ -7,7 +7,8 @@ import json
 import math
 import sys
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from millpond.cli.tables import format_table
@@ -42,9 +43,13 @@ def _table(engine: Engine, frame: Frame) -> str:
 
 
 def _as_text(engine: Engine, frame: Frame) -> Frame:
+    return _converted(engine, frame, as_text)
+
+
+def _converted(engine: Engine, frame: Frame, convert: Callable[[trees.Node, t.DataType], trees.Node]) -> Frame:
     """Columns go by position, as a query may give two the same name."""
     names = [f"c{index}" for index in range(len(frame.schema.fields))]
-    columns = [as_text(trees.column(name), type_) for name, (_, type_) in zip(names, frame.schema, strict=True)]
+    columns = [convert(trees.column(name), type_) for name, (_, type_) in zip(names, frame.schema, strict=True)]
     query = trees.select(frame, *map(trees.named, columns, names), alias="result")
     query.args["from_"].this.args["alias"].set("columns", [trees.column(name).this for name in names])
     return engine.derive(query, frame)
@@ -57,15 +62,32 @@ def _rows(engine: Engine, frame: Frame) -> Iterator[tuple[Any, ...]]:
 
 def _print_json(engine: Engine, frame: Frame) -> None:
     separator = "[\n"
-    for row in _rows(engine, frame):
+    has_intervals = t.holds(frame.schema, t.IntervalType, t.CALENDAR_INTERVAL)
+    for row in _rows(engine, _converted(engine, frame, _intervals_to_text) if has_intervals else frame):
         record = {name: _plain(value, type_) for (name, type_), value in zip(frame.schema, row, strict=True)}
         sys.stdout.write(f"{separator}  {json.dumps(record, ensure_ascii=False)}")
         separator = ",\n"
     print("[]" if separator == "[\n" else "\n]")
 
 
+def _intervals_to_text(value: trees.Node, type_: t.DataType) -> trees.Node:
+    def printable(inner: t.DataType) -> t.DataType:
+        match inner:
+            case t.ArrayType(element):
+                return t.ArrayType(printable(element))
+            case t.MapType(key, item):
+                return t.MapType(printable(key), printable(item))
+            case t.StructType(fields):
+                return t.StructType(tuple(t.Field(name, printable(member)) for name, member in fields))
+        return t.STRING if isinstance(inner, t.IntervalType) or inner == t.CALENDAR_INTERVAL else inner
+
+    return value if printable(type_) == type_ else trees.cast(value, printable(type_))
+
+
 def _plain(value: Any, type_: t.DataType) -> Any:
     """What JSON cannot hold exactly, such as a decimal, becomes text."""
+    if type_ == t.VARIANT and value is not None:
+        return json.loads(value, parse_float=_exact_number)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(type_, t.ArrayType):
@@ -81,3 +103,7 @@ def _plain(value: Any, type_: t.DataType) -> Any:
     if isinstance(type_, t.DecimalType):
         return format(value, "f")
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _exact_number(text: str) -> float | str:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else text

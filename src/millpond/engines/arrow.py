@@ -39,6 +39,37 @@ _FROM_ARROW: dict[pa.DataType, t.DataType] = {
 }
 
 
+class VariantScalar(pa.ExtensionScalar):  # type: ignore[misc]
+    """One variant, which Python gets as JSON text."""
+
+    def as_py(self, **_: object) -> str | None:
+        from millpond.sql.spark.python.variants import variant_json
+
+        if not self.is_valid:
+            return None
+        return variant_json((self.value["value"].as_py(), self.value["metadata"].as_py()), "UTC")
+
+
+class VariantType(pa.ExtensionType):  # type: ignore[misc]
+    """A column of variants in Spark's binary form."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.struct([("value", pa.binary()), ("metadata", pa.binary())]), "millpond.variant")
+
+    def __str__(self) -> str:
+        return "variant"
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type: pa.DataType, serialized: bytes) -> VariantType:
+        return cls()
+
+    def __arrow_ext_scalar_class__(self) -> type[VariantScalar]:
+        return VariantScalar
+
+
 def arrow_type(type_: t.DataType) -> pa.DataType | None:
     """None for a type, such as an interval, whose Arrow form is left to the engine."""
     if isinstance(type_, t.DecimalType):
@@ -61,7 +92,7 @@ def arrow_schema(schema: t.Schema) -> pa.Schema:
 
 def conformed(batches: Iterable[pa.RecordBatch], given: pa.Schema, schema: t.Schema) -> pa.RecordBatchReader:
     """An engine's batches in the names and types that are the same for all engines."""
-    types = [arrow_type(type_) or field.type for (_, type_), field in zip(schema, given, strict=True)]
+    types = [_result_type(type_, field.type) for (_, type_), field in zip(schema, given, strict=True)]
     target = pa.schema(zip(schema.names, types, strict=True))
 
     def cast() -> Iterator[pa.RecordBatch]:
@@ -71,6 +102,25 @@ def conformed(batches: Iterable[pa.RecordBatch], given: pa.Schema, schema: t.Sch
             yield pa.record_batch(columns, schema=target)
 
     return pa.RecordBatchReader.from_batches(target, cast())
+
+
+def _result_type(type_: t.DataType, given: pa.DataType) -> pa.DataType:
+    """Like `arrow_type`, for the types that only a query's result has too. `given` is the engine's own."""
+    if (known := arrow_type(type_)) is not None:
+        return known
+    match type_:
+        case t.VARIANT:
+            return VariantType()
+        case t.IntervalType() if not type_.in_months:
+            return pa.duration("us")
+        case t.ArrayType(element):
+            return pa.list_(_result_type(element, given.value_type))
+        case t.MapType(key, item) if key != t.VOID:
+            return pa.map_(_result_type(key, given.key_type), _result_type(item, given.item_type))
+        case t.StructType(fields):
+            pairs = zip(fields, given, strict=True)
+            return pa.struct([(name, _result_type(member, own.type)) for (name, member), own in pairs])
+    return given
 
 
 def spark_type(arrow: pa.DataType, name: str) -> t.DataType:

@@ -43,13 +43,24 @@ def parse_type(ddl: Text | str) -> t.DataType:
     return type_
 
 
+@lru_cache(maxsize=1024)
+def parse_query_type(ddl: str) -> t.DataType:
+    """Like `parse_type`, with the types that exist only inside a query."""
+    if ddl == "time":
+        return t.TIME
+    reader = TypeReader(Text(ddl), spark_only=True)
+    type_ = reader.type()
+    reader.expect("")
+    return type_
+
+
 class TypeReader:
     """Reads from `offset` on. `end` is where the last token that it took ends."""
 
     def __init__(self, text: Text, offset: int = 0, *, spark_only: bool = False) -> None:
         self.text = text
         self._spark_only = spark_only
-        """Whether the types that only Spark has are read, as UNKNOWN."""
+        """Whether the types that no store takes are read: `variant`, and the others as UNKNOWN."""
         self._token, self._start, self._next, self.end = "", offset, offset, offset
         self._take()
 
@@ -70,6 +81,10 @@ class TypeReader:
             return t.STRING
         if name == "interval":
             return self._interval()
+        if name == "timestamp" and self._token.lower() in ("with", "without"):
+            return self._zoned_timestamp()
+        if name == "string" and self._spark_only and self._accept("collate"):
+            return t.STRING if self._take().lower() == "utf8_binary" else t.UNKNOWN
         if name in _PRIMITIVES:
             return _PRIMITIVES[name]
         if name not in _SPARK_ONLY:
@@ -77,8 +92,16 @@ class TypeReader:
             raise self._error(f"unknown type '{name}'", start, suggest(name, names, listing="the types are"))
         if not self._spark_only:
             raise self._error(f"the type {name} is not supported", start)
-        self._sizes()
-        return t.UNKNOWN
+        if self._accept("("):
+            self._take()
+            self.expect(")")
+        return t.VARIANT if name == "variant" else t.UNKNOWN
+
+    def _zoned_timestamp(self) -> t.DataType:
+        has_zone = self._take().lower() == "with"
+        for word in ("local", "time", "zone") if has_zone else ("time", "zone"):
+            self.expect(word)
+        return t.TIMESTAMP if has_zone else t.TIMESTAMP_NTZ
 
     def fields(self, depth: int) -> t.StructType:
         fields: dict[str, t.Field] = {}

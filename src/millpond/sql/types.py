@@ -99,6 +99,10 @@ BINARY = Primitive("binary")
 DATE = Primitive("date")
 TIMESTAMP = Primitive("timestamp")
 TIMESTAMP_NTZ = Primitive("timestamp_ntz")
+VARIANT = Primitive("variant")
+"""A value of any shape, in Spark's binary encoding. Queries can use it, and no store takes it."""
+TIME = Primitive("time(6)")
+"""A time of day, which Spark has only as a literal inside an expression."""
 UNKNOWN = Primitive("unknown")
 """The type of what only Spark itself can analyse, or of a column whose type only the data can tell."""
 
@@ -134,6 +138,8 @@ _DUCKDB_NAMES = {
     "binary": "BLOB",
     "timestamp": "TIMESTAMPTZ",
     "timestamp_ntz": "TIMESTAMP",
+    "time(6)": "TIME",
+    "variant": 'STRUCT("value" BLOB, "metadata" BLOB)',
 }
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from millpond import sql
 from millpond.diagnostics import DataError, RunError
 from millpond.engines.duckdb.connection import MEMORY_LIMIT, connect, file_list, first_sentence, identifier, string
+from millpond.engines.duckdb.exporting import with_durations_as_numbers
 from millpond.engines.duckdb.writing import copy_options, written_files
 from millpond.engines.engine import (
     FILE_NUMBER,
@@ -145,7 +146,8 @@ class DuckDBEngine(Engine):
 
         connection = self.database.cursor()  # Its own, as another query would end the stream.
         with self._reporting(frame):
-            reader: Any = connection.sql(self.compile(frame)).to_arrow_reader(_BATCH_ROWS)
+            query = with_durations_as_numbers(self.compile(frame), frame.schema)
+            reader: Any = connection.sql(query).to_arrow_reader(_BATCH_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with connection, self._reporting(frame):

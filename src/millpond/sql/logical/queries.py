@@ -213,9 +213,14 @@ class _SelectPlanner:
         if qualifier and not columns:  # The fields of a struct.
             found = self._names.find(qualifier)
             operands = [found[0].formula] if found else [column.formula for column in self._visible]
+            if not found:  # It may be a table of the query around this one.
+                self._names.gaps.append(item)
             return [NamedFormula(name.lower(), OpaqueValue(type_, operands)) for name, type_ in fields]
         columns = [column._replace(hidden=False) for column in columns]
         star = item.this if isinstance(item, exp.Column) else item
+        for assignment in star.args.get("replace") or ():  # From `|> SET`.
+            replaced = NamedFormula(assignment.alias.lower(), self._names.formula(assignment.this))
+            columns = [replaced if column.name == replaced.name else column for column in columns]
         for excluded in star.args.get("except_") or ():
             parts = [part.name.lower() for part in (excluded.parts if isinstance(excluded, exp.Column) else [excluded])]
             if not (found := self._names.over(columns).find(parts)):

@@ -34,7 +34,11 @@ _FACTS = "millpond.facts"
 _CLOCKS = (*CLOCKS, "current_time", "localtime")
 _VOLATILE_ON_SPARK = ("randstr", "uniform", "spark_partition_id", "java_method", "reflect", "try_reflect")
 # A struct takes its field names from how its operands are written, and a window of time repeats rows.
-_NOT_BY_VALUE = ("struct", "arrays_zip", "window")
+_NOT_BY_VALUE = ("struct", "arrays_zip", "window", "session_window")
+_BEYOND_THE_ROW = (
+    *("identifier", "session_window", "current_user", "session_user", "user"),
+    *("input_file_name", "input_file_block_start", "input_file_block_length"),
+)
 
 
 def stand_in(node: exp.Expr, facts: frozenset[str] = frozenset()) -> exp.Expr:
@@ -157,7 +161,7 @@ class NameResolver:
         alias = self.aliases.get(parts[0])
         if found := self.find(parts):
             formula = found[0].formula
-            if alias and self.aliases_compete and len(parts) == 1 and alias != formula:
+            if alias and self.aliases_compete and found[1] == 1 and alias != formula:
                 return OpaqueValue(t.UNKNOWN, [alias, formula]), 1
             return formula, found[1]
         if alias:
@@ -179,6 +183,8 @@ class NameResolver:
                 modifiers.append(self.formula(node.expression))
             node = node.this
         name = node.name.lower()
+        if node.meta.get("bare") and (column := self.find([name])):
+            return column[0].formula
         if name in _CLOCKS and (not node.expressions or name == "current_time"):
             return RunFact(type_, frozenset({CLOCK}))
         operands = [*self._arguments(name, node.expressions), *modifiers]
@@ -193,7 +199,7 @@ class NameResolver:
             return result
         is_volatile = rules[0].volatile if rules else name in _VOLATILE_ON_SPARK
         # With a seed, a random value depends on the position of its row.
-        if name in ("identifier", "session_window") or (name in ("rand", "random", "randn", "uuid") and operands):
+        if name in _BEYOND_THE_ROW or (name in ("rand", "random", "randn", "uuid") and operands):
             self.needs.doubts.append(node)
         if is_volatile or not rules or name in _NOT_BY_VALUE or not isinstance(node.this, str):
             return OpaqueValue(type_, operands, name, volatile=is_volatile)

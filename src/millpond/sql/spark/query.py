@@ -13,7 +13,7 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError, Text
 from millpond.sql import types as t
 from millpond.sql.places import origin_of
 from millpond.sql.session import Session
-from millpond.sql.spark.analysis import calls, expressions, queries
+from millpond.sql.spark.analysis import calls, expressions, queries, subqueries
 from millpond.sql.spark.analysis.scope import Analysis, Relation, Scope
 from millpond.sql.spark.syntax.parsing import parse_query
 from millpond.sql.spark.syntax.spark_text import edited_text, generated_text
@@ -29,7 +29,7 @@ from millpond.sql.spark.translation.values import (
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_HANDLERS = {**expressions.HANDLERS, **calls.HANDLERS, exp.Query: queries.query}
+_HANDLERS = {**expressions.HANDLERS, **subqueries.HANDLERS, **calls.HANDLERS, exp.Query: queries.query}
 _SCAN = re.compile(rf"{TABLE_MARK}(\d+)_")
 _PYTHON_FUNCTION = re.compile(r"\b_mp_(\w+)\(")
 
@@ -119,12 +119,12 @@ def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], s
         text = sql.value if isinstance(sql, Text) else sql
         tree = parse_query(sql)
     analysis = Analysis(tables, session, _HANDLERS, is_written="written" in tree.meta)
-    if tree.meta.get("piped"):
-        analysis.report(Unsupported("the pipe syntax"), tree)
     try:
         result = Scope(analysis).query(tree)
     except RecursionError:
         raise ProjectError(TOO_DEEP, origin_of(tree), "split it into several steps") from None
+    if any(t.holds(column.value.type, t.TIME) for column in result.columns):
+        analysis.report(Unsupported("a result of the type time"), tree)
     if analysis.diagnostics:
         raise ProjectError(sorted(analysis.diagnostics, key=_position))
     return Query(text, tree, analysis, result)

@@ -13,11 +13,12 @@ from millpond.sql import types as t
 from millpond.sql.spark.analysis.expressions import CONSTANT_CLAUSES, condition
 from millpond.sql.spark.analysis.naming import own_name, struct_field_name
 from millpond.sql.spark.analysis.scope import Handler, Scope, ScopeColumn, describe
+from millpond.sql.spark.analysis.sessions import session_column
 from millpond.sql.spark.analysis.stars import expand_star, is_star
 from millpond.sql.spark.analysis.windows import direction, over_clause
 from millpond.sql.spark.rules.registry import Call, all_names, apply_rule, find_rules
 from millpond.sql.spark.rules.signatures import LAMBDA
-from millpond.sql.spark.rules.spark_only import INSTEAD, SPARK_ONLY
+from millpond.sql.spark.rules.spark_only import SPARK_ONLY, refusal
 from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.values import (
     UNTRANSLATED,
@@ -98,6 +99,7 @@ def _not_a_generator(node: exp.Expr) -> Mistake:
 
 
 def _call(node: exp.Expr, scope: Scope) -> Value:
+    whole = node
     wrappers: dict[type, exp.Expr] = {}
     while isinstance(node, CALL_WRAPPERS):
         wrappers[type(node)] = node
@@ -105,6 +107,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if not isinstance(node, exp.Anonymous):
         raise Unsupported(describe(node))
     name, nodes = node.name.lower(), node.expressions
+    if node.meta.get("bare") and scope.columns_named(name):
+        return scope.resolve([name], node)[0]
     if name in CLOCKS and not nodes:
         return _clock(node, CLOCKS[name], scope)
     for own, result in scope.analysis.session.functions.items():
@@ -119,8 +123,12 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if name == "monotonically_increasing_id":
         wrappers[exp.Window] = exp.Window()
     call = Call(name, scope.mode, len(scope.variables), column_of=partial(_expansion, scope))
+    if name == "session_window":
+        return session_column(apply_rule(call, _arguments(name, nodes, scope)), scope)
     if rules[0].kind == "generator":
         raise Mistake(f"{name} makes rows, so it must stand alone in the select list or in a LATERAL VIEW")
+    if rules[0].kind == "aggregate" and (outer := _grouped_query_around(whole, scope)):
+        return outer.value(whole)
     if rules[0].kind != "scalar":
         return _aggregate(call, rules[0].kind == "window", nodes, wrappers, scope)
     if wrappers:
@@ -128,12 +136,25 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     return apply_rule(call, _arguments(name, nodes, scope))
 
 
+def _grouped_query_around(call: exp.Expr, scope: Scope) -> Scope | None:
+    """The query to which an aggregate in the WHERE of a subquery belongs, if that subquery is in its HAVING."""
+    outer = scope.outer if scope.clause == "WHERE" else None
+    while outer and outer.clause == "FROM":
+        outer = outer.outer
+    if not outer or outer.clause != "HAVING":
+        return None
+    own_tables = {part for column in scope.relation.columns for part in column.qualifier}
+    for column in call.find_all(exp.Column):
+        first = column.parts[0].name.lower()
+        if scope.columns_named(first) or first in own_tables:
+            return None
+    return outer
+
+
 def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
     name = node.name.lower()
     if name in SPARK_ONLY:
-        mistake: Mistake = Unsupported(f"the function {name}")
-        if name in INSTEAD:
-            mistake.hint = f"use {INSTEAD[name]}, or {mistake.hint}"
+        mistake: Mistake = refusal(name, f"the function {name}")
     else:
         known = [*all_names(), *CLOCKS, *SPARK_ONLY, *scope.analysis.session.functions]
         mistake = Mistake(f"unknown function '{node.name}'", suggest(name, known))
@@ -189,7 +210,8 @@ def _arguments(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> list[Value
 
 
 def _only_parameter(name: str) -> str | None:
-    return {"explode": "collection", "posexplode": "collection", "inline": "input"}.get(name.removesuffix("_outer"))
+    parameters = {"explode": "collection", "posexplode": "collection", "inline": "input", "variant_explode": "input"}
+    return parameters.get(name.removesuffix("_outer"))
 
 
 def _lambda_body(node: exp.Lambda, scope: Scope, *values: Value, optional: int = 0) -> Value:
@@ -240,6 +262,8 @@ def _aggregate(
     finally:
         scope.clause = clause
     scope.analysis.row_wise = False
+    if window is None and call.name not in ("grouping", "grouping_id"):
+        scope.block.aggregate_calls += 1
     call.windowed = window is not None
     call.aggregate = partial(_hoist, scope, call.distinct, conditions, over)
     return _as_column(apply_rule(call, values), scope)

@@ -13,12 +13,13 @@ from millpond.diagnostics import suggest
 from millpond.sql import types as t
 from millpond.sql.ddl import MAX_PRECISION
 from millpond.sql.spark.analysis.naming import struct_field_name
-from millpond.sql.spark.analysis.scope import Handler, Relation, Scope, describe
+from millpond.sql.spark.analysis.scope import Handler, Scope, describe
 from millpond.sql.spark.rules.registry import Call, apply_rule
+from millpond.sql.spark.rules.spark_only import refusal
 from millpond.sql.spark.syntax.operators import OPERATORS
 from millpond.sql.spark.syntax.parsing import type_of_node
-from millpond.sql.spark.translation.casts import cast, make_struct, unify
-from millpond.sql.spark.translation.coercion import BITS, common_type
+from millpond.sql.spark.translation.casts import as_computed, cast, make_struct, unify
+from millpond.sql.spark.translation.coercion import BITS
 from millpond.sql.spark.translation.intervals import parse_interval
 from millpond.sql.spark.translation.values import (
     NULL,
@@ -33,6 +34,8 @@ from millpond.sql.spark.translation.values import (
 _NUMBER = re.compile(r"(-?[\d.]+(e[+-]?\d+)?)(bd|[lsydf])?", re.IGNORECASE)
 CONSTANT_CLAUSES = ("VALUES", "LIMIT", "OFFSET")
 _REPEATABLE_LENGTH = 20_000
+_TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):([0-5]?\d)(?::([0-5]?\d)(?:\.(\d+))?)?")
+_GROUPING_ID = exp.Anonymous(this="grouping_id")
 _SUFFIXES = {"y": t.TINYINT, "s": t.SMALLINT, "l": t.BIGINT, "d": t.DOUBLE, "f": t.FLOAT}
 
 
@@ -44,9 +47,8 @@ def condition(node: exp.Expr, scope: Scope) -> Value:
     value = scope.value(node)
     if value.type is t.BOOLEAN or value.type in (t.BOOLEAN, t.UNKNOWN):
         return value
-    if value.type == t.VOID or (
-        value.type == t.STRING and scope.mode.ansi and isinstance(node.parent, exp.Connector | exp.Not)
-    ):
+    is_operand = value.type == t.STRING and scope.mode.ansi and isinstance(node.parent, exp.Connector | exp.Not)
+    if value.type == t.VOID or is_operand or isinstance(node.parent, exp.Having):
         return cast(value, t.BOOLEAN, scope.mode)
     scope.analysis.report(Mistake(f"a condition must be boolean, and this is {value.type}"), node)
     return unknown()
@@ -111,6 +113,12 @@ def _column(node: exp.Column | exp.Identifier, scope: Scope) -> Value:
     if not isinstance(node, exp.Identifier) and not isinstance(node.this, exp.Identifier):
         raise Mistake(f"{describe(node)} cannot be used here")
     parts = node.parts if isinstance(node, exp.Column) and node.args.get("table") else [node]
+    if len(parts) == 1 and node.name.lower() == "grouping__id" and not scope.columns_named(node.name):
+        return scope.value(_GROUPING_ID)
+    if parts[0].name.lower() == "_metadata" and not scope.columns_named("_metadata") and not scope.relation.open:
+        raise refusal("_metadata", "the column _metadata")
+    if (position := node.meta.get("position")) is not None:
+        return scope.column_at(position).value
     value, used = scope.resolve([part.name for part in parts], node)
     if used > 2 and value.type != t.UNKNOWN:
         scope.analysis.edits.databases += [part for part in parts[: used - 2] if isinstance(part, exp.Identifier)]
@@ -157,7 +165,7 @@ def _connected(node: exp.Connector) -> Iterator[exp.Expr]:
             yield item
 
 
-def _filters(node: exp.Expr) -> bool:
+def only_filters(node: exp.Expr) -> bool:
     """Whether it only decides which rows stay, so that null and false come to the same."""
     parent = node.parent
     while isinstance(parent, exp.Paren | exp.Connector):
@@ -171,7 +179,7 @@ def _connector(node: exp.Connector, scope: Scope) -> Value:
     parts = [part.sql for part in conditions]
     # Outside a filter DuckDB evaluates both sides, so `b <> 0 AND a / b > 1` would fail where Spark does not.
     repeatable = not any(part.is_volatile or len(part.sql) > _REPEATABLE_LENGTH for part in conditions[:-1])
-    if repeatable and any("error(" in part for part in parts[1:]) and not _filters(node):
+    if repeatable and any("error(" in part for part in parts[1:]) and not only_filters(node):
         early = " ".join(f"WHEN {part} = {decided} THEN {decided}" for part in parts[:-1])
         return Value(t.BOOLEAN, f"(CASE {early} ELSE {f' {word} '.join(parts)} END)")
     return Value(t.BOOLEAN, f"({f' {word} '.join(parts)})")
@@ -236,78 +244,25 @@ def _case(node: exp.Case, scope: Scope) -> Value:
 
 def _cast(node: exp.Cast, scope: Scope) -> Value:
     value, target = scope.value(node.this), type_of_node(node.args["to"])
+    if node.meta.get("literal") and node.args["to"].args.get("kind") == "TIME":
+        return _time_of_day(node.this.name)
     if t.holds(target, t.UNKNOWN):
         raise Unsupported(f"the type {describe(node.args['to'])}")
     if node.meta.get("literal"):
         return cast(value, target, scope.mode._replace(ansi=True))
-    return cast(value, target, scope.mode.tried() if isinstance(node, exp.TryCast) else scope.mode)
+    return as_computed(cast(value, target, scope.mode.tried() if isinstance(node, exp.TryCast) else scope.mode))
+
+
+def _time_of_day(text: str) -> Value:
+    if not (match := _TIME_OF_DAY.fullmatch(text.strip())):
+        raise Unsupported(f"the time '{text}'")
+    hour, minute, second, fraction = match.groups("0")
+    return Value(t.TIME, f"CAST('{hour:0>2}:{minute:0>2}:{second:0>2}.{fraction[:6]}' AS TIME)")
 
 
 def _tuple(node: exp.Tuple, scope: Scope) -> Value:
     items = enumerate(node.expressions, 1)
     return make_struct([(struct_field_name(item, index), scope.value(item.unalias())) for index, item in items])
-
-
-def _subquery(node: exp.Expr, scope: Scope) -> Relation:
-    relation = scope.query(node)
-    scope.analysis.operands += [column.value for column in relation.columns]
-    return relation
-
-
-def _subquery_values(node: exp.Expr, scope: Scope, wanted: int) -> tuple[str, list[Value]]:
-    scope.analysis.row_wise = False
-    if scope.variables:
-        raise Mistake("a subquery cannot be used inside a lambda")
-    if scope.clause in CONSTANT_CLAUSES and scope.analysis.is_written:
-        raise Mistake(f"a subquery cannot be used in {scope.clause}")
-    relation = _subquery(node, scope)
-    if relation.open:
-        return relation.sql, [unknown()] * wanted
-    if len(relation.columns) != wanted:
-        raise Mistake(
-            f"this subquery must have {wanted} column{'s' * (wanted > 1)}, and it has {len(relation.columns)}"
-        )
-    return relation.sql, [column.value for column in relation.columns]
-
-
-def _scalar_subquery(node: exp.Query, scope: Scope) -> Value:
-    uses = scope.block.outer_uses
-    source, (value,) = _subquery_values(node, scope, 1)
-    sql = f"(SELECT {value.sql} FROM {source})"
-    if scope.clause == "SELECT" and scope.block.outer_uses > uses:
-        scope.block.correlated.append((sql, node))
-    return Value(value.type, sql)
-
-
-def _exists(node: exp.Exists, scope: Scope) -> Value:
-    scope.analysis.row_wise = False
-    return Value(t.BOOLEAN, f"(EXISTS {_subquery(node.this, scope).sql})")
-
-
-def _in(node: exp.In, scope: Scope) -> Value:
-    if not node.args.get("query"):
-        if not node.expressions:
-            raise Mistake("IN needs a list of values or a subquery, in parentheses")
-        return apply("in", scope, scope.value(node.this), *map(scope.value, node.expressions))
-    is_row = isinstance(node.this, exp.Tuple) or (
-        type(node.this) is exp.Anonymous and node.this.name.lower() == "struct"
-    )
-    values = [scope.value(item.unalias()) for item in (node.this.expressions if is_row else [node.this])]
-    sql, columns = _subquery_values(node.args["query"], scope, len(values))
-    targets = [common_type((a.type, b.type), scope.mode.ansi) for a, b in zip(values, columns, strict=True)]
-    if any(t.holds(target, t.MapType) for target in targets):
-        raise Mistake("IN cannot compare maps", "use sort_array(map_entries(...))")
-    left, right = (
-        ", ".join(cast(value, target, scope.mode).sql for value, target in zip(side, targets, strict=True))
-        for side in (values, columns)
-    )
-    test = f"(({left}) IN (SELECT {right} FROM {sql}))"
-    denied = False
-    whole: exp.Expr = node
-    while isinstance(whole.parent, exp.Paren | exp.Connector | exp.Not):
-        denied, whole = denied != isinstance(whole.parent, exp.Not), whole.parent
-    # Spark runs this as a join, which never gives null: neither IN nor NOT IN holds where the answer is unknown.
-    return Value(t.BOOLEAN, test if _filters(whole) else f"coalesce({test}, {denied})")
 
 
 def _misplaced(node: exp.Expr, scope: Scope) -> Value:
@@ -320,7 +275,6 @@ HANDLERS: dict[type, Handler] = {
     **dict.fromkeys((exp.And, exp.Or), _connector),
     **dict.fromkeys((exp.Like, exp.ILike, exp.Escape), _like),
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
-    **dict.fromkeys((exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect), _scalar_subquery),
     **dict.fromkeys((exp.Star, exp.Lambda, exp.Alias, exp.Distinct, exp.Placeholder, exp.Parameter), _misplaced),
     exp.Literal: _literal,
     exp.Null: lambda node, scope: NULL,
@@ -338,6 +292,4 @@ HANDLERS: dict[type, Handler] = {
     exp.Between: _between,
     exp.Case: _case,
     exp.Tuple: _tuple,
-    exp.Exists: _exists,
-    exp.In: _in,
 }

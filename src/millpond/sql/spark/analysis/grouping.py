@@ -9,10 +9,9 @@ from itertools import combinations, product
 from sqlglot import exp
 
 from millpond.sql import types as t
-from millpond.sql.spark.analysis.naming import own_name
 from millpond.sql.spark.analysis.scope import Scope, ScopeColumn
-from millpond.sql.spark.translation.keys import as_key
-from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value
+from millpond.sql.spark.translation.keys import as_key, with_sorted_maps
+from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Value
 
 _MAX_SETS = 4096
 
@@ -24,9 +23,10 @@ class Grouping:
         self.scope = scope
         self.outputs = outputs
         self.keys: dict[str, str] = {}
+        self._computed: dict[str, str] = {}
         self._results: dict[str, str] = {}
         self._volatile: set[str] = set()
-        self.names: dict[str, Value] = {}
+        self._unused: list[str] = []
         self.sets: list[list[str]] | None = None
         self.is_written = group is not None
         self._sound = outputs is not None
@@ -39,6 +39,11 @@ class Grouping:
 
     def apply(self, sql: str) -> str:
         return self._pattern.sub(lambda match: self.keys[match[0]], sql) if self._pattern else sql
+
+    def covers(self, sql: str) -> bool:
+        """Whether it uses the input's columns only through the keys."""
+        left_over = set(COLUMN.findall(self.apply(sql))) - self.keys.keys()
+        return not any(name in column.value.sql for name in left_over for column in self.scope.relation.columns)
 
     def checked(self, sql: str, node: exp.Expr) -> str:
         """`apply`, reporting each column that is left over."""
@@ -54,14 +59,18 @@ class Grouping:
 
     def sql(self, source: str) -> str:
         """The aggregation over `source`, which is a FROM clause with its WHERE."""
-        if computed := [f"{sql} AS {column}" for sql, column in self.keys.items() if sql != column]:
+        if computed := [f"{sql} AS {column}" for column, sql in self._computed.items() if sql != column]:
             source = f"FROM (SELECT *, {', '.join(computed)} {source})"
         results = [f"{self._aggregate(sql)} AS {column}" for sql, column in self.scope.block.aggregates.items()]
         columns = list(self.keys.values())
         if self.sets:
-            clause = "GROUPING SETS ({})".format(", ".join(f"({', '.join(keys)})" for keys in self.sets))
-            if self.sets != [[]]:  # Beside other sets, Spark has no grand total of no rows.
+            # DuckDB wants each key in a set, so those that are in none get one, whose rows are dropped.
+            sets = [*self.sets, self._unused] if self._unused else self.sets
+            clause = "GROUPING SETS ({})".format(", ".join(f"({', '.join(keys)})" for keys in sets))
+            if sets != [[]]:  # Beside other sets, Spark has no grand total of no rows.
                 clause += " HAVING count(*) > 0"
+            if self._unused:
+                clause += f" AND grouping({self._unused[0]}) = 1"
         else:
             clause = ", ".join(columns) or "()"
         return f"(SELECT {', '.join([*self._results.values(), *results]) or 'count(*)'} {source} GROUP BY {clause})"
@@ -79,7 +88,9 @@ class Grouping:
 
     def _read(self, group: exp.Expr) -> None:
         self.scope.analysis.check_clauses(group, frozenset({"expressions", "all", "cube", "rollup", "grouping_sets"}))
-        if group.args.get("all"):
+        if group.args.get("all") and self.scope.columns_named("all"):
+            self._add(self.scope.resolve(["all"], group)[0], group)
+        elif group.args.get("all"):
             aggregated = self.scope.block.aggregates.values()
             for position, output in enumerate(self.outputs or ()):
                 if COLUMN_MARK in output.value.sql and not any(column in output.value.sql for column in aggregated):
@@ -98,8 +109,7 @@ class Grouping:
             if group.args.get("grouping_sets"):  # In `GROUP BY a, b GROUPING SETS (...)`, the sets alone count.
                 factors = factors[-1:]
             self.sets = [list(dict.fromkeys(key for keys in chosen for key in keys)) for chosen in product(*factors)]
-            if set(self.keys.values()).difference(*self.sets):
-                raise Unsupported("a key that is in none of the grouping sets", group)
+            self._unused = sorted(set(self.keys.values()).difference(*self.sets))
 
     def _sets(self, node: exp.Expr, members: list[exp.Expr]) -> list[list[str]]:
         if isinstance(node, exp.GroupingSets):
@@ -107,6 +117,8 @@ class Grouping:
         if not isinstance(node, exp.Rollup | exp.Cube):
             return [[self._key(key) for key in (node.expressions if isinstance(node, exp.Tuple) else [node])]]
         groups = [self._sets(member, [])[0] for member in members]
+        if self.scope.analysis.is_written and not all(groups):
+            raise Mistake("ROLLUP and CUBE take no empty set", "leave it out", node)
         sizes = range(len(groups), -1, -1)
         if isinstance(node, exp.Rollup):
             return [[key for keys in groups[:size] for key in keys] for size in sizes]
@@ -118,10 +130,7 @@ class Grouping:
         if isinstance(node, exp.Literal) and node.is_int and self.outputs is not None:
             check_key(int(node.name) - 1, self.scope)
             return self._add(output_at(node, self.outputs).value, node)
-        value = self.scope.value(node)
-        if name := own_name(node):
-            self.names[name.lower()] = value
-        return self._add(value, node)
+        return self._add(self.scope.value(node), node)
 
     def _add(self, value: Value, node: exp.Expr) -> str:
         block = self.scope.block
@@ -130,17 +139,25 @@ class Grouping:
             sql = sql.replace(column, step)
         if any(column in sql for column in block.aggregates.values()) or " OVER (" in sql:
             raise Mistake("GROUP BY cannot use an aggregate or a window function", node=node)
-        if t.holds(value.type, t.MapType):
-            self.scope.analysis.report(Unsupported("grouping by a map"), node)
+        if t.holds(value.type, t.VARIANT):
+            self.scope.analysis.report(Mistake("GROUP BY cannot compare variants", "cast it to another type"), node)
         if value.type == t.UNKNOWN:
             self._sound = False
         self.scope.analysis.decide_by(value)
         if value.is_volatile or sql != value.sql:  # A volatile output that is named again has become a step.
             self._volatile.add(sql)
         if sql not in self.keys:
-            column = self.keys[sql] = sql if COLUMN.fullmatch(sql) else self.scope.analysis.new_column()
+            is_own = COLUMN.fullmatch(sql) and not self._is_outer(sql) and not t.holds(value.type, t.MapType)
+            column = self.keys[sql] = sql if is_own else self.scope.analysis.new_column()
+            self._computed[column] = with_sorted_maps(Value(value.type, sql)).sql
             self._results[column] = f"{as_key(Value(value.type, column)).sql} AS {column}"
         return self.keys[sql]
+
+    def _is_outer(self, column: str) -> bool:
+        outer = self.scope.outer
+        while outer and not any(column in other.value.sql for other in outer.relation.columns):
+            outer = outer.outer
+        return outer is not None
 
 
 def check_key(position: int, scope: Scope) -> None:

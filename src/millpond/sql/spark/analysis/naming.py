@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
@@ -44,6 +45,8 @@ def own_name(node: exp.Expr) -> str | None:
         node = node.this
     if isinstance(node, exp.Alias):
         return node.alias
+    if path := node.meta.get("path"):
+        return "".join(re.findall(r"""\.([^.\[]+)|\[['"]([^\]]*)['"]\]|^\$()""", path)[-1]) or None
     if isinstance(node, exp.Dot) and isinstance(node.this, exp.Column | exp.Identifier | exp.Dot):
         return node.name
     return node.name if isinstance(node, exp.Column | exp.Identifier) else None

@@ -37,7 +37,8 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
     block = scope.block
     results = []
     for choice in choices.expressions:
-        written = [scope.value(member) for member in _members(choice)]
+        is_struct = len(keys) == 1 and isinstance(keys[0].type, t.StructType)
+        written = [scope.value(member) for member in ([choice.unalias()] if is_struct else _members(choice))]
         if len(written) != len(keys) or not all(is_constant(value) or value.type == t.UNKNOWN for value in written):
             raise Mistake(f"each choice of this PIVOT must be {len(keys)} constant(s)", node=choice)
         pairs = zip(keys, written, strict=True)

@@ -11,11 +11,12 @@ from millpond.sql.spark.analysis.scope import UNKNOWN_RELATION, Relation, Scope,
 from millpond.sql.spark.analysis.selects import MODIFIERS, ordered, select
 from millpond.sql.spark.analysis.sources import renamed, values
 from millpond.sql.spark.translation.casts import cast
-from millpond.sql.spark.translation.coercion import common_type
+from millpond.sql.spark.translation.coercion import UNORDERED, common_type
 from millpond.sql.spark.translation.keys import as_key
 from millpond.sql.spark.translation.values import Mistake, Unsupported, string
 
 _MAX_LEVELS = 100
+_MAX_ROWS = 1_000_000
 _SET_CLAUSES = MODIFIERS | {"this", "expression", "distinct"}
 
 
@@ -95,8 +96,8 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
                 types[index] = common_type((types[index], column.value.type), scope.mode.ansi)
             except Mistake as mistake:
                 raise Mistake(f"{mistake.message} in the column '{first[index].name}'", mistake.hint, node) from None
-    if keyword != "UNION ALL" and any(t.holds(type_, t.MapType) for type_ in types):
-        raise Mistake(f"{keyword} cannot compare maps", "select sort_array(map_entries(...))")
+    if keyword != "UNION ALL" and any(t.holds(type_, *UNORDERED) for type_ in types):
+        raise Mistake(f"{keyword} cannot compare maps or variants", "select sort_array(map_entries(...)), or a cast")
     columns = [
         ScopeColumn(column.name, scope.analysis.column_for(type_, *[side.columns[index].value for side in relations]))
         for index, (column, type_) in enumerate(zip(first, types, strict=True))
@@ -120,6 +121,8 @@ def reads_itself(cte: exp.CTE) -> bool:
 
 def _recursive(cte: exp.CTE, name: str, scope: Scope, ctes: dict[str, Relation]) -> Relation:
     union = cte.this
+    while isinstance(union, exp.Subquery) and not any(map(union.args.get, MODIFIERS)):
+        union = union.this
     if not isinstance(union, exp.Union) or _keyword(union) != "UNION ALL" or any(map(union.args.get, MODIFIERS)):
         ctes[cte.alias.lower()] = UNKNOWN_RELATION
         scope.query(union)
@@ -135,9 +138,20 @@ def _recursive(cte: exp.CTE, name: str, scope: Scope, ctes: dict[str, Relation])
             message = f"the column '{own.name}' starts as {own.value.type} and goes on as {other.value.type}"
             raise Mistake(message, "cast one of them", union.expression)
     result = _combined("UNION ALL", [anchor, step], [union.this, union.expression], scope)
-    # Like Spark, it stops at a depth that only a cycle is likely to reach. The check names the row, to stay with it.
-    problem = string(f"the recursive query '{cte.alias}' goes deeper than {_MAX_LEVELS} levels, at the row ")
+    return result._replace(sql=_within_limits(cte, name, anchor, step))
+
+
+def _within_limits(cte: exp.CTE, name: str, anchor: Relation, step: Relation) -> str:
+    """Like Spark, it stops at a depth or a size that only a cycle is likely to reach."""
+    levels = cte.meta.get("levels", _MAX_LEVELS)
     first, later = (", ".join(column.value.sql for column in part.columns) for part in (anchor, step))
-    deeper = f"SELECT {later}, _last + 1 FROM {step.sql}, (SELECT max(_level) AS _last FROM {name})"
-    guard = f"CASE WHEN _last >= {_MAX_LEVELS} THEN error({problem} || CAST(row({later}) AS VARCHAR)) ELSE true END"
-    return result._replace(sql=f"(SELECT {first}, 1 AS _level FROM {anchor.sql} UNION ALL {deeper} WHERE {guard})")
+    start = f"SELECT {first}, 1 AS _level, row_number() OVER () AS _number FROM {anchor.sql}"
+    so_far = f"(SELECT max(_level) AS _last, max(_number) AS _rows FROM {name})"
+    deeper = f"SELECT {later}, _last + 1 AS _level, _rows + row_number() OVER () AS _number FROM {step.sql}, {so_far}"
+    too_deep = string(f"the recursive query '{cte.alias}' goes deeper than {levels} levels, at the row ")
+    too_many = string(f"the recursive query '{cte.alias}' gives more than {_MAX_ROWS:,} rows")
+    guard = (
+        f"CASE WHEN _level > {levels} THEN error({too_deep} || CAST(row({later}) AS VARCHAR)) "
+        f"WHEN _number > {_MAX_ROWS} THEN error({too_many}) ELSE true END"
+    )
+    return f"({start} UNION ALL SELECT * FROM ({deeper}) WHERE {guard})"

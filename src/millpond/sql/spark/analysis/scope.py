@@ -146,6 +146,8 @@ class SelectBlock:
     """What the expressions of one SELECT need to have computed before them."""
 
     aggregates: dict[str, str] = field(default_factory=dict)
+    aggregate_calls: int = 0
+    """How many aggregates have been written so far, repeated ones included."""
     steps: list[tuple[str, str]] = field(default_factory=list)
     """Columns with their SQL: windows, generators, and aliases that must be evaluated only once."""
     uses: dict[str, exp.Expr] = field(default_factory=dict)
@@ -153,6 +155,8 @@ class SelectBlock:
     windows: dict[str, exp.Expr] = field(default_factory=dict)
     expansions: dict[str, str] = field(default_factory=dict)
     """Lists of time windows, with the column that has one of them in each copy of a row."""
+    sessions: dict[str, str] = field(default_factory=dict)
+    """The span of time that a `session_window` gives each row, with the column of its session."""
     pivot_filter: str = ""
     outer_uses: int = 0
     """How often its subqueries have used one of its columns."""
@@ -160,6 +164,10 @@ class SelectBlock:
     """The scalar subqueries of the select list that do, outside an aggregate."""
     lateral: set[int] = field(default_factory=set)
     """The positions in the select list that use an alias from further left."""
+    subqueries: list[tuple[exp.Expr, Relation]] = field(default_factory=list)
+    """Those of the select list."""
+    filterable_sides: list[set[str]] = field(default_factory=list)
+    """For a join's condition, the columns of each side from which it may drop rows beforehand."""
 
 
 class Scope:
@@ -194,6 +202,19 @@ class Scope:
 
     def add(self, column: ScopeColumn) -> None:
         self._index[column.name.lower()] = [column]
+
+    def columns_named(self, name: str) -> list[ScopeColumn]:
+        """The columns of this scope's own relation that a bare name reaches."""
+        return [column for column in self._index.get(name.lower(), ()) if not column.hidden]
+
+    def column_at(self, position: int) -> ScopeColumn:
+        """A column of this scope's own relation, counted from 1."""
+        visible = [column for column in self.relation.columns if not column.hidden]
+        if self.relation.open:
+            return ScopeColumn("", unknown())
+        if not 1 <= position <= len(visible):
+            raise Mistake(f"there is no column {position}: the input has {len(visible)}")
+        return visible[position - 1]
 
     def value(self, node: exp.Expr) -> Value:
         """Translates an expression. A mistake is reported, and gives an unknown value that causes no further ones."""
@@ -260,7 +281,7 @@ class Scope:
 
     def _find(self, parts: list[str], node: exp.Expr) -> tuple[Value, int] | None:
         aliased = self.aliases.get(parts[0]) if self.aliases and self.clause != "an aggregate" else None
-        if aliased and self.aliases_first and len(parts) == 1:
+        if aliased and self.aliases_first and (len(parts) == 1 or not self._is_qualified(parts)):
             return self._alias(aliased, parts[0]), 1
         for length in range(min(len(parts), 4) - 1, -1, -1):
             columns = self._index.get(parts[length], ())
@@ -275,6 +296,10 @@ class Scope:
         if self.relation.open and self._may_be_open(parts):
             return unknown(), len(parts)
         return (self._alias(aliased, parts[0]), 1) if aliased else None
+
+    def _is_qualified(self, parts: list[str]) -> bool:
+        qualifiers = [*self.relation.open, *(column.qualifier for column in self.relation.columns)]
+        return any(parts[0] in qualifier for qualifier in qualifiers)
 
     def _may_be_open(self, parts: list[str]) -> bool:
         if len(parts) == 1 or any(parts[0] in qualifier for qualifier in self.relation.open):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
+from typing import TypeVar
 
 from sqlglot import exp
 
@@ -13,17 +14,20 @@ from millpond.sql.spark.analysis.expressions import condition
 from millpond.sql.spark.analysis.grouping import Grouping, check_key, output_at
 from millpond.sql.spark.analysis.naming import column_name
 from millpond.sql.spark.analysis.scope import Relation, Scope, ScopeColumn, describe
+from millpond.sql.spark.analysis.sessions import with_sessions
 from millpond.sql.spark.analysis.sources import from_clause, renamed
 from millpond.sql.spark.analysis.stars import expand_star, is_star
 from millpond.sql.spark.analysis.windows import direction, sorted_by
+from millpond.sql.spark.translation.coercion import UNORDERED
 from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.keys import as_key, sort_key
-from millpond.sql.spark.translation.values import COLUMN, Mistake, Unsupported, Value
+from millpond.sql.spark.translation.values import COLUMN, Mistake, Unsupported, Value, literal
 
 MODIFIERS = frozenset({"with_", "order", "sort", "cluster", "distribute", "limit", "offset"})
 _CLAUSES = MODIFIERS | {"expressions", "from_", "joins", "laterals", "where", "group", "having", "qualify"}
 _CLAUSES |= {"distinct", "hint", "windows"}
 _INLINED_LENGTH = 300
+_R = TypeVar("_R")
 
 
 def select(node: exp.Select, outer: Scope) -> Relation:
@@ -56,6 +60,7 @@ class _Select:
         block = scope.block
         block.windows = {window.name.lower(): window for window in node.args.get("windows") or ()}
         where = self._condition("where")
+        scope.clause = "GROUP BY"
         for key in node.args["group"].expressions if node.args.get("group") else ():
             if isinstance(key, exp.Anonymous) and key.name.lower() in ("window", "session_window"):
                 scope.add(ScopeColumn(key.name, scope.value(key)))
@@ -68,6 +73,8 @@ class _Select:
                 self.analysis.report(mistake, item)
                 self.is_open = True
         scope.clause = "GROUP BY"
+        # Here any name of the select list counts, and the first of several.
+        scope.aliases = {name: values[:1] for name, values in self._named_outputs().items()}
         grouping = Grouping(scope, node.args.get("group"), None if self.is_open else self.outputs)
         having, qualify, order = self._later_clauses(grouping)
         values = [output.value.sql for output in self.outputs]
@@ -79,6 +86,8 @@ class _Select:
         source += f" WHERE {where}" if where else ""
         if grouping.is_written or block.aggregates or having:
             self.analysis.row_wise = False
+            if node.meta.get("piped"):
+                raise Mistake("this pipe operator takes no aggregate", "use |> AGGREGATE")
             for sql, subquery in block.correlated:
                 if not any(sql in key for key in grouping.keys):
                     message = "beside GROUP BY or an aggregate, a subquery cannot use a column of the outer query"
@@ -89,7 +98,7 @@ class _Select:
             having = check(having)
             qualify = check(qualify)
             block.steps = [(column, check(sql)) for column, sql in block.steps]
-            source = f"FROM {grouping.sql(source)}"
+            source = f"FROM {grouping.sql(with_sessions(source, grouping.keys, scope))}"
         return self._projection(_with_steps(source, block.steps, having, qualify), values, order)
 
     def _condition(self, key: str) -> str:
@@ -114,8 +123,12 @@ class _Select:
         else:
             value = scope.value(inner)
             columns = [ScopeColumn(column_name(item, self.analysis.values), value)]
-            if item is not inner:
-                scope.aliases.setdefault(item.alias.lower(), []).append(partial(self._lateral, len(self.outputs)))
+            if item is inner and inner.meta.get("bare") and (own := scope.columns_named(inner.name)):
+                columns = [ScopeColumn(own[0].name, value)]
+            if isinstance(inner, exp.Column) and "position" in inner.meta and item is inner:
+                columns = [ScopeColumn(scope.column_at(inner.meta["position"]).name, value)]
+            if item is not inner or (isinstance(inner, exp.Column) and id(inner.this) in self.analysis.values):
+                scope.aliases.setdefault(columns[0].name.lower(), []).append(partial(self._lateral, len(self.outputs)))
         if columns is not None:
             self.analysis.columns[id(item)] = columns
         self.is_open |= columns is None
@@ -166,14 +179,11 @@ class _Select:
         order = args.get("order") or args.get("sort") or args.get("cluster")
         if not (order or args.get("having") or args.get("qualify") or args.get("distribute")):
             return "", "", []
-        named: dict[str, list[int]] = {}
-        for index, output in enumerate(self.outputs):
-            named.setdefault(output.name.lower(), []).append(index)
-        everything = {name: [partial(self._shared, index) for index in indexes] for name, indexes in named.items()}
-        scope.aliases = {name: values for name, values in everything.items() if name not in grouping.names}
-        scope.aliases_first = True
-        having = self._condition("having")
-        scope.aliases = dict(everything)
+        selected_aggregates = len(scope.block.aggregates)
+        has_windows = any(" OVER (" in sql for _, sql in scope.block.steps)
+        having = self._having(grouping)
+        is_hidden = has_windows or len(scope.block.aggregates) > selected_aggregates
+        scope.aliases = self._named_outputs()
         scope.aliases_first = False
         qualify = self._condition("qualify")
         if qualify and not self.node.find(exp.Window):
@@ -182,17 +192,81 @@ class _Select:
         scope.aliases_first = True
         for key in args["distribute"].expressions if args.get("distribute") else ():
             scope.value(sorted_by(key))
-        return having, qualify, [sql for key in (order.expressions if order else ()) for sql in self._sort_keys(key)]
+        calls = scope.block.aggregate_calls
+        keys = [sql for key in (order.expressions if order else ()) for sql in self._sort_keys(key)]
+        if order and is_hidden and scope.block.aggregate_calls > calls and self.analysis.is_written:
+            message = "Spark takes no aggregate in ORDER BY beside a window, or beside one that only HAVING has"
+            self.analysis.report(Mistake(message, "select the aggregate, and order by its alias"), order)
+        return having, qualify, keys
+
+    def _named_outputs(self) -> dict[str, list[partial[Value]]]:
+        named: dict[str, list[partial[Value]]] = {}
+        for index, output in enumerate(self.outputs):
+            named.setdefault(output.name.lower(), []).append(partial(self._shared, index))
+        return named
+
+    def _having(self, grouping: Grouping) -> str:
+        """A name means a column of the input wherever that is grouped, and otherwise one of the select list."""
+        if not (clause := self.node.args.get("having")):
+            return ""
+        scope = self.scope
+        outputs = self._named_outputs()
+        grouped = {name for name in outputs if any(c.value.sql in grouping.keys for c in scope.columns_named(name))}
+
+        def read(hidden: Container[str], aliases_first: bool) -> str:
+            scope.aliases = {name: values for name, values in outputs.items() if name not in hidden}
+            scope.aliases_first = aliases_first
+            return self._condition("having")
+
+        readings = [partial(read, (), False), partial(read, grouped, True), partial(read, (), True)]
+        return self._first_sound(readings if self._has_two_meanings(clause) else readings[1:2], grouping.covers)
+
+    def _has_two_meanings(self, node: exp.Expr) -> bool:
+        """Whether it has a name that both the input and the select list have, for different values."""
+        names = {column.parts[0].name.lower() for column in node.find_all(exp.Column)}
+        return any(
+            column.value.sql != output.value.sql
+            for output in self.outputs
+            if output.name.lower() in names
+            for column in self.scope.columns_named(output.name)
+        )
+
+    def _first_sound(self, readings: Sequence[Callable[[], _R]], accept: Callable[[_R], bool] = bool) -> _R:
+        """The first reading that has no mistake and is accepted. The last one is taken as it is."""
+        block = self.scope.block
+        for reading in readings[:-1]:
+            before = list(self.outputs), list(block.steps), dict(block.aggregates), list(self.analysis.diagnostics)
+            result = reading()
+            if self.analysis.diagnostics == before[-1] and accept(result):
+                return result
+            self.outputs[:], block.steps[:], block.aggregates, self.analysis.diagnostics[:] = before
+        return readings[-1]()
+
+    def _sort_value(self, node: exp.Expr) -> Value:
+        """A name means a column of the select list, and one of the input if that leads nowhere."""
+
+        def read(aliases_first: bool) -> Value:
+            self.scope.aliases_first = aliases_first
+            return self.scope.value(node)
+
+        ways = (True, False) if self._has_two_meanings(node) else (True,)
+        return self._first_sound([partial(read, way) for way in ways])
 
     def _sort_keys(self, key: exp.Expr) -> list[str]:
         node = sorted_by(key)
         try:
-            if isinstance(node, exp.Var) and node.name.upper() == "ALL":
+            self.scope.aliases_first = True
+            is_all = isinstance(node, exp.Var) and node.name.upper() == "ALL"
+            if is_all and ("all" in self.scope.aliases or self.scope.columns_named("all")):
+                values = [self.scope.resolve(["all"], node)[0]]
+            elif is_all:
                 values = [self._shared(index) for index in range(len(self.outputs))]
+            elif isinstance(node, exp.Neg) and node.this.is_int and self.analysis.is_written:
+                raise Mistake(f"there is no column {node.sql()}", "to sort downwards, write DESC")
             elif isinstance(node, exp.Literal) and node.is_int and not self.is_open:
                 values = [self._shared(self.outputs.index(output_at(node, self.outputs)))]
             else:
-                values = [self.scope.value(node)]
+                values = [self._sort_value(node)]
             if (
                 self.distinct
                 and not self.is_open
@@ -230,14 +304,18 @@ class _Select:
 
     def _projection(self, source: str, values: list[str], order: list[str]) -> Relation:
         if not self.outputs and not self.is_open:
+            if self.node.args.get("from_"):
+                raise Unsupported("a select list with no columns")
             raise Mistake("this select list has no columns")
-        if self.distinct and any(t.holds(output.value.type, t.MapType) for output in self.outputs):
-            raise Mistake("DISTINCT cannot compare maps", "select sort_array(map_entries(...))")
+        if self.distinct and any(t.holds(output.value.type, *UNORDERED) for output in self.outputs):
+            raise Mistake("DISTINCT cannot compare maps or variants", "select sort_array(map_entries(...)), or a cast")
         if self.distinct and self.distinct.args.get("on"):
             raise Mistake("Spark has no DISTINCT ON", "keep the rows where row_number() OVER (...) is 1")
         if self.distinct:
             values = [as_key(Value(out.value.type, sql)).sql for out, sql in zip(self.outputs, values, strict=True)]
         columns = [ScopeColumn(out.name, self.analysis.column_for(out.value.type, out.value)) for out in self.outputs]
+        if self.node.meta.get("piped"):
+            columns = self._with_qualifiers(columns, values)
         items = ", ".join([f"{sql} AS {column.value.sql}" for sql, column in zip(values, columns, strict=True)])
         tail = f" ORDER BY {', '.join(order)}" if order else ""
         limits = self._count("limit") + self._count("offset")
@@ -245,6 +323,16 @@ class _Select:
             self.analysis.row_wise = False
         sql = f"(SELECT {'DISTINCT ' if self.distinct else ''}{items} {source}{tail}{limits})"
         return Relation(sql, columns, ((),) if self.is_open else ())
+
+    def _with_qualifiers(self, columns: list[ScopeColumn], values: list[str]) -> list[ScopeColumn]:
+        """After a pipe operator, `t.a` still reaches the input's column. Such a column is added to `values`."""
+        kept = [column._replace(qualifier=out.qualifier) for column, out in zip(columns, self.outputs, strict=True)]
+        selected = {(output.qualifier, output.value.sql) for output in self.outputs}
+        for name, value, qualifier, _ in self.scope.relation.columns:
+            if qualifier and (qualifier, value.sql) not in selected:
+                values.append(value.sql)
+                kept.append(ScopeColumn(name, self.analysis.column_for(value.type, value), qualifier, hidden=True))
+        return kept
 
     def _count(self, key: str) -> str:
         clause = self.node.args.get(key)
@@ -256,7 +344,8 @@ class _Select:
         scope = Scope(self.analysis)
         scope.clause = key.upper()
         value = scope.value(clause.expression)
-        if value.type not in (t.INT, t.UNKNOWN) or (value.literal or 0) < 0:
+        is_null = value.sql == literal(None, t.INT).sql
+        if value.type not in (t.INT, t.UNKNOWN) or (value.literal or 0) < 0 or is_null:
             self.analysis.report(Mistake(f"{key.upper()} takes an int that is not negative"), clause)
         return f" {key.upper()} {value.sql}"
 

@@ -13,7 +13,7 @@ from millpond.sql.spark.analysis.naming import struct_field_name
 from millpond.sql.spark.analysis.pivots import pivot
 from millpond.sql.spark.analysis.scope import ONE_ROW, UNKNOWN_RELATION, Relation, Scope, ScopeColumn, describe
 from millpond.sql.spark.translation.casts import unify
-from millpond.sql.spark.translation.values import TABLE_MARK, Mistake, Unsupported, Value, unknown
+from millpond.sql.spark.translation.values import COLUMN, TABLE_MARK, Mistake, Unsupported, Value, unknown
 
 _SOURCE_CLAUSES = frozenset({"this", "db", "catalog", "alias", "joins", "pivots", "laterals", "expressions"})
 _SOURCE_CLAUSES |= {"with_", "order", "sort", "cluster", "distribute", "limit", "offset", "view", "outer"}
@@ -188,6 +188,7 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
     both = Relation("", left.columns + right.columns, left.open + right.open)
     scope = outer.over(both)
     scope.clause = "a join's condition"
+    scope.block.filterable_sides = _filterable_sides(left, right, node)
     columns = both.columns
     if node.method or node.args.get("using"):
         test, columns = _using(left, right, node, scope)
@@ -203,6 +204,14 @@ def _join(left: Relation, node: exp.Join, outer: Scope) -> Relation:
     return _pivoted(Relation(sql, columns, both.open), node, outer)
 
 
+def _filterable_sides(left: Relation, right: Relation, node: exp.Join) -> list[set[str]]:
+    """The columns of each side of a join from which its condition may drop rows beforehand."""
+    keeps_left = node.kind == "ANTI" or (node.side in ("LEFT", "FULL") and node.kind != "SEMI")
+    keeps_right = node.side in ("RIGHT", "FULL")
+    sides = [side for side, is_kept in ((left, keeps_left), (right, keeps_right)) if not is_kept]
+    return [{name for column in side.columns for name in COLUMN.findall(column.value.sql)} for side in sides]
+
+
 def _pivoted(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:
     for clause in node.args.get("pivots") or ():
         pivoted = outer.analysis.record(clause, pivot(clause, outer.over(relation)))
@@ -210,11 +219,20 @@ def _pivoted(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:
     return relation
 
 
+def _first_of_each_name(columns: list[ScopeColumn], names: set[str]) -> list[ScopeColumn]:
+    """Of several columns with one of these names, a natural join takes the first."""
+    firsts = {column.name.lower(): column for column in reversed(columns) if not column.hidden}
+    return [column for column in columns if column.name.lower() not in names or firsts[column.name.lower()] is column]
+
+
 def _using(left: Relation, right: Relation, node: exp.Join, scope: Scope) -> tuple[str, list[ScopeColumn]]:
+    columns = left.columns + right.columns
     names = [(name.name, name) for name in node.args.get("using") or ()]
     if node.method:
         shared = {column.name.lower() for column in right.columns if not column.hidden}
         names = [(column.name, node) for column in left.columns if not column.hidden and column.name.lower() in shared]
+        left = left._replace(columns=_first_of_each_name(left.columns, shared))
+        names = list({name.lower(): (name, place) for name, place in names}.values())
     sides = Scope(scope.analysis, left), Scope(scope.analysis, right)
     tests, keys, replaced = [], [], set()
     for name, place in names:
@@ -227,7 +245,6 @@ def _using(left: Relation, right: Relation, node: exp.Join, scope: Scope) -> tup
         value = {"RIGHT": second, "FULL": apply("coalesce", scope, first, second)}.get(node.side, first)
         keys.append(ScopeColumn(next((c.name for c in left.columns if c.value is first), name), value))
         replaced |= {id(first), id(second)}
-    columns = left.columns + right.columns
     hidden = [column._replace(hidden=True) for column in columns if id(column.value) in replaced]
     rest = [column for column in columns if id(column.value) not in replaced]
     return " AND ".join(tests) or "true", [*keys, *hidden, *rest]

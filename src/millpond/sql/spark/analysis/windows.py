@@ -56,12 +56,24 @@ def over_clause(window: exp.Expr, scope: Scope, function: str, *, needs_order: b
         frame = _frame(spec, keys, scope)
     if scope.analysis.is_written:
         _check_limits(function, partition, frame, is_ordered=bool(keys))
+    sorting = [f"{_key(key._replace(sql=sort_key(key)), scope)} {way}" for key, way in keys]
     parts = [
-        f"PARTITION BY {', '.join(key.sql for key in partition)}" if partition else "",
-        f"ORDER BY {', '.join(f'{sort_key(key)} {way}' for key, way in keys)}" if keys else "",
+        f"PARTITION BY {', '.join(_key(key, scope) for key in partition)}" if partition else "",
+        f"ORDER BY {', '.join(sorting)}" if keys else "",
         frame,
     ]
     return f" OVER ({' '.join(filter(None, parts))})"
+
+
+def _key(key: Value, scope: Scope) -> str:
+    """DuckDB takes no volatile key, and to DuckDB whatever can fail is volatile. Such a key is computed beforehand."""
+    if not key.is_volatile and "error(" not in key.sql:
+        return key.sql
+    steps = scope.block.steps
+    if not key.is_volatile and (known := next((column for column, sql in steps if sql == key.sql), None)):
+        return known
+    steps.append((scope.analysis.new_column(), key.sql))
+    return steps[-1][0]
 
 
 def _check_limits(function: str, partition: list[Value], frame: str, *, is_ordered: bool) -> None:
@@ -100,6 +112,8 @@ def _frame(spec: exp.Expr, keys: list[tuple[Value, str]], scope: Scope) -> str:
             raise Mistake("the bound of a window's frame must be a constant", node=amount)
         if isinstance(value.literal, int) and value.literal < 0:
             raise Unsupported("a negative bound of a window's frame", amount)
+        if kind == "ROWS" and isinstance(value.literal, int) and value.literal >= 2**31:
+            raise Mistake("a number of ROWS must fit in an int", node=amount)
         if kind == "ROWS" and value.type not in (*t.INTEGERS, t.UNKNOWN):
             raise Mistake(f"ROWS are counted in whole numbers, not in {value.type}", node=amount)
         return f"{(value if kind == 'ROWS' else _distance(value, keys, scope)).sql} {str(side).upper()}"
@@ -133,6 +147,8 @@ def _distance(value: Value, keys: list[tuple[Value, str]], scope: Scope) -> Valu
     key = keys[0][0].type
     if t.UNKNOWN in (key, value.type) or (key == t.DATE and value.type == t.INT):
         return value
+    if is_numeric(key) and value.type == t.STRING:
+        raise Unsupported("a RANGE that is measured in a string")
     if is_numeric(key) and is_numeric(value.type):
         return cast(value, key, scope.mode)
     if key not in t.DATETIMES or not isinstance(value.type, t.IntervalType):

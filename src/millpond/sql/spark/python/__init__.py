@@ -12,9 +12,9 @@ import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from millpond.sql.ddl import parse_type
+from millpond.sql import types as t
+from millpond.sql.ddl import parse_query_type
 from millpond.sql.spark.translation.values import Mistake
-from millpond.sql.types import duckdb_type
 
 # For each module, its functions of one row: the types of their parameters, and last that of the result.
 _BY_ROW = {
@@ -58,6 +58,34 @@ _BY_ROW = {
         "json_fits": "string string boolean",
         "json_fitted": "string string string",
     },
+    "records": {
+        "csv_fields": "string string string string array<string>",
+        "xpath_nodes": "string string array<string>",
+        "xpath_scalar": "string string string",
+        "xpath_number": "string string double",
+        "xml_as_json": "string string string",
+    },
+    "variants": {
+        "parse_json": "string boolean variant",
+        "variant_get": "variant string variant",
+        "variant_scalar": "variant string struct<kind:string,text:string>",
+        "variant_entries": "variant array<struct<pos:int,key:string,value:variant>>",
+        "variant_of": "string string variant",
+        "variant_array": "array<variant> variant",
+        "variant_object": "array<string> array<variant> variant",
+        "variant_json": "variant string string",
+        "variant_schema": "array<variant> string",
+    },
+    "variant_edits": {
+        "variant_edit": "variant string variant string boolean variant",
+        "variant_delete": "variant array<string> variant",
+        "variant_strip_nulls": "variant boolean variant",
+    },
+    "hyperloglog": {"distinct_estimate": "array<int> int bigint"},
+    "interval_texts": {
+        "interval_amount": "string string bigint",
+        "calendar_interval": "string struct<months:int,days:int,micros:bigint>",
+    },
 }
 _HASHED = {"int": "int", "long": "bigint", "float": "float", "double": "double", "bytes": "binary"}
 _RESULTS = {
@@ -67,7 +95,7 @@ _RESULTS = {
     "double": pa.float64(),
     "boolean": pa.bool_(),
     "binary": pa.binary(),
-    "array<string>": pa.list_(pa.string()),
+    "variant": pa.struct([("value", pa.binary()), ("metadata", pa.binary())]),
 }
 
 
@@ -76,7 +104,7 @@ def register(connection: duckdb.DuckDBPyConnection, names: Iterable[str]) -> Non
         if not (found := _find(name)):
             continue
         body, types = found
-        *parameters, result = (connection.sqltype(duckdb_type(parse_type(type_))) for type_ in types)
+        *parameters, result = (connection.sqltype(t.duckdb_type(parse_query_type(type_))) for type_ in types)
         try:
             connection.create_function(
                 f"_mp_{name}",
@@ -97,7 +125,8 @@ def _find(name: str) -> tuple[Callable[..., Any], list[str]] | None:
     module = next((module for module, functions in _BY_ROW.items() if name in functions), None)
     if module:
         types = _BY_ROW[module][name].split()
-        body = partial(_each_row, getattr(import_module(f"{__name__}.{module}"), name), _RESULTS[types[-1]])
+        result = _arrow_type(parse_query_type(types[-1]))
+        body = partial(_each_row, getattr(import_module(f"{__name__}.{module}"), name), result)
     elif algorithm in ("murmur", "xx") and kind in _HASHED:
         types = [_HASHED[kind], "bigint", "bigint"]
         body = getattr(import_module(f"{__name__}.hashes"), algorithm)
@@ -113,9 +142,29 @@ def _find(name: str) -> tuple[Callable[..., Any], list[str]] | None:
     return batched, types
 
 
+def _arrow_type(type_: t.DataType) -> pa.DataType:
+    if isinstance(type_, t.ArrayType):
+        return pa.list_(_arrow_type(type_.element))
+    if isinstance(type_, t.StructType):
+        return pa.struct([(name, _arrow_type(member)) for name, member in type_])
+    return _RESULTS[str(type_)]
+
+
+def _hashable_values(column: pa.ChunkedArray) -> list[Any]:
+    """Lists and structs become tuples."""
+
+    def frozen(value: Any) -> Any:
+        if isinstance(value, dict):
+            return tuple(value.values())
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    values: list[Any] = column.to_pylist()
+    return list(map(frozen, values)) if pa.types.is_nested(column.type) else values
+
+
 def _each_row(body: Callable[..., Any], result: pa.DataType, *columns: pa.ChunkedArray) -> pa.Array:
     """Computes each distinct row of the batch once."""
-    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
+    rows = list(zip(*map(_hashable_values, columns), strict=True))
     try:
         answers = {row: None if None in row else body(*row) for row in dict.fromkeys(rows)}
     except Mistake as mistake:

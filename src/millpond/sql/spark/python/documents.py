@@ -53,7 +53,12 @@ def _written(value: Any) -> str:
         return f"[{','.join(map(_written, value))}]"
     if isinstance(value, _Fraction):
         return java_double(number) if isfinite(number := float(value)) else f'"{Decimal(number)}"'
-    return re.sub(r"\\u00[01].|\\\\", lambda m: m[0][:2] + m[0][2:].upper(), json.dumps(value, ensure_ascii=False))
+    return json_string(value) if isinstance(value, str) else json.dumps(value)
+
+
+def json_string(text: str) -> str:
+    """Spark writes the digits of an escape in upper case."""
+    return re.sub(r"\\u00[01].|\\\\", lambda m: m[0][:2] + m[0][2:].upper(), json.dumps(text, ensure_ascii=False))
 
 
 def _as_text(value: Any) -> str:

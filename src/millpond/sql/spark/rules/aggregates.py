@@ -53,6 +53,9 @@ def _average(call: Call, value: Value) -> Value:
     return decimals.calculate("/", total, Value(t.BIGINT, call.fill("@count($0)", value)), call.mode, result)
 
 
+aggregate("avg mean", "timestamp!", lambda call, time: _average(call, call.cast(time, t.DOUBLE)))
+
+
 @function("min max", "any -> $0", kind="aggregate")
 def _extreme(call: Call, value: Value) -> str:
     if isinstance(value.type, NESTED):

@@ -161,7 +161,7 @@ def _array_extreme(call: Call, array: Value) -> Value:
 
 @function("arrays_zip", "any...")
 def _arrays_zip(call: Call, *named: Value) -> Value:
-    arrays = named[1::2]
+    arrays = [call.cast(one, t.ArrayType(t.VOID)) if one.type == t.VOID else one for one in named[1::2]]
     if not all(isinstance(array.type, t.ArrayType) for array in arrays):
         raise Mistake("arrays_zip takes arrays")
     places = [f"${index}" for index in range(len(arrays))]

@@ -6,6 +6,7 @@ from functools import partial
 
 from millpond.sql import types as t
 from millpond.sql.spark.rules.registry import Call, function, rule
+from millpond.sql.spark.translation.casts import as_computed
 from millpond.sql.spark.translation.coercion import NESTED
 from millpond.sql.spark.translation.keys import sort_key
 from millpond.sql.spark.translation.values import Value, literal
@@ -29,8 +30,13 @@ rule(
     "CASE WHEN $0 THEN NULL ELSE error(coalesce($1, 'null')) END",
 )
 
+
+def _cast(target: t.DataType, call: Call, value: Value) -> Value:
+    return as_computed(call.cast(value, target))
+
+
 for _type in (t.BOOLEAN, *t.INTEGERS, t.FLOAT, t.DOUBLE, t.STRING, t.BINARY, t.DATE, t.TIMESTAMP, t.DecimalType(10, 0)):
-    rule(str(_type).partition("(")[0], f"any -> {_type}", partial(Call.cast, target=_type))
+    rule(str(_type).partition("(")[0], f"any -> {_type}", partial(_cast, _type))
 
 
 @function("nullif", "any, any -> $0")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from millpond.sql import types as t
 from millpond.sql.spark.rules.registry import Call, function, rule
 from millpond.sql.spark.translation import date_patterns, zones
 from millpond.sql.spark.translation.casts import cast
-from millpond.sql.spark.translation.values import Value, literal, string
+from millpond.sql.spark.translation.values import Mistake, Value, literal, string
 
 _DEFAULT = "'yyyy-MM-dd HH:mm:ss'"
 
@@ -19,6 +20,14 @@ def format_time(call: Call, time: Value, pattern: Value) -> str:
         return "NULL"
     offset = call.fill("((epoch_us(LOCAL($0)) - epoch_us($0)) // 1000000)", time)
     return call.fill(date_patterns.printer(text, call.mode.zone), zones.to_local(time.sql, call.mode.zone), offset)
+
+
+@function("date_format", "time!, string")
+def _format_time_of_day(call: Call, time: Value, pattern: Value) -> Value:
+    if not re.fullmatch(r"(?:[HhKkmsSa\W]|'[^']*')*", call.constant(pattern, "pattern") or ""):
+        raise Mistake("a time of day has no date and no zone to print")
+    moment = Value(t.TIMESTAMP_NTZ, f"(DATE '1970-01-01' + {time.sql})")
+    return Call(call.name, call.mode._replace(zone="UTC")).apply("date_format", moment, pattern)
 
 
 @function("from_unixtime", f"bigint, string={_DEFAULT} -> string")

@@ -244,6 +244,14 @@ def _from_parts(result: t.DataType, call: Call, *parts: Value) -> Value:
 _PARTS = "int, int, int, int, int, decimal(16,6)"
 rule("?make_timestamp ?make_timestamp_ltz", f"{_PARTS}, string?", partial(_from_parts, t.TIMESTAMP))
 rule("?make_timestamp_ntz", _PARTS, partial(_from_parts, t.TIMESTAMP_NTZ))
+
+
+def _on_day(result: t.DataType, call: Call, day: Value, time: Value, zone: Value | None = None) -> Value:
+    return _in_zone(result, call, f"({day.sql} + {time.sql})", zone)
+
+
+rule("?make_timestamp ?make_timestamp_ltz", "date!void, time!void, string!void?", partial(_on_day, t.TIMESTAMP))
+rule("?make_timestamp_ntz", "date!void, time!void", partial(_on_day, t.TIMESTAMP_NTZ))
 rule("?make_timestamp", "date!void", partial(Call.cast, target=t.TIMESTAMP))
 rule("make_ym_interval", "int=0, int=0 -> interval year to month", "to_months($0 * 12 + $1)")
 _TIME_OF_DAY = (

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from millpond.diagnostics import ProjectError
@@ -28,17 +30,17 @@ _PLAIN = r"json_valid($0) AND NOT regexp_matches($0, '(?i),\s*[\]}]|(?:^|[:,\[])
 _UNIQUE = "invoke(lambda k: list_unique(k) = len(k), json_keys($0))"
 _UNIQUE_INSIDE = "len(list_filter(json_keys($0, '$..*'), lambda k: list_unique(k) < len(k))) = 0"
 _SLOW = "for a document that is malformed, or has values of other types than those asked for"
-_PATTERN_OPTIONS: dict[t.DataType, str] = {
+PATTERN_OPTIONS: dict[t.DataType, str] = {
     t.DATE: "dateformat",
     t.TIMESTAMP: "timestampformat",
     t.TIMESTAMP_NTZ: "timestampntzformat",
 }
-_PATTERNS = {
+PATTERNS = {
     t.DATE: "yyyy-MM-dd",
     t.TIMESTAMP: "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
     t.TIMESTAMP_NTZ: "yyyy-MM-dd'T'HH:mm:ss.SSS",
 }
-_Options = dict[str, str]
+Options = dict[str, str]
 
 for _name, _result, _kind, _native, _slow in (
     ("json_array_length", "int", "ARRAY", "json_array_length", "_mp_json_length"),
@@ -96,31 +98,33 @@ def _json_tuple(call: Call, document: Value, *keys: Value) -> Value:
     return call.apply("array", make_struct([(f"c{i}", Value(t.STRING, cell(key))) for i, key in enumerate(keys)]))
 
 
-def _options(call: Call, options: Value | None, *known: str) -> _Options:
+def read_options(call: Call, options: Value | None, *known: str) -> Options:
     if (written := call.constant(options, "options") if options else {}) is None:
         raise Mistake(f"the options of {call.name} cannot be NULL")
     given = {name.lower(): value for name, value in written.items()}
     for name, value in given.items():
-        if name not in (*known, *_PATTERN_OPTIONS.values()) and (name, str(value).upper()) != ("mode", "PERMISSIVE"):
+        if name not in (*known, *PATTERN_OPTIONS.values()) and (name, str(value).upper()) != ("mode", "PERMISSIVE"):
             raise Unsupported(f"the option {name} of {call.name}")
     return given
 
 
-@function("to_json", "struct|array|map!, map<string,string>? -> string")
+@function("to_json", "struct|array|map|variant!, map<string,string>? -> string")
 def _to_json(call: Call, value: Value, options: Value | None = None) -> str:
-    return _json_text(call, value, _options(call, options, "ignorenullfields", "sortkeys"))
+    return _json_text(call, value, read_options(call, options, "ignorenullfields", "sortkeys"))
 
 
-def _json_text(call: Call, value: Value, options: _Options) -> str:
+def _json_text(call: Call, value: Value, options: Options) -> str:
     """Null for a null."""
     type_ = value.type
     if isinstance(type_, NESTED):
         return call.mode.fill(f"CASE WHEN $0 IS NOT NULL THEN {_nested_json(call, type_, options)} END", value)
     if type_ in t.DATETIMES:
         time = call.cast(value, t.TIMESTAMP) if type_ == t.DATE else value
-        pattern = literal(options.get(_PATTERN_OPTIONS[type_], _PATTERNS[type_]))
+        pattern = literal(options.get(PATTERN_OPTIONS[type_], PATTERNS[type_]))
         text = Call(call.name, call.mode._replace(zone="UTC") if type_ == t.TIMESTAMP_NTZ else call.mode)
         return f"CAST(to_json({text.apply('date_format', time, pattern).sql}) AS VARCHAR)"
+    if type_ == t.VARIANT:
+        return f"_mp_variant_json({value.sql}, {string(call.mode.zone)})"
     if type_ == t.BINARY:
         return f"('\"' || base64({value.sql}) || '\"')"
     written = Call(call.name, call.mode._replace(ansi=False)).cast(value, t.STRING)
@@ -129,7 +133,7 @@ def _json_text(call: Call, value: Value, options: _Options) -> str:
     return written.sql if is_numeric(type_) or type_ == t.BOOLEAN else f"CAST(to_json({written.sql}) AS VARCHAR)"
 
 
-def _nested_json(call: Call, type_: t.DataType, options: _Options) -> str:
+def _nested_json(call: Call, type_: t.DataType, options: Options) -> str:
     def part(member: t.DataType, sql: str) -> str:
         return f"coalesce({_json_text(call, Value(member, sql), options)}, 'null')"
 
@@ -154,10 +158,12 @@ def _nested_json(call: Call, type_: t.DataType, options: _Options) -> str:
     return f"'{{' || concat_ws(',', {', '.join(members)}) || '}}'"
 
 
-def _schema(call: Call, ddl: Value) -> t.DataType:
+def read_schema(call: Call, ddl: Value) -> t.DataType:
     text = call.constant(ddl, "schema") or ""
     if text.lstrip().startswith("{"):
         raise Unsupported("a schema that is written as JSON")
+    if re.search(r"(?i)(?:^|[\w`]\s+|[:<]\s*|,\s*(?=variant\s*>))variant\s*(?:[,>]|\Z)", text):
+        raise Unsupported(f"a variant in the schema of {call.name}, in place of parse_json,")
     try:
         return parse_schema(text)
     except ProjectError:
@@ -168,14 +174,16 @@ def _schema(call: Call, ddl: Value) -> t.DataType:
 
 @function("from_json", "string!void, string, map<string,string>?", slow=_SLOW)
 def _from_json(call: Call, document: Value, schema: Value, options: Value | None = None) -> Value:
-    target = _schema(call, schema)
+    target = read_schema(call, schema)
     if isinstance(target, t.StructType) and "_corrupt_record" in target.names:
         raise Unsupported("the field _corrupt_record of from_json")
     ddl, shape = string(t.spark_ddl(target)), string(json.dumps(_shape(target)))
     unique = f"{_UNIQUE} AND {_UNIQUE_INSIDE}" if _has_inner_objects(target) else _UNIQUE
     fits = f"CASE WHEN {_PLAIN} THEN {unique} AND _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
     fitted = call.fill(f"CASE WHEN {fits} THEN $0 ELSE _mp_json_fitted($0, {ddl}) END", document)
-    return _converted(call, f"from_json({fitted}, {shape})", target, _options(call, options))
+    read = f"from_json({fitted}, {shape})"
+    reader = partial(_from_text, call, read_options(call, options))
+    return typed(read, target) if _as_read(target) == target else converted_leaves(call, read, target, reader)
 
 
 def _has_inner_objects(type_: t.DataType) -> bool:
@@ -212,31 +220,37 @@ def _as_read(type_: t.DataType) -> t.DataType:
     return t.STRING if type_ in (*t.DATETIMES, t.BINARY) else type_
 
 
-def _converted(call: Call, sql: str, target: t.DataType, options: _Options) -> Value:
-    if _as_read(target) == target:
-        return typed(sql, target)
+def converted_leaves(call: Call, sql: str, target: t.DataType, reader: Callable[[t.DataType], str]) -> Value:
+    """Gives the scalars inside a value their types. `reader` has the template for each type, or else `$0`."""
     match target:
         case t.StructType(fields):
-            members = [(name, _converted(call, f"($0).{identifier(name)}", kind, options)) for name, kind in fields]
-            template = f"CASE WHEN $0 IS NOT NULL THEN {make_struct(members).sql} END"
+            parts = [(name, converted_leaves(call, f"($0).{identifier(name)}", kind, reader)) for name, kind in fields]
+            template = f"CASE WHEN $0 IS NOT NULL THEN {make_struct(parts).sql} END"
         case t.ArrayType(element):
-            template = f"list_transform($0, lambda x: {_converted(call, 'x', element, options).sql})"
+            template = f"list_transform($0, lambda x: {converted_leaves(call, 'x', element, reader).sql})"
         case t.MapType(_, item):
-            items = _converted(call, "map_values($0)", t.ArrayType(item), options)
+            items = converted_leaves(call, "map_values($0)", t.ArrayType(item), reader)
             template = f"map(map_keys($0), {items.sql})"
         case _:
-            template = _from_text(call, target, options)
+            template = reader(target)
     return typed(call.mode.fill(template, sql), target)
 
 
-def _from_text(call: Call, target: t.DataType, options: _Options) -> str:
+def time_from_text(call: Call, target: t.DataType, options: Options) -> str:
+    """A template that reads `$0` by the pattern in the options, or else as a cast does. It gives null for a failure."""
+    text = Value(t.STRING, "$0")
+    lenient = Call(call.name, call.mode.tried())
+    if pattern := options.get(PATTERN_OPTIONS[target]):
+        return lenient.apply(f"to_{target}", text, literal(pattern)).sql
+    return lenient.cast(text, target).sql
+
+
+def _from_text(call: Call, options: Options, target: t.DataType) -> str:
     if target == t.BINARY:
         return "TRY(from_base64($0))"
-    text, lenient = Value(t.STRING, "$0"), Call(call.name, call.mode.tried())
-    if pattern := options.get(_PATTERN_OPTIONS[target]):
-        parsed = lenient.apply(f"to_{target}", text, literal(pattern)).sql
-    else:
-        parsed = lenient.cast(text, target).sql
+    if target not in t.DATETIMES:
+        return "$0"
+    parsed = time_from_text(call, target, options)
     if target == t.DATE:
         return f"coalesce({parsed}, CASE WHEN $0 ~ '-?[0-9]+' THEN TRY(DATE '1970-01-01' + CAST($0 AS INT)) END)"
     if target == t.TIMESTAMP_NTZ:
@@ -246,7 +260,7 @@ def _from_text(call: Call, target: t.DataType, options: _Options) -> str:
 
 @function("schema_of_json", "string!void, map<string,string>?")
 def _schema_of_json(call: Call, document: Value, options: Value | None = None) -> Value:
-    _options(call, options)
+    read_options(call, options)
     try:
         sample = json.loads(call.constant(document, "document"), object_pairs_hook=_members)
     except (ValueError, TypeError, RecursionError):

@@ -89,6 +89,8 @@ def _dividing(template: str, divisor: Value) -> str:
 
 def _arithmetic(operator: str, call: Call, left: Value, right: Value) -> Value:
     left, right = _operands(call, left, right)
+    if operator != "-" and left.sql > right.sql:  # GROUP BY finds its keys by their text, and `1 + a` is `a + 1`.
+        left, right = right, left
     if _is_decimal(left, right):
         return decimals.calculate(operator, left, right, call.mode)
     if left.type in FLOATS or not call.mode.lenient:
@@ -193,6 +195,7 @@ for _names, _operator in {"+ try_add": "+", "- try_subtract": "-"}.items():
     rule(_names, f"{_INTERVAL}|void!, {_INTERVAL}|void!", partial(_add_intervals, _operator))
 rule("+ try_add", f"{_DAYS}, date! -> date", "$1 + $0")
 rule("+ try_add", "timestamp|timestamp_ntz!date, void! -> $0", "NULL")
+rule("+ try_add", "void!, timestamp|timestamp_ntz! -> $1", "NULL")
 rule("+ try_add", f"{_INTERVAL}!, {_TIME}|string!", lambda call, interval, time: shift_time(call, time, interval, "+"))
 rule("- try_subtract", f"{_TIME}|string|void!, {_TIME}|string|void!", _time_between)
 rule("* try_multiply", f"{_NUMBER}, {_NUMBER}", partial(_arithmetic, "*"))

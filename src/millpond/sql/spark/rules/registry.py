@@ -22,11 +22,12 @@ from millpond.sql.spark.rules.signatures import LAMBDA, Signature
 from millpond.sql.spark.translation import zones
 from millpond.sql.spark.translation.casts import cast
 from millpond.sql.spark.translation.constants import constant
-from millpond.sql.spark.translation.values import Mistake, Mode, Value, closing_parenthesis, typed, unknown
+from millpond.sql.spark.translation.values import Mistake, Mode, Unsupported, Value, closing_parenthesis, typed, unknown
 
 TOPICS = (
     *("operators", "conditionals", "aggregates", "strings", "dates", "date_texts", "maths", "patterns", "collections"),
     *("lambdas", "generators", "text_search", "encodings", "documents", "statistics", "formats", "series"),
+    *("variants", "records", "context"),
 )
 """In the order in which they are loaded, until a name is found."""
 
@@ -180,6 +181,8 @@ def _choose(
             result = result if result is t.BOOLEAN else None
         return found, targets, found.signature.defaults(len(types)), result, undecided
     given = ", ".join(map(str, types))
+    if t.TIME in types:
+        raise Unsupported(f"{name} of ({given})")
     if not name[0].isalpha():
         raise Mistake(f"the operator {name} does not take ({given})")
     accepted = " or ".join(dict.fromkeys(str(found.signature) for found in rules))

@@ -87,6 +87,16 @@ def _window(call: Call, time: Value, length: Value, slide: Value | None = None, 
     return Value(window.type, call.column_of(call.fill(f"list_transform({starts}, lambda s: {window.sql})", time)))
 
 
+@function("session_window", f"{ANY_TIME}, string|interval|duration!")
+def _session_span(call: Call, time: Value, gap: Value) -> Value:
+    """The span of one row. The analysis merges the spans into sessions."""
+    if gap.type == t.STRING and gap.literal:
+        gap = intervals.parse_interval(gap.literal)
+    elif gap.type == t.STRING:
+        gap = call.cast(gap, t.CALENDAR_INTERVAL)
+    return make_struct([("start", time), ("end", call.apply("+", time, gap))])
+
+
 @function("window_time", "struct")
 def _window_time(call: Call, window: Value) -> Value:
     end = window.type.find("end") if isinstance(window.type, t.StructType) else None

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from millpond.sql import types as t
-from millpond.sql.ddl import parse_type
+from millpond.sql.ddl import parse_query_type
 from millpond.sql.spark.translation.coercion import casts_implicitly, common_type, is_numeric
 from millpond.sql.spark.translation.values import Value, literal
 
@@ -54,7 +54,7 @@ class SignatureParameter(NamedTuple):
             return type_
         for kind in self.kinds if casts and type_ != LAMBDA else ():
             if kind not in _KINDS:
-                target = parse_type(kind) if casts_implicitly(type_, parse_type(kind), ansi) else None
+                target = parse_query_type(kind) if casts_implicitly(type_, parse_query_type(kind), ansi) else None
             else:
                 target = _KINDS[kind][1] if type_ == t.VOID else _KINDS[kind][2] if type_ == t.STRING else None
             if target:
@@ -106,7 +106,7 @@ class Signature:
         return [
             literal(
                 literal_eval(parameter.suffix[1:]),
-                None if parameter.kinds[0] in _KINDS else parse_type(parameter.kinds[0]),
+                None if parameter.kinds[0] in _KINDS else parse_query_type(parameter.kinds[0]),
             )
             for parameter in self.parameters[given:]
             if parameter.suffix.startswith("=")
@@ -120,14 +120,14 @@ class Signature:
             shared = arguments[index] if arguments else t.VOID
             shared = shared if len(self.parameters[index].kinds[0]) == 1 else element_of(shared)
             return shared if len(self.result) == 1 else t.ArrayType(shared)
-        return parse_type(self.result) if self.result else None
+        return parse_query_type(self.result) if self.result else None
 
     def __str__(self) -> str:
         return "({})".format(re.sub("[SN]", "T", re.sub(r"![\w|]*", "", self.written)))
 
 
 def _is_among(type_: t.DataType, kinds: Sequence[str]) -> bool:
-    return any(_KINDS[kind][0](type_) if kind in _KINDS else parse_type(kind) == type_ for kind in kinds)
+    return any(_KINDS[kind][0](type_) if kind in _KINDS else parse_query_type(kind) == type_ for kind in kinds)
 
 
 def element_of(array: t.DataType) -> t.DataType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -201,3 +202,20 @@ aggregate(
     f"{8 * _BITMAP_BYTES - 1}) AS BLOB), unhex(repeat('00', {_BITMAP_BYTES})))",
 )
 rule("bitmap_count", "binary! -> bigint", "CASE WHEN octet_length($0) = 0 THEN 0 ELSE bit_count(CAST($0 AS BIT)) END")
+
+
+@function("approx_count_distinct", "any, double|decimal!=0.05 -> bigint", kind="aggregate", slow="always, with NumPy")
+def _approximate_count(call: Call, value: Value, deviation: Value) -> str:
+    """Spark's HyperLogLog++, to the same estimate. The aggregate gathers each rank that each register sees."""
+    allowed = float(call.constant(deviation, "deviation") or 0)
+    precision = math.ceil(2 * math.log2(1.106 / allowed)) if allowed > 0 else 0
+    if precision < 4:
+        raise Mistake("the deviation of approx_count_distinct is above 0 and at most 0.39")
+    if precision > 24:
+        raise Unsupported("approx_count_distinct with so small a deviation, in place of count(DISTINCT ...),")
+    rest = 64 - precision
+    register = f"((h >> {rest}) & {2**precision - 1})"
+    rank = f"{rest + 1} - length(ltrim(bin(h & {2**rest - 1}), '0'))"
+    seen = call.fill(f"invoke(lambda h: CAST({register} * 64 + {rank} AS INT), $0)", call.apply("xxhash64", value))
+    gathered = f"@list({'' if call.distinct else 'DISTINCT '}$0 WHERE ($1 IS NOT NULL))"
+    return call.fill(f"_mp_distinct_estimate(coalesce({gathered}, []), {precision})", seen, value)

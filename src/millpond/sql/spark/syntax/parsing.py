@@ -14,10 +14,14 @@ from sqlglot.tokenizer_core import Token, TokenType
 from millpond.diagnostics import ProjectError, Text
 from millpond.sql.ddl import TypeReader
 from millpond.sql.places import attach_text
+from millpond.sql.spark.syntax.clauses import LEVELS_MARK, WRAPPER_CALL
+from millpond.sql.spark.syntax.pipes import PIPED_ALIAS, POSITION_MARK, SET_CALL
 from millpond.sql.spark.syntax.tokens import (
+    BARE_MARK,
     CAST_MARK,
     DIALECT,
     INTERVAL_CALL,
+    PATH_MARK,
     TOO_DEEP,
     TYPED_LITERAL_CALL,
     UNSIGNED_MARK,
@@ -47,8 +51,6 @@ def parse_query(sql: Text | str) -> exp.Expr:
         hint = "a query starts with SELECT, WITH or VALUES"
         raise ProjectError(f"expected a query, found '{tokens[0].text.strip()}'", text.locate(tokens[0].start), hint)
     tree = _parse(text, tokens)
-    # sqlglot turns pipe syntax into CTEs by rules of its own.
-    tree.meta["piped"] = "|>" in text.value and any(token.token_type is TokenType.PIPE_GT for token in tokens)
     tree.meta["written"] = True
     return tree
 
@@ -117,6 +119,9 @@ def _syntax_error(error: ParseError, text: Text, tokens: list[Token]) -> Project
     detail = error.errors[0] if error.errors else {}
     place = detail.get("line"), detail.get("col")
     token = next((token for token in tokens if (token.line, token.col) == place), tokens[-1])
+    if re.search(r"(?is)\btransform\s*\(.*\busing\s*['\"]", text.value):
+        hint = "use a Python transformer, which can run the script on either engine"
+        return ProjectError("TRANSFORM ... USING a script is not supported", text.locate(token.start), hint)
     description = str(detail.get("description"))
     wanted = re.fullmatch(r"Expect(?:ing|ed) ([\w ()\]]+?)(?: but got .*)?", description, re.DOTALL)
     found = text.value[token.start : token.end + 1][:40]
@@ -130,6 +135,15 @@ def _tidy_call(node: exp.Anonymous) -> None:
     name, arguments = node.this.rstrip(), node.expressions
     node.args["this"] = name
     result: exp.Expr
+    if len(arguments) == 1 and arguments[0].is_string and arguments[0].this == BARE_MARK:
+        node.meta["bare"] = True
+        node.set("expressions", [])
+        return
+    if name in (WRAPPER_CALL, SET_CALL) and len(arguments) == 1:
+        if name == SET_CALL and (star := node.find_ancestor(exp.Star)):
+            star.meta["piped"] = True
+        node.replace(arguments[0])
+        return
     if name == INTERVAL_CALL:
         result = exp.Interval(this=exp.Var(this=arguments[0].this))
     elif name == TYPED_LITERAL_CALL:
@@ -162,6 +176,36 @@ def _tidy_bracket(node: exp.Bracket) -> None:
     index = node.expressions[0] if node.expressions else None
     if index and index.is_string and index.this.startswith(CAST_MARK):
         node.replace(exp.Cast(this=node.this, to=_type_node(index.this.removeprefix(CAST_MARK))))
+    elif index and index.is_string and index.this.startswith(PATH_MARK):
+        path = index.this.removeprefix(PATH_MARK)
+        call = exp.Anonymous(this="variant_get", expressions=[node.this, exp.Literal.string(path)])
+        call.meta["path"] = path
+        node.replace(call)
+
+
+def _tidy_column(node: exp.Column) -> None:
+    if node.name.startswith(POSITION_MARK):
+        node.meta["position"] = int(node.name.removeprefix(POSITION_MARK))
+
+
+def _tidy_subquery(node: exp.Subquery) -> None:
+    if node.alias == PIPED_ALIAS:
+        node.set("alias", None)
+        node.this.meta["piped"] = True
+
+
+def _tidy_cte(node: exp.CTE) -> None:
+    name, _, levels = node.alias.partition(LEVELS_MARK)
+    if levels:
+        node.args["alias"].this.set("this", name)
+        node.meta["levels"] = int(levels)
+
+
+def _tidy_parentheses(node: exp.Paren) -> None:
+    """They make no difference to a position in GROUP BY or ORDER BY, or to a star."""
+    is_key = isinstance(node.parent, exp.Group | exp.GroupingSets | exp.Rollup | exp.Cube | exp.Ordered)
+    if (is_key and node.this.is_int) or isinstance(node.this, exp.Star):
+        node.replace(node.this)
 
 
 def _tidy_values(node: exp.Values) -> None:
@@ -216,6 +260,10 @@ _TIDY: dict[type[exp.Expr], Callable[[Any], None]] = {
     exp.Neg: _tidy_plus,
     exp.Identifier: _tidy_name,
     exp.Bracket: _tidy_bracket,
+    exp.Column: _tidy_column,
+    exp.Subquery: _tidy_subquery,
+    exp.CTE: _tidy_cte,
+    exp.Paren: _tidy_parentheses,
     exp.Values: _tidy_values,
     exp.Join: _tidy_join,
     **{kind: _tidy_precedence for kind in _PRECEDENCE if kind not in (exp.Add, exp.Sub)},

@@ -12,6 +12,7 @@ from millpond.sql.spark.syntax.tokens import DIALECT
 from millpond.sql.types import backticks
 
 _NO_ARGUMENTS = re.compile(r"`?\w+`?(\s*\(\s*\))?")
+_TABLE_QUERY = re.compile(r"\bTABLE\s+\Z", re.IGNORECASE)
 _LOOSE = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
 
 
@@ -29,9 +30,14 @@ def edited_text(text: str, edits: Edits, relations: Mapping[str, str]) -> str:
     spans: dict[int, tuple[int, str]] = {}
     for table, key in edits.tables:
         alias = "" if table.alias or table.args.get("sample") else f" AS {backticks(table.name)}"
-        spans[table.parts[0].meta["start"]] = table.this.meta["end"] + 1, backticks(relations[key]) + alias
-    for name in edits.databases:
-        spans[name.meta["start"]] = text.index(".", name.meta["end"]) + 1, ""
+        start = table.parts[0].meta["start"]
+        name = backticks(relations[key]) + alias
+        if keyword := _TABLE_QUERY.search(text, max(start - 80, 0), start):  # `TABLE name` takes no alias.
+            start = keyword.start()
+            name = f"FROM {name}"
+        spans[start] = table.this.meta["end"] + 1, name
+    for database in edits.databases:
+        spans[database.meta["start"]] = text.index(".", database.meta["end"]) + 1, ""
     for call, literal in edits.clocks:
         written = _NO_ARGUMENTS.match(text, call.meta["start"])
         assert written

@@ -14,9 +14,15 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from millpond.diagnostics import ProjectError, Text
 from millpond.sql.ddl import TypeReader
+from millpond.sql.spark.syntax.clauses import TRIGGERS, with_plain_clauses
+from millpond.sql.spark.syntax.groups import rewrite_groups
+from millpond.sql.spark.syntax.keywords import RESERVED, is_name
+from millpond.sql.spark.syntax.pipes import without_pipes
 
 DIALECT = Spark()
 CAST_MARK = "\0::"
+PATH_MARK = "\0path"
+BARE_MARK = "\0bare"
 UNSIGNED_MARK = "\0unsigned"
 INTERVAL_CALL = "\0interval"
 TYPED_LITERAL_CALL = "\0literal"
@@ -29,7 +35,7 @@ _INFIX = {"LIKE", "ILIKE", "RLIKE", "REGEXP", "DIV", "AND", "OR"}
 _KNOWN = {*_PARSER.FUNCTIONS, *_PARSER.FUNCTION_PARSERS, *_PARSER.NO_PAREN_FUNCTION_PARSERS} - {"CASE"}
 _KNOWN |= {*_INFIX, "EXISTS", "ANY", "SOME", "FILTER", "RANGE", "WINDOW", "ISNULL"}
 _BEFORE_OPERAND = {_T.SELECT, _T.COMMA, _T.L_PAREN, _T.WHERE, _T.AND, _T.OR, _T.WHEN, _T.THEN, _T.ELSE, _T.ON}
-_QUERY_STARTS = {_T.SELECT, _T.WITH, _T.VALUES, _T.FROM}
+_QUERY_STARTS = {_T.SELECT, _T.WITH, _T.VALUES, _T.FROM, _T.TABLE}
 _BARE_CALLS = {_T.CURRENT_DATE, _T.CURRENT_TIMESTAMP, _T.CURRENT_USER, _T.SESSION_USER, _T.CURRENT_TIME}
 _AFTER_NO_COMMA = {_T.FROM, _T.R_PAREN, _T.COMMA, _T.SEMICOLON, _T.ORDER_BY, _T.GROUP_BY, _T.WHERE, _T.HAVING}
 _OPERATORS = {_T.PLUS, _T.DASH, _T.STAR, _T.SLASH, _T.MOD, _T.DPIPE, _T.EQ, _T.NEQ, _T.LT, _T.LTE, _T.GT, _T.GTE}
@@ -43,6 +49,9 @@ _SEPARATORS = {
     "TRIM": ("FROM",),
 }
 _TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
+_NAME = r"(?:\w+|`(?:[^`]|``)+`)"
+_BRACKETED = r"""\[\s*(?:\d+|'[^']*'|"[^"]*")\s*\]"""
+_PATH = re.compile(rf"\s*(?:{_NAME}|{_BRACKETED})(?:\s*\.\s*{_NAME}|\s*{_BRACKETED})*")
 _UNIT = r"(?:year|month|week|day|hour|minute|second|millisecond|microsecond)s?\b"
 _AMOUNT = r"""(?:[+-]\s*)?(?:'[^']*'|"[^"]*"|\d+(?:\.\d*)?|\.\d+)"""
 _INTERVAL = re.compile(
@@ -52,7 +61,19 @@ _INTERVAL = re.compile(
 
 
 def tokenize(text: Text) -> list[Token]:
-    return _Rewriter(text).run()
+    tokens = _Rewriter(text).run()
+    if any(token.token_type in (_T.PIPE_GT, _T.PIPE) or token.text.upper() in TRIGGERS for token in tokens):
+        return rewrite_groups(tokens, lambda items: without_pipes(with_plain_clauses(items), text))
+    return tokens
+
+
+def is_path_colon(before: Token | None, colon: Token) -> bool:
+    """Whether a colon starts a path into a variant, as in `v:a`, and not the name of a parameter."""
+    if before is None or before.token_type in (_T.COMMA, _T.L_PAREN):
+        return False
+    if before.token_type in (_T.VAR, _T.IDENTIFIER, _T.R_PAREN, _T.R_BRACKET):
+        return True
+    return before.end + 1 == colon.start and before.text.isidentifier() and before.token_type is not _T.STRING
 
 
 class _Rewriter:
@@ -68,11 +89,18 @@ class _Rewriter:
             token = self.ahead.pop()
             if step := _STEPS.get(token.token_type):
                 step(self, token)
+            elif self.is_keyword_as_name(token):
+                self.add(token, (_T.IDENTIFIER, token.text))
             elif self.ahead and token.token_type is not _T.IDENTIFIER:
                 self.word(token)
             else:
                 self.done.append(token)
         return self.done
+
+    def is_keyword_as_name(self, token: Token) -> bool:
+        if token.text.upper() not in RESERVED or token.token_type is _T.IDENTIFIER:
+            return False
+        return is_name(self.done[-1] if self.done else None, token, self.ahead[-1] if self.ahead else None)
 
     def word(self, token: Token) -> None:
         word, following = token.text.upper(), self.ahead[-1]
@@ -83,6 +111,8 @@ class _Rewriter:
             self.add_call(token, TYPED_LITERAL_CALL, self.ahead.pop().text, word)
         elif following.token_type is _T.STRING and word == "X" and re.fullmatch("[0-9a-fA-F]*", following.text):
             self.add(token, (_T.HEX_STRING, self.ahead.pop().text))
+        elif following.token_type is _T.L_PAREN and word == "IDENTIFIER" and self.identifier_clause(token):
+            return
         elif following.token_type is _T.L_PAREN and self.is_call(token, word):
             self.call(token, word)
         else:
@@ -125,7 +155,9 @@ class _Rewriter:
         self.done.append(token)
 
     def comma(self, token: Token) -> None:
-        if not self.ahead or self.ahead[-1].token_type in _AFTER_NO_COMMA or self.done[-1:] == []:
+        is_name_next = len(self.ahead) > 1 and is_name(token, self.ahead[-1], self.ahead[-2])
+        is_last = not self.ahead or self.ahead[-1].token_type in _AFTER_NO_COMMA
+        if not self.done or (is_last and not (is_name_next and self.ahead[-1].text.upper() in RESERVED)):
             raise ProjectError("syntax error: nothing follows this comma", self.text.locate(token.start))
         self.done.append(token)
 
@@ -186,11 +218,41 @@ class _Rewriter:
 
     def bare_call(self, token: Token) -> None:
         if self.done and self.done[-1].token_type in (_T.DOT, _T.ALIAS):
-            self.add(token, (_T.VAR, token.text))
+            self.add(token, (_T.IDENTIFIER, token.text))
         elif self.ahead and self.ahead[-1].token_type is _T.L_PAREN:
             self.add(token, (_T.VAR, f"{token.text} "))
         else:
-            self.add_call(token, token.text)
+            self.add_call(token, token.text, BARE_MARK)
+
+    def colon(self, token: Token) -> None:
+        match = _PATH.match(self.text.value, token.end + 1)
+        if not match or not is_path_colon(self.done[-1] if self.done else None, token):
+            self.done.append(token)
+            return
+        self.skip_to(match.end())
+        steps = "".join(re.findall(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\S", match[0])).replace("`", "")
+        path = f"${'' if steps.startswith('[') else '.'}{steps}"
+        self.add(token, (_T.L_BRACKET, "["), (_T.STRING, PATH_MARK + path), (_T.R_BRACKET, "]"))
+
+    def identifier_clause(self, token: Token) -> bool:
+        """Reads `IDENTIFIER('a.' || 'b')` as the name that it spells, if it has only literals."""
+        size = next((n for n, part in enumerate(reversed(self.ahead)) if part.token_type is _T.R_PAREN), 0)
+        inside = self.ahead[-2 : -size - 1 : -1]
+        if not inside or any(part.token_type not in (_T.STRING, _T.DPIPE) for part in inside):
+            return False
+        name = "".join(part.text for part in inside if part.token_type is _T.STRING).strip()
+        if not re.fullmatch(rf"{_NAME}(?:\.{_NAME})*", name):
+            raise ProjectError(f"'{name}' is not a name", self.text.locate(token.start), "quote it with backticks")
+        end = self.ahead[-size - 1].end
+        del self.ahead[-size - 1 :]
+        is_call = self.ahead and self.ahead[-1].token_type is _T.L_PAREN and name.isidentifier()
+        for part in re.findall(rf"{_NAME}|\.", name):
+            if part == "." or is_call:
+                kind, text = (_T.VAR, f"{part} ") if is_call else (_T.DOT, part)
+            else:
+                kind, text = _T.IDENTIFIER, part.removeprefix("`").removesuffix("`").replace("``", "`")
+            self.done.append(Token(kind, text, token.line, token.col, token.start, end))
+        return True
 
     def type_after(self, token: Token) -> str:
         reader = TypeReader(self.text, token.end + 1, spark_only=True)
@@ -219,6 +281,7 @@ _STEPS = {
     _T.RAW_STRING: _Rewriter.string,
     _T.ALIAS: _Rewriter.alias,
     _T.DCOLON: _Rewriter.double_colon,
+    _T.COLON: _Rewriter.colon,
     _T.PLUS: _Rewriter.plus,
     _T.TRUE: _Rewriter.true,
     _T.GT: _Rewriter.greater,

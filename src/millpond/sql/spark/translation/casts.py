@@ -25,14 +25,23 @@ from millpond.sql.spark.translation.values import (
     typed,
     unknown,
 )
+from millpond.sql.spark.translation.variant_casts import from_variant, to_variant
 
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_RELATIVE_TIME = re.compile(r"\s*(?:now|today|tomorrow|yesterday|epoch)\b", re.IGNORECASE)
 
 
 def cast(value: Value, target: t.DataType, mode: Mode) -> Value:
     if value.type is target or value.type == target:
         return value
     return _converted(value, target, mode.over([value])).computed_from([value])
+
+
+def as_computed(value: Value) -> Value:
+    """The same value, which no longer counts as a literal beside a decimal."""
+    if type(value.literal) is int and value.type in t.INTEGERS:
+        return value._replace(literal=Computed(value.literal))
+    return value
 
 
 def _converted(value: Value, target: t.DataType, mode: Mode) -> Value:
@@ -45,6 +54,10 @@ def _converted(value: Value, target: t.DataType, mode: Mode) -> Value:
         return folded
     if target == t.STRING:
         return Value(target, to_text(value, mode))
+    if target == t.VARIANT:
+        return to_variant(value, mode)
+    if source == t.VARIANT:
+        return from_variant(value, target, mode, cast)
     sql = _nested(value, target, mode) if isinstance(source, NESTED) else _atomic(value, target, mode)
     if sql is None:
         raise Mistake(f"cannot cast {source} to {target}")
@@ -74,6 +87,10 @@ def make_struct(fields: Sequence[tuple[str, Value]]) -> Value:
 def _fold(value: Value, target: t.DataType, mode: Mode) -> Value | None:
     """A literal that stays a literal lets DuckDB push a filter down to the files."""
     content = value.literal
+    if value.type == t.STRING and target in t.DATETIMES and content.strip().lower() == "epoch":
+        return _fold_time(datetime(1970, 1, 1, tzinfo=UTC), target, mode)
+    if value.type == t.STRING and target in t.DATETIMES and _RELATIVE_TIME.match(content):
+        raise Unsupported(f"the {target} '{content}', in place of current_date or current_timestamp,")
     if value.type == t.STRING and target in t.DATETIMES and _ISO_TIME.fullmatch(content):
         with suppress(ValueError, OverflowError):
             return _fold_time(datetime.fromisoformat(content), target, mode)
@@ -114,7 +131,14 @@ def _atomic(value: Value, target: t.DataType, mode: Mode) -> str | None:
     if source == t.STRING:
         if target == t.BINARY:
             return f"encode({value.sql})"
+        if target == t.CALENDAR_INTERVAL:
+            return mode.fill(from_text("$0", target, mode), value)
+        if isinstance(target, t.IntervalType) and not mode.trying:
+            mode = mode._replace(ansi=True)
         return _or_fail(from_text("$0", target, mode), value, target, mode)
+    if source == t.TIME and is_numeric(target) and target not in FLOATS:
+        seconds = typed(f"epoch_us({value.sql}) * 0.000001", t.DecimalType(11, 6))
+        return cast(seconds, target, mode if mode.ansi else mode.tried()).sql
     if source in t.DATETIMES and target in t.DATETIMES:
         local = zones.to_local(value.sql, mode.zone) if source == t.TIMESTAMP else f"CAST({value.sql} AS TIMESTAMP)"
         return zones.to_instant(local, mode.zone) if target == t.TIMESTAMP else typed(local, target).sql

@@ -10,6 +10,8 @@ from millpond.sql.spark.translation.values import Mistake, Value
 
 FLOATS = (t.FLOAT, t.DOUBLE)
 NESTED = (t.ArrayType, t.MapType, t.StructType)
+UNORDERED = (t.MapType, t.VARIANT)
+"""What cannot be compared."""
 BITS: dict[t.DataType, int] = dict(zip(t.INTEGERS, (8, 16, 32, 64), strict=True))
 
 _AS_DECIMAL: dict[t.DataType, t.DecimalType] = {
@@ -78,7 +80,7 @@ def comparison_type(left: Value, right: Value, ansi: bool) -> t.DataType:
             return t.DOUBLE if isinstance(other, t.DecimalType) else other
     alike = _named_like(right.type, left.type) == left.type
     result = left.type if alike else wider_type(*types, ansi, strings=t.STRING in types)
-    if result is None or t.holds(result, t.MapType, t.CALENDAR_INTERVAL):
+    if result is None or t.holds(result, *UNORDERED, t.CALENDAR_INTERVAL):
         raise Mistake(f"cannot compare {left.type} with {right.type}", None if result else "cast one of them")
     return result
 
@@ -96,7 +98,7 @@ def casts_implicitly(source: t.DataType, target: t.DataType, ansi: bool) -> bool
         return len(source.fields) == len(target.fields) and all(
             casts_implicitly(a.type, b.type, ansi) for a, b in pairs
         )
-    if isinstance(source, NESTED) or isinstance(target, NESTED):
+    if isinstance(source, NESTED) or isinstance(target, NESTED) or t.VARIANT in (source, target):
         return False
     if t.STRING in (source, target):
         return not is_interval(target) and (ansi or target != t.BOOLEAN)

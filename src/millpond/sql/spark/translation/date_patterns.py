@@ -28,6 +28,11 @@ _NUMBERS = {
     "Q": "quarter($0)",
     "F": "(day($0) - 1) % 7 + 1",
 }
+# For `z`, Java reads an abbreviation as a region, whichever season it names. Others depend on its locale data.
+_NAMED_ZONE = """CASE WHEN p.z ~ 'P[SD]T' THEN 'America/Los_Angeles' WHEN p.z ~ 'C[SD]T' THEN 'America/Chicago'
+WHEN p.z ~ 'E[SD]T' THEN 'America/New_York' WHEN p.z ~ 'CES?T' THEN 'Europe/Paris'
+WHEN p.z ~ '[A-Za-z]{3,5}' AND p.z NOT IN ('UTC', 'GMT')
+THEN error('the time zone ' || p.z || ' can be read only with `--engine spark`') ELSE p.z END"""
 
 
 def _tokens(pattern: str) -> Iterator[tuple[str, str]]:
@@ -123,6 +128,8 @@ def parser(pattern: str) -> tuple[str, str, bool]:
         expression += f"({_matched(token)})"
     expression += ")?" * (pattern.count("[") - pattern.count("]"))
     split = f"regexp_extract($0, {string(f'(?i)^(){expression}')} || '\\z', {['none', *tokens]})"
+    if tokens.get("z", "").startswith("z"):
+        split = f"invoke(lambda p: struct_update(p, z := {_NAMED_ZONE}), {split})"
     return (
         split,
         f"CASE WHEN regexp_full_match($0, {string(f'(?i){expression}')}) THEN {_local_time(tokens)} END",
@@ -140,8 +147,8 @@ def _matched(token: str) -> str:
         colon = ":" if count == 5 or (count == 3 and letter != "Z") else ""
         minutes = r"(?:\d\d)?" if count == 1 and letter != "Z" else rf"{colon}\d\d"
         return rf"[+-]\d\d{minutes}" + ("|Z" if letter == "X" or token == "ZZZZZ" else "")
-    if token == "VV":
-        return r"[\w/:+-]+"
+    if token in ("VV", "z", "zz", "zzz"):
+        return r"[A-Za-z+-][\w/:+-]*"
     if letter in "GOzZV":
         raise Unsupported(f"parsing '{token}' of a date pattern")
     if letter == "a":
@@ -180,10 +187,12 @@ def _local_time(tokens: dict[str, str]) -> str:
         checks.append(f"({hour}) // 12 * 12 = {afternoon}")
     time = f"make_timestamp({year}, {month}, {number('d', 1)}, {hour}, {number('m', 0)}, {number('s', 0)})"
     if "doy" in tokens:
-        if tokens.keys() & {"mo", "d"}:
-            raise Unsupported("a date pattern with both the day of the year and a month or day")
+        time = f"make_timestamp({year}, 1, 1, {hour}, {number('m', 0)}, {number('s', 0)})"
         time += f" + to_days({number('doy', 1)} - 1)"
         checks.append(f"TRY(year({time})) = {year}")
+        for group, part, written in (("mo", "month", month), ("d", "day", number("d", 1))):
+            if group in tokens:
+                checks.append(f"(p.{group} = '' OR TRY({part}({time})) = {written})")
     if "f" in tokens:
         time += " + to_microseconds(CAST(rpad(p.f, 6, '0') AS BIGINT))"
     return f"CASE WHEN {' AND '.join(checks)} THEN TRY({time}) END"

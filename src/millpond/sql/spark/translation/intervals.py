@@ -103,3 +103,19 @@ def _listed(text: str) -> tuple[t.IntervalType, int] | None:
     if (units[0] in MICROS) != (units[-1] in MICROS):
         raise Mistake("an interval has either years and months, or days and time", "add two intervals, one of each")
     return t.IntervalType(units[0], units[-1]), total
+
+
+def from_text(text: str, type_: t.DataType) -> str:
+    """Null where the text is no such interval."""
+    if isinstance(type_, t.IntervalType):
+        return of_amount(f"_mp_interval_amount({text}, '{type_}')", type_).sql
+    total = "to_months(n.months) + to_days(n.days) + to_microseconds(n.micros)"
+    return f"invoke(lambda n: {total}, _mp_calendar_interval({text}))"
+
+
+def calendar_text(interval: Value) -> str:
+    """Such as `1 years 2 days 3.5 seconds`."""
+    counts = [f"nullif({unit}($0), 0) || ' {unit}s'" for unit in t.INTERVAL_UNITS[:-1]]
+    seconds = "CAST(CAST(nullif(microsecond($0), 0) AS DECIMAL(18,0)) * 0.000001 AS VARCHAR)"
+    parts = f"concat_ws(' ', {', '.join(counts)}, rtrim(rtrim({seconds}, '0'), '.') || ' seconds')"
+    return fill(f"CASE WHEN $0 IS NOT NULL THEN coalesce(nullif({parts}, ''), '0 seconds') END", interval)

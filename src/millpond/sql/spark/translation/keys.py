@@ -22,6 +22,8 @@ def sort_key(value: Value) -> str:
             return fill(f"CASE WHEN $0 IS NOT NULL THEN row({members}) END", value)
         case t.MapType():
             raise Mistake("maps have no order", "sort by map_entries(...)")
+        case t.VARIANT:
+            raise Mistake("variants have no order", "cast it to another type")
     return value.sql
 
 
@@ -35,4 +37,20 @@ def as_key(value: Value) -> Value:
             template = f"CASE WHEN $0 IS NOT NULL THEN {make_struct(members).sql} END"
         case _:
             return typed(f"{value.sql} + 0", value.type) if value.type in FLOATS else value
+    return typed(fill(template, value), value.type)
+
+
+def with_sorted_maps(value: Value) -> Value:
+    """To GROUP BY, two maps with the same entries are one key, whatever their order."""
+    if not t.holds(value.type, t.MapType):
+        return value
+    match value.type:
+        case t.ArrayType(element):
+            template = f"list_transform($0, lambda x: {with_sorted_maps(Value(element, 'x')).sql})"
+        case t.StructType(fields):
+            members = [(name, with_sorted_maps(Value(type_, f"($0).{identifier(name)}"))) for name, type_ in fields]
+            template = f"CASE WHEN $0 IS NOT NULL THEN {make_struct(members).sql} END"
+        case t.MapType(_, item):
+            entry = f"row(x.key, {with_sorted_maps(Value(item, 'x.value')).sql})"
+            template = f"map_from_entries(list_transform(list_sort(map_entries($0)), lambda x: {entry}))"
     return typed(fill(template, value), value.type)

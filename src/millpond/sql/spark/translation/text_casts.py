@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from millpond.sql import types as t
 from millpond.sql.spark.translation import intervals, zones
-from millpond.sql.spark.translation.coercion import FLOATS
-from millpond.sql.spark.translation.values import Mode, Unsupported, Value, identifier, type_sql
+from millpond.sql.spark.translation.coercion import FLOATS, is_interval
+from millpond.sql.spark.translation.values import Mode, Unsupported, Value, identifier, string, type_sql
 
 # Spark keeps such bytes in a string, which DuckDB cannot.
 _FROM_BINARY = """coalesce(TRY(decode($0)), error('the bytes X''' || left(hex($0), 80) || ''' are not UTF-8, so on '
@@ -46,6 +46,18 @@ _LOCAL_OF_PARTS = """CASE WHEN ('0' || p.h)::INT < 24 AND ('0' || p.s)::INT < 60
  TRY_CAST(p.y AS INT), coalesce(TRY_CAST(p.m AS INT), 1), coalesce(TRY_CAST(p.d AS INT), 1), ('0' || p.h)::INT,
  ('0' || p.mi)::INT, ('0' || p.s)::INT) + to_microseconds(rpad(p.f, 6, '0')::BIGINT)) END"""
 _PLAIN_TIMESTAMP = r"\d{4}-\d\d-\d\d(?:[ T](?:[01]\d|2[0-3]):\d\d:[0-5]\d(?:\.\d{1,6})?)?"
+VARIANT_SCALARS = {
+    "string": Value(t.STRING, "s.text"),
+    "bigint": Value(t.BIGINT, "CAST(s.text AS BIGINT)"),
+    "boolean": Value(t.BOOLEAN, "(s.text = 'true')"),
+    "double": Value(t.DOUBLE, "CAST(s.text AS DOUBLE)"),
+    "float": Value(t.FLOAT, "CAST(s.text AS FLOAT)"),
+    "binary": Value(t.BINARY, "unhex(s.text)"),
+    "date": Value(t.DATE, "(DATE '1970-01-01' + CAST(s.text AS INT))"),
+    "timestamp": Value(t.TIMESTAMP, "make_timestamptz(CAST(s.text AS BIGINT))"),
+    "timestamp_ntz": Value(t.TIMESTAMP_NTZ, "make_timestamp(CAST(s.text AS BIGINT))"),
+}
+"""By the kind of a variant, its value. A decimal has no fixed type, and so stays text."""
 
 
 def to_text(value: Value, mode: Mode) -> str:
@@ -59,7 +71,9 @@ def to_text(value: Value, mode: Mode) -> str:
     if source in t.DATETIMES:
         return mode.fill(_TIME_TEXT, zones.to_local(value.sql, mode.zone) if source == t.TIMESTAMP else value)
     if source == t.CALENDAR_INTERVAL:
-        raise Unsupported("a calendar interval as text")
+        return intervals.calendar_text(value)
+    if source == t.VARIANT:
+        return mode.fill(_variant_text(mode), value)
     if isinstance(source, t.DecimalType):
         return _decimal_text(value.sql, source, mode)
     if isinstance(source, t.IntervalType):
@@ -93,7 +107,23 @@ def from_text(text: str, target: t.DataType, mode: Mode) -> str:
         return mode.fill(_quickly(name, plain, _extracted(f"({_NUMBER})", name)), text)
     if target in t.DATETIMES:
         return mode.fill(_timestamp(target, mode.zone, mode.now.astimezone(zones.find_zone(mode.zone)).date()), text)
+    if is_interval(target):
+        return intervals.from_text(text, target)
     raise Unsupported(f"a cast from string to {target}")
+
+
+def _variant_text(mode: Mode) -> str:
+    branches = (
+        f"WHEN '{kind}' THEN {to_text(scalar, mode)}"
+        for kind, scalar in VARIANT_SCALARS.items()
+        if kind not in ("boolean", "bigint", "decimal", "string")
+    )
+    return f"invoke(lambda s: CASE s.kind {' '.join(branches)} ELSE s.text END, {variant_scalar('$0', mode)})"
+
+
+def variant_scalar(variant: str, mode: Mode) -> str:
+    """The struct `s` of `VARIANT_SCALARS`, or null for the variant null."""
+    return f"_mp_variant_scalar({variant}, {string(mode.zone)})"
 
 
 def _quickly(name: str, trusted: str, careful: str) -> str:
