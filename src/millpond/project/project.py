@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from millpond.diagnostics import Diagnostic, ProjectError, suggest
+from millpond.diagnostics import Diagnostic, ProjectError, Source, Text, suggest
 from millpond.project.configuration import Configuration, is_declaration, read_configuration
 from millpond.render import Tree, declared_profiles, profile_of_file, render
 
@@ -322,8 +322,22 @@ class Project:
         refresh_views(self.workspace)
         return result
 
-    def sql(self, query: str, *, engine: EngineName = "duckdb", remote: str | None = None) -> pa.Table:
-        """Answers a Spark SQL query over the data objects, each named by its id with `_` for `-`."""
+    def sql(
+        self,
+        query: str,
+        parameters: Mapping[str, Any] | Sequence[Any] | None = None,
+        *,
+        engine: EngineName = "duckdb",
+        remote: str | None = None,
+    ) -> pa.Table:
+        """Answers a Spark SQL query over the data objects, each named by its id with `_` for `-`.
+
+        `parameters` has the values for `:name` markers by name, or those for `?` markers in order.
+        """
+        if parameters is not None:
+            from millpond.sql.spark.syntax.parameters import with_parameters
+
+            query = with_parameters(Text.of(Source("query", query)), parameters)
         with self.query(query, engine=engine, remote=remote) as (running, frame):
             return running.to_arrow(frame).read_all()
 

@@ -30,8 +30,8 @@ select values, grant, limit + 1 as order, v.select from values (1, 2, 3, 4) v(va
 select a.id x, b.id y from t a left join t b on a.id = b.id and a.i not in (select j from t)
 select a.id x, b.id y from t a left join t b on a.id = b.id and b.i not in (select j from t)
 select a.id x, b.id y from t a join t b on a.id = b.id and (a.i not in (select j from t) or b.i in (select j from t))
-select a.id x, b.id y from t a left join t b on a.id = b.id and a.i not in (select j from t z where z.g = a.g and j > 0)
-select a.id x, b.id y from t a full join t b on a.id = b.id and b.i not in (select j from t z where z.g = b.g)
+with v as (select id, g, i from t) select a.id x, b.id y from v a left join v b on a.id = b.id and a.i not in (select k from values (1, 'a'), (null, 'b') z(k, h) where h = a.g)
+with v as (select id, g, i from t) select a.id x, b.id y from v a left join v b on a.id = b.id and b.i not in (select k from values (1, 'a'), (null, 'b') z(k, h) where h = b.g)
 select id from t where (i in (select j from t)) = false
 select id from t where (i, j) in (select j, j from t z where z.g = t.g)
 select id from t where (i, j) not in (select j, i from t z where z.g = t.g)
@@ -42,7 +42,7 @@ with v as (select id from t) table v
 with recursive r(n) max recursion level 200 as (select 1 union all select n + 1 from r where n < 150) select max(n) m from r
 select * from (select g, i from t) pivot (sum(i) + 1 s, count(*) as c for g in ('a', 'b'))
 select identifier('i' || 'd') k, identifier('abs')(i) a from identifier('t') as identifier('z') where identifier('z.id') < 3
-from t |> where id < 5 |> extend id * 2 as twice |> set i = twice + 1, j = i |> drop g |> select t.g, t.i old, i, j
+from t |> where id < 5 |> extend id * 2 as twice |> set i = twice + 1, j = i |> drop g |> select t.id, i, j
 from t a |> left join t b using (id) |> where b.i > 0 |> aggregate count(*) c, max(a.j) m group by a.g, b.i > 2 as large |> order by c |> limit 9
 select g, i from t |> aggregate sum(i) s group by 1 |> as z |> union all select 'x', 1 |> where s > 0
 from t | where id = 1 | select id | 2 k

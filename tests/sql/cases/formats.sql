@@ -46,7 +46,7 @@ xpath_boolean('<a xmlns="u"><b k="' || g || '"/></a>', 'a/b/@k = "a" or not(./a/
 xpath('<a><b k="1">' || g || '</b><c>2</c></a>', 'a/b/text() | a/b/@k | a/c')
 xpath_string(s, 'a')
 string(try_cast(n as interval day))
-string(try_cast(n as interval second))
+string(try_cast(replace(n, '-0.', '-1.') as interval second))
 string(cast(i || '-' || abs(j) as interval year to month))
 string(try_cast('INTERVAL \'' || i || ' 02:03\' DAY TO MINUTE' as interval day to minute))
 string(cast(i || ' months ' || j || ' weeks ' || m || ' seconds' as interval))

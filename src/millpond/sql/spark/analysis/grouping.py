@@ -93,7 +93,8 @@ class Grouping:
         elif group.args.get("all"):
             aggregated = self.scope.block.aggregates.values()
             for position, output in enumerate(self.outputs or ()):
-                if COLUMN_MARK in output.value.sql and not any(column in output.value.sql for column in aggregated):
+                sql = self._without_steps(output.value.sql)
+                if COLUMN_MARK in output.value.sql and not any(column in sql for column in aggregated):
                     check_key(position, self.scope)
                     self._add(output.value, group)
         items = [
@@ -134,9 +135,7 @@ class Grouping:
 
     def _add(self, value: Value, node: exp.Expr) -> str:
         block = self.scope.block
-        sql = value.sql
-        for column, step in reversed(block.steps):
-            sql = sql.replace(column, step)
+        sql = self._without_steps(value.sql)
         if any(column in sql for column in block.aggregates.values()) or " OVER (" in sql:
             raise Mistake("GROUP BY cannot use an aggregate or a window function", node=node)
         if t.holds(value.type, t.VARIANT):
@@ -152,6 +151,11 @@ class Grouping:
             self._computed[column] = with_sorted_maps(Value(value.type, sql)).sql
             self._results[column] = f"{as_key(Value(value.type, column)).sql} AS {column}"
         return self.keys[sql]
+
+    def _without_steps(self, sql: str) -> str:
+        for column, step in reversed(self.scope.block.steps):
+            sql = sql.replace(column, step)
+        return sql
 
     def _is_outer(self, column: str) -> bool:
         outer = self.scope.outer

@@ -325,11 +325,10 @@ class _Select:
         return Relation(sql, columns, ((),) if self.is_open else ())
 
     def _with_qualifiers(self, columns: list[ScopeColumn], values: list[str]) -> list[ScopeColumn]:
-        """After a pipe operator, `t.a` still reaches the input's column. Such a column is added to `values`."""
+        """After a pipe operator, `t.a` still works. The hidden keys of a USING join are added to `values`."""
         kept = [column._replace(qualifier=out.qualifier) for column, out in zip(columns, self.outputs, strict=True)]
-        selected = {(output.qualifier, output.value.sql) for output in self.outputs}
-        for name, value, qualifier, _ in self.scope.relation.columns:
-            if qualifier and (qualifier, value.sql) not in selected:
+        for name, value, qualifier, hidden in self.scope.relation.columns:
+            if hidden:
                 values.append(value.sql)
                 kept.append(ScopeColumn(name, self.analysis.column_for(value.type, value), qualifier, hidden=True))
         return kept

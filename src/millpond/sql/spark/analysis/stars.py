@@ -24,7 +24,7 @@ def expand_star(node: exp.Expr, scope: Scope) -> list[ScopeColumn] | None:
     if columns is None:
         return None
     for item, value in replacements:
-        Scope(scope.analysis, scope.relation._replace(columns=columns)).resolve([item.alias], item)
+        Scope(scope.analysis, scope.relation._replace(columns=columns)).value(item.args["alias"])
         name = item.alias.lower()
         columns = [ScopeColumn(item.alias, value) if column.name.lower() == name else column for column in columns]
     for excluded in star.args.get("except_") or ():

@@ -84,10 +84,9 @@ def _in_subquery(node: exp.In, scope: Scope) -> Value:
         for side in (values, columns)
     )
     whole, is_denied = _whole_condition(node)
-    if is_denied and not is_correlated and _stays_in_join(node, whole, scope):
-        return Value(t.BOOLEAN, f"coalesce(({', '.join(left)}) IN (SELECT {', '.join(right)} FROM {source}), false)")
-    if len(values) > 1 and is_correlated:  # DuckDB has no such IN.
-        suffix = " IS NOT false" if is_denied else ""
+    ignores_nulls = is_denied and _stays_in_join(node, whole, source, scope)
+    if ignores_nulls or (len(values) > 1 and is_correlated):  # DuckDB has no correlated IN of several columns.
+        suffix = " IS NOT false" if is_denied and not ignores_nulls else ""
         matches = " AND ".join(f"({own} = {other}){suffix}" for own, other in zip(left, right, strict=True))
         return Value(t.BOOLEAN, f"(EXISTS (SELECT 1 FROM {source} WHERE {matches}))")
     test = f"(({', '.join(left)}) IN (SELECT {', '.join(right)} FROM {source}))"
@@ -108,7 +107,7 @@ def _whole_condition(node: exp.Expr) -> tuple[exp.Expr, bool]:
     return node, is_denied
 
 
-def _stays_in_join(node: exp.In, whole: exp.Expr, scope: Scope) -> bool:
+def _stays_in_join(node: exp.In, whole: exp.Expr, source: str, scope: Scope) -> bool:
     """In a condition that Spark cannot turn into a filter of one side, its NOT IN holds for an unknown answer."""
     if not isinstance(whole.parent, exp.Join) or not scope.analysis.is_written:
         return False
@@ -120,6 +119,7 @@ def _stays_in_join(node: exp.In, whole: exp.Expr, scope: Scope) -> bool:
             conjunct = part
     names = [column for column in conjunct.walk(prune=lambda n: isinstance(n, exp.Query)) if type(column) is exp.Column]
     used = {name for column in names for name in COLUMN.findall(scope.value(column).sql)}
+    used |= {name for name in COLUMN.findall(source) if any(name in one.value.sql for one in scope.relation.columns)}
     return not any(used <= side for side in scope.block.filterable_sides)
 
 

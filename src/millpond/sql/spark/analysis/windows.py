@@ -79,6 +79,8 @@ def _key(key: Value, scope: Scope) -> str:
 def _check_limits(function: str, partition: list[Value], frame: str, *, is_ordered: bool) -> None:
     if any(t.holds(key.type, t.MapType) for key in partition):
         raise Mistake("a window cannot be partitioned by a map", "use sort_array(map_entries(...))")
+    if any(t.holds(key.type, t.VARIANT) for key in partition):
+        raise Mistake("a window cannot be partitioned by a variant", "cast it to another type")
     if frame and frame != _OWN_FRAMES.get(function, frame):
         raise Mistake(f"{function} does not take this frame", "leave it out")
     if is_ordered and _OWN_FRAMES.get(function) == _EVERY_ROW:

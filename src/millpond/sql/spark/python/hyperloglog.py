@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from math import floor, log
+from math import log
 from typing import Any
 
 _NEIGHBOURS = 6
@@ -32,7 +32,7 @@ def distinct_estimate(observations: Sequence[int], precision: int) -> int:
         estimate = counted
     elif measured and estimate < 5 * size:
         estimate -= _bias(estimate, measured["estimates"], measured["biases"])
-    return floor(estimate + 0.5)
+    return int(estimate + 0.5)
 
 
 def _bias(estimate: float, estimates: list[float], biases: list[float]) -> float:

@@ -144,8 +144,12 @@ def _checked(text: str, type_: t.DataType) -> str | None:
     if type_ in t.INTEGERS:
         limit = 2 ** (BITS[type_] - 1)
         is_valid = bool(re.fullmatch(r"[+-]?\d{1,30}", text)) and -limit <= int(text) < limit
+    elif type_ in FLOATS:  # Spark reads as much of the text as is a number.
+        start = _NUMBER.match(text)
+        text = start[0].replace(",", "") if start else text
+        is_valid = bool(start) or text.lstrip("+-") in ("NaN", "Infinity")
     elif is_numeric(type_):
-        is_valid = bool(_NUMBER.fullmatch(text)) or (type_ in FLOATS and text.lstrip("+-") in ("NaN", "Infinity"))
+        is_valid = bool(_NUMBER.fullmatch(text))
     elif type_ == t.BOOLEAN:
         text = {"1": "true", "0": "false"}.get(text, text.lower())
         is_valid = text in ("true", "false")

@@ -50,7 +50,7 @@ def _edited(value: Any, steps: Sequence[str | int], item: Any, edit: str) -> Any
     if isinstance(step, int):
         if step > _MOST_ELEMENTS:
             raise ValueError(f"an array in a variant cannot have {step} elements")
-        value += [None] * (step + 1 - len(value))
+        value = [*value, *[None] * (step + 1 - len(value))]
     value[step] = _edited(inner, rest, item, edit)
     return value
 

@@ -58,7 +58,7 @@ aggregate("avg mean", "timestamp!", lambda call, time: _average(call, call.cast(
 
 @function("min max", "any -> $0", kind="aggregate")
 def _extreme(call: Call, value: Value) -> str:
-    if isinstance(value.type, NESTED):
+    if isinstance(value.type, NESTED) or value.type == t.VARIANT:
         return call.fill(f"@arg_{call.name}($0; $1)", value, sort_key(value))
     return call.fill(f"@{call.name}($0)", value)
 

@@ -252,7 +252,8 @@ def _from_text(call: Call, options: Options, target: t.DataType) -> str:
         return "$0"
     parsed = time_from_text(call, target, options)
     if target == t.DATE:
-        return f"coalesce({parsed}, CASE WHEN $0 ~ '-?[0-9]+' THEN TRY(DATE '1970-01-01' + CAST($0 AS INT)) END)"
+        days = "CASE WHEN regexp_full_match($0, '-?[0-9]+') THEN TRY(DATE '1970-01-01' + CAST($0 AS INT)) END"
+        return f"coalesce({parsed}, {days})"
     if target == t.TIMESTAMP_NTZ:
         return parsed
     return f"CASE WHEN $0 LIKE '@%' THEN TRY(make_timestamptz(CAST($0[2:] AS BIGINT) * 1000000)) ELSE {parsed} END"

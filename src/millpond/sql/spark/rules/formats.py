@@ -46,7 +46,8 @@ def _to_number(call: Call, text: Value, format_: Value) -> Value:
     found = number_format(written)
     sign = "CASE WHEN regexp_matches($0, '[-<]') THEN '-0' ELSE '0' END"
     digits = "regexp_replace($0, '[^0-9.]', '', 'g')"
-    fits = rf"regexp_full_match(regexp_replace($0, '\s', '', 'g'), {string(found.regex)}) AND $0 ~ '(?s).*\d.*'"
+    fits = rf"regexp_full_match(regexp_replace($0, '\s', '', 'g'), {string(found.regex)})"
+    fits += r" AND regexp_matches($0, '\d')"
     problem = string(f"' does not fit the format {written}")
     failure = "NULL" if call.mode.trying else f"error('''' || $0 || {problem})"
     template = f"CASE WHEN {fits} THEN {sign} || {digits} ELSE {failure} END"
@@ -78,7 +79,7 @@ def _format_string(call: Call, format_: Value, *values: Value) -> str:
         text = _formatted(call, values[number - 1], kind, flags, precision)
         if "0" in flags and width:
             text = call.fill(
-                r"regexp_replace($0, '^[+-]?', '\0' || repeat('0', CASE WHEN $0 ~ '[-+0-9a-fA-F.,]+' "
+                r"regexp_replace($0, '^[+-]?', '\0' || repeat('0', CASE WHEN regexp_full_match($0, '[-+0-9a-fA-F.,]+') "
                 rf"THEN {width} - length($0) ELSE 0 END))",
                 text,
             )

@@ -38,7 +38,7 @@ def comparable(left: Value, right: Value, mode: Mode, *, ordered: bool) -> tuple
 
 def _compare(operator: str, call: Call, left: Value, right: Value) -> str:
     ordered = operator in ("<", "<=", ">", ">=")
-    if left.type is not right.type or isinstance(left.type, NESTED):
+    if left.type is not right.type or isinstance(left.type, NESTED) or left.type is t.VARIANT:
         left, right = comparable(left, right, call.mode, ordered=ordered)
     if ordered and isinstance(left.type, NESTED):
         return f"{sort_key(left)} {operator} {sort_key(right)}"

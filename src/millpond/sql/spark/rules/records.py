@@ -57,8 +57,11 @@ def _from_text(call: Call, target: t.DataType, options: Options) -> str:
         return "CASE lower($0) WHEN 'true' THEN true WHEN 'false' THEN false END"
     if isinstance(target, t.DecimalType):
         text = Value(t.STRING, "replace($0, ',', '')")
-    if target == t.STRING or target in FLOATS:
-        return lenient.cast(text, target).sql
+    if target == t.STRING:
+        return "$0"
+    if target in FLOATS:
+        is_misspelled = "regexp_matches($0, '(?i)inf|nan') AND NOT regexp_full_match($0, '-?Inf|[+-]?(?:Infinity|NaN)')"
+        return f"CASE WHEN NOT ({is_misspelled}) THEN {lenient.cast(text, target).sql} END"
     if is_numeric(target):
         return f"CASE WHEN ascii($0) > 32 AND ascii($0[-1]) > 32 THEN {lenient.cast(text, target).sql} END"
     raise Unsupported(f"reading {target} with {call.name}")

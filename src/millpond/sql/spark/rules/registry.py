@@ -21,6 +21,7 @@ from millpond.sql.rule_table import RuleTable
 from millpond.sql.spark.rules.signatures import LAMBDA, Signature
 from millpond.sql.spark.translation import zones
 from millpond.sql.spark.translation.casts import cast
+from millpond.sql.spark.translation.coercion import UNORDERED
 from millpond.sql.spark.translation.constants import constant
 from millpond.sql.spark.translation.values import Mistake, Mode, Unsupported, Value, closing_parenthesis, typed, unknown
 
@@ -173,8 +174,8 @@ def _choose(
     fitting = ((found, found.signature.targets(types, ansi)) for found in rules)
     matches = ((found, targets) for found, targets in fitting if targets is not None)
     for found, targets in matches:
-        if found.compares and any(t.holds(type_, t.MapType) for type_ in types):
-            raise Mistake(f"{name} cannot compare maps", "use sort_array(map_entries(...))")
+        if found.compares and any(t.holds(type_, *UNORDERED) for type_ in types):
+            raise Mistake(f"{name} cannot compare maps or variants", "use sort_array(map_entries(...)), or a cast")
         result = found.signature.result_type(targets)
         undecided = any(t.holds(type_, t.UNKNOWN) for type_ in types)
         if undecided and (LAMBDA in types or any(other.signature.result_type(to) != result for other, to in matches)):

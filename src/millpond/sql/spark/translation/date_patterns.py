@@ -29,9 +29,10 @@ _NUMBERS = {
     "F": "(day($0) - 1) % 7 + 1",
 }
 # For `z`, Java reads an abbreviation as a region, whichever season it names. Others depend on its locale data.
-_NAMED_ZONE = """CASE WHEN p.z ~ 'P[SD]T' THEN 'America/Los_Angeles' WHEN p.z ~ 'C[SD]T' THEN 'America/Chicago'
-WHEN p.z ~ 'E[SD]T' THEN 'America/New_York' WHEN p.z ~ 'CES?T' THEN 'Europe/Paris'
-WHEN p.z ~ '[A-Za-z]{3,5}' AND p.z NOT IN ('UTC', 'GMT')
+_NAMED_ZONE = """CASE WHEN regexp_full_match(p.z, 'P[SD]T') THEN 'America/Los_Angeles'
+WHEN regexp_full_match(p.z, 'C[SD]T') THEN 'America/Chicago'
+WHEN regexp_full_match(p.z, 'E[SD]T') THEN 'America/New_York' WHEN regexp_full_match(p.z, 'CES?T') THEN 'Europe/Paris'
+WHEN regexp_full_match(p.z, '[A-Za-z]{3,5}') AND p.z NOT IN ('UTC', 'GMT')
 THEN error('the time zone ' || p.z || ' can be read only with `--engine spark`') ELSE p.z END"""
 
 
