@@ -199,3 +199,14 @@ def test_every_command_refuses_a_schema_that_cannot_be_served(api, command, caps
     api.script("/*+query_by_all(id) */ Car := SELECT 1 AS id;", script={"graphql": "s.graphqls"})
     assert main(["-C", str(api.root), *command]) == 2
     assert "s.graphqls:1:" in "".join(capsys.readouterr())
+
+
+def test_python_functions_and_an_endless_generator_are_served(api, eventually):
+    api.write("own.py", "def twice(n) -> int: return 2 * n\n").script("""
+        IMPORT own.twice;
+        CREATE TABLE _G (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '2');
+        Made := SELECT twice(COUNT(*)) > 4 AS grew FROM _G;
+        Doubled(n INT) := SELECT twice(:n) AS n;
+    """).start()
+    assert api.data("{ Doubled(n: 4) { n } }") == {"Doubled": [{"n": 8}]}
+    eventually(lambda: rows(api, "Made", "grew"), [(True,)])

@@ -58,3 +58,54 @@ def test_a_temporal_join_names_the_table_that_has_no_versions(scripts):
         Last := SELECT * FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY t DESC) AS n FROM Ev) WHERE n = 1;
         J := SELECT e.k FROM Ev e JOIN Last FOR SYSTEM_TIME AS OF e.t l ON e.k = l.k;
     """) == ["main.sqrl:3:32: 'Last' has no versions to look into"]
+
+
+def test_an_endless_generator_makes_the_rows_for_the_time_that_has_passed(scripts):
+    scripts.run("CREATE TABLE G (n INT, t TIMESTAMP_LTZ(3)) WITH ('connector' = 'datagen', 'rows-per-second' = '3');")
+    first = scripts.rows("G")
+    for seconds, count in [(2, 9), (3600, 189)]:
+        scripts.project.run(reference_time=first[0][1] + timedelta(seconds=seconds), **scripts.lake.engine_options)
+        assert (scripts.rows("G")[:3], len(set(scripts.rows("G")))) == (first, count)
+
+
+BAD_RECORDS = {
+    "json": '{"id": 1, "n": 1}\noops\n[2]\n{"id": 3, "n": 1.5}\n{"id": "x"}\n{"id": 4, "n": {}}\n{"id": 5, "n"',
+    "csv": "1,1\n2,2,2\n3,1.5\nx,1\n4,z\n",
+}
+
+
+@pytest.mark.parametrize("format_", BAD_RECORDS)
+def test_bad_records_are_skipped_only_where_the_script_asks(scripts, format_):
+    scripts.write(BAD_RECORDS[format_], f"d.{format_}")
+    script = f"""CREATE TABLE T (id INT NOT NULL, n INT) WITH ('connector' = 'filesystem', 'path' = 'd.{format_}',
+        'format' = '{format_}', '{format_}.ignore-parse-errors' = '%s');"""
+    with pytest.raises(millpond.MillpondError, match=f"d.{format_}:2"):
+        scripts.run(script % "false")
+    assert scripts.run(script % "true").rows("T") == [(1, 1), (3, None), (4, None)]
+
+
+def test_options_and_engines_that_do_nothing_are_reported(scripts):
+    scripts.records("in/a.json", {"id": 1})
+    scripts.compiled(f"""
+        CREATE TABLE Ev (id BIGINT) WITH ({FOLDER}, 'json.fail-on-missing-field' = 'true');
+        /*+engine(snowflake) */ T := SELECT * FROM Ev;
+    """)
+    assert [(found.line, found.message) for found in scripts.project.check()] == [
+        (1, "the option 'json.fail-on-missing-field' has no effect"),
+        (2, "the table is not stored in snowflake"),
+    ]
+
+
+def test_a_table_with_the_engine_iceberg_is_kept_there(scripts):
+    from pyiceberg.table import StaticTable
+
+    scripts.package(connectors={"iceberg": {"warehouse": "lake", "catalog-type": "hadoop", "catalog-name": "c"}})
+    for name, total in [("a", 1), ("b", 2)]:
+        scripts.records(f"in/{name}.json", {"id": 7})
+        scripts.run(f"""
+            CREATE TABLE _Ev (id BIGINT NOT NULL) WITH ({FOLDER});
+            /*+engine(iceberg) */ T := SELECT id, COUNT(*) AS n FROM _Ev GROUP BY id;
+        """)
+        files = (scripts.lake.root / "lake/default_database/T").rglob("*.metadata.json")
+        table = StaticTable.from_metadata(str(max(files, key=lambda file: file.stat().st_mtime_ns)))
+        assert table.scan().to_arrow().to_pylist() == [{"id": 7, "n": total}]

@@ -17,6 +17,9 @@ from millpond.sql.spark.analysis.calls import CLOCKS
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform
 
+PYTHON_PREFIX = "python_"
+"""Before the name of a function that a script has imported, it gives the name that the engine knows."""
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -35,10 +38,17 @@ class Plan:
     """Its rows come from outside the project's tables."""
 
     @property
+    def python_functions(self) -> list[str]:
+        """The names of the project's functions that it calls."""
+        return sorted(name for name in self._calls() if name.startswith(PYTHON_PREFIX))
+
+    def _calls(self) -> set[str]:
+        return {call.name.lower() for tree in self.steps.values() for call in tree.find_all(exp.Anonymous)}
+
+    @property
     def reads_clock(self) -> bool:
         """Whether a query over the project's tables asks for the time."""
-        calls = (call.name.lower() for tree in self.steps.values() for call in tree.find_all(exp.Anonymous))
-        return not self.reads_connector and any(name in CLOCKS for name in calls)
+        return not self.reads_connector and not self._calls().isdisjoint(CLOCKS)
 
     def rewritten(self, rewrite: Callable[[exp.Query], exp.Query]) -> Plan:
         """The plan with each of its steps changed in this way."""

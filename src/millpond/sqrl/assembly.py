@@ -94,6 +94,7 @@ class _Assembly:
         taken = {view_name(id_) for id_ in (*pipeline.data_objects, *pipeline.actions)}
         self._units = Units(taken, self.script.name, pipeline.readers)
         self._tables = TableCompiler(self.script, files, self._units, sql.Session(time_zone=pipeline.options.time_zone))
+        self._tables.python_functions |= pipeline.options.python_udfs
         self._compiler = Compiler(self._tables, self._imported_columns)
         self.diagnostics = self._compiler.diagnostics
 
@@ -114,7 +115,7 @@ class _Assembly:
         for sink in (sink for sink in self._tables.sinks.values() if sink.queries and failed.isdisjoint(sink.reads)):
             elements += (made := self._built(lambda: sink.elements(units, self._files)))  # noqa: B023
             script.exports += [element.id for element in made if isinstance(element, Action)]
-        pipeline = _with(self._pipeline, elements)
+        pipeline = self._with(elements)
         script.tables = {name: x for name, x in script.tables.items() if x.data_object in pipeline.data_objects}
         return pipeline
 
@@ -157,18 +158,20 @@ class _Assembly:
         for needed in self._units.needed(self._pipeline.readers):
             with suppress(ProjectError):
                 elements += self._units.by_id[needed].build()
-        if not (schema := self._columns_of(_with(self._pipeline, elements), id_)):
+        if not (schema := self._columns_of(self._with(elements), id_)):
             hint = "declare its schema or that of its source; a table that it is made from has to be defined first"
             if self._pipeline.confined:
                 hint = f"a push is checked without reading data or running code: {hint}"
             raise at.error(f"the columns of '{id_}' are not known", hint)
         return schema
 
-
-def _with(pipeline: Pipeline, elements: Sequence[Element]) -> Pipeline:
-    return replace(
-        pipeline,
-        connections={**pipeline.connections, **{x.id: x for x in elements if isinstance(x, Connection)}},
-        data_objects={**pipeline.data_objects, **{x.id: x for x in elements if isinstance(x, DataObject)}},
-        actions={**pipeline.actions, **{x.id: x for x in elements if isinstance(x, Action)}},
-    )
+    def _with(self, elements: Sequence[Element]) -> Pipeline:
+        """The pipeline with these elements, and with the functions that the script has imported."""
+        pipeline = self._pipeline
+        return replace(
+            pipeline,
+            connections={**pipeline.connections, **{x.id: x for x in elements if isinstance(x, Connection)}},
+            data_objects={**pipeline.data_objects, **{x.id: x for x in elements if isinstance(x, DataObject)}},
+            actions={**pipeline.actions, **{x.id: x for x in elements if isinstance(x, Action)}},
+            options=pipeline.options.model_copy(update={"python_udfs": dict(self._tables.python_functions)}),
+        )

@@ -11,14 +11,18 @@ from millpond.diagnostics import Diagnostic, ProjectError, Source, Text, suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL, AlreadyReportedError, Stored, TableShape, View
 from millpond.sql.flink.queries import translate
+from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place, statements
 from millpond.sql.types import Schema
-from millpond.sqrl.declarations import Declaration, declare
+from millpond.sqrl.declarations import Declaration, declare, idle_options
+from millpond.sqrl.engine_hints import iceberg_hint, iceberg_sink
 from millpond.sqrl.external import Sink
+from millpond.sqrl.function_imports import PythonImports, import_library
 from millpond.sqrl.hints import Preface, warnings_of
 from millpond.sqrl.modules import DATA_FILE, TABLE_FILE, Location
 from millpond.sqrl.statements import (
     TOO_DEEP,
+    CreateFunction,
     CreateTable,
     Definition,
     Export,
@@ -59,6 +63,7 @@ class Compiler:
         self.tables, self.files, self.script = tables, tables.files, tables.script
         self.diagnostics: list[Diagnostic] = []
         self._columns_of = columns_of
+        self._python = PythonImports(tables)
         self._open: list[str] = []
         self._namespaces: dict[tuple[str, str], Namespace] = {}
 
@@ -90,6 +95,9 @@ class Compiler:
         elif isinstance(statement, Import):
             name = statement.alias or statement.path[-1]
             space.catalog.is_incomplete = True
+        if isinstance(statement, Import | CreateFunction):
+            called = statement.name if isinstance(statement, CreateFunction) else str(name)
+            space.catalog.user_functions.setdefault(called.lower(), None)
         if name:
             space.catalog.tables.setdefault(name, None)
 
@@ -111,6 +119,23 @@ class Compiler:
             if len(statement.path) == 1:
                 space.claim(statement.path[0], statement.at)
             self.tables.define(statement, space, preface)
+        elif isinstance(statement, CreateFunction):
+            self._python.create(statement, space)
+        if isinstance(statement, Definition | CreateTable) and (at := iceberg_hint(preface)):
+            self._copy_to_iceberg(
+                statement.name if isinstance(statement, CreateTable) else ".".join(statement.path), space, at
+            )
+
+    def _copy_to_iceberg(self, name: str, space: Namespace, at: Place) -> None:
+        stored = space.catalog.tables.get(name)
+        if not isinstance(stored, Stored):  # A function or a test has no rows to store.
+            return
+        declaration = iceberg_sink(self.tables.of[stored.data_object], self.script.package, at)
+        export = Export(at, n.Select([(n.Star(at), None)], n.TableReference([name], at=at), at=at), [name], at)
+        result = translate(View("", export.query, space.catalog))
+        sink = Sink(declaration, self.tables.units.new_id(f"{stored.data_object}-copy"))
+        sink.add(export, result._replace(updates=True))
+        self.tables.sinks[sink.id] = sink
 
     def _declaration_only(self, statement: Statement, reading: _Reading, name: str) -> None:
         if isinstance(statement, Import):
@@ -127,22 +152,27 @@ class Compiler:
             if not (pattern := space.catalog.tables[table.like[0]]):
                 raise AlreadyReportedError
             self.tables.use_as_pattern(pattern.name)
+        self.diagnostics += idle_options(table)
         return declare(table, file, self.files, space.declarations)
 
     def _import(self, statement: Import, reading: _Reading, preface: Preface) -> None:
         *module, last = statement.path
         if statement.path[0] == "stdlib":
-            return self._import_functions(statement, reading.space)
+            return import_library(statement, reading.space)
         if module == [DATA_OBJECTS]:
             return self._import_data_object(statement, reading.space, preface)
         places = self.files.locations(module or ["."] if last == "*" else statement.path, reading.folder)
         for place in places:
-            if (
-                self._import_all(place, statement, reading, preface)
-                if last == "*"
-                else self._import_one(place, statement, reading, preface)
+            if last == "*":
+                has_functions = self._python.all(place, statement, reading.space)
+                if self._import_all(place, statement, reading, preface) or has_functions:
+                    return None
+            elif self._import_one(place, statement, reading, preface) or self._python.one(
+                place, statement, reading.space
             ):
                 return None
+        for place in places:
+            self._python.refuse_java(place, statement)
         raise self.files.not_found(statement.path, places, statement.at)
 
     def _import_all(self, place: Location, statement: Import, reading: _Reading, preface: Preface) -> bool:
@@ -248,24 +278,6 @@ class Compiler:
         reading.space.claim(name, statement.at)
         preface = replace(table.preface.under(preface), doc=preface.doc or table.preface.doc)
         self.tables.declare(name, declaration, reading.space, preface, statement.at)
-
-    def _import_functions(self, statement: Import, space: Namespace) -> None:
-        from millpond.sql.flink.rules.libraries import LIBRARIES
-        from millpond.sql.flink.rules.registry import names_in
-
-        library, name = ".".join(statement.path[1:-1]), statement.path[-1].lower()
-        if library not in LIBRARIES:
-            raise statement.at.error(
-                f"unknown library '{library or name}'",
-                suggest(library, LIBRARIES, listing="write stdlib.NAME.*; there are"),
-            )
-        names = names_in(library.removesuffix("_async"))
-        if name == "*":
-            space.catalog.functions |= {(statement.alias or "").lower() + own: own for own in names}
-        elif name in (names or names_in(None)):
-            space.catalog.functions[(statement.alias or name).lower()] = name
-        else:
-            raise statement.at.error(f"stdlib.{library} has no function '{name}'", suggest(name, names))
 
     def _import_data_object(self, statement: Import, space: Namespace, preface: Preface) -> None:
         id_, at = statement.path[-1], statement.at

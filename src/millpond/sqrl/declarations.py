@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 
-from millpond.diagnostics import suggest
+from millpond.diagnostics import Diagnostic, suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
@@ -14,6 +15,14 @@ from millpond.sqrl.modules import TABLE_FILE, ScriptFiles
 from millpond.sqrl.packages import joined
 from millpond.sqrl.schema_files import avro_columns, yaml_columns
 from millpond.sqrl.statements import CreateTable
+
+_IDLE_OPTIONS = {
+    "*.fail-on-missing-field": "a missing field is null; declare its column NOT NULL",
+    "scan.watermark.idle-timeout": "a source has one watermark, which its idle partitions do not hold back",
+    "sink.partition-commit.policy.*": "a partition is complete when it appears, and gets no success file",
+    "*json.map-null-key.*": "a map cannot have null as a key",
+    "parquet.ignore-parse-errors": "only records in JSON or CSV can be skipped",
+}
 
 
 @dataclass(frozen=True)
@@ -141,6 +150,14 @@ def _inherit(declaration: Declaration, parent: Declaration) -> Declaration:
         options={**(other.options if kept("OPTIONS") else {}), **own.options},
     )
     return Declaration(table, declaration.folder, parent.data_file if kept("OPTIONS") else None)
+
+
+def idle_options(table: CreateTable) -> Iterator[Diagnostic]:
+    """Warns of the options that change what Flink does with rows, and that nothing here follows."""
+    for name, (value, at) in table.options.items():
+        for pattern, hint in _IDLE_OPTIONS.items():
+            if fnmatchcase(name, pattern) and value.lower() != "false":
+                yield Diagnostic(f"the option '{name}' has no effect", at.origin, hint, "warning")
 
 
 def place_of(declaration: Declaration, option: str) -> Place:

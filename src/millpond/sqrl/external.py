@@ -41,7 +41,7 @@ def with_computed_columns(declaration: Declaration, catalog: FlinkCatalog, logge
     rows = Stored(table.name, DECLARED, shape, is_unbounded=bool(logged))
     items = [(given.computed or n.Name(given.at, [given.name]), given.name) for given in table.columns]
     query = n.Select(items, n.TableReference([table.name], at=table.at), at=table.at)
-    result = translate(View(table.name, query, FlinkCatalog({table.name: rows}, catalog.functions)))
+    result = translate(View(table.name, query, replace(catalog, tables={table.name: rows})))
     stamped = (given.name for given in declaration.metadata.values() if given.metadata == "timestamp")
     time = table.event_time[0] if table.event_time else next(stamped, None)
     docs = {given.name: given.doc for given in table.columns}

@@ -14,6 +14,8 @@ _WORDS = {"test": ("no_rows",), "insert": ("single", "batch", "transaction")}
 _ENDPOINTS = ("query_by_all", "query_by_any", "no_query")
 _KNOWN = (*_OF_COLUMNS, *_WORDS, "no_query", "workload", "filtered_distinct_order", "engine", "exec", "index")
 _TUNING = ("vector_dim", "ttl", "cache", "maintenance", "row_count")
+_ENGINES = ("flink", "kafka", "postgres", "duckdb", "vertx", "iceberg", "stream", "streams", "database", "log")
+"""Those whose work Millpond does itself."""
 _HINT = re.compile(r"\s*(\w+)\s*(?:\(([^()]*)\))?\s*,?")
 _SECTION = re.compile(r"(?i)(columns?|arguments?):")
 _ENTRY = re.compile(r"[-*]?\s*`?(\w+)`?\s*:\s*(.*)")
@@ -101,5 +103,8 @@ def warnings_of(preface: Preface) -> Iterator[Diagnostic]:
     for name, at in preface.places.items():
         if name == "ttl":
             yield Diagnostic("the hint ttl has no effect: rows are kept", at.origin, "filter by time", "warning")
+        elif name in ("engine", "exec") and (others := set(map(str.lower, preface.hints[name])) - set(_ENGINES)):
+            hint = "write it there with EXPORT"
+            yield Diagnostic(f"the table is not stored in {min(others)}", at.origin, hint, "warning")
         elif name not in (*_KNOWN, *_TUNING):
             yield Diagnostic(f"the hint '{name}' is unknown, and has no effect", at.origin, severity="warning")

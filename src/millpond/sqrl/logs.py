@@ -22,6 +22,10 @@ from millpond.stores.lake import Lake
 from millpond.stores.store import Contents
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
+NUMBERS = "_numbers"
+"""What the query of an endless generator calls the numbers of its new rows, which are in the column `id`."""
+_LONGEST_GENERATED_MILLISECONDS = 60_000
+
 
 class LogTable(DeltaLakeTableDataObject):
     """The rows that have come through the API, or from an unbounded source."""
@@ -80,12 +84,16 @@ def last_arrival(contents: Contents) -> int:
 class IntakeAction(ScriptAction):
     """Appends what is new in an unbounded source to its log, each row with its arrival."""
 
-    ignored_settings = "watermark"
+    ignored_settings = "watermark rows_per_second"
 
     watermark: InstanceOf[Plan] | None = None
     """From the log to the source's watermark, if that follows its rows."""
+    rows_per_second: float | None = None
+    """For a source that makes up its rows, and so has no input."""
 
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
+        if self.rows_per_second:
+            inputs = {NUMBERS: self._numbers(step, self.rows_per_second)}
         rows = super().transform(step, inputs, mistakes)[self.output_id]
         if not rows.known_schema or not rows.schema.find(ARRIVAL):
             return {self.output_id: rows}
@@ -102,6 +110,17 @@ class IntakeAction(ScriptAction):
                 values[WATERMARK] = trees.cast(trees.literal(self._watermark_so_far(log)), BIGINT)
         named = (trees.named(value, name) for name, value in values.items())
         return {self.output_id: step.engine.select(rows, *named)}
+
+    def _numbers(self, step: Step, rate: float) -> Frame:
+        """Those of the rows for the time since the last ones, up to a minute; at first, for one second."""
+        first = count = 0
+        if step.context.phase == "Exec":
+            log = step.lake.open(self.output_id)
+            now = int(step.lake.now.timestamp() * 1000)
+            since = max(last_arrival(log) // 1000 or now - 1000, now - _LONGEST_GENERATED_MILLISECONDS)
+            first = step.engine.count(rows) if log.exists and (rows := log.read()) else 0
+            count = max(int(now * rate // 1000) - int(since * rate // 1000), 0 if first else 1)
+        return step.engine.sql(exp.select("id").from_(exp.Table(this=fill("range($0, $1)", first, first + count))), {})
 
     def _watermark_so_far(self, log: Contents) -> int | None:
         assert self.watermark

@@ -15,7 +15,6 @@ from millpond.sqrl.hints import Preface, preface_of
 
 TOO_DEEP = "the SQL is nested too deeply", "split it into several tables"
 _REFUSED = {
-    "FUNCTION": "Java functions cannot run here; compute the column in a Python transformer, and import its output",
     "CATALOG": "give each table its own connector options",
     "DATABASE": "import a script under a namespace",
     "USE": "import a script under a namespace",
@@ -68,6 +67,12 @@ class CreateTable(Statement):
     like: tuple[str, Place] | None = None
     excluded: set[str] = field(default_factory=set)
     """What LIKE leaves out."""
+
+
+@dataclass
+class CreateFunction(Statement):
+    name: str
+    class_name: str
 
 
 @dataclass
@@ -207,10 +212,12 @@ class _Parser(QueryParser):
 
     def _create(self) -> Statement:
         self.accept("TEMPORARY")
+        if self.accept("FUNCTION") or self.accept("SYSTEM", "FUNCTION"):
+            return self._create_function()
         if not (kind := self.one_of("TABLE", "VIEW")):
-            word = self.peek(self.sees("SYSTEM")).key
+            word = self.peek().key
             if word not in _REFUSED:
-                raise self.unexpected("TABLE or VIEW")
+                raise self.unexpected("TABLE, VIEW or FUNCTION")
             raise self.at.error(f"CREATE {word} is not supported", _REFUSED[word])
         self.accept("IF", "NOT", "EXISTS")
         at, name = self.at, self.name()
@@ -227,6 +234,18 @@ class _Parser(QueryParser):
         while self._table_clause(table):
             pass
         return table
+
+    def _create_function(self) -> CreateFunction:
+        """Its language and jars do not matter, as the project supplies Python for it."""
+        self.accept("IF", "NOT", "EXISTS")
+        at, name = self.at, self.name()
+        self.expect("AS")
+        statement = CreateFunction(at, name, self.string())
+        if self.accept("LANGUAGE") and not self.one_of("JAVA", "SCALA", "PYTHON"):
+            raise self.unexpected("JAVA, SCALA or PYTHON")
+        while self.accept("USING", "JAR") or self.accept(",", "JAR"):
+            self.string()
+        return statement
 
     def _table_element(self, table: CreateTable) -> None:
         if self.accept("WATERMARK", "FOR"):

@@ -7,8 +7,9 @@ from functools import partial
 
 from millpond.diagnostics import ProjectError, suggest
 from millpond.model import Element
+from millpond.model.user_functions import PythonFunction
 from millpond.sql import Session
-from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, VersionedSource, View
+from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, UserFunction, VersionedSource, View
 from millpond.sql.flink.queries import translate, versions_of
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
@@ -53,6 +54,13 @@ class TableCompiler:
         """By the id of their table."""
         self.of: dict[str, ScriptTable] = {}
         """By data object."""
+        self.python_functions: dict[str, PythonFunction] = {}
+        """All that the pipeline has, by their names in the engine."""
+
+    def declare_function(self, function: UserFunction) -> None:
+        self.session = replace(
+            self.session, functions={**self.session.functions, function.name: function.returns.spark}
+        )
 
     def define(self, statement: Definition, space: Namespace, preface: Preface) -> None:
         name, at = statement.path[-1], statement.at

@@ -79,10 +79,11 @@ class UnboundedSource:
 
     def intake_elements(self, connector: Connector, table: ScriptTable, *, written: bool) -> list[Element]:
         store = connector.store(written=written)
-        assert isinstance(store, Store)
+        stores = [store] if store else []
         steps = declared_rows(connector)
         watermark = None
         if self._is_changelog:
+            assert isinstance(store, Store)
             schema = store.declared_schema(connector.files.lake)
             assert schema
             stored = self._from_log(table, schema, {store.id.lower(): _everything(self.log), **steps}, connector)
@@ -101,14 +102,15 @@ class UnboundedSource:
             type="ScriptAction",
             written=origins,
             metadata=ActionMetadata.model_construct(feed=self._units.feed),
-            input_ids=(store.id,),
+            input_ids=tuple(one.id for one in stores),
             output_id=self.log,
             query=Plan(steps, connector.columns(), lacking, definition=(connector.definition(),), reads_connector=True),
             watermark=watermark,
+            rows_per_second=connector.rows_per_second,
         )
         mode = DataObjectStateIncrementalMode.model_construct(type="DataObjectStateIncrementalMode", written=origins)
-        intake = intake.model_copy(update={"execution_mode": mode, "on_change": "forward"})
-        return [*connector.connections, store, stored[0], intake, *stored[1:]]
+        intake = intake.model_copy(update={"execution_mode": mode if store else None, "on_change": "forward"})
+        return [*connector.connections, *stores, stored[0], intake, *stored[1:]]
 
     def _from_log(
         self, table: ScriptTable, schema: Schema, steps: Mapping[str, exp.Query], connector: Connector | None = None

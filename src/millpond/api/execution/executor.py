@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import graphql as g
 
 from millpond.api.execution.documents import InvalidRequestError, parse_document, validate_document
 from millpond.api.execution.inputs import Claims
-from millpond.api.execution.mutations import Intake
+from millpond.api.execution.mutations import Intake, Record
 from millpond.api.execution.resolving import Event, Info, Level, Resolver, call_of
 from millpond.api.live.database import Database, Reader
 from millpond.api.live.subscriptions import Delivery, Subscriber
 from millpond.api.schema.building import build_schema, find
 from millpond.api.schema.service import LimitExceeded, RequestError, Service
 from millpond.diagnostics import MillpondError
+from millpond.sqrl.script import Mutation
 
 Response = dict[str, Any]
 _MAX_ERRORS = 100
@@ -35,6 +39,19 @@ class Request:
     @property
     def kind(self) -> str:
         return str(self.operation.operation.value)
+
+    @property
+    def is_single_mutation(self) -> bool:
+        """Whether it is a mutation of just one field."""
+        first, *others = self.operation.selection_set.selections
+        return self.kind == "mutation" and isinstance(first, g.FieldNode) and not others
+
+
+class _Submitted(BaseException):
+    """Ends an execution whose events are on their way. GraphQL would take an `Exception` for the field's."""
+
+    def __init__(self, outcome: Future[list[Record]]) -> None:
+        self.outcome = outcome
 
 
 def refusal(error: InvalidRequestError) -> Response:
@@ -80,6 +97,24 @@ class Executor:
     def execute(self, request: Request) -> Response:
         return self.resolved(request)[0]
 
+    async def mutate(self, request: Request) -> Response:
+        """Executes a mutation of one field, and holds no thread while its events wait for the next commit.
+
+        The operation runs twice: up to the point where it submits the events, and then with their outcome.
+        """
+
+        def submit(mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> NoReturn:
+            raise _Submitted(self._intake.submit(mutation, events, claims))
+
+        with self._database.reading() as reader:
+            try:
+                return self._execute(request, Resolver(self._service, reader, submit, request.claims))
+            except _Submitted as submitted:
+                outcome = submitted.outcome
+            with suppress(Exception):  # The second execution reports it.
+                await asyncio.wrap_future(outcome)
+            return self._execute(request, Resolver(self._service, reader, lambda *_: outcome.result(), request.claims))
+
     def resolved(self, request: Request) -> tuple[Response, Resolver]:
         with self._database.reading(self._seconds) as reader:
             resolver = self._resolver(reader, request)
@@ -107,7 +142,7 @@ class Executor:
             return [self._execute(request, resolver, event) for event in events]
 
     def _resolver(self, reader: Reader, request: Request) -> Resolver:
-        return Resolver(self._service, reader, self._intake, request.claims)
+        return Resolver(self._service, reader, self._intake.append, request.claims)
 
     def _execute(self, request: Request, resolver: Resolver, root: Event | None = None) -> Response:
         try:

@@ -20,6 +20,8 @@ from millpond.sql.flink.types import Type
 from millpond.sqrl.script import Mutation
 
 Record = dict[str, Any]
+Append = Callable[[Mutation, Sequence[Mapping[str, Any]], Claims], list[Record]]
+"""Stores the events of a mutation, and gives their rows."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -28,7 +30,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 class _Waiting:
     mutation: Mutation
     rows: list[Record]
-    outcome: Future[None] = field(default_factory=Future)
+    outcome: Future[list[Record]] = field(default_factory=Future)
 
 
 class Intake:
@@ -53,21 +55,26 @@ class Intake:
         self._store_lock = threading.Lock()
 
     def append(self, mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> list[Record]:
-        """All of the events, or none. Those that have come during one write share the next."""
+        """Stores all of the events, or none, and gives their rows."""
+        return self.submit(mutation, events, claims).result()
+
+    def submit(self, mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> Future[list[Record]]:
+        """Does the same without waiting. The events that have come during one write share the next."""
         types = {column.name: column.type for column in mutation.columns}
         given = [column for column in mutation.columns if column.name not in mutation.generated]
         sources = mutation.generated.items()
         claimed = {name: claim(claims, at[5:], types[name]) for name, at in sources if at.startswith("auth.")}
         own = _Waiting(mutation, [{**accept_row(event, given), **claimed} for event in events])
+        own.outcome.set_running_or_notify_cancel()  # A caller that goes away cannot take it back.
         if not own.rows:
-            return []
+            own.outcome.set_result([])
+            return own.outcome
         with self._queue_lock:
             self._waiting.append(own)
             if not self._has_writer:
                 self._has_writer = True
                 self._writer.submit(self._write_all)
-        own.outcome.result()
-        return own.rows
+        return own.outcome
 
     @contextmanager
     def paused(self) -> Iterator[datetime]:
@@ -119,7 +126,7 @@ class Intake:
                 one.outcome.set_exception(error)
         else:
             for one in group:
-                one.outcome.set_result(None)
+                one.outcome.set_result(one.rows)
 
 
 def frame_of(engine: Engine, mutation: Mutation, rows: list[Record], watermark: int | None = None) -> Frame:

@@ -10,7 +10,7 @@ from graphql import GraphQLResolveInfo
 from graphql.pyutils import Path
 
 from millpond.api.execution.inputs import Claims, accept, claim
-from millpond.api.execution.mutations import Intake
+from millpond.api.execution.mutations import Append
 from millpond.api.execution.statements import Bound, Call
 from millpond.api.execution.values import Convert, converter, instant_text
 from millpond.api.live.database import Reader
@@ -63,10 +63,10 @@ class Event(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, service: Service, reader: Reader, intake: Intake, claims: Claims) -> None:
+    def __init__(self, service: Service, reader: Reader, append: Append, claims: Claims) -> None:
         self._service = service
         self._reader = reader
-        self._intake = intake
+        self._append = append
         self._claims = claims
         self._rows = self._values = self._characters = 0
         self.stored: list[str] = []
@@ -171,7 +171,7 @@ class Resolver:
         if self._reader.is_late:
             raise RequestError("not stored, as the request has run out of time")
         level = Level(mutation.columns, {})
-        for record in self._intake.append(mutation, events, self._claims):
+        for record in self._append(mutation, events, self._claims):
             level.add((0, *(record[column.name] for column in mutation.columns)))
         return level.rows if isinstance(given, list) else level.rows[0]
 

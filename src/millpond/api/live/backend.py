@@ -32,7 +32,7 @@ from millpond.sqrl.script import Mutation, Script
 from millpond.stores.lake import Lake
 
 _EXPORT_PAUSE_SECONDS = 2
-_WRITERS = 512
+_WRITERS = 64
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,8 @@ def start_backend(
     watcher.start(closing, refreshing, exporting)
     if tables.follows_clock:
         refreshing.repeat(closing, [CLOCK])
+    if seconds := intakes.seconds_between_runs(1):
+        taking_in.repeat(closing, [CLOCK], seconds)
     if seconds := exports.seconds_between_runs(refresh):
         exporting.repeat(closing, [CLOCK], seconds)
     return Backend(executor, publisher, verifier, closing.enter_context(ThreadPoolExecutor(_WRITERS)), threads)

@@ -53,6 +53,9 @@ class BackgroundRun:
         self._turn = turn
         plans = {id_: vars(action)["query"] for id_, action in workspace.pipeline.actions.items()}
         self._timed: dict[str, Plan] = {id_: plan for id_, plan in plans.items() if plan.reads_clock}
+        for id_, action in workspace.pipeline.actions.items():
+            if isinstance(action, IntakeAction) and action.rows_per_second:
+                self._timed[id_] = action.query
 
     @property
     def inputs(self) -> set[str]:
@@ -61,7 +64,7 @@ class BackgroundRun:
         return pipeline.readers.keys() - pipeline.writers.keys()
 
     def seconds_between_runs(self, longest: float) -> float | None:
-        """How often it has to run although no input changes, as windows close or rows age."""
+        """How often it has to run although no input changes, as windows close, rows age or new ones are made up."""
         steps = [closing.step / 1000 for plan in self._timed.values() for closing in plan.closings]
         return max(min([longest, *steps]), 1) if self._timed else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NoReturn
 
@@ -20,6 +21,7 @@ from millpond.api.live.backend import Backend
 from millpond.api.transport.auth import UnauthorizedError
 
 MAX_BODY_BYTES = 4 * 2**20
+_SMALL_BODY_BYTES = 2048
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -77,6 +79,11 @@ async def answer(backend: Backend, request: Request) -> Response:
             return _reply(backend.executor.execute(asked))
         return asked if request.method == "POST" else _problem("a mutation needs POST", 405, {"allow": "POST"})
 
+    if len(body) <= _SMALL_BODY_BYTES and b"mutation" in body:  # A thread would cost more than the request does.
+        with suppress(InvalidRequestError):
+            asked = backend.executor.request(_payload(request, form, bytes(body)), claims)
+            if asked.is_single_mutation and request.method == "POST":
+                return _reply(await backend.executor.mutate(asked))
     done = await run_in_threadpool(work)
     return done if isinstance(done, Response) else _reply(await execute(backend, done))
 

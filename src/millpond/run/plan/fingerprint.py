@@ -145,6 +145,8 @@ class _Definition:
         reads = self._results([output] if output in outputs else outputs)
         describer = self._describer()
         settings: list[object] = [describer.block(action), self._programs(describer)]
+        if action.type in ("ScriptAction", "ExportAction"):
+            settings += [describer.expression(f"{name}()") for name in vars(action)["query"].python_functions]
         zone = ""
         if action.needs_of_inputs == "read rows":
             options = lake.pipeline.options

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sqlglot import exp
 
-from millpond.sql.flink.types import FlinkColumn
+from millpond.sql.flink.types import FlinkColumn, Type
 
 if TYPE_CHECKING:
     from millpond.diagnostics import Diagnostic
@@ -117,6 +117,16 @@ class AlreadyReportedError(Exception):
     """A query reads a table whose own definition is wrong."""
 
 
+class UserFunction(NamedTuple):
+    """A function that the project defines in Python."""
+
+    name: str
+    """What the engine calls it. It takes a first argument that means nothing."""
+    returns: Type
+    least_arguments: int
+    most_arguments: int | None
+
+
 @dataclass
 class FlinkCatalog:
     tables: dict[str, Stored | View | None] = field(default_factory=dict)
@@ -125,6 +135,8 @@ class FlinkCatalog:
     """Imported functions: the rule's name, by the name that the script uses, in lower case."""
     is_incomplete: bool = False
     """An import has failed, so an unknown table may be one of its own."""
+    user_functions: dict[str, UserFunction | None] = field(default_factory=dict)
+    """By the name that the script uses, in lower case. None stands for one whose import has failed."""
 
 
 class Translated(NamedTuple):

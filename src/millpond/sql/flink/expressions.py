@@ -11,9 +11,10 @@ from typing import Any
 from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, suggest
+from millpond.diagnostics.wording import counted
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast, unify
-from millpond.sql.flink.catalog import ARRIVAL, SortKey
+from millpond.sql.flink.catalog import ARRIVAL, AlreadyReportedError, SortKey, UserFunction
 from millpond.sql.flink.rules import operators
 from millpond.sql.flink.rules.registry import FlinkCall, apply, find_rules, names_in
 from millpond.sql.flink.rules.times import local_milliseconds
@@ -119,6 +120,8 @@ def _call(node: n.FunctionCall, scope: FlinkScope) -> Term:
         if not (found := scope.relation.group_window.get(node.name)):
             raise Refusal(f"{node.name.upper()} needs GROUP BY {node.name.partition('_')[0].upper()}(...)")
         return found._replace(node=found.node.copy())
+    if function := scope.catalog.user_functions.get(node.name):
+        return _user_call(function, node, scope)
     call = FlinkCall(_rule_name(node, scope), None, node.distinct, node.ignore_nulls)
     call.on_request = scope.translation.on_request
     kind = find_rules(call.name)[0].kind
@@ -135,12 +138,25 @@ def _call(node: n.FunctionCall, scope: FlinkScope) -> Term:
     return result
 
 
+def _user_call(function: UserFunction, node: n.FunctionCall, scope: FlinkScope) -> Term:
+    if node.distinct or node.filter or node.over:
+        raise Refusal(f"{node.name.upper()} is not an aggregate or a window function")
+    count, most = len(node.arguments), function.most_arguments
+    if count < function.least_arguments or (most is not None and count > most):
+        raise Refusal(f"the Python function {node.name} does not take {counted(count, 'argument')}")
+    values = [own(term(argument, scope)) for argument in node.arguments]
+    call = exp.Anonymous(this=function.name, expressions=[own(0), *values])
+    return Term(spark_cast(call, function.returns), function.returns)
+
+
 def _rule_name(node: n.FunctionCall, scope: FlinkScope) -> str:
     name = scope.catalog.functions.get(node.name, node.name)
     if scope.postgres and name.isidentifier() and name not in _AS_IN_POSTGRES.split():
         raise Refusal(f"{name} is not supported in SQL that is written for Postgres", "drop RETURNS, and use Flink SQL")
     if not (rules := find_rules(name)):
-        hint = suggest(name, [*names_in(None), *scope.catalog.functions])
+        if name in scope.catalog.user_functions:
+            raise AlreadyReportedError
+        hint = suggest(name, [*names_in(None), *scope.catalog.functions, *scope.catalog.user_functions])
         raise Refusal(f"the function {node.name.upper()} is unknown or not supported", hint)
     if rules[0].library and node.name not in scope.catalog.functions:
         raise Refusal(f"the function {name} is not imported", f"add IMPORT stdlib.{rules[0].library}.{name};")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from millpond.sql import trees
+from millpond.sql import types as t
 from millpond.sql.logical.formulas import (
     Computation,
     Formula,
@@ -87,12 +88,22 @@ def _expanded(formula: Formula, definitions: Mapping[Formula, Formula]) -> Formu
 def _combiner(operator: Regrouping, formula: Formula) -> str | None:
     if formula.is_uniform or is_determined(formula, operator.keys):
         return "max" if has_exact_equality(formula.type) else None
+    while isinstance(formula, Computation) and formula.shape[0] is exp.Cast and _keeps_value(formula):
+        formula = formula.operands[0]
     if not isinstance(formula, OpaqueValue) or formula not in operator.results:
         return None
     if any(isinstance(operand, Computation) and operand.shape[0] is exp.Distinct for operand in formula.operands):
         return None
     is_of_other_type = formula.function in ("min", "max") and formula.type != formula.operands[0].type
     return None if is_of_other_type else _COMBINERS.get(formula.function)
+
+
+def _keeps_value(cast: Computation) -> bool:
+    """Whether a cast gives the same value or fails, as those that scripts put around an aggregate do."""
+    given, wanted = cast.operands[0].type, cast.type
+    if isinstance(given, t.DecimalType) and isinstance(wanted, t.DecimalType):
+        return given.scale == wanted.scale
+    return given == wanted or (given in t.INTEGERS and wanted in t.INTEGERS)
 
 
 def _first_row(

@@ -87,6 +87,11 @@ class Connector:
         """Whether it reads whatever files are in a folder."""
         return False
 
+    @property
+    def rows_per_second(self) -> float | None:
+        """For one that makes up its rows, how many."""
+        return None
+
     def encoding(self) -> exp.Query | None:
         """From `exports.ROWS` to the data object's columns, if those differ."""
         return None

@@ -13,7 +13,9 @@ from millpond.sql.flink.terms import fill, spark_cast
 from millpond.sql.trees import Node, column, own
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import place_of
+from millpond.sqrl.logs import NUMBERS
 
+_MOST_ROWS_PER_SECOND = 1_000_000
 _PRIME = 2**31 - 1
 _BITS = dict(zip(f.INTEGERS, (7, 15, 31, 63), strict=True))
 _SETTINGS = ("kind", "start", "end", "min", "max", "length", "max-past", "null-rate")
@@ -32,14 +34,27 @@ class DataGen(Connector):
         for option, (_, at) in self.table.options.items():
             if option.startswith("fields.") and option.split(".")[1] not in [name for name, *_ in columns]:
                 raise at.error(f"the option '{option}' names no column")
-        counted = [name for name, *_ in columns if self._is_sequence(name)]
-        sizes = [self._number(f"fields.{name}.end") - self._number(f"fields.{name}.start") + 1 for name in counted]
-        sizes += [self._number("number-of-rows")] if self.option("number-of-rows") else []
-        if not sizes:
-            raise self.table.at.error("this datagen table has no end", "set 'number-of-rows'")
         values = {name: spark_cast(self._value(name, type_), type_) for name, type_, _ in columns}
-        numbers = exp.Table(this=fill("range($0)", max(int(min(sizes)), 0)))
+        sizes = self._sizes()
+        numbers = exp.Table(this=fill("range($0)", max(int(min(sizes)), 0))) if sizes else NUMBERS
         return {"_read": select(numbers, {**values, ARRIVAL: column("id")})}
+
+    @property
+    def is_unbounded(self) -> bool:
+        return not self._sizes()
+
+    @property
+    def rows_per_second(self) -> float:
+        if (rate := self._number("rows-per-second", 10_000)) <= 0 or rate > _MOST_ROWS_PER_SECOND:
+            message = f"'rows-per-second' must be above 0, and at most {_MOST_ROWS_PER_SECOND:,}"
+            raise place_of(self.declaration, "rows-per-second").error(message)
+        return float(rate)
+
+    def _sizes(self) -> list[Decimal]:
+        """Each limit on the number of rows."""
+        counted = [name for name, *_ in self.declaration.stored if self._is_sequence(name)]
+        sizes = [self._number(f"fields.{name}.end") - self._number(f"fields.{name}.start") + 1 for name in counted]
+        return [*sizes, self._number("number-of-rows")] if self.option("number-of-rows") else sizes
 
     def _is_sequence(self, name: str) -> bool:
         return self.choice([f"fields.{name}.kind"], ["random", "sequence"], "random") == "sequence"

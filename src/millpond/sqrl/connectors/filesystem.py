@@ -14,7 +14,8 @@ from millpond.model import DataObject
 from millpond.sql.flink import types as f
 from millpond.sql.flink.rules.operators import EPOCH
 from millpond.sql.flink.terms import fill
-from millpond.sqrl.connectors.connector import DATA_PATH, Connector
+from millpond.sql.trees import column, connected
+from millpond.sqrl.connectors.connector import DATA_PATH, Connector, select
 from millpond.sqrl.declarations import place_of, retyped
 from millpond.stores.store import Store
 
@@ -50,6 +51,11 @@ class FileSystem(Connector):
         return self.format == "avro" and self.option("avro.timestamp_mapping.legacy") == "true"
 
     @property
+    def _skips_bad_records(self) -> bool:
+        names = (f"{name}.ignore-parse-errors" for name in (self.format, self.format.removeprefix("flexible-")))
+        return self.format.endswith(("json", "csv")) and (self.option(*names) or "").lower() == "true"
+
+    @property
     def is_folder(self) -> bool:
         path = self.option("path", default=DATA_PATH) or DATA_PATH
         if DATA_PATH in path:
@@ -66,6 +72,9 @@ class FileSystem(Connector):
             self.choice(["avro.encoding"], ["binary"], "binary")
         row = f.row(self.declaration.physical)
         row = retyped(row, "TIMESTAMP", "TIMESTAMP_LTZ") if self._has_utc_clocks and not written else row
+        is_lenient = self._skips_bad_records and not written
+        if is_lenient:
+            row = _as_text(row)
         settings: dict[str, Any] = {
             "type": _TYPES[self.format],
             "path": self._path(written),
@@ -79,6 +88,10 @@ class FileSystem(Connector):
                 renamed = (x._replace(name=name) for x, name in zip(row.fields, header, strict=True))
                 settings["schema"] = sql.spark_ddl(f.schema(renamed))
         store = self.element(DataObject, settings, "path")
+        if is_lenient:
+            from millpond.sqrl.lenient_files import LenientCsv, LenientJsonLines
+
+            return (LenientCsv if self.format.endswith("csv") else LenientJsonLines).model_construct(**dict(store))
         if self.format.endswith("json") and not written:
             from millpond.sqrl.json_lines import JsonLines
 
@@ -87,7 +100,7 @@ class FileSystem(Connector):
 
     def _other_header(self, settings: dict[str, Any]) -> list[str] | None:
         """Flink goes by position, so a header may have other names. Those that it shares have to be in their places."""
-        own = [column.name.lower() for column in self.declaration.physical]
+        own = [given.name.lower() for given in self.declaration.physical]
         store = self.element(DataObject, {**settings, "schema": None}, "path")
         with suppress(MillpondError, OSError):  # The run reports a file that cannot be read.
             if isinstance(store, Store) and self.files.tree.env != {} and store.is_local(self.files.lake):
@@ -122,7 +135,24 @@ class FileSystem(Connector):
 
     def rows(self) -> dict[str, exp.Query]:
         steps = super().rows()
+        if self._skips_bad_records:
+            return self._leniently(steps["_read"])
         for cast in list(steps["_read"].find_all(exp.Cast)) if self._has_utc_clocks else ():
             if str(cast.to.args.get("kind")) == str(f.TIMESTAMP.spark):
                 cast.replace(fill(f"{EPOCH} + INTERVAL '0.000001' SECOND * unix_micros($0)", cast.this))
         return steps
+
+    def _leniently(self, read: exp.Query) -> dict[str, exp.Query]:
+        """As in Flink, a value that does not fit its column is null. A row is skipped if that cannot be."""
+        for cast in list(read.find_all(exp.Cast)):
+            cast.replace(exp.TryCast(**cast.args))
+        required = [fill("$0 IS NOT NULL", column(x.name)) for x in self.declaration.stored if not x.type.nullable]
+        values = {name: column(name) for name in read.named_selects}
+        return {"_read": read, "_sound": select("_read", values, connected(exp.And, required) if required else None)}
+
+
+def _as_text(row: f.Type) -> f.Type:
+    """With text in place of each type whose values may fail to parse."""
+    for kind in (*f.NUMBERS, *f.DATETIMES, "BOOLEAN"):
+        row = retyped(row, kind, "STRING")
+    return row
