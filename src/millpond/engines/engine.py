@@ -209,7 +209,7 @@ class Engine(ABC):
         """Computes a frame that is expected to be small, and keeps it until `release`."""
 
     def gather(self, frames: Sequence[Frame]) -> Frame:
-        """Caches the rows of frames that have the same columns. An engine on one machine computes one at a time."""
+        """Caches the rows of frames that have the same columns. An engine on one machine computes two at a time."""
         return self.cache(self.union(frames))
 
     @abstractmethod

@@ -37,7 +37,7 @@ class Comparison:
 def compare(
     engine: Engine, parts: Sequence[KeyRangeRows], whole: KeyRangeRows, key: Sequence[str], compared: Schema
 ) -> Comparison:
-    """`parts` split `whole` by key, and are joined one at a time. All frames are cheap to read again."""
+    """`parts` split `whole` by key, and are joined apart. All frames are cheap to read again."""
     pairs = engine.gather([_join(engine, *part, key, compared) for part in parts])
     present = [trees.call("count", trees.column(f"{side}.{_PRESENT}")) for side in ("old", "new")]
     [(olds, news, total)] = engine.rows(engine.select(pairs, *present, trees.count_all()))

@@ -133,9 +133,20 @@ class DuckDBEngine(Engine):
         return cached
 
     def gather(self, frames: Sequence[Frame]) -> Frame:
-        cached = self.cache(frames[0])
-        for frame in frames[1:]:
-            cached.row_count += self._execute(frame, f"INSERT INTO {cached.name}_rows ")[0][0]
+        if len(frames) == 1:
+            return self.cache(frames[0])
+        from concurrent.futures import ThreadPoolExecutor
+
+        cached = self.cache(self.empty(frames[0].schema))
+
+        def insert(frame: Frame) -> int:
+            return int(self._execute(frame, f"INSERT INTO {cached.name}_rows ")[0][0])
+
+        pool = ThreadPoolExecutor(2)  # A join has phases that only one core can do, which the other join fills.
+        try:
+            cached.row_count = sum(pool.map(insert, frames))
+        finally:
+            pool.shutdown(cancel_futures=True)
         return cached
 
     def rows(self, frame: Frame) -> list[tuple[Any, ...]]:

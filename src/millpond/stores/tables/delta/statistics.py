@@ -25,6 +25,8 @@ RETIRED = "retired-"
 """Starts the names of files whose rows never change again, which compaction keeps apart from the others."""
 _MILLISECOND = timedelta(milliseconds=1)
 _UNKNOWN = ColumnStatistics(None, None, None)
+_SLICE_BYTES = 48 * 2**20
+"""A slice of wide rows ends here, so that it takes no more memory than one of narrow rows."""
 _MAX_REREADING = 4
 """Slices are worth it while reading them all touches each file at most this often."""
 
@@ -218,14 +220,18 @@ def key_slices(files: Sequence[DataFile], column: str, rows: int | None) -> Sequ
     if not rows or len(bounded) < len(files):
         return [None]
     cuts: list[Any] = []
-    gathered = 0
+    gathered_rows = 0
+    gathered_bytes = 0
     largest = max((file.size for file in files), default=0)
     for file in sorted(files, key=lambda file: file.bounds(column).minimum):
+        is_full = gathered_rows >= rows or gathered_bytes >= _SLICE_BYTES
         # A small file holds later changes to the keys of a large one, in whose middle it would cut.
-        if gathered >= rows and 4 * file.size >= largest and file.bounds(column).minimum not in cuts[-1:]:
+        if is_full and 4 * file.size >= largest and file.bounds(column).minimum not in cuts[-1:]:
             cuts.append(file.bounds(column).minimum)
-            gathered = 0
-        gathered += file.stored_rows or 0
+            gathered_rows = 0
+            gathered_bytes = 0
+        gathered_rows += file.stored_rows or 0
+        gathered_bytes += file.size
     ranges = [Range(column, low, below, with_nulls=low is None) for low, below in pairwise([None, *cuts, None])]
     reread = sum(file.size for range_ in ranges for file in files if file.may_hold(range_))
     is_ordered = reread <= min(_MAX_REREADING, (len(ranges) + 1) / 2) * sum(file.size for file in files)
