@@ -83,6 +83,23 @@ def test_an_interrupted_rollback_is_finished_by_the_next(lake, processes):
         assert lake.delta("table") == lake.delta("files") == [(1, "a")]
 
 
+def test_deletion_vectors_compaction_checkpoint_and_vacuum_survive_a_kill(lake, processes):
+    options = '"delta.enableDeletionVectors" = true, "delta.checkpointInterval" = 1'
+    table = delta("table", f"saveMode = Merge, retentionPeriod = 0, options {{ {options} }}")
+    declare(lake, csv("src"), table, copy("src", "table", NEW))
+    for name, new in (("a", range(10)), ("b", [0])):
+        arrive(lake, f"src/{name}.csv", *new, value=name)
+        lake.run()
+    before = lake.delta("table")
+    after = [(id_, "c" if 0 < id_ < 5 else value) for id_, value in before]
+    arrive(lake, "src/c.csv", 1, 2, 3, 4, value="c")
+    for _ in killed_at_every_step(lake, processes, "run"):
+        assert lake.delta("table") in (before, after)
+        arrive(lake, "src/d.csv", 9, value="d")
+        lake.run()
+        assert lake.delta("table") == lake.sql("select * from `table`") == [*after[:9], (9, "d")]
+
+
 @pytest.mark.parametrize("shares_state", [True, False])
 def test_of_colliding_runs_one_waits_or_fails_cleanly(lake, processes, shares_state):
     stores = csv("src", BY_DAY), delta("table", APPEND), parquet("files", APPEND), delta("days", f"{APPEND}, {BY_DAY}")

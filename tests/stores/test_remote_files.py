@@ -124,6 +124,24 @@ def test_a_history_in_delta_on_s3_with_hadoops_settings(lake, monkeypatch):
     assert "locking through DynamoDB" in lake.failure(3)
 
 
+def test_every_file_of_a_delta_table_on_s3_is_encrypted(lake, monkeypatch):
+    import boto3
+
+    bucket = s3_bucket(monkeypatch)
+    lake.configure("global.hadoopOptions.fs.s3a.encryption { algorithm = SSE-KMS, key = lake-key }", "server.conf")
+    options = '"delta.enableDeletionVectors" = true, "delta.checkpointInterval" = 1'
+    table = f'path = "s3://{bucket.name}/t", table {{ name = t, primaryKey = [id] }}, options {{ {options} }}'
+    lake.one_action(target=f"type = DeltaLakeTableDataObject, saveMode = Merge, retentionPeriod = 0, {table}")
+    for ids, value in (([1, 2, 3, 4], "a"), ([1], "b")):
+        lake.deliver({"id": ids, "v": [value] * len(ids)})
+        lake.run()
+    assert lake.sql("select * from out") == [(1, "b"), (2, "a"), (3, "a"), (4, "a")]
+    client = boto3.client("s3", endpoint_url=bucket.endpoint)
+    names = [one["Key"] for one in client.list_objects_v2(Bucket=bucket.name)["Contents"]]
+    assert {f"t/_delta_log/{1:020}.json", f"t/_delta_log/{1:020}.checkpoint.parquet"} < set(names)
+    assert {client.head_object(Bucket=bucket.name, Key=name).get("SSEKMSKeyId") for name in names} == {"lake-key"}
+
+
 def test_a_missing_bucket_is_named(lake, monkeypatch):
     s3_bucket(monkeypatch)
     lake.one_action(target='type = CsvFileDataObject, path = "s3://no-such-bucket/out"')

@@ -215,10 +215,6 @@ class Folder:
                 target += f".{time.time_ns() // 10**6}"
             self._disk.rename(f"{self._base}/{name}", target)
 
-    def delta_options(self) -> dict[str, str] | None:
-        """What `deltalake` needs to reach this folder."""
-        return services.delta_options(self.lake, services.StorageUrl.of(str(self.location)))
-
     def show(self, name: str) -> str:
         return self.lake.show(self._url(name))
 
@@ -298,9 +294,6 @@ class LocalFolder(Folder):
         if self._parked:
             with self._reporting():
                 self._journal.finish()
-
-    def delta_options(self) -> None:
-        return None
 
     def uri(self, name: str) -> str:
         return f"file://{quote(f'{self._base}/{name}', safe='/=')}"

@@ -193,35 +193,6 @@ def _webhdfs(lake: Lake, address: StorageUrl) -> Any:
     )
 
 
-def delta_options(lake: Lake, address: StorageUrl) -> dict[str, str]:
-    """The same settings, as `deltalake` names them."""
-    if address.scheme not in _DELTA_SCHEMES:
-        hint = f"use a local path or one of {', '.join(f'{scheme}://' for scheme in _DELTA_SCHEMES)}"
-        raise ProjectError(f"a Delta table cannot be kept on {address.scheme}://", hint=hint)
-    if address.scheme in AZURE:
-        return {f"azure_storage_{name}": value for name, value in _azure_settings(lake, address).items()}
-    if address.scheme == "gs":
-        return _given(
-            google_service_account=_google_key_file(lake),
-            google_base_url=(_first(lake, "fs.gs.storage.root.url") or "").rstrip("/"),
-            google_skip_signature="true" if _is_google_anonymous(lake) else None,
-        )
-    if address.scheme == "hdfs":
-        return {name: _first(lake, name) or "" for name in _options(lake) if name.startswith("dfs.")}
-    if os.environ.get("AWS_S3_LOCKING_PROVIDER", "").lower() == "dynamodb":
-        raise ProjectError([_no_dynamodb("AWS_S3_LOCKING_PROVIDER", None)])
-    s3 = s3_settings(lake, address.authority)
-    return _given(
-        AWS_ACCESS_KEY_ID=s3.key,
-        AWS_SECRET_ACCESS_KEY=s3.secret,
-        AWS_SESSION_TOKEN=s3.token,
-        AWS_ENDPOINT_URL=s3.endpoint,
-        AWS_REGION=s3.region or (s3.endpoint and "us-east-1"),
-        AWS_ALLOW_HTTP="true" if (s3.endpoint or "").startswith("http:") else None,
-        AWS_SKIP_SIGNATURE="true" if s3.anonymous else None,
-    )
-
-
 def url_problems(lake: Lake, url: str, origin: Origin | None, *, is_delta: bool = False) -> Iterator[Diagnostic]:
     """What can be told without the network, and without looking up a secret."""
     address, options = StorageUrl.of(url), _options(lake)
@@ -242,6 +213,8 @@ def url_problems(lake: Lake, url: str, origin: Origin | None, *, is_delta: bool 
 
 
 def _dynamodb_settings(options: Mapping[str, Secret]) -> Iterator[Diagnostic]:
+    if os.environ.get("AWS_S3_LOCKING_PROVIDER", "").lower() == "dynamodb":
+        yield _no_dynamodb("AWS_S3_LOCKING_PROVIDER", None)
     for name, value in options.items():
         if "logstore" in name.lower() and "dynamodb" in f"{name}{value.name}".lower():
             yield _no_dynamodb(name, value.origin)

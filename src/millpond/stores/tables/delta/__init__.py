@@ -1,1 +1,1 @@
-"""Delta Lake tables. An engine reads and writes the Parquet; `deltalake` reads the log and commits."""
+"""Delta Lake tables. An engine reads and writes the Parquet; this package keeps the log, by Delta's PROTOCOL.md."""

@@ -27,8 +27,13 @@ def _last_delivery(log: Log) -> list[Action]:
         info = next((action for kind, action in actions if kind == "commitInfo"), {})
         if (restored := restored_version(log.folder, version, info)) is not None:
             version = min(restored, version - 1)
-        elif files := [action for kind, action in actions if kind == "add" and action.get("dataChange", True)]:
+        elif files := [action for kind, action in actions if kind == "add" and _brings_rows(action)]:
             return files
         else:
             version -= 1
     return []
+
+
+def _brings_rows(add: Action) -> bool:
+    """A file that is added with a deletion vector was in the table before."""
+    return bool(add.get("dataChange", True)) and not add.get("deletionVector")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from millpond import sql
 from millpond.diagnostics import RunError
@@ -15,7 +16,7 @@ from millpond.stores.tables.delta.entries import addition
 from millpond.stores.tables.delta.log import Log
 from millpond.stores.tables.delta.protocol import is_on
 from millpond.stores.tables.delta.retention import removal_retention
-from millpond.stores.tables.delta.state import logical_file
+from millpond.stores.tables.delta.state import logical_file, remember
 from millpond.stores.tables.delta.statistics import BOUNDED
 
 _TEXTS = "map<string, string>"
@@ -51,6 +52,7 @@ def write_checkpoint(log: Log) -> None:
             raise
         return
     folder.sync([LOG])
+    remember(folder, replace(log.state, checkpoint=log.version))
     folder.add_note(staging, f"{LOG}/_last_checkpoint", json.dumps({"version": log.version, "size": len(lines)}))
 
 

@@ -112,8 +112,10 @@ class Log:
 
         return mask.positions if (mask := self.mask(file)) else BitMap64()
 
-    def differences(self, new: Sequence[DataFile], old: Sequence[DataFile]) -> tuple[list[DataFile], list[DataFile]]:
-        """The rows that only the new files have, and those that only the old ones have.
+    def differences(
+        self, new: Sequence[DataFile], old: Sequence[DataFile], old_log: Log | None = None
+    ) -> tuple[list[DataFile], list[DataFile]]:
+        """The rows that only the new files have, and those that only the old ones have, which `old_log` may name.
 
         Of a file that is among both, just those count in which its deletion vectors differ.
         """
@@ -126,9 +128,10 @@ class Log:
             if not unmatched.get(file.name):
                 came.append(file)
             elif (before := unmatched[file.name].pop()).key != file.key:
-                if returned := self.deleted(before) - self.deleted(file):
+                deleted_before = (old_log or self).deleted(before)
+                if returned := deleted_before - self.deleted(file):
                     came.append(replace(file, mask=RowMask(returned, keeps=True)))
-                if deleted := self.deleted(file) - self.deleted(before):
+                if deleted := self.deleted(file) - deleted_before:
                     went.append(replace(before, mask=RowMask(deleted, keeps=True)))
         return came, [*went, *(file for files in unmatched.values() for file in files)]
 

@@ -99,10 +99,17 @@ class DeltaReader(Contents):
         return TableVersion(identity(self.log), self.log.version)
 
     def differing_rows(self, earlier: Contents) -> tuple[Frame | None, Frame | None]:
-        if not isinstance(earlier, DeltaReader):
+        if not (isinstance(earlier, DeltaReader) and self._shares_files_with(earlier)):
             return super().differing_rows(earlier)
-        came, went = self.log.differences(self.files, earlier.files)
+        came, went = self.log.differences(self.files, earlier.files, earlier.log)
         return self.scan(came), earlier.scan(went)
+
+    def _shares_files_with(self, other: DeltaReader) -> bool:
+        """Whether a file of one name gives both the same rows, apart from columns that only one of them has."""
+        ours = self.delta_columns.physical_names
+        theirs = other.delta_columns.physical_names
+        is_mapped = self.delta_columns.is_mapped or other.delta_columns.is_mapped
+        return identity(self.log) == identity(other.log) and (ours == theirs or not is_mapped)
 
     def is_empty(self) -> bool:
         return all(file.rows == 0 for file in self.files)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from millpond.diagnostics import RunError
 from millpond.sql.types import BOOLEAN, DOUBLE, FLOAT, INTEGERS, TIMESTAMP, TIMESTAMP_NTZ, DataType, DecimalType, Field
 from millpond.stores.selection import PartitionValues
 from millpond.stores.versions import key_of
@@ -33,7 +33,8 @@ class Spelling:
         for column in self._columns:
             text = folded.get(column.name.lower())
             if text and column.type == TIMESTAMP:
-                text = _local_text(datetime.fromisoformat(text), ZoneInfo(self._time_zone))
+                with suppress(ValueError):
+                    text = _local_text(datetime.fromisoformat(text), ZoneInfo(self._time_zone))
             values[column.name] = text
         return values
 
@@ -46,8 +47,8 @@ class Spelling:
 
 
 def logged_partition_text(text: str, type_: DataType, time_zone: str) -> str | None:
-    """A partition value of any writer, as we would log it."""
-    try:
+    """A partition value of any writer, as we would log it. One from before its column got this type may not parse."""
+    with suppress(ValueError, ArithmeticError):
         if type_ == TIMESTAMP:
             instant = datetime.fromisoformat(text)
             # With no offset it is in the writer's zone: the session's for Spark, UTC for delta-rs, which pads it.
@@ -63,8 +64,6 @@ def logged_partition_text(text: str, type_: DataType, time_zone: str) -> str | N
             return str(int(text))
         if isinstance(type_, DecimalType):
             return format(Decimal(text), f".{type_.scale}f")
-    except (ValueError, ArithmeticError) as error:
-        raise RunError(f"a Delta log has the partition value '{text}', which is no {type_}") from error
     return text.lower() if type_ == BOOLEAN else text
 
 

@@ -84,13 +84,17 @@ def read_state(folder: Folder, version: int | None = None) -> LogState:
     """The state at a version, or at the newest. Raises `PastIsGoneError` if the log does not reach the version."""
     if version == NO_VERSION:
         return LogState()
+    state = _newest.get(folder.lake, {}).get(folder.location)
+    if state and not is_in_log(folder, state):
+        state = None
+    if state and version is None and commit_text(folder, state.version + 1) is None:
+        return state
     listing = list_log(folder)
     target = listing.newest if version is None else version
     if target == NO_VERSION:
         return LogState()
     start = listing.checkpoint_before(target)
-    state = _newest.get(folder.lake, {}).get(folder.location)
-    if not (state and start <= state.version <= target and is_in_log(folder, state)):
+    if not (state and start <= state.version <= target):
         actions = checkpoint_actions(folder, listing.checkpoints.get(start, ()), *_KINDS)
         state = LogState().after(actions, start, commit_text(folder, start) if start in listing.commits else None)
     if state.version < target:
