@@ -1,5 +1,6 @@
 """Like crashing.py, but a step is the moment before or after a request that may change something on a server."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -20,11 +21,10 @@ def _die_at(step):
     from millpond.stores.files.disks.remote import AzureContainer, Bucket
     from millpond.stores.tables.jdbc.postgres import PostgresSession
 
-    left = [step]
+    steps = itertools.count()
 
     def count():
-        left[0] -= 1
-        if left[0] < 0:
+        if next(steps) >= step:
             os.kill(os.getpid(), signal.SIGKILL)
 
     def wrap(owner, name, counts=lambda *_: True, and_after=False):

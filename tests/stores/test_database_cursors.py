@@ -2,6 +2,7 @@
 
 import pytest
 from database_projects import add, out_of
+from opened_lakes import opened_lake
 
 INCREMENTAL = "executionMode.type = DataObjectStateIncrementalMode"
 MERGE = "dataObjects.out { saveMode = Merge, table.primaryKey = [id] }"
@@ -23,6 +24,21 @@ def test_a_time_far_in_the_future_hides_no_later_row(lake, database):
     load(lake, database, (3, "2024-01-02"))
     assert load(lake, database) == "skipped"
     assert lake.delta(columns=["id"]) == [(0,), (1,), (2,), (3,)]
+
+
+def test_a_released_cursor_that_stands_in_the_future_is_repaired(lake, sqlite):
+    sqlite.sql("create table sales (id int, at timestamp)")
+    out_of(lake, sqlite, "incrementalOutputExpr = at", INCREMENTAL)
+    load(lake, sqlite, (1, "2024-01-01"), (2, "2972-01-01"))
+    with opened_lake(lake) as opened:
+        contents = opened.open("out")
+        mark = contents.mark("load")
+        [(key, cursor)] = [(key, one) for key, one in mark.cursor.items() if key.endswith("/src")]
+        released = {name: cursor[name] for name in ("expression", "high", "columns")}
+        released |= {"version": 1, "floor": "2971-12-31 23:55:00", "seen": "".join(cursor["seen"].values())}
+        contents.publish_mark(mark._replace(cursor={**mark.cursor, key: released}))
+    load(lake, sqlite, (3, "2024-01-02"))
+    assert lake.delta(columns=["id"]) == [(1,), (2,), (3,)]
 
 
 @pytest.mark.parametrize(("expression", "target"), [("id", ""), ("id", MERGE), ('"id + 0"', "")])
@@ -62,6 +78,17 @@ def test_restarted_ids_that_have_overtaken_the_cursor_are_noticed(lake, postgres
     postgres.sql("truncate sales")
     load(lake, postgres, (1, "new"), (2, "new"))
     assert lake.delta() == [(1, "new"), (2, "new")]
+
+
+@pytest.mark.parametrize("native", ["datetime", "timestamp null"])
+def test_mariadb_sends_only_recent_rows_and_zero_dates(lake, mariadb, native):
+    mariadb.sql(f"create table sales (id int, at {native}, flag boolean)")
+    mariadb.url += "?zeroDateTimeBehavior=convertToNull"
+    out_of(lake, mariadb, "incrementalOutputExpr = at", INCREMENTAL)
+    load(lake, mariadb, (1, "2023-01-01", 1), (2, "2024-01-01", 1))
+    mariadb.sql("update sales set flag = 2 where id = 1")  # Reading it again would fail.
+    load(lake, mariadb, (3, "0000-00-00", 1))
+    assert lake.delta(columns=["id"]) == [(1,), (2,), (3,)]
 
 
 @pytest.mark.parametrize("column", ["id", "at"])

@@ -13,6 +13,7 @@ from millpond.model import Secret
 from millpond.stores.files.disks.aws_roles import AwsKeys, AwsRole, assume_role
 from millpond.stores.files.disks.disk import Disk
 from millpond.stores.files.disks.remote import AzureContainer, Bucket, WebHdfsDisk
+from millpond.stores.files.disks.s3 import S3Bucket
 
 if TYPE_CHECKING:
     from millpond.stores.lake import Lake
@@ -154,7 +155,7 @@ def connect(lake: Lake, address: StorageUrl) -> tuple[Disk, str]:
             s3_additional_kwargs=_given(ServerSideEncryption=s3.encryption, SSEKMSKeyId=s3.encryption_key),
             **fresh,
         )
-        return Bucket(system), address.authority + address.path
+        return S3Bucket(system), address.authority + address.path
     if address.scheme in AZURE:
         container, _, host = address.authority.partition("@")
         azure: dict[str, Any] = _azure_settings(lake, address)

@@ -64,7 +64,9 @@ class Filters:
             return None
         plain = self._dialect.quote(column.name)
         if value is None:
-            return f"{plain} IS NULL" if column.type not in t.DATETIMES or not self._dialect.has_zero_dates else None
+            if column.type not in t.DATETIMES or not self._dialect.has_zero_dates:
+                return f"{plain} IS NULL"
+            return f"({plain} IS NULL OR {plain} < {self._dialect.literal(date.min)})" if column.compared else None
         if not column.compared or not _agree(column.type, sign, value):
             return None
         compared = column.compared.format(plain)
