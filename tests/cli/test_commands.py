@@ -28,8 +28,8 @@ def test_a_new_project_runs(lake):
 
 def test_the_test_of_a_new_project_notices_a_change(lake):
     lake.cli("init")
-    text = (lake.root / "config/customers.conf").read_text()
-    lake.write("config/customers.conf", text.replace("sum(credit)", "max(credit)"))
+    text = (lake.root / "sql/cities.sql").read_text()
+    lake.write("sql/cities.sql", text.replace("sum(credit)", "max(credit)"))
     assert "credit: 7.5 -> 5.5" in lake.cli("test").err
 
 

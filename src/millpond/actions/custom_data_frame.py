@@ -22,8 +22,8 @@ class CustomDataFrameAction(FrameAction):
         "input_ids output_ids transformers main_input_id main_output_id recursive_input_ids input_ids_to_ignore_filter"
     )
 
-    input_ids: tuple[str, ...]
-    """The data objects to read."""
+    input_ids: tuple[str, ...] = ()
+    """The data objects to read; without it, those that its SQL names."""
     output_ids: tuple[str, ...] = Setting(min_length=1)
     """The data objects to write. A transformer must give a result for each."""
     transformers: tuple[ManyToManyTransformer, ...] = ()
@@ -36,6 +36,10 @@ class CustomDataFrameAction(FrameAction):
     """Tables among the outputs that it also reads, whole and as they were before. `schemaMin` has their columns."""
     input_ids_to_ignore_filter: tuple[str, ...] = ()
     """Inputs that are read whole, whatever the partition values and the execution mode."""
+
+    @property
+    def infers_inputs(self) -> bool:
+        return self.written is not None and "input_ids" not in self.written.values
 
     @property
     def recursive_inputs(self) -> Sequence[str]:
@@ -55,10 +59,17 @@ class CustomDataFrameAction(FrameAction):
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from super().problems()
-        for side, ids in (("input", self.input_ids), ("output", self.output_ids)):
-            for id_, origin in self.references(f"main_{side}_id"):
-                if id_ not in ids:
-                    yield Diagnostic(f"'{id_}' is not among {side}Ids", origin, suggest(id_, ids))
+        for id_, origin in self.references("main_output_id"):
+            if id_ not in self.output_ids:
+                yield Diagnostic(f"'{id_}' is not among outputIds", origin, suggest(id_, self.output_ids))
+        if not self.infers_inputs:
+            yield from self.input_problems()
+
+    def input_problems(self) -> Iterator[Diagnostic]:
+        """Mistakes in the settings that name some of its inputs."""
+        for id_, origin in self.references("main_input_id"):
+            if id_ not in self.input_ids:
+                yield Diagnostic(f"'{id_}' is not among inputIds", origin, suggest(id_, self.input_ids))
         for id_, origin in self.references("input_ids_to_ignore_filter"):
             if id_ not in (*self.input_ids, *self.recursive_input_ids):
                 yield Diagnostic(f"'{id_}' is not among inputIds", origin, suggest(id_, self.input_ids))

@@ -12,15 +12,17 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, ge
 from pydantic import ValidationError, create_model
 
 from millpond import hocon
-from millpond.diagnostics import Diagnostic, Origin, suggest
+from millpond.diagnostics import Diagnostic, Origin, ProjectError, suggest
 from millpond.hocon import Array, Object, Scalar, Value
 from millpond.model import registry
 from millpond.model.elements import Action
 from millpond.model.older_keys import fold, with_current_keys
 from millpond.model.secrets import Secret
 from millpond.model.settings import LOCAL_SUBSTITUTION, SettingOrigins, Settings, Typed, Unavailable
+from millpond.model.text_files import read_text_files
 from millpond.model.type_names import explain_unknown_type
 from millpond.model.user_code import find_user_file
+from millpond.render import Tree
 
 S = TypeVar("S", bound=Settings)
 
@@ -40,8 +42,9 @@ class _Key(NamedTuple):
 class Builder:
     """Turns HOCON blocks into `Settings` objects, and collects their mistakes in `diagnostics`."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, tree: Tree | None = None) -> None:
         self.root = root
+        self._tree = tree
         self.diagnostics: list[Diagnostic] = []
         self._element: tuple[str, Value] | None = None
 
@@ -109,10 +112,28 @@ class Builder:
             values[key.field] = self._variable(value) if key.is_variable else self._convert(key.annotation, value, at)
         if "type" in values and issubclass(class_, Typed) and values["type"] is not _INVALID:
             values["type"] = registry.type_name(values["type"])
+        if class_.file_setting and not self._has_text(class_, values, written):
+            return None
         built = self._validate(class_, {"written": written, **values}, written)
         if built is not None:
             self.diagnostics.extend(built.problems())
         return built
+
+    def _has_text(self, class_: type[Settings], values: dict[str, Any], written: SettingOrigins) -> bool:
+        """Reads the files that a block names in place of its text, and tells whether it has a text to work with."""
+        assert class_.file_setting
+        file_field, text_field = class_.file_setting
+        if values.get(file_field) is _INVALID or values.get(text_field) is _INVALID:
+            return False
+        try:
+            if file_field in values and self._tree:
+                read_text_files(self._tree, file_field, text_field, values, written)
+            if text_field not in values:
+                raise ProjectError(f"{class_.__name__} needs '{text_field}' or '{file_field}'", written.origin)
+        except ProjectError as error:
+            self.diagnostics += error.diagnostics
+            return False
+        return True
 
     def _unknown_key(self, class_: type[Settings], name: str, origin: Origin) -> _Key | None:
         spellings = {key.spelling: key for key in _keys(class_).values() if key.field != "id"}

@@ -101,6 +101,11 @@ class Action(Element):
         return self._ids("input")
 
     @property
+    def infers_inputs(self) -> bool:
+        """Whether its inputs are not listed, but taken from its queries."""
+        return False
+
+    @property
     def unfiltered_inputs(self) -> Sequence[str]:
         """The inputs that it reads whole, whatever the partition values and the execution mode."""
         return ()

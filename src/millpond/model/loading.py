@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from millpond.diagnostics import Diagnostic, Origin
@@ -15,6 +14,7 @@ from millpond.model.elements import Action, Connection, DataObject, Element
 from millpond.model.global_options import DEFAULT_ENGINE, Global, SparkClassicConnection
 from millpond.model.older_keys import fold
 from millpond.model.pipeline import Pipeline
+from millpond.render import Tree
 
 E = TypeVar("E", bound=Element)
 
@@ -23,10 +23,10 @@ _ID = re.compile(r"[a-zA-Z0-9_-]+")
 
 
 def load_pipeline(
-    root: Path, config: Object, files: Sequence[Document] = (), *, confined: bool = False
+    tree: Tree, config: Object, files: Sequence[Document] = (), *, confined: bool = False
 ) -> tuple[Pipeline, list[Diagnostic]]:
     """Builds as much of the pipeline as it can, and lists the mistakes. `config` was merged from `files`."""
-    builder = Builder(root)
+    builder = Builder(tree.root, tree)
     config = _with_misspelled_sections(builder, config)
     options = None
     if "global" in config.fields:
@@ -36,7 +36,7 @@ def load_pipeline(
     if isinstance(engine := connections.get(DEFAULT_ENGINE), SparkClassicConnection):
         options = engine.over(options)
     pipeline = Pipeline(
-        root,
+        tree.root,
         options,
         connections,
         _section(builder, config, "dataObjects", DataObject),

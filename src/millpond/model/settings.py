@@ -61,6 +61,9 @@ class Settings(BaseModel):
     schema_settings: ClassVar[str] = ""
     """Those that hold a schema, which counts by its columns."""
 
+    file_setting: ClassVar[tuple[str, str] | None] = None
+    """A setting that names files, and the one that gets their text. A block needs one of the two."""
+
     written: SkipJsonSchema[InstanceOf[SettingOrigins] | None] = Setting(default=None, exclude=True, repr=False)
 
     @property

@@ -31,7 +31,8 @@ class Loaded(NamedTuple):
 def load_project(project: Project) -> Loaded:
     """Builds the pipeline from the HOCON, and adds the tables of the scripts. Mistakes are collected, not raised."""
     merged, files = project.configuration
-    pipeline, diagnostics = load_pipeline(project.root, merged, files, confined=project.confined)
+    pipeline, diagnostics = load_pipeline(project.tree, merged, files, confined=project.confined)
+    pipeline, of_inputs = _with_inputs(pipeline)
     scripts: list[Script] = []
     if project.packages or project.tree.find(".sqrl"):
         from millpond.project.checks import checking_lake
@@ -46,5 +47,14 @@ def load_project(project: Project) -> Loaded:
 
         pipeline, scripts, found = add_scripts(pipeline, project.tree, project.packages, project.overrides, columns_of)
         diagnostics += found
+        pipeline, of_inputs = _with_inputs(pipeline)  # Queries may read the tables of scripts too.
     warnings = [warning for file in files for warning in file.warnings]
-    return Loaded(pipeline, scripts, [*warnings, *diagnostics, *pipeline.problems()])
+    return Loaded(pipeline, scripts, [*warnings, *diagnostics, *of_inputs, *pipeline.problems()])
+
+
+def _with_inputs(pipeline: Pipeline) -> tuple[Pipeline, list[Diagnostic]]:
+    if not any(action.infers_inputs for action in pipeline.actions.values()):
+        return pipeline, []
+    from millpond.project.inferred_inputs import with_inferred_inputs
+
+    return with_inferred_inputs(pipeline)

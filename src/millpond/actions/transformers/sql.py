@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import ClassVar
 
 from millpond.actions.base import Step
 from millpond.actions.transformers.base import ManyToManyTransformer, Transformer, WithOptions
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Text, suggest
 from millpond.engines import ColumnsUnknownError, Frame
+from millpond.model import Local
 from millpond.stores.lake import sql_names, view_name
 
 _TOKEN = re.compile(r"%\{([^{}]*)\}")
@@ -20,9 +22,13 @@ class SQLDfTransformer(WithOptions, Transformer):
     """A query over the action's input, which is named by its id with `_` for `-`, or by `%{inputViewName}`."""
 
     default_name: ClassVar[str] = "sqlTransform"
+    ignored_settings = "file"
+    file_setting = ("file", "code")
 
-    code: str
+    code: str = ""
     """Spark SQL. `%{name}` is replaced by an option."""
+    file: Local | None = None
+    """A `.sql` file that holds the query, in place of `code`. The path starts at the project's folder."""
 
     def apply(self, step: Step, frame: Frame, name: str) -> Frame:
         options = {**self.all_options(step), "inputViewName": view_name(name)}
@@ -32,8 +38,13 @@ class SQLDfTransformer(WithOptions, Transformer):
 class SQLDfsTransformer(WithOptions, ManyToManyTransformer):
     """Queries over the action's inputs and the results of the transformers before it."""
 
-    code: Mapping[str, str]
+    ignored_settings = "files"
+    file_setting = ("files", "code")
+
+    code: Mapping[str, str] = {}
     """Spark SQL by the name of its result, which is an output's id or a name for later transformers to read."""
+    files: Mapping[str, Local] = {}
+    """Likewise, `.sql` files that hold one query each. The paths start at the project's folder."""
 
     def result_names(self) -> list[str]:
         return list(self.code)
@@ -65,7 +76,14 @@ def _query(step: Step, code: Text, frames: Mapping[str, Frame], options: Mapping
             name for block in step.action.blocks() if isinstance(block, WithOptions) for name in block.runtime_options
         }:
             raise ColumnsUnknownError("an option has no value yet")
-    return step.engine.sql(substitute(code, tokens), views)
+    query = substitute(code, tokens)
+    try:
+        return step.engine.sql(query, views)
+    except ProjectError:
+        if step.action.infers_inputs:  # Any data object may have been meant, so the hint has to choose among all.
+            with suppress(ColumnsUnknownError):
+                step.engine.sql(query, dict.fromkeys(map(view_name, objects), step.engine.empty(None)) | views)
+        raise
 
 
 def substitute(code: Text, tokens: Mapping[str, str]) -> Text:
