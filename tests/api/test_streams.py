@@ -210,3 +210,14 @@ def test_python_functions_and_an_endless_generator_are_served(api, eventually):
     """).start()
     assert api.data("{ Doubled(n: 4) { n } }") == {"Doubled": [{"n": 8}]}
     eventually(lambda: rows(api, "Made", "grew"), [(True,)])
+
+
+def test_a_closed_window_follows_a_lookup_that_comes_late(api):
+    api.script(f"""{READINGS}
+        CREATE TABLE Known (k STRING NOT NULL);
+        _Named := SELECT r.v, r.t FROM Reading r JOIN Known FOR SYSTEM_TIME AS OF PROCTIME() n ON r.k = n.k;
+        Sums := SELECT SUM(v) AS v FROM _Named GROUP BY TUMBLE(t, INTERVAL '10' SECOND);
+    """).start()
+    send(api, ("a", 1, 1), ("a", 2, 30))
+    api.data('mutation { Known(event: {k: "a"}) { k } }')
+    assert rows(api, "Sums", "v") == rows(api.start(), "Sums", "v") == [(1,)]

@@ -22,7 +22,7 @@ def test_its_own_tests_pass(bikes):
     assert result.status == 0, result.out + result.err
 
 
-def test_the_production_package_gives_the_same_answer(bikes, kafka, sqlite, monkeypatch):
+def test_the_production_package_gives_the_same_closed_windows(bikes, kafka, sqlite, monkeypatch):
     address, producer = kafka
     for line in (bikes.lake.root / "sources-test/rides.jsonl").read_text().splitlines():
         producer.produce("rides", line, key=json.loads(line)["rider"])
@@ -32,7 +32,7 @@ def test_the_production_package_gives_the_same_answer(bikes, kafka, sqlite, monk
         sqlite.sql(f"insert into tariffs values {tuple(line.split(','))}")
     monkeypatch.setenv("KAFKA_BROKERS", address)
     monkeypatch.setenv("TARIFFS_URL", sqlite.url)
-    assert bikes.run(profile="prod").rows("Takings") == TAKINGS
+    assert bikes.run(profile="prod").rows("Takings") == TAKINGS[:-1]  # In a topic, the last day is still open.
 
 
 def test_the_manual_lists_every_function():

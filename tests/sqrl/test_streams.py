@@ -109,3 +109,22 @@ def test_a_table_with_the_engine_iceberg_is_kept_there(scripts):
         files = (scripts.lake.root / "lake/default_database/T").rglob("*.metadata.json")
         table = StaticTable.from_metadata(str(max(files, key=lambda file: file.stat().st_mtime_ns)))
         assert table.scan().to_arrow().to_pylist() == [{"id": 7, "n": total}]
+
+
+def test_a_topic_is_kept_beyond_its_retention(scripts, kafka):
+    address, producer = kafka
+
+    def send(ids, padding):
+        for id_ in ids:
+            producer.produce("expiring", json.dumps({"id": id_, "padding": "x" * padding}), partition=0)
+            producer.flush()
+
+    script = f"""CREATE TABLE Ev (id BIGINT) WITH ('connector' = 'kafka', 'topic' = 'expiring', 'format' = 'json',
+        'properties.bootstrap.servers' = '{address}', 'properties.auto.offset.reset' = '%s');{ARCHIVE}"""
+    send([1, 2], 0)
+    scripts.run(script % "none")
+    send(range(3, 12), 900_000)  # The broker keeps 5 MB.
+    with pytest.raises(millpond.MillpondError, match="expired unread"):
+        scripts.run()
+    ids = [id_ for (id_,) in scripts.run(script % "earliest").rows("Ev")]
+    assert (ids[:2], ids[-1], archived(scripts)) == ([1, 2], 11, ids)

@@ -33,12 +33,14 @@ DECLARED = "_declared"
 _GENERATED = {"uuid": ("STRING",), "timestamp": f.TIMESTAMPS}
 
 
-def with_computed_columns(declaration: Declaration, catalog: FlinkCatalog, logged: Sequence[str] = ()) -> Translated:
-    """The table over the rows of its connector. `logged` are the columns that the log of an unbounded one adds."""
+def with_computed_columns(
+    declaration: Declaration, catalog: FlinkCatalog, log: str | None = None, extra: Sequence[str] = (ARRIVAL,)
+) -> Translated:
+    """The table over the rows of its connector, or of the log that has them. `extra` follow its own columns."""
     table = declaration.table
-    extra = tuple(f.FlinkColumn(name, f.BIGINT) for name in logged or [ARRIVAL])
-    shape = TableShape(declaration.stored, extra, streams={ARRIVAL: (Stream(),)} if logged else {})
-    rows = Stored(table.name, DECLARED, shape, is_unbounded=bool(logged))
+    added = tuple(f.FlinkColumn(name, f.BIGINT) for name in extra)
+    shape = TableShape(declaration.stored, added, streams={ARRIVAL: (Stream(log),)} if log else {})
+    rows = Stored(table.name, DECLARED, shape, is_unbounded=bool(log))
     items = [(given.computed or n.Name(given.at, [given.name]), given.name) for given in table.columns]
     query = n.Select(items, n.TableReference([table.name], at=table.at), at=table.at)
     result = translate(View(table.name, query, replace(catalog, tables={table.name: rows})))

@@ -21,6 +21,7 @@ from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import Declaration
+from millpond.sqrl.expiring import PastExpiredRecordsMode
 from millpond.sqrl.external import DECLARED, declared_rows, with_computed_columns
 from millpond.sqrl.logs import IntakeAction, log_table
 from millpond.sqrl.script import Mutation, ScriptTable
@@ -44,16 +45,16 @@ class UnboundedSource:
         self.watermark_id: str | None = None
         """The data object that has its watermark, if that follows its rows."""
         # A changelog's rows are worked out from its records, and keep the arrivals that those have in the source.
-        result = with_computed_columns(declaration, catalog, () if self._is_changelog else [ARRIVAL])
+        result = with_computed_columns(declaration, catalog, None if self._is_changelog else self.log)
         time = result.shape.event_time
         stamp = declaration.metadata.get(time or "")
         is_stamped = not connector and stamp is not None and stamp.metadata == "timestamp"
-        stream = Stream(self._delay)
+        stream = Stream(self.log, self._delay)
         if time and not is_stamped and time not in result.shape.streams:
             self.watermark_id = units.new_id(f"{id_}-watermark")
-            stream = Stream(self._delay, Stored(self.watermark_id, self.watermark_id, TableShape((_MARK,))))
+            stream = Stream(self.log, self._delay, Stored(self.watermark_id, self.watermark_id, TableShape((_MARK,))))
             if not self._is_changelog:
-                result = with_computed_columns(declaration, catalog, [ARRIVAL, WATERMARK])
+                result = with_computed_columns(declaration, catalog, self.log, [ARRIVAL, WATERMARK])
         streams = {**result.shape.streams, **dict.fromkeys([time, WATERMARK] if time else [], (stream,))}
         self.result = result._replace(shape=replace(result.shape, streams=streams))
         """The table's query over `DECLARED`."""
@@ -108,7 +109,9 @@ class UnboundedSource:
             watermark=watermark,
             rows_per_second=connector.rows_per_second,
         )
-        mode = DataObjectStateIncrementalMode.model_construct(type="DataObjectStateIncrementalMode", written=origins)
+        goes_on = "kafka" in connector.name and connector.option("properties.auto.offset.reset") != "none"
+        kind = PastExpiredRecordsMode if goes_on else DataObjectStateIncrementalMode
+        mode = kind.model_construct(type="DataObjectStateIncrementalMode", written=origins)
         intake = intake.model_copy(update={"execution_mode": mode if store else None, "on_change": "forward"})
         return [*connector.connections, *stores, stored[0], intake, *stored[1:]]
 

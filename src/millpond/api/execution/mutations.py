@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ Record = dict[str, Any]
 Append = Callable[[Mutation, Sequence[Mapping[str, Any]], Claims], list[Record]]
 """Stores the events of a mutation, and gives their rows."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_BUSY_CALLERS = 32
+_LONGEST_GATHERING_SECONDS = 0.1
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -85,32 +88,44 @@ class Intake:
 
     def settled_time(self) -> datetime:
         """A time up to which all mutations are stored."""
-        with self.paused() as time:
-            return time
+        with self.paused() as now:
+            return now
 
     def _write_all(self) -> None:
-        while True:
-            with self._queue_lock:
-                taken = self._waiting
-                self._waiting = []
-                if not taken:
-                    self._has_writer = False
-                    return
+        while taken := self._take():
+            start = time.monotonic()
             for mutation in dict.fromkeys(one.mutation for one in taken):
                 with self._store_lock:
                     self._write([one for one in taken if one.mutation is mutation])
+            if len(taken) >= _BUSY_CALLERS:
+                self._gather(min(time.monotonic() - start, _LONGEST_GATHERING_SECONDS))
+
+    def _take(self) -> list[_Waiting]:
+        with self._queue_lock:
+            taken = self._waiting
+            self._waiting = []
+            self._has_writer = bool(taken)
+        return taken
+
+    def _gather(self, seconds: float) -> None:
+        """Waits for as long as more callers keep coming, since a commit costs the same for few rows as for many."""
+        deadline = time.monotonic() + seconds
+        count = -1
+        while count < len(self._waiting) and time.monotonic() < deadline:
+            count = len(self._waiting)
+            time.sleep(seconds / 2)
 
     def _stamp(self, mutation: Mutation, rows: list[Record]) -> datetime:
         types = {name: type_ for name, type_, _ in mutation.columns}
         sources = mutation.generated.items()
         millisecond = max((self._now() - _EPOCH) // _MILLISECOND, self._last // 1000 + 1)
-        time = _EPOCH + millisecond * _MILLISECOND
-        times = {name: accept(instant_text(time), types[name], name) for name, at in sources if at == "timestamp"}
+        now = _EPOCH + millisecond * _MILLISECOND
+        times = {name: accept(instant_text(now), types[name], name) for name, at in sources if at == "timestamp"}
         self._last = millisecond * 1000 + len(rows) - 1
         for arrival, row in enumerate(rows, millisecond * 1000):
             row |= {name: str(self._new_id()) for name, source in sources if source == "uuid"}
             row |= {**times, ARRIVAL: arrival}
-        return time
+        return now
 
     def _write(self, group: list[_Waiting]) -> None:
         mutation = group[0].mutation

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from millpond.api.live.database import Database, Reader, RowDelta
 from millpond.api.live.sources import blamed_on, evaluated, reading_action, script_actions
 from millpond.api.live.updates import TableQuery, Update, appending, replacing
-from millpond.api.live.windows import ClosingWindows
+from millpond.api.live.windows import Cause, ClosingWindows
 from millpond.diagnostics import DataError, RunError
 from millpond.engines import Frame
 from millpond.engines.duckdb.connection import identifier
@@ -163,13 +163,14 @@ class ServedTables:
         with self._database.writing() as writer:
             for name, source in sources.items():
                 changes |= _changed(writer, name, source)
+            cause = Cause(frozenset(changes), is_mutation)
             for query in self._queries:
                 own = {id_: changes[name] for id_, name in query.names.items() if name in changes}
                 update = None
                 if windows := self._windows.get(query.id):
-                    if own or windows.follows_clock:
+                    if own or query.ages:
                         until = closed_until[query.id] = windows.closed_until(partial(self._watermark, writer))
-                        update = windows.update(own, self._closed_until[query.id], until, is_timely=is_mutation)
+                        update = windows.update(own, self._closed_until[query.id], until, cause)
                 elif own or (query.ages and not is_mutation):
                     update = query.update(own)
                 if update:

@@ -26,6 +26,8 @@ WATERMARK = "_watermark"
 class Stream:
     """An unbounded source, as far as a window over it is concerned."""
 
+    log: str
+    """The data object that stores its rows."""
     delay: int | None = 0
     """The milliseconds by which its watermark is behind. None if that is no constant."""
     watermark: Stored | None = None

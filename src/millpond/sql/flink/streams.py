@@ -103,7 +103,7 @@ def as_of_arrival(value: Term, relation: FlinkRelation) -> Term:
         return value
     time = exp.Paren(this=fill("timestamp_millis($0 div 1000)", arrival))
     time.meta[_ARRIVAL_TIME] = True
-    return value._replace(node=time, streams=(Stream(),))
+    return value._replace(node=time, streams=arrival.streams)
 
 
 def repeatable(name: str, value: Term, scope: FlinkScope) -> Term:

@@ -12,7 +12,7 @@ from sqlglot import exp
 from millpond.diagnostics import suggest
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import coerce
-from millpond.sql.flink.catalog import SortKey, WindowClosing
+from millpond.sql.flink.catalog import ARRIVAL, SortKey, WindowClosing
 from millpond.sql.flink.expressions import over, term
 from millpond.sql.flink.rules.times import local_milliseconds, local_time
 from millpond.sql.flink.scope import FlinkRelation, FlinkScope, RelationField, Translation
@@ -119,7 +119,8 @@ def _closed(translation: Translation, rows: FlinkRelation, window: _Window, last
     is_session = window.kind == "session"
     on_time = in_time(rows, milliseconds(last), streams)
     follows_clock = all(stream.watermark is None for stream in streams)
-    is_final = (follows_clock or on_time is not None) and not translation.updates
+    # Where a row has lost its arrival, as in a join, a later row may have made it.
+    is_final = ((follows_clock and ARRIVAL in rows.carried) or on_time is not None) and not translation.updates
     step = 1 if is_session else gcd(window.sizes[0], window.offset)
     translation.closings.append(WindowClosing(streams, step, is_final))
     # A row at the very end of a session still joins it, so the watermark has to be beyond that end.
