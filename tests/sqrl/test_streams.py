@@ -128,3 +128,10 @@ def test_a_topic_is_kept_beyond_its_retention(scripts, kafka):
         scripts.run()
     ids = [id_ for (id_,) in scripts.run(script % "earliest").rows("Ev")]
     assert (ids[:2], ids[-1], archived(scripts)) == ([1, 2], 11, ids)
+
+
+def test_new_input_that_adds_nothing_to_a_sink_leaves_it_as_it_is(scripts):
+    script = f"CREATE TABLE Ev (id BIGINT) WITH ({MONITORED});{ARCHIVE.replace('FROM Ev', 'FROM Ev WHERE id <> 2')}"
+    for id_, expected in [(1, [1]), (2, [1]), (3, [1, 3])]:
+        scripts.records(f"in/{id_}.json", {"id": id_})
+        assert archived(scripts.run(script)) == expected

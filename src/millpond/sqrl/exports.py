@@ -9,6 +9,7 @@ from pydantic import InstanceOf
 from sqlglot import exp
 
 from millpond.actions.base import Runnable, StagedOutputs, Step
+from millpond.actions.rows.saving import SkippedWrite
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink.catalog import ARRIVAL, SortKey
@@ -72,7 +73,7 @@ class ExportAction(Runnable):
         new, gone = _without(engine, rows, sent, (_DIGEST, _COPY)), _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept:
-            return StagedOutputs({}, {"inserted": 0})
+            return StagedOutputs({one.store.id: SkippedWrite(one) for one in (sink, memory)}, {"inserted": 0})
         given, replaces = self._change(engine, sink, rows, sent, new, gone if counts["deleted"] else None)
         given = conform(engine, given, sink.accept(given.schema, replacing=replaces == "everything"))
         return StagedOutputs(
