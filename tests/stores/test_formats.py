@@ -283,7 +283,7 @@ XSD = """<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">
 )
 def test_schema_providers(lake, provider, content, expected):
     lake.write("s", content)
-    lake.write("src/a.json", "{}")
+    lake.write("src/part-00000.json", "{}")
     declare(lake, "Json", f'schema = "{provider}"')
     assert lake.sql("select typeof(struct(*)) from src") == [(f"struct<{expected}>",)]
 

@@ -10,25 +10,12 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from scratch_project import ordered, tuples
+from one_source import read, refusal
 
-import millpond
 from millpond.stores.files.formats import csv_layout, packing
 
 CLEAN = "id,town\n1,Zürich\n2,Bern\n"
 ROWS = [("1", "Zürich"), ("2", "Bern")]
-
-
-def read(lake, content, settings="", type_="Csv", name="a"):
-    lake.configure(f"dataObjects.src {{ type = {type_}FileDataObject, path = src, {settings} }}")
-    lake.write(f"src/{name if '.' in name else f'{name}.{type_.lower()}'}", content)
-    return ordered(tuples(lake.query("select * from src")))
-
-
-def refusal(*arguments, **options):
-    with pytest.raises(millpond.MillpondError) as caught:
-        read(*arguments, **options)
-    return str(caught.value)
 
 
 def zipped(**members):
@@ -176,7 +163,7 @@ def test_spellings_that_the_file_proves(lake, type_, values, first):
     [
         ("date", ["01/02/2024", "03/04/2024"], "dateFormat"),
         ("date", ["13/02/2024", "02/13/2024"], "dateFormat"),
-        ("date", ["01.02.24"], "dateFormat"),
+        ("date", ["01.02.99"], "dateFormat"),
         ("date", ["01.02.2024 10:00"], "dateFormat"),
         ("date", ["30.02.2024"], "dateFormat"),
         ("double", ["1,234"], "decimalSeparator"),
@@ -189,11 +176,6 @@ def test_spellings_that_the_file_proves(lake, type_, values, first):
 def test_spellings_that_it_does_not(lake, type_, values, option):
     message = refusal(lake, "k;v\n" + "".join(f"0;{value}\n" for value in values), f'schema = "k int, v {type_}"')
     assert f"src/a.csv:2: column 'v': '{values[0]}'" in message and option in message
-
-
-def test_one_file_proves_nothing_about_another(lake):
-    lake.write("src/b.csv", "v\n01/02/2024\n")
-    assert "src/b.csv:2" in refusal(lake, "v\n13/02/2024\n", 'schema = "v date"')
 
 
 def test_inference_and_the_decimal_separator(lake):

@@ -10,6 +10,7 @@ from millpond.engines.scratch import copy_beginning
 from millpond.sql.types import Schema
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
 _EDGE_BYTES = 256
@@ -18,8 +19,10 @@ _EDGE_BYTES = 256
 class JsonLines(JsonFileDataObject):
     """Flink ignores what follows a line's record, so files cut from a JSON array often still end in its `]`."""
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
-        return super().decode(lake, [_without_bracket(lake, file) for file in files], schema)
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
+        return super().decode(lake, [_without_bracket(lake, file) for file in files], schema, around)
 
 
 def _without_bracket(lake: Lake, file: SourceFile) -> SourceFile:

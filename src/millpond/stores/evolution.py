@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from sqlglot import exp
 
@@ -15,11 +16,15 @@ _EXACT = 2**53
 _STORABLE = {*t.INTEGERS, t.BOOLEAN, t.FLOAT, t.DOUBLE, t.STRING, t.BINARY, t.DATE, t.TIMESTAMP, t.TIMESTAMP_NTZ}
 
 
-def wider(one: t.DataType, other: t.DataType, *, stored: bool = False) -> t.DataType | None:
+def wider(one: t.DataType, other: t.DataType, *, stored: bool = False, is_rewritten: bool = False) -> t.DataType | None:
     """The narrowest type that holds every value of both exactly. `one` gives names and order.
 
     A `stored` double also takes whole numbers, as a JSON batch without a fraction has. `conform` checks each.
+    So whole numbers may become doubles too, if `one` `is_rewritten` by way of `conform`.
     """
+    widen = partial(wider, stored=stored, is_rewritten=is_rewritten)
+    if is_rewritten and one in _DIGITS and other == t.DOUBLE:
+        return other
     if stored and one == t.DOUBLE and other in _DIGITS:
         return one
     if one == other or other in (t.VOID, t.UNKNOWN):
@@ -35,14 +40,14 @@ def wider(one: t.DataType, other: t.DataType, *, stored: bool = False) -> t.Data
         precision = max(a.precision - a.scale, b.precision - b.scale) + scale
         return t.DecimalType(precision, scale) if precision <= 38 else None
     if isinstance(one, t.ArrayType) and isinstance(other, t.ArrayType):
-        return t.ArrayType(element) if (element := wider(one.element, other.element, stored=stored)) else None
+        return t.ArrayType(element) if (element := widen(one.element, other.element)) else None
     if isinstance(one, t.MapType) and isinstance(other, t.MapType):
-        key, value = wider(one.key, other.key), wider(one.value, other.value, stored=stored)
+        key, value = wider(one.key, other.key), widen(one.value, other.value)
         return t.MapType(key, value) if key and value else None
     if isinstance(one, t.StructType) and isinstance(other, t.StructType):
         fields = []
         for name, type_ in one:
-            if not (both := wider(type_, found.type, stored=stored) if (found := other.find(name)) else type_):
+            if not (both := widen(type_, found.type) if (found := other.find(name)) else type_):
                 return None
             fields.append(t.Field(name, both))
         return t.StructType((*fields, *(field for field in other if not one.find(field.name))))

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
 from typing import Self
@@ -23,6 +23,7 @@ from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.tokens import FolderVersion, by_partition
 from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
@@ -199,7 +200,10 @@ class FolderReader(Contents):
         engine = self.lake.engine
         known = self._known_schema()
         sources = self.sources([file for file in self._complete(self.select(selection)) if file.size])
-        if not (batches := sources and store.decode(self.lake, sources, known and store.without_partitions(known))):
+        others = partial(self._other_files, sources)
+        around = Surroundings(self.lake, store.id, others, self.sources, is_increment=selection.files is not None)
+        columns = known and store.without_partitions(known)
+        if not (batches := sources and store.decode(self.lake, sources, columns, around)):
             # A write of no rows may leave no file, and still is data.
             is_data = known and self.written_schema and selection.files is None
             return engine.empty(store.with_filename(known)) if known and is_data else None
@@ -212,6 +216,10 @@ class FolderReader(Contents):
             for files, rows in batches
         ]
         return engine.select(engine.union(frames), where=selection.condition())
+
+    def _other_files(self, taken: Sequence[SourceFile]) -> list[StoredFile]:
+        names = {file.stored.name for file in taken}.union(self.arriving)
+        return [file for file in self.files if file.size and file.name not in names]
 
     def _values(self, file: SourceFile) -> PartitionValues:
         name = self.store.filename_column

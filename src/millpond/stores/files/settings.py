@@ -20,6 +20,7 @@ from millpond.stores.files.folders import Folder, location_problems, open_folder
 from millpond.stores.files.layouts import PartitionLayout
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.store import (
@@ -75,7 +76,9 @@ class FileSettings(Store):
     replace_other_files: bool = False
     """Let an overwrite delete files in the folder that Millpond did not write."""
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
         """Reads files as rows, in the columns of `schema` if those are declared. All batches have the same columns."""
         raise NotImplementedError
 

@@ -167,9 +167,11 @@ class TableStore(Store):
         fields = []
         for name, type_ in stored:
             new = (given.find(name) or Field(name, type_)).type
-            if not (both := wider(type_, new, stored=True)):
+            if not (both := wider(type_, new, stored=True, is_rewritten=not self.runs_sql)):
                 message = f"column '{name}' of '{self.id}' is {type_}, and cannot also hold {new}"
-                raise ProjectError(message, self.origin, f"cast it to {type_}, or give it another name")
+                raise ProjectError(
+                    message, self.origin, f"give it another name, or cast it to {type_} if that is exact"
+                )
             fields.append(Field(name, both))
         return Schema((*fields, *(field for field in given if not stored.find(field.name))))
 

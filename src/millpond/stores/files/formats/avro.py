@@ -19,6 +19,7 @@ from millpond.stores.files.formats.parquet import united
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 from millpond.stores.schema_files.avro import from_avro, to_avro
 
@@ -54,7 +55,9 @@ class AvroFileDataObject(FileStore):
     def peek(self, lake: Lake, files: Sequence[SourceFile]) -> t.Schema:
         return united([(file.shown, _columns(file)) for file in files], None)
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None, around: Surroundings
+    ) -> list[Batch]:
         columns = [_columns(file) for file in files]
         # Avro has no small integers, so those that we wrote come back as int.
         as_written = schema and fields_with_leaves(schema, lambda type_: t.INT if type_ in _SMALL else type_)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
+from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
@@ -13,16 +15,27 @@ from millpond.diagnostics import DataError, MillpondError, Origin
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.sql.trees import Node, call, literal
-from millpond.stores.files.formats.format_inference import NUMBER_SHAPES, Declared, ValueFormats, is_number
+from millpond.stores.files.formats.format_inference import (
+    BLANK,
+    NUMBER_SHAPES,
+    POINT_OR_GROUP,
+    Declared,
+    Style,
+    ValueFormats,
+    is_number,
+)
 
 _DATE = r"^\s*\d{4}-\d\d?-\d\d?"
 _ONLY_A_DATE = _DATE + r"([ T]00:00(:00(\.0+)?)?Z?)?\s*\z"
 _TIME = r"([ T]\d\d?:\d\d?(:\d\d?(\.\d{1,6}0*)?)?"
 _SHAPES: dict[t.DataType, str] = {
     t.DATE: _ONLY_A_DATE,
-    t.TIMESTAMP: _DATE + _TIME + r"\s*([A-Z+-].*)?)?\s*\z",
+    # West of Greenwich, the last hours of 9999 lie in the year 10000 of UTC.
+    t.TIMESTAMP: r"^\s*(\d{4}-\d\d?-\d\d?|\+?10000-01-01)" + _TIME + r"\s*([A-Z+-].*)?)?\s*\z",
     t.TIMESTAMP_NTZ: _DATE + _TIME + r")?\s*\z",
 }
+_NO_YEAR_IN_DOUBT = 2050
+"""Programs agree that `24` is 2024. Whether `75` is 1975 or 2075 has to be declared."""
 _EXACT_DIGITS = 15
 """A double holds every number of this many digits."""
 _EXACT_FLOAT_DIGITS = 7
@@ -82,7 +95,7 @@ def convert(
         text = trees.cast(value, t.STRING)
         report = call("concat", literal(f"{raw.name}#{len(leaves) - 1}<"), text.copy(), literal(f">{raw.name}"))
         failure = trees.when(is_filled(text), trees.cast(call("raise_error", report), type_))
-        return call("coalesce", parse(text, type_, formats, path), failure)
+        return call("coalesce", parse(text, type_, formats, path, engine.session.time_zone), failure)
 
     def explain(message: str) -> MillpondError | None:
         if not (match := re.search(rf"{raw.name}#(\d+)<(.*?)>{raw.name}", message, re.DOTALL)):
@@ -90,7 +103,7 @@ def convert(
         (path, type_), value = leaves[int(match[1])], match[2]
         place = engine.run_task(partial(locate, path, value))
         problem = f"{f'{place}: ' if place else ''}column '{path}': '{value[:200]}' does not fit the type {type_}"
-        return DataError(problem, origin, _hint(type_, value))
+        return DataError(problem, origin, _hint(type_, value, engine.session.time_zone))
 
     columns = []
     for name, type_ in schema:
@@ -111,22 +124,43 @@ def leaf_name(path: str) -> str:
     return path.replace("[]", "").rpartition(".")[2]
 
 
-def parse(text: Node, type_: t.DataType, formats: ValueFormats, path: str) -> Node:
-    """Null where the text is no exact value of the type."""
+def parse(text: Node, type_: t.DataType, formats: ValueFormats, path: str, zone: str = "UTC") -> Node:
+    """Null where the text is no exact value of the type. `zone` is the session's."""
     style = formats.style(path if path.lower() in dict(formats.found) else leaf_name(path))
     if type_ in _SHAPES:
         declared = formats.declared.pattern(type_)
-        tried = [_by_pattern(text, type_, pattern, is_declared=bool(declared)) for pattern in style.patterns]
-        if declared:
-            tried = [_by_pattern(text, type_, declared, is_declared=True)]
-        if not (declared or "").startswith("yyyy-d"):  # Otherwise ISO dates would be read in two ways.
-            tried.append(_iso(text, type_))
-        return call("coalesce", *tried) if len(tried) > 1 else tried[0]
+        if formats.declared.truncates and not declared:
+            text = _replaced(text, r"(:\d\d\.\d{6})\d+", "$1")
+        value = _datetime(text, type_, style, declared)
+        if type_ != t.TIMESTAMP or zone == "UTC" or re.search("[XxZzVO]", re.sub("'.*?'", "", declared or "")):
+            return value
+        # An engine moves a time that the zone skips by an hour. With an offset, there is no such local time.
+        local = _datetime(text, t.TIMESTAMP_NTZ, style, declared)
+        is_kept = call("coalesce", local.eq(trees.cast(value.copy(), t.TIMESTAMP_NTZ)), literal(True))
+        return trees.when(is_kept, value)
     if is_number(type_):
-        return _number(_plain_number(text, style.separator), type_, is_materialized=bool(style.separator))
+        return _number(_plain_number(text, style), type_, is_materialized=style.separator in (".", ","))
     if type_ == t.BINARY:
         return call("try_to_binary", text.copy(), literal("base64"))
     return trees.try_cast(text.copy(), type_)
+
+
+def _datetime(text: Node, type_: t.DataType, style: Style, declared: str | None) -> Node:
+    if declared:
+        tried = [_by_pattern(text, type_, declared, is_declared=True)]
+    else:
+        short = _replaced(text, r"(:\d\d\.\d{6})0+(\D|\z)", "$1$2")
+        tried = [
+            _by_pattern(short if ":" in pattern else text, type_, pattern, is_declared=False)
+            for pattern in style.patterns
+        ]
+    if not (declared or "").startswith("yyyy-d"):  # Otherwise ISO dates would be read in two ways.
+        tried.append(_iso(text, type_))
+    return call("coalesce", *tried) if len(tried) > 1 else tried[0]
+
+
+def _replaced(text: Node, pattern: str, replacement: str) -> Node:
+    return call("regexp_replace", text.copy(), literal(pattern), literal(replacement))
 
 
 def _iso(text: Node, type_: t.DataType) -> Node:
@@ -139,6 +173,8 @@ def _iso(text: Node, type_: t.DataType) -> Node:
 def _by_pattern(text: Node, type_: t.DataType, pattern: str, *, is_declared: bool) -> Node:
     arguments = call("trim", text.copy()), literal(pattern)
     instant = call("try_to_timestamp", *arguments)
+    if not is_declared and "yyyy" not in pattern:
+        instant = trees.when(call("year", instant.copy()) < _NO_YEAR_IN_DOUBT, instant)
     if type_ == t.TIMESTAMP:
         return instant
     # By way of an instant, a time that the session's zone skips would move by an hour.
@@ -151,8 +187,16 @@ def _by_pattern(text: Node, type_: t.DataType, pattern: str, *, is_declared: boo
     return trees.when(trees.all_of(checks), trees.cast(local, type_))
 
 
-def _plain_number(text: Node, separator: str | None) -> Node:
-    if not separator:
+def _plain_number(text: Node, style: Style) -> Node:
+    if style.currency:
+        currency = re.escape(style.currency)
+        text = _replaced(text, rf"^\s*([(+−-]?){currency}{BLANK}*|{BLANK}*{currency}([)+-]?)\s*\z", "$1$2")
+    if style.has_ledger_signs:
+        text = _replaced(text, rf"^\s*([^\s+-].*?){BLANK}*([+-])\s*\z", "$2$1")
+        text = _replaced(text, r"^\s*\((.*)\)\s*\z", "-$1")
+    if style.doubts_point:
+        text = trees.when(trees.not_(matches(text, rf"^\s*{POINT_OR_GROUP}\s*\z")), text.copy())
+    if not (separator := style.separator):
         return text.copy()
     point = "," if separator == "," else "."
     digits = call("regexp_replace", text.copy(), literal(rf"[^0-9eE+−{point}-]"), literal(""))
@@ -187,12 +231,34 @@ def matches(text: Node, pattern: str) -> Node:
     return call("regexp_like", text.copy(), literal(pattern))
 
 
-def _hint(type_: t.DataType, value: str) -> str:
+def _is_skipped(value: str, zone: str) -> bool:
+    """Whether it spells a time of day in the night in which clocks go forward, as far as that can be told here."""
+    if found := re.match(r"\s*(\d+)\D(\d+)\D(\d+)\D+(\d+):(\d+)", value):
+        one, two, three, hour, minute = map(int, found.groups())
+        for year, month, day in ((one, two, three), (three, two, one), (three, one, two)):
+            with suppress(ValueError, OverflowError):
+                time = datetime(year, month, day, hour, minute, tzinfo=ZoneInfo(zone))
+                if time.astimezone(UTC).astimezone(time.tzinfo) != time:
+                    return True
+    return False
+
+
+def _hint(type_: t.DataType, value: str, zone: str) -> str:
+    if type_ in _SHAPES and re.search(r":\d\d\.\d{6}0*[1-9]", value):
+        return "a timestamp holds microseconds: set the option truncateToMicroseconds = true, or read it as a string"
+    if type_ == t.TIMESTAMP and _is_skipped(value, zone):
+        return f"the clocks of {zone} skip this time: correct it, or make the column a timestamp_ntz"
+    if type_ in _SHAPES and re.match(r"\s*\d\d?\W?\w+\W\d\d(\s|\Z)", value):
+        option = "dateFormat" if type_ == t.DATE else "timestampFormat"
+        return (
+            f"set the option {option} to the file's pattern, such as dd.MM.yy, if all its years are from 2000 on; "
+            "otherwise read it as a string, and add the century in a transformer"
+        )
     if type_ in _SHAPES:
         option = "dateFormat" if type_ == t.DATE else "timestampFormat"
         time = "" if type_ == t.DATE else " HH:mm:ss"
         return f"set the option {option} to the file's pattern, such as dd/MM/yyyy{time} or MM/dd/yyyy{time}"
-    if is_number(type_) and re.fullmatch(r"[\d\s'+-]*(,[\d.,]*|\.000)\s*", value):
+    if is_number(type_) and re.fullmatch(r"\D*[\d\s']*(,[\d.,]*|\.\d{3})\D*|\s*\(?\d[\d\s'.]*[)+-]\s*", value):
         return 'set the option decimalSeparator to "," or ".", as the file means it'
     return "correct the value, or give the column a type that holds it in 'schema'"
 
@@ -241,7 +307,7 @@ _GUESSES: Sequence[tuple[t.DataType, str]] = (
 
 
 def infer(engine: Engine, texts: Iterable[tuple[Frame, ValueFormats]], names: Sequence[str]) -> t.Schema:
-    """For each column of text, the first type that holds every one of its values."""
+    """For each column of text, the first type that holds every one of its values; `VOID` if it has none."""
     fitting, filled = {name: list(_GUESSES) for name in names}, set()
     for text, formats in texts:
         # Most guesses fail on the first rows, and then cost nothing on the rest.
@@ -254,15 +320,14 @@ def infer(engine: Engine, texts: Iterable[tuple[Frame, ValueFormats]], names: Se
                 if total := next(answers):
                     filled.add(name)
                 fitting[name] = [guess for guess in fitting[name] if next(answers) == total]
-    return t.Schema(
-        tuple(t.Field(name, fitting[name][0][0] if fitting[name] and name in filled else t.STRING) for name in names)
-    )
+    types = {name: fitting[name][0][0] if fitting[name] else t.STRING for name in filled}
+    return t.Schema(tuple(t.Field(name, types.get(name, t.VOID)) for name in names))
 
 
 def _counts(name: str, guesses: Sequence[tuple[t.DataType, str]], formats: ValueFormats) -> list[Node]:
     value = trees.column(name)
     counts = [call("count", trees.when(is_filled(value), value.copy()))]
     for type_, shape in guesses:
-        parsed, text = parse(value, type_, formats, name), _plain_number(value, formats.style(name).separator)
+        parsed, text = parse(value, type_, formats, name), _plain_number(value, formats.style(name))
         counts.append(call("count", trees.when(matches(text, shape), parsed) if shape else parsed))
     return counts

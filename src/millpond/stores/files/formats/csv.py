@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,9 +20,17 @@ from millpond.stores.files.formats.conversion import as_text, convert, infer, is
 from millpond.stores.files.formats.csv_layout import SMALL_FILE_BYTES, CsvLayout, Inspector
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
-from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, ValueFormats, detect_formats, leaf_types
+from millpond.stores.files.formats.format_inference import (
+    SAMPLE_VALUES,
+    FileSpellings,
+    ValueFormats,
+    detect_spellings,
+    leaf_types,
+)
 from millpond.stores.files.formats.packing import is_utf8
+from millpond.stores.files.formats.source_spellings import SourceSpellings, source_spellings
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.writes import rewrite
 from millpond.stores.lake import Lake
 
@@ -72,19 +80,21 @@ class CsvFileDataObject(FileStore):
         layout = next(filter(None, map(Inspector(self.csv_options, None).layout, files)), None)
         return layout and Schema(tuple(Field(name, type_) for name in layout.names))
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
         if schema and self.partitions and (declared := self.declared_schema(lake)) and not files[0].is_written:
             # People may repeat a partition column in the file.
             first = Inspector(self.csv_options, schema.names).layout(files[0])
             repeated = {name.lower() for name in self.partitions} & {n.lower() for n in (first.names if first else ())}
             schema = Schema((*schema, *(field for field in declared if field.name.lower() in repeated)))
         inspector, origin = Inspector(self.csv_options, schema.names if schema else None), self.origin_of("schema_")
-        if not (groups := self._grouped(lake, inspector, files, schema)):
+        if not (groups := self._grouped(lake, inspector, files, schema, around)):
             return []
         texts = {kind: self._text(lake, inspector, kind, members) for kind, members in groups.items()}
         names = next(iter(groups)).names
         if not schema and self.csv_options.infer_schema:
-            schema = infer(lake.engine, ((text, kind.formats) for kind, text in texts.items()), names)
+            schema = around.settle(_inferred(lake, texts), partial(self._infer_others, lake, around))
         schema = schema or Schema(tuple(Field(name, STRING) for name in names))
         return [
             Batch(
@@ -94,8 +104,14 @@ class CsvFileDataObject(FileStore):
             for kind, members in groups.items()
         ]
 
+    def _infer_others(self, lake: Lake, around: Surroundings, files: Sequence[SourceFile]) -> Schema | None:
+        inspector = Inspector(self.csv_options, None)
+        groups = self._grouped(lake, inspector, files, None, around)
+        texts = {kind: self._text(lake, inspector, kind, members) for kind, members in groups.items()}
+        return _inferred(lake, texts) if texts else None
+
     def _grouped(
-        self, lake: Lake, inspector: Inspector, files: Sequence[SourceFile], schema: Schema | None
+        self, lake: Lake, inspector: Inspector, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
     ) -> dict[_Kind, list[Member]]:
         options, is_embedded = self.csv_options, lake.engine is lake.embedded
         known, other = schema.names if schema else None, "the schema"
@@ -106,7 +122,7 @@ class CsvFileDataObject(FileStore):
         copies, sample = lake.scratch.folder(), max(SAMPLE_VALUES // len(files), 200)
         matched: dict[CsvLayout, CsvLayout] = {}
 
-        def examine(file: SourceFile, *, is_sampled: bool) -> tuple[_Kind, Member] | None:
+        def examine(file: SourceFile, *, is_sampled: bool) -> tuple[_Kind, Member, FileSpellings | None] | None:
             layout, is_clean = inspector.inspect(file, thorough=is_embedded)
             if not layout:
                 return None
@@ -118,26 +134,33 @@ class CsvFileDataObject(FileStore):
                 path, is_clean = str(fresh_path(copies, ".csv")), False
                 null = null or (copies.name if file.is_written else "")
                 inspector.normalize(file, layout, Path(path), null)
-            member, formats = Member(file, layout, path), ValueFormats(options.declared)
+            spellings = None
             if is_sampled and not file.is_written:
-                formats = formats_of(inspector, member, schema, sample)
+                spellings = spellings_of(inspector, schema, file, layout, sample)
             syntax = layout.syntax
             dialect = CsvDialect(syntax.delimiter, syntax.quote, syntax.quote, layout.has_header and is_clean, null)
-            return _Kind(layout.names, dialect, layout.is_padded, file.is_written, formats), member
+            kind = _Kind(layout.names, dialect, layout.is_padded, file.is_written, ValueFormats(options.declared))
+            return kind, Member(file, layout, path), spellings
 
+        examined = list(filter(None, lake.engine.each(partial(examine, is_sampled=True), files[:_SAMPLED_FILES])))
+        if rest := files[_SAMPLED_FILES:]:
+            alone = SourceSpellings(())
+            is_sampled = any(alone.formats(spellings).found for _, _, spellings in examined if spellings)
+            examined += filter(None, lake.engine.each(partial(examine, is_sampled=is_sampled), rest))
+        sampled = [spellings for _, _, spellings in examined if spellings]
+        source = source_spellings(lake.engine, sampled, around, partial(spellings_of_other, inspector, schema, known))
         groups: dict[_Kind, list[Member]] = defaultdict(list)
-        is_sampled = True
-        for some in (files[:_SAMPLED_FILES], files[_SAMPLED_FILES:]):
-            for kind, member in filter(None, lake.engine.each(partial(examine, is_sampled=is_sampled), some)):
-                groups[kind].append(member)
-            is_sampled = any(kind.formats.found for kind in groups)
+        for kind, member, spellings in examined:
+            groups[kind._replace(formats=source.formats(spellings)) if spellings else kind].append(member)
         return groups
 
     def _matched(self, layout: CsvLayout, known: Sequence[str], file: SourceFile, other: str) -> tuple[str, ...]:
         if self.csv_options.enforce_schema and len(layout.names) == len(known):
             return tuple(known)
         names = headers.respelled(layout.names, known)
-        headers.require_same(names, known, f"{file.shown}:{layout.skipped_lines + 1}", other, self.origin_of("schema_"))
+        place = f"{file.shown}:{layout.skipped_lines + 1}"
+        hint = "to read it as null from such files, set type = RelaxedCsvFileDataObject, with a 'schema' of all columns"
+        headers.require_same(names, known, place, other, self.origin_of("schema_"), hint)
         return names
 
     def _text(self, lake: Lake, inspector: Inspector, kind: _Kind, members: Sequence[Member]) -> Frame:
@@ -194,8 +217,25 @@ def cleaned(value: trees.Node, options: CsvOptions, is_padded: bool, null: str) 
     return call("nullif", value, literal(null)) if null else value
 
 
-def formats_of(inspector: Inspector, member: Member, schema: Schema | None, sample: int) -> ValueFormats:
-    options, (file, layout, _) = inspector.options, member
+def _inferred(lake: Lake, texts: Mapping[_Kind, Frame]) -> Schema:
+    return infer(lake.engine, ((text, kind.formats) for kind, text in texts.items()), next(iter(texts)).names)
+
+
+def spellings_of_other(
+    inspector: Inspector, schema: Schema | None, names: Sequence[str], file: SourceFile
+) -> FileSpellings | None:
+    """Those of a file that is not being read, in which the columns may be others."""
+    if not (layout := inspector.layout(file)):
+        return None
+    is_by_position = inspector.options.enforce_schema and len(names) == len(layout.names)
+    layout = layout._replace(names=tuple(names) if is_by_position else headers.respelled(layout.names, names))
+    return spellings_of(inspector, schema, file, layout, SAMPLE_VALUES // 10)
+
+
+def spellings_of(
+    inspector: Inspector, schema: Schema | None, file: SourceFile, layout: CsvLayout, sample: int
+) -> FileSpellings:
+    options = inspector.options
     names = [name.lower() for name in layout.names]
     types = leaf_types(schema) if schema else dict.fromkeys(names if options.infer_schema else (), UNKNOWN)
 
@@ -205,7 +245,16 @@ def formats_of(inspector: Inspector, member: Member, schema: Schema | None, samp
             if len(cells) > layout.positions[-1]:
                 yield from zip(names, map(cells.__getitem__, layout.positions), strict=True)
 
-    return detect_formats(values(), types, options.declared, sample, commas_are_lists=layout.syntax.delimiter == ",")
+    delimiter = layout.syntax.delimiter
+    return detect_spellings(
+        values(),
+        types,
+        options.declared,
+        file.shown,
+        sample=sample,
+        delimiter=delimiter,
+        assumes_point=delimiter == ",",
+    )
 
 
 def locate(inspector: Inspector, members: Sequence[Member], column: str, value: str) -> str | None:

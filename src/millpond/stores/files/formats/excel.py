@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import sys
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +12,7 @@ from datetime import date, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field as Setting
 
@@ -21,13 +23,22 @@ from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import convert, fields_with_leaves
 from millpond.stores.files.formats.csv import not_flat
-from millpond.stores.files.formats.format_inference import Declared, Style, ValueFormats, detect_formats, leaf_types
+from millpond.stores.files.formats.format_inference import (
+    Declared,
+    FileSpellings,
+    Style,
+    ValueFormats,
+    detect_spellings,
+    leaf_types,
+)
 from millpond.stores.files.formats.headers import CellRow, Header
 from millpond.stores.files.formats.records import Record, park, write_each
+from millpond.stores.files.formats.source_spellings import SourceSpellings, source_spellings
 from millpond.stores.files.formats.text_options import pattern_problems
 from millpond.stores.files.formats.workbooks import Sheet, cell_text, column_number, write_workbook
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
 _USUAL_TIMESTAMP = Style(("dd-MM-yyyy HH:mm:ss",))
@@ -38,7 +49,7 @@ class ExcelOptions(FileOptions):
     """Where the table is in a workbook."""
 
     ignored_settings = "max_rows_in_memory excerpt_size"
-    reading_settings = "row_limit infer_schema decimal_separator treat_empty_values_as_nulls"
+    reading_settings = "row_limit infer_schema decimal_separator truncate_to_microseconds treat_empty_values_as_nulls"
 
     sheet_name: str | None = None
     """Without it, the first visible sheet."""
@@ -60,6 +71,8 @@ class ExcelOptions(FileOptions):
     """A Spark pattern for timestamps that were typed as text. Without it, what they prove or `dd-MM-yyyy HH:mm:ss`."""
     decimal_separator: Literal[".", ","] | None = None
     """For numbers such as `1,234` that were typed as text."""
+    truncate_to_microseconds: bool = False
+    """In timestamps that were typed as text, drop the digits of a second beyond the sixth."""
     treat_empty_values_as_nulls: bool = True
     """Whether a cell with empty text is null, as an empty cell is."""
     max_rows_in_memory: int | None = None
@@ -113,6 +126,15 @@ class _Table:
                 yield line, [None if value == empty else value for value in values]
 
 
+class _Copy(NamedTuple):
+    """The cells of a workbook as text in a Parquet file."""
+
+    file: SourceFile
+    path: str
+    spellings: FileSpellings | None
+    formats: ValueFormats
+
+
 class ExcelFileDataObject(FileStore):
     """One sheet of each `.xlsx`, `.xls`, `.xlsb` or `.ods` file. It writes `.xlsx`, and never a formula."""
 
@@ -126,15 +148,22 @@ class ExcelFileDataObject(FileStore):
     def file_options(self) -> ExcelOptions:
         return self.excel_options
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
-        read = partial(self._park, lake.scratch.folder(), schema)
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None, around: Surroundings
+    ) -> list[Batch]:
+        folder = lake.scratch.folder()
+        read = partial(self._park, folder, schema, None)
         # Without a schema, how a file's columns are spelled depends on the files before it.
         shares = lake.engine.spread(read, files) if schema else [lake.engine.run_task(partial(read, files))]
+        copies = [one for parked, _ in shares for one in parked]
         groups: dict[ValueFormats, dict[str, SourceFile]] = defaultdict(dict)
-        for formats, path, file in (one for parked, _ in shares for one in parked):
-            groups[formats][path] = file
-        kinds = shares[0][1]
-        schema = schema or t.Schema(tuple(t.Field(name, self._type(found)) for name, found in kinds.items()))
+        for copy in self._respelled(lake, copies, schema, around) if schema else copies:
+            groups[copy.formats][copy.path] = copy.file
+
+        def infer(others: Sequence[SourceFile]) -> t.Schema:
+            return self._schema(lake.engine.run_task(partial(read, others))[1])
+
+        schema = schema or around.settle(self._schema(shares[0][1]), infer)
         batches = []
         for formats, parked in groups.items():
             group = list(parked.values())
@@ -143,9 +172,22 @@ class ExcelFileDataObject(FileStore):
             batches.append(Batch(group, convert(lake.engine, raw, schema, formats, locate, self.origin_of("schema_"))))
         return batches
 
+    def _respelled(self, lake: Lake, copies: Sequence[_Copy], schema: t.Schema, around: Surroundings) -> list[_Copy]:
+        """Copies those files again whose text means something else beside the other files than alone."""
+
+        def detect(file: SourceFile) -> FileSpellings | None:
+            return self._spellings(_Table(file, self.excel_options, schema.names), schema)
+
+        source = source_spellings(lake.engine, [one.spellings for one in copies if one.spellings], around, detect)
+        kept = [one for one in copies if _formats(source, one.spellings, schema) == one.formats]
+        kept_paths = {one.path for one in kept}
+        stale = [one.file for one in copies if one.path not in kept_paths]
+        shares = lake.engine.spread(partial(self._park, lake.scratch.folder(), schema, source), stale)
+        return [*kept, *(one for parked, _ in shares for one in parked)]
+
     def _park(
-        self, folder: Path, schema: t.Schema | None, files: Sequence[SourceFile]
-    ) -> tuple[list[tuple[ValueFormats, str, SourceFile]], dict[str, set[t.DataType]]]:
+        self, folder: Path, schema: t.Schema | None, source: SourceSpellings | None, files: Sequence[SourceFile]
+    ) -> tuple[list[_Copy], dict[str, set[t.DataType]]]:
         """The cells of each file as text in a Parquet file, and the kinds of each column's cells."""
         parked, kinds = [], dict[str, set[t.DataType]]()
         for file in files:
@@ -153,29 +195,38 @@ class ExcelFileDataObject(FileStore):
             if not (names := table.header.names):
                 continue
             if schema:
-                headers.require_same(names, schema.names, file.shown, "the schema", self.origin_of("schema_"))
-            formats = self._formats(table, schema)
+                hint = "add the column to the sheet, or read without 'schema', which unites the columns of all files"
+                headers.require_same(names, schema.names, file.shown, "the schema", self.origin_of("schema_"), hint)
+            spellings = self._spellings(table, schema)
+            formats = _formats(source or SourceSpellings(filter(None, [spellings])), spellings, schema)
             found = [kinds.setdefault(name, set()) for name in names]
             text = t.Schema(tuple(t.Field(name, t.STRING) for name in names))
-            parked.append((formats, park(folder, text, _texts(table, schema, formats, found)), file))
+            parked.append(_Copy(file, park(folder, text, _texts(table, schema, formats, found)), spellings, formats))
         return parked, kinds
 
-    def _formats(self, table: _Table, schema: t.Schema | None) -> ValueFormats:
+    def _spellings(self, table: _Table, schema: t.Schema | None) -> FileSpellings | None:
         """Of the cells that were typed as text."""
         if not schema or table.file.is_written:
-            return ValueFormats()
+            return None
         options, names = self.excel_options, [name.lower() for name in table.header.names]
         declared = Declared(
-            options.date_format, options.timestamp_format, options.timestamp_format, options.decimal_separator
+            options.date_format,
+            options.timestamp_format,
+            options.timestamp_format,
+            options.decimal_separator,
+            options.truncate_to_microseconds,
         )
         cells = (pair for _, values in table.rows() for pair in zip(names, values, strict=True))
-        found = dict(
-            detect_formats((pair for pair in cells if isinstance(pair[1], str)), leaf_types(schema), declared).found
-        )
-        usual = {name.lower(): _USUAL_TIMESTAMP for name, type_ in schema if type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ)}
-        return ValueFormats(declared, tuple((usual | found).items()))
+        texts = (pair for pair in cells if isinstance(pair[1], str))
+        shown = table.file.shown
+        return detect_spellings(texts, leaf_types(schema), declared, shown, sample=sys.maxsize, assumes_point=False)
+
+    def _schema(self, kinds: dict[str, set[t.DataType]]) -> t.Schema:
+        return t.Schema(tuple(t.Field(name, self._type(found)) for name, found in kinds.items()))
 
     def _type(self, kinds: set[t.DataType]) -> t.DataType:
+        if not kinds and self.excel_options.infer_schema:
+            return t.VOID
         if kinds == {t.DATE, t.TIMESTAMP}:
             kinds = {t.TIMESTAMP}
         return next(iter(kinds)) if len(kinds) == 1 and self.excel_options.infer_schema else t.STRING
@@ -208,6 +259,13 @@ class ExcelFileDataObject(FileStore):
             yield options.problem("sheet_name", "a sheet's name has 1 to 31 characters, and none of [ ] : * ? / \\")
 
 
+def _formats(source: SourceSpellings, spellings: FileSpellings | None, schema: t.Schema | None) -> ValueFormats:
+    if not (spellings and schema):
+        return ValueFormats()
+    usual = {name.lower(): _USUAL_TIMESTAMP for name, type_ in schema if type_ in (t.TIMESTAMP, t.TIMESTAMP_NTZ)}
+    return ValueFormats(spellings.declared, tuple((usual | dict(source.formats(spellings).found)).items()))
+
+
 def _texts(
     table: _Table, schema: t.Schema | None, formats: ValueFormats, kinds: Sequence[set[t.DataType]]
 ) -> Iterator[Record]:
@@ -226,6 +284,7 @@ def _texts(
 
 
 def _cleaned(name: str) -> str:
-    """As SDLB names columns: `Unit Price` and `unitPrice` become `unit_price`."""
-    plain = re.sub(r"[^A-Za-z0-9_]", "", re.sub(r"[\s.-]", "_", name))
+    """As SDLB names columns: `Unit Price` and `unitPrice` become `unit_price`. Letters of any alphabet stay."""
+    joined = re.sub(r"[\s.-]", "_", unicodedata.normalize("NFC", name))
+    plain = "".join(sign for sign in joined if sign == "_" or unicodedata.category(sign).startswith(("L", "M", "Nd")))
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", plain).lower() if plain.strip("_") else name

@@ -97,9 +97,24 @@ def respelled(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
     return tuple(exact.get(name.lower()) or near.pop(fold(name), name) for name in names)
 
 
-def require_same(names: Sequence[str], known: Sequence[str], place: str, other: str, origin: Origin | None) -> None:
+def require_same(
+    names: Sequence[str], known: Sequence[str], place: str, other: str, origin: Origin | None, hint: str
+) -> None:
+    """`hint` says what to do about a column that the header lacks."""
     if extra := [name for name in names if name not in known]:
         message = f"{place}: the header has a column '{extra[0][:200]}', which {other} lacks"
-        raise DataError(message, origin, suggest(extra[0], known) or "add it to 'schema' if it belongs there")
+        lacking = [name for name in known if name not in names]
+        advice = "name all columns in 'schema'; where other CSV files lack it, set type = RelaxedCsvFileDataObject"
+        raise DataError(message, origin, suggest(extra[0], lacking) or advice)
     if missing := [name for name in known if name not in names]:
-        raise DataError(f"{place}: the header lacks the column '{missing[0]}', which {other} has", origin)
+        raise DataError(f"{place}: the header lacks the column '{missing[0]}', which {other} has", origin, hint)
+
+
+def wrong_shape(what: str, names: Sequence[str]) -> tuple[str, str]:
+    """The message and hint for a record or file that has these names, none of which is a known column."""
+    hint = "if it is no data, such as the error of a service, take it out"
+    if not names:
+        return f"{what} has none of the expected columns: it is empty", hint
+    listed = ", ".join(f"'{name[:100]}'" for name in names[:5])
+    hint += f"; otherwise add '{names[0][:100]}' to 'schema'"
+    return f"{what} has none of the expected columns, but {listed}", hint

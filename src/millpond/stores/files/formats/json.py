@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from millpond.diagnostics import DataError, Diagnostic, MillpondError
 from millpond.engines import FILE_NUMBER, Frame, WriteOptions, WrittenFile, trees
@@ -17,22 +17,24 @@ from millpond.engines.scratch import fresh_path
 from millpond.sql import types as t
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
-from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, ValueFormats, detect_formats, leaf_types
+from millpond.stores.files.formats.format_inference import (
+    SAMPLE_VALUES,
+    FileSpellings,
+    ValueFormats,
+    detect_spellings,
+    leaf_types,
+)
 from millpond.stores.files.formats.json_faults import first_fault
+from millpond.stores.files.formats.json_types import has_empty_key, is_deeper, leaf_count, record_type
 from millpond.stores.files.formats.packing import engines_read, is_utf8, open_text, packed_with
+from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
 MAX_DEPTH = 32
-_LEAVES = {
-    "BIGINT": t.BIGINT,
-    "UBIGINT": t.BIGINT,
-    "HUGEINT": t.BIGINT,  # DuckDB's name for whole numbers of both signs.
-    "DOUBLE": t.DOUBLE,
-    "BOOLEAN": t.BOOLEAN,
-}
-_WIDENING = ("UBIGINT", "BIGINT", "HUGEINT", "DOUBLE")
+MAX_INFERRED_FIELDS = 2000
 _TEXT_VALUE = re.compile(r'"([^"\\]*)"\s*:\s*\[?\s*"([^"\\]*)"')
 _SAMPLE_CHARACTERS = 2**20
 
@@ -76,31 +78,59 @@ class JsonFileDataObject(FileStore):
         is_only_read = self.stringify and self.id not in lake.pipeline.writers
         return t.Schema(tuple(t.Field(name, t.STRING) for name in schema.names)) if schema and is_only_read else schema
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None, around: Surroundings
+    ) -> list[Batch]:
         paths = self._readable(lake, files)
+        is_declared = schema is not None
         if not (found := schema or lake.engine.run_task(partial(self._inferred, files, list(paths.values())))):
             return []
+        if not is_declared:
+            found = around.settle(found, partial(self._infer_others, lake))
         schema, groups = self.without_partitions(found), dict[ValueFormats, list[SourceFile]]()
         types = {name: type_ for name, type_ in leaf_types(schema).items() if type_ in t.DATETIMES}
         declared = self.json_options.declared._replace(decimal_separator=None)
         sampled = [file for file in files if types and not file.is_written]
-        file_formats = lake.engine.each(
-            lambda file: detect_formats(self._text_values(file, len(files)), types, declared), sampled
-        )
-        by_path = dict(zip((file.path for file in sampled), file_formats, strict=True))
+
+        def detect(file: SourceFile) -> FileSpellings:
+            return detect_spellings(self._text_values(file, len(files)), types, declared, file.shown)
+
+        spellings = lake.engine.each(detect, sampled)
+        source = source_spellings(lake.engine, spellings, around, detect)
+        by_path = {file.path: source.formats(one) for file, one in zip(sampled, spellings, strict=True)}
         for file in files:
             groups.setdefault(by_path.get(file.path, ValueFormats(declared)), []).append(file)
-        return [
-            Batch(group, self._rows(lake, group, [paths[file.path] for file in group], schema, formats))
-            for formats, group in groups.items()
-        ]
+        batches = []
+        for formats, group in groups.items():
+            raw = self._raw(lake, group, [paths[file.path] for file in group], schema)
+            if is_declared and not all(file.is_written for file in group):
+                self._require_known_keys(lake, group, raw, schema)
+            batches.append(Batch(group, self._rows(lake, group, raw, schema, formats)))
+        return batches
 
-    def _rows(
-        self, lake: Lake, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema, formats: ValueFormats
-    ) -> Frame:
+    def _raw(self, lake: Lake, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema) -> Frame:
         engine = lake.engine
         raw = engine.read_json(paths, fields_with_leaves(schema, _as_read), numbered=True)
         raw.explain = lambda message: engine.run_task(partial(self._explain, files, paths, schema, message))
+        return raw
+
+    def _require_known_keys(self, lake: Lake, files: Sequence[SourceFile], raw: Frame, schema: t.Schema) -> None:
+        """An engine gives nulls alike for keys that are null and for a document of another shape, such as an error."""
+        engine = lake.engine
+        is_empty = trees.all_of(trees.is_null(trees.column(name)) for name in schema.names)
+        query = trees.select(raw, trees.column(FILE_NUMBER), where=is_empty).distinct(copy=False)
+        suspects = [files[number] for (number,) in sorted(engine.rows(engine.derive(query, raw)))]
+        search = partial(first_fault, encoding=self.json_options.character_set, schema=schema, needs_a_key=True)
+        if fault := next(filter(None, engine.each(search, [file for file in suspects if not file.is_written])), None):
+            raise fault
+
+    def _infer_others(self, lake: Lake, files: Sequence[SourceFile]) -> t.Schema | None:
+        return lake.engine.run_task(partial(self._inferred, files, list(self._readable(lake, files).values())))
+
+    def _rows(
+        self, lake: Lake, files: Sequence[SourceFile], raw: Frame, schema: t.Schema, formats: ValueFormats
+    ) -> Frame:
+        engine = lake.engine
         rows = convert(engine, raw, schema, formats, partial(self._locate, files), self.origin_of("schema_"))
         if not self.stringify:
             return rows
@@ -123,17 +153,25 @@ class JsonFileDataObject(FileStore):
             raise self._explain(files, paths, None, str(error)) or error from error
         if structure is None:
             return None
-        if _is_deeper(structure, MAX_DEPTH):
+        if is_deeper(structure, MAX_DEPTH):
             message = f"the JSON of '{self.id}' is nested more than {MAX_DEPTH} deep"
             raise DataError(message, self.origin, "declare its 'schema', with string for the deep part")
-        if _has_empty_key(structure):
+        if has_empty_key(structure):
             message = f"the JSON of '{self.id}' has an empty key, which cannot name a column"
             raise DataError(message, self.origin, "declare its 'schema', with string for the object that has this key")
-        if not isinstance(found := _type_of(structure), t.StructType) or not found.fields:
+        if not isinstance(structure, dict) or not structure:
             unclear = DataError(
                 f"{files[0].shown} holds no JSON object with a key", self.origin, "declare its 'schema'"
             )
             raise self._explain(files, paths, None, "JSON") or unclear
+        found = record_type(structure)
+        if (count := leaf_count(found)) > MAX_INFERRED_FIELDS:
+            message = f"the JSON of '{self.id}' has {count:,} different keys, more than {MAX_INFERRED_FIELDS:,}"
+            hint = (
+                "declare the columns that you need in 'schema', with map<string,string> for an object whose keys are "
+                "data; if the records' own keys are, read it as a RawFileDataObject with customFormat = text"
+            )
+            raise DataError(message, self.origin, hint)
         return fields_with_leaves(found) if self.json_options.primitives_as_string else found
 
     def _explain(
@@ -178,47 +216,6 @@ def _plain_copy(folder: Path, encoding: str, file: SourceFile) -> str:
     with open_text(file, encoding) as text, fresh_path(folder, ".json").open("w", encoding="utf-8") as out:
         shutil.copyfileobj(text, out)
     return out.name
-
-
-def _is_deeper(structure: Any, depth: int) -> bool:
-    inner = structure.values() if isinstance(structure, dict) else structure if isinstance(structure, list) else ()
-    return depth < 0 or any(_is_deeper(item, depth - 1) for item in inner)
-
-
-def _has_empty_key(structure: Any) -> bool:
-    if isinstance(structure, dict):
-        return "" in structure or any(map(_has_empty_key, structure.values()))
-    return isinstance(structure, list) and any(map(_has_empty_key, structure))
-
-
-def _type_of(structure: Any) -> t.DataType:
-    """Spark's rules: keys in the order of their names, and text for whatever is mixed."""
-    if isinstance(structure, list):
-        return t.ArrayType(_type_of(structure[0]))
-    if not isinstance(structure, dict) or not structure:
-        return t.STRING if isinstance(structure, dict) else _LEAVES.get(structure, t.STRING)
-    fields = _folded(structure)
-    return t.StructType(tuple(t.Field(name, _type_of(fields[name])) for name in sorted(fields)))
-
-
-def _folded(*structures: dict[str, Any]) -> dict[str, Any]:
-    """Keys that differ only in case are one, spelled as the first is."""
-    names: dict[str, str] = {}
-    fields: dict[str, Any] = {}
-    for key, inner in (entry for structure in structures for entry in structure.items()):
-        name = names.setdefault(key.lower(), key)
-        fields[name] = _united(fields.get(name, "NULL"), inner)
-    return fields
-
-
-def _united(one: Any, other: Any) -> Any:
-    if one == other or "NULL" in (one, other):
-        return other if one == "NULL" else one
-    if isinstance(one, dict) and isinstance(other, dict):
-        return _folded(one, other)
-    if isinstance(one, list) and isinstance(other, list):
-        return [_united(one[0], other[0])]
-    return max(one, other, key=_WIDENING.index) if one in _WIDENING and other in _WIDENING else "JSON"
 
 
 def _as_read(type_: t.DataType) -> t.DataType:

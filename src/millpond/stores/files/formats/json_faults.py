@@ -11,6 +11,7 @@ from typing import IO, Any
 from millpond.diagnostics import DataError
 from millpond.engines.duckdb.engine import MAX_JSON_OBJECT_BYTES
 from millpond.sql import types as t
+from millpond.stores.files.formats.headers import wrong_shape
 from millpond.stores.files.formats.packing import open_text, wrong_encoding
 from millpond.stores.files.source_files import SourceFile
 
@@ -20,7 +21,9 @@ _KINDS: dict[type, str] = {dict: "an object", list: "an array"}
 
 
 class _FaultError(Exception):
-    pass
+    def __init__(self, problem: str, hint: str | None = None) -> None:
+        super().__init__(problem)
+        self.hint = hint
 
 
 class _Scanner:
@@ -79,7 +82,12 @@ class _Scanner:
             raise _FaultError("malformed JSON: text follows the last record")
 
 
-def first_fault(file: SourceFile, encoding: str, schema: t.Schema | None) -> DataError | None:
+def first_fault(
+    file: SourceFile, encoding: str, schema: t.Schema | None, *, needs_a_key: bool = False
+) -> DataError | None:
+    """With `needs_a_key`, a record that has only other keys than the schema's is a fault, as is a file of `{}`."""
+    names = {name.lower() for name in schema.names} if schema else set()
+    has_keys = False
     try:
         with open_text(file, encoding) as text:
             scanner = _Scanner(text)
@@ -88,9 +96,14 @@ def first_fault(file: SourceFile, encoding: str, schema: t.Schema | None) -> Dat
             for record in scanner.records():
                 if not isinstance(record, dict | None):
                     raise _FaultError(f"a record must be an object, not {_KINDS.get(type(record), 'a single value')}")
+                if needs_a_key and record and names.isdisjoint(record):
+                    raise _FaultError(*wrong_shape("the record", list(record)))
+                has_keys = has_keys or bool(record)
                 _require_shape(record, schema or t.STRING, "")
+            if needs_a_key and not has_keys:
+                raise _FaultError(*wrong_shape("the document", []))
     except _FaultError as fault:
-        return DataError(f"{file.shown}:{scanner.line}: {fault}")
+        return DataError(f"{file.shown}:{scanner.line}: {fault}", hint=fault.hint)
     except RecursionError:
         return DataError(f"{file.shown}:{scanner.line}: the record is nested too deeply")
     except DataError as error:
@@ -102,7 +115,11 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = {key.lower(): value for key, value in pairs}
     if len(record) < len(pairs):
         [(twice, _)] = Counter(key.lower() for key, _ in pairs).most_common(1)
-        raise _FaultError(f"an object of this record has the key '{twice}' twice, if letter case is ignored")
+        hint = (
+            "Spark SQL cannot tell such names apart: rename one at the source, or read the files as a "
+            "RawFileDataObject with customFormat = text, and take the values with get_json_object"
+        )
+        raise _FaultError(f"an object of this record has the key '{twice}' twice, if letter case is ignored", hint)
     return record
 
 

@@ -14,8 +14,10 @@ from millpond.engines.duckdb.inspecting import ParquetLayout, first_sub_microsec
 from millpond.sql.types import Schema
 from millpond.stores.evolution import fits, wider
 from millpond.stores.files.base import FileStore
+from millpond.stores.files.formats.headers import wrong_shape
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
 
@@ -51,7 +53,9 @@ class ParquetFileDataObject(FileStore):
     def peek(self, lake: Lake, files: Sequence[SourceFile]) -> Schema:
         return united(_columns(parquet_layouts([file.path for file in files]), files), None)
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
         paths = [file.path for file in files]
         layouts = parquet_layouts(paths)
         schema = self.without_partitions(united(_columns(layouts, files), schema, may_lack=self.grows_columns))
@@ -76,6 +80,9 @@ def united(files: Sequence[tuple[str, Schema]], declared: Schema | None, *, may_
     """The columns in which to read files that have types of their own, given each one's name and columns."""
     schema = declared or files[0][1]
     for shown, own in files:
+        if not any(map(schema.find, own.names)):
+            message, hint = wrong_shape(shown, own.names)
+            raise DataError(message, hint=hint)
         for name, type_ in own:
             if (field := schema.find(name)) and not (fits(type_, field.type) if declared else wider(field.type, type_)):
                 other = "the schema says" if declared else "other files have"

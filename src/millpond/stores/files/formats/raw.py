@@ -15,6 +15,7 @@ from millpond.stores.files.formats.packing import encoding_problems, open_text
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 from millpond.stores.store import Ability
 
@@ -87,7 +88,9 @@ class RawFileDataObject(FileStore):
         fixed = self.peek(lake, ()) if self.id not in lake.pipeline.writers else None
         return super().declared_schema(lake) or (fixed and self.with_filename(self.with_partitions(fixed)))
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None, around: Surroundings
+    ) -> list[Batch]:
         own = self.peek(lake, files)
         assert own
         if schema and self._format == "text" and [type_ for _, type_ in schema] == [t.STRING]:

@@ -16,12 +16,21 @@ from millpond.sql.trees import call, literal
 from millpond.sql.types import STRING, Schema
 from millpond.stores.files.formats import headers
 from millpond.stores.files.formats.conversion import convert, is_filled, parse
-from millpond.stores.files.formats.csv import CsvFileDataObject, Member, cleaned, formats_of, locate
+from millpond.stores.files.formats.csv import (
+    CsvFileDataObject,
+    Member,
+    cleaned,
+    locate,
+    spellings_of,
+    spellings_of_other,
+)
 from millpond.stores.files.formats.csv_layout import Inspector
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
-from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, ValueFormats
+from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, FileSpellings, ValueFormats
+from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
 _RECORD, _FAULT = "_mp_record", "_mp_fault"
@@ -58,7 +67,9 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         name = self.csv_options.column_name_of_corrupt_record.lower()
         return name, f"{name}_msg"
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
         assert schema
         options = self.csv_options
         columns = Schema(tuple(field for field in schema if field.name.lower() not in self._extras))
@@ -66,17 +77,20 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         inspector, folder = Inspector(options, columns.names), lake.scratch.folder()
         sample = max(SAMPLE_VALUES // len(files), 200)
 
-        def copy(file: SourceFile) -> tuple[ValueFormats, Member] | None:
+        def copy(file: SourceFile) -> tuple[FileSpellings, Member] | None:
             if not (layout := inspector.layout(file)):
                 return None
             layout = layout._replace(names=headers.respelled(layout.names, columns.names))
             member = Member(file, layout, str(fresh_path(folder, ".csv")))
             self._copy(inspector, member, columns.names, is_strict=is_strict)
-            return formats_of(inspector, member, columns, sample), member
+            return spellings_of(inspector, columns, file, layout, sample), member
 
+        copied = list(filter(None, lake.engine.each(copy, files)))
+        detect = partial(spellings_of_other, inspector, columns, columns.names)
+        source = source_spellings(lake.engine, [spellings for spellings, _ in copied], around, detect)
         groups: dict[ValueFormats, list[Member]] = {}
-        for formats, member in filter(None, lake.engine.each(copy, files)):
-            groups.setdefault(formats, []).append(member)
+        for spellings, member in copied:
+            groups.setdefault(source.formats(spellings), []).append(member)
         batches = []
         for formats, members in groups.items():
             paths, names = [member.path for member in members], (*columns.names, _RECORD, _FAULT)
@@ -124,12 +138,13 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
                 out.write(f"{syntax_of().join([*values, None if is_strict else record, fault])}\n")
 
     def _lenient(self, lake: Lake, text: Frame, schema: Schema, formats: ValueFormats) -> Frame:
+        zone = lake.engine.session.time_zone
         values = {}
         faults: list[trees.Node] = [trees.column(_FAULT)]
         for name, type_ in schema:
             if name.lower() not in self._extras:
                 column = trees.column(name)
-                values[name] = column if type_ == STRING else parse(column, type_, formats, name)
+                values[name] = column if type_ == STRING else parse(column, type_, formats, name, zone)
                 misfits = trees.all_of([is_filled(column), trees.is_null(values[name].copy())])
                 faults.append(trees.when(misfits, literal(f"column '{name}' does not fit the type {type_}")))
         fault = call("coalesce", *faults)

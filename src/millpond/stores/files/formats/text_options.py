@@ -17,7 +17,7 @@ class TextOptions(FileOptions):
     """How values and characters are spelled in a file."""
 
     ignored_settings = "multi_line sampling_ratio"
-    reading_settings = "mode decimal_separator"
+    reading_settings = "mode decimal_separator truncate_to_microseconds"
     writing_settings = "compression codec"
 
     encoding: str | None = None
@@ -35,7 +35,9 @@ class TextOptions(FileOptions):
     timestamp_ntz_format: str | None = None
     """A Spark pattern for timestamps without a zone. Without it, `timestampFormat`."""
     decimal_separator: Literal[".", ","] | None = None
-    """For reading numbers such as `1,234`, where the file does not tell. The other sign then groups thousands."""
+    """For reading numbers such as `1,234`, where the files do not tell. The other sign then groups thousands."""
+    truncate_to_microseconds: bool = False
+    """On reading, drop the digits of a second beyond the sixth. Otherwise they are an error, unless they are zeros."""
     mode: Literal["FAILFAST", "PERMISSIVE"] = "FAILFAST"
     """Accepted; what is malformed always fails the read."""
     multi_line: bool = True
@@ -54,7 +56,9 @@ class TextOptions(FileOptions):
     @property
     def declared(self) -> Declared:
         local = self.timestamp_ntz_format or self.timestamp_format
-        return Declared(self.date_format, self.timestamp_format, local, self.decimal_separator)
+        return Declared(
+            self.date_format, self.timestamp_format, local, self.decimal_separator, self.truncate_to_microseconds
+        )
 
     def problems(self) -> Iterator[Diagnostic]:
         yield from encoding_problems(self, "encoding", "charset")

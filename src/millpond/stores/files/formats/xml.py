@@ -14,11 +14,14 @@ from millpond.engines import Engine, Frame, WriteOptions, WrittenFile, trees
 from millpond.sql import types as t
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
-from millpond.stores.files.formats.format_inference import ValueFormats, detect_formats, leaf_types
+from millpond.stores.files.formats.format_inference import FileSpellings, ValueFormats, detect_spellings, leaf_types
+from millpond.stores.files.formats.headers import wrong_shape
 from millpond.stores.files.formats.records import Record, park, write_each
+from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.formats.xml_elements import ElementShape, RowReader, XmlElement
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 
@@ -105,23 +108,31 @@ class XmlFileDataObject(FileStore):
                 pending += element.children
                 yield (self.xml_options.value_tag if element.children else element.name).lower(), element
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None, around: Surroundings
+    ) -> list[Batch]:
         options, engine = self.xml_options, lake.engine
         if self.flatten and (nested := read_schema(self, "schema_", lake.pipeline)):
             schema = self.without_partitions(nested)
         types = leaf_types(schema) if schema else {}
-        if not (schema := schema or self._inferred(engine, files)).fields:
-            return []
+        if not schema:
+            if not (found := self._inferred(engine, files)).fields:
+                return []
+            schema = around.settle(found, partial(self._inferred, engine), self._reshaped)
         text, folder = fields_with_leaves(schema), lake.scratch.folder()
 
-        def read(file: SourceFile) -> tuple[ValueFormats, str]:
+        def detect(file: SourceFile) -> FileSpellings:
             values = () if file.is_written else ((name, element.text) for name, element in self._leaves(file))
-            records = (self._shaped(row, text, file) or {} for row in self._rows(file))
-            return detect_formats(values, types, options.declared), park(folder, text, records)
+            return detect_spellings(values, types, options.declared, file.shown)
 
+        def read(file: SourceFile) -> tuple[FileSpellings, str]:
+            return detect(file), park(folder, text, (self._record(row, text, file) for row in self._rows(file)))
+
+        parts = engine.each(read, files)
+        source = source_spellings(engine, [spellings for spellings, _ in parts], around, detect)
         groups: dict[ValueFormats, dict[str, SourceFile]] = defaultdict(dict)
-        for file, (formats, path) in zip(files, engine.each(read, files), strict=True):
-            groups[formats][path] = file
+        for file, (spellings, path) in zip(files, parts, strict=True):
+            groups[source.formats(spellings)][path] = file
         batches = []
         for formats, parked in groups.items():
             paths, group = list(parked), list(parked.values())
@@ -140,6 +151,21 @@ class XmlFileDataObject(FileStore):
     def _inferred(self, engine: Engine, files: Sequence[SourceFile]) -> t.Schema:
         found = reduce(ElementShape.join, engine.spread(self._shape, files)).struct(self.xml_options.value_tag)
         return found if self.xml_options.infer_schema else fields_with_leaves(found)
+
+    def _reshaped(self, found: t.DataType, known: t.DataType) -> t.DataType:
+        """A list of one element looks like a single one, and an element without its attributes like plain text."""
+        if isinstance(known, t.ArrayType) and not isinstance(found, t.ArrayType):
+            return t.ArrayType(found)
+        has_text = isinstance(known, t.StructType) and known.find(self.xml_options.value_tag)
+        return known if has_text and not isinstance(found, t.StructType | t.ArrayType) else found
+
+    def _record(self, row: XmlElement, schema: t.Schema, file: SourceFile) -> Record:
+        record: Record = self._shaped(row, schema, file) or {}
+        if not record and (row.children or row.text):
+            names = [child.name for child in row.children] or [self.xml_options.value_tag]
+            message, hint = wrong_shape(f"{file.shown}:{row.line}: <{row.name}>", names)
+            raise DataError(message, hint=hint)
+        return record
 
     def _shaped(self, element: XmlElement, type_: t.DataType, file: SourceFile) -> Any:
         """In the shape of a type whose leaves are text."""

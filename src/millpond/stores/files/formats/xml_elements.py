@@ -56,6 +56,7 @@ class RowReader:
         self._open: list[tuple[XmlElement, list[str] | None]] = []
         self._rows: list[XmlElement] = []
         self._outside: Counter[str] = Counter()
+        self._has_outside_text = False
         self._row_start = 0
         self._parser = parser = expat.ParserCreate()
         parser.buffer_text = True
@@ -78,7 +79,7 @@ class RowReader:
             if not is_blank:
                 self._parse(partial(self._parser.Parse, b"", True))
             yield from self._rows
-        if not (has_rows or self._rows) and self._outside.total() > 1:
+        if not (has_rows or self._rows) and (self._outside.total() > 1 or self._has_outside_text):
             hint = suggest(
                 self._tag, [name for name, _ in self._outside.most_common(8)], listing="set rowTag to one of"
             )
@@ -122,6 +123,8 @@ class RowReader:
     def _text(self, text: str) -> None:
         if self._open and (parts := self._open[-1][1]) is not None:
             parts.append(text)
+        elif not self._open and not text.isspace():
+            self._has_outside_text = True
 
     def _end(self, _: str) -> None:
         if not self._open:
@@ -173,7 +176,9 @@ class ElementShape:
         return t.StructType(tuple(sorted(fields, key=lambda field: field.name)))
 
     def _leaf(self) -> t.DataType:
-        return self._types[0] if self._types and self._has_text else t.STRING
+        if not self._has_text:
+            return t.VOID
+        return self._types[0] if self._types else t.STRING
 
     def _type(self, value_tag: str) -> t.DataType:
         one = self.struct(value_tag) if self._children else self._leaf()
