@@ -65,7 +65,7 @@ def test_includes_that_multiply_are_refused(parse):
 
 
 def test_windows_file(parse):
-    assert values(parse({"a.conf": '\ufeffa = """x\r\ny"""\r\nb = é\r\n'})) == {"a": "x\ny", "b": "é"}
+    assert values(parse({"a.conf": '\ufeffa = """x\r\ny"""\r\nb = é\r\n'})) == {"a": "x\r\ny", "b": "é"}
 
 
 @pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-be", 2)])
@@ -77,3 +77,15 @@ def test_other_encodings_are_named(parse, encoding, line):
 def test_missing_file(tmp_path):
     with pytest.raises(ProjectError, match=r"there is no file 'a.conf'"):
         hocon.parse_file(tmp_path / "a.conf", name="a.conf")
+
+
+def test_triple_quotes_keep_their_line_ends(tmp_path):
+    (file := tmp_path / "a.conf").write_bytes(b'a = """x\r\ny""" # note\r\nb = z\r\nc = [1\r\n2]\r\n')
+    assert hocon.to_python(hocon.resolve([hocon.parse_file(file)])) == {"a": "x\r\ny", "b": "z", "c": [1, 2]}
+
+
+def test_system_properties_of_java(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ann")
+    (file := tmp_path / "a.conf").write_text("a = ${user.home}${file.separator}x, os.name = own, b = ${os.name}")
+    values = hocon.to_python(hocon.resolve([hocon.parse_file(file)]))
+    assert (values["a"], values["b"]) == ("/home/ann/x", "own")

@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from millpond.cli.tables import format_table
+from millpond.diagnostics import DataError
 from millpond.diagnostics.wording import counted
 from millpond.engines import Engine, Frame, trees
 from millpond.quality.showing import as_text
@@ -57,7 +58,12 @@ def _converted(engine: Engine, frame: Frame, convert: Callable[[trees.Node, t.Da
 
 def _rows(engine: Engine, frame: Frame) -> Iterator[tuple[Any, ...]]:
     for batch in engine.to_arrow(frame):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        try:
+            columns = [column.to_pylist() for column in batch.columns]
+        except OverflowError as error:
+            message = "the result has a time outside the years 1 to 9999 of UTC"
+            raise DataError(message, hint="cast it to string, or use --format csv") from error
+        yield from zip(*columns, strict=True)
 
 
 def _print_json(engine: Engine, frame: Frame) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path, PurePath
 
@@ -12,10 +13,10 @@ from millpond.hocon.syntax import Document
 
 
 def read_source(path: Path, name: str) -> Source:
-    """Reads UTF-8, with or without a byte order mark."""
+    """Reads UTF-8, with or without a byte order mark. Lines end in LF, but HOCON keeps a CR LF for its strings."""
     hint = "save the file as UTF-8"
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         readable = Source(name, error.object[: error.start].decode())
         raise ProjectError(f"{name} is not UTF-8 text", readable.origin(len(readable.text)), hint) from None
@@ -23,7 +24,8 @@ def read_source(path: Path, name: str) -> Source:
         raise ProjectError(f"cannot read {name}: {error.strerror}") from None
     if "\0" in text:
         raise ProjectError(f"{name} is not UTF-8 text: it holds NUL bytes", Source(name, "").origin(0), hint)
-    return Source(name, text)
+    line_ends = r"\r(?!\n)" if path.name.endswith(".conf") else r"\r\n?"
+    return Source(name, re.sub(line_ends, "\n", text))
 
 
 def parse_file(path: Path, *, name: str | None = None, read: Callable[[Path], Source | None] | None = None) -> Document:

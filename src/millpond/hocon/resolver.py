@@ -22,6 +22,7 @@ from millpond.hocon.syntax import (
     Substitution,
     spell,
 )
+from millpond.hocon.system_properties import system_property
 from millpond.hocon.values import Array, Object, Scalar, Value
 
 _Piece: TypeAlias = Shape | Block
@@ -190,6 +191,8 @@ class _Resolver:
         name = ".".join(substitution.path)
         if name in self.env:
             return Scalar.of_variable(name, self.env[name], substitution.origin)
+        if (text := system_property(name)) is not None:
+            return Scalar.of_variable(name, text, substitution.origin)
         return None if substitution.optional else self._unresolved(substitution, length, holder)
 
     def _look_up(self, path: KeyPath, field: Definitions | None) -> tuple[Shape | None, int, Shape | Definitions]:

@@ -33,7 +33,7 @@ class Code:
     def __init__(self, text: Text, name: str) -> None:
         self.written = text
         self.name = name
-        self.source = dedent(_MARGIN.sub("", text.value)) if name.startswith("<") else text.value
+        self.source = dedent(_MARGIN.sub("", text.value.replace("\r\n", "\n"))) if name.startswith("<") else text.value
 
     @classmethod
     def of_file(cls, root: Path, path: Path) -> Code:

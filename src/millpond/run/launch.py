@@ -91,7 +91,8 @@ class _Launcher:
         options, context = self._options, replace(self._context, reference_time=lake.now)
         found = check_pipeline(lake, to_run=self.selected, context=context, rebuilding=options.full_refresh).diagnostics
         refuse_errors(found)
-        notes = found if options.test else []
+        inputs = sorted({id_ for action in self.selected for id_ in lake.pipeline.actions[action].inputs})
+        notes = found if options.test else [note for id_ in inputs for note in lake.store(id_).unread(lake)]
         if options.partition_values:
             values = expand_ranges(lake, self.selected, options.partition_values)
             notes += unused_partition_columns(lake, self.selected, values)

@@ -551,6 +551,10 @@ class Store(DataObject):
         read_schema(self, "schema_min", lake.pipeline)
         return iter(())
 
+    def unread(self, lake: Lake) -> Iterator[Diagnostic]:
+        """Warns of data at its place that no read takes."""
+        return iter(())
+
     def read_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         """Finds why rows with these columns are not what its settings promise, such as `schemaMin`."""
         for name, type_ in read_schema(self, "schema_min", lake.pipeline) or ():

@@ -37,6 +37,7 @@ class ParquetLayout(NamedTuple):
     files: list[str]
     schema: t.Schema
     nanosecond_columns: list[str]
+    has_int96: bool
 
 
 def parquet_layouts(files: Sequence[str]) -> list[ParquetLayout]:
@@ -72,8 +73,17 @@ def _layouts(files: tuple[str, ...], _states: object) -> list[ParquetLayout]:
             t.Field(name, t.TIMESTAMP if name in (int96 or ()) else _type(type_, name)) for name, type_ in columns
         ]
         nanoseconds = [name for name, type_ in columns if type_.id in ("timestamp_ns", "timestamptz_ns")]
-        layouts.append(ParquetLayout(group, t.Schema(tuple(fields)), nanoseconds))
+        layouts.append(ParquetLayout(group, t.Schema(tuple(fields)), nanoseconds, bool(int96)))
     return layouts
+
+
+def spark_metadata(files: Sequence[str]) -> dict[str, dict[str, str]]:
+    """By file, what Spark has noted in its footer about itself."""
+    pairs = f"SELECT file_name, key::VARCHAR AS name, value FROM parquet_kv_metadata({file_list(files)})"
+    wanted = "name LIKE 'org.apache.spark.%' AND name NOT LIKE '%.row.metadata'"
+    return dict(
+        _ask(f"SELECT file_name, map(list(name), list(value::VARCHAR)) FROM ({pairs}) WHERE {wanted} GROUP BY 1")
+    )
 
 
 def first_sub_microsecond(files: Sequence[str], name: str) -> tuple[str, str] | None:

@@ -20,6 +20,7 @@ from millpond.stores.files.folders import Folder, location_problems, open_folder
 from millpond.stores.files.layouts import PartitionLayout
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.subfolders import unread_file
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import lacking_providers, read_schema
@@ -192,6 +193,26 @@ class FileSettings(Store):
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         yield from location_problems(lake, self.location(lake), self.origin_of("path"))
+        yield from self.unread(lake)
+
+    def unread(self, lake: Lake) -> Iterator[Diagnostic]:
+        if self.id in lake.pipeline.writers:
+            return
+        options = self.file_options
+        location = self.location(lake)
+        if self.layout_setting or "recursive_file_lookup" in options.model_fields_set or not isinstance(location, Path):
+            return
+        pattern = self.pattern if options.path_glob_filter == "*" else options.path_glob_filter
+        modes = (getattr(action, "execution_mode", None) for action in lake.pipeline.actions.values())
+        archives = {part for mode in modes for part in Path(getattr(mode, "archive_path", None) or "").parts}
+        if not unread_file(location, pattern, (), archives):
+            return
+        stores = (store for store in lake.pipeline.data_objects.values() if isinstance(store, Store))
+        elsewhere = {place for store in stores if isinstance(place := store.location(lake), Path)}
+        if file := unread_file(location, pattern, elsewhere, archives):
+            message = f"'{self.id}' does not read the files in its subfolders, such as {lake.show(file)}"
+            hint = "set the option recursiveFileLookup = true to read them, or to false if they are not meant to be"
+            yield self.problem("path", message, hint, "warning")
 
     def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         yield from super().write_problems(lake, schema)

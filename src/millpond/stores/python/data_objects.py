@@ -26,6 +26,8 @@ class PythonDataObject(OwnType, Store):
 
     def can(self, ability: Ability) -> bool:
         method = {"read rows": "read", "write rows": "write", "read increments": "read_increment"}.get(ability)
+        if method == "read" and self._methods and "read_increment" in self._methods:
+            return True
         return method is not None and (self._methods is None or method in self._methods)
 
     @cached_property
@@ -92,7 +94,13 @@ class _Python(Contents):
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         with self.running():
-            rows = from_python(self.lake, call_with(self.method("read"), self.context(selection)))
+            read = self.method("read")
+            if callable(read) or not hasattr(read, "read_increment"):
+                rows = from_python(self.lake, call_with(read, self.context(selection)))
+            elif everything := call_with(read.read_increment, None, self.context(selection)):
+                rows = from_python(self.lake, everything[0])
+            else:
+                return None
         return self.lake.engine.select(rows, where=selection.condition())
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -73,6 +74,26 @@ class AzureContainer(Bucket):
 
 
 class WebHdfsDisk(_Fsspec):
+    """It reads files by itself, as fsspec takes a datanode's error page for the file's content."""
+
+    def read(self, path: str) -> bytes:
+        with self._opened(path) as reply:
+            return bytes(reply.content)
+
+    def get(self, path: str, local: Path) -> None:
+        with self._opened(path) as reply, local.open("wb") as copy:
+            copy.writelines(reply.iter_content(2**20))
+
+    def _opened(self, path: str) -> Any:
+        reply = self.system._call("OPEN", path=path, redirect=False)
+        if location := reply.headers.get("Location"):
+            reply = self.system.session.get(location, stream=True)
+        if reply.status_code != HTTPStatus.OK:
+            reply.close()
+            kind = FileNotFoundError if reply.status_code == HTTPStatus.NOT_FOUND else OSError
+            raise kind(f"the datanode answered {reply.status_code} {reply.reason}")  # Its URL may hold a token.
+        return reply
+
     def make_folder(self, path: str) -> None:
         self.system.mkdir(path)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,27 +11,34 @@ from typing import ClassVar, Literal
 
 from millpond.diagnostics import DataError
 from millpond.engines import Frame, WriteOptions, WrittenFile
-from millpond.engines.duckdb.inspecting import ParquetLayout, first_sub_microsecond, parquet_layouts
+from millpond.engines.duckdb.inspecting import ParquetLayout, first_sub_microsecond, parquet_layouts, spark_metadata
+from millpond.engines.scratch import fresh_path
 from millpond.sql.types import Schema
 from millpond.stores.evolution import fits, wider
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.headers import wrong_shape
+from millpond.stores.files.formats.legacy_calendar import LegacyCalendar, legacy_calendar, rebased
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
+_OWN_NAME = re.compile(r"part-[0-9a-f]{32}")
+
 
 class ParquetOptions(FileOptions):
-    """How Parquet files are written."""
+    """How Parquet files are read and written."""
 
     ignored_settings = "datetime_rebase_mode merge_schema"
+    reading_settings = "truncate_to_microseconds"
     writing_settings = "compression"
 
     compression: Literal["snappy", "zstd", "gzip", "lz4", "uncompressed", "none"] = "snappy"
     """The codec."""
     datetime_rebase_mode: Literal["CORRECTED"] = "CORRECTED"
-    """Accepted; dates are always in the Gregorian calendar."""
+    """Accepted; dates are in the Gregorian calendar, unless a file says that Spark wrote it in the old one."""
+    truncate_to_microseconds: bool = False
+    """On reading, drop the digits of a second beyond the sixth. Otherwise they are an error, unless they are zeros."""
     merge_schema: bool = True
     """Accepted; the columns of all files are always united."""
 
@@ -44,7 +52,7 @@ class ParquetFileDataObject(FileStore):
     """Whether all files of a read may be older than a column."""
 
     parquet_options: ParquetOptions = ParquetOptions.model_construct()
-    """Options for writing."""
+    """Options for reading and writing."""
 
     @property
     def file_options(self) -> ParquetOptions:
@@ -59,17 +67,57 @@ class ParquetFileDataObject(FileStore):
         paths = [file.path for file in files]
         layouts = parquet_layouts(paths)
         schema = self.without_partitions(united(_columns(layouts, files), schema, may_lack=self.grows_columns))
+        readable = dict(zip(paths, paths, strict=True))
         for layout in layouts:
+            if layout.nanosecond_columns and self.parquet_options.truncate_to_microseconds:
+                copy = partial(_truncated_copy, lake.scratch.folder(), layout.nanosecond_columns)
+                readable.update(zip(layout.files, lake.engine.each(copy, layout.files), strict=True))
+                continue
             for name in layout.nanosecond_columns:
                 search = partial(first_sub_microsecond, name=name)
                 for found in filter(None, lake.engine.spread(search, layout.files) if schema.find(name) else ()):
                     message = f"{_shown(files, found[0])}: column '{name}': {found[1]} is finer than a microsecond"
-                    raise DataError(message, self.origin, "round it at the source, or leave it out with 'schema'")
-        return [Batch(files, lake.engine.read_parquet(paths, schema, numbered=True))]
+                    raise DataError(message, self.origin, "set the option truncateToMicroseconds = true")
+        # Spark itself reads its old calendar rightly.
+        calendars = _calendars(layouts) if lake.engine is lake.embedded else {}
+        groups: dict[LegacyCalendar | None, list[SourceFile]] = {}
+        for file in files:
+            groups.setdefault(calendars.get(file.path), []).append(file)
+        batches = []
+        for calendar, group in groups.items():
+            rows = lake.engine.read_parquet([readable[file.path] for file in group], schema, numbered=True)
+            batches.append(Batch(group, rebased(lake.engine, rows, calendar, f"'{self.id}'") if calendar else rows))
+        return batches
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
         compression = self.parquet_options.compression.replace("none", "uncompressed")
         return lake.engine.write(rows, folder, replace(output, compression=compression))
+
+
+def _truncated_copy(folder: Path, names: Sequence[str], path: str) -> str:
+    """A copy in which these columns hold whole microseconds. Left to the engines, one rounds and the other cuts."""
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    copy = fresh_path(folder, ".parquet")
+    with pq.ParquetFile(path) as file, pq.ParquetWriter(copy, file.schema_arrow, compression="lz4") as writer:
+        for batch in file.iter_batches():
+            for index in map(batch.schema.get_field_index, names):
+                whole = pc.floor_temporal(batch[index], unit="microsecond")
+                batch = batch.set_column(index, batch.schema.field(index), whole)
+            writer.write_batch(batch)
+    return str(copy)
+
+
+def _calendars(layouts: Sequence[ParquetLayout]) -> dict[str, LegacyCalendar | None]:
+    """By path. Files without dates, and those that the embedded engine has named, are spared the look."""
+    calendars = {}
+    for layout in layouts:
+        has_dates = re.search("date|timestamp", str(layout.schema))
+        if has_dates and (paths := [path for path in layout.files if not _OWN_NAME.search(path)]):
+            for path, metadata in spark_metadata(paths).items():
+                calendars[path] = legacy_calendar(metadata, has_int96=layout.has_int96)
+    return calendars
 
 
 def _columns(layouts: Sequence[ParquetLayout], files: Sequence[SourceFile]) -> list[tuple[str, Schema]]:

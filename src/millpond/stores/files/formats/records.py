@@ -101,10 +101,25 @@ def _written(
             sizes.append(len(batch))
             step = _rows_to_take(batch)
             for start in range(0, len(batch), step):
-                yield from batch.slice(start, step).to_pylist(maps_as_pydicts="strict")
+                yield from _as_records(batch.slice(start, step))
 
     write(path, schema, records())
     return WrittenFile(path, sum(sizes))
+
+
+def _as_records(batch: pa.RecordBatch) -> list[Record]:
+    try:
+        return list(batch.to_pylist(maps_as_pydicts="strict"))
+    except OverflowError as error:
+        for name in batch.column_names:
+            try:
+                batch[name].to_pylist()
+            except OverflowError:
+                message = (
+                    f"column '{name}' has a time outside the years 1 to 9999 of UTC, which this format cannot hold"
+                )
+                raise DataError(message, hint="cast it to timestamp_ntz or string in a transformer") from error
+        raise
 
 
 def _rows_to_take(like: pa.RecordBatch) -> int:

@@ -11,9 +11,11 @@ from functools import partial, reduce
 from math import isfinite
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 from zoneinfo import ZoneInfo
 
 from millpond.diagnostics import DataError, import_extra, suggest
+from millpond.stores.files.formats.padded_numbers import padded_cells
 from millpond.stores.files.formats.records import Record
 from millpond.stores.files.source_files import SourceFile
 
@@ -51,7 +53,12 @@ class Sheet:
                     if table := next(wider, None):
                         message = f"{file.shown}: the sheet '{chosen}' may be a cover, with the table on '{table}'"
                         raise DataError(message, hint="set the option sheetName")
-        except (calamine.CalamineError, zipfile.BadZipFile) as error:
+            self._padded: dict[int, dict[int, int]] = {}
+            """By line and column, the digits with which a number is shown."""
+            for address, width in padded_cells(file.path, chosen):
+                letters = address.rstrip("0123456789")
+                self._padded.setdefault(int(address[len(letters) :]), {})[column_number(letters)] = width
+        except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
             raise DataError(f"{file.shown} cannot be read as a workbook: {error}") from error
 
     def rows(self, first: int) -> Iterator[tuple[int, list[Any]]]:
@@ -60,7 +67,16 @@ class Sheet:
         margin = [None] * self._sheet.start[1]  # Its rows start at the top, but its columns at the first value.
         for line, cells in enumerate(self._sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1):
             if line >= first:
-                yield line, (margin + cells)[self._columns]
+                yield line, _with_zeros(margin + cells, self._padded.get(line, {}))[self._columns]
+
+
+def _with_zeros(cells: list[Any], widths: dict[int, int]) -> list[Any]:
+    """A whole number that is shown with leading zeros is a code, and so text."""
+    for column, width in widths.items():
+        value = cells[column] if column < len(cells) else None
+        if type(value) in (int, float) and value is not None and value >= 0 and value == int(value):
+            cells[column] = str(int(value)).zfill(width)
+    return cells
 
 
 def _require_size(file: SourceFile) -> None:
