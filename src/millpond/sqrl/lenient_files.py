@@ -16,6 +16,7 @@ from millpond.sql.types import Schema
 from millpond.stores.files.formats.csv import CsvFileDataObject
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import Batch, SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 
 _Copy = tuple[str, int]
@@ -25,21 +26,25 @@ _Copy = tuple[str, int]
 class LenientJsonLines(JsonFileDataObject):
     """JSON lines of which those that hold no object are skipped. A value of the wrong shape is null."""
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
         assert schema
         structure = json.dumps({name: sql.duckdb_type(type_) for name, type_ in self.without_partitions(schema)})
-        return super().decode(lake, _sound(lake, files, partial(_json_copy, structure)), schema)
+        return super().decode(lake, _sound(lake, files, partial(_json_copy, structure)), schema, around)
 
 
 class LenientCsv(CsvFileDataObject):
     """CSV files whose rows with too few or too many fields are skipped."""
 
-    def decode(self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None) -> list[Batch]:
+    def decode(
+        self, lake: Lake, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
+    ) -> list[Batch]:
         assert schema
         syntax = self.csv_options.syntax()
         dialect = f"delim {string(syntax.delimiter)}, quote {string(syntax.quote)}, escape {string(syntax.escape)}"
         copy = partial(_csv_copy, dialect, len(self.without_partitions(schema).fields))
-        return super().decode(lake, _sound(lake, files, copy), schema)
+        return super().decode(lake, _sound(lake, files, copy), schema, around)
 
 
 def _sound(lake: Lake, files: Sequence[SourceFile], copy: Callable[[Path, SourceFile], _Copy]) -> list[SourceFile]:

@@ -14,6 +14,7 @@ from millpond.engines import FILE_NUMBER, Frame, trees
 from millpond.sql.types import Schema
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import SourceFile
+from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, Selection, StoredFile
@@ -146,6 +147,7 @@ class _ApiContents(Contents):
     def _rows(self, file: SourceFile, selection: Selection) -> Frame:
         store = self.store
         reader = JsonFileDataObject.model_construct(id=store.id, written=store.written, path=file.path)
-        [batch] = reader.decode(self.lake, [file], self.columns())
+        around = Surroundings(self.lake, store.id, list, lambda _: [], is_increment=store.has_increments)
+        [batch] = reader.decode(self.lake, [file], self.columns(), around)
         columns = (trees.column(name) for name in batch.rows.schema.names if name != FILE_NUMBER)
         return self.lake.engine.select(batch.rows, *columns, where=selection.condition())
