@@ -93,6 +93,8 @@ def _block(block: OptionGroup) -> Schema:
         if option.is_required:
             is_there = {"not": {"propertyNames": {"not": {"pattern": pattern}}}}
             needed.append({"if": is_there, "else": {"required": [option.key]}})
+    if block.needs_one_of:
+        needed.append({"not": {"propertyNames": {"not": {"pattern": _spellings(block.needs_one_of)}}}})
     return {
         "description": block.doc,
         "type": "object",

@@ -80,6 +80,7 @@ class OptionGroup:
     """The family, if `type` names this block."""
     older_names: tuple[str, ...] = ()
     options: list[Option] = field(default_factory=list)
+    needs_one_of: tuple[str, ...] = ()
 
 
 class ReferencePage(NamedTuple):
@@ -168,6 +169,7 @@ class Options:
             kind = getattr(class_, "kind", "") if type_name else ""
             block = self.blocks[name] = OptionGroup(name, inspect.cleandoc(class_.__doc__ or ""), kind, older)
             block.options = sorted(self._options(class_), key=lambda option: not option.is_required)
+            block.needs_one_of = class_.file_setting or ()
         return self.blocks[self._names[class_]]
 
     def _options(self, class_: type[Settings]) -> Iterator[Option]:
