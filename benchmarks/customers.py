@@ -84,6 +84,12 @@ def dbt_checksum(folder: Path, columns: str = COLUMNS) -> list:
         return checksum("history", "dbt_valid_to IS NULL", connection, columns)
 
 
+def show_growth(before: Path, after: Path) -> None:
+    """Prints how much more of the disk a table takes than its saved copy."""
+    old, new = (sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) for folder in (before, after))
+    print(f"  Millpond's table grew from {old / 2**20:.0f} MB by {new / old - 1:.1%}", flush=True)
+
+
 def race_history(
     bench: Bench, title: str, first: str, second: str, key: list[str] | None = None, form: str = "parquet"
 ):
@@ -117,4 +123,6 @@ def race_history(
             lambda: dbt_checksum(theirs, columns),
         ),
     ]
-    return bench.race(title, contenders)
+    timings = bench.race(title, contenders)
+    show_growth(bench.folder / "history", ours / "history")
+    return timings

@@ -24,6 +24,7 @@ def measure(bench):
     rows = bench.sized(5_000_000)
     contenders = [
         history(bench, "second load", rows, 1),
+        history(bench, "after 20 loads", rows, 20),  # Its files are about as dead as they get before compaction.
         history(bench, "after 30 loads", rows, 30),
         history(bench, "10x the rows", 10 * rows, 1),
         history(bench, "in no order", rows, 1, shuffled=(0, 1)),

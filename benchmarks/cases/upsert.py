@@ -5,7 +5,7 @@ from functools import partial
 
 import duckdb
 import pyarrow as pa
-from customers import COLUMNS, checksum, dbt_project, deliver, snapshot
+from customers import COLUMNS, checksum, dbt_project, deliver, show_growth, snapshot
 from deltalake import DeltaTable
 from harness import MILLPOND, Contender, restore, run
 
@@ -68,3 +68,4 @@ def measure(bench):
     changed = COLUMNS.replace("score", "score + 1 AS score")
     deliver(f"SELECT {changed} FROM ({snapshot(rows + rows // 50, 0)}) WHERE id >= {rows} OR id % 25 < 2", source)
     bench.race(f"Upsert {rows // 10:,} rows into {rows:,}", contenders)
+    show_growth(bench.folder / "saved-millpond", bench.folder / "millpond/table")

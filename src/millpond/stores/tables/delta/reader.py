@@ -206,7 +206,10 @@ class DeltaReader(Contents):
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         if not self.schema:
             return None
-        return self.lake.engine.select(self.scan(self.select(selection)), where=selection.condition())
+        files = self.select(selection)
+        # Without a filter the log tells the number of rows, as it does for the current versions of a history.
+        needed = [range_ for range_ in selection.ranges if not all(file.lies_within(range_) for file in files)]
+        return self.lake.engine.select(self.scan(files), where=EVERYTHING.narrowed(*needed).condition())
 
     def scan(self, files: Sequence[DataFile], *, numbered: bool = False) -> Frame:
         """The rows of these files. `numbered` adds a column with the index of each row's file."""

@@ -131,6 +131,13 @@ class DataFile:
             return nulls is None or nulls != self.stored_rows
         return range_.overlaps(minimum, maximum)
 
+    def lies_within(self, range_: Range) -> bool:
+        """Whether its statistics show that all of its rows are in the range."""
+        minimum, maximum, nulls = self.bounds(range_.column)
+        if minimum is None or maximum is None or (nulls != 0 and not range_.with_nulls):
+            return False
+        return range_.overlaps(minimum, minimum) and range_.overlaps(maximum, maximum)
+
 
 def _widened(low: Any, high: Any, nulls: Any, type_: t.DataType) -> ColumnStatistics:
     nulls = nulls if isinstance(nulls, int) else None
