@@ -23,14 +23,14 @@ def processes():
         yield one
 
 
-def killed_at_every_step(lake, processes, *arguments):
+def killed_at_every_step(lake, processes, *arguments, ends_with=0):
     """Gives the same start again and again, each time after a command that got one step further."""
     saved = lake.root.with_name("saved")
     shutil.copytree(lake.root, saved)
     for step in count():
         [(status, shown)] = processes.run(["-C", lake.root, *arguments], kill_at=step)
         if status != KILLED:
-            assert (status, step > 3) == (0, True), shown
+            assert (status, step > 3) == (ends_with, True), shown
             return
         yield
         shutil.rmtree(lake.root)
@@ -178,3 +178,22 @@ def test_streaming_gives_each_batch_a_clock_and_stops_cleanly(lake):
     assert [(run.id, run.state) for run in recent_runs(lake.root / ".millpond")][-3:] == [
         (id_, "succeeded") for id_ in (3, 2, 1)
     ]
+
+
+def test_an_interrupted_erasure_is_finished_by_the_next(lake, processes):
+    declare(
+        lake,
+        csv("src"),
+        delta("mid"),
+        delta("log", APPEND),
+        copy("src", "mid"),
+        copy("mid", "log", NEW, "select id from mid"),
+    )
+    lake.write("src/a.csv", "id,v\n1,secret\n2,b\n")
+    lake.run()
+    command = ("erase", "mid", "--where", "v = 'secret'", "--yes")
+    for _ in killed_at_every_step(lake, processes, *command, ends_with=1):
+        assert "not erased from 'src'" in lake.cli(*command).err
+        lake.run()
+        assert ids(lake, "mid") == ids(lake, "log") == [2]
+        assert not [name for name, content in lake.files("mid").items() if b"secret" in content]

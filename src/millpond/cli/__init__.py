@@ -20,6 +20,7 @@ COMMANDS = {
     "diff": "show how the tables of a sandbox differ from the stored ones",
     "sandbox": "list or drop sandboxes",
     "rollback": "undo a run",
+    "erase": "remove rows for good, from a data object and downstream",
     "sql": "query the data objects with Spark SQL",
     "views": "write a DuckDB file of views over the tables, for BI tools",
     "config": "print the merged and resolved configuration as JSON",

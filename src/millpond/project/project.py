@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from millpond.project.loading import Loaded
     from millpond.run.check.pipeline import Findings
     from millpond.run.plan.forecast import RunPlan
+    from millpond.run.repair.erase.erasure import ErasureResult
     from millpond.run.repair.rollback import RollbackResult
     from millpond.run.results import Observer, RunResult
     from millpond.run.sandbox.diff import TableDiff
@@ -320,6 +321,23 @@ class Project:
 
         result = rollback(self.workspace, run, feed)
         refresh_views(self.workspace)
+        return result
+
+    def erase(
+        self, id_: str, where: str, *, yes: bool = False, engine: EngineName = "duckdb", remote: str | None = None
+    ) -> ErasureResult:
+        """Removes the rows that meet a Spark SQL condition for good, from a data object and all that is made from it.
+
+        Without `yes`, it only tells what it would do. The result's `remaining` names what still holds the rows.
+        `engine` and `remote` are for computing derived tables again.
+        """
+        from millpond.run.options import RunOptions
+        from millpond.run.repair.erase.erasure import erase
+        from millpond.run.views.keeping import refresh_views
+
+        result = erase(self.workspace, id_, where, RunOptions(preview=not yes, engine=engine, remote=remote))
+        if yes:
+            refresh_views(self.workspace)
         return result
 
     def sql(

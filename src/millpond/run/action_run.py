@@ -24,6 +24,7 @@ from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.tracing import input_columns
 from millpond.run.plan.work import AMOUNTS, StoppedError, Work
 from millpond.run.recording import Recorder
+from millpond.run.repair.erasure_note import refuse_during_erasure
 from millpond.run.results import ActionResult, Difference, Written
 from millpond.run.shared import Run
 from millpond.run.staging import Evaluated, Planned, Write, alike, evaluate, mark_alone
@@ -56,6 +57,7 @@ class ActionRun:
         run, action = self._run, self._action
         read = [id_ for id_ in action.inputs if id_ in run.lake.pipeline.writers]
         with locking(run.state, action.outputs, read, run.stop) if run.recorder else nullcontext():
+            refuse_during_erasure(run.state, run.profile, action.outputs)
             with run.stop.at_once():
                 if reason := self._reason_to_skip():
                     return ActionResult(action.id, "skipped", reason=reason)

@@ -145,7 +145,17 @@ class _Launcher:
         result = RunResult(lake.now, {}, run_id if recorder else None, attempt)
         context = replace(self._context, reference_time=lake.now, run_id=run_id, attempt_id=attempt, run_start=start)
         planner = self._planner(lake, recorder.token if recorder else "preview")
-        run = Run(lake, self._workspace.state, context, self.selected, result.actions, planner, self.stop, recorder)
+        run = Run(
+            lake,
+            self._workspace.state,
+            context,
+            self.selected,
+            result.actions,
+            planner,
+            self.stop,
+            recorder,
+            self._workspace.profile,
+        )
         if recorder:
             recorder.attempt(options, lake.now, self._workspace.profile)
         try:

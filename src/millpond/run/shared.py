@@ -28,6 +28,7 @@ class Run:
     stop: StopSignal
     recorder: Recorder | None
     """None in a preview."""
+    profile: str = "default"
     put_off: dict[str, str] = field(default_factory=dict)
     """The outputs whose housekeeping waits for their readers, each with the name of its writer's mark."""
 

@@ -17,6 +17,7 @@ from millpond.run.plan.planner import Planner
 from millpond.run.plan.readers import stranded
 from millpond.run.recording import holding
 from millpond.run.records import RunRecord, profile_runs, read_run
+from millpond.run.repair.erasure_note import refuse_during_erasure
 from millpond.run.selector import select
 from millpond.run.signals import StopSignal
 from millpond.run.workspace import Workspace
@@ -56,6 +57,7 @@ def rollback(workspace: Workspace, run: int | str, feed: str | None = None) -> R
             lake, Planner(workspace.state), recorder.earlier, select(lake.pipeline, feed) if feed else None
         )
         with locking(workspace.state, list(undoing.by_output), [], stop):
+            refuse_during_erasure(workspace.state, workspace.profile, undoing.by_output)
             plans = undoing.plans()
             if plans:
                 recorder.add("rollback", actions=sorted(undoing.writers_of(plans)))
