@@ -68,6 +68,7 @@ def test_retries_then_one_alert_and_a_rerun(work, cluster, tmp_path, monkeypatch
     assert work.work_at("2024-01-01T02:10Z").state == "waiting"
     [alert] = cluster.alerts
     assert (alert["schedule"], alert["attempts"], "seven" in alert["error"]) == ("nightly", "2", True)
+    assert "seven" not in work.deploy_home().progress_file("nightly").read_text()
     assert (tmp_path / "told").read_text() == "2024-01-01T02:00:00Z\n"
     assert "nightly failed for 2024-01-01T02:00Z" in work.cli("scheduler", "status").out
 

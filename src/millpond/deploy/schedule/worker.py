@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 from millpond.deploy.records import pid_lock
 from millpond.deploy.release.current import release_project
@@ -24,11 +25,19 @@ from millpond.diagnostics.masking import mask_urls
 from millpond.project import Project
 from millpond.project.deployment.schedules import Schedule, read_schedules
 from millpond.project.deployment.timing import Timing
+from millpond.run.records import read_run
+from millpond.run.results import RunFailedError
 from millpond.run.status import late_data
 
 _TIME_SLICE_SECONDS = 60
 _INTERRUPTIONS = 3
 _ERROR_LENGTH = 4000
+
+
+class _Failure(NamedTuple):
+    text: str
+    without_rows: str | None = None
+    """What the schedule's record keeps of a text that may quote rows, as no erasure reaches that record."""
 
 
 def _now() -> datetime:
@@ -100,17 +109,20 @@ class ScheduleWorker:
                 run.release, run.started, run.retry_at = self._release.commit, now, None
             return run
 
-    def _attempt(self, run: ScheduledRun) -> str | None:
-        """Gives the error, if there is one."""
+    def _attempt(self, run: ScheduledRun) -> _Failure | None:
         if run.interruptions >= _INTERRUPTIONS:
-            return f"error: the run's process died {run.interruptions} times; it may have run out of memory"
+            return _Failure(f"error: the run's process died {run.interruptions} times; it may have run out of memory")
         log(f"{self.name} {_shown(run)}: running release {run.release[:12]}")
         try:
             self._run(run)
+        except RunFailedError as error:
+            record = read_run(self._project.state, error.result.run_id or 0)
+            recorded = [text for action in record.actions.values() for text in action.errors] if record else []
+            return _Failure(str(error), "\n".join(recorded) or "error: an action failed")
         except MillpondError as error:
-            return str(error)
+            return _Failure(str(error))
         except Exception as error:  # Whatever it is, it must count as a failure and be reported.
-            return mask_urls(f"error: {type(error).__name__}: {error}")
+            return _Failure(mask_urls(f"error: {type(error).__name__}: {error}"))
         return None
 
     def _run(self, run: ScheduledRun) -> None:
@@ -126,9 +138,10 @@ class ScheduleWorker:
             master=schedule.master,
         )
 
-    def _finish(self, run: ScheduledRun, error: str | None) -> None:
+    def _finish(self, run: ScheduledRun, failure: _Failure | None) -> None:
         now = self.clock()
-        run.error = error and error[:_ERROR_LENGTH]
+        error = failure.text if failure else None
+        run.error = (failure.without_rows or failure.text)[:_ERROR_LENGTH] if failure else None
         # A release that cannot be read has no retries to go by.
         schedule = self._loaded_schedule
         with ScheduleProgress.editing(self.deploy_home.progress_file(self.name)) as progress:
@@ -137,6 +150,8 @@ class ScheduleWorker:
                 progress.current = run
             else:
                 progress.close(run, now)
+                if error:  # The whole text is kept only until the alert has gone out.
+                    progress.unreported = run.model_copy(update={"error": error[:_ERROR_LENGTH]})
         outcome = "succeeded"
         if error:
             outcome = "failed, and will be tried again" if run.retry_at else "failed"
