@@ -21,7 +21,7 @@ _BATCH = 40
 
 
 def is_query(sql):
-    return sql.lstrip("( ").upper().startswith(("SELECT ", "WITH ", "VALUES ", "FROM "))
+    return sql.lstrip("( ").upper().startswith(("SELECT ", "WITH ", "VALUES ", "FROM ", "TABLE "))
 
 
 def failing_rows(answer):

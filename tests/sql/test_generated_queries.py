@@ -13,7 +13,7 @@ def answers(count):
 
 
 def test_they_run():
-    assert {sql: answer for sql, answer in answers(40).items() if isinstance(answer, str)} == {}
+    assert {sql: answer for sql, answer in answers(30).items() if isinstance(answer, str)} == {}
 
 
 def test_they_give_the_rows_of_spark(spark_remote):

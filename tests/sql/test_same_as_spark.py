@@ -12,6 +12,7 @@ from sql.generator import expression
 from sql.recording import TOPICS, read_answers, read_cases
 
 from millpond.diagnostics import ProjectError
+from millpond.sql import Session, analyze
 
 EXAMPLES = Path(__file__).parents[3] / "shared" / "cases" / "spark-sql" / "examples.jsonl"
 
@@ -49,3 +50,16 @@ def test_documented_examples():
         expected[number, example["sql"]] = example["types"], in_order(example["rows"])
     assert differences(ours, expected) == {}
     assert len(ours) >= 969
+
+
+def test_spark_gets_the_text_with_its_own_table_names(spark_remote):
+    spark = OnSpark(spark_remote, "ansi")
+    spark.spark.sql("CREATE TEMP VIEW renamed AS TABLE t")
+    for sql in (
+        "table t |> where t.id < 3 |> select t.g",
+        "with v as (table t) select count(*) c from (table v union all table t order by id)",
+        "select identifier('t.id') k from identifier('t') where id < 2",
+    ):
+        text = analyze(sql, OnDuckDB("ansi").tables, Session(engine="spark")).spark({"t": "renamed"})
+        assert "`renamed`" in text
+        assert spark.answers({text: None})[text] == OnDuckDB("ansi").answer(sql)

@@ -1,4 +1,4 @@
--- modes: ansi zurich
+-- modes: zurich
 to_json(try_parse_json(js))
 to_json(try_parse_json(n))
 to_json(parse_json(js))

@@ -153,7 +153,9 @@ def _distance(value: Value, keys: list[tuple[Value, str]], scope: Scope) -> Valu
         raise Unsupported("a RANGE that is measured in a string")
     if is_numeric(key) and is_numeric(value.type):
         return cast(value, key, scope.mode)
-    if key not in t.DATETIMES or not isinstance(value.type, t.IntervalType):
+    is_within_a_day = isinstance(value.type, t.IntervalType) and value.type.end in ("hour", "minute", "second")
+    is_too_fine = key == t.DATE and is_within_a_day and scope.analysis.is_written
+    if key not in t.DATETIMES or not isinstance(value.type, t.IntervalType) or is_too_fine:
         raise Mistake(f"a RANGE over {key} cannot be measured in {value.type}")
     if key == t.TIMESTAMP and not is_fixed(scope.mode.zone):
         raise Unsupported("a RANGE over timestamps in a time zone that changes its offset")

@@ -49,7 +49,10 @@ def _to_time(result: t.DataType, call: Call, value: Value, pattern: Value | None
         zone = Value(t.STRING, f"coalesce(nullif(regexp_replace(p.z, '^z$', 'Z'), ''), {string(call.mode.zone)})")
         time = f"TRY({zones.to_instant(time, zone)})" if has_zone else zones.to_instant(time, call.mode.zone)
     problem = string(f"' as a {result} of the pattern {text}")
-    template = f"coalesce(invoke(lambda p: {time}, {split}), FAIL('cannot read ''' || $0 || {problem}))"
+    attempts = [f"invoke(lambda p: {time}, {split})", f"FAIL('cannot read ''' || $0 || {problem})"]
+    if quick := date_patterns.quick_parser(text):
+        attempts.insert(0, zones.to_instant(quick, call.mode.zone) if kind == t.TIMESTAMP else quick)
+    template = f"coalesce({', '.join(attempts)})"
     return call.cast(Value(kind, call.mode.fill(template, value)), result)
 
 

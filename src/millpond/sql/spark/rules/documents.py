@@ -12,6 +12,7 @@ from millpond.diagnostics import ProjectError
 from millpond.sql import types as t
 from millpond.sql.ddl import parse_schema, parse_type
 from millpond.sql.spark.rules.registry import Call, function, rule
+from millpond.sql.spark.translation import json_shortcuts
 from millpond.sql.spark.translation.casts import make_struct
 from millpond.sql.spark.translation.coercion import FLOATS, NESTED, is_numeric
 from millpond.sql.spark.translation.values import (
@@ -52,6 +53,11 @@ for _name, _result, _kind, _native, _slow in (
     rule(_name, f"string!void -> {_result}", _template, slow="for a malformed document")
 
 
+def _quickly(doubts: str, native: str, careful: str) -> str:
+    """A template that trusts DuckDB with a document in which the expression `doubts` finds nothing."""
+    return f"coalesce(CASE WHEN NOT regexp_matches($0, {string(doubts)}) THEN TRY({native}) END, {careful})"
+
+
 def _scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: Value) -> str:
     """Text, whole numbers and booleans are the same in both parsers."""
     fraction = call.cast(Value(t.DOUBLE, "CAST(j AS DOUBLE)"), t.STRING).sql
@@ -79,7 +85,12 @@ def _scalar_at(call: Call, document: Value, pointer: str, slow: str, argument: V
 )
 def _get(call: Call, document: Value, path: Value) -> str:
     if path.literal and re.fullmatch(r"\$(?:\.[\w-]+|\[\d{1,9}\])+", path.literal):
-        return _scalar_at(call, document, re.sub(r"\.([\w-]+)", r'."\1"', path.literal), "_mp_json_path", path)
+        pointer = re.sub(r"\.([\w-]+)", r'."\1"', path.literal)
+        careful = _scalar_at(call, Value(t.STRING, "$0"), pointer, "_mp_json_path", path)
+        if path.literal.endswith("]"):
+            return call.fill(careful, document)
+        doubts = json_shortcuts.doubts_about_scalar(path.literal.rpartition(".")[2])
+        return call.fill(_quickly(doubts, f"json_extract_string($0, {string(pointer)})", careful), document)
     return f"_mp_json_path({document.sql}, {path.sql})"
 
 
@@ -180,8 +191,10 @@ def _from_json(call: Call, document: Value, schema: Value, options: Value | None
     ddl, shape = string(t.spark_ddl(target)), string(json.dumps(_shape(target)))
     unique = f"{_UNIQUE} AND {_UNIQUE_INSIDE}" if _has_inner_objects(target) else _UNIQUE
     fits = f"CASE WHEN {_PLAIN} THEN {unique} AND _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
-    fitted = call.fill(f"CASE WHEN {fits} THEN $0 ELSE _mp_json_fitted($0, {ddl}) END", document)
-    read = f"from_json({fitted}, {shape})"
+    template = f"from_json(CASE WHEN {fits} THEN $0 ELSE _mp_json_fitted($0, {ddl}) END, {shape})"
+    if doubts := json_shortcuts.doubts_about_struct(target):
+        template = _quickly(doubts, f"from_json($0, {shape})", template)
+    read = call.fill(template, document)
     reader = partial(_from_text, call, read_options(call, options))
     return typed(read, target) if _as_read(target) == target else converted_leaves(call, read, target, reader)
 

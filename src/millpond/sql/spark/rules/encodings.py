@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from millpond.diagnostics import suggest
@@ -17,6 +18,22 @@ _UNBASE64 = (
     "invoke(lambda s: from_base64(s || repeat('=', -length(s) & 3)), regexp_replace($0, '[^A-Za-z0-9+/]', '', 'g'))"
 )
 _BASE64 = r"\s*(?:(?:[A-Za-z0-9+/]\s*){4})*(?:(?:[A-Za-z0-9+/]\s*){2}(?:=\s*=\s*)?|(?:[A-Za-z0-9+/]\s*){3}(?:=\s*)?)?"
+_LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
+_URL_START = rf"[a-z]+://(?:{_LABEL}\.)*[a-zA-Z](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?(?::\d{{1,5}})?"
+_URL_CHARACTER = r"[\w.~!*(),;:@=+/-]|%[0-9a-fA-F]{2}"
+_PLAIN_URL = f"{_URL_START}(?:[/?](?:{_URL_CHARACTER}|[&?])*)?(?:#(?:{_URL_CHARACTER}|[&?])*)?"
+# In it, each `?` and `&` starts a pair of the query.
+_URL_WITH_PAIRS = rf"{_URL_START}(?:/(?:{_URL_CHARACTER})*)?(?:\?(?:{_URL_CHARACTER}|&)*)?(?:#(?:{_URL_CHARACTER})*)?"
+# The parts of a URL that fits `_PLAIN_URL`.
+_URL_PARTS = {
+    "PROTOCOL": "split_part($0, ':', 1)",
+    "AUTHORITY": "regexp_extract($0, '^[a-z]+://([^/?#]*)', 1)",
+    "HOST": "regexp_extract($0, '^[a-z]+://([^/?#:]*)', 1)",
+    "PATH": "regexp_extract($0, '^[a-z]+://[^/?#]*([^?#]*)', 1)",
+    "FILE": "regexp_extract($0, '^[a-z]+://[^/?#]*([^#]*)', 1)",
+    "QUERY": r"substr(nullif(regexp_extract(split_part($0, '#', 1), '\?.*'), ''), 2)",
+    "REF": "CASE WHEN contains($0, '#') THEN split_part($0, '#', 2) END",
+}
 _BINARY_FORMATS = {
     "hex": _UNHEX,
     "base64": f"CASE WHEN regexp_full_match($0, '{_BASE64}') THEN {_UNBASE64} END",
@@ -51,13 +68,23 @@ def _url_decode(call: Call, text: Value) -> str:
     )
 
 
-@function("?parse_url", "string!void, string!void, string!void? -> string", slow="always")
+@function(
+    "?parse_url",
+    "string!void, string!void, string!void? -> string",
+    slow="for a URL with a user, an IP address or unusual characters",
+)
 def _parse_url(call: Call, url: Value, part: Value, key: Value | None = None) -> str:
-    found = f"_mp_parse_url({url.sql}, {part.sql}, {not call.mode.lenient})"
-    if key is None:
-        return found
-    value = "invoke(lambda l: l[1], _mp_regex_groups($0, '(&|^)' || $2 || '=([^&]*)', 2))"
-    return call.fill(f"CASE WHEN $1 = 'QUERY' THEN {value} END", found, part, key)
+    slow = f"_mp_parse_url($0, $1, {not call.mode.lenient})"
+    quick = _URL_PARTS.get(part.literal)
+    if key is not None:
+        value = "(_mp_regex_groups(query, '(&|^)' || $2 || '=([^&]*)', 2))[1]"
+        slow = f"invoke(lambda query: CASE WHEN $1 = 'QUERY' THEN {value} END, {slow})"
+        is_plain_key = part.literal == "QUERY" and re.fullmatch(r"[\w-]+", key.literal or "")
+        pair = f"regexp_extract($0, '[?&]{key.literal}=[^&#]*')"
+        quick = f"substr(nullif({pair}, ''), {len(key.literal) + 3})" if is_plain_key else None
+    usual = _PLAIN_URL if key is None else _URL_WITH_PAIRS
+    template = f"CASE WHEN regexp_full_match($0, '{usual}') THEN {quick} ELSE {slow} END" if quick else slow
+    return call.fill(template, url, part, *filter(None, [key]))
 
 
 @function("?to_binary", "string, string='hex' -> binary")

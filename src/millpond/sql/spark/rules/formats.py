@@ -10,6 +10,8 @@ from millpond.sql.spark.translation.coercion import FLOATS, as_decimal, is_numer
 from millpond.sql.spark.translation.number_formats import decimal_pattern, number_format
 from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, literal, string, typed
 
+_EXACT_DIGITS = 14
+"""A double keeps this many digits, with room to spare."""
 _SPECIFIER = re.compile(r"%(?:(\d+)\$)?([-+0,]*)(\d*)(?:\.(\d+))?(.?)|[^%]+", re.DOTALL)
 
 
@@ -54,7 +56,7 @@ def _to_number(call: Call, text: Value, format_: Value) -> Value:
     return typed(call.fill(template, text), t.DecimalType(found.precision, found.scale))
 
 
-@function("format_number", "numeric!void, int|string!void -> string", slow="always")
+@function("format_number", "numeric!void, int|string!void -> string", slow="for a pattern, or over 14 digits")
 def _format_number(call: Call, number: Value, format_: Value) -> str:
     if format_.type == t.STRING:
         decimal_pattern(_format(call, format_))
@@ -62,7 +64,16 @@ def _format_number(call: Call, number: Value, format_: Value) -> str:
     else:
         pattern = call.fill("CASE WHEN $0 > 0 THEN '#,##0.' || repeat('0', $0) WHEN $0 = 0 THEN '#,##0' END", format_)
     exact = call.cast(number, t.DOUBLE) if number.type in FLOATS else number
-    return f"_mp_format_number(CAST({exact.sql} AS VARCHAR), {pattern}, {number.type in FLOATS})"
+    slow = f"_mp_format_number(CAST($0 AS VARCHAR), $1, {number.type in FLOATS})"
+    if not isinstance(digits := format_.literal, int) or not 0 <= digits < _EXACT_DIGITS:
+        return call.fill(slow, exact, pattern)
+    printed = f"format('{{:,.{digits}f}}', CAST($0 AS DOUBLE))"
+    if isinstance(exact.type, t.DecimalType) and exact.type.scale > digits:
+        # A decimal that is halfway is not so as a double, so it is rounded first.
+        rounded = call.apply("bround", Value(exact.type, "$0"), literal(digits)).sql
+        printed = f"CASE WHEN $0 < 0 THEN '-' ELSE '' END || {printed.replace('$0', f'abs({rounded})')}"
+    is_small = f"abs(CAST($0 AS DOUBLE)) < 1e{_EXACT_DIGITS - digits}"
+    return call.fill(f"CASE WHEN {is_small} THEN {printed} ELSE {slow} END", exact, pattern)
 
 
 @function("format_string printf", "string, any... -> string")

@@ -215,7 +215,8 @@ def _approximate_count(call: Call, value: Value, deviation: Value) -> str:
         raise Unsupported("approx_count_distinct with so small a deviation, in place of count(DISTINCT ...),")
     rest = 64 - precision
     register = f"((h >> {rest}) & {2**precision - 1})"
-    rank = f"{rest + 1} - length(ltrim(bin(h & {2**rest - 1}), '0'))"
+    # The position of the first one among the next 40 bits, of which a double's logarithm is exact enough.
+    rank = f"40 - floor(log2(greatest((h >> {rest - 40}) & {2**40 - 1}, 0.5)))"
     seen = call.fill(f"invoke(lambda h: CAST({register} * 64 + {rank} AS INT), $0)", call.apply("xxhash64", value))
     gathered = f"@list({'' if call.distinct else 'DISTINCT '}$0 WHERE ($1 IS NOT NULL))"
     return call.fill(f"_mp_distinct_estimate(coalesce({gathered}, []), {precision})", seen, value)

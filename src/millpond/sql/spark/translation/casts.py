@@ -185,6 +185,10 @@ def _number(value: Value, target: t.DataType, mode: Mode) -> str:
     if isinstance(target, t.DecimalType):
         if source in FLOATS:  # Spark rounds the shortest text of the number, not its binary value.
             attempt = f"TRY_CAST(CAST(CAST($0 AS DOUBLE) AS VARCHAR) AS {name})"
+            if target.scale <= 18:  # The two differ only next to a tie, or in the last digits of a double.
+                scaled = f"abs(CAST($0 AS DOUBLE)) * 1e{target.scale}"
+                is_clear = f"{scaled} < 1e12 AND abs({scaled} - floor({scaled}) - 0.5) > 0.001"
+                attempt = f"CASE WHEN {is_clear} THEN TRY_CAST(CAST($0 AS DOUBLE) AS {name}) ELSE {attempt} END"
             finite = Value(source, mode.fill("CASE WHEN isfinite($0) THEN $0 END", value))
             return _or_fail(attempt, finite, target, mode)
         own = as_decimal(source)

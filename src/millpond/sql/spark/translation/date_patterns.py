@@ -21,6 +21,10 @@ _STRFTIME = {
     "HH": "%H", "H": "%-H", "hh": "%I", "h": "%-I", "mm": "%M", "m": "%-M", "ss": "%S", "s": "%-S", "SSS": "%g",
     "SSSSSS": "%f", "a": "%p", "E": "%a", "EE": "%a", "EEE": "%a", "EEEE": "%A", "yyyy": "%Y",
 }  # fmt: skip
+_FIXED_WIDTH = {
+    "yyyy": r"[1-9]\d{3}", "MM": r"\d\d", "dd": r"\d\d", "HH": r"(?:[01]\d|2[0-3])", "mm": r"[0-5]\d",
+    "ss": r"[0-5]\d", "SSS": r"\d{3}", "SSSSSS": r"\d{6}",
+}  # fmt: skip
 _NUMBERS = {
     "D": "dayofyear($0)",
     "k": "(hour($0) + 23) % 24 + 1",
@@ -197,3 +201,16 @@ def _local_time(tokens: dict[str, str]) -> str:
     if "f" in tokens:
         time += " + to_microseconds(CAST(rpad(p.f, 6, '0') AS BIGINT))"
     return f"CASE WHEN {' AND '.join(checks)} THEN TRY({time}) END"
+
+
+@lru_cache(maxsize=256)
+def quick_parser(pattern: str) -> str | None:
+    """A template that gives the local time of a usual text, and null for any other. Only some patterns have one."""
+    tokens = list(_tokens(pattern))
+    fields = [token for token, _ in tokens if token]
+    texts = "".join(text for _, text in tokens)
+    if not {"yyyy", "MM", "dd"} <= set(fields) <= _FIXED_WIDTH.keys() or not re.fullmatch("[ T/:.,_-]*", texts):
+        return None
+    expression = "".join(_FIXED_WIDTH.get(token) or text.replace(".", r"\.") for token, text in tokens)
+    layout = "".join(_STRFTIME.get(token) or text for token, text in tokens)
+    return f"CASE WHEN regexp_full_match($0, '{expression}') THEN try_strptime($0, '{layout}') END"

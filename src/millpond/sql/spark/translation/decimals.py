@@ -12,6 +12,7 @@ from millpond.sql.spark.translation.coercion import as_decimal, operand_decimal
 from millpond.sql.spark.translation.values import Mode, Value, type_sql, typed
 
 _KEPT_SCALE = 6
+_STEP_DIGITS = 9
 
 
 def bounded(precision: int, scale: int) -> t.DecimalType:
@@ -51,6 +52,8 @@ def calculate(operator: str, left: Value, right: Value, mode: Mode, result: t.De
         template = f"coalesce({template}, {overflow})"
     if operator == "/" and not right.literal:
         template = f"CASE WHEN $0 IS NULL THEN NULL WHEN $1 = 0 THEN FAIL('division by zero') ELSE {template} END"
+    if operator == "/" and (quick := _small_quotient(first, second, result)):
+        template = f"coalesce({quick}, {template})"
     return Value(result, mode.fill(template, left, right))
 
 
@@ -94,3 +97,27 @@ def _quotient(left: t.DecimalType, right: t.DecimalType, result: t.DecimalType) 
     digits = max(left.precision - left.scale + scale, right.precision - right.scale + divisor_scale) + 1
     room = f"abs(CAST($0 AS DOUBLE)) < 4e{37 - scale} AND abs(CAST($1 AS DOUBLE)) < 4e{37 - divisor_scale}"
     return from_units(rounded, result), digits, room if scale - left.scale <= 38 else "false"
+
+
+def _small_quotient(left: t.DecimalType, right: t.DecimalType, result: t.DecimalType) -> str | None:
+    """Long division in 64 bits, which is many times faster than in 128. It gives null for operands that are too large.
+
+    A dividend below 1e14 units is exact as a double, and has room for four more digits. A remainder below 9e9 has room
+    for nine.
+    """
+    shift = result.scale + right.scale - left.scale
+    if not 0 <= shift <= 23 or max(left.scale, right.scale) > 12:
+        return None
+    steps = [min(shift, 4)]
+    while missing := shift - sum(steps):
+        steps.append(min(missing, _STEP_DIGITS))
+    dividends = [f"n * {10 ** steps[0]}"]
+    for digits in steps[1:]:
+        dividends.append(f"{dividends[-1]} % d * {10**digits}")
+    dividends[-1] += " + sign(n) * (d // 2)"
+    units = f"CAST(({dividends[0]}) // d AS HUGEINT)"
+    for digits, dividend in zip(steps[1:], dividends[1:], strict=True):
+        units = f"({units} * {10**digits} + ({dividend}) // d)"
+    quotient = f"invoke(lambda n, d: {from_units(units, result)}, CAST(x AS BIGINT), CAST(y AS BIGINT))"
+    operands = f"CAST($0 AS DOUBLE) * 1e{left.scale}, CAST($1 AS DOUBLE) * 1e{right.scale}"
+    return f"invoke(lambda x, y: CASE WHEN abs(x) < 1e14 AND y > 0 AND y < 9e9 THEN {quotient} END, {operands})"
