@@ -45,6 +45,7 @@ SAME_CSV = {
     "comments": ("# a, b\n" + CLEAN + '# "\n', 'csvOptions.comment = "#"'),
     "a long delimiter": (CLEAN.replace(",", "||"), 'csvOptions.sep = "||"'),
     "windows-1252": (CLEAN.encode("cp1252"), "csvOptions.encoding = windows-1252"),
+    "UTF-16 that is not declared": (CLEAN.encode("utf-16"), ""),
     "UTF-16": (CLEAN.encode("utf-16"), "csvOptions.charset = UTF-16"),
     "gzip": (gzip.compress(CLEAN.encode()), ""),
     "bzip2": (bz2.compress(CLEAN.encode()), ""),
@@ -115,14 +116,12 @@ def test_an_unnamed_first_column_is_no_title(lake):
     [
         ("name\nMiller;John\nSmith;Jane\n", ["src/a.csv:1: this may be a title", "skipRows = 1"]),
         ("a,b;c\n1,2;3\n", ["src/a.csv: both ',' and ';' could be the delimiter"]),
-        (CLEAN.encode("utf-16"), ["src/a.csv is not UTF-8", "option encoding"]),
-        (CLEAN.replace("ü", "u").encode("utf-16-le"), ["src/a.csv is not UTF-8"]),
         (b"a,b\n" + b"1,2\n" * 30_000 + b"3,\xfc\n", ["src/a.csv is not UTF-8"]),
         ("a,,c\n" + "1,,2\n" * 200 + "1,x,2\n", ["src/a.csv:202: the row has a value in a column"]),
         (gzip.compress(CLEAN.encode())[:-9], ["src/a.csv is no whole gzip file"]),
         (zipped(a=CLEAN, b=CLEAN), ["src/a.csv holds 2 files"]),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_unclear_csv(lake, content, words):
     message = refusal(lake, content)
@@ -207,6 +206,7 @@ SAME_JSON = {
     "lines with a BOM, CRLF and gaps": ('\ufeff{"id":"1","town":"Zürich"}\r\n\r\n{"id":"2","town":"Bern"}', ""),
     "objects over several lines": ('{\n"id":"1","town":"Zürich"}\n{\n"id":"2",\n"town":"Bern"}', ""),
     "keys in another case": ('[{"id":"1","town":"Zürich"},{"ID":"2","Town":"Bern"}]', ""),
+    "UTF-16 that is not declared": ('[{"id":"1","town":"Zürich"},{"id":"2","town":"Bern"}]'.encode("utf-16"), ""),
     "UTF-16": (
         '[{"id":"1","town":"Zürich"},{"id":"2","town":"Bern"}]'.encode("utf-16"),
         "jsonOptions.encoding = UTF-16",

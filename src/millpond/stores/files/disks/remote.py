@@ -8,9 +8,12 @@ from contextlib import suppress
 from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
+from time import sleep
 from typing import Any, ClassVar
 
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk
+
+_COPY_POLL_SECONDS = 0.2
 
 
 class _Fsspec(Disk):
@@ -69,6 +72,19 @@ class Bucket(_Fsspec):
 
 
 class AzureContainer(Bucket):
+    def rename(self, path: str, to: str) -> None:
+        """Azure may answer a request to copy before the copy is done, and then still needs the source."""
+        from fsspec.asyn import sync
+
+        self.system.cp_file(path, to)
+        container, name, _ = self.system.split_path(to)
+        blob = self.system.service_client.get_blob_client(container, name)
+        while (copy := sync(self.system.loop, blob.get_blob_properties).copy).status == "pending":
+            sleep(_COPY_POLL_SECONDS)
+        if copy.status != "success":
+            raise OSError(f"Azure did not copy {path} to {to}: {copy.status_description}")
+        self.delete(path)
+
     def create(self, path: str, content: bytes) -> None:
         self.system.pipe_file(path, content, overwrite=False)
 

@@ -19,7 +19,7 @@ from millpond.stores.files.formats.csv_syntax import MalformedError, Syntax
 from millpond.stores.files.formats.headers import CellRow, Header, filled
 from millpond.stores.files.formats.packing import (
     engines_read,
-    is_utf8,
+    is_in_utf8,
     open_bytes,
     open_text,
     packed_with,
@@ -117,19 +117,25 @@ class Inspector:
             ]
         if not options.header:
             names = tuple(self._names or (f"_c{n}" for n in range(len(rows[0].cells) if rows else 1)))
-            return self._finished(syntax, skipped, Header(names, tuple(range(len(names)))), rows, None)
+            return self._finished(file, syntax, skipped, Header(names, tuple(range(len(names)))), rows, None)
         is_told = file.is_written or options.skip_rows is not None
         index = 0 if is_told else headers.header_index(rows, self._names, file.shown, "the option skipRows")
         header = headers.header_of(rows[index], rows[index + 1 :], file.shown)
-        return self._finished(syntax, rows[index].line - 1, header, rows[index:], rows[index].cells)
+        return self._finished(file, syntax, rows[index].line - 1, header, rows[index:], rows[index].cells)
 
     def _finished(
-        self, syntax: Syntax, skipped: int, header: Header, rows: Sequence[CellRow], cells: headers.Cells | None
+        self,
+        file: SourceFile,
+        syntax: Syntax,
+        skipped: int,
+        header: Header,
+        rows: Sequence[CellRow],
+        cells: headers.Cells | None,
     ) -> CsvLayout:
         is_padded = bool(cells and len(cells) > 1 and all((cell or "").startswith(" ") for cell in cells[1:]))
         is_regular = (
             not skipped
-            and is_utf8(self.options.character_set)
+            and is_in_utf8(file, self.options.character_set)
             and header.positions == tuple(range(len(header.names)))
             and all(len(row.cells) == len(header.names) for row in rows)
             and not any("\n" in (cell or "") for cell in cells or ())

@@ -26,7 +26,7 @@ from millpond.stores.files.formats.format_inference import (
 )
 from millpond.stores.files.formats.json_faults import first_fault
 from millpond.stores.files.formats.json_types import has_empty_key, is_deeper, leaf_count, record_type
-from millpond.stores.files.formats.packing import engines_read, is_utf8, open_text, packed_with
+from millpond.stores.files.formats.packing import engines_read, is_in_utf8, is_utf8, open_text, packed_with
 from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.source_files import Batch, SourceFile
@@ -140,7 +140,9 @@ class JsonFileDataObject(FileStore):
     def _readable(self, lake: Lake, files: Sequence[SourceFile]) -> dict[str, str]:
         """For the path of each file, itself or that of a copy in plain UTF-8."""
         encoding, paths = self.json_options.character_set, {file.path: file.path for file in files}
-        if odd := [file for file in files if not (is_utf8(encoding) and engines_read(file, packed_with(file.path)))]:
+        if odd := [
+            file for file in files if not (is_in_utf8(file, encoding) and engines_read(file, packed_with(file.path)))
+        ]:
             copies = lake.engine.each(partial(_plain_copy, lake.scratch.folder(), encoding), odd)
             paths.update(zip((file.path for file in odd), copies, strict=True))
         return paths

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -66,7 +67,7 @@ class _Unpacked(io.RawIOBase):
 
 
 @contextmanager
-def open_bytes(file: SourceFile) -> Iterator[IO[bytes]]:
+def open_bytes(file: SourceFile) -> Iterator[io.BufferedReader]:
     """Its content, unpacked."""
     with ExitStack() as stack:
         raw = stack.enter_context(open(file.path, "rb"))  # noqa: PTH123, as this runs for each of many small files
@@ -105,9 +106,20 @@ def open_text(file: SourceFile, encoding: str) -> Iterator[IO[str]]:
     """Line ends stay as they are."""
     with open_bytes(file) as raw:
         try:
-            yield io.TextIOWrapper(raw, "utf-8-sig" if is_utf8(encoding) else encoding, newline="")
+            yield io.TextIOWrapper(raw, _unicode_encoding(raw) if is_utf8(encoding) else encoding, newline="")
         except UnicodeError as error:
             raise wrong_encoding(file, encoding) from error
+
+
+def is_in_utf8(file: SourceFile, encoding: str) -> bool:
+    """Whether an engine can read the file's text as it is."""
+    with open_bytes(file) as raw:
+        return is_utf8(encoding) and _unicode_encoding(raw).startswith("utf-8")
+
+
+def _unicode_encoding(raw: io.BufferedReader) -> str:
+    """Goes by the byte order mark, which Excel and PowerShell write before UTF-16."""
+    return json.detect_encoding(raw.peek(4))
 
 
 def wrong_encoding(file: SourceFile, encoding: str) -> DataError:

@@ -21,7 +21,7 @@ class TextOptions(FileOptions):
     writing_settings = "compression codec"
 
     encoding: str | None = None
-    """The character set, such as `windows-1252` or `UTF-16`. Without it, UTF-8."""
+    """The character set, such as `windows-1252`. Without it, UTF-8 or, on reading, UTF-16."""
     charset: str | None = None
     """The same as `encoding`."""
     compression: str | None = None
