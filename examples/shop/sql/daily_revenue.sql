@@ -1,0 +1,3 @@
+select day, count(*) as orders, sum(euros) as revenue
+from sales
+group by day
