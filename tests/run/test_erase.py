@@ -241,3 +241,15 @@ def test_runs_wait_for_an_interrupted_erasure_to_be_finished(lake, monkeypatch):
         erase(lake, "stage", "id = 2")
     assert (list(erase(lake, "stage").remaining), traces(lake)) == (["src"], [])
     assert set(states(lake.run(3)).values()) == {"skipped"}
+
+
+def test_a_sandbox_cannot_reach_the_stored_tables_by_erasing_or_undoing(lake):
+    declare(lake, csv("src", schema=PEOPLE), delta("out"), copy("src", "out"))
+    deliver(lake, "src/a.csv", "1,ada@secret.example,Bern")
+    lake.run()
+    lake.project().run(sandbox="trial")
+    inside = lake.project().in_sandbox("trial")
+    for attempt in (lambda: inside.erase("out", "id = 1", yes=True), lambda: inside.rollback("last")):
+        with pytest.raises(millpond.ProjectError, match="not in a sandbox"):
+            attempt()
+    assert lake.sql("select id from out") == [(1,)]

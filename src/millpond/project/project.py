@@ -319,6 +319,7 @@ class Project:
         from millpond.run.repair.rollback import rollback
         from millpond.run.views.keeping import refresh_views
 
+        self._refuse_sandbox("rollback")
         result = rollback(self.workspace, run, feed)
         refresh_views(self.workspace)
         return result
@@ -333,12 +334,15 @@ class Project:
         """
         from millpond.run.options import RunOptions
         from millpond.run.repair.erase.erasure import erase
-        from millpond.run.views.keeping import refresh_views
 
-        result = erase(self.workspace, id_, where, RunOptions(preview=not yes, engine=engine, remote=remote))
-        if yes:
-            refresh_views(self.workspace)
-        return result
+        self._refuse_sandbox("erase")
+        return erase(self.workspace, id_, where, RunOptions(preview=not yes, engine=engine, remote=remote))
+
+    def _refuse_sandbox(self, command: str) -> None:
+        if self.sandbox:
+            raise ProjectError(
+                f"{command} works on the stored tables, not in a sandbox", hint="drop the sandbox instead"
+            )
 
     def sql(
         self,

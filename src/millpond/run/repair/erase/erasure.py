@@ -42,6 +42,7 @@ from millpond.run.repair.erasure_note import ErasureNote
 from millpond.run.results import Observer, RunFailedError
 from millpond.run.sandbox.folders import sandboxes
 from millpond.run.signals import StopSignal
+from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace
 from millpond.stores.lake import Lake, view_name
 from millpond.stores.tables.delta.purging import purge
@@ -107,6 +108,8 @@ class _Erasure:
                 self._clear_pasts()
             for sandbox in sandboxes(workspace.state):
                 sandbox.drop()
+            if stale := refresh_views(workspace):  # Such a file may hold copies of tables.
+                self.result.remaining["the file of views"] = stale[0].message
             path.unlink()
 
     @contextmanager
