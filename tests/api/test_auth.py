@@ -83,7 +83,3 @@ def test_an_unsupported_setting_stops_the_server_from_starting(api, engines, mes
     assert message in refusal
     assert refusal.startswith("package.json:1:")
     assert KEY["buffer"][:12] not in refusal
-
-
-def test_an_api_of_stored_operations_is_not_opened_to_any_query(api):
-    assert "'endpoints' keeps callers" in api.script(NOTES, compiler={"api": {"endpoints": "OPS_ONLY"}}).refusal()

@@ -78,13 +78,21 @@ def test_a_served_release_switches_on_the_next_deploy(work):
         def total():
             return httpx.post(server.url, json={"query": "{ Total { n } }"}, timeout=60).json()["data"]["Total"][0]["n"]
 
+        def offered():
+            base = server.url.removesuffix("/graphql")
+            listing = httpx.post(f"{base}/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, timeout=60)
+            tools = {tool["name"] for tool in listing.json()["result"]["tools"]}
+            return httpx.get(f"{base}/rest/queries/Total", timeout=60).json()["data"], "GetNew" in tools
+
         assert total() == 1
-        commit = work.commit({"shop.sqrl": SCRIPT.format(more=10)})
+        assert offered() == ([{"n": 1}], False)
+        commit = work.commit({"shop.sqrl": SCRIPT.format(more=10) + "New := SELECT id FROM Visits;"})
         work.deploy()
         deadline = time.monotonic() + 60
         while not reports and time.monotonic() < deadline:
             time.sleep(0.05)
         assert (reports, total()) == ([f"serving release {commit[:12]}"], 11)
+        assert offered() == ([{"n": 11}], True)
 
 
 def only_spark(schedules):

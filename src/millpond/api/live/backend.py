@@ -19,9 +19,11 @@ from millpond.api.live.refreshing import RefreshThread, Watcher
 from millpond.api.live.runs import CLOCK, BackgroundRun, export_pipeline, intake_pipeline
 from millpond.api.live.subscriptions import Publisher
 from millpond.api.live.tables import ServedTables
+from millpond.api.operations.endpoints import Endpoints, endpoints_of, require_any
+from millpond.api.operations.settings import operation_settings
 from millpond.api.schema.section import ApiSection, read_section, served_ids, service_of_section
 from millpond.api.schema.service import Service, joined, service_of
-from millpond.api.transport.auth import Key, Tokens, Verifier
+from millpond.api.transport.auth import Key, KeyAddress, Tokens, Verifier
 from millpond.api.transport.package_auth import tokens_of
 from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.engines.choice import EngineChoice
@@ -40,6 +42,7 @@ class Backend:
     """What the HTTP and WebSocket handlers need to answer requests."""
 
     executor: Executor
+    endpoints: Endpoints
     publisher: Publisher
     verifier: Verifier | None
     writers: ThreadPoolExecutor
@@ -86,6 +89,9 @@ def start_backend(
     updater = _TableUpdater(lake, tables, publisher, log, exporting)
     refreshing = RefreshThread(updater.refresh)
     executor = Executor(service, database, updater.intake, seconds=timeout, mask_errors=bool(verifier))
+    settings = operation_settings(scripts)
+    endpoints = endpoints_of(executor.schema, service, settings)
+    require_any(endpoints, settings)
     for function in service.functions():
         database.prepare(function)
 
@@ -109,7 +115,9 @@ def start_backend(
         taking_in.repeat(closing, [CLOCK], seconds)
     if seconds := exports.seconds_between_runs(refresh):
         exporting.repeat(closing, [CLOCK], seconds)
-    return Backend(executor, publisher, verifier, closing.enter_context(ThreadPoolExecutor(_WRITERS)), threads)
+    return Backend(
+        executor, endpoints, publisher, verifier, closing.enter_context(ThreadPoolExecutor(_WRITERS)), threads
+    )
 
 
 class _TableUpdater:
@@ -170,19 +178,12 @@ def _service(lake: Lake, scripts: Sequence[Script], section: ApiSection | None) 
 def _verifier(lake: Lake, scripts: Sequence[Script], section: ApiSection | None) -> Verifier | None:
     found = [tokens for script in scripts if (tokens := tokens_of(script.package))]
     if section and (jwt := section.jwt):
-        key = Key(jwt.algorithm, lake.secrets.reveal(jwt.key), jwt.origin_of("key"))
-        found.append(
-            Tokens([key], [jwt.issuer] if jwt.issuer else [], [jwt.audience] if jwt.audience else [], jwt.leeway)
-        )
+        keys = []
+        if jwt.algorithm and jwt.key is not None:
+            keys.append(Key(jwt.algorithm, lake.secrets.reveal(jwt.key), jwt.origin_of("key")))
+        address = KeyAddress(jwt.jwks_url, jwt.origin_of("jwks_url"), jwt.algorithm) if jwt.jwks_url else None
+        issuers = [jwt.issuer] if jwt.issuer else []
+        found.append(Tokens(keys, issuers, [jwt.audience] if jwt.audience else [], jwt.leeway, address))
     if len(found) > 1:
         raise ProjectError("JWT is configured more than once", hint="keep one setting: it guards the whole API")
-    for package in (script.package for script in scripts):
-        endpoints, protocols = (("compiler", "api", name) for name in ("endpoints", "protocols"))
-        for path, is_closed in (
-            (endpoints, str(package.get(*endpoints)).upper() == "OPS_ONLY"),
-            (protocols, "GRAPHQL" not in str(package.get(*protocols, default="GRAPHQL")).upper()),
-        ):
-            if is_closed:
-                message = f"'{path[-1]}' keeps callers from sending their own GraphQL, and Millpond serves nothing else"
-                raise ProjectError(message, package.origin(*path), "narrow the API with a hand-written schema")
     return Verifier(found[0]) if found else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from millpond import hocon
+from millpond.api.operations.settings import operation_settings
 from millpond.api.schema.generating import generate
 from millpond.api.schema.section import read_section, service_of_section
 from millpond.api.schema.service import joined, service_of
@@ -32,13 +33,19 @@ def check(
             known = {id_: schema for id_, schema in columns.items() if schema and not holds(schema, UNKNOWN)}
             services.append(service_of_section(section, pipeline, known))
         is_whole = not section or len(services[-1].queries) == len(section.tables)
-        for service in [joined(services)] if section else services:
-            if not service.written:
+        if section:
+            apis = [(joined(services), scripts)]
+        else:
+            apis = [(service, [script]) for service, script in zip(services, scripts, strict=True)]
+        for service, its_scripts in apis:
+            settings = operation_settings(its_scripts)
+            if not (service.written or settings.files):
                 generate(service)
             elif is_whole:
+                from millpond.api.operations.endpoints import endpoints_of
                 from millpond.api.schema.building import build_schema
 
-                build_schema(service)
+                endpoints_of(build_schema(service), service, settings)
     except ProjectError as error:
         found += error.diagnostics
     for script in scripts:

@@ -11,6 +11,7 @@ from millpond import hocon, sql
 from millpond.api.schema.generating import NAME
 from millpond.api.schema.service import Service
 from millpond.api.transport.auth import Algorithm
+from millpond.api.transport.jwks import NEEDS_AUDIENCE, address_problem
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, suggest
 from millpond.engines import trees
 from millpond.model import Pipeline, Settings
@@ -56,18 +57,31 @@ class ServedTable(Settings):
 
 
 class Jwt(Settings):
-    """Every request has to carry a token that this key has signed."""
+    """Every request has to carry a token that this key, or one from `jwksUrl`, has signed."""
 
-    algorithm: Algorithm
-    """The only one that is accepted."""
-    key: Secret
+    algorithm: Algorithm | None = None
+    """The only one that is accepted. A `key` needs it."""
+    key: Secret | None = None
     """The secret, or the public key in PEM."""
+    jwks_url: str | None = None
+    """In place of `key`, where an identity provider publishes its keys. It needs `issuer` and `audience`."""
     issuer: str | None = None
     """What `iss` has to be."""
     audience: str | None = None
     """What `aud` has to hold."""
     leeway: int = Setting(default=0, ge=0, le=86_400)
     """Seconds by which clocks may differ."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        if (self.key is None) == (self.jwks_url is None):
+            yield self.problem("jwks_url", "give either 'key' or 'jwksUrl'")
+        elif self.jwks_url is None:
+            if not self.algorithm:
+                yield self.problem("key", "a 'key' needs an 'algorithm'", "such as RS256")
+        elif problem := address_problem(self.jwks_url):
+            yield self.problem("jwks_url", problem)
+        elif not (self.issuer and self.audience):
+            yield self.problem("jwks_url", NEEDS_AUDIENCE)
 
 
 class ApiSection(Settings):
@@ -100,7 +114,7 @@ def served_ids(section: ApiSection) -> dict[str, str]:
 
 
 def _mistakes(section: ApiSection, pipeline: Pipeline) -> Iterator[Diagnostic]:
-    if section.jwt and (problem := pipeline.secrets.problem(section.jwt.key)):
+    if section.jwt and section.jwt.key is not None and (problem := pipeline.secrets.problem(section.jwt.key)):
         yield problem
     for name, id_ in served_ids(section).items():
         table = section.tables[name]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from millpond.api.execution.inputs import Claims
+from millpond.api.transport.jwks import LEAST_RSA_BITS, KeySet, address_problem
 from millpond.diagnostics import Origin, ProjectError, Source, import_extra
 from millpond.diagnostics.masking import remember_secret
 
@@ -18,7 +19,6 @@ Algorithm = Literal[
     "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"
 ]
 _VARIABLE = re.compile(r"\$\{\{?(\w+)\}\}?")
-_LEAST_RSA_BITS = 2048
 
 
 class UnauthorizedError(Exception):
@@ -33,12 +33,21 @@ class Key(NamedTuple):
     is_base64: bool = False
 
 
+class KeyAddress(NamedTuple):
+    """Where a JSON Web Key Set is published."""
+
+    url: str
+    origin: Origin | None
+    algorithm: str | None = None
+
+
 @dataclass(frozen=True)
 class Tokens:
     keys: Sequence[Key]
     issuers: Sequence[str] = ()
     audiences: Sequence[str] = ()
     leeway: float = 0
+    address: KeyAddress | None = None
 
 
 class Verifier:
@@ -46,6 +55,7 @@ class Verifier:
         self._jwt = import_extra("jwt", extra="serve")
         self._tokens = tokens
         self._keys = [(key.algorithm, self._loaded(key)) for key in tokens.keys]
+        self._key_set = _key_set(tokens.address) if tokens.address else None
 
     def _loaded(self, key: Key) -> Any:
         material = _material(key)
@@ -55,11 +65,11 @@ class Verifier:
             raise ProjectError(f"this is no key for {key.algorithm}", without_text(key.origin)) from None
         if isinstance(loaded, bytes) and len(loaded) < (least := int(key.algorithm[2:]) // 8):
             raise ProjectError(f"a secret for {key.algorithm} needs at least {least} bytes", without_text(key.origin))
-        if key.algorithm[0] in "RP" and loaded.key_size < _LEAST_RSA_BITS:
-            raise ProjectError(f"an RSA key needs at least {_LEAST_RSA_BITS} bits", without_text(key.origin))
+        if key.algorithm[0] in "RP" and loaded.key_size < LEAST_RSA_BITS:
+            raise ProjectError(f"an RSA key needs at least {LEAST_RSA_BITS} bits", without_text(key.origin))
         return loaded.public_key() if hasattr(loaded, "public_key") else loaded
 
-    def claims(self, authorization: Any) -> Claims:
+    async def claims(self, authorization: Any) -> Claims:
         scheme, _, token = str(authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer" or not token.isascii():
             raise UnauthorizedError("send a token, as 'Authorization: Bearer TOKEN'")
@@ -67,7 +77,7 @@ class Verifier:
         tokens = self._tokens
         options = {"verify_aud": bool(tokens.audiences), "verify_sub": False, "verify_jti": False}
         expected = {"issuer": list(tokens.issuers) or None, "audience": list(tokens.audiences) or None}
-        for algorithm, key in self._keys:
+        for algorithm, key in [*self._keys, *await self._published(token.strip())]:
             try:
                 return dict(jwt.decode(token.strip(), key, [algorithm], options, leeway=tokens.leeway, **expected))
             except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
@@ -75,6 +85,15 @@ class Verifier:
             except jwt.PyJWTError as error:
                 raise UnauthorizedError(f"the token is refused: {error}") from None
         raise UnauthorizedError("the token is refused: no configured key has signed it")
+
+    async def _published(self, token: str) -> list[tuple[str, Any]]:
+        if not self._key_set:
+            return []
+        try:
+            key_id = self._jwt.get_unverified_header(token).get("kid")
+        except self._jwt.PyJWTError as error:
+            raise UnauthorizedError(f"the token is refused: {error}") from None
+        return await self._key_set.keys(key_id)
 
     def expiry(self, claims: Claims) -> float | None:
         return float(claims["exp"]) + self._tokens.leeway if "exp" in claims else None
@@ -87,13 +106,24 @@ def without_text(origin: Origin | None) -> Origin | None:
     return Source(origin.file, "\n" * (origin.line - 1)).origin_of_line(origin.line)
 
 
-def _material(key: Key) -> bytes:
+def _key_set(address: KeyAddress) -> KeySet:
+    url = _expanded(address.url, address.origin)
+    if problem := address_problem(url):
+        raise ProjectError(problem, address.origin)
+    return KeySet(url, address.algorithm, address.origin)
+
+
+def _expanded(text: str, origin: Origin | None) -> str:
     def value(match: re.Match[str]) -> str:
         if not (found := os.environ.get(match[1])):
-            raise ProjectError(f"the environment variable {match[1]} is not set", key.origin)
+            raise ProjectError(f"the environment variable {match[1]} is not set", origin)
         return found
 
-    text = _VARIABLE.sub(value, key.text) if key.is_base64 else key.text
+    return _VARIABLE.sub(value, text)
+
+
+def _material(key: Key) -> bytes:
+    text = _expanded(key.text, key.origin) if key.is_base64 else key.text
     remember_secret(text)
     if not key.is_base64 or "-----BEGIN" in text:
         return text.encode()

@@ -1,4 +1,4 @@
-"""GraphQL over HTTP."""
+"""GraphQL over HTTP, and the checks that every request over HTTP passes."""
 
 from __future__ import annotations
 
@@ -10,18 +10,21 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from millpond.api.execution.documents import InvalidRequestError
 from millpond.api.execution.executor import Request as Operation
-from millpond.api.execution.executor import refusal
+from millpond.api.execution.inputs import Claims
 from millpond.api.execution.values import json_text
 from millpond.api.live.backend import Backend
 from millpond.api.transport.auth import UnauthorizedError
+from millpond.api.transport.jwks import KeysUnavailableError
+from millpond.api.transport.metrics import note_result
 
 MAX_BODY_BYTES = 4 * 2**20
-_SMALL_BODY_BYTES = 2048
+SMALL_BODY_BYTES = 2048
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -39,53 +42,68 @@ def encoded(body: Any) -> bytes:
     return json_text(body).encode(errors="backslashreplace")  # An error may quote half of a surrogate pair.
 
 
-def _reply(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
+def reply(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
     return Response(encoded(body), status, {**_HEADERS, **headers}, "application/json")
 
 
-def _problem(message: str, status: int, headers: Mapping[str, str] = {}) -> Response:
-    return _reply({"errors": [{"message": message}]}, status, headers)
-
-
 async def health(backend: Backend, request: Request) -> Response:
-    return _reply({"status": "ok"}) if backend.is_current else _reply({"status": "stale"}, 503)
+    return reply({"status": "ok"}) if backend.is_current else reply({"status": "stale"}, 503)
 
 
-async def answer(backend: Backend, request: Request) -> Response:
+async def claims_of(backend: Backend, request: Request) -> Claims:
+    """Refuses a request that lacks a valid token, where the API asks for one."""
     try:
-        claims = backend.verifier.claims(request.headers.get("authorization")) if backend.verifier else {}
+        return await backend.verifier.claims(request.headers.get("authorization")) if backend.verifier else {}
     except UnauthorizedError as error:
-        return _problem(str(error), 401, {"www-authenticate": "Bearer"})
-    form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if request.method == "POST" and form not in ("application/json", "application/graphql"):
-        return _problem("send application/json or application/graphql", 415)
+        raise HTTPException(401, str(error), {"www-authenticate": "Bearer"}) from None
+    except KeysUnavailableError as error:
+        raise HTTPException(503, str(error)) from None
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_BODY_BYTES:
-                return _problem(f"the request is larger than {MAX_BODY_BYTES // 2**20} MiB", 413)
+                raise HTTPException(413, f"the request is larger than {MAX_BODY_BYTES // 2**20} MiB")
     except ClientDisconnect:
-        return _problem("the request was cut short", 400)
+        raise HTTPException(400, "the request was cut short") from None
+    return bytes(body)
+
+
+async def answer(backend: Backend, request: Request) -> Response:
+    claims = await claims_of(backend, request)
+    form = media_type(request)
+    if request.method == "POST" and form not in ("application/json", "application/graphql"):
+        raise HTTPException(415, "send application/json or application/graphql")
+    body = await read_body(request)
+
+    def result(response: Mapping[str, Any]) -> Response:
+        note_result(request.scope, response)
+        return reply(response)
 
     def work() -> Response | Operation:
-        try:
-            asked = backend.executor.request(_payload(request, form, bytes(body)), claims)
-        except InvalidRequestError as error:
-            return _reply(refusal(error), 400)
+        asked = backend.executor.request(_payload(request, form, body), claims)
         if asked.kind == "subscription":
-            return _problem("a subscription needs a WebSocket, at this same path", 400)
+            raise HTTPException(400, "a subscription needs a WebSocket, at this same path")
         if asked.kind == "query":
-            return _reply(backend.executor.execute(asked))
-        return asked if request.method == "POST" else _problem("a mutation needs POST", 405, {"allow": "POST"})
+            return result(backend.executor.execute(asked))
+        if request.method != "POST":
+            raise HTTPException(405, "a mutation needs POST", {"allow": "POST"})
+        return asked
 
-    if len(body) <= _SMALL_BODY_BYTES and b"mutation" in body:  # A thread would cost more than the request does.
+    if len(body) <= SMALL_BODY_BYTES and b"mutation" in body:  # A thread would cost more than the request does.
         with suppress(InvalidRequestError):
-            asked = backend.executor.request(_payload(request, form, bytes(body)), claims)
+            asked = backend.executor.request(_payload(request, form, body), claims)
             if asked.is_single_mutation and request.method == "POST":
-                return _reply(await backend.executor.mutate(asked))
+                return result(await backend.executor.mutate(asked))
     done = await run_in_threadpool(work)
-    return done if isinstance(done, Response) else _reply(await execute(backend, done))
+    return done if isinstance(done, Response) else result(await execute(backend, done))
 
 
 async def execute(backend: Backend, operation: Operation) -> Any:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
-from millpond.api.transport.auth import Algorithm, Key, Tokens, without_text
+from millpond.api.transport.auth import Algorithm, Key, KeyAddress, Tokens, without_text
+from millpond.api.transport.jwks import NEEDS_AUDIENCE
 from millpond.diagnostics import ProjectError, suggest
 from millpond.sqrl.packages import Package
 
@@ -30,19 +31,27 @@ def tokens_of(package: Package) -> Tokens | None:
             is_asked |= kind.upper() == "JWT"
     if not is_asked and package.get(*_JWT) is None:
         return None
-    given = _block(package, _JWT, package.get(*_JWT, default={}), ("pubSecKeys", "jwtOptions"))
+    given = _block(package, _JWT, package.get(*_JWT, default={}), ("pubSecKeys", "jwksUrl", "jwtOptions"))
     known = ("issuer", "issuers", "audience", "leeway", *_FOR_SIGNING)
     options = _block(package, (*_JWT, "jwtOptions"), given.get("jwtOptions", {}), known)
     if not re.fullmatch("[0-9]{1,9}", leeway := str(options.get("leeway", 0))):
         raise _error(package, (*_JWT, "jwtOptions", "leeway"), "'leeway' must be a number of seconds")
     issuers = [*_listed(options.get("issuer")), *_listed(options.get("issuers"))]
-    return Tokens(list(_keys(package, given.get("pubSecKeys"))), issuers, _listed(options.get("audience")), int(leeway))
+    audiences = _listed(options.get("audience"))
+    if "jwksUrl" not in given:
+        return Tokens(list(_keys(package, given.get("pubSecKeys"))), issuers, audiences, int(leeway))
+    path = (*_JWT, "jwksUrl")
+    if "pubSecKeys" in given:
+        raise _error(package, path, "give either 'pubSecKeys' or 'jwksUrl'")
+    if not (issuers and audiences):
+        raise _error(package, path, NEEDS_AUDIENCE, "add them to jwtOptions")
+    return Tokens([], issuers, audiences, int(leeway), KeyAddress(str(given["jwksUrl"]), package.origin(*path)))
 
 
 def _keys(package: Package, given: Any) -> Iterator[Key]:
     path = (*_JWT, "pubSecKeys")
     if not given or not isinstance(given, list):
-        raise _error(package, path, "JWT needs a list of keys in engines.vertx.config.jwtAuth.pubSecKeys")
+        raise _error(package, path, "JWT needs a list of keys in engines.vertx.config.jwtAuth.pubSecKeys, or a jwksUrl")
     for key in (_block(package, path, item, ("algorithm", "buffer", "id")) for item in given):
         if key.get("algorithm") not in _ALGORITHMS or not key.get("buffer"):
             raise _error(package, path, f"a key needs a 'buffer', and an 'algorithm' of {', '.join(_ALGORITHMS)}")
@@ -73,7 +82,7 @@ def _listed(value: Any) -> list[str]:
 
 def _unsupported(package: Package, path: tuple[str, ...], hint: str | None = None) -> ProjectError:
     message = f"'{'.'.join(path)}' is not supported, and the API is not served without it"
-    return _error(package, path, message, hint or "use jwtAuth with pubSecKeys, or leave this to a proxy and remove it")
+    return _error(package, path, message, hint or "use jwtAuth, or leave this to a proxy and remove it")
 
 
 def _error(package: Package, path: tuple[str, ...], message: str, hint: str | None = None) -> ProjectError:

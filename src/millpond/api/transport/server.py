@@ -8,18 +8,15 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from importlib.util import find_spec
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from millpond import hocon
 from millpond.api.live.backend import Backend, start_backend
 from millpond.diagnostics import ProjectError, RunError, import_extra
 from millpond.run.workspace import Workspace
 from millpond.sqrl.script import Script
-
-if TYPE_CHECKING:
-    from starlette.types import ASGIApp
 
 MAX_CONNECTIONS = 1000
 _GRACE_SECONDS = 5
@@ -64,13 +61,17 @@ def serving(
 ) -> Iterator[Server]:
     """Answers requests, in other threads, for the length of the block."""
     uvicorn, *_ = (import_extra(name, extra="serve") for name in ("uvicorn", "starlette", "websockets"))
+    import_extra("prometheus_client", extra="serve")
+    from millpond.api.transport.application import application
     from millpond.api.transport.http import MAX_BODY_BYTES
 
     with ExitStack() as closing:
         listener = closing.enter_context(options.listener.dup() if options.listener else listening(options))
         backend = start_backend(workspace, scripts, config, closing, timeout=options.timeout, refresh=options.refresh)
+        if backend.endpoints.mcp and not find_spec("mcp"):  # It is imported at its first request.
+            import_extra("mcp", extra="serve")
         settings = uvicorn.Config(
-            _application(backend, options),
+            application(backend, [options.host, *options.allow_host], options.allow_origin),
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -84,11 +85,17 @@ def serving(
         address, port = listener.getsockname()[:2]
         thread.start()
         try:
-            url = f"http://{f'[{address}]' if ':' in address else address}:{port}/graphql"
+            url = f"http://{f'[{address}]' if ':' in address else address}:{port}{_main_path(backend)}"
             yield Server(url, not backend.verifier and not ip_address(address).is_loopback)
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _main_path(backend: Backend) -> str:
+    if backend.endpoints.has_graphql:
+        return "/graphql"
+    return "/swagger-ui" if backend.endpoints.rest else "/mcp"
 
 
 def listening(options: ServeOptions) -> socket.socket:
@@ -103,22 +110,3 @@ def listening(options: ServeOptions) -> socket.socket:
         raise RunError(message, hint="give another --port or --host") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each reply waits 40 ms behind its headers.
     return listener
-
-
-def _application(backend: Backend, options: ServeOptions) -> ASGIApp:
-    from starlette.applications import Starlette
-    from starlette.middleware.cors import CORSMiddleware
-    from starlette.routing import BaseRoute, Route, WebSocketRoute
-
-    from millpond.api.transport.guard import Guard
-    from millpond.api.transport.http import answer, health
-    from millpond.api.transport.sockets import converse
-
-    routes: list[BaseRoute] = [Route("/health", partial(health, backend))]
-    for path in ("/graphql", "/v1/graphql"):
-        routes.append(Route(path, partial(answer, backend), methods=["GET", "POST"]))
-        routes.append(WebSocketRoute(path, partial(converse, backend)))
-    app: ASGIApp = Starlette(routes=routes)
-    if origins := [origin.lower().rstrip("/") for origin in options.allow_origin]:
-        app = CORSMiddleware(app, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"])
-    return Guard(app, [options.host, *options.allow_host], origins)

@@ -18,6 +18,7 @@ from millpond.api.live.subscriptions import Delivery
 from millpond.api.schema.service import MAX_ROWS
 from millpond.api.transport.auth import UnauthorizedError
 from millpond.api.transport.http import encoded, execute, parse_json
+from millpond.api.transport.jwks import KeysUnavailableError
 
 MAX_OPERATIONS = 100
 INIT_SECONDS = 10
@@ -77,9 +78,11 @@ class _Connection:
             given = _folded(message.get("payload"))
             given = {**self._socket.headers, **_folded(given.get("headers")), **given}
             try:
-                self._claims = verifier.claims(given.get("authorization"))
+                self._claims = await verifier.claims(given.get("authorization"))
             except UnauthorizedError as error:
                 raise _Closing(4403, str(error)) from None
+            except KeysUnavailableError as error:
+                raise _Closing(1013, str(error)) from None
         await self._send(type="connection_ack")
 
     async def _receive(self) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The stored GraphQL operations that REST and MCP offer."""
