@@ -1,1 +1,1 @@
-"""The GraphQL API of scripts, and of the tables that the `api` section names."""
+"""The API of scripts, and of the tables that the `api` section names."""

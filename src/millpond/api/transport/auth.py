@@ -69,31 +69,33 @@ class Verifier:
             raise ProjectError(f"an RSA key needs at least {LEAST_RSA_BITS} bits", without_text(key.origin))
         return loaded.public_key() if hasattr(loaded, "public_key") else loaded
 
-    async def claims(self, authorization: Any) -> Claims:
-        scheme, _, token = str(authorization or "").strip().partition(" ")
-        if scheme.lower() != "bearer" or not token.isascii():
-            raise UnauthorizedError("send a token, as 'Authorization: Bearer TOKEN'")
+    async def current_claims(self, authorization: Any) -> Claims:
+        """For a server: like `claims`, after fetching the published keys again where that is due."""
+        if self._key_set:
+            await self._key_set.update_for(self._key_id(_token(authorization)))
+        return self.claims(authorization)
+
+    def claims(self, authorization: Any) -> Claims:
+        token = _token(authorization)
+        keys = self._key_set.with_id(self._key_id(token)) if self._key_set else self._keys
         jwt = self._jwt
         tokens = self._tokens
         options = {"verify_aud": bool(tokens.audiences), "verify_sub": False, "verify_jti": False}
         expected = {"issuer": list(tokens.issuers) or None, "audience": list(tokens.audiences) or None}
-        for algorithm, key in [*self._keys, *await self._published(token.strip())]:
+        for algorithm, key in keys:
             try:
-                return dict(jwt.decode(token.strip(), key, [algorithm], options, leeway=tokens.leeway, **expected))
+                return dict(jwt.decode(token, key, [algorithm], options, leeway=tokens.leeway, **expected))
             except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
                 continue
             except jwt.PyJWTError as error:
                 raise UnauthorizedError(f"the token is refused: {error}") from None
         raise UnauthorizedError("the token is refused: no configured key has signed it")
 
-    async def _published(self, token: str) -> list[tuple[str, Any]]:
-        if not self._key_set:
-            return []
+    def _key_id(self, token: str) -> Any:
         try:
-            key_id = self._jwt.get_unverified_header(token).get("kid")
+            return self._jwt.get_unverified_header(token).get("kid")
         except self._jwt.PyJWTError as error:
             raise UnauthorizedError(f"the token is refused: {error}") from None
-        return await self._key_set.keys(key_id)
 
     def expiry(self, claims: Claims) -> float | None:
         return float(claims["exp"]) + self._tokens.leeway if "exp" in claims else None
@@ -104,6 +106,13 @@ def without_text(origin: Origin | None) -> Origin | None:
     if not origin:
         return None
     return Source(origin.file, "\n" * (origin.line - 1)).origin_of_line(origin.line)
+
+
+def _token(authorization: Any) -> str:
+    scheme, _, token = str(authorization or "").strip().partition(" ")
+    if scheme.lower() != "bearer" or not token.isascii():
+        raise UnauthorizedError("send a token, as 'Authorization: Bearer TOKEN'")
+    return token.strip()
 
 
 def _key_set(address: KeyAddress) -> KeySet:

@@ -52,8 +52,10 @@ async def health(backend: Backend, request: Request) -> Response:
 
 async def claims_of(backend: Backend, request: Request) -> Claims:
     """Refuses a request that lacks a valid token, where the API asks for one."""
+    if not backend.verifier:
+        return {}
     try:
-        return await backend.verifier.claims(request.headers.get("authorization")) if backend.verifier else {}
+        return await backend.verifier.current_claims(request.headers.get("authorization"))
     except UnauthorizedError as error:
         raise HTTPException(401, str(error), {"www-authenticate": "Bearer"}) from None
     except KeysUnavailableError as error:

@@ -65,29 +65,29 @@ class KeySet:
         self._fetched = monotonic()
         self._tried = self._fetched
 
-    async def keys(self, key_id: str | None) -> list[tuple[str, Any]]:
-        """The keys that may have signed a token with this `kid`, each after its algorithm."""
-        is_known = bool(self._with_id(key_id))
+    async def update_for(self, key_id: str | None) -> None:
+        """Fetches the keys again if they are old, or if none of them has this `kid`."""
+        is_known = bool(self.with_id(key_id))
         age = monotonic() - self._fetched
         # Callers with a known key do not queue behind a fetch that another has begun.
         if not is_known or age > _STALE_SECONDS or (age > _FRESH_SECONDS and not self._lock.locked()):
             await self._refresh()
         if monotonic() - self._fetched > _STALE_SECONDS:
             raise KeysUnavailableError("tokens cannot be verified now; the server's log says why")
-        return self._with_id(key_id)
 
-    def _with_id(self, key_id: str | None) -> list[tuple[str, Any]]:
+    def with_id(self, key_id: str | None) -> list[tuple[str, Any]]:
+        """The keys that may have signed a token with this `kid`, each after its algorithm."""
         return [(key.algorithm, key.key) for key in self._keys if key_id is None or key.id in (key_id, None)]
 
     async def _refresh(self) -> None:
-        from anyio.to_thread import run_sync
+        import asyncio
 
         async with self._lock:
             if monotonic() - self._tried < _PAUSE_SECONDS:
                 return
             self._tried = monotonic()
             try:
-                self._keys = await run_sync(self._fetch, True)
+                self._keys = await asyncio.to_thread(self._fetch, may_be_empty=True)
                 self._fetched = monotonic()
             except RunError as error:
                 logging.getLogger(__name__).error("%s", error)

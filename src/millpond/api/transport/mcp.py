@@ -24,6 +24,7 @@ from millpond.api.operations.json_schemas import variables_schema
 from millpond.api.operations.operation import StoredOperation
 from millpond.api.transport.calls import call, with_url_values
 from millpond.api.transport.http import MAX_BODY_BYTES, encoded, parse_json
+from millpond.api.transport.metrics import note_result
 from millpond.diagnostics import suggest
 
 _SCHEME = "millpond://api/"
@@ -74,6 +75,7 @@ class McpExchange:
             response = await self._call(operation, message["params"].get("arguments") or {})
         except InvalidRequestError as error:
             response = refusal(error)
+            note_result(self._request.scope, response)
         has_failed = "errors" in response
         text = await _text(response if has_failed else response["data"])
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=has_failed)

@@ -78,7 +78,7 @@ class _Connection:
             given = _folded(message.get("payload"))
             given = {**self._socket.headers, **_folded(given.get("headers")), **given}
             try:
-                self._claims = await verifier.claims(given.get("authorization"))
+                self._claims = await verifier.current_claims(given.get("authorization"))
             except UnauthorizedError as error:
                 raise _Closing(4403, str(error)) from None
             except KeysUnavailableError as error:
