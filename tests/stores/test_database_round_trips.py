@@ -217,3 +217,41 @@ def test_mariadb_merges_where_keys_are_required_and_keeps_a_comment(lake, mariad
         mariadb.sql("set global innodb_force_primary_key = off")
     assert mariadb.sql("select * from sales") == [(1, 2**40)]
     assert mariadb.sql("show full columns from sales")[1][-1] == "it's net"
+
+
+def test_a_long_fraction_stays_a_decimal_as_the_hint_says(lake, postgres):
+    postgres.sql("create table sales (v numeric)", "insert into sales values (1::numeric / 3)")
+    out_of(lake, postgres)
+    assert 'customSchema = "v decimal(38,20)"' in lake.failure()
+    out_of(lake, postgres, 'jdbcOptions.customSchema = "v decimal(38,20)"')
+    assert lake.sql("select v from src") == [(Decimal("0." + "3" * 20),)]
+
+
+def test_seconds_in_a_timestamp_column_are_read_as_the_hint_says(lake, sqlite):
+    sqlite.sql("create table sales (ts timestamp)", "insert into sales values (1598313600)")
+    out_of(lake, sqlite)
+    assert 'customSchema = "ts bigint", and convert it' in lake.failure()
+    out_of(lake, sqlite, 'jdbcOptions.customSchema = "ts bigint"')
+    assert lake.sql("select string(timestamp_seconds(ts)) from src") == [("2020-08-25 00:00:00",)]
+
+
+def test_a_name_in_mixed_case_is_quoted_as_the_hint_says(lake, postgres):
+    postgres.sql('create table "OrderItems" (id int)', 'insert into "OrderItems" values (1)')
+    out_of(lake, postgres, table="name = OrderItems")
+    setting = lake.failure().partition("put that in quotes: table.")[2].splitlines()[0]
+    out_of(lake, postgres, table=setting)
+    assert lake.sql("select id from src") == [(1,)]
+
+
+def test_text_with_a_zero_byte_is_named(lake, postgres):
+    into(lake, postgres)
+    lake.deliver({"id": [1], "s": ["a\0b"]})
+    assert "column 's' of 'out' is text, in which PostgreSQL cannot keep 'a\\u0000b'" in lake.failure(0).replace(
+        "TEXT", "text"
+    )
+
+
+def test_a_time_that_could_not_be_read_back_is_not_written(lake, sqlite):
+    into(lake, sqlite, sql="select id, timestamp'9999-12-31 23:59:59-06:00' as ts from src")
+    lake.deliver({"id": [1]})
+    assert "cannot keep a time outside the years 1 to 9999" in lake.failure(0)

@@ -99,7 +99,7 @@ class Lake:
         if not contents.exists:
             store = contents.store
             writers = self.pipeline.writers.get(contents.store.id)
-            hint = f"run the action '{writers[0]}' first" if writers else None
+            hint = f"run the action '{writers[0]}' first" if writers else contents.hint_if_missing
             raise RunError(f"'{store.id}' does not exist{contents.place}", store.origin_of("path"), hint)
 
     def connection(self, store: DataObject, kind: type[C]) -> C | None:

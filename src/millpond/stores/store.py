@@ -228,6 +228,11 @@ class Contents(ABC):
         location = self.store.location(self.lake)
         return f" at {self.lake.show(location)}" if location else ""
 
+    @property
+    def hint_if_missing(self) -> str | None:
+        """What may be wrong with the settings of a source that does not exist."""
+        return None
+
     def columns(self) -> Schema | None:
         """Its columns, as far as they can be told without reading rows. A type may be `UNKNOWN`."""
         return None

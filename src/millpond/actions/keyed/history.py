@@ -242,7 +242,8 @@ class HistoryLoad:
         hint = RANK_HINT
         if events:
             rows = extended(engine, rows, {**blanked, _STAYS: trees.not_(trees.column(DELETED))})
-            hint = "give the changes an order, with sourceTimestampColumn or a column _change_ordinal"
+            means = "" if self._rules.time_column else "sourceTimestampColumn or "
+            hint = f"give the changes an order, with {means}a column _change_ordinal, such as their position in the log"
             if order and events.deleted_value is None:
                 order.append(_STAYS)
         return one_per_key(engine, engine.materialize(rows), [*key, *within], self._action.origin, order, hint)

@@ -122,7 +122,7 @@ class Dialect:
     has_zero_dates: bool = False
     """They can be read as null, which it does not take them for."""
     widening_drops_default: bool = False
-    refuses: frozenset[Literal["nan", "infinity", "empty"]] = frozenset()
+    refuses: frozenset[Literal["nan", "infinity", "empty", "nul"]] = frozenset()
     """Values that it would change or reject."""
 
     def quote(self, name: str) -> str:

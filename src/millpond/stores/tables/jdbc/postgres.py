@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _AS_TEXT = "CAST({} AS text)"
 DIALECT = Dialect(
     name="PostgreSQL",
+    refuses=frozenset({"nul"}),
     natives=(
         Native(r"bool(ean)?", t.BOOLEAN),
         Native(r"smallint|int2", t.SMALLINT),

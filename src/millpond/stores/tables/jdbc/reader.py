@@ -93,6 +93,13 @@ class DatabaseReader(Contents):
         return f" as the table {self.name} of '{self.connection.id}'"
 
     @property
+    def hint_if_missing(self) -> str | None:
+        written = self.store.table.name
+        if self._query or written in str(self.name) or written.lower() not in str(self.name).lower():
+            return None
+        return f"""to keep the letter case of its name, put that in quotes: table.name = "\\"{written}\\"\""""
+
+    @property
     def exists(self) -> bool:
         return bool(self.described)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from millpond.diagnostics import DataError
 from millpond.diagnostics.wording import shortened
 from millpond.engines.arrow import arrow_type
 from millpond.model import DataObject
+from millpond.sql import types as t
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn, Dialect
 
 _FAILURES = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
@@ -36,8 +38,25 @@ def from_database(values: pa.Array, column: DatabaseColumn, store: DataObject) -
     except _FAILURES:
         value = _first_failure(values, lambda part: _read(part, target))
         message = f"column '{column.name}' of '{store.id}' holds {value}, which cannot be read as {column.type}"
-        hint = f'read it as another type, with jdbcOptions.customSchema = "{column.name} string"'
+        wider = _type_that_fits(values, column)
+        hint = f'read it as another type, with jdbcOptions.customSchema = "{column.name} {wider}"'
+        if wider == t.BIGINT and column.type in t.DATETIMES:
+            hint += ", and convert it in a transformer, such as with timestamp_seconds"
         raise DataError(message, store.origin, hint) from None
+
+
+def _type_that_fits(values: pa.Array, column: DatabaseColumn) -> t.DataType:
+    """The type nearest to the column's that holds all of these values. Text holds any."""
+    candidates: list[t.DataType] = []
+    if isinstance(column.type, t.DecimalType):
+        candidates = [t.DecimalType(38, scale) for scale in (*range(column.type.scale, 38), *range(column.type.scale))]
+    elif column.type in t.DATETIMES and pa.types.is_integer(values.type):
+        candidates = [t.BIGINT]
+    for candidate in candidates:
+        with suppress(*_FAILURES):
+            _read(values, arrow_type(candidate))
+            return candidate
+    return t.STRING
 
 
 def _read(values: pa.Array, target: pa.DataType) -> pa.Array:
@@ -56,11 +75,15 @@ def _read(values: pa.Array, target: pa.DataType) -> pa.Array:
         values = _as_arrow_spells(values, target)
     values = values.cast(target)
     if is_time:  # PostgreSQL's `infinity` arrives as a number far outside these.
-        per_day = 1 if target == pa.date32() else _MICROS_A_DAY
-        ends = pc.min_max(values.view(pa.int32() if per_day == 1 else pa.int64())).as_py().values()
-        if any(end is not None and end // per_day not in _DAYS for end in ends):
-            raise OverflowError
+        _require_usual_years(values)
     return values
+
+
+def _require_usual_years(times: pa.Array) -> None:
+    per_day = 1 if times.type == pa.date32() else _MICROS_A_DAY
+    ends = pc.min_max(times.view(pa.int32() if per_day == 1 else pa.int64())).as_py().values()
+    if any(end is not None and end // per_day not in _DAYS for end in ends):
+        raise OverflowError
 
 
 def _as_arrow_spells(texts: pa.Array, target: pa.DataType) -> pa.Array:
@@ -88,7 +111,7 @@ def _first_failure(values: pa.Array, convert: Callable[[pa.Array], object]) -> s
 
 def shown(value: object) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return f"'{shortened(text, _SHOWN)}'"
+    return "'" + shortened(text, _SHOWN).replace("\0", "\\u0000") + "'"
 
 
 def for_database(values: pa.Array, column: DatabaseColumn, dialect: Dialect, store: DataObject) -> pa.Array:
@@ -111,6 +134,8 @@ def _written(values: pa.Array, column: DatabaseColumn, dialect: Dialect) -> pa.A
     target = arrow_type(column.type) or values.type
     is_widened = pa.types.is_integer(values.type) and pa.types.is_decimal(target)
     values = (values.cast(pa.decimal128(38, 0)) if is_widened else values).cast(target)
+    if pa.types.is_timestamp(target) or target == pa.date32():  # No read would take it back.
+        _require_usual_years(values)
     if any(pc.any(changed).as_py() for changed in _changes(values, column, dialect)):
         raise pa.ArrowInvalid("a value would change")
     return values
@@ -130,6 +155,8 @@ def _changes(values: pa.Array, column: DatabaseColumn, dialect: Dialect) -> list
         ]
     if values.type in (pa.string(), pa.binary()) and "empty" in dialect.refuses:
         found.append(pc.equal(pc.binary_length(values), 0))
+    if values.type == pa.string() and "nul" in dialect.refuses:
+        found.append(pc.match_substring(values, "\0"))
     if values.type == pa.string() and column.length:
         found.append(pc.greater(pc.utf8_length(values), column.length))
     if values.type == pa.string() and column.encoding:
