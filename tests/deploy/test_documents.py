@@ -65,10 +65,13 @@ def test_the_example_starts_its_sqoop_job(work, cluster):
 
 
 def test_the_manual(work, monkeypatch):
-    schedule, orders = blocks(MANUAL, "hocon")
+    first_schedule, schedule, orders = blocks(MANUAL, "hocon")
+    by_hand, on_push = blocks(MANUAL, "sh")
     assert work.cli("init", work.root).status == 0
+    work.write("schedules.conf", first_schedule)
+    type_in(work, monkeypatch, by_hand.replace("millpond scheduler", "millpond scheduler --once"))
     work.write("schedules.conf", schedule)
-    status = type_in(work, monkeypatch, blocks(MANUAL, "sh")[0])[-1]
+    status = type_in(work, monkeypatch, on_push)[-1]
     assert re.search(r"nightly +30 2 \* \* \* +Europe/Zurich +due +2024-05-01T02:30\+02:00", status)
     job = {"import-happiness/coordinator.xml": COORDINATOR, "import-happiness/workflow.xml": WORKFLOW}
     work.commit({".deploy.conf": orders, ".conf": "profiles: [production], queue: fast", **job})
