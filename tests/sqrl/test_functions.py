@@ -24,7 +24,7 @@ CASES = {
         ("2147483648 + 1", 2147483649, "BIGINT"),
         ("1 + NULL", None, "INT"),
         ("FLOOR(-1.5e0)", -2.0, "DOUBLE"),
-        ("CEIL(1.2)", D(2), "DECIMAL(3, 0)"),
+        ("CEIL(1.2)", D(2), "DECIMAL(2, 0)"),
         ("ROUND(2.345, 2)", D("2.35"), "DECIMAL(4, 2)"),
         ("ROUND(1250, -2)", 1300, "INT"),
         ("TRUNCATE(-42.329, 2)", D("-42.32"), "DECIMAL(5, 2)"),

@@ -105,6 +105,8 @@ class _Assembly:
             units.by_id[id_].is_wanted = False
             script.queries.pop(self._tables.of[id_].name, None)
         self._name_mutations()
+        script.sinks = list(self._tables.sinks.values())
+        script.time_zone = self._pipeline.options.time_zone
         elements: list[Element] = []
         failed: set[str] = set()
         for id_ in units.needed(self._roots()):
@@ -147,6 +149,7 @@ class _Assembly:
             return list(build())
         except ProjectError as error:
             self.diagnostics += error.diagnostics
+            self.script.embedded_only += error.diagnostics
             return []
 
     def _imported_columns(self, id_: str, at: Place) -> Schema:

@@ -110,7 +110,7 @@ class Sink:
         self._rows(export, result)
         self.queries.append((export, result))
 
-    def _rows(self, export: Export, result: Translated) -> exp.Query:
+    def sources(self, export: Export, result: Translated) -> dict[str, f.FlinkColumn]:
         """The query's columns go to the sink's by position, or for an EXPORT by name where it has those names."""
         wanted, given = self.declaration.physical, {x.name: x for x in result.shape.columns}
         names = export.columns or [x.name for x in wanted]
@@ -120,13 +120,14 @@ class Sink:
             names = [x.name for x in self.declaration.stored]
         if len(names) != len(given):
             raise export.target_at.error(f"the query has {len(given)} column(s), and the sink takes {len(names)}")
-        sources = (
-            given
-            if not export.by_position and set(names) == set(given)
-            else dict(zip(names, given.values(), strict=True))
-        )
+        if not export.by_position and set(names) == set(given):
+            return given
+        return dict(zip(names, given.values(), strict=True))
+
+    def _rows(self, export: Export, result: Translated) -> exp.Query:
+        sources = self.sources(export, result)
         values: dict[str, Node] = {}
-        for name, type_, _ in wanted:
+        for name, type_, _ in self.declaration.physical:
             source = sources.get(name)
             if source and f.common([source.type, type_]) is None:
                 raise export.target_at.error(

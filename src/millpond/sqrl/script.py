@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sqlglot import exp
 
-from millpond.diagnostics import Origin
+from millpond.diagnostics import Diagnostic, Origin
 from millpond.engines import trees
 from millpond.sql import types as t
 from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, SortKey
 from millpond.sql.flink.types import BIGINT, FlinkColumn, Type, schema
 
 if TYPE_CHECKING:
+    from millpond.sqrl.declarations import Declaration
+    from millpond.sqrl.external import Sink
     from millpond.sqrl.modules import ScriptFiles
     from millpond.sqrl.packages import Package
 
@@ -149,3 +151,9 @@ class Script:
     discovered: dict[str, str] = field(default_factory=dict)
     """The text of each `.table.sql` that discovery has made for an import, and that is not written yet."""
     files: ScriptFiles | None = None
+    time_zone: str = "UTC"
+    declarations: dict[str, Declaration] = field(default_factory=dict)
+    """The CREATE TABLE of each table that has one, by the table's name."""
+    sinks: list[Sink] = field(default_factory=list)
+    embedded_only: list[Diagnostic] = field(default_factory=list)
+    """Those of its mistakes that need not be any on Flink, such as an unknown connector."""

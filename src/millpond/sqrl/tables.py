@@ -173,6 +173,7 @@ class TableCompiler:
             raise at.error(f"the table '{name}' has options, but no 'connector'")
         full = space.prefix + name
         id_ = self.units.new_id(full)
+        self.script.declarations[full] = declaration
         connector = None if is_internal else self._connector(declaration, id_)
         is_unbounded = is_internal or bool(connector and connector.is_unbounded)
         is_changelog = bool(connector and is_unbounded and connector.is_changelog)

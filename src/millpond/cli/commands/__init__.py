@@ -77,9 +77,13 @@ def state_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--state-path", default=os.environ.get("SDL_STATE_PATH"), metavar="DIR", help=summary)
 
 
-def engine_arguments(parser: ArgumentParser, *, remote: bool = True) -> None:
-    parser.add_argument("--engine", choices=("duckdb", "spark"), default="duckdb", help="(default: duckdb)")
-    if remote:
+def engine_arguments(parser: ArgumentParser, *, remote: bool = True, flink: bool = False) -> None:
+    engines = ("duckdb", "spark", "flink") if flink else ("duckdb", "spark")
+    parser.add_argument("--engine", choices=engines, default="duckdb", help="(default: duckdb)")
+    if flink:
+        summary = "a Spark Connect server, sc://HOST (default: SPARK_REMOTE), or a Flink cluster, http://HOST:8081"
+        parser.add_argument("--remote", metavar="URL", help=summary)
+    elif remote:
         parser.add_argument("--remote", metavar="sc://HOST", help="a Spark Connect server (default: SPARK_REMOTE)")
 
 

@@ -9,13 +9,20 @@ from millpond.diagnostics.wording import counted
 
 def arguments(parser: ArgumentParser) -> None:
     package_arguments(parser)
-    parser.add_argument("-t", "--target", default="build", metavar="DIR", help="for the schema (default: build)")
+    parser.add_argument("-t", "--target", default="build", metavar="DIR", help="for what it writes (default: build)")
+    parser.add_argument("--engine", choices=("flink",), help="write each script's exports as Flink SQL instead")
 
 
 def run(args: Namespace) -> None:
     from millpond.api.schema.checks import check, schema_text
 
     project = project_of(args)
+    if args.engine == "flink":
+        from millpond.project.on_flink import write_flink_sql
+
+        for name in write_flink_sql(project, args.target):
+            print(f"Wrote {name}")
+        return
     findings = project.findings()
     found = [*project.loaded.diagnostics, *findings.diagnostics]
     refuse_errors(found)

@@ -1,6 +1,7 @@
 """`millpond run`"""
 
 import os
+import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
@@ -9,6 +10,8 @@ from millpond.cli.json_output import format_argument, print_json
 from millpond.diagnostics import ProjectError
 
 _KERBEROS = (("-d", "--kerberos-domain"), ("-u", "--username"), ("-k", "--keytab-path"))
+_NOT_ON_FLINK = """feed_sel partition_values multi_partition_values force reference_time preview sandbox resume name
+master"""
 _PASSED_ON = ("name", "test", "engine", "remote", "master", "resume", "parallelism", "preview", "sandbox", "streaming")
 
 
@@ -47,7 +50,7 @@ def arguments(parser: ArgumentParser) -> None:
     format_argument(parser)
     state_argument(parser)
     package_arguments(parser)
-    engine_arguments(parser)
+    engine_arguments(parser, flink=True)
     add("-m", "--master", help="the master of a Spark that Millpond starts")
     for flags in (("-x", "--deploy-mode"), ("--override-jars",)):  # They only concern the JVM.
         add(*flags, help=SUPPRESS)
@@ -62,6 +65,9 @@ def run(args: Namespace) -> None:
         hint = "leave out -d, -u and -k; get a ticket with kinit, or run on a Spark Connect server that has one"
         raise ProjectError("Millpond does not log in to Kerberos", hint=hint)
     args.config = args.config or list(filter(None, [os.environ.get("SDL_CONFIGURATION")]))
+    if args.engine == "flink":
+        _run_on_flink(args)
+        return
     if args.engine == "spark" and not (args.master or args.remote):
         args.master = os.environ.get("SDL_SPARK_MASTER_URL")
     options = {name: getattr(args, name) for name in _PASSED_ON} | work_options(args)
@@ -72,3 +78,21 @@ def run(args: Namespace) -> None:
         print_json(result.to_json(), indent=None)
     elif args.test:
         print("No mistakes found")
+
+
+def _run_on_flink(args: Namespace) -> None:
+    from millpond.flink.running import FlinkOptions
+    from millpond.project.on_flink import flink_jobs, run_on_flink
+
+    given = [f"--{name.replace('_', '-')}" for name in _NOT_ON_FLINK.split() if getattr(args, name)]
+    if args.format == "json":
+        given.append("--format json")
+    if given:
+        raise ProjectError(f"{given[0]} does not apply to --engine flink")
+    project = project_of(args)
+    if args.test == "config":
+        flink_jobs(project)
+        print("No mistakes found")
+        return
+    options = FlinkOptions(args.remote, args.full_refresh, args.accept_changes, dry_run=bool(args.test))
+    run_on_flink(project, options, lambda message: print(message, file=sys.stderr, flush=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
@@ -65,6 +65,8 @@ def _converted(value: Term, target: f.Type, trying: bool, depth: int) -> Node:
     if wanted == "STRING" and given in f.TIMESTAMPS:
         fraction = "S" * value.type.precision
         return fill("date_format($0, $1)", value, f"yyyy-MM-dd HH:mm:ss.{fraction}".rstrip("."))
+    if wanted == "STRING" and given in ("ARRAY", "MAP", "ROW"):
+        return _nested_text(value, depth)
     if wanted == "TIME" and given in f.TIMESTAMPS:
         return fill("date_format($0, 'HH:mm:ss')", value)
     if wanted == "TIME" and given == "STRING":
@@ -84,11 +86,42 @@ def _nested(value: Term, target: f.Type, trying: bool, depth: int) -> Node:
         pairs = zip(value.type.fields, target.fields, strict=True)
         parts = [x for a, b in pairs for x in (own(b.name), inner(member(value, a.name), a.type, b.type))]
         return fill("CASE WHEN $0 IS NOT NULL THEN named_struct($*) END", value, *parts)
-    if target.kind != "ARRAY":
+    if target.kind == "ARRAY":
+        return each(value.node, depth, lambda item: inner(item, value.type.items[0], target.items[0]))
+    if target.kind != "MAP":
         return spark_cast(value, target, trying=trying)
+
+    def entry(pair: Node) -> Node:
+        sides = zip(("key", "value"), value.type.items, target.items, strict=True)
+        converted = [inner(member(pair, side), given, wanted) for side, given, wanted in sides]
+        return fill("named_struct('key', $0, 'value', $1)", *converted)
+
+    return fill("map_from_entries($0)", each(fill("map_entries($0)", value), depth, entry))
+
+
+def _nested_text(value: Term, depth: int) -> Node:
+    """An array as `[1, NULL]`, a map as `{a=1}` and a row as `(1, a)`."""
+
+    def text(node: Node, type_: f.Type) -> Node:
+        return fill("coalesce($0, 'NULL')", _converted(Term(node, type_), f.STRING, False, depth + 1))
+
+    def entry(pair: Node) -> Node:
+        key, item = value.type.items
+        return fill("concat($0, '=', $1)", text(member(pair, "key"), key), text(member(pair, "value"), item))
+
+    if value.type.kind == "ROW":
+        fields = [text(member(value, field.name), field.type) for field in value.type.fields]
+        return fill("CASE WHEN $0 IS NOT NULL THEN concat('(', concat_ws(', ', $*), ')') END", value, *fields)
+    if value.type.kind == "MAP":
+        return fill("concat('{', array_join($0, ', '), '}')", each(fill("map_entries($0)", value), depth, entry))
+    items = each(value.node, depth, lambda item: text(item, value.type.items[0]))
+    return fill("concat('[', array_join($0, ', '), ']')", items)
+
+
+def each(array: Node, depth: int, convert: Callable[[Node], Node]) -> Node:
+    """The array with each element converted. `depth` keeps the variables of nested arrays apart."""
     item = exp.to_identifier(f"element{depth}")
-    body = inner(exp.column(item), value.type.items[0], target.items[0])
-    return fill("transform($0, $1)", value, exp.Lambda(this=own(body), expressions=[item.copy()]))
+    return fill("transform($0, $1)", array, exp.Lambda(this=own(convert(exp.column(item))), expressions=[item.copy()]))
 
 
 def _truncated(node: Node, target: f.Type) -> Node:

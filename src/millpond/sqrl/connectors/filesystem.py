@@ -77,7 +77,7 @@ class FileSystem(Connector):
             row = _as_text(row)
         settings: dict[str, Any] = {
             "type": _TYPES[self.format],
-            "path": self._path(written),
+            "path": self.path(written),
             "schema": sql.spark_ddl(row.spark),
             "partitions": self.table.partitions,
         }
@@ -110,7 +110,7 @@ class FileSystem(Connector):
                     return header
         return None
 
-    def _path(self, written: bool) -> str:
+    def path(self, written: bool) -> str:
         """A source is a part of the project. A sink is data, which a release keeps apart from its files."""
         files, at = self.files, place_of(self.declaration, "path")
         if "path" not in self.table.options and self.declaration.data_file and not written:

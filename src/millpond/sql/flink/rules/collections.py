@@ -27,6 +27,14 @@ rule("array_intersect", "[T], [T] -> [T]", "array_intersect($0, $1)")
 rule("array_except", "[T], [T] -> [T]", "array_except($0, $1)")
 rule("array_sort", "[T] -> [T]", "sort_array($0)")
 rule("array_sort", "[T], BOOLEAN -> [T]", "CASE WHEN $1 THEN sort_array($0) WHEN NOT $1 THEN sort_array($0, false) END")
+_SORTED = "if($1, sort_array(array_compact($0)), sort_array(array_compact($0), false))"
+_NULLS = "filter($0, item -> item IS NULL)"
+rule(
+    "array_sort",
+    "[T], BOOLEAN, BOOLEAN -> [T]",
+    f"CASE WHEN $1 IS NULL THEN NULL WHEN $2 THEN concat({_NULLS}, {_SORTED}) "
+    f"WHEN NOT $2 THEN concat({_SORTED}, {_NULLS}) END",
+)
 rule("array_join", "ARRAY, STRING, STRING... -> STRING", "array_join($0, $1, $*)")
 _TO = "i < if($2 < 0, $2 + size($0) + 1, greatest($2, 1))"
 _FROM = "(item, i) -> i + 1 >= if($1 < 0, $1 + size($0) + 1, $1)"

@@ -7,6 +7,7 @@ import re
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast, coerce
 from millpond.sql.flink.rules.aggregates import collected
+from millpond.sql.flink.rules.operators import EPOCH
 from millpond.sql.flink.rules.registry import FlinkCall, function, rule
 from millpond.sql.flink.terms import Refusal, Term, fill
 from millpond.sql.trees import Node
@@ -25,8 +26,18 @@ def _written(value: Term | Node) -> Node:
         if value.type.kind == "NULL":
             return fill("'null'")
         if value.type.kind in f.TIMESTAMPS:
-            value = coerce(value, f.STRING)
+            value = _iso_8601(value)
+        elif value.type.holds("ROW"):
+            return fill(_UNWRAPPED.format("to_json(array($0), map('ignoreNullFields', 'false'))"), value)
     return fill(_UNWRAPPED.format("to_json(array($0))"), value)
+
+
+def _iso_8601(time: Term) -> Node:
+    """With no zeros at the end of the fraction. An instant is in UTC."""
+    is_instant = time.type.kind == "TIMESTAMP_LTZ"
+    clock = fill(f"{EPOCH} + INTERVAL '0.000001' SECOND * unix_micros($0)", time) if is_instant else time
+    text = fill("date_format($0, $1)", clock, "yyyy-MM-dd'T'HH:mm:ss.SSSSSS")
+    return fill("concat(regexp_replace($0, $1, ''), $2)", text, r"\.?0*\z", "Z" if is_instant else "")
 
 
 def _result(call: FlinkCall, node: Node) -> Term:
@@ -129,13 +140,15 @@ def _array_agg(call: FlinkCall, value: Term) -> Term:
 @function("json_objectagg, jsonb_object_agg", "STRING, ANY -> ANY", "aggregate")
 def _object_agg(call: FlinkCall, key: Term, value: Term) -> Term:
     entries = collected(call, _entry(call, key, value), nulls=False)
-    return _result(call, _without_repeats(entries))
+    return _result(call, _without_repeats(entries, sort=call.name == "json_objectagg"))
 
 
-def _without_repeats(entries: Node) -> Node:
+def _without_repeats(entries: Node, *, sort: bool = False) -> Node:
     """An object of `"key":value` texts, in which the last of each key counts."""
     keys = "transform(reverse($0), entry -> regexp_extract(entry, $1, 1))"
     last = f"filter($0, (entry, i) -> array_position({keys}, regexp_extract(entry, $1, 1)) = size($0) - i)"
+    if sort:
+        last = f"sort_array({last})"
     return fill(f"concat('{{', array_join({last}, ','), '}}')", entries, f"^{_STRING}")
 
 

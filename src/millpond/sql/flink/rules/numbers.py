@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from millpond.sql.flink import types as f
-from millpond.sql.flink.rules.registry import FlinkCall, function, rule
+from millpond.sql.flink.rules.registry import FlinkCall, apply, function, rule
 from millpond.sql.flink.terms import Term, fill, spark_cast
 
 for _name in ("sqrt", "exp", "sin", "cos", "tan", "cot", "asin", "acos", "atan", "sinh", "cosh", "tanh"):
@@ -16,7 +16,7 @@ _OUTSIDE = "CASE WHEN $0 = 0 THEN CAST('-Infinity' AS double) WHEN $0 < 0 THEN C
 rule("ln, log", "DOUBLE -> DOUBLE", _OUTSIDE.format("ln"))
 rule("log2", "DOUBLE -> DOUBLE", _OUTSIDE.format("log2"))
 rule("log10", "DOUBLE -> DOUBLE", _OUTSIDE.format("log10"))
-rule("log", "DOUBLE, DOUBLE -> DOUBLE", "coalesce(log($0, $1), ($0 + $1) * CAST('NaN' AS double))")
+rule("log", "DOUBLE, DOUBLE -> DOUBLE", lambda call, base, value: apply("/", apply("ln", value), apply("ln", base)))
 rule("power, pow", "DOUBLE, DOUBLE -> DOUBLE", "power($0, $1)")
 rule("atan2", "DOUBLE, DOUBLE -> DOUBLE", "atan2($0, $1)")
 rule("pi", " -> DOUBLE", "pi()")

@@ -74,6 +74,8 @@ def _arithmetic(call: FlinkCall, left: Term, right: Term) -> Term:
         type_ = _decimal_result(operator, *sizes).or_null(type_.nullable)
     elif operator == "/" and type_.kind in f.INTEGERS:
         template = "$0 div $1"
+    elif operator == "%" and type_.kind in f.INTEGERS:  # A remainder always fits the divisor's type.
+        type_ = right.type.or_null(type_.nullable)
     elif operator in "/%" and type_.kind in f.FLOATS and not right.constant:
         undefined = "Infinity" if operator == "/" else "NaN"
         template = f"CASE WHEN $1 = 0 THEN $0 * CAST('{undefined}' AS double) ELSE {template} END"
@@ -91,7 +93,7 @@ def _decimal_result(operator: str, left: f.Type, right: f.Type) -> f.Type:
 
 
 def shifted(time: Term, amount: Term | Node, *, months: bool) -> Term:
-    """Flink counts a day as 24 hours, where Spark would follow the calendar."""
+    """Flink counts a day as 24 hours, where Spark would follow the calendar. A date moves by whole days only."""
     if months:
         template = "$0 + make_ym_interval(0, CAST($1 AS int))"
     elif time.type.kind == "DATE":
@@ -108,15 +110,19 @@ def shifted(time: Term, amount: Term | Node, *, months: bool) -> Term:
 
 def _plus_span(call: FlinkCall, time: Term, span: Term) -> Term:
     amount = apply("negative", span) if call.name == "-" else span
-    if time.type.kind == "DATE" and span.type.kind == "INTERVAL" and (span.constant or 0) % 86_400_000:
-        time = coerce(time, f.TIMESTAMP)
     return shifted(time, amount, months=span.type.kind == "INTERVAL_MONTHS")
+
+
+def _around_the_clock(call: FlinkCall, time: Term, span: Term) -> Node:
+    on_some_day = Term(spark_cast(fill("concat('2000-01-01 ', $0)", time), f.TIMESTAMP), f.TIMESTAMP)
+    return fill("date_format($0, 'HH:mm:ss')", _plus_span(call, on_some_day, span))
 
 
 rule("+, -, *, /, %, mod", "NUMBER, NUMBER -> NUMBER", _arithmetic)
 rule("+, -, *, /, %, mod", "NUMBER, NULL -> $0?", "NULL")
 rule("+, -, *, /, %, mod", "NULL, NUMBER -> ANY", lambda call, null, number: apply(call, number, null))
 rule("+, -", "DATETIME, SPAN -> $0", _plus_span)
+rule("+, -", "TIME, INTERVAL -> $0", _around_the_clock)
 rule("+", "SPAN, DATETIME -> $0", lambda call, span, time: _plus_span(call, time, span))
 for _operator in "+-":
     rule(_operator, "INTERVAL, INTERVAL -> $0", f"$0 {_operator} $1")

@@ -31,9 +31,17 @@ for _signature, _names in {
 rule("||", "STRING, STRING -> STRING", "concat($0, $1)")
 rule("hex", "STRING -> STRING", "hex($0)")
 rule("concat_ws", "STRING, STRING... -> STRING", "concat_ws($0, $*)")
-rule("position, locate", "STRING, STRING, INT=1 -> INT", "locate($0, $1, $2)")
-rule("substring, substr", "STRING, INT -> STRING", "substring($0, $1)")
-rule("substring, substr", "STRING, INT, INT -> STRING", "CASE WHEN $2 >= 0 THEN substring($0, $1, $2) END")
+rule(
+    "position, locate",
+    "STRING, STRING, INT=1 -> INT",
+    "CASE WHEN $2 IS NOT NULL THEN locate($0, $1, greatest($2, 1)) END",
+)
+rule("substring, substr", "STRING, INT -> STRING", "if($1 < negative(length($0)), '', substring($0, $1))")
+rule(
+    "substring, substr",
+    "STRING, INT, INT -> STRING",
+    "CASE WHEN $2 >= 0 THEN if($1 < negative(length($0)), '', substring($0, $1, $2)) END",
+)
 rule("btrim", "STRING, STRING=' ' -> STRING", "btrim($0, $1)")
 rule("ltrim", "STRING, STRING=' ' -> STRING", "ltrim($1, $0)")
 rule("rtrim", "STRING, STRING=' ' -> STRING", "rtrim($1, $0)")
@@ -48,13 +56,16 @@ rule(
     "array_join(transform(regexp_extract_all($0, '[A-Za-z0-9]+|[^A-Za-z0-9]+', 0), "
     "word -> if(word RLIKE '^[A-Za-z0-9]', initcap(word), word)), '')",
 )
-rule("regexp_extract", "STRING, STRING, INT -> STRING?", "CASE WHEN $0 RLIKE $1 THEN regexp_extract($0, $1, $2) END")
-rule("regexp_extract", "STRING, STRING -> STRING?", "CASE WHEN $0 RLIKE $1 THEN regexp_extract($0, $1, 0) END")
 rule("regexp_extract_all", "STRING, STRING, INT=1 -> ARRAY<STRING>?", "regexp_extract_all($0, $1, $2)")
 rule("split_index", "STRING, STRING, INT -> STRING?", lambda call, *values: _split_index(*values))
+# DataSQRL's own, which takes a regular expression and hides Flink's.
 rule("split", "STRING, STRING -> ARRAY<STRING>", "split($0, $1)")
-rule("str_to_map", "STRING -> MAP<STRING, STRING>", "str_to_map($0, ',', '=')")
-rule("str_to_map", "STRING, STRING, STRING -> MAP<STRING, STRING>", "str_to_map($0, $1, $2)")
+rule("str_to_map", "STRING -> MAP<STRING, STRING>", "map_filter(str_to_map($0, ',', '='), (k, v) -> $0 <> '')")
+rule(
+    "str_to_map",
+    "STRING, STRING, STRING -> MAP<STRING, STRING>",
+    "map_filter(str_to_map($0, $1, $2), (k, v) -> $0 <> '')",
+)
 rule("parse_url", "STRING, STRING, STRING... -> STRING?", "try_parse_url($0, $1, $*)")
 rule("url_decode", "STRING -> STRING?", "try_url_decode($0)")
 rule("elt", "INT, T, T... -> T?", "get(array($1, $*), $0 - 1)")
@@ -75,6 +86,33 @@ def _split_index(text: Term, separator: Term, index: Term) -> Node:
     return fill(
         f"CASE WHEN $0 <> '' AND $2 BETWEEN 0 AND {count} THEN split_part($0, $1, $2 + 1) END", text, separator, index
     )
+
+
+@function("regexp_extract", "STRING, STRING, INT=0 -> STRING?")
+def _regexp_extract(call: FlinkCall, text: Term, pattern: Term, group: Term) -> Node:
+    """A group that takes no part in the match is null, where Spark gives empty text."""
+    found = fill("CASE WHEN $0 RLIKE $1 THEN regexp_extract($0, $1, $2) END", text, pattern, group)
+    if pattern.constant and group.constant and _is_never_empty(pattern.constant, group.constant):
+        return fill("nullif($0, '')", found)
+    return found
+
+
+def _is_never_empty(pattern: str, group: int) -> bool:
+    """Whether that group of a regular expression matches at least one character."""
+    opened: list[tuple[int, int]] = []
+    count = 0
+    for mark in re.finditer(r"\\.|\[(?:\\.|[^\]])*\]|(?P<group>\((?:\?<\w+>|(?!\?)))|[()]", pattern):
+        if mark[0].startswith("("):
+            count += bool(mark["group"])
+            opened.append((count if mark["group"] else 0, mark.end()))
+        elif mark[0] == ")" and opened and (start := opened.pop())[0] == group:
+            # Python lacks Java's classes, and a boundary may match where it has neighbours.
+            inner = re.sub(r"\\[pP]\{\w+\}", "x", pattern[start[1] : mark.start()])
+            try:
+                return not re.fullmatch(re.sub(r"\\[bBzZ]", "(?:)", inner), "")
+            except re.error:
+                return False
+    return False
 
 
 @function("regexp_replace", "STRING, STRING, STRING -> STRING")

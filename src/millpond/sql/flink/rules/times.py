@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from millpond.sql.flink import types as f
-from millpond.sql.flink.casts import coerce
+from millpond.sql.flink.casts import cast, coerce
 from millpond.sql.flink.rules.operators import EPOCH, MILLISECOND, shifted
 from millpond.sql.flink.rules.registry import FlinkCall, apply, function, rule
 from millpond.sql.flink.syntax.data_types import MILLISECONDS, MONTHS
@@ -11,7 +13,13 @@ from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
 from millpond.sql.trees import Node
 
 _PATTERN = "STRING='yyyy-MM-dd HH:mm:ss'"
+_PATTERN_PART = re.compile(r"([A-Za-z])\1*|'[^']*'|.")
+_DIGIT_FIELDS = ("yyyy", "MM", "M", "dd", "d", "HH", "H", "mm", "m", "ss", "s", "SSS")
+_DAY = r"\d{4}-\d\d?-\d\d?"
+_CLOCK = r"\d\d?:\d\d?:\d\d?"
+_MICROSECONDS = f.Type("TIMESTAMP", precision=6)
 _SIZES = {**MILLISECONDS, "MILLISECOND": 1}
+_FRACTION = "pmod(CAST(date_part('second', $0) * 1000000 AS bigint), 1000000)"
 _FIELDS = {
     **{unit: f"{unit.lower()}($0)" for unit in ("YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")},
     "WEEK": "weekofyear($0)",
@@ -20,6 +28,10 @@ _FIELDS = {
     "ISODOW": "weekday($0) + 1",
     "DECADE": "year($0) div 10",
     "CENTURY": "(year($0) + 99) div 100",
+    "MILLENNIUM": "(year($0) + 999) div 1000",
+    "ISOYEAR": "year(date_add(CAST($0 AS date), 3 - weekday($0)))",
+    "MILLISECOND": f"{_FRACTION} div 1000",
+    "MICROSECOND": _FRACTION,
 }
 _TIME_FIELDS = {"HOUR": 1, "MINUTE": 4, "SECOND": 7}
 
@@ -42,27 +54,63 @@ rule("localtimestamp", " -> TIMESTAMP(3)", "localtimestamp()")
 rule("current_date", " -> DATE", "current_date()")
 rule("current_time, localtime", " -> TIME", "date_format(current_timestamp(), 'HH:mm:ss')")
 rule("unix_timestamp", " -> BIGINT", "unix_seconds(current_timestamp())")
-rule(
-    "unix_timestamp",
-    f"STRING, {_PATTERN} -> BIGINT",
-    "CASE WHEN $0 IS NOT NULL THEN coalesce(unix_seconds(try_to_timestamp($0, $1)), -9223372036854775808) END",
-)
 rule("from_unixtime", f"DOUBLE, {_PATTERN} -> STRING", "from_unixtime(CAST($0 AS bigint), $1)")
 rule("date_format", "DATETIME, STRING -> STRING", "date_format($0, $1)")
-rule("date_format", "STRING, STRING -> STRING?", "date_format(try_cast($0 AS timestamp_ntz), $1)")
 rule("to_date", "STRING -> DATE?", "try_cast($0 AS date)")
-rule("to_date", "STRING, STRING -> DATE?", "try_to_timestamp($0, $1)")
-rule("to_timestamp", "STRING -> TIMESTAMP(3)?", "try_cast($0 AS timestamp_ntz)")
-rule(
-    "to_timestamp",
-    "STRING, STRING -> TIMESTAMP(3)?",
-    "CASE WHEN try_to_timestamp($0, $1) IS NOT NULL THEN to_timestamp_ntz($0, $1) END",
-)
-rule(
-    "convert_tz",
-    "STRING, STRING, STRING -> STRING?",
-    "date_format(convert_timezone($1, $2, try_cast($0 AS timestamp_ntz)), 'yyyy-MM-dd HH:mm:ss')",
-)
+rule("to_date", "STRING, STRING -> DATE?", lambda call, text, pattern: _leading_time(text, pattern))
+rule("to_timestamp", "STRING -> TIMESTAMP(3)?", lambda call, text: cast(text, f.TIMESTAMP, trying=True))
+
+
+def _leading_time(text: Term, pattern: Term) -> Node:
+    """The time at the start of a text. As in Java's SimpleDateFormat, the rest is ignored, and zeros may be missing."""
+    parts = [match[0] for match in _PATTERN_PART.finditer(pattern.constant or "")]
+    if not parts or any(part[0].isalpha() and part not in _DIGIT_FIELDS for part in parts):
+        return fill("try_to_timestamp($0, $1)", text, pattern)
+    regex, relaxed = "", ""
+    for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
+        if part not in _DIGIT_FIELDS:
+            regex += re.escape(part.strip("'") or "'")
+            relaxed += part
+        elif len(part) > 2 or before in _DIGIT_FIELDS or after in _DIGIT_FIELDS:
+            regex += rf"\d{{{len(part)}}}"
+            relaxed += part
+        else:
+            regex += r"\d\d?"
+            relaxed += part[0]
+    return fill("try_to_timestamp(regexp_extract($0, $1, 1), $2)", text, rf"^\s*({regex})(?:\D|\z)", relaxed)
+
+
+def _leading_clock(text: Term) -> Node:
+    """The same for the default pattern, as a time on no zone's clock."""
+    return fill("try_cast(regexp_extract($0, $1, 1) AS timestamp_ntz)", text, rf"^\s*({_DAY} {_CLOCK})")
+
+
+@function("unix_timestamp", f"STRING, {_PATTERN} -> BIGINT")
+def _seconds(call: FlinkCall, text: Term, pattern: Term) -> Node:
+    template = "CASE WHEN $0 IS NOT NULL THEN coalesce(unix_seconds($1), -9223372036854775808) END"
+    return fill(template, text, _leading_time(text, pattern))
+
+
+@function("date_format", "STRING, STRING -> STRING?")
+def _reformatted(call: FlinkCall, text: Term, pattern: Term) -> Node:
+    return fill("date_format($0, $1)", _leading_clock(text), pattern)
+
+
+@function("convert_tz", "STRING, STRING, STRING -> STRING?")
+def _in_other_zone(call: FlinkCall, text: Term, source: Term, target: Term) -> Node:
+    template = "date_format(convert_timezone($1, $2, $0), 'yyyy-MM-dd HH:mm:ss')"
+    return fill(template, _leading_clock(text), source, target)
+
+
+@function("to_timestamp", "STRING, STRING -> TIMESTAMP(3)?")
+def _parsed(call: FlinkCall, text: Term, pattern: Term) -> Term:
+    """Text that does not fit the pattern is still read if it is in SQL's own form."""
+    template = (
+        "CASE WHEN try_to_timestamp($0, $1) IS NOT NULL THEN to_timestamp_ntz($0, $1) "
+        "WHEN $0 RLIKE $2 THEN try_cast($0 AS timestamp_ntz) END"
+    )
+    node = fill(template, text, pattern, rf"^{_DAY}( {_CLOCK}(\.\d+)?)?\z")
+    return cast(Term(node, _MICROSECONDS), f.TIMESTAMP)
 
 
 @function("to_timestamp_ltz", "STRING, STRING='', STRING='UTC' -> TIMESTAMP_LTZ(3)?")
@@ -115,7 +163,7 @@ def _add(call: FlinkCall, unit: Term, count: Term, time: Term) -> Term:
     name = _unit(call, unit, [*MONTHS, *_SIZES])
     size = MONTHS.get(name) or _SIZES[name]
     if time.type.kind == "DATE" and name in _SIZES and size < _SIZES["DAY"]:
-        time = coerce(time, f.TIMESTAMP)
+        time = coerce(time, _MICROSECONDS)
     return shifted(time, count._replace(node=fill("$0 * $1", count, size)), months=name in MONTHS)
 
 
@@ -156,7 +204,7 @@ rule("ceil, ceiling", "NUMBER -> $0", lambda call, value: _whole("ceil", value))
 
 def _whole(name: str, value: Term) -> Term:
     if value.type.kind == "DECIMAL":
-        type_ = f.decimal(min(value.type.precision + 1, f.MAX_DIGITS), 0).or_null(value.type.nullable)
+        type_ = f.decimal(value.type.precision, 0).or_null(value.type.nullable)
         return Term(spark_cast(fill(f"{name}($0)", value), type_), type_)
     # Spark's result is a bigint, and a double of this size is whole already.
     return Term(spark_cast(fill(f"if(abs($0) < 1e18, {name}($0), $0)", value), value.type), value.type)

@@ -1,0 +1,2 @@
+GROUPING(g)
+GROUPING_ID(g)
