@@ -28,6 +28,7 @@ COMMANDS = {
     "compile": "check scripts, and write discovered tables and the GraphQL schema",
     "test": "run snapshot tests",
     "serve": "serve the GraphQL API",
+    "lsp": "serve an editor, as a language server",
     "deploy": "release the project, locally or to Oozie",
     "hook": "make a bare git repository check and deploy on push",
     "scheduler": "run the schedules of the current release",

@@ -56,7 +56,7 @@ def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
     pipeline, scripts, loading = project.loaded
     stored = not project.confined
     with checking_lake(project, pipeline, engine) as lake:
-        findings = check_pipeline(lake, stored=stored)
+        findings = check_pipeline(lake, stored=stored, memory=project.memory)
         if project.confined and project.state.is_relative_to(project.root):  # Its author may have put anything there.
             found = [*loading, *findings.diagnostics]
         else:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from millpond.model import Pipeline
     from millpond.project.deployment.schedules import Schedule
     from millpond.project.loading import Loaded
+    from millpond.run.check.memory import CheckMemory
     from millpond.run.check.pipeline import Findings
     from millpond.run.plan.forecast import RunPlan
     from millpond.run.repair.erase.erasure import ErasureResult
@@ -105,6 +106,10 @@ class Project:
     """The sandbox whose tables it sees in place of the stored ones. `in_sandbox` sets it."""
     home: Path | None = None
     """For a deployed release, the folder that holds the releases of all profiles."""
+    unsaved: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """An editor's text of some files, by their path from the project's folder."""
+    memory: CheckMemory | None = field(default=None, repr=False)
+    """What an editor's earlier checks have found."""
 
     def check(self, *, engine: EngineName | None = None) -> list[Diagnostic]:
         """Gives every error, warning and note, for each profile unless one was named. It changes nothing.
@@ -511,7 +516,7 @@ class Project:
     @cached_property
     def tree(self) -> Tree:
         """The project's files, with their templates and plugins filled in."""
-        return render(self.root, self.profile, confined=self.confined, system=self.system)
+        return render(self.root, self.profile, confined=self.confined, system=self.system, unsaved=self.unsaved)
 
     @cached_property
     def configuration(self) -> Configuration:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from millpond import hocon
@@ -23,9 +23,11 @@ _PARTITION = re.compile(r"\w+=.*")
 class ProjectFolder:
     """Files go by name: their POSIX path from the root, or an absolute one if they lie outside it."""
 
-    def __init__(self, root: Path, *, confined: bool) -> None:
+    def __init__(self, root: Path, *, confined: bool, unsaved: Mapping[str, str] = {}) -> None:
         self.root = Path(os.path.abspath(root))
         self.confined = confined
+        self.unsaved = unsaved
+        """An editor's text of some files, by name, which takes the place of what is on disk."""
         self.variables_files: set[str] = set()
         """Every file that was read for variables. These hold the values of all profiles."""
         self.warnings: list[Diagnostic] = []
@@ -50,10 +52,12 @@ class ProjectFolder:
         return path
 
     def is_file(self, name: str) -> bool:
-        return os.path.isfile(self.path(name))
+        return name in self.unsaved or os.path.isfile(self.path(name))
 
     def read(self, name: str) -> Source | None:
         path = self.path(name)
+        if name in self.unsaved:
+            return Source(name, self.unsaved[name])
         return hocon.read_source(path, name) if os.path.isfile(path) else None
 
     def variables(self, name: str) -> hocon.Document:
@@ -84,6 +88,12 @@ class ProjectFolder:
                     yield name
                 elif entry.is_dir() and _is_entered(entry.name, partitions):
                     pending.append(name)
+
+    def new_files(self) -> Iterator[str]:
+        """The unsaved files that are not on disk yet, and that a walk will find once they are."""
+        for name in self.unsaved:
+            if not os.path.isfile(self.root / name) and all(_is_entered(one, False) for one in name.split("/")[:-1]):
+                yield name
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
         try:

@@ -29,13 +29,14 @@ def render(
     confined: bool = False,
     system: Mapping[str, str] | None = None,
     now: datetime | None = None,
+    unsaved: Mapping[str, str] = {},
 ) -> Tree:
     """The project at `root`, for one profile.
 
     A `confined` tree reads neither files outside `root` nor the environment. `system` overrides system variables,
     such as `PROJECT_DIR`, and `now` is the time in `DEPLOY_DATE` and its like.
     """
-    folder = ProjectFolder(root, confined=confined)
+    folder = ProjectFolder(root, confined=confined, unsaved=unsaved)
     variables = {**system_variables(folder, profile, now), **(system or {})}
     seed = f"{variables['CURRENT_REF']}\n{profile}"
     return Tree(Scopes(folder, profile, {} if confined else env, variables), seed)
@@ -142,7 +143,7 @@ class Tree:
 
     @cached_property
     def _files(self) -> list[str]:
-        return sorted(self._folder.walk())
+        return sorted([*self._folder.walk(), *self._folder.new_files()])
 
     @cached_property
     def _expansion(self) -> Expansion:
@@ -230,6 +231,8 @@ class Tree:
 
     def _holds_tags(self, name: str) -> bool:
         original = self._original(name)
+        if original in self._folder.unsaved:
+            return original not in self._verbatim and "{{" in self._folder.unsaved[original]
         if original not in self._tagged:
             try:
                 self._tagged[original] = original not in self._verbatim and holds_tags(self._folder.path(original))

@@ -17,6 +17,7 @@ from millpond.model import Action, Unavailable
 from millpond.run.check import safety
 from millpond.run.check.increments import is_stage, partial_results
 from millpond.run.check.locations import mistyped_path, overlapping_locations
+from millpond.run.check.memory import CheckMemory
 from millpond.run.partition_values import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
@@ -47,10 +48,12 @@ def check_pipeline(
     stored: bool = True,
     rebuilding: bool = False,
     assumed: Mapping[str, Schema] | None = None,
+    memory: CheckMemory | None = None,
 ) -> Findings:
     """Checks all actions, or those about to be run. Without `stored`, not even a header is looked at.
 
-    `assumed` has columns that stand in, by data object, where the real ones cannot be known.
+    `assumed` has columns that stand in, by data object, where the real ones cannot be known. An action that
+    `memory` knows to be sound is not checked again, and gets no plan.
     """
     checker = _Checker(lake, context or RunContext(lake.now), is_run=to_run is not None, stored=stored)
     checker.rebuilding = rebuilding
@@ -70,7 +73,12 @@ def check_pipeline(
             checker.check_store(element)
     checker.report(overlapping_locations(lake, checker.usable))
     for action in actions:
-        checker.check_action(action)
+        if memory:
+            checker.check_unless_known(action, memory)
+        else:
+            checker.check_action(action)
+    if memory:
+        memory.columns = checker.findings.columns
     return checker.findings
 
 
@@ -105,6 +113,21 @@ class _Checker:
             connections = (self.lake.pipeline.connections[id_] for id_, _ in store.references("connection_id"))
             if not any(isinstance(connection, Unavailable) for connection in connections):
                 self.report(error.diagnostics)
+
+    def check_unless_known(self, action: Action, memory: CheckMemory) -> None:
+        inputs = {id_: self._input(id_, in_part=False) for id_ in action.inputs}
+        is_plain = self._stages.isdisjoint(inputs) and all(id_ in self.usable for id_ in (*inputs, *action.outputs))
+        is_plain = is_plain and all(frame.known_schema for frame in inputs.values())
+        key = memory.key(self.lake.pipeline, action, inputs) if is_plain else None
+        if key in memory.sound:
+            self.findings.columns |= memory.sound[key]
+            return
+        before = len(self.findings.diagnostics)
+        self.check_action(action)
+        columns = {id_: self.findings.columns[id_] for id_ in action.outputs}
+        is_sound = len(self.findings.diagnostics) == before and all(columns.values())
+        if key and is_sound and self._stages.isdisjoint(columns):
+            memory.sound[key] = columns
 
     def check_action(self, action: Action) -> None:
         before = len(self.findings.diagnostics)
