@@ -10,17 +10,16 @@ from typing import Literal, NamedTuple
 from millpond.actions.base import Runnable
 from millpond.catalog.survey import Survey
 from millpond.diagnostics import ProjectError, suggest
-from millpond.engines import Frame
 from millpond.model import Action
 from millpond.model.graph import reachable
 from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
+from millpond.run.check.column_sources import UNTRACED, ColumnSources, column_sources
 from millpond.stores.lake import view_name
 from millpond.stores.store import Store
 
 Direction = Literal["upstream", "downstream"]
 
-_UNTRACED = frozenset({""})
 _NOT_SQL = {"written", "type", "name", "description", "scope", "failed_severity", "quarantine_id"}
 
 
@@ -33,17 +32,6 @@ class Edge(NamedTuple):
     kind: Literal["data", "value", "rows", "unknown"]
     """`data` joins data objects, and `value` columns. `rows` leads from a column to a data object whose rows it
     decides. `unknown` joins a column and a data object on the other side of a step that cannot be looked into."""
-
-
-class _Trace(NamedTuple):
-    """The input columns behind a frame."""
-
-    columns: dict[str, frozenset[str]]
-    """By lower-case name."""
-    deciding: frozenset[str]
-
-    def of(self, column: str) -> frozenset[str]:
-        return self.columns.get(column.lower(), _UNTRACED)
 
 
 class Lineage:
@@ -119,7 +107,7 @@ class Lineage:
         inputs = list(dict.fromkeys([*action.inputs, *getattr(action, "recursive_inputs", ())]))
         yield from (Edge(id_, output, action.id, "data") for id_ in inputs)
         frame = self._survey.plans.get(action.id, {}).get(output)
-        trace = self._trace(frame) if frame else _Trace({}, _UNTRACED)
+        trace = column_sources(frame, self._nodes) if frame else ColumnSources({}, UNTRACED)
         deciding = trace.deciding | frozenset(self._steering(action, output, trace))
         for name, node in self._nodes(output).items():
             if frame and frame.known_schema and name not in trace.columns and frame.query:
@@ -129,12 +117,12 @@ class Lineage:
                     yield Edge(source, node, action.id, "value")
                 else:
                     yield from (Edge(id_, node, action.id, "unknown") for id_ in inputs)
-        yield from (Edge(source, output, action.id, "rows") for source in sorted(deciding - _UNTRACED))
-        if deciding >= _UNTRACED:
+        yield from (Edge(source, output, action.id, "rows") for source in sorted(deciding - UNTRACED))
+        if deciding >= UNTRACED:
             read = (node for id_ in inputs for node in self._nodes(id_).values())
             yield from (Edge(node, output, action.id, "unknown") for node in read if node not in deciding)
 
-    def _steering(self, action: Action, output: str, trace: _Trace) -> Iterable[str]:
+    def _steering(self, action: Action, output: str, trace: ColumnSources) -> Iterable[str]:
         """Columns that decide rows outside the plan: the key of a merge, a quarantine's checks, and a cursor."""
         store = self._survey.pipeline.data_objects[output]
         if not isinstance(action, Runnable) or not isinstance(store, Store):
@@ -148,29 +136,6 @@ class Lineage:
         if cursor := getattr(action.execution_mode, "compare_col", None):
             read = filter(None, [getattr(action, "main_input_id", None)])
             yield from filter(None, (self._nodes(id_).get(cursor.lower()) for id_ in list(read) or action.inputs))
-
-    def _trace(self, last: Frame) -> _Trace:
-        traces: dict[Frame, _Trace] = {}
-        for frame in last.ancestry():
-            if frame.query:
-                traces[frame] = _through(frame, traces)
-            elif frame.data_object and frame.known_schema:
-                nodes = self._nodes(frame.data_object)
-                traces[frame] = _Trace({name: frozenset({node}) for name, node in nodes.items()}, frozenset())
-            else:
-                traces[frame] = _Trace({}, _UNTRACED)
-        return traces[last]
-
-
-def _through(frame: Frame, traces: dict[Frame, _Trace]) -> _Trace:
-    assert frame.query
-    blind = frozenset[str]() if all(one.known_schema for one in frame.inputs.values()) else _UNTRACED
-
-    def behind(pairs: Iterable[tuple[str, str]]) -> frozenset[str]:
-        return blind.union(*(traces[frame.inputs[table]].of(column) for table, column in pairs))
-
-    columns = {name.lower(): behind(pairs) for name, pairs in frame.query.lineage.items()}
-    return _Trace(columns, behind(frame.query.deciding).union(*(traces[one].deciding for one in frame.inputs.values())))
 
 
 def far_end(edge: Edge, direction: Direction) -> str:

@@ -7,7 +7,7 @@ import re
 from millpond import hocon
 from millpond.catalog.options import Option, OptionGroup, ValueShape, describe
 from millpond.diagnostics import Source
-from millpond.editor.cursor import Cursor, KeyPath
+from millpond.editor.caret import Caret, KeyPath
 from millpond.editor.outline import Outline, Symbol
 from millpond.editor.sql_symbols import symbols_in_sql
 from millpond.hocon.values import value_at
@@ -25,34 +25,34 @@ _COLUMN_KEY = re.compile(r"(columns?|cols?|key|partitions)$")
 _SQL_KEY = re.compile(r"(code|expression|clause|condition|derivedcolumns)$")
 
 
-def symbols_in_hocon(outline: Outline, file: str, cursor: Cursor) -> list[Symbol]:
-    """What may be written in place of the key or the value under the cursor."""
-    if not cursor.is_key and cursor.text.startswith("${"):
-        return _substitutions(outline, cursor)
-    walk = _Walk(outline, file, cursor)
-    if cursor.is_key:
-        walk.follow(cursor.path)
+def symbols_in_hocon(outline: Outline, file: str, caret: Caret) -> list[Symbol]:
+    """What may be written in place of the key or the value under the caret."""
+    if not caret.is_key and caret.text.startswith("${"):
+        return _substitutions(outline, caret)
+    walk = _Walk(outline, file, caret)
+    if caret.is_key:
+        walk.follow(caret.path)
         if walk.key in ("code", "files") and walk.shape and walk.shape.form == "map":
             return _data_objects(outline)
         keys = [_key_symbol(option) for option in walk.group.options] if walk.group else []
         if walk.kind:
             keys.insert(0, Symbol("type", "key", "required", f"The type of {walk.kind}."))
         return keys
-    if cursor.path[-1:] == ("type",):
-        walk.follow(cursor.path[:-1])
+    if caret.path[-1:] == ("type",):
+        walk.follow(caret.path[:-1])
         families = describe().families
         groups = families.get(walk.kind) or [group for family in families.values() for group in family]
         return [Symbol(group.name, "type", group.kind, group.doc) for group in groups]
-    walk.follow(cursor.path)
-    return _values(outline, cursor, walk)
+    walk.follow(caret.path)
+    return _values(outline, caret, walk)
 
 
 class _Walk:
     """Follows a path through the description of all options."""
 
-    def __init__(self, outline: Outline, file: str, cursor: Cursor) -> None:
+    def __init__(self, outline: Outline, file: str, caret: Caret) -> None:
         self._outline = outline
-        self._types = cursor.types
+        self._types = caret.types
         self.shape: ValueShape | None = None
         self.group = _top_of(file)
         self.kind = ""
@@ -118,7 +118,7 @@ def _key_symbol(option: Option) -> Symbol:
     )
 
 
-def _values(outline: Outline, cursor: Cursor, walk: _Walk) -> list[Symbol]:
+def _values(outline: Outline, caret: Caret, walk: _Walk) -> list[Symbol]:
     if walk.shape and walk.shape.form in ("choice", "boolean"):
         return [Symbol(choice, "choice") for choice in walk.shape.choices or ("true", "false")]
     if _DATA_OBJECT_KEY.search(walk.key):
@@ -130,9 +130,9 @@ def _values(outline: Outline, cursor: Cursor, walk: _Walk) -> list[Symbol]:
         ]
     if walk.key in ("file", "files"):
         return [Symbol(name, "file", origin=Source(name, "").origin(0)) for name in outline.sql_files]
-    tables = outline.tables_around(*map(str, cursor.path[:2])) if len(cursor.path) > 2 else []
+    tables = outline.tables_around(*map(str, caret.path[:2])) if len(caret.path) > 2 else []
     if _SQL_KEY.search(walk.key):
-        return symbols_in_sql(outline, cursor.text, cursor.offset, tables)
+        return symbols_in_sql(outline, caret.text, caret.offset, tables)
     if _COLUMN_KEY.search(walk.key):
         return [column for table in tables for column in table.column_symbols()]
     return []
@@ -142,9 +142,9 @@ def _data_objects(outline: Outline) -> list[Symbol]:
     return [table.symbol(id_) for id_ in outline.pipeline.data_objects if (table := outline.table(id_))]
 
 
-def _substitutions(outline: Outline, cursor: Cursor) -> list[Symbol]:
+def _substitutions(outline: Outline, caret: Caret) -> list[Symbol]:
     """The keys that may follow what is written of a `${path}`. Values are not shown, as they may be secret."""
-    *path, _ = cursor.text[: cursor.offset].lstrip("${?").split(".")
+    *path, _ = caret.text[: caret.offset].lstrip("${?").split(".")
     block = value_at(outline.config, path)
     if not isinstance(block, hocon.Object):
         return []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from millpond.editor.cursor import cursor_in
+from millpond.editor.caret import caret_in
 from millpond.editor.hocon_symbols import symbols_in_hocon
 from millpond.editor.outline import Outline, Symbol
 from millpond.editor.sql_symbols import symbols_in_sql
@@ -38,8 +38,8 @@ def choices_at(outline: Outline, file: str, text: str, offset: int) -> Choices:
         symbols = symbols_in_sql(outline, text, offset, outline.tables_of_file(file))
     elif (
         file.lower().endswith(".conf")
-        and (cursor := cursor_in(text, offset))
-        and (symbols := symbols_in_hocon(outline, file, cursor))
+        and (caret := caret_in(text, offset))
+        and (symbols := symbols_in_hocon(outline, file, caret))
     ):
         letter = _LETTERS.get(symbols[0].kind, _LETTERS_OF_ID)
     line_start = text.rfind("\n", 0, offset) + 1

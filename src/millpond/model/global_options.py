@@ -73,6 +73,25 @@ class SparkClassicConnection(SparkSettings, Connection):
         return options.model_copy(update=merged)
 
 
+class OpenLineage(Settings):
+    """A server that is told of each action's run and lineage, such as Marquez or DataHub."""
+
+    url: str | None = None
+    """Its address, such as `http://localhost:5000`. Without it, nothing is sent."""
+    endpoint: str = "api/v1/lineage"
+    """The path after `url` that takes the events."""
+    namespace: str = "millpond"
+    """The namespace of the jobs."""
+    api_key: Secret | None = None
+    """Sent as a bearer token."""
+    timeout_seconds: float = Setting(default=5, gt=0)
+    """How long to wait for the server."""
+
+    def problems(self) -> Iterator[Diagnostic]:
+        if self.url and not self.url.lower().startswith(("http://", "https://")):
+            yield self.problem("url", "this is not a web address", "it starts with http:// or https://")
+
+
 class Global(SparkSettings):
     """Options for every run."""
 
@@ -88,6 +107,8 @@ class Global(SparkSettings):
     """Data objects that may be a recursive input of an action that does not write them."""
     hadoop_options: Mapping[str, Secret] = {}
     """Settings for file systems, such as `fs.s3a.endpoint`."""
+    open_lineage: OpenLineage | None = None
+    """Where runs send OpenLineage events."""
     memory_log_timer: Any = None
     """Accepted; it only tunes the JVM."""
     shutdown_hook_logger: bool = False

@@ -203,6 +203,10 @@ class Project:
         if not test and not preview and self.base == self.root:  # A release is never changed.
             _, warnings = self.write_discovered()
             observer.noted(warnings)
+        if not test and not preview and (server := self.pipeline.options.open_lineage) and server.url:
+            from millpond.run.openlineage.sending import launch_with_events
+
+            return launch_with_events(self.workspace, options, observer, server)
         return launch(self.workspace, options, observer)
 
     def plan(

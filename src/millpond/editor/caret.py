@@ -1,4 +1,4 @@
-"""Tells what the cursor stands on in HOCON. The text is half typed, so this goes on where the parser would stop."""
+"""Tells what the caret stands on in HOCON. The text is half typed, so this goes on where the parser would stop."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _TOKEN = re.compile(
 )
 
 
-class Cursor(NamedTuple):
-    """The key or the value under the cursor."""
+class Caret(NamedTuple):
+    """The key or the value under the caret."""
 
     path: KeyPath
     """For a key, of the block that it is in. For a value, its own."""
@@ -27,7 +27,7 @@ class Cursor(NamedTuple):
     text: str
     """As written, with any quotes."""
     offset: int
-    """Of the cursor in `text`."""
+    """Of the caret in `text`."""
     types: dict[KeyPath, str]
     """The `type` of each block in the file that has one."""
 
@@ -55,15 +55,15 @@ class _Bracket:
         self.has_value = False
 
 
-def cursor_in(text: str, offset: int) -> Cursor | None:
+def caret_in(text: str, offset: int) -> Caret | None:
     """None inside a comment."""
     brackets = [_Bracket(())]
     types: dict[KeyPath, str] = {}
-    cursor = None
+    caret = None
     for match in _TOKEN.finditer(text[:offset] + _MARK + text[offset:]):
         token, bracket = match[0], brackets[-1]
         if match["text"]:
-            cursor = _take_text(token, bracket, types) or cursor
+            caret = _take_text(token, bracket, types) or caret
         elif token in ("{", "["):
             bracket.has_value = True
             is_list = token == "["
@@ -74,19 +74,19 @@ def cursor_in(text: str, offset: int) -> Cursor | None:
             bracket.expects_value = True
         elif token in (",", "\n"):
             bracket.next_entry()
-    return cursor
+    return caret
 
 
-def _take_text(token: str, bracket: _Bracket, types: dict[KeyPath, str]) -> Cursor | None:
-    cursor = None
+def _take_text(token: str, bracket: _Bracket, types: dict[KeyPath, str]) -> Caret | None:
+    caret = None
     if bracket.expects_value:
         bracket.has_value = True
         written = token.replace(_MARK, "")
         if bracket.keys[-1:] == ["type"]:
             types[bracket.value_path[:-1]] = written.strip('"')
-        return Cursor(bracket.value_path, False, written, token.find(_MARK), types) if _MARK in token else None
+        return Caret(bracket.value_path, False, written, token.find(_MARK), types) if _MARK in token else None
     for key in [token] if token.startswith('"') else filter(None, token.split(".")):
         if _MARK in key:
-            cursor = Cursor(bracket.value_path, True, key.replace(_MARK, ""), key.find(_MARK), types)
+            caret = Caret(bracket.value_path, True, key.replace(_MARK, ""), key.find(_MARK), types)
         bracket.keys.append(key.replace(_MARK, "").strip('"'))
-    return cursor
+    return caret

@@ -1,0 +1,1 @@
+"""Tells a lineage server of runs, in the events of OpenLineage."""
