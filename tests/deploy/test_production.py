@@ -3,6 +3,7 @@ import time
 
 import httpx
 import pytest
+from current.projects import edit, incremental
 from deploy.working_copy import PIPELINE, git
 
 import millpond
@@ -117,3 +118,19 @@ def test_a_schedule_runs_on_spark(work, spark_remote, monkeypatch):
     work.deploy()
     assert [run.error for run in work.work_at("2024-01-01T02:00Z").runs] == [None]
     assert work.labels() == ["7"]
+
+
+def test_a_push_is_not_refused_for_a_setting_from_the_servers_environment(work, tmp_path, monkeypatch):
+    bare = tmp_path / "shop.git"
+    git(tmp_path, "init", "--bare", "--initial-branch=main", bare)
+    work.cli("hook", "install", bare)
+    work.write(".deploy.conf", "deploy.local { autodeploy: default, everyPush: true }")
+    incremental(work)
+    edit(work, "path = src,", "path = src, csvOptions.nullValue = ${?SHOP_NULL},")
+    work.commit({"src/a.csv": "id,n\n1,1\n"})
+    git(work.root, "push", bare, "main")
+    monkeypatch.setenv("SHOP_NULL", "none")
+    millpond.load_release(bare).run()
+    commit = work.commit({"README": "Hello"})
+    git(work.root, "push", bare, "main")
+    assert millpond.load_release(bare).root.name == commit

@@ -13,7 +13,7 @@ from millpond.diagnostics import ProjectError
 from millpond.engines.choice import EngineChoice
 from millpond.project import Project
 from millpond.run.options import reference_time
-from millpond.run.plan.forecast import RunPlan, forecast
+from millpond.run.plan.forecast import PlannedAction, RunPlan, forecast
 from millpond.run.plan.planner import Planner
 from millpond.run.selector import select
 from millpond.stores.lake import Lake
@@ -50,6 +50,17 @@ def plan_first_run(project: Project, data: Path, feeds: Iterable[str | None]) ->
 def _is_inside(lake: Lake, store: Store) -> bool:
     location = store.location(lake)
     return isinstance(location, Path) and location.is_relative_to(lake.base)
+
+
+def without_stops_of(plan: RunPlan, deployed: RunPlan) -> RunPlan:
+    """The plan of a push, less the stops that the deployed release shows too.
+
+    A push does not see the server's environment, so a setting that comes from there looks edited in both.
+    """
+    unknown = PlannedAction("changes", "it may depend on the server's environment")
+    same = {id_ for id_, action in deployed.actions.items() if action.stops_on_edit}
+    same = {id_ for id_ in same & plan.actions.keys() if plan.actions[id_].reason == deployed.actions[id_].reason}
+    return RunPlan({id_: unknown if id_ in same else action for id_, action in plan.actions.items()})
 
 
 def refuse_stops(plan: RunPlan) -> None:
