@@ -106,8 +106,10 @@ class Settings(BaseModel):
                 yield from item.blocks()
 
     def held_values(self) -> Iterator[object]:
-        """The value of each setting, with lists and maps taken as their items."""
-        for _, value in self:
+        """The value of each setting, with lists and maps taken as their items. Unset ones are left out."""
+        for value in vars(self).values():
+            if value is None:
+                continue
             if isinstance(value, dict):
                 yield from value.values()
             elif isinstance(value, tuple):

@@ -22,7 +22,7 @@ from millpond.run.plan.inputs import InputState
 from millpond.run.plan.planner import program_address
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.tracing import input_columns
-from millpond.run.plan.work import AMOUNTS, StoppedError, Work
+from millpond.run.plan.work import AMOUNTS, StoppedError, Work, nothing
 from millpond.run.recording import Recorder
 from millpond.run.repair.erasure_note import refuse_during_erasure
 from millpond.run.results import ActionResult, Difference, Written
@@ -55,12 +55,27 @@ class ActionRun:
 
     def execute(self) -> ActionResult:
         run, action = self._run, self._action
+        if not run.verdicts:
+            return self._execute()
+        with run.stop.at_once():
+            is_up_to_date = run.verdicts.is_up_to_date(run.lake, action)
+        if is_up_to_date:
+            refuse_during_erasure(run.state, run.profile, action.outputs)
+            return ActionResult(action.id, "skipped", reason=nothing().reason)
+        try:
+            return self._execute()
+        finally:
+            run.verdicts.forget_stamps()
+
+    def _execute(self) -> ActionResult:
+        run, action = self._run, self._action
         read = [id_ for id_ in action.inputs if id_ in run.lake.pipeline.writers]
         with locking(run.state, action.outputs, read, run.stop) if run.recorder else nullcontext():
             refuse_during_erasure(run.state, run.profile, action.outputs)
             with run.stop.at_once():
                 if reason := self._reason_to_skip():
                     return ActionResult(action.id, "skipped", reason=reason)
+                stamps = run.verdicts.input_stamps(run.lake, action) if run.verdicts else {}
                 step = self._prepared_step()
                 if not action.stages_outputs:
                     return self._run_programs(step)
@@ -71,6 +86,8 @@ class ActionRun:
                 outputs = self._round(step, outputs)
             if run.recorder:
                 self._keep_house()
+            if run.verdicts:
+                run.verdicts.learn(run.lake, step, action, run.planner, stamps)
             return self._result()
 
     def _step(self) -> Step:

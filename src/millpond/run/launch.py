@@ -23,6 +23,7 @@ from millpond.run.partition_ranges import expand_ranges
 from millpond.run.partition_values import unused_partition_columns
 from millpond.run.plan.forecast import RunPlan, forecast
 from millpond.run.plan.planner import Planner
+from millpond.run.plan.verdicts import Verdicts
 from millpond.run.plan.work import PlanOptions
 from millpond.run.recording import UNFINISHED, Recorder, last_unfinished, next_id, recording
 from millpond.run.repair.refresh import spared_actions
@@ -54,6 +55,7 @@ def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> Run
         return RunResult(now)
     will_query = choice.name == "duckdb" and not options.test and not launcher.may_find_nothing
     with opening_ahead() if will_query else nullcontext(), workspace.lake(now, choice, for_checking=True) as lake:
+        launcher.read_verdicts(lake)
         launcher.check(lake)
     if options.test:
         return RunResult(now)
@@ -81,15 +83,25 @@ class _Launcher:
         self._context = RunContext(datetime.min, options.feed or "", options.name or options.feed or "")
         self.selected = select(workspace.pipeline, options.feed)
         self.stop = StopSignal()
+        self._verdicts: Verdicts | None = None
 
     @property
     def may_find_nothing(self) -> bool:
         actions = (self._workspace.pipeline.actions[id_] for id_ in self.selected)
         return any(isinstance(one, Runnable) and one.mode and one.mode.finds_work for one in actions)
 
+    def read_verdicts(self, lake: Lake) -> None:
+        """Lets a plain run pass over the actions that earlier ones have found sound and up to date."""
+        options = self._options
+        asks_more = options.partition_values or options.full_refresh or options.force or options.accept_changes
+        if not (asks_more or options.test or options.preview or lake.overlay):
+            self._verdicts = Verdicts(lake, self._workspace.state, self._workspace.profile)
+
     def check(self, lake: Lake) -> None:
         options, context = self._options, replace(self._context, reference_time=lake.now)
-        found = check_pipeline(lake, to_run=self.selected, context=context, rebuilding=options.full_refresh).diagnostics
+        found = check_pipeline(
+            lake, to_run=self.selected, context=context, rebuilding=options.full_refresh, verdicts=self._verdicts
+        ).diagnostics
         refuse_errors(found)
         inputs = sorted({id_ for action in self.selected for id_ in lake.pipeline.actions[action].inputs})
         notes = found if options.test else [note for id_ in inputs for note in lake.store(id_).unread(lake)]
@@ -155,6 +167,7 @@ class _Launcher:
             self.stop,
             recorder,
             self._workspace.profile,
+            self._verdicts,
         )
         if recorder:
             recorder.attempt(options, lake.now, self._workspace.profile)

@@ -44,6 +44,9 @@ class Runner:
                 self._end(self._result_of(action))
         if self._run.put_off and not self._run.stop.is_asked:
             self._finish_housekeeping(actions)
+        if verdicts := self._run.verdicts:
+            verdicts.forget_stamps()
+            verdicts.save()
 
     def _finish_housekeeping(self, actions: list[Runnable]) -> None:
         """Expires the partitions that were spared for their readers, and brings derived tables up to date with that."""
@@ -54,6 +57,8 @@ class Runner:
             if readers:
                 message = f"housekeeping keeps partitions of '{id_}' that '{readers[0]}' has yet to take in"
                 self._observer.noted([Diagnostic(message, run.lake.store(id_).origin, severity="warning")])
+        if run.verdicts:
+            run.verdicts.forget_stamps()
         readers = [reader for id_ in run.put_off for reader in self._pipeline.readers[id_]]
         following = reachable(readers, self._pipeline.successors)
         for action in actions:

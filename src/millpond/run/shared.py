@@ -8,6 +8,7 @@ from pathlib import Path
 
 from millpond.actions.context import RunContext
 from millpond.run.plan.planner import Planner
+from millpond.run.plan.verdicts import Verdicts
 from millpond.run.recording import Recorder
 from millpond.run.results import ActionResult
 from millpond.run.signals import StopSignal
@@ -29,6 +30,8 @@ class Run:
     recorder: Recorder | None
     """None in a preview."""
     profile: str = "default"
+    verdicts: Verdicts | None = None
+    """None where the run asks for more than to bring the stored tables up to date."""
     put_off: dict[str, str] = field(default_factory=dict)
     """The outputs whose housekeeping waits for their readers, each with the name of its writer's mark."""
 

@@ -54,6 +54,11 @@ def is_stage(action: Runnable, output: str) -> bool:
     return action.mode is not None and action.mode.end_of_chain not in (None, output)
 
 
+def may_read_in_part(step: Step, action: Runnable) -> bool:
+    """Whether an output is computed from only some rows of an input in each run."""
+    return bool(_portions(step, action))
+
+
 def partial_results(step: Step, action: Runnable, columns: Mapping[str, Schema | None]) -> Iterator[Diagnostic]:
     """The places at which the action would take what is new for all rows, given the columns of its inputs."""
     if transformers_of(action) and (portions := _portions(step, action)):

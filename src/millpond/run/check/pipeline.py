@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError
+from typing import TYPE_CHECKING
 
 from millpond.actions.base import Runnable, Step
 from millpond.actions.conditions import SubFeed, check_metrics, may_run, unknown_inputs
@@ -15,7 +16,7 @@ from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, errors
 from millpond.engines import Frame
 from millpond.model import Action, Unavailable
 from millpond.run.check import safety
-from millpond.run.check.increments import is_stage, partial_results
+from millpond.run.check.increments import is_stage, may_read_in_part, partial_results
 from millpond.run.check.locations import mistyped_path, overlapping_locations
 from millpond.run.check.memory import CheckMemory
 from millpond.run.partition_values import expected
@@ -24,6 +25,9 @@ from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.store import Store
+
+if TYPE_CHECKING:
+    from millpond.run.plan.verdicts import Verdicts
 
 _MOST_FILES_TO_PEEK_AT = 200
 """A run that reads only new files must not first open all the old ones."""
@@ -49,15 +53,17 @@ def check_pipeline(
     rebuilding: bool = False,
     assumed: Mapping[str, Schema] | None = None,
     memory: CheckMemory | None = None,
+    verdicts: Verdicts | None = None,
 ) -> Findings:
     """Checks all actions, or those about to be run. Without `stored`, not even a header is looked at.
 
     `assumed` has columns that stand in, by data object, where the real ones cannot be known. An action that
-    `memory` knows to be sound is not checked again, and gets no plan.
+    an editor's `memory` or a run's `verdicts` know to be sound is not checked again, and gets no plan.
     """
     checker = _Checker(lake, context or RunContext(lake.now), is_run=to_run is not None, stored=stored)
     checker.rebuilding = rebuilding
     checker.assumed = assumed or {}
+    checker.verdicts = verdicts
     pipeline, ids = lake.pipeline, lake.pipeline.actions if to_run is None else to_run
     try:
         actions = pipeline.in_order(ids)
@@ -90,6 +96,7 @@ class _Checker:
         self.stored = stored
         self.rebuilding = False
         self.assumed: Mapping[str, Schema] = {}
+        self.verdicts: Verdicts | None = None
         self._rests_on: dict[str, set[str]] = {}
         """By data object, those from whose assumed columns its own follow."""
         self._stages: set[str] = set()
@@ -139,6 +146,8 @@ class _Checker:
             is_usable = all(id_ in self.usable for id_ in (*inputs, *action.outputs))
             if is_usable:
                 step = self._check_running(step, action, inputs)
+                if len(self.findings.diagnostics) == before and self._recall(step, action, inputs):
+                    return
             with self._reporting(action):
                 outputs = self.findings.plans[action.id] = action.plan(step, inputs)
             if is_usable:
@@ -162,6 +171,23 @@ class _Checker:
                 self._unknown_sources[id_] = None if is_blameless else id_ if moves_files else source or id_
         if rests_on:
             self.findings.assumptions |= {str(found): rests_on for found in self.findings.diagnostics[before:]}
+        if len(self.findings.diagnostics) == before:
+            self._note_sound(action)
+
+    def _recall(self, step: Step, action: Runnable, inputs: Mapping[str, Frame]) -> bool:
+        """Takes the columns of the outputs from an earlier run, if nothing that they follow from has changed."""
+        if not self.verdicts or step.is_increment or may_read_in_part(step, action):
+            return False
+        schemas = {id_: frame.known_schema for id_, frame in inputs.items()}
+        columns = self.verdicts.checked_columns(self.lake, action, schemas)
+        if columns:
+            self.findings.columns.update(columns)
+            self._note_sound(action)
+        return bool(columns)
+
+    def _note_sound(self, action: Action) -> None:
+        if self.verdicts:
+            self.verdicts.note_sound(action.id, {id_: self.findings.columns[id_] for id_ in action.outputs})
 
     def _assume(self, id_: str) -> Schema | None:
         if id_ in self.assumed:

@@ -120,6 +120,8 @@ class _Shared(NamedTuple):
 
     python: ProjectPython
     inputs: dict[str, Derivation]
+    fingerprints: dict[tuple[str, str | None], tuple[Runnable, Fingerprint]]
+    """By the ids of the action and of the output."""
 
 
 _SHARED: WeakKeyDictionary[Lake, _Shared] = WeakKeyDictionary()
@@ -128,8 +130,14 @@ _SHARED: WeakKeyDictionary[Lake, _Shared] = WeakKeyDictionary()
 def fingerprint_of(lake: Lake, action: Runnable, output: str | None) -> Fingerprint:
     """The fingerprint of one output of an action, or with None of the action as a whole. No data is touched."""
     if lake not in _SHARED:
-        _SHARED[lake] = _Shared(ProjectPython(lake.root), {})
-    return _Definition(lake, action, _SHARED[lake]).fingerprint(output)
+        _SHARED[lake] = _Shared(ProjectPython(lake.root), {}, {})
+    shared = _SHARED[lake]
+    known = shared.fingerprints.get((action.id, output))
+    if known and known[0] is action:
+        return known[1]
+    fingerprint = _Definition(lake, action, shared).fingerprint(output)
+    shared.fingerprints[action.id, output] = (action, fingerprint)
+    return fingerprint
 
 
 class _Definition:
