@@ -41,10 +41,6 @@ def cache_of(lake):
     return lake.root / ".millpond" / "verdicts" / "default.json"
 
 
-only_duckdb = pytest.mark.parametrize("engine_options", [{}], ids=["duckdb"])
-
-
-@only_duckdb
 def test_only_what_follows_from_an_edit_is_planned(built, planned):
     assert {action.reason for action in built.run().actions.values()} == {"up to date"}
     assert planned == set()
@@ -53,7 +49,6 @@ def test_only_what_follows_from_an_edit_is_planned(built, planned):
     assert (planned, built.delta("c", ["id"])) == ({"to-b", "to-c"}, [(2,), (3,)])
 
 
-@only_duckdb
 def test_a_lost_damaged_or_unwritable_cache_is_none(built, planned):
     cache = cache_of(built)
     whole = cache.read_bytes()
@@ -120,7 +115,6 @@ def outcome(lake):
     return result.status, lines, [lake.delta(id_) for id_ in "abc"]
 
 
-@only_duckdb
 @pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
 def test_a_run_does_the_same_with_and_without_the_cache(built, change, tmp_path_factory):
     change(built)

@@ -100,6 +100,8 @@ class _Resolver:
         count = len(definitions) if outer is None else outer
         if count and isinstance(latest := definitions[count - 1], Scalar):
             return latest
+        if count == 1 and count not in field.values and isinstance(block := definitions[0], Block):
+            field.values[count] = Merged([block], field.path)  # Most blocks are written once.
         if count not in field.values:
             pieces = self._fold(self._steps(field, count), field)
             field.values[count] = self._join(pieces, field.path, field.key_origin)

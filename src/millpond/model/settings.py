@@ -1,8 +1,8 @@
 """The base of every block of configuration. One class is a block's validator, JSON Schema and reference page."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: pydantic would evaluate their text again for every subclass, on each start.
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Annotated, ClassVar, TypeVar
 
@@ -43,7 +43,7 @@ class Settings(BaseModel):
     """A block of configuration, validated and frozen. Each field is a setting, and knows where it was written."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", alias_generator=to_camel, populate_by_name=True, defer_build=True
+        frozen=True, extra="forbid", alias_generator=cache(to_camel), populate_by_name=True, defer_build=True
     )
 
     # These tell a fingerprint what each setting is. Each holds names of fields, and adds to those of the base classes.
@@ -98,11 +98,11 @@ class Settings(BaseModel):
         """What this block asks for that Millpond cannot do. It loads, `check` names it, and no run starts with it."""
         return iter(())
 
-    def blocks(self) -> Iterator[Settings]:
+    def blocks(self) -> Iterator["Settings"]:
         """This block and all those inside it."""
         yield self
         for item in self.held_values():
-            if isinstance(item, Settings):
+            if not isinstance(item, str | int) and isinstance(item, Settings):  # The second test is slow.
                 yield from item.blocks()
 
     def held_values(self) -> Iterator[object]:
@@ -119,8 +119,8 @@ class Settings(BaseModel):
 
     def optional_setting(self, field: str, type_: type[T]) -> T | None:
         """The value of a setting that only some subclasses have. None if this one lacks it, or it has another type."""
-        value = getattr(self, field, None) if field in self.__pydantic_fields__ else None
-        return value if isinstance(value, type_) else None
+        value = self.__dict__.get(field)
+        return value if isinstance(value, type_) and field in self.__pydantic_fields__ else None
 
     def _value(self, field: str, path: tuple[str | int, ...]) -> hocon.Value | None:
         value = self.written.values.get(field) if self.written else None

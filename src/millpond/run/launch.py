@@ -9,6 +9,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from millpond.actions.base import Runnable
 from millpond.actions.context import RunContext
@@ -21,7 +22,6 @@ from millpond.run.options import RunOptions as RunOptions
 from millpond.run.options import reference_time as reference_time
 from millpond.run.partition_ranges import expand_ranges
 from millpond.run.partition_values import unused_partition_columns
-from millpond.run.plan.forecast import RunPlan, forecast
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.verdicts import Verdicts
 from millpond.run.plan.work import PlanOptions
@@ -36,6 +36,9 @@ from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace as Workspace
 from millpond.stores.lake import Lake
 from millpond.stores.partitions import value_of
+
+if TYPE_CHECKING:
+    from millpond.run.plan.forecast import RunPlan
 
 _TICK = timedelta(milliseconds=1)
 
@@ -62,7 +65,8 @@ def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> Run
     # A preview leaves nothing in the project, unless a cluster has to see its scratch folder.
     is_private = options.preview and choice.name == "duckdb"
     with workspace.lake(now, choice, for_checking=is_private) as lake, launcher.stop.listening(lake.engine.interrupt):
-        lake.engine.require_shared(_local_places(lake, launcher.selected))
+        if choice.name != "duckdb":
+            lake.engine.require_shared(_local_places(lake, launcher.selected))
         return launcher.stream(lake) if options.streaming else launcher.once(lake)
 
 
@@ -194,6 +198,8 @@ class _Launcher:
         return result
 
     def plan(self, lake: Lake) -> RunPlan:
+        from millpond.run.plan.forecast import forecast
+
         actions = [one for one in lake.pipeline.in_order(self.selected) if isinstance(one, Runnable)]
         context = replace(self._context, reference_time=lake.now, run_id=next_id(self._workspace.state))
         return forecast(lake, self._planner(lake, "plan"), actions, context)

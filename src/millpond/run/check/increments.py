@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import TYPE_CHECKING, TypeGuard
 
 from millpond.actions.base import Runnable, Step
-from millpond.actions.modes.base import overwritten_partitions
-from millpond.actions.modes.data_frame import DataFrameIncrementalMode
-from millpond.actions.modes.partitions import PartitionDiffMode
+from millpond.actions.modes.base import ExecutionMode, overwritten_partitions
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.run.plan.clock import varying_fact
@@ -22,6 +21,9 @@ from millpond.sql.logical.proof import column_keys, prove
 from millpond.sql.types import Schema
 from millpond.stores.lake import Lake
 from millpond.stores.store import Store
+
+if TYPE_CHECKING:
+    from millpond.actions.modes.partitions import PartitionDiffMode
 
 _MOST_FILES_TO_PEEK_AT = 200
 _RANKS = {"row_number", "rank", "dense_rank"}
@@ -118,9 +120,11 @@ def _portion(step: Step, action: Runnable, store: Store) -> _Portion | None:
     lake = step.lake
     mode = action.mode
     if mode and (increments := increments_of(step, action)):
+        from millpond.actions.modes.data_frame import DataFrameIncrementalMode
+
         widened = () if mode.consumes else overwritten_partitions(step, action)
         return _Portion(increments, widened, has_whole_files=not isinstance(mode, DataFrameIncrementalMode))
-    if isinstance(mode, PartitionDiffMode):
+    if mode and _compares_partitions(mode):
         if mode.select_additional_input_expression or action.takes_whole_snapshots:
             return None
         own, other = (
@@ -136,6 +140,12 @@ def _portion(step: Step, action: Runnable, store: Store) -> _Portion | None:
         leading = lake.store(main if main in filled or not filled else filled[0])
         return _by_partition(step, filled, leading.partition_columns)
     return None
+
+
+def _compares_partitions(mode: ExecutionMode) -> TypeGuard[PartitionDiffMode]:
+    from millpond.actions.modes.partitions import PartitionDiffMode
+
+    return isinstance(mode, PartitionDiffMode)
 
 
 def _by_partition(step: Step, ids: Sequence[str], columns: Sequence[str]) -> _Portion | None:

@@ -6,19 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
 from millpond import sql
 from millpond.actions.base import Runnable, Step
-from millpond.actions.file_transfer import FileTransferAction
 from millpond.actions.keyed.keys import extended
 from millpond.actions.rows.base import FrameAction
 from millpond.actions.transformers.base import Described, WithOptions
-from millpond.actions.transformers.columns import ColumnsTransformer
-from millpond.actions.transformers.encryption import DecryptColumnsTransformer, EncryptColumnsTransformer
-from millpond.actions.transformers.rows import DeduplicateTransformer, DfTransformerWrapperDfsTransformer
 from millpond.actions.transformers.sql import SQLDfsTransformer, SQLDfTransformer, substitute
 from millpond.diagnostics import MillpondError, ProjectError, Text
 from millpond.engines import ColumnsUnknownError, Frame, trees
@@ -31,6 +27,9 @@ from millpond.sql.types import STRING, Field, Schema
 from millpond.stores.lake import view_name
 from millpond.stores.schemas import read_schema
 
+if TYPE_CHECKING:
+    from millpond.actions.transformers.columns import ColumnsTransformer
+
 PARTITION_VALUES = "partitionValues"
 _TIMES = ("runStartTime", "referenceTimestamp", "attemptStartTime")
 _FACTS = {
@@ -39,6 +38,7 @@ _FACTS = {
 }
 _TOKEN = re.compile(r"%\{([^{}]*)\}")
 _OPEN_STRING = re.compile(r"""\s*['"][^'"]*""")
+_FILE_TRANSFER = "FileTransferAction"
 _MILLPOND = "millpond."
 
 
@@ -90,7 +90,7 @@ def input_columns(step: Step, action: Runnable, id_: str) -> Schema | None:
     lake = step.lake
     try:
         store = lake.store(id_)
-        if isinstance(action, FileTransferAction):
+        if action.type == _FILE_TRANSFER:
             return Schema(tuple(Field(name, STRING) for name in store.partition_columns))
         if id_ in action.recursive_inputs:
             return lake.open(id_).columns() or read_schema(store, "schema_min", lake.pipeline)
@@ -124,13 +124,13 @@ def _run_expressions(action: Runnable) -> Iterator[Text]:
     for one in transformers_of(action):
         if isinstance(one, WithOptions):
             yield from (one.text_of("runtime_options", name) for name in one.runtime_options)
-        elif isinstance(one, ColumnsTransformer):
-            yield from (one.text_of("additional_columns", name) for name in one.additional_columns)
+        elif columns := one.optional_setting("additional_columns", dict):
+            yield from (one.text_of("additional_columns", name) for name in columns)
 
 
 def _planned(step: Step, action: Runnable, inputs: Mapping[str, Frame]) -> dict[str, Frame]:
-    if isinstance(action, FileTransferAction):
-        return {action.output_id: inputs[action.input_id]}
+    if action.type == _FILE_TRANSFER:
+        return {action.declared_outputs[0]: inputs[action.inputs[0]]}
     if not isinstance(action, FrameAction):
         return action.plan(step, inputs)
     if transformers := action.optional_setting("transformers", tuple):
@@ -162,10 +162,14 @@ class _AsInRun:
 
     def apply(self, step: Step, rows: Any, *name: str) -> Any:
         one = self._transformer
-        if isinstance(one, DfTransformerWrapperDfsTransformer) and not isinstance(one.transformer, Unavailable):
-            return one.model_copy(update={"transformer": _AsInRun(one.transformer)}).apply(step, rows)
         if isinstance(one, SQLDfTransformer | SQLDfsTransformer):
             return _with_marked_options(step, one, rows, *name)
+        from millpond.actions.transformers.columns import ColumnsTransformer
+        from millpond.actions.transformers.encryption import DecryptColumnsTransformer, EncryptColumnsTransformer
+        from millpond.actions.transformers.rows import DeduplicateTransformer, DfTransformerWrapperDfsTransformer
+
+        if isinstance(one, DfTransformerWrapperDfsTransformer) and not isinstance(one.transformer, Unavailable):
+            return one.model_copy(update={"transformer": _AsInRun(one.transformer)}).apply(step, rows)
         if _is_python(one) and name:
             with suppress(ColumnsUnknownError):
                 return one.apply(step, rows, *name)

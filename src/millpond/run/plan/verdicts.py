@@ -18,7 +18,6 @@ from uuid import uuid4
 
 import sqlglot
 
-import millpond
 from millpond import sql
 from millpond.actions.base import Runnable
 from millpond.actions.step import Step
@@ -156,8 +155,8 @@ class Verdicts:
 
 def _seal(body: str) -> str:
     """The first line of the file. It fits neither a damaged body, nor one that another installation has written."""
-    installed = Path(millpond.__file__).stat().st_mtime_ns
-    digest = exact_digest(millpond.__version__, installed, sqlglot.__version__, body)
+    packages = (Path(__file__).parents[2] / "__init__.py", Path(sqlglot.__file__))  # An upgrade writes these anew.
+    digest = exact_digest([file.stat().st_ctime_ns for file in packages], body)
     return json.dumps({"version": _FORMAT, "digest": digest})
 
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from millpond.actions.base import Runnable
 from millpond.actions.transformers.base import Described, ManyToManyTransformer, Transformer, WithOptions
-from millpond.actions.transformers.columns import ColumnsTransformer
-from millpond.actions.transformers.rows import DeduplicateTransformer, DfTransformerWrapperDfsTransformer
 from millpond.actions.transformers.sql import SQLDfsTransformer, SQLDfTransformer
 from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, StepNotes, derive, digest
 from millpond.run.plan.definitions.select_lists import passes_new_columns, split_query
 from millpond.run.plan.definitions.settings import Describer
 from millpond.run.plan.definitions.sql_tokens import PASTED, scan_query
 from millpond.stores.lake import Lake, sql_names, view_name
+
+if TYPE_CHECKING:
+    from millpond.actions.transformers.columns import ColumnsTransformer
 
 _OPTION = re.compile(r"%\{([^{}]*)\}")
 _WORD = re.compile(r"\w+")
@@ -54,6 +56,9 @@ class TransformerChain:
     def _one_to_one(self, transformer: Transformer, rows: Derivation, name: str) -> Derivation:
         if isinstance(transformer, SQLDfTransformer):
             return self._query(transformer, transformer.code, {name: rows}, {"inputViewName": view_name(name)})
+        from millpond.actions.transformers.columns import ColumnsTransformer
+        from millpond.actions.transformers.rows import DeduplicateTransformer
+
         if isinstance(transformer, ColumnsTransformer):
             return self._columns(transformer, rows)
         if transformer.effect == "none":
@@ -68,6 +73,8 @@ class TransformerChain:
     def _many_to_many(self, transformer: ManyToManyTransformer, frames: Frames) -> Frames:
         if isinstance(transformer, SQLDfsTransformer):
             return {name: self._query(transformer, code, frames, {}) for name, code in transformer.code.items()}
+        from millpond.actions.transformers.rows import DfTransformerWrapperDfsTransformer
+
         if isinstance(transformer, DfTransformerWrapperDfsTransformer):
             names = [name for name in transformer.sub_feeds_to_apply or frames if name in frames or _UNNAMED in frames]
             return {

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.sql.trees import Node, call, literal
-from millpond.stores.files.formats.conversion import at_leaves, fields_with_leaves
 
 _EPOCH = date(1970, 1, 1)
 _FIRST_GREGORIAN_DAY = (date(1582, 10, 15) - _EPOCH).days
@@ -38,6 +37,7 @@ def legacy_calendar(metadata: Mapping[str, str], *, has_int96: bool) -> LegacyCa
 
 def rebased(engine: Engine, rows: Frame, calendar: LegacyCalendar, shown: str) -> Frame:
     """The rows with the dates that their writer saw."""
+    from millpond.stores.files.formats.conversion import at_leaves, fields_with_leaves
 
     def rebase(value: Node, given: t.DataType, _: t.DataType, path: str) -> Node:
         if given not in calendar.types:
