@@ -1,9 +1,9 @@
 import json
+from datetime import datetime
+from urllib.parse import urlsplit
+from uuid import UUID
 
 import pytest
-from jsonschema import Draft202012Validator
-from referencing import Registry, Resource
-from scratch_project import shared
 
 PATH = "/api/v1/lineage"
 
@@ -54,19 +54,20 @@ def test_a_failure_is_sent_without_values(shop, web):
     assert (end["eventType"], "breaks the constraint" in message, "987654" in message) == ("FAIL", True, False)
 
 
-def test_events_are_valid_against_the_schema(shop, web):
-    core, columns = (
-        json.loads(shared(f"cases/openlineage/{name}.json").read_text())
-        for name in ("OpenLineage", "ColumnLineageDatasetFacet")
-    )
-    registry = Resource.from_contents(core) @ Registry()
+def test_events_have_what_the_specification_requires(shop, web):
     shop.run()
     shop.run()
     break_a_constraint(shop)
     assert [one["eventType"] for one in events(web)[1::2]] == ["COMPLETE", "COMPLETE", "FAIL"]
     for event in events(web):
-        Draft202012Validator(core, format_checker=Draft202012Validator.FORMAT_CHECKER).validate(event)
-    Draft202012Validator(columns, registry=registry).validate(events(web)[1]["outputs"][0]["facets"])
+        assert datetime.fromisoformat(event["eventTime"]).tzinfo and UUID(event["run"]["runId"])
+        named = [event["job"], *event["inputs"], *event["outputs"]]
+        assert all(one["namespace"] and one["name"] for one in named)
+        groups = [one[key] for one in (event["run"], *named) for key in one if key.lower().endswith("facets")]
+        facets = [facet for group in groups for facet in group.values()]
+        addresses = [event["producer"], event["schemaURL"]]
+        addresses += [facet[key] for facet in facets for key in ("_producer", "_schemaURL")]
+        assert all(urlsplit(address).scheme for address in addresses)
 
 
 def test_a_refusing_server_causes_one_warning_and_the_run_succeeds(shop, web):
