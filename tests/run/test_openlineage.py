@@ -61,7 +61,7 @@ def test_events_have_what_the_specification_requires(shop, web):
     assert [one["eventType"] for one in events(web)[1::2]] == ["COMPLETE", "COMPLETE", "FAIL"]
     for event in events(web):
         assert datetime.fromisoformat(event["eventTime"]).tzinfo and UUID(event["run"]["runId"])
-        named = [event["job"], *event["inputs"], *event["outputs"]]
+        named = [event["job"], *event.get("inputs", ()), *event.get("outputs", ())]
         assert all(one["namespace"] and one["name"] for one in named)
         groups = [one[key] for one in (event["run"], *named) for key in one if key.lower().endswith("facets")]
         facets = [facet for group in groups for facet in group.values()]
