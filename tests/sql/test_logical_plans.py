@@ -43,7 +43,6 @@ def test_all_names_are_resolved(cases, engine):
         ("select approx_count_distinct(i) from t", ["approx_count_distinct"]),
         ("select approx_count_distinct(i) from t group by g", []),
         ("select to_xml(struct(i)) from t", []),
-        ("select input_file_name() from t", ["input_file_name"]),
         ("select current_user from t", ["current_user"]),
         ("from t |> where i > 0 |> aggregate sum(i) group by g", []),
         ("from t |> set g = u |> aggregate sum(i) group by g", ["sum"]),

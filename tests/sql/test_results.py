@@ -76,3 +76,17 @@ def test_a_recursive_query_stops_at_a_million_rows(project):
     query = "with recursive r(n) as (select 1L union all select n + id from r, range(100000)) select count(*) from r"
     with pytest.raises(millpond.MillpondError, match="'r' gives more than 1,000,000 rows"):
         project.sql(query)
+
+
+@pytest.mark.both_engines
+def test_a_sum_beyond_38_digits_can_give_null(project, engine_options):
+    huge = Decimal(f"{'9' * 36}.25")
+    rows = f"(1, {huge}), (1, {huge}), (2, {huge}), (2, -1.5), (3, 1.5), (3, 1.5), (4, null), (5, -{huge}), (5, 6e30BD)"
+    rows += f", (6, {huge}), (6, 1), (7, -{huge}), (7, -8e35BD)"
+    query = f"""select try_sum(v) total, try_sum(distinct v) once, try_avg(v) mean
+                from (select k, cast(v as decimal(38,2)) v from values {rows} t(k, v)) group by k order by k"""
+    result = project.sql(query, **engine_options).to_pydict()
+    totals = [Decimal(f"{'9' * 35}7.75"), 3, None, Decimal(f"-999993{'9' * 30}.25"), None, None]
+    assert result["total"] == [None, *totals]
+    assert result["once"] == [huge, totals[0], Decimal("1.5"), *totals[2:]]
+    assert result["mean"][:4] == [None, None, Decimal("1.5"), None]

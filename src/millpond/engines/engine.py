@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 from uuid import uuid4
@@ -14,7 +15,7 @@ from sqlglot import exp
 
 from millpond import sql
 from millpond.diagnostics import MillpondError, Origin, Text
-from millpond.engines.frame import Frame
+from millpond.engines.frame import FILE_METADATA, Frame
 from millpond.engines.masks import RowMask
 from millpond.engines.scratch import Scratch
 from millpond.sql import trees
@@ -28,6 +29,8 @@ R = TypeVar("R")
 
 FILE_NUMBER = "_mp_file"
 """The last column of a frame that was read with `numbered`: the index of each row's file."""
+FILE_COLUMN = "_mp_file_metadata"
+"""The last column that `Engine.with_files` gives."""
 
 
 class CsvDialect(NamedTuple):
@@ -104,11 +107,34 @@ class Engine(ABC):
 
     def sql(self, text: Text | str | exp.Query, views: Mapping[str, Frame]) -> Frame:
         """Plans a Spark SQL query over frames, which it names by their lower-case keys."""
-        query = sql.analyze(text, _Schemas(views), self.session)
-        inputs = {name: views[name].for_query(text) if isinstance(text, Text) else views[name] for name in query.tables}
+        tables = _Tables(self, views)
+        query = sql.analyze(text, tables, self.session, tables.add_file_table)
+        inputs = {name: tables.frame(name) for name in query.tables}
+        if isinstance(text, Text):
+            inputs = {name: frame.for_query(text) for name, frame in inputs.items()}
         is_materialized = query.is_row_wise and all(frame.is_materialized for frame in inputs.values())
         origin = text.locate(0) if isinstance(text, Text) else None
         return Frame(query.schema, query, inputs, is_materialized=is_materialized, origin=origin)
+
+    def with_files(self, frame: Frame) -> Frame | None:
+        """The same rows and their `FILE_COLUMN`. None unless each comes from one file's row."""
+        if frame.with_files:
+            return frame.with_files()
+        if frame.query:
+            tables = _Tables(self, frame.inputs)
+            tree = sql.with_file_column(frame.query.tree, FILE_COLUMN, tables.add_file_table)
+            if not isinstance(tree, exp.Query):
+                return None
+            extended = self.sql(tree, {**frame.inputs, **tables.added})
+            extended.origin = frame.origin
+            return extended
+        if frame.row_count != 0:
+            return None
+        from millpond.sql.logical.resolving import stand_in
+
+        # The planner traces queries over empty frames, and must not take this null for a constant.
+        unknown = stand_in(trees.cast(trees.literal(None), FILE_METADATA))
+        return self.select(frame, exp.Star(), trees.named(unknown, FILE_COLUMN))
 
     def derive(self, tree: exp.Query, *frames: Frame) -> Frame:
         """Plans a query that was built with `trees` over these frames."""
@@ -147,6 +173,7 @@ class Engine(ABC):
             return self.empty(frame.schema)
         materialized = self.read_parquet([str(file.path) for file in written], frame.schema)
         materialized.row_count = count
+        materialized.with_files = partial(self.with_files, frame)
         return materialized
 
     def from_arrow(self, data: pa.Table | pa.RecordBatchReader) -> Frame:
@@ -255,14 +282,38 @@ def origin_of(frame: Frame) -> Origin | None:
     return origins.pop() if len(origins) == 1 else None
 
 
-class _Schemas(Mapping[str, Schema | None]):
-    """Lazy, as looking up a view may open a data object."""
+class _Tables(Mapping[str, Schema | None]):
+    """The columns of what a query may read. Lazy, as looking up a view may open a data object."""
 
-    def __init__(self, views: Mapping[str, Frame]) -> None:
+    def __init__(self, engine: Engine, views: Mapping[str, Frame]) -> None:
+        self._engine = engine
         self._views = views
+        self.added: dict[str, Frame] = {}
+
+    def frame(self, name: str) -> Frame:
+        return self.added.get(name) or self._views[name]
+
+    def add_file_table(self, key: str, name: str) -> bool:
+        """Adds the rows of a view with their files, under a name that both the table and its new column get."""
+        try:
+            frame = self.frame(key)
+        except KeyError:
+            return False
+        if not (rows := self._engine.with_files(frame)):
+            return False
+        if rows.known_schema is not None:
+            last = trees.column(FILE_COLUMN)
+            rows = self._engine.select(rows, exp.Star(except_=[last.copy()]), trees.named(last, name))
+        else:
+            rows = self._engine.empty(None)
+        again = trees.named(trees.column(name), FILE_COLUMN)
+        rows.with_files = partial(self._engine.select, rows, exp.Star(), again)
+        rows.file_column = name
+        self.added[name] = rows
+        return True
 
     def __getitem__(self, name: str) -> Schema | None:
-        return self._views[name].known_schema
+        return self.frame(name).known_schema
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._views)

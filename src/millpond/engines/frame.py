@@ -8,10 +8,20 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from millpond.diagnostics import MillpondError, Origin, Text
-from millpond.sql.types import Schema
+from millpond.sql.types import BIGINT, STRING, TIMESTAMP, Field, Schema, StructType
 
 if TYPE_CHECKING:
     from millpond.sql import Query
+
+FILE_METADATA = StructType(
+    (
+        Field("file_path", STRING),
+        Field("file_name", STRING),
+        Field("file_size", BIGINT),
+        Field("file_modification_time", TIMESTAMP),
+    )
+)
+"""The type of `_metadata`."""
 
 _numbers = count(1)
 
@@ -41,6 +51,10 @@ class Frame:
     """While checking, the data object that a frame with no query stands for."""
     explain: Callable[[str], MillpondError | None] | None = None
     """Given the message of a failed query over this frame, looks for the cause in the files that it reads."""
+    with_files: Callable[[], Frame | None] | None = None
+    """Gives the same rows with a last column of `FILE_METADATA`, or None. Unset, that follows from `query`."""
+    file_column: str | None = None
+    """Its column of `FILE_METADATA`, if it was given one for a query."""
     name: str = field(default_factory=lambda: f"_mp_{next(_numbers)}")
 
     @property
@@ -57,6 +71,16 @@ class Frame:
     def known_count(self) -> int | None:
         """The number of rows, if it can be had without the engine."""
         return self.row_count
+
+    def columns_from_file_metadata(self) -> set[str]:
+        """The columns, in lower case, that its queries compute from `input_file_name()` or `_metadata`."""
+        found: dict[Frame, set[str]] = {}
+        for frame in self.ancestry():
+            found[frame] = {frame.file_column} if frame.file_column else set()
+            for name, sources in frame.query.lineage.items() if frame.query else ():
+                if any(column.lower() in found[frame.inputs[table]] for table, column in sources):
+                    found[frame].add(name.lower())
+        return found[self]
 
     def ancestry(self) -> list[Frame]:
         """This frame and all that it is made from, each after its inputs."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from millpond.sql.ddl import parse_schema, parse_type
     from millpond.sql.session import Session
+    from millpond.sql.spark.file_columns import with_file_column
     from millpond.sql.spark.query import Query, analyze, prepare_duckdb
     from millpond.sql.spark.syntax.parsing import parse_expression, parse_query, type_node
     from millpond.sql.types import duckdb_type, spark_ddl
@@ -29,10 +30,12 @@ __all__ = [
     "prepare_duckdb",
     "spark_ddl",
     "type_node",
+    "with_file_column",
 ]
 
 _EXPORTS = {
     "ddl": ("parse_schema", "parse_type"),
+    "spark.file_columns": ("with_file_column",),
     "spark.query": ("Query", "analyze", "prepare_duckdb"),
     "session": ("Session",),
     "spark.syntax.parsing": ("parse_expression", "parse_query", "type_node"),

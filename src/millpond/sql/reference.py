@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from millpond.sql.spark.analysis.calls import CLOCKS
+from millpond.sql.spark.analysis.calls import CLOCKS, FILE_NAME_FUNCTION
 from millpond.sql.spark.rules.registry import all_names, find_rules
 from millpond.sql.spark.rules.spark_only import SPARK_ONLY
 
@@ -24,6 +24,7 @@ The last column says when a function runs in Python, which is many times slower 
 
 def function_table() -> str:
     rows = dict.fromkeys(CLOCKS, "clock | `()` | ")
+    rows[FILE_NAME_FUNCTION] = "scalar | `()` | "
     for name in filter(str.isidentifier, all_names()):
         rules = find_rules(name)
         signatures = ", ".join(dict.fromkeys(f"`{rule.signature}`" for rule in rules)).replace("|", "\\|")

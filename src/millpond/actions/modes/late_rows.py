@@ -211,12 +211,13 @@ class LateRows:
     def _comparable(self, made: Frame, stored: Frame) -> Frame:
         """In the stored types, and without the columns that differ from run to run or with a file's name."""
         engine = self._engine
-        made = engine.materialize(made)
         file_column = getattr(self.step.lake.store(self._input), "filename_column", None) or ""
+        of_files = {file_column.lower(), *made.columns_from_file_metadata()}
+        made = engine.materialize(made)
         fields = [one for one in map(stored.schema.find, made.schema.names) if one]
         if self.end_of_chain:
             fields = [one for one in fields if one.name.lower() in map(str.lower, _shared(made, stored))]
-        fields = [one for one in fields if one.name.lower() != file_column.lower() and not self._is_stamp(made, one)]
+        fields = [one for one in fields if one.name.lower() not in of_files and not self._is_stamp(made, one)]
         if not fields:
             return engine.empty(t.Schema(()))
         schema = t.Schema(tuple(fields))

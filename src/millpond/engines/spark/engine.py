@@ -129,7 +129,11 @@ class SparkEngine(Engine):
         return _scanning(scan, numbered)
 
     def materialize(self, frame: Frame) -> Frame:
-        return frame if frame.is_materialized else self.cache(frame)
+        if frame.is_materialized:
+            return frame
+        cached = self.cache(frame)
+        cached.with_files = lambda: self.with_files(frame)
+        return cached
 
     def cache(self, frame: Frame) -> Frame:
         """In files, which outlive an executor and whose footers count the rows."""

@@ -22,6 +22,7 @@ from millpond.run.check.memory import CheckMemory
 from millpond.run.partition_values import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
+from millpond.stores.files.settings import FileSettings
 from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.store import Store
@@ -256,6 +257,8 @@ class _Checker:
             self.report(store.read_problems(self.lake, schema))
         frame = self.lake.engine.empty(columns[id_])
         frame.data_object = id_
+        if store and not isinstance(store, FileSettings):
+            frame.with_files = lambda: None
         return frame
 
     def _output(self, step: Step, id_: str, schema: Schema | None) -> Schema | None:

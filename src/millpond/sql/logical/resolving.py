@@ -37,7 +37,7 @@ _VOLATILE_ON_SPARK = ("randstr", "uniform", "spark_partition_id", "java_method",
 _NOT_BY_VALUE = ("struct", "arrays_zip", "window", "session_window")
 _BEYOND_THE_ROW = (
     *("identifier", "session_window", "current_user", "session_user", "user"),
-    *("input_file_name", "input_file_block_start", "input_file_block_length"),
+    *("input_file_block_start", "input_file_block_length"),
 )
 
 

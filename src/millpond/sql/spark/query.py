@@ -15,6 +15,7 @@ from millpond.sql.places import origin_of
 from millpond.sql.session import Session
 from millpond.sql.spark.analysis import calls, expressions, queries, subqueries
 from millpond.sql.spark.analysis.scope import Analysis, Relation, Scope
+from millpond.sql.spark.file_columns import GENERATED_NAME, AddFileTable, with_references_resolved
 from millpond.sql.spark.syntax.parsing import parse_query
 from millpond.sql.spark.syntax.spark_text import edited_text, generated_text
 from millpond.sql.spark.syntax.tokens import TOO_DEEP
@@ -110,8 +111,16 @@ class Query:
         return frozenset(_PYTHON_FUNCTION.findall(self._result.sql))
 
 
-def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], session: Session) -> Query:
-    """Checks a Spark query over `tables`, whose keys are in lower case. A `ProjectError` has every mistake in it."""
+def analyze(
+    sql: Text | str | exp.Expr,
+    tables: Mapping[str, t.Schema | None],
+    session: Session,
+    add_file_table: AddFileTable = lambda key, name: False,
+) -> Query:
+    """Checks a Spark query over `tables`, whose keys are in lower case. A `ProjectError` has every mistake in it.
+
+    For `input_file_name()` and `_metadata`, it calls `add_file_table`, which is to add to `tables`.
+    """
     if isinstance(sql, exp.Expr):
         text = None
         tree = sql
@@ -123,11 +132,29 @@ def analyze(sql: Text | str | exp.Expr, tables: Mapping[str, t.Schema | None], s
         result = Scope(analysis).query(tree)
     except RecursionError:
         raise ProjectError(TOO_DEEP, origin_of(tree), "split it into several steps") from None
+    if analysis.file_references:
+        return _over_files(tree, analysis, add_file_table)
     if any(t.holds(column.value.type, t.TIME) for column in result.columns):
         analysis.report(Unsupported("a result of the type time"), tree)
     if analysis.diagnostics:
         raise ProjectError(sorted(analysis.diagnostics, key=_position))
     return Query(text, tree, analysis, result)
+
+
+def _over_files(tree: exp.Expr, analysis: Analysis, add_file_table: AddFileTable) -> Query:
+    try:
+        resolved = with_references_resolved(tree, analysis.file_references, add_file_table)
+    except ProjectError as error:
+        raise ProjectError(sorted([*analysis.diagnostics, *error.diagnostics], key=_position)) from None
+    try:
+        return analyze(resolved, analysis.tables, analysis.session, add_file_table)
+    except ProjectError as error:
+        raise ProjectError(dict.fromkeys(map(_in_users_words, error.diagnostics))) from None
+
+
+def _in_users_words(found: Diagnostic) -> Diagnostic:
+    hint = found.hint and GENERATED_NAME.sub("_metadata", found.hint)
+    return Diagnostic(GENERATED_NAME.sub("_metadata", found.message), found.origin, hint)
 
 
 def prepare_duckdb(connection: DuckDBPyConnection, query: Query) -> None:

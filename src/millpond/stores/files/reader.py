@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from itertools import compress
@@ -21,6 +21,7 @@ from millpond.stores import partitions as parts
 from millpond.stores.files.arrivals import has_temporary_name
 from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
+from millpond.stores.files.metadata import METADATA_FIELD, with_metadata
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.surroundings import Surroundings
@@ -32,6 +33,7 @@ from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, St
 from millpond.stores.store import Contents, LooseFile
 from millpond.stores.versions import WHOLE, Changes, Version
 
+_Batch = tuple[Sequence[SourceFile], Frame]
 _PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
 _LONGEST_PAUSE_NS = 24 * 3600 * 10**9
 """A file that has not changed for this long is not looked at for writers, which spares most of a large folder."""
@@ -211,11 +213,24 @@ class FolderReader(Contents):
         if store.filename_column and schema.find(store.filename_column):
             message = f"the files of '{store.id}' have a column '{store.filename_column}' already"
             raise DataError(message, store.origin_of("filename_column"), "give filenameColumn another name")
+        rows = self._completed(batches, store.with_filename(schema), selection)
+        rows.with_files = partial(self._with_metadata, batches, store.with_filename(schema), selection)
+        return rows
+
+    def _completed(self, batches: Iterable[_Batch], schema: Schema, selection: Selection) -> Frame:
+        engine = self.lake.engine
         frames = [
-            parts.with_partition_columns(engine, rows, list(map(self._values, files)), store.with_filename(schema))
+            parts.with_partition_columns(engine, rows, list(map(self._values, files)), schema)
             for files, rows in batches
         ]
         return engine.select(engine.union(frames), where=selection.condition())
+
+    def _with_metadata(self, batches: Iterable[_Batch], schema: Schema, selection: Selection) -> Frame:
+        described = [
+            (files, with_metadata(self.lake.engine, rows, [file.stored for file in files], self.folder))
+            for files, rows in batches
+        ]
+        return self._completed(described, Schema((*schema, METADATA_FIELD)), selection)
 
     def _other_files(self, taken: Sequence[SourceFile]) -> list[StoredFile]:
         names = {file.stored.name for file in taken}.union(self.arriving)

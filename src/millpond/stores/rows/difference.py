@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from sqlglot import exp
 
@@ -13,6 +14,21 @@ _COPY = "_mp_copy"
 
 def minus(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str] | None = None) -> Frame:
     """Each of `others` cancels one row that equals it in these columns, or in all. Unlike EXCEPT, it takes maps."""
+    rest = _minus(engine, rows, others, columns)
+    rest.with_files = partial(_minus_with_files, engine, rows, others, columns)
+    return rest
+
+
+def _minus_with_files(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str] | None) -> Frame | None:
+    """Where whole rows of files are compared, as with the beginning of a file that has grown, the file counts too."""
+    if not (described := engine.with_files(rows)):
+        return None
+    if columns is None and (described_others := engine.with_files(others)):
+        return _minus(engine, described, described_others, None)
+    return _minus(engine, described, others, columns or rows.schema.names)
+
+
+def _minus(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str] | None) -> Frame:
     names = rows.schema.names
     if columns is None and "map<" not in str(rows.schema):
         left, right = (trees.select(frame, *map(trees.column, names)) for frame in (rows, others))

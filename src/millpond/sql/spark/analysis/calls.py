@@ -40,6 +40,7 @@ CLOCKS = {
     "localtimestamp": t.TIMESTAMP_NTZ,
     "unix_timestamp": t.BIGINT,
 }
+FILE_NAME_FUNCTION = "input_file_name"
 TAKE_A_UNIT = ("timestampadd", "timestampdiff", "dateadd", "datediff", "date_add", "date_diff", "timediff")
 _TAKE_A_NULL_TREATMENT = ("first", "last", "first_value", "last_value", "any_value", "nth_value", "lag", "lead")
 _COLLECTORS = ("collect_list", "collect_set", "array_agg")
@@ -115,6 +116,13 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
         if own.lower() == name and not wrappers:
             scope.analysis.row_wise = False
             return typed(f"{identifier(own)}({', '.join(scope.value(item).sql for item in nodes)})", result)
+    if name == FILE_NAME_FUNCTION:
+        if nodes or wrappers:
+            raise Mistake(f"{name} takes no arguments")
+        if not node.root().find(exp.Table):
+            return literal("")
+        scope.analysis.file_references.append(node)
+        return unknown()
     rules = find_rules(name)
     if not rules:
         return _untranslated(node, scope)
@@ -156,7 +164,7 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
     if name in SPARK_ONLY:
         mistake: Mistake = refusal(name, f"the function {name}")
     else:
-        known = [*all_names(), *CLOCKS, *SPARK_ONLY, *scope.analysis.session.functions]
+        known = [*all_names(), *CLOCKS, FILE_NAME_FUNCTION, *SPARK_ONLY, *scope.analysis.session.functions]
         mistake = Mistake(f"unknown function '{node.name}'", suggest(name, known))
     scope.analysis.report(mistake, node)
     # It may be an aggregate, so its arguments are checked but not taken for ungrouped columns.

@@ -15,7 +15,6 @@ from millpond.sql.ddl import MAX_PRECISION
 from millpond.sql.spark.analysis.naming import struct_field_name
 from millpond.sql.spark.analysis.scope import Handler, Scope, describe
 from millpond.sql.spark.rules.registry import Call, apply_rule
-from millpond.sql.spark.rules.spark_only import refusal
 from millpond.sql.spark.syntax.operators import OPERATORS
 from millpond.sql.spark.syntax.parsing import type_of_node
 from millpond.sql.spark.translation.casts import as_computed, cast, make_struct, unify
@@ -115,11 +114,15 @@ def _column(node: exp.Column | exp.Identifier, scope: Scope) -> Value:
     parts = node.parts if isinstance(node, exp.Column) and node.args.get("table") else [node]
     if len(parts) == 1 and node.name.lower() == "grouping__id" and not scope.columns_named(node.name):
         return scope.value(_GROUPING_ID)
-    if parts[0].name.lower() == "_metadata" and not scope.columns_named("_metadata") and not scope.relation.open:
-        raise refusal("_metadata", "the column _metadata")
     if (position := node.meta.get("position")) is not None:
         return scope.column_at(position).value
-    value, used = scope.resolve([part.name for part in parts], node)
+    try:
+        value, used = scope.resolve([part.name for part in parts], node)
+    except Mistake:
+        if "_metadata" not in [part.name.lower() for part in parts[:2]] or scope.columns_named("_metadata"):
+            raise
+        scope.analysis.file_references.append(node)
+        return unknown()
     if used > 2 and value.type != t.UNKNOWN:
         scope.analysis.edits.databases += [part for part in parts[: used - 2] if isinstance(part, exp.Identifier)]
     for part in parts[used:]:

@@ -11,7 +11,7 @@ from sqlglot import exp
 from millpond.sql import types as t
 from millpond.sql.spark.analysis.scope import Scope, ScopeColumn
 from millpond.sql.spark.translation.keys import as_key, with_sorted_maps
-from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Value
+from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value
 
 _MAX_SETS = 4096
 
@@ -78,6 +78,8 @@ class Grouping:
     def _aggregate(self, sql: str) -> str:
         if not sql.startswith(("grouping(", "grouping_id(")):
             return sql
+        if sql == "grouping_id()" and self.sets and not self.keys:
+            raise Unsupported("grouping_id of only the empty set")
         whole = f"grouping({', '.join(self.keys.values())})"
         applied = whole if sql == "grouping_id()" else self.apply(sql).replace("grouping_id(", "grouping(", 1)
         if self._sound and not (self.sets and set(applied[9:-1].split(", ")) <= set(self.keys.values())):

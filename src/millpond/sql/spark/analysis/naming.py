@@ -61,6 +61,8 @@ class _Writer:
         self.values, self.variables = values, variables
 
     def text(self, node: exp.Expr) -> str:
+        if written := node.meta.get("written_as"):
+            return str(written)
         printer = _PRINTERS.get(type(node))
         text = printer(self, node) if printer else node.sql(DIALECT, comments=False)
         return f"(NOT {text})" if node.args.get("negate") else text

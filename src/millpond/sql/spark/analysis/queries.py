@@ -103,6 +103,7 @@ def _combined(keyword: str, relations: Sequence[Relation], nodes: Sequence[exp.E
         for index, (column, type_) in enumerate(zip(first, types, strict=True))
     ]
 
+    scope.analysis.note_repeats(first, columns)
     if keyword != "UNION ALL":
         scope.analysis.decide_by(*[column.value for column in columns])
 

@@ -21,6 +21,7 @@ from millpond.sql.session import Session
 from millpond.sql.spark.syntax.spark_text import Edits
 from millpond.sql.spark.syntax.tokens import DIALECT
 from millpond.sql.spark.translation.values import (
+    COLUMN,
     COLUMN_MARK,
     UNTRANSLATED,
     Mistake,
@@ -91,6 +92,10 @@ class Analysis:
         """By the `id` of its node, each expression's value. The name of a field has that of what it is taken from."""
         self.columns: dict[int, Sequence[ScopeColumn]] = {}
         """By the `id` of its node, what each query, source, lateral view and item of a select list gives."""
+        self.repeated: set[str] = set()
+        """The columns that a subquery selects a second time under the same name."""
+        self.file_references: list[exp.Expr] = []
+        """Each `input_file_name()`, and each `_metadata` that is no column of a table."""
         self.row_wise = True
         self.incomplete = False
         """Whether a table's columns are not known yet."""
@@ -107,6 +112,16 @@ class Analysis:
     def column_for(self, type_: t.DataType, *values: Value) -> Value:
         """A new column that will hold what is computed from these values."""
         return Value(type_, self.new_column(), sources=sources_of(values))
+
+    def note_repeats(self, old: Sequence[ScopeColumn], new: Sequence[ScopeColumn]) -> None:
+        """Finds the `repeated` among new columns, which hold the values of the old ones."""
+        firsts: dict[str, str] = {}
+        for source, column in zip(old, new, strict=True):
+            name = column.name.lower()
+            sql = source.value.sql
+            if name in firsts and COLUMN.fullmatch(sql) and (sql == firsts[name] or sql in self.repeated):
+                self.repeated.add(column.value.sql)
+            firsts.setdefault(name, sql)
 
     def decide_by(self, *values: Value) -> None:
         """Records that these values filter, join, group, repeat or order rows."""
@@ -313,8 +328,11 @@ class Scope:
             raise Mistake(f"the name '{name}' is ambiguous: the select list has it {len(candidates)} times")
         return values.pop()
 
-    @staticmethod
-    def _ambiguous(matches: list[ScopeColumn]) -> Mistake:
+    def _ambiguous(self, matches: list[ScopeColumn]) -> Mistake:
+        if all(match.value.sql in self.analysis.repeated for match in matches[1:]):
+            mistake = Unsupported(f"naming '{matches[0].name}', which a subquery selects twice,")
+            mistake.hint = f"select it once, or {mistake.hint}"
+            return mistake
         names = dict.fromkeys(f"{match.qualifier[-1]}.{match.name}" for match in matches if match.qualifier)
         hint = f"write {' or '.join(names)}" if len(names) > 1 else "give each column a name of its own"
         return Mistake(f"the column '{matches[0].name}' is ambiguous", hint)

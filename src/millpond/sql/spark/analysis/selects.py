@@ -41,6 +41,12 @@ def ordered(node: exp.Expr, relation: Relation, outer: Scope) -> Relation:
     """The ORDER BY and LIMIT of a set operation, of VALUES or of a query in parentheses."""
     if not any(node.args.get(key) for key in MODIFIERS if key != "with_"):
         return relation
+    if isinstance(node, exp.SetOperation) and (order := node.args.get("order")):
+        tables = {source.alias_or_name.lower() for source in node.this.find_all(exp.Table, exp.Subquery, exp.Values)}
+        tables -= {"", *(column.name.lower() for column in relation.columns)}
+        for column in order.find_all(exp.Column):
+            if column.table.lower() in tables and column.find_ancestor(exp.Query) is node:
+                raise Unsupported(f"a table's name in the ORDER BY of a {node.key.upper()}", column)
     return _Select(node, outer.over(relation), [exp.Star()]).relation()
 
 
@@ -314,6 +320,7 @@ class _Select:
         if self.distinct:
             values = [as_key(Value(out.value.type, sql)).sql for out, sql in zip(self.outputs, values, strict=True)]
         columns = [ScopeColumn(out.name, self.analysis.column_for(out.value.type, out.value)) for out in self.outputs]
+        self.analysis.note_repeats(self.outputs, columns)
         if self.node.meta.get("piped"):
             columns = self._with_qualifiers(columns, values)
         items = ", ".join([f"{sql} AS {column.value.sql}" for sql, column in zip(values, columns, strict=True)])

@@ -128,6 +128,7 @@ def _table(node: exp.Table, outer: Scope) -> Relation:
         columns = [
             ScopeColumn(name, analysis.column_for(value.type, value), qualifier) for name, value, *_ in cte.columns
         ]
+        analysis.note_repeats(cte.columns, columns)
         return Relation(_aliased(cte.sql, columns, outer), columns, (qualifier,) if cte.open else ())
     try:
         schema = analysis.tables[key]

@@ -19,10 +19,10 @@ def _subquery(node: exp.Expr, scope: Scope) -> Relation:
         raise Mistake("a subquery cannot be used inside a lambda")
     relation = scope.query(node)
     # GROUP BY finds its keys by their text, so a subquery that it repeats must keep its column names.
-    if scope.clause == "SELECT":
-        scope.block.subqueries.append((node, relation))
-    elif scope.clause == "GROUP BY":
+    select = node.parent_select
+    if scope.clause in ("SELECT", "GROUP BY") and select and select.args.get("group"):
         relation = next((known for twin, known in scope.block.subqueries if twin == node), relation)
+        scope.block.subqueries.append((node, relation))
     scope.analysis.operands += [column.value for column in relation.columns]
     return relation
 

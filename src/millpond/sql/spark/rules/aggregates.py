@@ -13,6 +13,10 @@ from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.keys import as_key, sort_key
 from millpond.sql.spark.translation.values import NULL, Mistake, Unsupported, Value, typed
 
+_SAFE_DIGITS = 28
+"""Ten billion values of so many digits add up to no more than 38."""
+_HALF = 10**18
+
 aggregate = partial(rule, kind="aggregate")
 window = partial(rule, kind="window")
 
@@ -32,7 +36,7 @@ def _sum(call: Call, value: Value) -> Value:
     if isinstance(value.type, t.IntervalType):
         return intervals.of_amount(call.fill("CAST(@sum($0) AS BIGINT)", intervals.amount(value)), value.type)
     if isinstance(value.type, t.DecimalType):
-        total = Value(t.DecimalType(38, value.type.scale), call.fill("@sum($0)", value))
+        total = Value(t.DecimalType(38, value.type.scale), _decimal_sum(call, value, value.type))
         return call.cast(total, decimals.bounded(value.type.precision + 10, value.type.scale))
     if value.type not in t.INTEGERS:
         return Value(t.DOUBLE, call.fill("@sum($0)", call.cast(value, t.DOUBLE)))
@@ -42,13 +46,31 @@ def _sum(call: Call, value: Value) -> Value:
     return Value(t.BIGINT, f"{'TRY_' if call.mode.trying else ''}CAST({total_sql} AS BIGINT)")
 
 
+def _decimal_sum(call: Call, value: Value, type_: t.DecimalType) -> str:
+    """DuckDB's sum fails beyond 38 digits. Where that is to give null, huge values are added up in two halves."""
+    if not call.mode.lenient or type_.precision <= _SAFE_DIGITS:
+        return call.fill("@sum($0)", value)
+    wide = t.DecimalType(38, type_.scale)
+    is_huge = f"abs(CAST($0 AS DOUBLE)) >= 1e{_SAFE_DIGITS - type_.scale}"
+    ordinary = call.fill(f"@sum(CASE WHEN NOT {is_huge} THEN $0 END)", value)
+    if call.distinct:  # Halves that are equal may be of different values.
+        huge = call.fill(f"@list(CASE WHEN {is_huge} THEN $0 END)", value)
+        template = "CASE WHEN list_count($1) > 0 THEN TRY(list_sum($1) + coalesce($0, 0)) ELSE $0 END"
+        return call.fill(template, ordinary, huge)
+    units = decimals.to_units("$0", type_, type_.scale)
+    high = call.fill(f"@sum(CASE WHEN {is_huge} THEN {units} // {_HALF} END)", value)
+    low = call.fill(f"@sum(CASE WHEN {is_huge} THEN {units} % {_HALF} END)", value)
+    total = decimals.from_units(f"($1 * {_HALF} + $2 + coalesce({decimals.to_units('$0', wide, wide.scale)}, 0))", wide)
+    return call.fill(f"CASE WHEN $1 IS NULL THEN $0 ELSE TRY({total}) END", ordinary, high, low)
+
+
 @function("?avg mean", "numeric|months|duration", kind="aggregate")
 def _average(call: Call, value: Value) -> Value:
     if isinstance(value.type, t.IntervalType):
         return call.apply("/", _sum(call, value), Value(t.BIGINT, call.fill("nullif(@count($0), 0)", value)))
     if not isinstance(value.type, t.DecimalType):
         return Value(t.DOUBLE, call.fill("@avg($0)", call.cast(value, t.DOUBLE)))
-    total = Value(decimals.bounded(value.type.precision + 10, value.type.scale), call.fill("@sum($0)", value))
+    total = Value(decimals.bounded(value.type.precision + 10, value.type.scale), _decimal_sum(call, value, value.type))
     result = decimals.bounded(value.type.precision + 4, value.type.scale + 4)
     return decimals.calculate("/", total, Value(t.BIGINT, call.fill("@count($0)", value)), call.mode, result)
 

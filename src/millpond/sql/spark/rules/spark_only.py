@@ -6,7 +6,7 @@ _NAMES = """
 aes_decrypt aes_encrypt and approx_top_k approx_top_k_accumulate approx_top_k_combine approx_top_k_estimate collate
 collation collations collect_union count_min_sketch counter_diff current_path current_time from_avro from_protobuf
 histogram_numeric hll_sketch_agg hll_sketch_estimate hll_union hll_union_agg identifier input_file_block_length
-input_file_block_start input_file_name java_method kll_merge_agg_bigint kll_merge_agg_double kll_merge_agg_float
+input_file_block_start java_method kll_merge_agg_bigint kll_merge_agg_double kll_merge_agg_float
 kll_sketch_agg_bigint kll_sketch_agg_double kll_sketch_agg_float kll_sketch_get_n_bigint kll_sketch_get_n_double
 kll_sketch_get_n_float kll_sketch_get_quantile_bigint kll_sketch_get_quantile_double kll_sketch_get_quantile_float
 kll_sketch_get_rank_bigint kll_sketch_get_rank_double kll_sketch_get_rank_float kll_sketch_merge_bigint
@@ -30,10 +30,7 @@ histogram_numeric measure
 """
 SPARK_ONLY_AGGREGATES = frozenset([*_AGGREGATE_NAMES.split(), *(name for name in SPARK_ONLY if "_agg" in name)])
 
-_INSTEAD = {
-    **dict.fromkeys(("input_file_name", "_metadata"), "set filenameColumn on the data object"),
-    "identifier": "give it a literal",
-}
+_INSTEAD = {"identifier": "give it a literal"}
 
 
 def refusal(name: str, what: str) -> Unsupported:

@@ -20,7 +20,7 @@ WRAPPER_CALL = "\0wrapper"
 LEVELS_MARK = "\0levels"
 """Between the name of a recursive query and its limit."""
 
-TRIGGERS = {"TABLE", "PIVOT", "RECURSION", "VALUES"}
+TRIGGERS = {"TABLE", "PIVOT", "RECURSION", "VALUES", "TABLESAMPLE"}
 """A query with none of these words needs no rewrite."""
 
 _T = TokenType
@@ -44,9 +44,23 @@ def with_plain_clauses(items: list[Item]) -> list[Item]:
             return [item, *rows]
         elif isinstance(item, list) and done and word_of(done[-1]) == "PIVOT":
             done.append(_with_wrapped_aggregates(item))
+        elif word == "TABLESAMPLE" and done and isinstance(done[-1], list):
+            sample = _with_alias_first(items[index:])
+            done += sample
+            skipped = len(sample) - 1
         else:
             done.append(item)
     return done
+
+
+def _with_alias_first(items: list[Item]) -> list[Item]:
+    """The TABLESAMPLE at the start and the alias after it, which sqlglot takes only the other way round."""
+    end = 4 if len(items) > 2 and word_of(items[2]) == "REPEATABLE" else 2
+    name = end + (end < len(items) and kind_of(items[end]) is _T.ALIAS)
+    if name >= len(items) or kind_of(items[name]) not in (_T.VAR, _T.IDENTIFIER):
+        return items[:1]
+    last = name + (name + 1 < len(items) and isinstance(items[name + 1], list))
+    return [*items[end : last + 1], *items[:end]]
 
 
 def _starts_query(before: list[Item], following: list[Item]) -> bool:

@@ -94,7 +94,10 @@ class _Pipe:
         word = word_of(head)
         if word not in _OPERATORS or not rest:
             raise self._error(head, "expected a pipe operator, such as SELECT, WHERE, EXTEND or AGGREGATE")
-        if word in _JOINS:
+        if word == "ORDER BY" and (end := position_of(rest, _T.ORDER_BY)) < len(rest):  # That of the whole query.
+            self.add([head, *rest[:end]])
+            self.add(rest[end:])
+        elif word in _JOINS:
             self._join(operator)
         elif word == "AS":
             if len(rest) > 1:
