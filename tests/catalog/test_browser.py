@@ -1,9 +1,10 @@
 """The site in headless Chromium, opened from disk and from its server."""
 
 import pytest
+from catalog import shop as shop_project
 
 KINDS_OF_PAGE = "index data-objects data-objects/revenue actions/sum-revenue connections/warehouse lineage runs runs/3"
-KINDS_OF_PAGE += " schedules options options/actions"
+KINDS_OF_PAGE += " schedules sandboxes options options/actions"
 MARKUP = "<img src=x onerror=alert(1)></script>"
 
 
@@ -77,3 +78,75 @@ def test_names_and_descriptions_stay_text(page, lake):
     assert page.inner_text("#panel h2") == MARKUP
     page.fill("#search", "onerror")
     assert page.inner_text("#results a:first-child b") == MARKUP
+
+
+def test_the_search_puts_exact_and_described_hits_first_and_reaches_all(page, site):
+    page.goto((site / "index.html").as_uri())
+    firsts = {
+        "raw_orders.amount": "amount raw-orders column",
+        "CsvFileDataObject": "CsvFileDataObject ",
+        "total": "total revenue: The",
+    }
+    for typed, first in firsts.items():
+        page.fill("#search", typed)
+        page.wait_for_selector(f"#results a:first-child b:text-is('{first.split()[0]}')")
+        assert " ".join(page.inner_text("#results a:first-child").split()).startswith(first)
+    page.fill("#search", "path")
+    left = int(page.inner_text("#results button").split("(")[1].split()[0])
+    while page.locator("#results button").count():
+        page.click("#results button")
+    assert page.locator("#results a:visible").count() == 40 + left
+
+
+def test_the_focus_box_finds_a_match_or_says_so(page, site):
+    def enter(text):
+        page.fill("[name=focus]", text)
+        page.press("[name=focus]", "Enter")
+
+    page.goto((site / "lineage.html").as_uri())
+    enter("Raw_Orders")
+    assert page.inner_text("#panel h2") == "raw-orders"
+    enter("nothing")
+    assert "No data object, action or column is named like" in page.inner_text("#notice")
+    assert page.input_value("[name=focus]") == "nothing"
+    enter("amount")
+    assert sorted(page.locator("#notice a").all_inner_texts()) == ["orders.amount", "raw-orders.amount"]
+    page.click("#notice a:text-is('orders.amount')")
+    page.wait_for_selector("#panel h2:text-is('amount')")
+
+
+def test_the_view_follows_the_keyboard_and_long_ids_differ(page, lake):
+    ids = [f"a-very-long-name-of-a-table-of-the-lake-{number}-with-the-same-end" for number in range(4)]
+    lines = [f'dataObjects.{id_} {{ type = CsvFileDataObject, path = {id_}, schema = "id int" }}' for id_ in ids]
+    lines += [f"actions.a{n} {{ type = CopyAction, inputId = {ids[n]}, outputId = {ids[n + 1]} }}" for n in range(3)]
+    lake.configure("\n".join(lines))
+    lake.cli("catalog", "--out", "site")
+    page.set_viewport_size({"width": 800, "height": 600})
+    page.goto((lake.root / "site/lineage.html").as_uri())
+    assert boxes(page) == ids
+    view = page.locator(".graph").bounding_box()
+    page.focus("#view > a")
+    for _ in range(7):
+        page.keyboard.press("Tab")
+        box = page.locator(".graph a:focus").bounding_box()
+        assert view["x"] <= box["x"] <= view["x"] + view["width"] - box["width"]
+
+
+def test_a_phone_shows_states_in_words_and_names_whole(page, site):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto((site / "runs/3.html").as_uri())
+    states = page.locator(".timeline td > .state:visible")
+    assert {"failed", "cancelled"} <= set(states.all_inner_texts())
+    assert states.evaluate_all("all => all.every((one) => one.getBoundingClientRect().right <= innerWidth)")
+    page.goto((site / "data-objects/orders.html").as_uri())
+    heights = page.locator(".columns :is(.name, .sources a)").evaluate_all("all => all.map((one) => one.offsetHeight)")
+    assert heights and max(heights) < 25
+
+
+def test_a_mistake_is_served_with_its_place(browser, lake, serve):
+    shop_project.write(lake.root, shop_project.FILES)
+    with serve(lake.root) as url, browser.new_page() as page:
+        lake.configure(shop_project.LAKE.replace("inputId = scores", "inputId = scorse"))
+        page.goto(f"{url}actions/pick-loyal.html")
+        message = page.inner_text(".message")
+        assert message.startswith("lake.conf:") and "did you mean 'scores'?" in message

@@ -61,6 +61,28 @@ def test_a_key_and_a_cursor_decide_rows(lake):
     assert summary(lake) == "a a>id n n>n"
 
 
+WRITERS = {
+    "type = HistorizeAction": "a b id n",
+    "type = HistorizeAction, historizeBlacklist = [A]": "b id n",
+    "type = HistorizeAction, historizeWhitelist = [n]": "id n",
+    """type = CopyAction, saveModeOptions {
+      type = SaveModeMergeOptions, deleteCondition = "new.b = 'D'", insertColumnsToIgnore = [b]
+      updateCondition = "new.n > existing.n"
+    }""": "b id n",
+}
+
+
+@pytest.mark.parametrize(("action", "expected"), WRITERS.items())
+def test_what_a_history_or_a_merge_compares_decides_rows(lake, action, expected):
+    lake.one_action(action, source=SOURCE)
+    assert " ".join(sorted(source[4:] for source, kind, _ in edges(lake) if kind == "rows")) == expected
+
+
+def test_a_column_that_is_only_named(lake):
+    lake.one_action(source=SOURCE, target=TARGET, sql="select a from (select a, b from src)")
+    assert lake.cli("lineage", "src.b", "--downstream").out.splitlines()[2:] == ["  out  (load, fails without it)"]
+
+
 def test_an_undeclared_source_is_not_guessed(lake):
     lake.one_action(target=TARGET, sql="select cast(a as int) as a from src")
     assert edges(lake, "out.a") == {("src", "unknown", "out.a")}

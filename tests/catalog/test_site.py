@@ -6,26 +6,12 @@ from urllib.parse import unquote, urlsplit
 import httpx
 import pytest
 from catalog import shop as shop_project
+from catalog.pages import everything, words, written
 from deploy.working_copy import WorkingCopy
 from scratch_project import REPOSITORY
 
 SOURCE = 'type = CsvFileDataObject, schema = "id int, name string"'
 SVG = '<svg xmlns="http://www.w3.org/2000/svg"/>'
-
-
-def words(path):
-    markup = re.sub(r"</?(span|code|strong)\b[^>]*>", "", path.read_text())
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
-
-
-def written(lake, *arguments):
-    result = lake.cli("catalog", "--out", "site", *arguments)
-    assert result.status == 0, result.err
-    return lake.root / "site"
-
-
-def everything(site):
-    return "\n".join(path.read_text() + words(path) for path in site.rglob("*.*") if "options" not in path.parts[-2])
 
 
 PAGES = {

@@ -21,7 +21,7 @@ def test_columns_flow_through_the_graph(lake):
     assert (error.line, error.column) == (9, 94)
     assert "'w'" in error.message
     assert lake.cli("run").status == 2
-    assert sorted(path.name for path in lake.root.iterdir()) == ["lake.conf", "src"]
+    assert sorted(path.name for path in lake.root.iterdir()) == [".millpond", "lake.conf", "src"]
 
 
 def test_unknown_columns_are_a_note(lake):

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from textwrap import dedent
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from millpond.catalog.column_texts import ColumnText, ColumnTexts, has_path
+from millpond.catalog.freshness import freshness
 from millpond.catalog.lineage import Edge, Lineage
 from millpond.catalog.markup import Description, Descriptions, highlighted
-from millpond.catalog.redaction import SettingsRedactor, without_credentials, words_of
+from millpond.catalog.redaction import SettingsRedactor, without_credentials, without_partition_values, words_of
 from millpond.catalog.runs import Operations, RunHistory
+from millpond.catalog.sandboxes import SandboxEntry, sandbox_entries
+from millpond.catalog.statements import ScriptStatements, select_comments
 from millpond.catalog.survey import survey
-from millpond.diagnostics import Diagnostic, Origin, ProjectError, Source, Text, suggest
+from millpond.diagnostics import Diagnostic, MillpondError, Origin, suggest
 from millpond.model import Action, Connection, DataObject, Element
 from millpond.project import Project
 from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
-from millpond.sql.flink.syntax.tokens import statements
 from millpond.sql.types import UNKNOWN
 from millpond.sqrl.script import ScriptTable
+from millpond.stores.schemas import read_comments
+from millpond.stores.store import Store
 
 SECTIONS = {"data object": "dataObjects", "action": "actions", "connection": "connections"}
 _SHOWN_APART = ("type", "transformers", "constraints", "expectations", "inputId", "inputIds", "outputId", "outputIds")
@@ -33,7 +38,9 @@ class ColumnEntry(NamedTuple):
     name: str
     node: str
     type: str
-    description: Markup
+    description: ColumnText | None
+    fields: dict[str, ColumnText]
+    """The described fields of a struct, by their path in it."""
     roles: list[str]
     upstream: list[Edge]
     downstream: list[Edge]
@@ -86,40 +93,72 @@ class Catalog:
         self.pipeline = project.pipeline
         self.survey = survey(project, counting=True)
         self.lineage = Lineage(self.survey)
+        self.status = freshness(self.survey)
         self.history = RunHistory(project, runs, words_of(self._names()))
         self.operations = Operations(project)
         self._redactor = SettingsRedactor(project.configuration.merged)
         self._descriptions = Descriptions(project.root)
         self._tables = {x.data_object: (one.name, x) for one in project.scripts for x in one.tables.values()}
-        self._statements = cache(_statements)
+        self._statements = ScriptStatements()
         self.data_objects = self._entries(self.pipeline.data_objects)
         self.actions = self._entries(self.pipeline.actions)
         self.connections = self._entries(self.pipeline.connections)
         self.sections = {"data object": self.data_objects, "action": self.actions, "connection": self.connections}
+        self.column_texts = ColumnTexts(self.lineage, {id_: self._own_column_texts(id_) for id_ in self.data_objects})
         self.diagnostics = [*self.survey.errors, *self._descriptions.warnings, *self._stray_descriptions()]
 
     def columns(self, entry: CatalogEntry) -> list[ColumnEntry]:
-        docs = {one.name.lower(): one.doc for one in entry.table.columns if one.doc} if entry.table else {}
-        return [
-            ColumnEntry(
-                name,
-                node := f"{entry.id}.{name}",
-                "" if type_ == UNKNOWN else str(type_),
-                entry.description.columns.get(name.lower()) or self._descriptions.html(docs.get(name.lower(), "")),
-                self.lineage.roles(node),
-                self.lineage.next_to(node, "upstream"),
-                self.lineage.next_to(node, "downstream"),
+        columns = []
+        for name, type_ in self.survey.columns.get(entry.id) or ():
+            node = f"{entry.id}.{name}"
+            texts = self.column_texts.of(node)
+            columns.append(
+                ColumnEntry(
+                    name,
+                    node,
+                    "" if type_ == UNKNOWN else str(type_),
+                    texts.get(""),
+                    {path: text for path, text in texts.items() if path},
+                    self.lineage.roles(node),
+                    self.lineage.next_to(node, "upstream"),
+                    self.lineage.next_to(node, "downstream"),
+                )
             )
-            for name, type_ in self.survey.columns.get(entry.id) or ()
-        ]
+        return columns
 
     def statement(self, origin: Origin | None) -> Markup:
         """The statement of a script that stands at this place."""
-        if not origin or not origin.file.lower().endswith((".sqrl", ".sql")):
+        if not origin or not (tokens := self._statements.at(origin)):
             return Markup()
-        spans = self._statements(origin.source)
-        start, end = spans[max(bisect_right(spans, origin.offset, key=lambda span: span[0]) - 1, 0)]
-        return highlighted(without_credentials(origin.source.text[start:end]), "sql")
+        text = origin.source.text[tokens[0].at.offset : tokens[-1].at.offset + 1]
+        return highlighted(without_credentials(text), "sql")
+
+    def reason(self, text: str | None) -> str:
+        """Why an action did or would do its work, without the values of partitions."""
+        return without_partition_values(without_credentials(text or ""), self._partition_columns)
+
+    @cached_property
+    def _partition_columns(self) -> set[str]:
+        stores = (item for item in self.pipeline.data_objects.values() if isinstance(item, Store))
+        return {name for store in stores for name in store.partition_columns}
+
+    @cached_property
+    def sandboxes(self) -> list[SandboxEntry]:
+        """They are compared only when a page shows them, as that reads their rows."""
+        return sandbox_entries(self.project)
+
+    def _own_column_texts(self, id_: str) -> dict[str, Markup]:
+        """What is said of a data object's columns and fields, by lower-case path. Its description file wins."""
+        entry = self.data_objects[id_]
+        comments: dict[str, str] = {}
+        for field in ("schema_min", "schema_"):
+            with suppress(MillpondError):  # The check has reported it.
+                comments |= read_comments(entry.element, field, self.pipeline)
+        if entry.table:
+            comments |= {one.name: one.doc for one in entry.table.columns if one.doc}
+            comments |= select_comments(self._statements.at(entry.element.origin))
+        texts = {path.lower(): self._descriptions.html(text) for path, text in comments.items()}
+        return texts | entry.description.columns
 
     def users(self, connection: str) -> list[CatalogEntry]:
         """The data objects that use a connection."""
@@ -189,16 +228,8 @@ class Catalog:
                     yield Diagnostic(message, None, suggest(id_, entries), "warning")
         for id_, entry in self.data_objects.items():
             for name, origin in entry.description.places.items():
-                if (schema := self.survey.columns.get(id_)) and not schema.find(name.partition(".")[0]):
+                if (schema := self.survey.columns.get(id_)) and not has_path(schema, name):
                     yield Diagnostic(f"'{id_}' has no column '{name}'", origin, suggest(name, schema.names), "warning")
-
-
-def _statements(source: Source) -> list[tuple[int, int]]:
-    try:
-        spans = [(tokens[0].at.offset, tokens[-1].at.offset + 1) for tokens in statements(Text.of(source))]
-    except ProjectError:  # A template need not be SQL before it is filled in.
-        spans = []
-    return spans or [(0, 0)]
 
 
 def _part(settings: dict[str, Any]) -> StepEntry:

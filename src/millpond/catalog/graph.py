@@ -57,7 +57,7 @@ def _node(catalog: Catalog, entry: CatalogEntry, point: Point) -> dict[str, Any]
         "url": entry.url,
         "kind": "action" if is_action else "object",
         "note": " · ".join([*entry.facets.get("layer", []), type_]),
-        "state": action_runs[0].action.state if action_runs else "",
+        "state": action_runs[0].state if action_runs else "",
         "layer": point[0],
         "row": point[1],
     }

@@ -12,7 +12,7 @@ from millpond.diagnostics.wording import printable
 Walks = Mapping[Direction, Sequence[Edge]]
 
 _MOST_INDENTS = 30
-_NOTES = {"rows": "decides its rows", "unknown": "columns not traced"}
+_NOTES = {"rows": "decides its rows", "named": "fails without it", "unknown": "columns not traced"}
 
 
 def as_tree(lineage: Lineage, node: str, walks: Walks) -> str:

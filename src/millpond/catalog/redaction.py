@@ -37,6 +37,12 @@ def without_credentials(text: str) -> str:
     return "".join(pieces) + text[position:]
 
 
+def without_partition_values(text: str, columns: Collection[str]) -> str:
+    """For a text that may name partitions, as `column=value`."""
+    names = "|".join(map(re.escape, columns))
+    return re.sub(rf"(?i)\b({names})=[^;]*", rf"\1={MASK}", text) if columns else text
+
+
 def without_data(message: str, own: Collection[str], action: ActionRecord) -> str:
     """A message from the record of an action. Only format 1, which has no `work`, stored values in them."""
     return message if action.work else _known_words(message, own)

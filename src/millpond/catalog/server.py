@@ -8,19 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import islice
+from pathlib import Path
 from threading import Lock
 from urllib.parse import unquote
 
 from millpond.catalog.entries import Catalog
-from millpond.catalog.site import Site, site_of
-from millpond.deploy.release.home import home_of
+from millpond.catalog.site import Site, mistakes_page, site_of
+from millpond.catalog.stamps import stamps_of_project, stamps_of_state
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError
 from millpond.project import Project
-from millpond.run.records import record_path, run_ids
 
 _HOSTS = ("127.0.0.1", "localhost", "[::1]")
-_SOURCES = (".conf", ".json", ".properties", ".sqrl", ".sql", ".py", ".xml", ".plug")
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
 
 
@@ -28,7 +26,9 @@ class CatalogServer(ThreadingHTTPServer):
     def __init__(self, project: Project, port: int, runs: int, report: Callable[[Iterable[Diagnostic]], None]) -> None:
         self._project, self._runs, self.report, self._lock = project, runs, report, Lock()
         self._site: Site = {}
-        self._seen: object = None
+        self._declared: object = None
+        self._present: object = None
+        self._data_paths: list[Path] = []
         self._refresh()
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -47,22 +47,17 @@ class CatalogServer(ThreadingHTTPServer):
 
     def _refresh(self) -> None:
         project = replace(self._project)  # It has read nothing yet.
-        if (seen := self._stamps(project)) != self._seen:
+        declared = stamps_of_project(project)
+        if declared != self._declared:
+            self._data_paths = project.data_paths()
+        present = stamps_of_state(project, self._data_paths, self._runs)
+        if (declared, present) != (self._declared, self._present):
             catalog = Catalog(project, runs=self._runs)
-            self._site, self._seen = site_of(catalog), seen
-            self.report(catalog.diagnostics)
-
-    def _stamps(self, project: Project) -> object:
-        root, state = project.root, project.state
-        paths = [root / name for name in (".conf", *project.tree.find(*_SOURCES), *project.locations)]
-        paths += [record_path(state, id_) for id_ in islice(run_ids(state), max(self._runs, 1))]
-        paths += [*root.glob("description/**/*"), *root.glob(".plugins/**/*")]
-        paths += [*home_of(root).glob("*/*.*"), *home_of(root).glob("*/schedules/*")]
-        stamps = {}
-        for path in paths:
-            with suppress(OSError):
-                stamps[path] = (status := path.stat()).st_mtime_ns, status.st_size
-        return stamps
+            self._site = site_of(catalog)
+            if declared != self._declared:
+                self.report(catalog.diagnostics)
+            self._declared = declared
+            self._present = present
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -79,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
             text = self.server.file(name)
         except MillpondError as error:
             self.server.report(error.diagnostics)
-            return self._send(HTTPStatus.SERVICE_UNAVAILABLE, "The project has a mistake. `millpond check` shows it.")
+            return self._send(HTTPStatus.SERVICE_UNAVAILABLE, mistakes_page(error.diagnostics), "text/html")
         if text is None:
             return self._send(HTTPStatus.NOT_FOUND, "There is no such page.")
         return self._send(HTTPStatus.OK, text, mimetypes.guess_type(name)[0])

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -20,9 +20,10 @@ from millpond.catalog.json_schema import json_schema
 from millpond.catalog.markup import inline
 from millpond.catalog.options import describe
 from millpond.catalog.redaction import without_credentials
-from millpond.diagnostics import ProjectError
+from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.diagnostics.wording import counted
 from millpond.render.folder import RENDERED_MARK
+from millpond.run.ages import roughly
 
 Site = dict[str, Callable[[], str]]
 
@@ -43,7 +44,7 @@ def site_of(catalog: Catalog) -> Site:
         facts |= {"catalog": catalog, "options": options, "frame": frame, "root": "../" * path.count("/")}
         site[path] = lambda: _templates().get_template(f"{template}.html").render(facts)
 
-    for name in ("index", "lineage", "runs", "schedules", "options"):
+    for name in ("index", "lineage", "runs", "schedules", "sandboxes", "options"):
         page(f"{name}.html", name)
     for kind, entries in catalog.sections.items():
         page(f"{kind.replace(' ', '-')}s.html", "list", kind=kind, entries=list(entries.values()))
@@ -55,10 +56,15 @@ def site_of(catalog: Catalog) -> Site:
         page(f"options/{topic.name}.html", "topic", topic=topic)
     for name, data in (("graph", graph_data), ("columns", column_data), ("search", _search_data)):
         site[f"data/{name}.js"] = cache(partial(_script, name, data, catalog))
+    site["schema.json"] = lambda: json.dumps(json_schema())
     for file in (files("millpond.catalog") / "static").iterdir():
         site[f"static/{file.name}"] = partial(file.read_text, "utf-8")
-    site["schema.json"] = lambda: json.dumps(json_schema())
     return site
+
+
+def mistakes_page(diagnostics: Iterable[Diagnostic]) -> str:
+    """What the server shows in place of every page while the project cannot be loaded."""
+    return _templates().get_template("mistakes.html").render(diagnostics=diagnostics)
 
 
 def write_site(site: Site, folder: Path) -> None:
@@ -101,32 +107,54 @@ def _script(name: str, data: Callable[[Catalog], Any], catalog: Catalog) -> str:
     return f"const {name}Data = {json.dumps(data(catalog), separators=(',', ':'))};\n"
 
 
-def _search_data(catalog: Catalog) -> list[tuple[str, str, str, str, str]]:
+class _Findable(NamedTuple):
+    """Something that the search finds."""
+
+    name: str
+    kind: str
+    url: str
+    note: str
+    words: str
+    """Further words that find it."""
+    owner: str = ""
+    """What it is a part of, so that `owner.name` finds it too."""
+
+
+def _search_data(catalog: Catalog) -> list[_Findable]:
     return list(_findable(catalog))
 
 
-def _findable(catalog: Catalog) -> Iterator[tuple[str, str, str, str, str]]:
-    """A name, its kind, its address, a note, and further words that find it."""
+def _findable(catalog: Catalog) -> Iterator[_Findable]:
     for kind, entries in catalog.sections.items():
         for entry in entries.values():
             words = " ".join([entry.title, *(word for values in entry.facets.values() for word in values)])
-            yield entry.id, "script table" if entry.table else kind, entry.url, entry.teaser, words
-    for id_, entry in catalog.data_objects.items():
-        for number, (name, _) in enumerate(catalog.survey.columns.get(id_) or ()):
-            text = entry.description.columns.get(name.lower())
-            yield name, "column", f"{entry.url}#column-{number}", id_, text.striptags() if text else ""
+            yield _Findable(entry.id, "script table" if entry.table else kind, entry.url, entry.teaser, words)
+    yield from _findable_columns(catalog)
     for topic in describe().topics:
         for block in topic.blocks:
             url = f"options/{topic.name}.html#{block.name}"
-            yield block.name, "type", url, block.doc.partition("\n")[0].replace("`", ""), " ".join(block.older_names)
+            note = block.doc.partition("\n")[0].replace("`", "")
+            yield _Findable(block.name, "type", url, note, " ".join(block.older_names))
             for option in block.options:
-                yield (
-                    option.key,
-                    "option",
-                    f"{url}.{option.key}",
-                    block.name,
-                    " ".join([*option.other_keys, option.doc]),
-                )
+                words = " ".join([*option.other_keys, option.doc])
+                yield _Findable(option.key, "option", f"{url}.{option.key}", "", words, block.name)
+
+
+def _findable_columns(catalog: Catalog) -> list[_Findable]:
+    """Those that have only inherited their text come last, so that the original is found first."""
+    own: list[_Findable] = []
+    inherited: list[_Findable] = []
+    for id_, entry in catalog.data_objects.items():
+        for number, (name, _) in enumerate(catalog.survey.columns.get(id_) or ()):
+            url = f"{entry.url}#column-{number}"
+            texts = catalog.column_texts.of(f"{id_}.{name}")
+            if "" not in texts:
+                own.append(_Findable(name, "column", url, "", "", id_))
+            for path, text in texts.items():
+                label, kind = (f"{name}.{path}", "field") if path else (name, "column")
+                found = inherited if text.inherited_from else own
+                found.append(_Findable(label, kind, url, text.html.striptags(), "", id_))
+    return own + inherited
 
 
 def _facets(entries: Iterable[CatalogEntry]) -> dict[str, list[tuple[str, int]]]:
@@ -162,5 +190,6 @@ def _templates() -> Environment:
         "number": "{:,}".format,
         "utc": lambda time: time.astimezone(UTC),
         "counted": counted,
+        "roughly": roughly,
     }
     return templates

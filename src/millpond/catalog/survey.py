@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from millpond.actions.base import Runnable, Step
-from millpond.actions.context import RunContext
+from millpond.actions.base import Runnable
+from millpond.catalog.needed_columns import plan_with
 from millpond.diagnostics import Diagnostic, MillpondError, errors_in
 from millpond.engines import Frame
 from millpond.model import Pipeline
@@ -22,10 +22,12 @@ from millpond.stores.store import Contents, Store
 class Survey:
     """What the catalog shows of a pipeline: columns, plans, mistakes and row counts."""
 
+    project: Project
     pipeline: Pipeline
     columns: dict[str, Schema | None]
     plans: dict[str, dict[str, Frame]]
     errors: list[Diagnostic]
+    errors_of_action: dict[str, list[Diagnostic]]
     as_stored: set[str] = field(default_factory=set)
     """Data objects whose columns are known only from what is stored there or upstream. A run may change them."""
     rows: dict[str, int] = field(default_factory=dict)
@@ -36,7 +38,8 @@ def survey(project: Project, *, counting: bool = False) -> Survey:
     pipeline = project.pipeline
     with checking_lake(project, pipeline) as lake:
         findings = check_pipeline(lake)
-        found = Survey(pipeline, findings.columns, findings.plans, errors_in(findings.diagnostics))
+        of_action = {id_: errors_in(diagnostics) for id_, diagnostics in findings.of_action.items()}
+        found = Survey(project, pipeline, findings.columns, findings.plans, errors_in(findings.diagnostics), of_action)
         for action in pipeline.in_order(pipeline.actions):
             if isinstance(action, Runnable) and not found.as_stored.isdisjoint(action.inputs):
                 _plan_again(found, lake, action)
@@ -52,11 +55,8 @@ def survey(project: Project, *, counting: bool = False) -> Survey:
 
 def _plan_again(found: Survey, lake: Lake, action: Runnable) -> None:
     """With stored columns for the inputs that checking could not tell, so that a Python step hides only itself."""
-    inputs = {id_: lake.engine.empty(found.columns.get(id_)) for id_ in (*action.inputs, *action.recursive_inputs)}
-    for id_, frame in inputs.items():
-        frame.data_object = id_
     with suppress(MillpondError):  # What is stored may be out of date.
-        found.plans[action.id] = action.plan(Step(lake, action, RunContext(lake.now, phase="Init")), inputs)
+        found.plans[action.id] = plan_with(lake, action, found.columns)
         for id_, frame in found.plans[action.id].items():
             if frame.known_schema and not found.columns.get(id_):
                 found.columns[id_] = frame.known_schema
@@ -78,3 +78,13 @@ def _open(lake: Lake, id_: str) -> Contents | None:
         if isinstance(store, Store) and store.is_local(lake) and store.can("read rows"):
             return lake.open(id_)
     return None
+
+
+def local_ids(lake: Lake) -> set[str]:
+    """The data objects that can be opened without calling a server."""
+    ids = set()
+    for id_, store in lake.pipeline.data_objects.items():
+        with suppress(MillpondError):
+            if isinstance(store, Store) and store.is_local(lake):
+                ids.add(id_)
+    return ids

@@ -253,6 +253,7 @@ class ActionRun:
             self._store(write.state.contents, write.mark, write)
             if write.staged:
                 self.published.append(write.output)
+                recorder.add("published", action=self._action.id, output=write.output)
         self._lake.stand_ins.clear()
         if taking := [take for one in evaluations for take in one.take_files]:
             recorder.add("write", action=self._action.id, taken=self._action.main_input(self._lake))

@@ -25,7 +25,15 @@ from millpond.run.partition_values import unused_partition_columns
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.verdicts import Verdicts
 from millpond.run.plan.work import PlanOptions
-from millpond.run.recording import UNFINISHED, Recorder, last_unfinished, next_id, recording
+from millpond.run.recording import (
+    UNFINISHED,
+    Recorder,
+    is_last_started,
+    last_unfinished,
+    next_id,
+    record_refusal,
+    recording,
+)
 from millpond.run.repair.refresh import spared_actions
 from millpond.run.results import ActionResult, Observer, RunFailedError, RunResult
 from millpond.run.runner import Runner
@@ -59,7 +67,13 @@ def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> Run
     will_query = choice.name == "duckdb" and not options.test and not launcher.may_find_nothing
     with opening_ahead() if will_query else nullcontext(), workspace.lake(now, choice, for_checking=True) as lake:
         launcher.read_verdicts(lake)
-        launcher.check(lake)
+        try:
+            launcher.check(lake)
+        except MillpondError as error:
+            if not options.test and not options.preview:
+                names = {element.id for element in workspace.pipeline.elements()}
+                record_refusal(workspace.state, workspace.profile, options, now, error, names)
+            raise
     if options.test:
         return RunResult(now)
     # A preview leaves nothing in the project, unless a cluster has to see its scratch folder.
@@ -133,7 +147,7 @@ class _Launcher:
             else:
                 self._note(f"resuming run {earlier.id}")
                 # A history that a later run has written would refuse the earlier time.
-                if options.reference_time is None and next_id(state) == earlier.id + 1:
+                if options.reference_time is None and is_last_started(state, earlier.id):
                     lake = _at(lake, earlier.reference_time)
             return self._attempt(lake, recorder, recorder.id)
 

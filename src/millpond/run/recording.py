@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 from uuid import uuid4
 
-from millpond.diagnostics import RunError
-from millpond.diagnostics.row_values import stored_text
+from millpond.diagnostics import DataError, MillpondError, RunError
+from millpond.diagnostics.row_values import stored_text, with_foreign_text_hidden
 from millpond.engines.locks import locked
 from millpond.run.options import RunOptions
 from millpond.run.records import VERSION, RunRecord, profile_runs, read_run, record_path, run_ids
@@ -52,7 +53,11 @@ class Recorder:
 
     def attempt(self, options: RunOptions, reference_time: datetime, profile: str) -> None:
         facts = {"token": self.token, "scope": options.scope, "engine": options.engine, "profile": profile}
-        self.add("attempt", version=VERSION, time=datetime.now(UTC), reference_time=reference_time, **facts)
+        now = datetime.now(UTC)
+        self.add("attempt", version=VERSION, time=now, reference_time=reference_time, key=options.key, **facts)
+
+    def begin(self, action: str) -> None:
+        self.add("begin", action=action, time=datetime.now(UTC))
 
     def action(self, result: ActionResult, names: Collection[str]) -> None:
         """`names` are the project's own, which a message may quote."""
@@ -110,6 +115,37 @@ def recording(state: Path, profile: str, options: RunOptions, least_id: int, sto
                 break
             stack.close()  # It has succeeded while we waited.
         yield recorder
+
+
+def record_refusal(
+    state: Path,
+    profile: str,
+    options: RunOptions,
+    reference_time: datetime,
+    error: MillpondError,
+    names: Collection[str],
+) -> None:
+    """Records a run that has stopped at its check. It takes nothing from an earlier run that may yet be resumed.
+
+    `names` are the project's own, which a message may quote.
+    """
+    found = (with_foreign_text_hidden(one, error) for one in error.diagnostics)
+    errors = [stored_text(one, names, may_quote_rows=isinstance(error, DataError)) for one in found]
+    with suppress(OSError, RunError):  # The mistake matters more than its record.
+        (state / "runs").mkdir(parents=True, exist_ok=True)
+        with locked(state / "runs"):
+            run_id = next_id(state)
+            record_path(state, run_id).parent.mkdir(exist_ok=True)
+            with holding(state, run_id, StopSignal()) as recorder:
+                recorder.attempt(options, reference_time, profile)
+                recorder.add("refusal", errors=errors)
+                recorder.end("failed")
+
+
+def is_last_started(state: Path, run_id: int) -> bool:
+    """Whether no later run, of any profile, has come past its check."""
+    later = (read_run(state, other) for other in takewhile(lambda other: other > run_id, run_ids(state)))
+    return all(record and record.refusal for record in later)
 
 
 def next_id(state: Path) -> int:

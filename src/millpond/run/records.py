@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -35,6 +35,23 @@ class ActionRecord(NamedTuple):
 
 
 @dataclass
+class AttemptRecord:
+    """One start of a run. A run that was resumed or retried has several."""
+
+    number: int
+    started: datetime
+    ended: datetime
+    """For one that is running or was killed, the last time that it recorded."""
+    actions: dict[str, ActionRecord] = field(default_factory=dict)
+    begun: dict[str, datetime] = field(default_factory=dict)
+    """When each action began. Records of format 1 do not say."""
+    announced: set[tuple[str, str]] = field(default_factory=set)
+    """Each action and output that was about to be published."""
+    published: set[tuple[str, str]] = field(default_factory=set)
+    """Those of them whose rows are known to have been."""
+
+
+@dataclass
 class RunRecord:
     id: int
     token: str
@@ -57,6 +74,12 @@ class RunRecord:
     """Records of format 1 do not say."""
     undone: set[str] = field(default_factory=set)
     """The actions whose writes a rollback has undone."""
+    history: list[AttemptRecord] = field(default_factory=list)
+    """Its attempts, the first one first."""
+    key: str | None = None
+    """What its caller, such as the scheduler, knows it by."""
+    refusal: list[str] = field(default_factory=list)
+    """The errors for which it stopped at its check. Such a run has nothing to resume or to undo."""
 
     def belongs_to(self, profile: str) -> bool:
         return self.profile in (None, profile)
@@ -82,10 +105,11 @@ def recent_runs(state: Path, limit: int | None = 100) -> list[RunRecord]:
     return list(islice(filter(None, (read_run(state, run_id) for run_id in run_ids(state))), limit))
 
 
-def profile_runs(state: Path, profile: str) -> Iterator[RunRecord]:
-    """The runs of one profile, the newest first."""
-    records = (read_run(state, run_id) for run_id in run_ids(state))
-    return (record for record in records if record and record.belongs_to(profile))
+def profile_runs(state: Path, profile: str | None, *, with_refused: bool = False) -> Iterator[RunRecord]:
+    """The runs of one profile, or of all, the newest first. Those that stopped at their check are left out."""
+    for record in filter(None, (read_run(state, run_id) for run_id in run_ids(state))):
+        if (profile is None or record.belongs_to(profile)) and (with_refused or not record.refusal):
+            yield record
 
 
 def read_run(state: Path, run_id: int, *, is_held: bool = False) -> RunRecord | None:
@@ -124,22 +148,34 @@ def _attempted(record: RunRecord | None, run_id: int, entry: dict[str, Any]) -> 
     time, reference = datetime.fromisoformat(entry["time"]), datetime.fromisoformat(entry["reference_time"])
     record = record or RunRecord(run_id, entry["token"], entry["scope"], entry["engine"], time, reference, reference)
     record.profile = entry.get("profile")
+    record.key = entry.get("key")
     record.attempts += 1
+    record.history.append(AttemptRecord(record.attempts, time, time))
     record.reference_time, record.state, record.ended = reference, "killed", None
     return record
 
 
 def _apply(record: RunRecord, entry: dict[str, Any]) -> None:
+    attempt = record.history[-1]
     if entry["event"] == "write":
         record.writes.append(entry)
+        if "output" in entry:
+            attempt.announced.add((entry.get("by", entry["action"]), entry["output"]))
+    elif entry["event"] == "published":
+        attempt.published.add((entry["action"], entry["output"]))
+    elif entry["event"] == "begin":
+        attempt.begun[entry["action"]] = attempt.ended = datetime.fromisoformat(entry["time"])
+    elif entry["event"] == "refusal":
+        record.refusal = entry["errors"]
     elif entry["event"] == "end":
         record.state, record.ended = entry["state"], datetime.fromisoformat(entry["time"])
+        attempt.ended = record.ended
     elif entry["event"] == "rollback":
         record.state = "rolled back"
         record.undone.update(entry.get("actions", record.actions))
     elif entry["event"] == "action":
         record.actions.pop(entry["id"], None)
-        record.actions[entry["id"]] = ActionRecord(
+        action = ActionRecord(
             entry["id"],
             entry["state"],
             record.attempts,
@@ -152,3 +188,5 @@ def _apply(record: RunRecord, entry: dict[str, Any]) -> None:
             entry["errors"],
             entry.get("work"),
         )
+        record.actions[action.id] = attempt.actions[action.id] = action
+        attempt.ended = max(attempt.ended, action.started + timedelta(seconds=action.seconds))

@@ -111,6 +111,8 @@ class Runner:
         self._observer.started(action.id, run.lake.engine.progress)
         action_run = _kind_of_action_run(run)(run, action, is_repeated=is_repeated)
         try:
+            if run.recorder:
+                run.recorder.begin(action.id)
             result = action_run.execute()
         except (KeyboardInterrupt, SystemExit, Exception) as error:
             if isinstance(error, KeyboardInterrupt) or (run.stop.is_asked and not action_run.published):

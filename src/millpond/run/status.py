@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
@@ -66,9 +67,15 @@ def status(workspace: Workspace, options: RunOptions) -> LakeStatus:
     """The status of what the selected actions read and write. It changes nothing."""
     pipeline = workspace.pipeline
     now = reference_time(options.reference_time or pipeline.options.environment.get("referenceTimestamp"))
-    standings = _standings(pipeline, plan(workspace, RunOptions(reference_time=now, engine=options.engine), Observer()))
+    forecast = plan(workspace, RunOptions(reference_time=now, engine=options.engine), Observer())
     with workspace.lake(now, EngineChoice(), for_checking=True) as lake:
         found = ages(workspace, lake, _data_objects(pipeline, options.feed))
+    return status_from(pipeline, forecast, found, now)
+
+
+def status_from(pipeline: Pipeline, forecast: RunPlan, found: Mapping[str, Age], now: datetime) -> LakeStatus:
+    """The status of the data objects whose ages were found, going by what a run would do."""
+    standings = _standings(pipeline, forecast)
     result = LakeStatus(now)
     for id_, age in found.items():
         writers = (standings[one] for one in pipeline.writers.get(id_, ()) if one in standings)

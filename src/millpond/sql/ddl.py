@@ -27,7 +27,17 @@ _SPARK_ONLY = ("variant", "time", "geometry", "geography")
 
 
 def parse_schema(ddl: Text | str) -> t.Schema:
-    reader = TypeReader(ddl if isinstance(ddl, Text) else Text(ddl))
+    return _whole_schema(TypeReader(ddl if isinstance(ddl, Text) else Text(ddl)))
+
+
+def schema_comments(ddl: str) -> dict[str, str]:
+    """The comments of a schema, by the dotted path of each column or field."""
+    reader = TypeReader(Text(ddl))
+    _whole_schema(reader)
+    return reader.comments
+
+
+def _whole_schema(reader: TypeReader) -> t.Schema:
     whole_struct = re.match(r"\s*struct\s*<", reader.text.value, re.IGNORECASE)
     schema = reader.type() if whole_struct else reader.fields(0)
     reader.expect("")
@@ -61,6 +71,8 @@ class TypeReader:
         self.text = text
         self._spark_only = spark_only
         """Whether the types that no store takes are read: `variant`, and the others as UNKNOWN."""
+        self.comments: dict[str, str] = {}
+        self._path: list[str] = []
         self._token, self._start, self._next, self.end = "", offset, offset, offset
         self._take()
 
@@ -113,13 +125,15 @@ class TypeReader:
                 raise self._error(f"the column '{name}' is declared twice")
             self._take()
             self._accept(":")
+            self._path.append(name)
             fields[name.lower()] = t.Field(name, self.type(depth))
             if self._accept("not"):
                 self.expect("null")
             if self._accept("comment"):
                 if self._token[:1] not in ("'", '"'):
                     raise self._unexpected("a comment in quotes")
-                self._take()
+                self.comments[".".join(self._path)] = re.sub(r"\\(['\"\\])", r"\1", self._take()[1:-1])
+            self._path.pop()
             if not self._accept(","):
                 return t.StructType(tuple(fields.values()))
 

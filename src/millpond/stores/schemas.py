@@ -10,6 +10,7 @@ from pathlib import Path
 from millpond import hocon, sql
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Text, suggest
 from millpond.model import Pipeline, Settings
+from millpond.sql.ddl import schema_comments
 from millpond.sql.types import ArrayType, DataType, Field, Schema, StructType
 
 _PROVIDER = re.compile(r"\s*(\w+)#")
@@ -44,6 +45,16 @@ def read_schema(settings: Settings, field: str, pipeline: Pipeline) -> Schema | 
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = error if isinstance(error, ValueError) else "it is not built as its standard says"
         raise ProjectError(f"cannot take a schema from {name}: {cause}", origin) from error
+
+
+def read_comments(settings: Settings, field: str, pipeline: Pipeline) -> dict[str, str]:
+    """The comments of a schema in DDL, by the dotted path of each column or field."""
+    text = getattr(settings, field, None) or ""
+    provider = match[1].lower() if (match := _PROVIDER.match(text)) else "ddl"
+    text = text[match.end() :] if match else text
+    if provider == "ddlfile":
+        return schema_comments(hocon.read_source(_file(pipeline, text.strip(), None), text.strip()).text)
+    return schema_comments(text) if text and provider == "ddl" else {}
 
 
 def lacking_providers(settings: Settings, field: str) -> Iterator[Diagnostic]:

@@ -16,15 +16,15 @@ const highest = (items, measure) => items.reduce((most, item) => Math.max(most, 
 const ruler = document.createElement("canvas").getContext("2d");
 function textWidth(text, font, family = getComputedStyle(document.body).fontFamily) {
   if (ruler.asked !== font + family) [ruler.font, ruler.asked] = [`${font} ${family}`, font + family];
-  return ruler.measureText(shortened(text, 36)).width;
+  return ruler.measureText(text).width;
 }
 
 function measure(box) {
   const isAction = box.kind === "action", columns = box.columns ?? [];
-  const lines = columns.map((column) => shortened(column.name, 36).length * 7.3 - 12);
+  const lines = columns.map((column) => column.name.length * 7.3 - 12);
   box.head = isAction ? PILL : HEAD;
   box.height = box.head + (columns.length && columns.length * LINE + 6);
-  box.width = 44 + Math.max(textWidth(box.id, "600 13px") * (isAction ? 0.9 : 1), isAction ? 0 : textWidth(box.note, "600 13px") * 0.85, ...lines);
+  box.width = 44 + Math.max(textWidth(box.id, "600 13px") * (isAction ? 0.9 : 1), isAction ? 0 : textWidth(shortened(box.note, 36), "600 13px") * 0.85, ...lines);
 }
 
 // Sets `x` and `y`. A part of the graph keeps the order of the whole, and closes the gaps that the rest has left.
@@ -83,13 +83,13 @@ function drawBox(box) {
   const columns = (box.columns ?? []).map(({ name, href, isFocus }, at) => shape(
     "a", { href, class: `column ${isFocus ? "focus" : ""}`, transform: `translate(5 ${head / 2 + at * LINE})` },
     shape("rect", { class: "box", width: width - 10, height: LINE, rx: 5 }),
-    shape("text", { x: 8, y: 16 }, shortened(name, 36))));
+    shape("text", { x: 8, y: 16 }, name)));
   return shape("g", { transform: `translate(${box.x} ${level(box)})` }, shape(
     "a", { href: box.href, class: `${kind} ${box.isFocus ? "focus" : ""}`, "data-state": box.state },
     shape("title", {}, [box.id, box.note, box.state].filter(Boolean).join("\n")),
     shape("rect", { class: "box", y: -head / 2, width, height, rx: isAction ? PILL / 2 : 8 }),
     shape("path", { class: "mark", d: MARKS[kind] }),
-    shape("text", { x: isAction ? 28 : 33, y: isAction ? 4 : -2 }, shortened(box.id, 36)),
+    shape("text", { x: isAction ? 28 : 33, y: isAction ? 4 : -2 }, box.id),
     isAction ? "" : shape("text", { class: "detail", x: 33, y: 13 }, shortened(box.note, 36))), ...columns);
 }
 
@@ -118,6 +118,15 @@ class Canvas {
       if (this.svg.hasPointerCapture(event.pointerId)) this.move(x, y, this.scale);
     };
     this.svg.ondragstart = (event) => event.preventDefault();
+    frame.addEventListener("focusin", ({ target }) => { if (target.matches("svg a:focus-visible")) this.reveal(target); });
+  }
+
+  // Brings a node that the keyboard has reached to the middle, unless all of it can be seen.
+  reveal(node) {
+    this.frame.scrollTo(0, 0);
+    const box = node.getBoundingClientRect(), view = this.frame.getBoundingClientRect();
+    if (box.left >= view.left && box.right <= view.right && box.top >= view.top && box.bottom <= view.bottom) return;
+    this.move(this.x + (view.left + view.right - box.left - box.right) / 2, this.y + (view.top + view.bottom - box.top - box.bottom) / 2, this.scale);
   }
 
   draw(boxes, links, isWhole) {

@@ -70,6 +70,7 @@ function describe(panel, focus, { upstream = [], downstream = [] }) {
     list("May come from, not traced", "unknown", of(upstream, "unknown"), "source"),
     list("A change would touch", "value", of(downstream, "value"), "target"),
     list("It decides the rows of", "rows", of(downstream, "rows"), "target"),
+    list("Named, and so needed, for", "named", of(downstream, "named"), "target"),
     list("May touch, not traced", "unknown", of(downstream, "unknown"), "target"),
     list("Further downstream", "", downstream.filter((edge) => !direct.has(edge.target)), "target"),
   ] : [list("Comes from", "", upstream, "source"), list("Feeds", "", downstream, "target")];
@@ -77,9 +78,23 @@ function describe(panel, focus, { upstream = [], downstream = [] }) {
     make("a", { href: root + node.url }, `Open ${node.id}`), ...lists.flat());
 }
 
+// What a user may mean by a name. The closest kind of match that finds anything counts.
+function matches(typed) {
+  const columns = Object.entries(columnsData.names).flatMap(([id, names]) => names.map((name) => `${id}.${name}`));
+  const keys = [...nodes.keys(), ...columns], wanted = fold(typed);
+  const tests = [
+    (key) => key === typed,
+    (key) => fold(key) === wanted || fold(key) === `action:${wanted}`,
+    (key) => fold(split(key)[1] ?? "") === wanted,
+    (key) => fold(split(key).at(-1)).includes(wanted),
+  ];
+  return tests.map((test) => keys.filter(test)).find((found) => found.length) ?? [];
+}
+
 function setUpExplorer(frame, form, panel) {
   const canvas = new Canvas(frame, true), { focus: input, column: picker, direction, depth } = form.elements;
   const edges = columnsData.edges.map(([source, target, action, kind]) => ({ source, target, action, kind }));
+  const notice = form.querySelector("#notice");
 
   function show() {
     const wanted = new URLSearchParams(`focus=${location.hash.slice(1)}`).get("focus"), [id, name] = split(wanted);
@@ -87,7 +102,9 @@ function setUpExplorer(frame, form, panel) {
     const directions = direction.value ? [direction.value] : Object.keys(WAYS), steps = Number(depth.value) || Infinity;
     const walks = column ? Object.fromEntries(directions.map((way) => [way, walk(edges, focus, way, steps)])) : around(focus, directions, steps);
     input.value = focus && id;
+    notice.hidden = true;
     picker.replaceChildren(new Option("All columns", ""), ...columnsOf(id).map((one) => new Option(one, one, false, one === column)));
+    picker.dataset.owner = id;
     picker.disabled = !columnsOf(id).length;
     panel.hidden = direction.disabled = depth.disabled = !focus;
     if (focus) describe(panel, focus, walks);
@@ -98,10 +115,16 @@ function setUpExplorer(frame, form, panel) {
 
   form.querySelector("datalist").append(...[...nodes.keys()].map((key) => new Option("", key)));
   input.onchange = () => {
-    const key = [input.value.trim(), `action:${input.value.trim()}`].find((one) => nodes.has(split(one)[0]));
-    location.hash = hrefOf(key ?? "");
+    const typed = input.value.trim(), keys = typed ? matches(typed) : [""];
+    if (keys.length === 1) {
+      location.hash = hrefOf(keys[0]);
+      return show();
+    }
+    notice.replaceChildren(keys.length ? `Which "${typed}"? ` : `No data object, action or column is named like "${typed}".`,
+      ...keys.map((key) => make("a", { href: hrefOf(key) }, key)));
+    notice.hidden = false;
   };
-  picker.onchange = () => { location.hash = hrefOf(picker.value ? `${input.value}.${picker.value}` : input.value); };
+  picker.onchange = () => { location.hash = hrefOf([picker.dataset.owner, picker.value].filter(Boolean).join(".")); };
   direction.onchange = depth.onchange = window.onhashchange = show;
   form.onsubmit = (event) => event.preventDefault();
   show();

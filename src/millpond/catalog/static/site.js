@@ -11,34 +11,45 @@ const fold = (text) => text.toLowerCase().replace(/[-_]/g, "");
 const wordsOf = (text) => fold(text).split(/\s+/).filter(Boolean);
 
 function setUpSearch(input, results) {
-  const MOST = 40;
-  let index, chosen = 0;
+  const AT_ONCE = 40;
+  let index, found = [], chosen = 0;
 
   function load() {
     return (index ??= new Promise((onload) => document.head.append(make("script", { src: `${root}data/search.js`, onload })))
-      .then(() => searchData.map(([name, kind, url, note, more]) => (
-        { name, kind, url, note, folded: fold(name), text: fold(`${name} ${note} ${more}`) }))));
+      .then(() => searchData.map(([name, kind, url, note, more, owner]) => {
+        const folded = fold(name), qualified = owner ? fold(`${owner}.${name}`) : folded;
+        return { name, kind, url, note, owner, folded, qualified, text: `${qualified} ${fold(`${note} ${more}`)}` };
+      })));
   }
 
-  // A name that is just what was typed comes first; otherwise the project comes before the options.
-  function rank({ folded, kind }, words) {
-    const closeness = words.includes(folded) ? 0 : words.some((word) => folded.includes(word)) ? 1 : 2;
-    return closeness + (kind === "option" || kind === "type" ? 2.5 : 0);
+  // A name that is just what was typed comes first. Then the project comes before the options, and the described first.
+  function rank({ folded, qualified, kind, note }, words) {
+    const isExact = words.includes(folded) || words.includes(qualified), isOurs = kind === "option" || kind === "type";
+    const isInName = words.some((word) => folded.includes(word));
+    return (isExact ? 0 : 8) + (isOurs ? 4 : 0) + (isExact || isInName ? 0 : 2) + (note ? 0 : 1);
   }
 
   async function search() {
     const items = await load(), words = wordsOf(input.value);
-    const found = items.filter((item) => words.every((word) => item.text.includes(word)));
-    found.sort((one, other) => rank(one, words) - rank(other, words));
-    results.replaceChildren(...found.slice(0, MOST).map(({ name, kind, url, note }) => make(
-      "a", { href: root + url }, make("b", {}, name), make("span", { className: "quiet" }, note), make("small", {}, kind))));
-    if (!found.length) results.append(make("small", {}, "Nothing found"));
-    if (found.length > MOST) results.append(make("small", {}, `and ${found.length - MOST} more`));
+    const ranked = items.filter((item) => words.every((word) => item.text.includes(word))).map((item) => [rank(item, words), item]);
+    found = ranked.sort(([one], [other]) => one - other).map(([, item]) => item);
+    results.replaceChildren(found.length ? "" : make("small", {}, "Nothing found"));
+    showMore();
     results.hidden = !words.length;
     choose(0);
   }
 
+  function showMore() {
+    const shown = results.querySelectorAll("a").length, left = found.length - shown - AT_ONCE;
+    results.querySelector("button")?.remove();
+    results.append(...found.slice(shown, shown + AT_ONCE).map(({ name, kind, url, note, owner }) => make(
+      "a", { href: root + url }, make("b", {}, name),
+      make("span", { className: "quiet" }, [owner, note].filter(Boolean).join(": ")), make("small", {}, kind))));
+    if (left > 0) results.append(make("button", { onclick: (event) => (event.stopPropagation(), showMore()) }, `Show more (${left} left)`));
+  }
+
   function choose(number) {
+    if (number === results.querySelectorAll("a").length) showMore();
     const links = results.querySelectorAll("a");
     chosen = (number + links.length) % links.length;
     links.forEach((link, at) => link.classList.toggle("chosen", at === chosen));

@@ -43,6 +43,8 @@ class Findings:
     """By action and output: how the rows follow from frames that stand for the inputs."""
     assumptions: dict[str, set[str]] = field(default_factory=dict)
     """By the text of a diagnostic, the data objects on whose assumed columns it rests."""
+    of_action: dict[str, list[Diagnostic]] = field(default_factory=dict)
+    """By action, those of `diagnostics` that checking it has found."""
 
 
 def check_pipeline(
@@ -170,6 +172,7 @@ class _Checker:
                 is_blameless = is_wrong or any(self._unknown_sources.get(input_, "") is None for input_ in inputs)
                 moves_files = isinstance(action, Runnable) and action.needs_of_inputs == "read files"
                 self._unknown_sources[id_] = None if is_blameless else id_ if moves_files else source or id_
+        self.findings.of_action[action.id] = self.findings.diagnostics[before:]
         if rests_on:
             self.findings.assumptions |= {str(found): rests_on for found in self.findings.diagnostics[before:]}
         if len(self.findings.diagnostics) == before:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from millpond.actions.context import RunContext
@@ -18,7 +19,7 @@ from millpond.run.plan.fingerprint import fingerprint_of
 from millpond.run.plan.kinds import writers_of
 from millpond.run.plan.locality import locality_of
 from millpond.run.preview import differences_by_key, file_differences, sampled
-from millpond.run.records import recent_runs
+from millpond.run.records import profile_runs
 from millpond.run.results import Difference
 from millpond.run.sandbox.cloning import clone_kind
 from millpond.run.sandbox.tables import SandboxTables, basis_of
@@ -100,7 +101,7 @@ def diff_sandbox(
 
 def _failures(workspace: Workspace) -> Iterator[tuple[str, str]]:
     """The outputs of the actions that failed in the last run, each with a note. They must not pass for unchanged."""
-    for record in recent_runs(workspace.state, 1):
+    for record in islice(profile_runs(workspace.state, None), 1):
         for id_, action in workspace.pipeline.actions.items():
             if id_ in record.actions and record.actions[id_].state == "failed":
                 note = f"'{id_}' failed in the sandbox, so this and what follows from it is not up to date"

@@ -106,6 +106,12 @@ class Query:
         return frozenset(self._analysis.deciding)
 
     @cached_property
+    def named(self) -> frozenset[SourceColumn]:
+        """The (table, column) pairs behind each name that has a place in a user's text, used or not."""
+        values = (self._analysis.values.get(id(node)) for node in self.tree.find_all(exp.Column) if node.meta)
+        return frozenset(pair for value in values if value for pair in value.sources)
+
+    @cached_property
     def python_functions(self) -> frozenset[str]:
         """The slow functions that the DuckDB text calls."""
         return frozenset(_PYTHON_FUNCTION.findall(self._result.sql))
