@@ -193,7 +193,7 @@ class _Resolver:
         name = ".".join(substitution.path)
         if name in self.env:
             return Scalar.of_variable(name, self.env[name], substitution.origin)
-        if (text := system_property(name)) is not None:
+        if not substitution.optional and (text := system_property(name)) is not None:
             return Scalar.of_variable(name, text, substitution.origin)
         return None if substitution.optional else self._unresolved(substitution, length, holder)
 

@@ -186,7 +186,7 @@ class DuckDBEngine(Engine):
             self._functions.add(name)
 
     def write(self, frame: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
-        reply = self._execute(frame, "COPY (", f") TO {copy_options(folder, output)}")
+        reply = self._execute(frame, "COPY (", f") TO {copy_options(folder, output, len(frame.schema.fields))}")
         return written_files(reply, frame.schema, output)
 
     def release(self) -> None:

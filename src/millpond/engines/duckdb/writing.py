@@ -23,10 +23,12 @@ _PARSERS: dict[t.DataType, Callable[[str], Any]] = {
 }
 
 
-def copy_options(folder: Path, output: WriteOptions) -> str:
+def copy_options(folder: Path, output: WriteOptions, columns: int) -> str:
     options = [f"FORMAT {output.format}", "RETURN_STATS" if output.format == "parquet" else "RETURN_FILES"]
     if output.format == "parquet":  # Giving up early on a dictionary for mostly distinct values saves a fifth.
-        options += ["DICTIONARY_SIZE_LIMIT 8192", "WRITE_BLOOM_FILTER false"]
+        # Each column's dictionary is allocated whole, however few rows there are, so a wide table gets smaller ones.
+        entries = min(8192, max(2**20 // max(columns, 1), 256))
+        options += [f"DICTIONARY_SIZE_LIMIT {entries}", "WRITE_BLOOM_FILTER false"]
     if output.field_ids:
         options.append(f"FIELD_IDS {_field_ids(output.field_ids)}")
     if output.compression:
