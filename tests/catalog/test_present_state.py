@@ -127,6 +127,18 @@ def test_the_server_follows_the_data(lake, serving):
         assert f"out behind {reason}" in page("index")
 
 
+def test_an_age_and_a_reason_show_no_value(lake):
+    source = 'type = CsvFileDataObject, schema = "id int, seen date", partitions = [town], maxAge = 1d'
+    lake.one_action(source=f"{source}, ageColumn = seen", target="type = ParquetFileDataObject, partitions = [town]")
+    lake.write("src/town=Xanthi/a.csv", "id,seen\n1,2024-01-01\n")
+    lake.run(partition_values=[{"town": "Xanthi"}])
+    lake.write("src/town=Xanthi/a.csv", "id,seen\n1,Quirinus\n")
+    assert "Quirinus" in lake.project().status().data_objects["src"].age.problem
+    site = written(lake)
+    assert "late Age its age cannot be told" in words(site / "data-objects/src.html")
+    assert not re.search("Quirinus|Xanthi", everything(site))
+
+
 def test_a_table_on_a_server_is_not_asked_for(lake, web, serving):
     lake.configure(f"""
         dataObjects.api {{ type = WebserviceFileDataObject, url = "{web.url}" }}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from millpond.actions.base import Runnable
 from millpond.actions.context import RunContext
@@ -31,7 +32,7 @@ def freshness(survey: Survey) -> dict[str, DataStatus]:
         planned = RunPlan()
         with suppress(OSError):
             planned = forecast(lake, Planner(workspace.state), plannable, context)
-        found_ages = ages(workspace, lake, local)
+        found_ages = {id_: _without_cause(age) for id_, age in ages(workspace, lake, local).items()}
     plan = RunPlan()
     for action in actions:
         own = unplanned.get(action.id) or planned.actions.get(action.id) or _unknown("its files cannot be read")
@@ -43,6 +44,13 @@ def freshness(survey: Survey) -> dict[str, DataStatus]:
     elsewhere = Age(None, now, None, "it is not on this machine; millpond status asks for it")
     all_ages = {id_: found_ages.get(id_, elsewhere) for id_ in pipeline.data_objects}
     return status_from(pipeline, plan, all_ages, now).data_objects
+
+
+def _without_cause(age: Age) -> Age:
+    """The error of reading an `ageColumn` may quote a row."""
+    if age.problem and age.problem.startswith("its age cannot be told"):
+        return replace(age, problem="its age cannot be told; millpond status says why")
+    return age
 
 
 def _unplanned(survey: Survey, action: Action, local: set[str]) -> PlannedAction | None:
