@@ -5,6 +5,7 @@ asks for a server only as it runs is skipped by `require_server`, which everythi
 """
 
 import os
+import signal
 
 import pytest
 from scratch_project import SHARED, require
@@ -31,6 +32,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     global _may_start_servers
     _may_start_servers = config.getoption("--all")
+    # Tests that were started in the background ignore Ctrl-C, and would pass that on to the runs that they stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if os.environ.get("CI") and not (SHARED / "cases").is_dir():
         raise pytest.UsageError(f"{SHARED / 'cases'} is missing, and CI may not skip the tests that read it")
 
