@@ -46,7 +46,7 @@ def record_of(lake, run_id=1):
 
 def test_a_bad_value_is_shown_with_its_place_and_cause(lake, serving):
     lake.one_action(source=SOURCE)
-    lake.write("src/a.csv", "id,amount\n1,12 apples\n")
+    lake.write("src/a.csv", "id,amount\n1,12 EUR\n")
     lake.failure()
     with serving(lake.root) as page:
         assert "src/a.csv:2: column 'amount': '***' does not fit the type int hint: correct" in page("runs/1")

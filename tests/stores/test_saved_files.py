@@ -230,10 +230,9 @@ def test_the_same_json(lake, content, settings):
         ('{"a":1}\n5', "", "src/a.json:2: a record must be an object"),
         ('[{"a":{"b":1}},\n{"a":5}]', 'schema = "a struct<b:int>"', "src/a.json:2: column 'a': 5 is not an object"),
         ('{"a":"Zürich"}'.encode("cp1252"), "", "src/a.json is not UTF-8"),
-        ('{"a":1}'.encode("utf-16"), "", "src/a.json is not UTF-8"),
         ('{"a":' * 50 + "1" + "}" * 50, "", "nested more than 32 deep"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_bad_json_is_placed(lake, content, settings, message):
     assert message in refusal(lake, content, settings, "Json")

@@ -121,7 +121,8 @@ class ColumnSpellings:
             self.may_be_number = self.is_typed
             if self.is_typed and (amount := _AMOUNT.fullmatch(value)) and self._see_number(amount["digits"]):
                 self.has_ledger_signs = True
-                self.currencies.update(filter(None, amount.group("before", "after")))
+                if self.type not in t.INTEGERS:  # Beside a count or an id, a currency is a mistake.
+                    self.currencies.update(filter(None, amount.group("before", "after")))
         if self.may_be_date and not _ISO.fullmatch(value) and not self._see_date(value) and not self.is_typed:
             self.may_be_date = False
 
