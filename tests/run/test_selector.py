@@ -9,9 +9,8 @@ def chain(lake):
     lines = ["dataObjects.src { type = ParquetFileDataObject, path = src }"]
     for id_, (source, target, feed) in ACTIONS.items():
         lake.deliver({"id": [1]}, folder=target)
-        lines.append(
-            f"dataObjects.{target} {{ type = ParquetFileDataObject, path = {target}, metadata.layer = l{target} }}"
-        )
+        settings = f"path = {target}, replaceOtherFiles = true, metadata.layer = l{target}"
+        lines.append(f"dataObjects.{target} {{ type = ParquetFileDataObject, {settings} }}")
         metadata = f"metadata {{ feed = {feed}, name = Step {id_} }}"
         lines.append(f"actions.{id_} {{ type = CopyAction, inputId = {source}, outputId = {target}, {metadata} }}")
     lake.configure("\n".join(lines))
