@@ -14,5 +14,7 @@ from millpond.run.options import RunOptions
 def test_every_option_is_a_documented_keyword_with_the_same_default(method, options):
     parameters = inspect.signature(method).parameters
     defaults = {name: parameter.default for name, parameter in parameters.items() if name not in ("self", "observer")}
-    assert defaults == {field.name: field.default for field in fields(options)}
+    # A sandbox is part of the workspace, and only a served release passes on its socket.
+    shared = {name: default for name, default in defaults.items() if name != "sandbox"}
+    assert shared == {field.name: field.default for field in fields(options) if field.name != "listener"}
     assert [name for name in defaults if f" {name}: " not in method.__doc__] == []
