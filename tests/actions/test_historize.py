@@ -196,6 +196,7 @@ SNAPSHOTS = st.lists(
 @settings(max_examples=5, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(snapshots=SNAPSHOTS)
 @pytest.mark.duckdb_only("dozens of loads along the paths of test_history")
+@pytest.mark.slow
 def test_random_loads_agree_with_a_model(lake, tmp_path_factory, snapshots):
     lake.root = tmp_path_factory.mktemp("model")
     lake.one_action("type = HistorizeAction, allowEmptySnapshot = true")

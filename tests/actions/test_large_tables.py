@@ -17,6 +17,7 @@ ROWS = 900_000
         ("DeduplicateAction", "true", {"inserted": 101, "updated": ROWS}),
     ],
 )
+@pytest.mark.slow
 def test_rows_in_no_order_reach_their_ranges(lake, monkeypatch, key, action, current, counts):
     monkeypatch.setattr(writing, "FILE_BYTES", 100_000)
     monkeypatch.setattr(DuckDBEngine, "slice_rows", 100_000)

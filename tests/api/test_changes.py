@@ -101,6 +101,7 @@ def test_exports_get_each_row_once(api):
 
 
 @pytest.mark.parametrize("protocol", ["graphql-transport-ws", "graphql-ws"])
+@pytest.mark.slow
 def test_a_real_client_gets_the_new_rows_that_match(api, protocol):
     api.shop().start()
 

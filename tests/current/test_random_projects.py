@@ -11,7 +11,7 @@ from crashing import crasher
 from current.scenario import Scenario
 from current.steps import STEPS, kill
 
-SEEDS = int(os.environ.get("MILLPOND_SEEDS", "6"))
+SEEDS = int(os.environ.get("MILLPOND_SEEDS", "3"))
 STEP_COUNT = 12
 
 

@@ -66,6 +66,7 @@ def test_a_push_deploys_locally_and_the_scheduler_finds_it(work, server):
     assert commit[:12] in work.cli("scheduler", "status", "-C", server).out
 
 
+@pytest.mark.slow
 def test_two_pushes_at_once(work, server, cluster):
     """The second arrives while the first is uploading."""
     uploading, arrived = threading.Event(), threading.Event()
@@ -201,6 +202,7 @@ def test_writing_back_keeps_the_rest(tmp_path, text, errors):
     assert all(kept in after for kept in (" Kept", "{{name}}", "\r\n" * ("\r" in text)))
 
 
+@pytest.mark.slow
 def test_a_typo_after_a_python_source_is_found_from_the_deployed_runs(work, server):
     def commit(column):
         return work.commit(

@@ -120,6 +120,7 @@ def test_a_schedule_runs_on_spark(work, spark_remote, monkeypatch):
     assert work.labels() == ["7"]
 
 
+@pytest.mark.slow
 def test_a_push_is_not_refused_for_a_setting_from_the_servers_environment(work, tmp_path, monkeypatch):
     bare = tmp_path / "shop.git"
     git(tmp_path, "init", "--bare", "--initial-branch=main", bare)

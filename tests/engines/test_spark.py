@@ -350,6 +350,7 @@ def test_a_spark_that_does_not_start(lake):
     assert "Spark did not start: Master must " in lake.failure(engine="spark", master="nonsense")
 
 
+@pytest.mark.slow
 def test_airports_on_two_executors(lake, capsys, monkeypatch, tmp_path):
     require_spark()
     shutil.copytree(

@@ -98,6 +98,7 @@ def test_only_a_large_table_gets_them_unasked(lake, monkeypatch, rows, options, 
 
 @pytest.mark.duckdb_only("a random walk, of which the other tests here take each step on Spark")
 @pytest.mark.parametrize("mapping", ["none", "name"])
+@pytest.mark.slow
 def test_readers_previews_and_rollbacks_agree_with_a_model(lake, mapping):
     options = f'{MARKING}, "delta.columnMapping.mode" = {mapping}, "delta.checkpointInterval" = 3'
     lake.one_action(target=f"{TABLE}, saveMode = Merge, options {{ {options} }}")

@@ -206,6 +206,7 @@ def test_a_write_is_a_change_in_its_preview_and_once_published(store):
 
 
 @pytest.mark.duckdb_only("test_spark.py shows that files stay on the cluster", but="(iceberg|sqlite)-spark")
+@pytest.mark.slow
 def test_rows_stream_in_bounded_memory(store, lake, monkeypatch):
     rows, width = 8000, 4000
     for name, size in {"millpond.engines.duckdb.engine._BATCH_ROWS": 200, **store.case.batch_sizes}.items():

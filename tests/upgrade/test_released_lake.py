@@ -60,6 +60,7 @@ def test_a_first_run_with_nothing_new_changes_no_row(released, name):
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.slow
 def test_the_state_folder_is_not_needed(released, name):
     lake, scenario = released(name), SCENARIOS[name]
     shutil.rmtree(lake.root / ".millpond")
