@@ -37,6 +37,8 @@ def outcome(result, action):
     return one.reason, one.metrics["read"]
 
 
+@pytest.mark.both_engines
+@pytest.mark.duckdb_only("each store asks the same of the engine", but="delta")
 @pytest.mark.parametrize("store", ["delta", "iceberg"])
 def test_added_rows_are_appended_or_folded_in(lake, store):
     declare(
@@ -79,6 +81,7 @@ def test_rows_that_change_nothing_start_nothing_further_even_if_the_state_is_los
     assert rows(lake, "big") == [(1, 5), (1, 10)]
 
 
+@pytest.mark.both_engines
 @pytest.mark.parametrize("columns", ["o.id, o.customer, c.country", "o.id, c.country"])
 def test_a_changed_lookup_row_touches_only_the_rows_that_join_to_it(lake, columns):
     query = f"select {columns} from orders o left join customers c on o.customer = c.customer"
@@ -181,3 +184,20 @@ def test_a_corrected_day_replaces_only_its_groups(lake, store):
     send_day(lake, 0, (0, 8), (1, 4))
     assert outcome(lake.run(1), "to_out") == ("changed groups of id: stg changed", 1)
     assert rows(lake, "out") == [(0, 8), (1, 3), (2, 3), (3, 3), (4, 3), (5, 4)]
+
+
+def test_the_tables_of_a_script_take_in_changes_too(lake):
+    lake.write(
+        "shop.sqrl",
+        """
+        CREATE TABLE Sales (id INT NOT NULL, n INT NOT NULL)
+        WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = 'sales', 'source.monitor-interval' = '1 min');
+        Totals := SELECT id, SUM(n) AS n FROM Sales GROUP BY id;
+        """,
+    )
+    lake.write("sales/a.json", '{"id": 1, "n": 1}\n{"id": 2, "n": 2}\n')
+    lake.run()
+    lake.write("sales/b.json", '{"id": 1, "n": 10}\n')
+    reasons = [action.reason for action in lake.run(1).actions.values()]
+    assert reasons[-1].startswith("new rows folded in"), reasons
+    assert rows(lake, "Totals") == [(1, 11), (2, 2)]
