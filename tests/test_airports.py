@@ -17,6 +17,7 @@ def as_csv(rows):
 
 
 @pytest.mark.parametrize("example", ["ours", "upstream's"])
+@pytest.mark.slow
 def test_three_days(lake, web, example):
     if example == "ours":
         lake.configure((REPOSITORY / "examples/airports/airports.conf").read_text())

@@ -17,6 +17,7 @@ def call(*command, folder=None):
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_init_then_run(tmp_path, source, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     if source == "git":

@@ -174,6 +174,7 @@ def test_continues_a_table_that_holds_hashes_and_mixes_versions_in_a_file(lake):
 
 
 @pytest.mark.duckdb_only("only DuckDB joins range by range")
+@pytest.mark.slow
 def test_a_table_of_many_files_is_loaded_range_by_range(lake, monkeypatch):
     monkeypatch.setattr(writing, "FILE_BYTES", 300_000)
     monkeypatch.setattr(DuckDBEngine, "slice_rows", 100_000)

@@ -234,6 +234,7 @@ def model(changes):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.duckdb_only("the same path with other rows", but="spark-0")
+@pytest.mark.slow
 def test_a_dated_feed_in_any_batches_equals_a_rebuild(lake, seed):
     changes, chance, delivered = random_changes(seed, 40), random.Random(seed), 0
     lake.one_action(f"{CDC}, {DATED}")

@@ -35,6 +35,7 @@ def push(work, *refs):
     return git(work.root, "push", "origin", *(refs or ["main"]), check=False)
 
 
+@pytest.mark.slow
 def test_errors_reject_the_push_and_a_clean_one_deploys(work, server, cluster):
     work.oozie(cluster, head=DUE, files={"jobs/users/workflow.xml": WORKFLOW.replace('to="end"', 'to="edn"')})
     rejected = push(work)

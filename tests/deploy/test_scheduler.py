@@ -147,6 +147,7 @@ def test_commands_for_schedules(work):
     assert status(work.deploy_home())[0].next_time > datetime.now(UTC)
 
 
+@pytest.mark.slow
 def test_one_pass_ends_though_new_times_keep_coming(work):
     start = datetime.now(UTC).replace(microsecond=0)
     work.pipeline(
@@ -166,6 +167,7 @@ def test_a_damaged_record_is_named_and_not_started_over(work):
     assert not (work.root / "lake").exists()
 
 
+@pytest.mark.slow
 def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     work.pipeline(f'{NIGHTLY}, end = "2024-01-13"')
     work.deploy()

@@ -57,6 +57,7 @@ def shop(lake, options=""):
 
 
 @pytest.mark.parametrize("options", ["", 'options { "delta.enableDeletionVectors" = true }'], ids=["plain", "vectors"])
+@pytest.mark.slow
 def test_a_person_is_erased_from_every_byte_and_the_next_run_goes_on(lake, options):
     others = shop(lake, options)
     lake.write("trial.conf", parquet("trial") + copy("history", "trial"))

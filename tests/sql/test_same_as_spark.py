@@ -37,6 +37,7 @@ def test_generated_expressions(spark_remote, mode):
 
 
 @pytest.mark.skipif(not EXAMPLES.exists(), reason="Spark's documented examples are not beside this checkout")
+@pytest.mark.slow
 def test_documented_examples():
     connection, ours, expected = connect(), {}, {}
     for number, line in enumerate(EXAMPLES.read_text("utf-8").splitlines()):

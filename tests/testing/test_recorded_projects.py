@@ -47,6 +47,7 @@ def shifted_instants(monkeypatch):
 
 
 @pytest.mark.parametrize("recorded", list(cases()) or [pytest.param(None, id="absent")])
+@pytest.mark.slow
 def test_recorded_project(recorded, tmp_path, shifted_instants):
     copy = shutil.copytree(shared("cases/sqrl") / recorded["name"], tmp_path / "project")
     command = recorded["test_command"].split()
