@@ -44,6 +44,7 @@ _INTERRUPTED = 130
 def command() -> int:
     """The entry point of the `millpond` program. As the process is its own, it turns garbage collection down."""
     gc.set_threshold(700_000, 10, 10)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every installed package.
     status = main()
     gc.freeze()
     return status

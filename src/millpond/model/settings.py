@@ -107,9 +107,8 @@ class Settings(BaseModel):
 
     def held_values(self) -> Iterator[object]:
         """The value of each setting, with lists and maps taken as their items. Unset ones are left out."""
-        for value in vars(self).values():
-            if value is None:
-                continue
+        given = self.__pydantic_fields_set__
+        for value in [value for name, value in vars(self).items() if name in given and value is not None]:
             if isinstance(value, dict):
                 yield from value.values()
             elif isinstance(value, tuple):

@@ -170,6 +170,10 @@ class Project:
             ProjectError: The project or an argument is wrong, and nothing has run.
             RunFailedError: An action failed. The error's `result` tells what became of each.
         """
+        from millpond.engines.duckdb.connection import open_ahead
+
+        if engine == "duckdb" and not test:
+            open_ahead()  # First, so that the imports and the loading below hide it.
         from millpond.run.launch import launch
         from millpond.run.options import RunOptions
         from millpond.run.results import Observer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,7 +16,6 @@ from millpond.actions.context import RunContext
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, MillpondError, refuse_errors
 from millpond.engines.choice import EngineChoice
-from millpond.engines.duckdb.connection import opening_ahead
 from millpond.run.check.pipeline import check_pipeline
 from millpond.run.options import RunOptions as RunOptions
 from millpond.run.options import reference_time as reference_time
@@ -64,8 +63,7 @@ def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> Run
     now, choice = reference_time(options.reference_time), EngineChoice(options.engine, options.remote, options.master)
     if options.test == "config":
         return RunResult(now)
-    will_query = choice.name == "duckdb" and not options.test and not launcher.may_find_nothing
-    with opening_ahead() if will_query else nullcontext(), workspace.lake(now, choice, for_checking=True) as lake:
+    with workspace.lake(now, choice, for_checking=True) as lake:
         launcher.read_verdicts(lake)
         try:
             launcher.check(lake)
@@ -102,11 +100,6 @@ class _Launcher:
         self.selected = select(workspace.pipeline, options.feed)
         self.stop = StopSignal()
         self._verdicts: Verdicts | None = None
-
-    @property
-    def may_find_nothing(self) -> bool:
-        actions = (self._workspace.pipeline.actions[id_] for id_ in self.selected)
-        return any(isinstance(one, Runnable) and one.mode and one.mode.finds_work for one in actions)
 
     def read_verdicts(self, lake: Lake) -> None:
         """Lets a plain run pass over the actions that earlier ones have found sound and up to date."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from millpond.diagnostics import ProjectError
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from duckdb import DuckDBPyConnection
 
 MEMORY_LIMIT = "MILLPOND_MEMORY_LIMIT"
@@ -22,7 +22,9 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_file_cache": False,
     "partitioned_write_flush_threshold": 122_880,  # It holds this many rows of each partition: one row group.
 }
-_ready: list[DuckDBPyConnection] = []
+_OPENED_AHEAD = 2
+"""One database for a run's queries, and one to look at the columns of its files."""
+_opening: list[Future[DuckDBPyConnection]] = []
 
 
 def connect() -> DuckDBPyConnection:
@@ -33,25 +35,21 @@ def connect() -> DuckDBPyConnection:
     if limit and not re.fullmatch(r"\d+(\.\d+)? ?[KMGT]i?B", limit, re.IGNORECASE):
         raise ProjectError(f"{MEMORY_LIMIT} is '{limit}'", hint="give a size such as 4GB")
     try:
-        database = _ready.pop()
+        database = _opening.pop(0).result()
     except IndexError:
         database = duckdb.connect(config=_SETTINGS)
     return database.execute(f"SET memory_limit = {string(limit)}") if limit else database
 
 
-@contextmanager
-def opening_ahead() -> Iterator[None]:
-    """Has another core open the database for a `connect` after the block."""
+def open_ahead() -> None:
+    """Has another core open the databases that the next calls of `connect` will give."""
+    from concurrent.futures import ThreadPoolExecutor
+
     import duckdb
 
-    opened = []
-    opener = threading.Thread(target=lambda: opened.append(duckdb.connect(config=_SETTINGS)))
-    opener.start()
-    try:
-        yield
-    finally:
-        opener.join()
-    _ready[:] = opened
+    opener = ThreadPoolExecutor(1)
+    _opening.extend(opener.submit(duckdb.connect, config=_SETTINGS) for _ in range(_OPENED_AHEAD - len(_opening)))
+    opener.shutdown(wait=False)
 
 
 def identifier(name: str) -> str:

@@ -51,12 +51,12 @@ _SEPARATORS = {
 _TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
 _NAME = r"(?:\w+|`(?:[^`]|``)+`)"
 _BRACKETED = r"""\[\s*(?:\d+|'[^']*'|"[^"]*")\s*\]"""
-_PATH = re.compile(rf"\s*(?:{_NAME}|{_BRACKETED})(?:\s*\.\s*{_NAME}|\s*{_BRACKETED})*")
+# These two patterns take long to compile, so that is left to their first use.
+_PATH = rf"\s*(?:{_NAME}|{_BRACKETED})(?:\s*\.\s*{_NAME}|\s*{_BRACKETED})*"
 _UNIT = r"(?:year|month|week|day|hour|minute|second|millisecond|microsecond)s?\b"
 _AMOUNT = r"""(?:[+-]\s*)?(?:'[^']*'|"[^"]*"|\d+(?:\.\d*)?|\.\d+)"""
-_INTERVAL = re.compile(
-    rf"""\s*(?:{_AMOUNT}\s*{_UNIT}\s+to\s+{_UNIT}|{_AMOUNT}\s*{_UNIT}(?:\s*{_AMOUNT}\s*{_UNIT})*|'[^']*'|"[^"]*")""",
-    re.IGNORECASE,
+_INTERVAL = (
+    rf"""\s*(?:{_AMOUNT}\s*{_UNIT}\s+to\s+{_UNIT}|{_AMOUNT}\s*{_UNIT}(?:\s*{_AMOUNT}\s*{_UNIT})*|'[^']*'|"[^"]*")"""
 )
 
 
@@ -210,7 +210,7 @@ class _Rewriter:
             self.done.append(token)
 
     def interval(self, token: Token) -> None:
-        if match := _INTERVAL.match(self.text.value, token.end + 1):
+        if match := re.compile(_INTERVAL, re.IGNORECASE).match(self.text.value, token.end + 1):
             self.skip_to(match.end())
             self.add_call(token, INTERVAL_CALL, match[0].strip())
         else:
@@ -225,7 +225,7 @@ class _Rewriter:
             self.add_call(token, token.text, BARE_MARK)
 
     def colon(self, token: Token) -> None:
-        match = _PATH.match(self.text.value, token.end + 1)
+        match = re.compile(_PATH).match(self.text.value, token.end + 1)
         if not match or not is_path_colon(self.done[-1] if self.done else None, token):
             self.done.append(token)
             return
