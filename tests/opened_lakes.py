@@ -7,7 +7,7 @@ from scratch_project import day
 from millpond import sql
 from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from millpond.engines.scratch import Scratch
 from millpond.model import Settings
 from millpond.run.plan.definitions.settings import declared
 from millpond.run.plan.fingerprint import Fingerprint, fingerprint_of
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 SQL = "its SQL changed"
 PYTHON = "its Python changed"

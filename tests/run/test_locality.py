@@ -15,7 +15,7 @@ from millpond.actions.context import RunContext
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.scratch import Scratch
 from millpond.run.plan.locality import locality_of
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 COLUMNS = "day string, k int, n int"
 DAILY = f'type = ParquetFileDataObject, partitions = [day], schema = "{COLUMNS}"'

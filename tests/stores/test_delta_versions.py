@@ -17,9 +17,9 @@ from scratch_project import day
 from millpond import sql
 from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
-from millpond.stores.lake import Lake
+from millpond.stores.change import Change, Keys, Partitions
 from millpond.stores.marks import Mark
-from millpond.stores.store import Change, Keys, Partitions
+from millpond.stores.store import Lake
 from millpond.stores.tables.delta.patches import difference, patched
 from millpond.stores.versions import WHOLE, key_of
 

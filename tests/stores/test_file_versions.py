@@ -10,8 +10,8 @@ import pytest
 from opened_lakes import opened_lake
 
 from millpond.diagnostics import WriteConflictError
+from millpond.stores.change import Change, LooseFile, Partitions
 from millpond.stores.marks import Mark
-from millpond.stores.store import Change, LooseFile, Partitions
 from millpond.stores.versions import WHOLE, key_of
 
 DAY_1, DAY_2, DAY_3 = (key_of({"day": str(number)}) for number in (1, 2, 3))

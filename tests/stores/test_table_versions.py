@@ -10,8 +10,8 @@ from database_projects import into, out_of
 from opened_lakes import opened_lake
 from pyiceberg.table.snapshots import Operation
 
+from millpond.stores.change import Change, Partitions
 from millpond.stores.marks import Mark
-from millpond.stores.store import Change, Partitions
 from millpond.stores.versions import WHOLE, key_of
 
 pytestmark = pytest.mark.duckdb_only("marks and versions come from metadata")

@@ -14,9 +14,8 @@ from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame
 from millpond.sql.types import Schema
-from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
-from millpond.stores.store import Ability, Contents, Staged
+from millpond.stores.store import Ability, Contents, Lake, Staged
 
 
 @dataclass

@@ -12,8 +12,8 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError, Text, sugge
 from millpond.engines import Frame, trees
 from millpond.model import Settings
 from millpond.sql.types import BOOLEAN, STRING
-from millpond.stores.lake import view_name
 from millpond.stores.selection import PartitionValues
+from millpond.stores.views import view_name
 
 _NAMED_INPUT = re.compile(r"""inputSubFeeds\s*(?:\.\s*(\w+)|\.\s*`([^`]+)`|\[\s*['"]([^'"]+)['"]\s*\])""", re.I)
 

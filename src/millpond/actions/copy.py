@@ -9,7 +9,8 @@ from millpond.actions.rows.base import OneToOneAction
 from millpond.actions.rows.save_modes import SaveModeMergeOptions, SaveModeOptions
 from millpond.diagnostics import Diagnostic
 from millpond.model import Unavailable
-from millpond.stores.store import SaveMode, Store
+from millpond.stores.change import SaveMode
+from millpond.stores.store import Store
 
 
 class CopyAction(OneToOneAction):

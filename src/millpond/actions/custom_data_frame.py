@@ -12,7 +12,8 @@ from millpond.actions.transformers.base import ManyToManyTransformer
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import Frame
 from millpond.model import Unavailable
-from millpond.stores.lake import Lake, view_name
+from millpond.stores.store import Lake
+from millpond.stores.views import view_name
 
 
 class CustomDataFrameAction(FrameAction):

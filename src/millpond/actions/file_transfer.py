@@ -12,10 +12,10 @@ from millpond.actions.rows import saving
 from millpond.actions.step import RUN_ID
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Frame
+from millpond.stores.change import LooseFile
 from millpond.stores.files.arrivals import has_temporary_name
 from millpond.stores.files.base import FileStore
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, LooseFile, Store
+from millpond.stores.store import Ability, Lake, Store
 
 
 class FileTransferAction(Runnable):

@@ -7,8 +7,8 @@ from datetime import timedelta
 from typing import ClassVar
 
 from millpond.model import Action
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, SaveMode, Store
+from millpond.stores.change import SaveMode
+from millpond.stores.store import Ability, Lake, Store
 
 
 class LakeAction(Action):

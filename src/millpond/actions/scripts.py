@@ -15,7 +15,7 @@ from millpond.diagnostics import Diagnostic, RunError
 from millpond.diagnostics.masking import mask_urls
 from millpond.engines import Frame
 from millpond.model import Typed
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 class Program(Typed):

@@ -11,9 +11,9 @@ from millpond.diagnostics import RunError
 from millpond.engines import Engine, Frame
 from millpond.model import Action
 from millpond.stores import partitions as parts
-from millpond.stores.lake import Lake
+from millpond.stores.change import Change, Replaces
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Change, Contents, Replaces, Store
+from millpond.stores.store import Contents, Lake, Store
 
 RUN_ID = "run_id"
 """An output that is partitioned by this column gets a partition for each run."""

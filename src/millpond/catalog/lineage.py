@@ -20,8 +20,8 @@ from millpond.project.checks import checking_lake
 from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.run.check.column_sources import UNTRACED, ColumnSources, column_sources
-from millpond.stores.lake import Lake, view_name
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
+from millpond.stores.views import view_name
 
 Direction = Literal["upstream", "downstream"]
 

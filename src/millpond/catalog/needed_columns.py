@@ -15,8 +15,7 @@ from millpond.diagnostics import MillpondError, Text
 from millpond.engines import Frame
 from millpond.quality import terms
 from millpond.sql.types import Schema
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 _MERGE_CONDITIONS = (
     "delete_condition",

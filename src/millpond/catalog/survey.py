@@ -14,8 +14,7 @@ from millpond.project import Project
 from millpond.project.checks import checking_lake
 from millpond.run.check.pipeline import check_pipeline
 from millpond.sql.types import Schema
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 
 
 @dataclass

@@ -15,8 +15,7 @@ from millpond.run.check.assumed import with_assumed_columns
 from millpond.run.check.pipeline import Findings, check_pipeline
 from millpond.run.launch import Workspace, reference_time
 from millpond.run.selector import select
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 if TYPE_CHECKING:
     from millpond.project.project import EngineName, Project

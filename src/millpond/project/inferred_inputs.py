@@ -12,7 +12,7 @@ from millpond.actions.transformers.sql import SQLDfsTransformer
 from millpond.diagnostics import Diagnostic
 from millpond.model import Pipeline, Unavailable
 from millpond.run.plan.definitions.sql_tokens import PASTED, scan_query
-from millpond.stores.lake import sql_names, view_name
+from millpond.stores.views import sql_names, view_name
 
 _OPTION = re.compile(r"%\{([^{}]*)\}")
 _INPUT_OPTION = "inputViewName_"

@@ -19,8 +19,8 @@ from millpond.model.descriptions import DescriptionFiles
 from millpond.run.options import reference_time
 from millpond.run.workspace import Workspace
 from millpond.sql.types import UNKNOWN, holds
-from millpond.stores.lake import Lake, Views, view_name
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
+from millpond.stores.views import Views, view_name
 
 _GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)"
 _NAME = r"(?P<name>(?:[\w-]+|`[^`]+`)(?:\.(?:[\w-]+|`[^`]+`))*)"

@@ -15,9 +15,10 @@ from millpond.engines import Frame, trees
 from millpond.run.records import RunRecord, read_run, run_ids
 from millpond.sql.places import origin_of
 from millpond.sql.types import INTEGERS, STRING, TIMESTAMP
-from millpond.stores.lake import Lake, Views
-from millpond.stores.store import PastIsGoneError
+from millpond.stores.restoring import PastIsGoneError
+from millpond.stores.store import Lake
 from millpond.stores.tables.past import Past, PastVersion
+from millpond.stores.views import Views
 
 
 class HistoryRow(NamedTuple):

@@ -14,8 +14,7 @@ from millpond.engines import trees
 from millpond.run.records import RunRecord, profile_runs
 from millpond.run.workspace import Workspace
 from millpond.sql.types import DATETIMES, TIMESTAMP
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 
 _RUNS_SEARCHED = 1000
 """So many records are searched for a write, and beyond them only those within the longest `maxAge`."""

@@ -41,8 +41,8 @@ from millpond.run.shared import Run
 from millpond.run.signals import StopSignal
 from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace as Workspace
-from millpond.stores.lake import Lake
 from millpond.stores.partitions import value_of
+from millpond.stores.store import Lake
 
 if TYPE_CHECKING:
     from millpond.run.plan.forecast import RunPlan

@@ -11,9 +11,8 @@ from millpond.diagnostics import ProjectError, suggest
 from millpond.diagnostics.wording import first_few
 from millpond.sql.types import BOOLEAN, STRING, UNKNOWN
 from millpond.stores import partitions as parts
-from millpond.stores.lake import Lake
 from millpond.stores.selection import PartitionValues, Typing
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 
 _DOTS = re.compile(r"(?<!\\)\.\.")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")

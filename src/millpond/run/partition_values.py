@@ -10,9 +10,8 @@ from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
 from millpond.diagnostics.wording import first_few
 from millpond.stores import partitions as parts
-from millpond.stores.lake import Lake
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 _SHOWN = 5
 

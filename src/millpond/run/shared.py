@@ -12,7 +12,7 @@ from millpond.run.plan.verdicts import Verdicts
 from millpond.run.recording import Recorder
 from millpond.run.results import ActionResult
 from millpond.run.signals import StopSignal
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,11 @@ from millpond.run.results import Written
 from millpond.run.unchanged import Reduced, reduced
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
+from millpond.stores.change import Partitions, Replaces
 from millpond.stores.marks import Mark
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Partitions, PastIsGoneError, Replaces, Staged
+from millpond.stores.store import Staged
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from millpond.actions.step import Replacement
 from millpond.diagnostics import MillpondError
 from millpond.engines import Engine, Frame, trees
 from millpond.stores import partitions as parts
+from millpond.stores.change import Change, Partitions, Replaces
 from millpond.stores.rows.difference import minus
 from millpond.stores.rows.pending import partitions_in, selected
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Change, Contents, Partitions, Replaces, Staged
+from millpond.stores.store import Contents, Staged
 from millpond.stores.versions import key_of
 
 

@@ -14,7 +14,7 @@ from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.engines.scratch import Scratch
 from millpond.model import Pipeline
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 if TYPE_CHECKING:
     from millpond.run.sandbox.folders import Sandbox

@@ -22,7 +22,7 @@ from millpond.sqrl.packages import Package, read_packages
 from millpond.sqrl.script import Script
 from millpond.sqrl.tables import Namespace, TableCompiler
 from millpond.sqrl.units import Units
-from millpond.stores.lake import view_name
+from millpond.stores.views import view_name
 
 ColumnsOf = Callable[[Pipeline, str], Schema | None]
 """Tells the columns that a data object of a pipeline will have."""

@@ -20,8 +20,8 @@ from millpond.sql.trees import Node, column, member, own
 from millpond.sqrl.modules import TABLE_FILE, ScriptFiles
 from millpond.stores.files.formats.packing import open_text
 from millpond.stores.files.source_files import SourceFile
-from millpond.stores.lake import Lake
 from millpond.stores.selection import StoredFile
+from millpond.stores.store import Lake
 
 if TYPE_CHECKING:
     from millpond.sqrl.script import Script

@@ -17,8 +17,9 @@ from millpond.sql.flink.expressions import over
 from millpond.sql.flink.terms import fill
 from millpond.sql.flink.versions import windowed
 from millpond.sqrl.actions import Plan
+from millpond.stores.change import Change, Keys, Replaces
 from millpond.stores.evolution import conform
-from millpond.stores.store import Change, Contents, Keys, Replaces
+from millpond.stores.store import Contents
 
 ROWS = "_rows"
 """What an encoding calls the rows to send."""

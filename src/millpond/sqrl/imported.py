@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from millpond.diagnostics import MillpondError
 from millpond.sql import types as t
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 def imported_columns(lake: Lake, checked: Mapping[str, t.Schema | None], id_: str) -> t.Schema | None:

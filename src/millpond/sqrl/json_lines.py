@@ -11,7 +11,7 @@ from millpond.sql.types import Schema
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _EDGE_BYTES = 256
 

@@ -17,7 +17,7 @@ from millpond.stores.files.formats.csv import CsvFileDataObject
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _Copy = tuple[str, int]
 """The path of the sound records of a file, and the number of the others."""

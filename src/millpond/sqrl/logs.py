@@ -18,8 +18,7 @@ from millpond.sql.types import BIGINT, Schema
 from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.sqrl.units import delta_settings
 from millpond.stores.evolution import conform, fits, trimmed
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 
 NUMBERS = "_numbers"

@@ -20,7 +20,7 @@ from millpond.model import Pipeline
 from millpond.render import Tree
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sqrl.packages import Package, joined, read_package
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 TABLE_FILE = ".table.sql"
 DATA_FILE = re.compile(r"([^.]+)\.(jsonl|csv)(\.gz|\.gzip)?", re.IGNORECASE)

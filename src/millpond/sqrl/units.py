@@ -18,9 +18,9 @@ from millpond.sql.flink.catalog import Stored, Translated
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.sqrl.script import ScriptTable
-from millpond.stores.lake import view_name
 from millpond.stores.tables.base import Table as TableSettings
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
+from millpond.stores.views import view_name
 
 WAREHOUSE = "warehouse"
 """The folder of the tables that scripts define."""

@@ -9,8 +9,8 @@ from typing import Any
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model import Connection
 from millpond.stores.files.disks.disk import Connect
-from millpond.stores.lake import Lake
-from millpond.stores.store import lacking_acl
+from millpond.stores.setting_checks import lacking_acl
+from millpond.stores.store import Lake
 
 
 class FileConnection(Connection):

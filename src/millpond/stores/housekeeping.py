@@ -13,10 +13,10 @@ from millpond.engines import Frame, trees
 from millpond.quality import terms
 from millpond.sql.types import STRING, ArrayType, MapType
 from millpond.stores import partitions as parts
-from millpond.stores.lake import Lake
+from millpond.stores.change import Change, Partitions
 from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Change, Contents, HousekeepingMode, Partitions, Store, none_awaited
+from millpond.stores.store import Contents, HousekeepingMode, Lake, Store, none_awaited
 from millpond.stores.versions import key_of
 
 Facts = Mapping[str, trees.Node]

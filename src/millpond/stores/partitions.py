@@ -14,8 +14,8 @@ from sqlglot import exp
 from millpond.diagnostics import DataError
 from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.sql.types import INTEGERS, STRING, TIMESTAMP, Schema
+from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues, Typing
-from millpond.stores.store import Partitions, Replaces
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 Matcher = Callable[[PartitionValues], bool]

@@ -1,172 +1,40 @@
-"""What every data object offers: a view of its contents, and a way to stage a change and then publish it."""
+"""The interface of every data object: a `Lake` opens a `Store` as `Contents`, which turn a change into `Staged`.
+
+These classes share a file because each refers to the others.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
-from urllib.parse import urlsplit
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import AfterValidator
 
-from millpond.diagnostics import Diagnostic, RunError, suggest
-from millpond.engines import Frame, trees
-from millpond.model import DataObject, Settings, Typed
+from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
+from millpond.engines import Engine, Frame, trees
+from millpond.model import DataObject, Pipeline, Typed
 from millpond.model.durations import parse_duration
 from millpond.model.elements import Reference
 from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
+from millpond.stores.change import Change, LooseFile, Replaces, SaveMode
+from millpond.stores.environment import RunEnvironment, without_secrets
 from millpond.stores.evolution import fits, unstorable
-from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY
-from millpond.stores.marks import Mark as Mark
+from millpond.stores.increments import FileIncrement, FileUse, Increment
+from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
+from millpond.stores.restoring import Restoration, TableVersion, VersionSpan
 from millpond.stores.row_changes import RowChanges
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
+from millpond.stores.setting_checks import lacking_acl, length_of_time, missing_columns
 from millpond.stores.versions import Changes, Version, compare
 
-if TYPE_CHECKING:  # A lake opens stores, and a store finds its place and engine through the lake.
-    from millpond.stores.lake import Lake
-
 Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments", "compact"]
-SaveMode = Literal[
-    "Overwrite", "Append", "Merge", "OverwriteOptimized", "OverwritePreserveDirectories", "Error", "Ignore"
-]
-
-
-@dataclass(frozen=True)
-class Partitions:
-    """Says that a change replaces whole partitions."""
-
-    values: Sequence[PartitionValues] | None = None
-    """None stands for those that the new rows fall into. With a list, a new row outside them is an error."""
-    also: Sequence[PartitionValues] = ()
-    """More partitions that go, whether or not they get new rows."""
-
-
-@dataclass(frozen=True)
-class Keys:
-    """Says that a change replaces the stored rows that have certain keys."""
-
-    frame: Frame
-    """The keys, already computed by `Engine.materialize`. All of its columns are the key; null matches null."""
-    within: Selection = EVERYTHING
-    """Only stored rows in this selection are concerned."""
-
-
-Replaces = Literal["nothing", "everything"] | Partitions | Keys
-
-
-@dataclass(frozen=True)
-class Change:
-    """Describes any kind of write, as the rows to add and the stored rows that they replace."""
-
-    rows: Frame
-    """The rows to add, in the columns that `Contents.accept` gave."""
-    replaces: Replaces = "nothing"
-    """Which stored rows go."""
-    retired: Frame | None = None
-    """More rows to add, which will never change again. In files of their own, they cost later loads nothing."""
-
-
-class LooseFile(NamedTuple):
-    """A local file on its way from one data object to another."""
-
-    path: Path
-    name: str
-    partition: PartitionValues = {}
-    page: int | None = None
-
-
-class Increment(NamedTuple):
-    """The rows that are new since a cursor, and the cursor that comes after them."""
-
-    rows: Frame
-    cursor: Any
-    """JSON that says how far these rows reach."""
-
-
-class PastIsGoneError(RunError):
-    """A data object no longer has what it takes to compare it with an earlier version, or to return to one."""
-
-
-class TableVersion(NamedTuple):
-    """One version of a table that keeps its earlier ones."""
-
-    table: str | None
-    """Differs for a table that was deleted and made again. None while there is no table."""
-    number: int
-    """Counts the commits from 0, and is -1 while there is no table."""
-
-
-class VersionSpan(NamedTuple):
-    """The versions of a table that one action of a run has made."""
-
-    action: str
-    before: int
-    after: int
-
-
-class Restoration(ABC):
-    """A checked plan to return a table, with its marks, to an earlier version."""
-
-    version: int
-    """The version to return to; negative if the table did not exist then."""
-    is_done: bool
-    """Whether the table already is as it was then."""
-
-    @abstractmethod
-    def commit(self) -> None:
-        """Restores the table in one new commit."""
-
-
-class FileUse(NamedTuple):
-    """What an action does with the files that it loads, which decides when one counts as new."""
-
-    as_rows: bool = True
-    """It reads their rows, and not just their bytes."""
-    appends: bool = False
-    """What it reads a second time is stored a second time."""
-    consumes: bool = False
-    """It takes them away afterwards."""
-
-
-class FileIncrement(ABC):
-    """The files of a data object that have been delivered or changed since a cursor."""
-
-    present: Sequence[StoredFile]
-    """All selected files, whether they have been read before or not."""
-    new: Sequence[StoredFile]
-    """Those that have not been read as they are now."""
-    waiting: Mapping[str, Diagnostic]
-    """By name, a warning for each selected file that is still arriving. It is neither present nor new."""
-
-    @abstractmethod
-    def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:
-        """JSON that says which files are known once the new ones have been read.
-
-        `redone` are partitions that are made anew from the files that they have now, so that none of theirs is lost.
-        """
-
-    @abstractmethod
-    def lost(self) -> list[PartitionValues]:
-        """The partitions of the loaded files that are gone, or replaced by other content."""
-
-    @abstractmethod
-    def added_rows(self) -> Frame | None:
-        """The rows of the new files, less those that a file began with before it grew or was corrected, if any did."""
-
-    @abstractmethod
-    def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
-        """Lists the files again, and gives those of the given ones that are still the same."""
-
-    @abstractmethod
-    def confirm(self) -> None:
-        """Raises if one of the new files has changed since it was listed."""
 
 
 class Staged(ABC):
@@ -444,12 +312,6 @@ class HousekeepingMode(Typed):
         """
 
 
-def _length_of_time(text: str | None) -> str | None:
-    if text is not None and not ((duration := parse_duration(text)) and 0 < duration.length.total_seconds() < 2**32):
-        raise ValueError('should be a length of time, such as "90 minutes", "26 hours" or "7 days"')
-    return text
-
-
 class Store(DataObject):
     """A data object that Millpond can open."""
 
@@ -475,7 +337,7 @@ class Store(DataObject):
     """Deletes, archives or compacts partitions after each write."""
     keep_partitions: bool = True
     """Keep a partition when the input that it was made from has expired, or has been replaced by a new delivery."""
-    max_age: Annotated[str | None, AfterValidator(_length_of_time)] = None
+    max_age: Annotated[str | None, AfterValidator(length_of_time)] = None
     """How long it may go without new data, such as `26 hours`, before `status` and the scheduler report it."""
     age_column: str | None = None
     """A column of times whose newest value gives its age, in place of the time of its last write."""
@@ -584,28 +446,48 @@ class Store(DataObject):
             yield self.problem("partitions", f"every column of '{self.id}' is a partition column", "keep one out")
 
 
-def without_secrets(url: str) -> str:
-    """A URL less its login, query and fragment."""
-    scheme, authority, path, *_ = urlsplit(url)
-    login, _, host = authority.rpartition("@")
-    # Azure puts its container there, and on SFTP the user decides where the home folder is.
-    names_place = ":" not in login and not scheme.startswith("http")
-    return f"{scheme}://{authority if names_place else host}{path}"
+class Overlay(Protocol):
+    """Has its own versions of some data objects, as a sandbox does."""
+
+    def open(self, lake: Lake, store: Store) -> Contents:
+        """Its own version of a data object, or else the stored one."""
 
 
-def missing_columns(
-    settings: Settings, field: str, names: Sequence[str], schema: Schema, what: str
-) -> Iterator[Diagnostic]:
-    """Reports each column that a setting names and the schema lacks."""
-    for index, name in enumerate(names):
-        if not schema.find(name):
-            hint = suggest(name, schema.names, listing="the columns are")
-            yield Diagnostic(f"{what} '{name}' is not among the columns", settings.origin_of(field, index), hint)
+class Lake(RunEnvironment):
+    """Opens a pipeline's data objects by id, and gives them the engine, clock, secrets and paths of one run."""
 
+    def __init__(self, pipeline: Pipeline, engine: Engine, base: Path | None = None, state: Path | None = None) -> None:
+        super().__init__(pipeline, engine, base, state)
+        self.stand_ins: dict[str, Contents] = {}
+        """By id, contents to open in place of the stored ones, as in a preview."""
+        self.overlay: Overlay | None = None
 
-def lacking_acl(block: Settings, acl: Any) -> Iterator[Diagnostic]:
-    """Reports an `acl` setting, which Millpond does not support."""
-    if acl is not None:
-        yield block.problem(
-            "acl", "Millpond cannot set an acl", "give the parent folder a default ACL, and remove this"
-        )
+    def store(self, id_: str) -> Store:
+        """The data object with this id. Raises if it is of a type that Millpond cannot open."""
+        store = self.pipeline.data_objects[id_]
+        if not isinstance(store, Store):
+            raise ProjectError(list(store.lacks()) or [Diagnostic(f"'{id_}' cannot be used", store.origin)])
+        return store
+
+    def open(self, id_: str) -> Contents:
+        """The contents of a data object as they are now, or those that stand in for them."""
+        if stand_in := self.stand_ins.get(id_):
+            return stand_in
+        store = self.store(id_)
+        return self.overlay.open(self, store) if self.overlay else store.open(self)
+
+    def read(self, contents: Contents, selection: Selection = EVERYTHING) -> Frame | None:
+        """Reads for an action or a query: what does not exist, or breaks its `schemaMin`, is an error."""
+        self.require(contents)
+        frame = contents.read(selection)
+        if frame and (problems := list(contents.store.read_problems(self, frame.schema))):
+            raise RunError(problems)
+        return frame
+
+    def require(self, contents: Contents) -> None:
+        """Raises unless the data object exists."""
+        if not contents.exists:
+            store = contents.store
+            writers = self.pipeline.writers.get(contents.store.id)
+            hint = f"run the action '{writers[0]}' first" if writers else contents.hint_if_missing
+            raise RunError(f"'{store.id}' does not exist{contents.place}", store.origin_of("path"), hint)

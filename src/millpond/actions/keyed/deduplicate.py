@@ -13,8 +13,9 @@ from millpond.actions.keyed.stamps import stamps_of
 from millpond.actions.rows.saving import WriteResult
 from millpond.engines import Frame, trees
 from millpond.sql.types import Schema
+from millpond.stores.change import Change, Keys
 from millpond.stores.evolution import conform
-from millpond.stores.store import Change, Contents, Keys
+from millpond.stores.store import Contents
 
 
 class DeduplicateAction(KeyedAction):

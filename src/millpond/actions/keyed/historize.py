@@ -23,7 +23,8 @@ from millpond.quality import terms
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues, Typing
-from millpond.stores.store import Contents, Store, missing_columns
+from millpond.stores.setting_checks import missing_columns
+from millpond.stores.store import Contents, Store
 
 SDLB_COLUMNS = ("dl_hash", "dl_dummy")
 """Columns that SDLB adds to a history for its own use."""

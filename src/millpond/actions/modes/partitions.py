@@ -18,8 +18,8 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.diagnostics.wording import counted
 from millpond.engines import trees
 from millpond.stores import partitions as parts
+from millpond.stores.change import Partitions
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.store import Partitions
 
 Values = list[PartitionValues]
 _LISTS = ("inputPartitionValues", "outputPartitionValues", "selectedInputPartitionValues")

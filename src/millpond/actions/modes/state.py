@@ -16,8 +16,9 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Frame
 from millpond.model import Local
 from millpond.model.durations import parse_duration
+from millpond.stores.increments import FileIncrement, FileUse, Increment
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import FileIncrement, FileUse, Increment, PastIsGoneError
 from millpond.stores.tables.jdbc.passed import PassedRowsError
 
 

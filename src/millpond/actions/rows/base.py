@@ -20,8 +20,7 @@ from millpond.engines import Frame
 from millpond.model import Unavailable
 from millpond.model.global_options import DEFAULT_ENGINE
 from millpond.quality.expectation import Expectation
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 
 class FrameAction(Runnable):

@@ -13,8 +13,7 @@ from millpond.engines import ColumnsUnknownError, Frame, trees
 from millpond.model import Action, Unavailable
 from millpond.quality.constraints import Constraint, any_broken, with_reasons
 from millpond.quality.expectation import Expectation, Subject
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from millpond.diagnostics import Diagnostic
 from millpond.model import Typed
-from millpond.stores.store import SaveMode
+from millpond.stores.change import SaveMode
 
 
 class SaveModeOptions(Typed):

@@ -10,7 +10,8 @@ from millpond.actions.rows.saving import WriteResult
 from millpond.actions.step import Step
 from millpond.engines import Frame, trees
 from millpond.sql.types import Schema
-from millpond.stores.store import Contents, SaveMode
+from millpond.stores.change import SaveMode
+from millpond.stores.store import Contents
 from millpond.stores.tables.base import refuse_missing_columns
 
 

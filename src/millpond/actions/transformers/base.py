@@ -12,7 +12,7 @@ from millpond.diagnostics import ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.model import Settings, Typed
 from millpond.sql.types import STRING, Schema
-from millpond.stores.store import missing_columns
+from millpond.stores.setting_checks import missing_columns
 
 
 class Described(Typed):

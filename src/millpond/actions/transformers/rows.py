@@ -18,7 +18,8 @@ from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame, trees
 from millpond.model import Typed, Unavailable
 from millpond.sql.types import STRING, ArrayType
-from millpond.stores.store import Store, missing_columns
+from millpond.stores.setting_checks import missing_columns
+from millpond.stores.store import Store
 
 _DIRECTION = re.compile(r"\s+(asc|desc)\s*$", re.IGNORECASE)
 _RANK = "_mp_rank"

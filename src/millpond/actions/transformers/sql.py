@@ -13,7 +13,7 @@ from millpond.actions.transformers.base import ManyToManyTransformer, Transforme
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Text, suggest
 from millpond.engines import ColumnsUnknownError, Frame
 from millpond.model import Local
-from millpond.stores.lake import sql_names, view_name
+from millpond.stores.views import sql_names, view_name
 
 _TOKEN = re.compile(r"%\{([^{}]*)\}")
 

@@ -31,7 +31,7 @@ from millpond.run.options import reference_time
 from millpond.run.workspace import Workspace
 from millpond.sqrl.logs import LogTable
 from millpond.sqrl.script import Mutation, Script
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _EXPORT_PAUSE_SECONDS = 2
 _WRITERS = 64

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from millpond.diagnostics import MillpondError
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 LOOK_SECONDS = 1.0
 RETRY_SECONDS = 60.0

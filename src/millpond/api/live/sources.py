@@ -18,9 +18,8 @@ from millpond.model.graph import reachable
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.sqrl.logs import IntakeAction
-from millpond.stores.lake import Lake
 from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 
 class FrameContents(Contents):

@@ -21,8 +21,8 @@ from millpond.sql.types import Schema
 from millpond.sqrl.actions import ScriptAction
 from millpond.sqrl.logs import LogTable
 from millpond.stores.evolution import conform
-from millpond.stores.lake import Lake
 from millpond.stores.selection import Range, Selection
+from millpond.stores.store import Lake
 
 _CHECKED = "checked "
 _LEAST_DELETED_FOR_REWRITE = 2048

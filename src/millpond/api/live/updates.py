@@ -21,8 +21,8 @@ from millpond.sql.logical.proof import row_wise_inputs
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.stores.evolution import conform
-from millpond.stores.lake import Lake
 from millpond.stores.rows.pending import distinct
+from millpond.stores.store import Lake
 
 _KEYS = "keys "
 

@@ -16,8 +16,7 @@ from millpond.run.options import reference_time
 from millpond.run.plan.forecast import PlannedAction, RunPlan, forecast
 from millpond.run.plan.planner import Planner
 from millpond.run.selector import select
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 
 _LISTED = 20
 _HINT = (

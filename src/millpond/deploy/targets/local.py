@@ -22,8 +22,7 @@ from millpond.engines.choice import EngineChoice
 from millpond.project import Project
 from millpond.project.deployment.deploy_file import TargetSettings
 from millpond.project.deployment.schedules import read_schedules
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 _SQLITE = re.compile(r"jdbc:sqlite:(?:file:)?([^?]+)", re.IGNORECASE)
 

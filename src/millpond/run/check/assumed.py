@@ -13,10 +13,9 @@ from pathlib import Path
 from millpond.diagnostics import Diagnostic, MillpondError
 from millpond.run.check.pipeline import Findings, check_pipeline
 from millpond.sql.types import Schema
-from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
 from millpond.stores.seen_columns import seen_columns
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 
 def with_assumed_columns(lake: Lake, certain: Findings, state: Path, *, stored: bool) -> list[Diagnostic]:

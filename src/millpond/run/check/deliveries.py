@@ -8,7 +8,7 @@ from millpond.actions.base import Runnable
 from millpond.diagnostics import Diagnostic, Origin
 from millpond.model.graph import reachable
 from millpond.run.plan.kinds import is_filled_by_partition, kind_of, writers_of
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 def repeated_deliveries(lake: Lake, action: Runnable) -> Iterator[Diagnostic]:

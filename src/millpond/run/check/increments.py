@@ -19,8 +19,7 @@ from millpond.sql.logical.formulas import Formula, OpaqueValue
 from millpond.sql.logical.operators import Joining, LogicalPlan, Operator, Regrouping, RowFilter
 from millpond.sql.logical.proof import column_keys, prove
 from millpond.sql.types import Schema
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 if TYPE_CHECKING:
     from millpond.actions.modes.partitions import PartitionDiffMode

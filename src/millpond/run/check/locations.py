@@ -7,8 +7,7 @@ from pathlib import Path
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines.scratch import nearest_existing
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 _HINT = 'give it a folder of its own, such as path = "~{id}"'
 

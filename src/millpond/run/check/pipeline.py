@@ -23,9 +23,8 @@ from millpond.run.partition_values import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
 from millpond.stores.files.settings import FileSettings
-from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 if TYPE_CHECKING:
     from millpond.run.plan.verdicts import Verdicts

@@ -13,8 +13,7 @@ from millpond.diagnostics.row_values import stored_text
 from millpond.run.check.column_sources import UNTRACED, column_sources
 from millpond.run.check.pipeline import Findings
 from millpond.run.results import ActionResult
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 Json = dict[str, Any]
 

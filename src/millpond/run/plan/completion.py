@@ -11,8 +11,8 @@ from millpond.run.plan.provenance import INHERITED, KEPT, Provenance
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import Work
 from millpond.stores import partitions as parts
+from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Partitions, Replaces
 from millpond.stores.versions import key_of, values_of
 
 

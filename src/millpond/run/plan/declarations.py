@@ -9,8 +9,7 @@ from pathlib import Path
 from millpond.actions.base import Runnable
 from millpond.model import Settings
 from millpond.run.plan.kinds import is_source, kind_of
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 DELTA_TABLE = "DeltaLakeTableDataObject"
 _ACTIONS = ("CopyAction", "CustomDataFrameAction")

@@ -16,8 +16,8 @@ from millpond.run.plan.provenance import KEPT, InputRecord, Provenance
 from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import StoppedError, Work, named, nothing
 from millpond.stores import partitions as parts
+from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Partitions, Replaces
 from millpond.stores.versions import key_of, values_of
 
 SMALL_ROWS = 100_000

@@ -14,8 +14,7 @@ from millpond.run.plan.definitions.data_objects import declared_columns, input_d
 from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, Trait, derive, digest
 from millpond.run.plan.definitions.python_code import ProjectPython, PythonDigest
 from millpond.run.plan.definitions.settings import Describer, Side
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 _COLUMN_DIGITS = 6
 _STATEMENTS = ("pre_write_sql", "post_write_sql")

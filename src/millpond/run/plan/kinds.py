@@ -6,8 +6,7 @@ from typing import Literal
 
 from millpond.actions.base import Runnable
 from millpond.actions.step import run_id_column
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store
+from millpond.stores.store import Lake, Store
 
 Kind = Literal["derived", "cursor", "accumulating"]
 

@@ -18,9 +18,9 @@ from millpond.sql.logical.formulas import Attribute, Formula, tree_of
 from millpond.sql.logical.keys import KeyFinder
 from millpond.sql.logical.operators import LogicalPlan
 from millpond.sql.logical.proof import prove_for_most
-from millpond.stores.lake import Lake
 from millpond.stores.partitions import as_text
 from millpond.stores.selection import PartitionValues, Typing
+from millpond.stores.store import Lake
 
 _Texts = tuple[str | None, ...]
 _MOST_COLUMNS_TO_COMBINE = 8

@@ -11,7 +11,7 @@ from millpond.diagnostics import MillpondError
 from millpond.run.plan.kinds import is_filled_by_partition, kind_of
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 from millpond.stores.versions import key_of
 
 

@@ -15,8 +15,8 @@ from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import Rebuild, StoppedError
 from millpond.run.plan.writers import writers_marks
 from millpond.stores import partitions as parts
+from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Partitions, Replaces
 from millpond.stores.versions import Changes, key_of, values_of
 
 FORCE_HINT = "to drop them, add --force; to go on with the stored rows as they are, run with --accept-changes"

@@ -15,10 +15,9 @@ from millpond.run.plan.inputs import InputState
 from millpond.run.plan.locality import Locality, PartitionMapping, locality_of
 from millpond.run.plan.provenance import KEPT, InputRecord, Provenance
 from millpond.run.plan.work import PlanOptions
-from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 
 _SHOWN = 3
 

@@ -24,8 +24,8 @@ from millpond.sql.logical.queries import plan_input, plan_query
 from millpond.sql.logical.resolving import CLOCK, stand_in
 from millpond.sql.spark.analysis.calls import CLOCKS
 from millpond.sql.types import STRING, Field, Schema
-from millpond.stores.lake import view_name
 from millpond.stores.schemas import read_schema
+from millpond.stores.views import view_name
 
 if TYPE_CHECKING:
     from millpond.actions.transformers.columns import ColumnsTransformer

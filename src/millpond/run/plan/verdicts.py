@@ -27,8 +27,7 @@ from millpond.run.plan.fingerprint import fingerprint_of
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.work import nothing
 from millpond.sql.types import DataType, Field, Schema, spark_ddl
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 _FORMAT = 1
 _MOST_SOURCE_FILES = 200

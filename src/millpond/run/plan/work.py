@@ -15,8 +15,8 @@ from millpond.run.plan.increment import IncrementPlan
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.provenance import Loss, Provenance
 from millpond.stores import partitions as parts
+from millpond.stores.change import Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Replaces
 from millpond.stores.versions import values_of
 
 Amount = Literal["none", "changes", "all"]

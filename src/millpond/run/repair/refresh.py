@@ -12,10 +12,10 @@ from millpond.engines import Frame
 from millpond.run.plan.rebuilding import FORCE_HINT, reason_to_spare
 from millpond.run.plan.work import StoppedError
 from millpond.sql.types import Schema
-from millpond.stores.lake import Lake
+from millpond.stores.change import Change, LooseFile, Replaces
 from millpond.stores.rows.difference import unmatched
 from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Change, Contents, LooseFile, Replaces, Staged
+from millpond.stores.store import Contents, Lake, Staged
 
 
 class Emptied(Contents):

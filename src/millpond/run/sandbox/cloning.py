@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from millpond.run.stand_ins import local_stand_in
+from millpond.stores.change import Change
 from millpond.stores.files.base import FileContents, FileStore
 from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.reader import has_part_name
-from millpond.stores.lake import Lake
+from millpond.stores.increments import Increment
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Change, Contents, Increment, PastIsGoneError, Store
+from millpond.stores.store import Contents, Lake, Store
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.delta import marks, pending
 from millpond.stores.tables.delta.log import is_absolute

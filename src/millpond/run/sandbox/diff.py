@@ -26,9 +26,8 @@ from millpond.run.sandbox.tables import SandboxTables, basis_of
 from millpond.run.workspace import Workspace
 from millpond.sql.types import Schema
 from millpond.stores.evolution import conform, wider
-from millpond.stores.lake import Lake
 from millpond.stores.rows.difference import minus
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 
 class ColumnChange(NamedTuple):

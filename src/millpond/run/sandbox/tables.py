@@ -16,8 +16,7 @@ from millpond.run.plan.kinds import writers_of
 from millpond.run.recording import replace_file
 from millpond.run.sandbox.cloning import clone, clone_kind, open_clone
 from millpond.run.sandbox.folders import Sandbox
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 
 _BASIS = "basis.json"
 _DEFINITIONS = "definitions.json"

@@ -25,10 +25,10 @@ from millpond.run.plan.definitions.settings import Describer
 from millpond.sql.types import TIMESTAMP
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.parquet import ParquetFileDataObject
-from millpond.stores.lake import Lake, view_name
-from millpond.stores.store import Contents, Store
+from millpond.stores.store import Contents, Lake, Store
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
+from millpond.stores.views import view_name
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

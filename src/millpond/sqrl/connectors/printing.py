@@ -10,9 +10,9 @@ from millpond.model import DataObject
 from millpond.model.settings import SettingOrigins
 from millpond.sql.flink.terms import fill
 from millpond.sqrl.connectors.connector import Connector, Delivery
-from millpond.stores.lake import Lake
+from millpond.stores.change import Change, SaveMode
 from millpond.stores.marks import Mark
-from millpond.stores.store import Ability, Change, Contents, SaveMode, Staged, Store
+from millpond.stores.store import Ability, Contents, Lake, Staged, Store
 
 
 class PrintDataObject(Store):

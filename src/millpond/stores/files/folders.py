@@ -20,9 +20,9 @@ from millpond.stores.files.disks import journal, services
 from millpond.stores.files.disks.disk import Connect, DirectoryEntry, Disk, reporting
 from millpond.stores.files.disks.journal import Journal
 from millpond.stores.files.disks.local import LocalDisk, everything, switch_at_once
-from millpond.stores.lake import Lake
 from millpond.stores.partitions import partition_of
 from millpond.stores.selection import StoredFile
+from millpond.stores.store import Lake
 
 MAX_DEPTH = 32
 _LEFT_BY_PROGRAMS = ("Thumbs.db", "desktop.ini")

@@ -18,6 +18,7 @@ from millpond.engines import Frame
 from millpond.model.durations import parse_duration
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
+from millpond.stores.change import LooseFile
 from millpond.stores.files.arrivals import has_temporary_name
 from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
@@ -26,11 +27,10 @@ from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.tokens import FolderVersion, by_partition
-from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.row_changes import ChangedRows, RowChanges
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
-from millpond.stores.store import Contents, LooseFile
+from millpond.stores.store import Contents, Lake
 from millpond.stores.versions import WHOLE, Changes, Version
 
 _Batch = tuple[Sequence[SourceFile], Frame]

@@ -21,7 +21,7 @@ from millpond.stores.connections import FileConnection
 from millpond.stores.files.disks.disk import Connect, Disk
 from millpond.stores.files.disks.services import StorageUrl
 from millpond.stores.files.disks.ssh import TIMEOUT_SECONDS, SftpDisk
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 if TYPE_CHECKING:
     from paramiko import PKey, SSHClient

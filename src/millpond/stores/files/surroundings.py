@@ -9,9 +9,9 @@ from millpond.diagnostics import DataError
 from millpond.sql import types as t
 from millpond.stores.evolution import wider
 from millpond.stores.files.source_files import SourceFile
-from millpond.stores.lake import Lake
 from millpond.stores.seen_columns import seen_columns
 from millpond.stores.selection import StoredFile
+from millpond.stores.store import Lake
 
 _MOST_FILES = 20
 _BYTES_FOR_SPELLINGS = 256 * 2**20

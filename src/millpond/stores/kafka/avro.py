@@ -9,8 +9,8 @@ from millpond.diagnostics import RunError, import_extra
 from millpond.sql import types as t
 from millpond.stores.kafka.schema_registry import SchemaRegistry, frame_header, unframed
 from millpond.stores.kafka.settings import KafkaTopicSettings
-from millpond.stores.lake import Lake
 from millpond.stores.schema_files.avro import from_avro, to_avro
+from millpond.stores.store import Lake
 
 
 class AvroSide:

@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from millpond.diagnostics import ProjectError, RunError, WriteConflictError
 from millpond.stores.kafka.settings import KafkaTopicSettings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 Spans = Mapping[int, tuple[int, int]]
 """By partition: the first offset, and the one after the last."""

@@ -10,7 +10,7 @@ from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.diagnostics.masking import names_secret, remember_secret
 from millpond.model import Connection, Secret, Unavailable
 from millpond.stores.auth import AuthHeaderMode, AuthMode, BasicAuthMode, TokenAuthMode
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _CONVERT = "keytool -importkeystore makes PKCS12 of JKS, and keytool -exportcert -rfc gives a certificate as PEM"
 _TUNING = ("max.poll.records", "key.serializer", "value.serializer", "key.deserializer", "value.deserializer")

@@ -10,7 +10,7 @@ from millpond.sql import types as t
 from millpond.stores.files.formats.conversion import as_text
 from millpond.stores.files.formats.format_inference import Declared
 from millpond.stores.kafka.settings import SIDES, KafkaTopicSettings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 def encode(lake: Lake, store: KafkaTopicSettings, rows: Frame) -> Frame:

@@ -12,7 +12,7 @@ from uuid import UUID
 from millpond.sql import types as t
 from millpond.stores.kafka.debezium import change_of
 from millpond.stores.kafka.settings import KafkaTopicSettings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _FORMAT_NAMES = {"String": "UTF-8", "AvroSchemaRegistry": "Avro", "DebeziumJson": "a change event of Debezium"}
 

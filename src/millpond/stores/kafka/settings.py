@@ -10,11 +10,11 @@ from millpond.model import Local, Secret, Settings
 from millpond.model.settings import SettingOrigins
 from millpond.quality.constraints import Constraint
 from millpond.sql import types as t
+from millpond.stores.change import SaveMode
 from millpond.stores.evolution import differences
 from millpond.stores.kafka.connection import KafkaConnection
-from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
-from millpond.stores.store import Ability, SaveMode, Store
+from millpond.stores.store import Ability, Lake, Store
 from millpond.stores.web.network import address_problems
 
 Coding = Literal["String", "Binary", "Json", "Avro", "JsonSchemaRegistry", "AvroSchemaRegistry", "DebeziumJson"]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from millpond.diagnostics import import_extra
 from millpond.stores.kafka.settings import KafkaTopicSettings
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 
 class KafkaTopicDataObject(KafkaTopicSettings):

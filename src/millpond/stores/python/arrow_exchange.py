@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from millpond.diagnostics import RunError
 from millpond.engines import Frame
 from millpond.model import Secret
-from millpond.stores.lake import Lake
 from millpond.stores.selection import PartitionValues
+from millpond.stores.store import Lake
 
 if TYPE_CHECKING:
     import pyarrow as pa

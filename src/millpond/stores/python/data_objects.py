@@ -11,11 +11,12 @@ from typing import Any, ClassVar
 from millpond.engines import Frame
 from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
 from millpond.model.user_code import Code, call_with, find_user_file
-from millpond.stores.lake import Lake
+from millpond.stores.change import Change, LooseFile
+from millpond.stores.increments import Increment
 from millpond.stores.marks import Mark
 from millpond.stores.python.arrow_exchange import Context, from_python, to_python
 from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Ability, Change, Contents, Increment, LooseFile, Staged, Store
+from millpond.stores.store import Ability, Contents, Lake, Staged, Store
 
 
 class PythonDataObject(OwnType, Store):

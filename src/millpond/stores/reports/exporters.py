@@ -11,9 +11,8 @@ from millpond.diagnostics.masking import mask_urls
 from millpond.engines import Frame
 from millpond.model import Pipeline, Settings
 from millpond.sql.types import STRING, Field, Schema
-from millpond.stores.lake import Lake
 from millpond.stores.selection import EVERYTHING, Selection
-from millpond.stores.store import Ability, Contents, Store
+from millpond.stores.store import Ability, Contents, Lake, Store
 
 
 class ReportStore(Store):

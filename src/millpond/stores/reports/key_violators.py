@@ -10,10 +10,10 @@ from millpond.diagnostics import ProjectError
 from millpond.engines import Frame, trees
 from millpond.model import Connection
 from millpond.sql import types as t
-from millpond.stores.lake import Lake
 from millpond.stores.reports.exporters import ReportStore
 from millpond.stores.selection import EVERYTHING
-from millpond.stores.store import missing_columns
+from millpond.stores.setting_checks import missing_columns
+from millpond.stores.store import Lake
 from millpond.stores.tables.base import TableStore
 
 _VALUES = t.ArrayType(t.StructType((t.Field("column_name", t.STRING), t.Field("column_value", t.STRING))))

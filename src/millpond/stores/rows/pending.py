@@ -10,11 +10,13 @@ from uuid import uuid4
 from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import Schema
+from millpond.stores.change import Change, Keys, Partitions
 from millpond.stores.evolution import conform
+from millpond.stores.increments import Increment
 from millpond.stores.marks import Mark
 from millpond.stores.partitions import as_text, describe
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Change, Contents, Increment, Keys, Partitions, Staged
+from millpond.stores.store import Contents, Staged
 from millpond.stores.tables.base import TableStore
 from millpond.stores.versions import WHOLE, Changes, Version, compare, key_of
 

@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from millpond.engines import Engine, Frame, trees
 from millpond.stores.files.writes import by_folder
-from millpond.stores.lake import Lake
 from millpond.stores.partitions import folder_of
 from millpond.stores.selection import Range, spanning
+from millpond.stores.store import Lake
 
 _SLICE = "_mp_slice"
 _FEW_RANGES = 5

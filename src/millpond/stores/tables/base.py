@@ -9,10 +9,11 @@ from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.model import Local, Settings
 from millpond.sql.types import Field, Schema
+from millpond.stores.change import SaveMode
 from millpond.stores.column_changes import BothNamesError, lacking, retyped, under_stored_names
 from millpond.stores.evolution import differences, wider
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, Contents, SaveMode, Store, missing_columns
+from millpond.stores.setting_checks import missing_columns
+from millpond.stores.store import Ability, Contents, Lake, Store
 
 STATEMENTS = ("pre_read_sql", "post_read_sql", "pre_write_sql", "post_write_sql")
 

@@ -15,10 +15,10 @@ from millpond.sql.types import Schema
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
+from millpond.stores.increments import Increment
 from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, Selection, StoredFile
-from millpond.stores.store import Ability, Contents, Increment
+from millpond.stores.store import Ability, Contents, Lake
 from millpond.stores.web.base import WebStore
 from millpond.stores.web.paging import Incremental, Paging
 

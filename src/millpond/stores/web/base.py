@@ -12,8 +12,8 @@ from pydantic import NonNegativeInt, PositiveFloat
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.model import Secret, Secrets
 from millpond.stores.auth import AuthMode, BasicAuthMode
-from millpond.stores.lake import Lake
-from millpond.stores.store import Store, without_secrets
+from millpond.stores.environment import without_secrets
+from millpond.stores.store import Lake, Store
 from millpond.stores.web.network import Proxy, Timeouts, address_problems
 from millpond.stores.web.oauth import OAuthClient, OAuthTokens
 

@@ -9,8 +9,8 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from millpond.diagnostics import Diagnostic
 from millpond.stores.auth import AuthMode
-from millpond.stores.lake import Lake
-from millpond.stores.store import missing_columns
+from millpond.stores.setting_checks import missing_columns
+from millpond.stores.store import Lake
 from millpond.stores.web.api import ApiRequest, ApiStore
 from millpond.stores.web.oauth import OAuthClient
 from millpond.stores.web.paging import Paging

@@ -14,7 +14,8 @@ from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, Ste
 from millpond.run.plan.definitions.select_lists import passes_new_columns, split_query
 from millpond.run.plan.definitions.settings import Describer
 from millpond.run.plan.definitions.sql_tokens import PASTED, scan_query
-from millpond.stores.lake import Lake, sql_names, view_name
+from millpond.stores.store import Lake
+from millpond.stores.views import sql_names, view_name
 
 if TYPE_CHECKING:
     from millpond.actions.transformers.columns import ColumnsTransformer

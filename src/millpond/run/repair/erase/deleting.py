@@ -7,9 +7,10 @@ from millpond.engines import trees
 from millpond.run.plan.kinds import writers_of
 from millpond.run.repair.erase.clues import Clues
 from millpond.stores import partitions as parts
+from millpond.stores.change import Change, Keys, Partitions
 from millpond.stores.rows.pending import partitions_in
 from millpond.stores.selection import Selection
-from millpond.stores.store import Change, Contents, Keys, Partitions
+from millpond.stores.store import Contents
 from millpond.stores.tables.delta.reader import DeltaReader
 
 

@@ -44,9 +44,10 @@ from millpond.run.sandbox.folders import sandboxes
 from millpond.run.signals import StopSignal
 from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace
-from millpond.stores.lake import Lake, view_name
+from millpond.stores.store import Lake
 from millpond.stores.tables.delta.purging import purge
 from millpond.stores.tables.delta.reader import DeltaReader
+from millpond.stores.views import view_name
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from millpond.run.plan.tracing import input_columns
 from millpond.run.repair.erase.clues import Spellings, columns_in
 from millpond.sql import types as t
 from millpond.sql.logical.formulas import Attribute, Formula
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _KEEP_PEOPLE_APART = {"lower", "lcase", "upper", "ucase", "trim", "ltrim", "rtrim", "md5", "sha", "sha1", "sha2"}
 """Functions whose result still belongs to one person. Another, such as the domain of an address, may be shared."""

@@ -16,8 +16,7 @@ from millpond.model.graph import reachable
 from millpond.run.plan.kinds import writers_of
 from millpond.run.repair.erase.clues import Clues, choices, columns_in, named_values, respelled, without
 from millpond.run.repair.erase.links import ColumnLink, link_of
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 
 @dataclass

@@ -15,8 +15,7 @@ from millpond.run.repair.erase.clues import columns_in, respelled
 from millpond.run.repair.erase.links import ColumnLink, link_of
 from millpond.run.repair.erase.trail import Sighting
 from millpond.sql.types import STRING, Field, Schema
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from millpond.stores.files.disks.remote import AzureContainer, Bucket, WebHdfsDi
 from millpond.stores.files.disks.s3 import S3Bucket
 
 if TYPE_CHECKING:
-    from millpond.stores.lake import Lake
+    from millpond.stores.store import Lake
 
 S3 = ("s3", "s3a", "s3n")
 AZURE = ("abfs", "abfss", "wasb", "wasbs")

@@ -20,8 +20,8 @@ from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
 from millpond.stores.schema_files.avro import from_avro, to_avro
+from millpond.stores.store import Lake
 
 _SMALL = (t.TINYINT, t.SMALLINT)
 

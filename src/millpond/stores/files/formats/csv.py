@@ -32,7 +32,7 @@ from millpond.stores.files.formats.source_spellings import SourceSpellings, sour
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.writes import rewrite
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _SAMPLED_FILES = 200
 """If this many files spell their values plainly, the rest are expected to."""

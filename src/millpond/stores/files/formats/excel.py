@@ -39,7 +39,7 @@ from millpond.stores.files.formats.workbooks import Sheet, cell_text, column_num
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _USUAL_TIMESTAMP = Style(("dd-MM-yyyy HH:mm:ss",))
 _KINDS: dict[type, t.DataType] = {float: t.DOUBLE, int: t.DOUBLE, bool: t.BOOLEAN, date: t.DATE, datetime: t.TIMESTAMP}

@@ -21,7 +21,7 @@ from millpond.stores.files.formats.legacy_calendar import LegacyCalendar, legacy
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _OWN_NAME = re.compile(r"part-[0-9a-f]{32}")
 

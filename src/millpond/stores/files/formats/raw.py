@@ -16,8 +16,7 @@ from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability
+from millpond.stores.store import Ability, Lake
 
 MAX_VALUE_BYTES = 256 * 2**20
 _COLUMNS = {

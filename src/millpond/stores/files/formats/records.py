@@ -13,7 +13,7 @@ from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.engines.scratch import fresh_path
 from millpond.sql.types import Schema
 from millpond.stores.files.writes import by_folder, drafts, parked_by_folder
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 if TYPE_CHECKING:
     import pyarrow as pa

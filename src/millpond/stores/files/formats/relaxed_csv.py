@@ -31,7 +31,7 @@ from millpond.stores.files.formats.format_inference import SAMPLE_VALUES, FileSp
 from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 _RECORD, _FAULT = "_mp_record", "_mp_fault"
 

@@ -22,8 +22,8 @@ from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.formats.xml_elements import ElementShape, RowReader, XmlElement
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.lake import Lake
 from millpond.stores.schemas import read_schema
+from millpond.stores.store import Lake
 
 _NAME = re.compile(r"[^\W\d][\w.:-]*")
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from millpond.stores.store import PastIsGoneError
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.tables.delta.commits import NO_VERSION, Action, commit_actions, restored_version
 from millpond.stores.tables.delta.log import Log
 

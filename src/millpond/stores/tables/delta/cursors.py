@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from millpond.diagnostics import MillpondError
-from millpond.stores.lake import Lake
-from millpond.stores.store import PastIsGoneError
+from millpond.stores.restoring import PastIsGoneError
+from millpond.stores.store import Lake
 from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions
 from millpond.stores.tables.delta.log import Log, identity, names_of
 

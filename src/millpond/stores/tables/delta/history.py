@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from millpond.diagnostics import RunError
-from millpond.stores.store import PastIsGoneError
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.tables.delta.changes import require_files
 from millpond.stores.tables.delta.commits import commit_actions
 from millpond.stores.tables.delta.marks import runs_of_commit

@@ -15,10 +15,10 @@ from millpond.engines import Frame
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.files.folders import open_folder
-from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
+from millpond.stores.restoring import TableVersion
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
-from millpond.stores.store import Contents, TableVersion
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.delta.columns import DeltaColumns
 from millpond.stores.tables.delta.log import Log, identity

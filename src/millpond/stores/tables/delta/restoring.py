@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from millpond.diagnostics import RunError
-from millpond.stores.store import Restoration, VersionSpan
+from millpond.stores.restoring import Restoration, VersionSpan
 from millpond.stores.tables.delta import marks, pending
 from millpond.stores.tables.delta.changes import file_changes, require_files
 from millpond.stores.tables.delta.commits import ROLLBACK

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.row_changes import ChangedRows, RowChanges, net_rows
-from millpond.stores.store import PastIsGoneError
 from millpond.stores.tables.delta.changes import changed_rows, changes_since
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile

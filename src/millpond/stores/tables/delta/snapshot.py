@@ -8,10 +8,13 @@ from typing import Any
 
 from millpond.diagnostics import ProjectError, RunError
 from millpond.sql.types import Schema
+from millpond.stores.change import Change
+from millpond.stores.increments import Increment
 from millpond.stores.marks import Mark
+from millpond.stores.restoring import Restoration, VersionSpan
 from millpond.stores.row_changes import RowChanges
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Change, Increment, Restoration, Staged, VersionSpan
+from millpond.stores.store import Staged
 from millpond.stores.tables.delta import changes, pending, restoring, upkeep
 from millpond.stores.tables.delta.age import last_written
 from millpond.stores.tables.delta.commits import NO_VERSION

@@ -13,10 +13,11 @@ from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
 from millpond.quality.showing import listing, sample
 from millpond.stores import partitions as parts
+from millpond.stores.change import Change, Keys
 from millpond.stores.evolution import conform
 from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import Change, Keys, Staged
+from millpond.stores.store import Staged
 from millpond.stores.tables.delta import pending, upkeep, vacuum
 from millpond.stores.tables.delta.columns import LAST_FIELD_ID, DeltaColumns
 from millpond.stores.tables.delta.entries import NextCommit

@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 
 from millpond.diagnostics import RunError
 from millpond.stores.files.folders import Folder
-from millpond.stores.lake import Lake
-from millpond.stores.store import PastIsGoneError
+from millpond.stores.restoring import PastIsGoneError
+from millpond.stores.store import Lake
 from millpond.stores.tables.delta.commits import (
     NO_VERSION,
     Action,

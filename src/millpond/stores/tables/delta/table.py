@@ -15,8 +15,7 @@ from millpond.diagnostics import Diagnostic
 from millpond.model import Local
 from millpond.stores.connections import DeltaLakeTableConnection
 from millpond.stores.files.folders import location_problems
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, Contents
+from millpond.stores.store import Ability, Contents, Lake
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.delta.properties import property_problem
 from millpond.stores.tables.delta.retention import Retention

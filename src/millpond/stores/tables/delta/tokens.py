@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import NamedTuple
 
+from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import PartitionValues
-from millpond.stores.store import PastIsGoneError
 from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
 from millpond.stores.tables.delta.log import Log
 from millpond.stores.tables.delta.spelling import Spelling

@@ -26,7 +26,7 @@ from millpond.diagnostics.masking import names_secret
 from millpond.stores.files.disks import services
 from millpond.stores.files.disks.disk import Disk
 from millpond.stores.files.disks.local import LocalDisk
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 from millpond.stores.tables.iceberg.settings import IcebergTableSettings
 
 _VERSION = re.compile(r"v(\d+)(\.gz)?\.metadata\.json")

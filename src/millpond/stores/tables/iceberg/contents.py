@@ -7,9 +7,10 @@ from functools import cached_property
 
 from pyiceberg.table import FileScanTask
 
+from millpond.stores.change import Change
 from millpond.stores.marks import Mark
 from millpond.stores.row_changes import ChangedRows, RowChanges, net_rows
-from millpond.stores.store import Change, Staged
+from millpond.stores.store import Staged
 from millpond.stores.tables.iceberg.reader import IcebergReader
 from millpond.stores.tables.iceberg.staged import StagedSnapshot, publish_mark
 from millpond.stores.tables.iceberg.tokens import SnapshotVersion

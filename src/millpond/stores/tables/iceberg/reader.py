@@ -19,7 +19,7 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import FILE_NUMBER, Frame
 from millpond.engines.arrow import arrow_schema, spark_schema
 from millpond.sql import types as t
-from millpond.stores.lake import Lake
+from millpond.stores.increments import Increment
 from millpond.stores.marks import (
     Mark,
     decode_mark,
@@ -27,7 +27,7 @@ from millpond.stores.marks import (
 from millpond.stores.rows.difference import minus
 from millpond.stores.rows.pending import partitions_in, read_batches, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
-from millpond.stores.store import Contents, Increment
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.iceberg.catalogs import open_catalog, reporting
 from millpond.stores.tables.iceberg.settings import IcebergTableSettings
 from millpond.stores.tables.iceberg.snapshots import Ancestry, SnapshotPlace

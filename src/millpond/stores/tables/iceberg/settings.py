@@ -11,8 +11,8 @@ from pydantic import Field as Setting
 from millpond.diagnostics import Diagnostic
 from millpond.model import Connection, Local, Secret
 from millpond.stores.files.disks import services
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, lacking_acl
+from millpond.stores.setting_checks import lacking_acl
+from millpond.stores.store import Ability, Lake
 from millpond.stores.tables.base import TableStore
 
 

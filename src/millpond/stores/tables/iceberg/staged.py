@@ -18,6 +18,7 @@ from pyiceberg.transforms import IdentityTransform
 from millpond.engines import FILE_NUMBER, Frame, trees
 from millpond.engines.arrow import arrow_schema
 from millpond.sql.types import Schema
+from millpond.stores.change import Change, Keys
 from millpond.stores.evolution import conform
 from millpond.stores.marks import (
     Mark,
@@ -26,7 +27,6 @@ from millpond.stores.marks import (
 )
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import spanning
-from millpond.stores.store import Change, Keys
 from millpond.stores.tables.iceberg.catalogs import reporting
 from millpond.stores.tables.iceberg.reader import MARK, MARK_SNAPSHOT, IcebergReader
 from millpond.stores.tables.iceberg.snapshots import SnapshotPlace

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from millpond.diagnostics import import_extra
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.iceberg.settings import IcebergTableSettings
 
 

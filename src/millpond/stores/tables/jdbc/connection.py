@@ -11,7 +11,7 @@ from millpond.diagnostics import DataError, Diagnostic, Origin, RunError, import
 from millpond.diagnostics.masking import remember_secret
 from millpond.model import Connection, Settings, Unavailable
 from millpond.stores.auth import AuthMode, BasicAuthMode
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.urls import DatabaseUrl, UrlError
 

@@ -19,8 +19,8 @@ from millpond.diagnostics import ProjectError, RunError, refuse_newer
 from millpond.engines import Engine, Frame, trees
 from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
+from millpond.stores.increments import Increment
 from millpond.stores.selection import EVERYTHING, Range, Selection
-from millpond.stores.store import Increment
 from millpond.stores.tables.jdbc.passed import PassedRows, PassedRowsError
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, next_blocks

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from millpond.diagnostics import Origin
 from millpond.engines import Frame
-from millpond.stores.store import Increment, PastIsGoneError
+from millpond.stores.increments import Increment
+from millpond.stores.restoring import PastIsGoneError
 
 
 @dataclass(frozen=True)

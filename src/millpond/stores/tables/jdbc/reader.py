@@ -11,11 +11,10 @@ from millpond.diagnostics import DataError, ProjectError, suggest
 from millpond.engines import Frame
 from millpond.sql import types as t
 from millpond.stores.evolution import wider
-from millpond.stores.lake import Lake
 from millpond.stores.marks import Mark
 from millpond.stores.rows.pending import partitions_in, read_batches, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.filters import Filters, Need, all_of
 from millpond.stores.tables.jdbc.frames import RemoteFrame, TableFetch

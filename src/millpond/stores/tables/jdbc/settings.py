@@ -11,8 +11,8 @@ from millpond import sql
 from millpond.diagnostics import Diagnostic, ProjectError, suggest
 from millpond.model import Local
 from millpond.sql import types as t
-from millpond.stores.lake import Lake
-from millpond.stores.store import Ability, missing_columns
+from millpond.stores.setting_checks import missing_columns
+from millpond.stores.store import Ability, Lake
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.jdbc.connection import JdbcTableConnection
 from millpond.stores.tables.jdbc.dialect import Dialect, TableName

@@ -9,11 +9,11 @@ from pydantic.alias_generators import to_camel
 
 from millpond.diagnostics import MillpondError, ProjectError, RunError, WriteConflictError
 from millpond.engines import Frame, trees
+from millpond.stores.change import Change, Keys, Partitions
 from millpond.stores.evolution import conform
 from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import EVERYTHING, spanning
-from millpond.stores.store import Change, Keys, Partitions
 from millpond.stores.tables.jdbc.connection import reporting
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.marks import MarkRow

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from millpond.stores.lake import Lake
-from millpond.stores.store import Contents
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.jdbc.contents import DatabaseTable
 from millpond.stores.tables.jdbc.settings import JdbcTableSettings
 

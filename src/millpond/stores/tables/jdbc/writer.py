@@ -10,9 +10,9 @@ from uuid import uuid4
 from millpond.diagnostics import WriteConflictError
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
+from millpond.stores.change import Keys
 from millpond.stores.rows.pending import distinct
 from millpond.stores.selection import Range
-from millpond.stores.store import Keys
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
