@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from millpond.stores.marks import COMPACTION, EXPIRY
 from millpond.stores.tables.delta import upkeep
 from millpond.stores.tables.delta.log import Log
+from millpond.stores.tracking.marks import COMPACTION, EXPIRY
 
 DELTA = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }"
 APPENDING = f"{DELTA}, saveMode = Append"

@@ -18,10 +18,10 @@ from millpond import sql
 from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
 from millpond.stores.change import Change, Keys, Partitions
-from millpond.stores.marks import Mark
 from millpond.stores.store import Lake
 from millpond.stores.tables.delta.patches import difference, patched
-from millpond.stores.versions import WHOLE, key_of
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import WHOLE, key_of
 
 A, B, C = (key_of({"p": name}) for name in "abc")
 RESTORED = "was restored to an earlier version"

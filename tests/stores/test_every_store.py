@@ -17,8 +17,8 @@ from millpond.diagnostics import WriteConflictError
 from millpond.engines.arrow import arrow_type, spark_type
 from millpond.engines.spark import options as spark_options
 from millpond.stores.change import Change
-from millpond.stores.marks import Mark
-from millpond.stores.versions import WHOLE
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import WHOLE
 
 CASES = [case for name in ("store_cases", "file_store_cases") if find_spec(name) for case in import_module(name).CASES]
 WIDE = "12345678901234567890123456.123456789012"

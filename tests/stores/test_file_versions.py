@@ -11,8 +11,8 @@ from opened_lakes import opened_lake
 
 from millpond.diagnostics import WriteConflictError
 from millpond.stores.change import Change, LooseFile, Partitions
-from millpond.stores.marks import Mark
-from millpond.stores.versions import WHOLE, key_of
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import WHOLE, key_of
 
 DAY_1, DAY_2, DAY_3 = (key_of({"day": str(number)}) for number in (1, 2, 3))
 MARK = Mark("load", "run", provenance={"inputs": 1})

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from millpond import MillpondError
-from millpond.stores import marks
-from millpond.stores.marks import Mark
+from millpond.stores.tracking import marks
+from millpond.stores.tracking.marks import Mark
 
 MARK = Mark("load", "r1", {"offset": 2})
 WITH_PROVENANCE = MARK._replace(provenance={"inputs": {}})

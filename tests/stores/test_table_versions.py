@@ -11,8 +11,8 @@ from opened_lakes import opened_lake
 from pyiceberg.table.snapshots import Operation
 
 from millpond.stores.change import Change, Partitions
-from millpond.stores.marks import Mark
-from millpond.stores.versions import WHOLE, key_of
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import WHOLE, key_of
 
 pytestmark = pytest.mark.duckdb_only("marks and versions come from metadata")
 

@@ -14,7 +14,7 @@ from millpond.actions.step import Step as Step
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame
 from millpond.sql.types import Schema
-from millpond.stores.schemas import read_schema
+from millpond.stores.columns.schemas import read_schema
 from millpond.stores.store import Ability, Contents, Lake, Staged
 
 

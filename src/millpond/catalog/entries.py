@@ -27,7 +27,7 @@ from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import UNKNOWN
 from millpond.sqrl.script import ScriptTable
-from millpond.stores.schemas import read_comments
+from millpond.stores.columns.schemas import read_comments
 from millpond.stores.store import Store
 
 SECTIONS = {"data object": "dataObjects", "action": "actions", "connection": "connections"}

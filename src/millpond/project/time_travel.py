@@ -15,9 +15,9 @@ from millpond.engines import Frame, trees
 from millpond.run.records import RunRecord, read_run, run_ids
 from millpond.sql.places import origin_of
 from millpond.sql.types import INTEGERS, STRING, TIMESTAMP
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.store import Lake
 from millpond.stores.tables.past import Past, PastVersion
+from millpond.stores.tracking.restoring import PastIsGoneError
 from millpond.stores.views import Views
 
 

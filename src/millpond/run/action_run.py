@@ -29,9 +29,9 @@ from millpond.run.results import ActionResult, Difference, Written
 from millpond.run.shared import Run
 from millpond.run.staging import Evaluated, Planned, Write, alike, evaluate, mark_alone
 from millpond.stores import partitions as parts
-from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.store import Contents
-from millpond.stores.versions import WHOLE, key_of, values_of
+from millpond.stores.tracking.marks import Mark, moves_cursor
+from millpond.stores.tracking.versions import WHOLE, key_of, values_of
 
 
 class ActionRun:

@@ -18,9 +18,9 @@ from millpond.sql.logical.folding import Fold
 from millpond.sql.logical.formulas import Attribute, Formula, tree_of
 from millpond.sql.logical.grouping import GroupKeys
 from millpond.stores.change import Change, Keys
-from millpond.stores.row_changes import ChangedRows
 from millpond.stores.rows.pending import distinct, matching
 from millpond.stores.selection import EVERYTHING, Selection, spanning
+from millpond.stores.tracking.row_changes import ChangedRows
 
 _POSITION = "_mp_position"
 _MOST_COMPARED_ROWS = 10_000

@@ -8,7 +8,7 @@ from functools import cache
 from millpond.run.plan.readers import awaited
 from millpond.run.shared import Run
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import key_of
+from millpond.stores.tracking.versions import key_of
 
 
 def keep_house(run: Run, id_: str, writer: str, values: Sequence[PartitionValues] = ()) -> list[str]:

@@ -19,9 +19,9 @@ from millpond.run.plan.provenance import RowCounts
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import Work
 from millpond.stores import partitions as parts
-from millpond.stores.row_changes import ChangedRows
 from millpond.stores.selection import EVERYTHING, Selection, StoredFile
-from millpond.stores.versions import key_of, values_of
+from millpond.stores.tracking.row_changes import ChangedRows
+from millpond.stores.tracking.versions import key_of, values_of
 
 
 def sparing(state: OutputState, work: Work) -> Work:

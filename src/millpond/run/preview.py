@@ -10,7 +10,7 @@ from millpond.engines import Engine, Frame, trees
 from millpond.quality.showing import as_text
 from millpond.run.results import Difference
 from millpond.sql.types import DataType
-from millpond.stores.evolution import conform, wider
+from millpond.stores.columns.evolution import conform, wider
 from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.selection import StoredFile
 from millpond.stores.store import Contents, Staged

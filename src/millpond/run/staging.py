@@ -27,10 +27,10 @@ from millpond.run.unchanged import Reduced, reduced
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.change import Partitions, Replaces
-from millpond.stores.marks import Mark
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Staged
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 @dataclass(frozen=True)

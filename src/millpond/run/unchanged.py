@@ -14,7 +14,7 @@ from millpond.stores.rows.difference import minus
 from millpond.stores.rows.pending import partitions_in, selected
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Contents, Staged
-from millpond.stores.versions import key_of
+from millpond.stores.tracking.versions import key_of
 
 
 class Reduced(NamedTuple):

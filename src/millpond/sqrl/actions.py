@@ -15,7 +15,7 @@ from millpond.engines import Engine, Frame
 from millpond.sql.flink.catalog import WindowClosing
 from millpond.sql.spark.analysis.calls import CLOCKS
 from millpond.sql.types import Schema
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 
 PYTHON_PREFIX = "python_"
 """Before the name of a function that a script has imported, it gives the name that the engine knows."""

@@ -18,7 +18,7 @@ from millpond.sql.flink.terms import fill
 from millpond.sql.flink.versions import windowed
 from millpond.sqrl.actions import Plan
 from millpond.stores.change import Change, Keys, Replaces
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.store import Contents
 
 ROWS = "_rows"

@@ -17,7 +17,7 @@ from millpond.sql.flink.terms import fill
 from millpond.sql.types import BIGINT, Schema
 from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.sqrl.units import delta_settings
-from millpond.stores.evolution import conform, fits, trimmed
+from millpond.stores.columns.evolution import conform, fits, trimmed
 from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 

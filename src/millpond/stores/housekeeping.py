@@ -14,10 +14,10 @@ from millpond.quality import terms
 from millpond.sql.types import STRING, ArrayType, MapType
 from millpond.stores import partitions as parts
 from millpond.stores.change import Change, Partitions
-from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Contents, HousekeepingMode, Lake, Store, none_awaited
-from millpond.stores.versions import key_of
+from millpond.stores.tracking.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
+from millpond.stores.tracking.versions import key_of
 
 Facts = Mapping[str, trees.Node]
 _TEXTS = MapType(STRING, STRING)

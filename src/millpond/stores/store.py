@@ -23,16 +23,16 @@ from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.sql.types import BINARY, DecimalType, Primitive, Schema
 from millpond.stores.change import Change, LooseFile, Replaces, SaveMode
+from millpond.stores.columns.evolution import fits, unstorable
+from millpond.stores.columns.schemas import lacking_providers, read_schema
 from millpond.stores.environment import RunEnvironment, without_secrets
-from millpond.stores.evolution import fits, unstorable
-from millpond.stores.increments import FileIncrement, FileUse, Increment
-from millpond.stores.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
-from millpond.stores.restoring import Restoration, TableVersion, VersionSpan
-from millpond.stores.row_changes import RowChanges
-from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
 from millpond.stores.setting_checks import lacking_acl, length_of_time, missing_columns
-from millpond.stores.versions import Changes, Version, compare
+from millpond.stores.tracking.increments import FileIncrement, FileUse, Increment
+from millpond.stores.tracking.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
+from millpond.stores.tracking.restoring import Restoration, TableVersion, VersionSpan
+from millpond.stores.tracking.row_changes import RowChanges
+from millpond.stores.tracking.versions import Changes, Version, compare
 
 Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments", "compact"]
 

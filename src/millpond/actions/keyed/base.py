@@ -16,7 +16,7 @@ from millpond.engines import Frame, trees
 from millpond.quality.showing import describe_keys
 from millpond.sql.types import DATETIMES, STRING, TIMESTAMP, UNKNOWN, Field, Schema
 from millpond.stores.change import Change, Keys, SaveMode
-from millpond.stores.evolution import trimmed
+from millpond.stores.columns.evolution import trimmed
 from millpond.stores.housekeeping import PartitionArchiveCompactionMode
 from millpond.stores.store import Ability, Contents, Lake, Staged, Store
 from millpond.stores.tables.base import refuse_missing_columns

@@ -14,7 +14,7 @@ from millpond.actions.rows.saving import WriteResult
 from millpond.engines import Frame, trees
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.store import Contents
 
 

@@ -35,7 +35,7 @@ from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, Range
 from millpond.stores.store import Contents

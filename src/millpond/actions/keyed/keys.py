@@ -11,7 +11,7 @@ from millpond.engines import Engine, Frame, trees
 from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Field, Schema
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.selection import EVERYTHING, Selection, spanning
 from millpond.stores.store import Contents
 

@@ -17,7 +17,7 @@ from millpond.quality import terms
 from millpond.quality.showing import describe_keys
 from millpond.sql.types import UNKNOWN, Field, Schema
 from millpond.stores.change import Change, Keys
-from millpond.stores.evolution import conform, wider
+from millpond.stores.columns.evolution import conform, wider
 from millpond.stores.setting_checks import missing_columns
 from millpond.stores.store import Contents, Store
 from millpond.stores.tables.base import refuse_missing_columns

@@ -13,7 +13,7 @@ from millpond.actions.keyed.keys import differ, extended, only, stored_for, wind
 from millpond.actions.keyed.stamps import Stamps
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import BIGINT, Schema
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.store import Contents
 
 TIME = "_mp_time"

@@ -13,9 +13,9 @@ from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines import trees
 from millpond.model import Settings, Typed
 from millpond.sql.types import Schema
-from millpond.stores.increments import FileIncrement
 from millpond.stores.partitions import as_text, distinct
 from millpond.stores.selection import PartitionValues, Selection
+from millpond.stores.tracking.increments import FileIncrement
 
 
 @dataclass(frozen=True)

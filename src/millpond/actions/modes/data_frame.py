@@ -22,11 +22,11 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
 from millpond.stores import partitions as parts
-from millpond.stores.increments import FileUse
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Contents
+from millpond.stores.tracking.increments import FileUse
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 _SORTABLE = (*t.INTEGERS, t.FLOAT, t.DOUBLE, t.STRING, *t.DATETIMES, t.UNKNOWN)
 _PARSERS: Mapping[str, Any] = {

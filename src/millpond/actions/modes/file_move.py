@@ -14,9 +14,9 @@ from millpond.diagnostics import Diagnostic, RunError
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.disks.disk import reporting
 from millpond.stores.files.disks.syncing import sync_file_system
-from millpond.stores.increments import FileIncrement, FileUse
 from millpond.stores.selection import Selection
 from millpond.stores.store import Contents
+from millpond.stores.tracking.increments import FileIncrement, FileUse
 
 
 class Consuming(ExecutionMode):

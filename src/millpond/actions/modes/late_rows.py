@@ -14,7 +14,7 @@ from millpond.actions.step import InputSubset, Step
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.stores import partitions as parts
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import minus, unmatched
 
 _MOST_COLUMNS_TRIED = 4

@@ -10,7 +10,7 @@ from millpond.actions.modes.base import Choice, in_whole_partitions, overwritten
 from millpond.actions.step import Step, restricted
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import values_of
+from millpond.stores.tracking.versions import values_of
 
 VERSION_KIND = "version"
 """What the keys of a cursor start with under which it holds the version of a table."""

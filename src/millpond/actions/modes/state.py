@@ -16,10 +16,10 @@ from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Frame
 from millpond.model import Local
 from millpond.model.durations import parse_duration
-from millpond.stores.increments import FileIncrement, FileUse, Increment
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.tables.jdbc.passed import PassedRowsError
+from millpond.stores.tracking.increments import FileIncrement, FileUse, Increment
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 class DataObjectStateIncrementalMode(ExecutionMode):

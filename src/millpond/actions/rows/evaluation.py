@@ -17,7 +17,7 @@ from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.engines import Frame
 from millpond.quality.expectation import Expectation, Subject
 from millpond.sql.types import Schema
-from millpond.stores.seen_columns import remember_columns
+from millpond.stores.columns.seen_columns import remember_columns
 from millpond.stores.store import Contents, Store
 from millpond.stores.tables.base import TableStore
 

@@ -11,11 +11,11 @@ from millpond.engines import Frame, trees
 from millpond.model import Unavailable
 from millpond.stores import partitions as parts
 from millpond.stores.change import Change, Partitions, Replaces, SaveMode
-from millpond.stores.evolution import conform
-from millpond.stores.marks import Mark
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.pending import matching, partition_keys, partitions_in
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents, Staged, Store
+from millpond.stores.tracking.marks import Mark
 
 Metrics = dict[str, int]
 _DELETING_FIRST = ("OverwriteOptimized", "OverwritePreserveDirectories")

@@ -12,7 +12,7 @@ from millpond.engines.locks import locked
 from millpond.sqrl.logs import last_arrival
 from millpond.sqrl.script import Mutation
 from millpond.stores.change import Change
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.files.disks.syncing import sync, sync_file_system
 from millpond.stores.store import Lake
 from millpond.stores.tables.delta.reader import DeltaReader

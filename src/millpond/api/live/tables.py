@@ -20,7 +20,7 @@ from millpond.sql.flink.streams import END_OF_TIME, with_all_closed
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import ScriptAction
 from millpond.sqrl.logs import LogTable
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.selection import Range, Selection
 from millpond.stores.store import Lake
 

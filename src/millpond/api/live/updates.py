@@ -20,7 +20,7 @@ from millpond.sql.logical.grouping import GroupKeys, grouping_of
 from millpond.sql.logical.proof import row_wise_inputs
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.pending import distinct
 from millpond.stores.store import Lake
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from millpond.diagnostics import Diagnostic, MillpondError
 from millpond.run.check.pipeline import Findings, check_pipeline
 from millpond.sql.types import Schema
-from millpond.stores.schemas import read_schema
-from millpond.stores.seen_columns import seen_columns
+from millpond.stores.columns.schemas import read_schema
+from millpond.stores.columns.seen_columns import seen_columns
 from millpond.stores.store import Lake, Store
 
 

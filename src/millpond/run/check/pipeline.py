@@ -22,8 +22,8 @@ from millpond.run.check.memory import CheckMemory
 from millpond.run.partition_values import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
+from millpond.stores.columns.schemas import read_schema
 from millpond.stores.files.settings import FileSettings
-from millpond.stores.schemas import read_schema
 from millpond.stores.store import Lake, Store
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import Amount, StoppedError, Work, named, nothing
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import WHOLE, key_of, values_of
+from millpond.stores.tracking.versions import WHOLE, key_of, values_of
 
 _RUNS_REMEMBERED = 20
 """For a retry that comes after other runs of the action."""

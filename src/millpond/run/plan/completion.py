@@ -13,7 +13,7 @@ from millpond.run.plan.work import Work
 from millpond.stores import partitions as parts
 from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import key_of, values_of
+from millpond.stores.tracking.versions import key_of, values_of
 
 
 class Effect(NamedTuple):

@@ -18,7 +18,7 @@ from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import Amount, StoppedError, Work, named, nothing
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import compare, key_of, values_of
+from millpond.stores.tracking.versions import compare, key_of, values_of
 
 
 def plan_cursor(state: OutputState) -> Work:

@@ -78,7 +78,7 @@ class Declarations:
             return None
         schemas = []
         for field in store.model_fields_set.intersection(_SCHEMAS):
-            from millpond.stores.schemas import read_schema
+            from millpond.stores.columns.schemas import read_schema
 
             schemas.append((field, repr(read_schema(store, field, lake.pipeline))))  # It may be in a file.
         reference = store.connection_reference

@@ -18,7 +18,7 @@ from millpond.run.plan.work import StoppedError, Work, named, nothing
 from millpond.stores import partitions as parts
 from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import key_of, values_of
+from millpond.stores.tracking.versions import key_of, values_of
 
 SMALL_ROWS = 100_000
 """A result of up to this many rows is compared with the stored one, and not written if it is the same."""

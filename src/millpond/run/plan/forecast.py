@@ -15,10 +15,10 @@ from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import AMOUNTS, Amount, StoppedError, Work
 from millpond.stores import partitions as parts
-from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Lake
-from millpond.stores.versions import values_of
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import values_of
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from millpond.sql.logical.folding import Fold
 from millpond.sql.logical.grouping import GroupKeys
-from millpond.stores.row_changes import RowChanges
+from millpond.stores.tracking.row_changes import RowChanges
 
 
 @dataclass(frozen=True)

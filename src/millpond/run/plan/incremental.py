@@ -16,7 +16,7 @@ from millpond.sql.logical.formulas import InputColumn
 from millpond.sql.logical.grouping import grouping_of
 from millpond.sql.logical.operators import LogicalPlan, Regrouping
 from millpond.sql.logical.proof import prove, row_wise_inputs
-from millpond.stores.row_changes import RowChanges
+from millpond.stores.tracking.row_changes import RowChanges
 
 LARGEST_SHARE = 0.5
 """Where more than this share of the input or of the groups has changed, replacing groups costs more than a rebuild."""

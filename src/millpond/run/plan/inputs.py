@@ -11,10 +11,10 @@ from millpond.run.plan.provenance import STALE, InputRecord
 from millpond.run.plan.writers import writers_marks
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
-from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents
-from millpond.stores.versions import Changes, Version, compare, key_of, values_of
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import Changes, Version, compare, key_of, values_of
 
 ForeseenRows = Literal["added", "some", "all"]
 FORESEEN_ROWS: tuple[ForeseenRows, ...] = ("added", "some", "all")

@@ -21,9 +21,9 @@ from millpond.run.plan.state_marks import StateMarks
 from millpond.run.plan.upgrade import adopted
 from millpond.run.plan.work import PlanOptions, Work, nothing
 from millpond.run.plan.writers import addresses, free_name, own_mark
-from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents
+from millpond.stores.tracking.marks import Mark
 
 _PLANNERS = {"derived": plan_derived, "accumulating": plan_accumulating, "cursor": plan_cursor}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from millpond.run.plan.fingerprint import Fingerprint
-from millpond.stores.versions import Version
+from millpond.stores.tracking.versions import Version
 
 STALE = ""
 """In place of a token: the partition was taken in once, and has to be taken in again."""

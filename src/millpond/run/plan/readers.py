@@ -12,7 +12,7 @@ from millpond.run.plan.kinds import is_filled_by_partition, kind_of
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState
 from millpond.stores.store import Lake
-from millpond.stores.versions import key_of
+from millpond.stores.tracking.versions import key_of
 
 
 def _readers(lake: Lake, id_: str) -> list[Runnable]:

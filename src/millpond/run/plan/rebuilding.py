@@ -17,7 +17,7 @@ from millpond.run.plan.writers import writers_marks
 from millpond.stores import partitions as parts
 from millpond.stores.change import Partitions, Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import Changes, key_of, values_of
+from millpond.stores.tracking.versions import Changes, key_of, values_of
 
 FORCE_HINT = "to drop them, add --force; to go on with the stored rows as they are, run with --accept-changes"
 _LOSSES: tuple[Loss, ...] = ("no", "maybe", "yes")

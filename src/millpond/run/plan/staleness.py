@@ -15,9 +15,9 @@ from millpond.run.plan.inputs import InputState
 from millpond.run.plan.locality import Locality, PartitionMapping, locality_of
 from millpond.run.plan.provenance import KEPT, InputRecord, Provenance
 from millpond.run.plan.work import PlanOptions
-from millpond.stores.marks import Mark
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents, Lake, Store
+from millpond.stores.tracking.marks import Mark
 
 _SHOWN = 3
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from millpond.run.recording import replace_file
-from millpond.stores.marks import Mark, decode_marks, encode_marks
+from millpond.stores.tracking.marks import Mark, decode_marks, encode_marks
 
 _UNCHANGED = "unchanged:"
 

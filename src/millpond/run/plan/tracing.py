@@ -24,7 +24,7 @@ from millpond.sql.logical.queries import plan_input, plan_query
 from millpond.sql.logical.resolving import CLOCK, stand_in
 from millpond.sql.spark.analysis.calls import CLOCKS
 from millpond.sql.types import STRING, Field, Schema
-from millpond.stores.schemas import read_schema
+from millpond.stores.columns.schemas import read_schema
 from millpond.stores.views import view_name
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from millpond.run.plan.writers import writers_marks
 from millpond.stores import partitions as parts
 from millpond.stores.rows.pending import partitions_in
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import WHOLE, Version, key_of, values_of
+from millpond.stores.tracking.versions import WHOLE, Version, key_of, values_of
 
 
 def adopted(state: OutputState, folder: Path) -> OutputState:

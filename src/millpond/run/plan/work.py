@@ -17,7 +17,7 @@ from millpond.run.plan.provenance import Loss, Provenance
 from millpond.stores import partitions as parts
 from millpond.stores.change import Replaces
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import values_of
+from millpond.stores.tracking.versions import values_of
 
 Amount = Literal["none", "changes", "all"]
 AMOUNTS: tuple[Amount, ...] = ("none", "changes", "all")

@@ -7,8 +7,8 @@ from itertools import count
 from typing import NamedTuple
 
 from millpond.model import Action
-from millpond.stores.marks import HOUSEKEEPING, Mark
 from millpond.stores.store import Lake
+from millpond.stores.tracking.marks import HOUSEKEEPING, Mark
 
 
 class _Writer(NamedTuple):

@@ -21,8 +21,8 @@ from millpond.run.repair.erasure_note import refuse_during_erasure
 from millpond.run.selector import select
 from millpond.run.signals import StopSignal
 from millpond.run.workspace import Workspace
-from millpond.stores.restoring import PastIsGoneError, Restoration, VersionSpan
 from millpond.stores.store import Lake
+from millpond.stores.tracking.restoring import PastIsGoneError, Restoration, VersionSpan
 
 Write = Mapping[str, Any]
 

@@ -19,8 +19,6 @@ from millpond.stores.files.base import FileContents, FileStore
 from millpond.stores.files.folders import MAX_DEPTH, Folder
 from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.reader import has_part_name
-from millpond.stores.increments import Increment
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Lake, Store
 from millpond.stores.tables.base import TableStore
@@ -28,6 +26,8 @@ from millpond.stores.tables.delta import marks, pending
 from millpond.stores.tables.delta.log import is_absolute
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 CloneKind = Literal["delta", "files", "rows", "outbox"]
 """A clone of a Delta table or a folder, a copy of another table's rows, or what would be sent to anything else."""

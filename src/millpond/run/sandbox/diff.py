@@ -25,7 +25,7 @@ from millpond.run.sandbox.cloning import clone_kind
 from millpond.run.sandbox.tables import SandboxTables, basis_of
 from millpond.run.workspace import Workspace
 from millpond.sql.types import Schema
-from millpond.stores.evolution import conform, wider
+from millpond.stores.columns.evolution import conform, wider
 from millpond.stores.rows.difference import minus
 from millpond.stores.store import Contents, Lake
 

@@ -11,8 +11,8 @@ from millpond.model.settings import SettingOrigins
 from millpond.sql.flink.terms import fill
 from millpond.sqrl.connectors.connector import Connector, Delivery
 from millpond.stores.change import Change, SaveMode
-from millpond.stores.marks import Mark
 from millpond.stores.store import Ability, Contents, Lake, Staged, Store
+from millpond.stores.tracking.marks import Mark
 
 
 class PrintDataObject(Store):

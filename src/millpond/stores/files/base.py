@@ -9,15 +9,15 @@ from typing import Any
 from millpond.diagnostics import ProjectError
 from millpond.sql.types import STRING, Field, Schema
 from millpond.stores.change import Change, LooseFile, Replaces
-from millpond.stores.evolution import differences
+from millpond.stores.columns.evolution import differences
 from millpond.stores.files.new_files import NewFiles, without_partitions
 from millpond.stores.files.reader import FolderReader
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.writes import publish_manifest, stage_files, stage_rows
-from millpond.stores.increments import FileIncrement, FileUse
-from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Contents, Lake, Staged
+from millpond.stores.tracking.increments import FileIncrement, FileUse
+from millpond.stores.tracking.marks import Mark, moves_cursor
 
 
 class FileStore(FileSettings):

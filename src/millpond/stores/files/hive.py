@@ -12,15 +12,15 @@ from millpond.engines import Frame, trees
 from millpond.model import Local
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys
+from millpond.stores.columns.evolution import conform
 from millpond.stores.connections import FileConnection
-from millpond.stores.evolution import conform
 from millpond.stores.files.base import FileContents
 from millpond.stores.files.formats.parquet import ParquetFileDataObject
-from millpond.stores.marks import Mark
 from millpond.stores.rows.pending import partitions_in
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Ability, Contents, Lake, Staged
 from millpond.stores.tables.base import TableStore
+from millpond.stores.tracking.marks import Mark
 
 _WAREHOUSE = "spark.sql.warehouse.dir"
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.files.folders import Folder
-from millpond.stores.marks import (
+from millpond.stores.tracking.marks import (
     Mark,
     embed_marks,
     extract_marks,

@@ -14,14 +14,14 @@ from millpond.engines import Frame
 from millpond.engines.scratch import copy_beginning
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.files.deliveries import Absentees, Delivery
 from millpond.stores.files.disks import services
 from millpond.stores.files.file_content import beginning_digests, creation_time, ends_in_line_break
 from millpond.stores.files.reader import FolderReader
-from millpond.stores.increments import FileIncrement, FileUse
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
+from millpond.stores.tracking.increments import FileIncrement, FileUse
 
 _OBJECT_STORES = (*services.S3, *services.AZURE, "gs")
 """There a rename is a copy, which gets a new time."""

@@ -27,11 +27,11 @@ from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.tokens import FolderVersion, by_partition
-from millpond.stores.marks import Mark
-from millpond.stores.row_changes import ChangedRows, RowChanges
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
 from millpond.stores.store import Contents, Lake
-from millpond.stores.versions import WHOLE, Changes, Version
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.row_changes import ChangedRows, RowChanges
+from millpond.stores.tracking.versions import WHOLE, Changes, Version
 
 _Batch = tuple[Sequence[SourceFile], Frame]
 _PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")

@@ -15,15 +15,15 @@ from millpond.model import Local, Settings
 from millpond.model.durations import parse_duration
 from millpond.sql.types import STRING, Field, Schema
 from millpond.stores.change import SaveMode
+from millpond.stores.columns.evolution import differences
+from millpond.stores.columns.schemas import lacking_providers, read_schema
 from millpond.stores.connections import FileConnection
-from millpond.stores.evolution import differences
 from millpond.stores.files.folders import Folder, location_problems, open_folder
 from millpond.stores.files.layouts import PartitionLayout
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.subfolders import unread_file
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.setting_checks import missing_columns
 from millpond.stores.store import Ability, Lake, Store
 

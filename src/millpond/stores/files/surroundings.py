@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from millpond.diagnostics import DataError
 from millpond.sql import types as t
-from millpond.stores.evolution import wider
+from millpond.stores.columns.evolution import wider
+from millpond.stores.columns.seen_columns import seen_columns
 from millpond.stores.files.source_files import SourceFile
-from millpond.stores.seen_columns import seen_columns
 from millpond.stores.selection import StoredFile
 from millpond.stores.store import Lake
 

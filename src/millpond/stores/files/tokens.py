@@ -15,7 +15,7 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from millpond.engines import Engine
 from millpond.stores.selection import StoredFile
-from millpond.stores.versions import WHOLE, Changes, Version, key_of
+from millpond.stores.tracking.versions import WHOLE, Changes, Version, key_of
 
 _CHEAP_TO_READ = 32 * 2**20
 """Up to so many bytes, the content of files is always remembered."""

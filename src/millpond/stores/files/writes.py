@@ -24,15 +24,15 @@ from millpond.engines.scratch import fresh_path
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.change import Change, LooseFile, Replaces
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.files.formats.packing import pack, packed_name
 from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.reader import FolderReader, has_part_name
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.settings import FileSettings
-from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.selection import PartitionValues, Selection, StoredFile
 from millpond.stores.store import Lake, Staged
+from millpond.stores.tracking.marks import Mark, moves_cursor
 
 _TASK = "mp_task"
 _HIVE_NAME = re.compile(r"\d{6}_\d+(_copy_\d+)?")

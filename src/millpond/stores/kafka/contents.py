@@ -5,8 +5,8 @@ from __future__ import annotations
 from millpond.stores.change import Change
 from millpond.stores.kafka.reader import TopicReader
 from millpond.stores.kafka.staged import StagedRecords, publish_mark
-from millpond.stores.marks import Mark
 from millpond.stores.store import Staged
+from millpond.stores.tracking.marks import Mark
 
 
 class TopicContents(TopicReader):

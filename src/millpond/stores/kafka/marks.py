@@ -16,7 +16,7 @@ from typing import Any
 
 from millpond.diagnostics import RunError
 from millpond.stores.kafka.client import Client
-from millpond.stores.marks import Mark, decode_mark, encode_mark
+from millpond.stores.tracking.marks import Mark, decode_mark, encode_mark
 
 _PIECE_BYTES = 2**19
 """By default, brokers and producers refuse a record of more than about a megabyte."""

@@ -8,17 +8,17 @@ from typing import Any
 from millpond.diagnostics import RunError
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
-from millpond.stores.increments import Increment
 from millpond.stores.kafka.client import Client, Spans
 from millpond.stores.kafka.decoding import decode
 from millpond.stores.kafka.marks import own_marks_topic, read_marks, shared_marks
 from millpond.stores.kafka.payloads import SideReader
 from millpond.stores.kafka.settings import SIDES, KafkaTopicSettings
-from millpond.stores.marks import Mark
 from millpond.stores.rows.pending import partitions_in, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Contents, Lake
-from millpond.stores.versions import WHOLE, Changes, Version
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import WHOLE, Changes, Version
 
 VERSION = 1
 

@@ -11,9 +11,9 @@ from millpond.model.settings import SettingOrigins
 from millpond.quality.constraints import Constraint
 from millpond.sql import types as t
 from millpond.stores.change import SaveMode
-from millpond.stores.evolution import differences
+from millpond.stores.columns.evolution import differences
+from millpond.stores.columns.schemas import read_schema
 from millpond.stores.kafka.connection import KafkaConnection
-from millpond.stores.schemas import read_schema
 from millpond.stores.store import Ability, Lake, Store
 from millpond.stores.web.network import address_problems
 

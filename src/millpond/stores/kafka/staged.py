@@ -14,8 +14,8 @@ from millpond.stores.kafka.client import PATIENCE
 from millpond.stores.kafka.encoding import encode, keys_and_values
 from millpond.stores.kafka.marks import mark_records, read_marks, shared_marks
 from millpond.stores.kafka.reader import TopicReader
-from millpond.stores.marks import Mark, moves_cursor
 from millpond.stores.rows.pending import PendingChange
+from millpond.stores.tracking.marks import Mark, moves_cursor
 
 
 class StagedRecords(PendingChange):

@@ -12,11 +12,11 @@ from millpond.engines import Frame
 from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
 from millpond.model.user_code import Code, call_with, find_user_file
 from millpond.stores.change import Change, LooseFile
-from millpond.stores.increments import Increment
-from millpond.stores.marks import Mark
 from millpond.stores.python.arrow_exchange import Context, from_python, to_python
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Ability, Contents, Lake, Staged, Store
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.marks import Mark
 
 
 class PythonDataObject(OwnType, Store):

@@ -11,14 +11,14 @@ from millpond.diagnostics import DataError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys, Partitions
-from millpond.stores.evolution import conform
-from millpond.stores.increments import Increment
-from millpond.stores.marks import Mark
+from millpond.stores.columns.evolution import conform
 from millpond.stores.partitions import as_text, describe
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Contents, Staged
 from millpond.stores.tables.base import TableStore
-from millpond.stores.versions import WHOLE, Changes, Version, compare, key_of
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.versions import WHOLE, Changes, Version, compare, key_of
 
 if TYPE_CHECKING:
     import pyarrow as pa

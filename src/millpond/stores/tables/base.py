@@ -10,8 +10,8 @@ from millpond.engines import Engine, Frame, trees
 from millpond.model import Local, Settings
 from millpond.sql.types import Field, Schema
 from millpond.stores.change import SaveMode
-from millpond.stores.column_changes import BothNamesError, lacking, retyped, under_stored_names
-from millpond.stores.evolution import differences, wider
+from millpond.stores.columns.column_changes import BothNamesError, lacking, retyped, under_stored_names
+from millpond.stores.columns.evolution import differences, wider
 from millpond.stores.setting_checks import missing_columns
 from millpond.stores.store import Ability, Contents, Lake, Store
 

@@ -12,13 +12,13 @@ from pydantic import Field as Setting
 from millpond.diagnostics import Diagnostic
 from millpond.engines import FILE_NUMBER, Frame, trees
 from millpond.sql.types import Schema
+from millpond.stores.columns.schemas import lacking_providers, read_schema
 from millpond.stores.files.formats.json import JsonFileDataObject
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.increments import Increment
-from millpond.stores.schemas import lacking_providers, read_schema
 from millpond.stores.selection import EVERYTHING, Selection, StoredFile
 from millpond.stores.store import Ability, Contents, Lake
+from millpond.stores.tracking.increments import Increment
 from millpond.stores.web.base import WebStore
 from millpond.stores.web.paging import Incremental, Paging
 

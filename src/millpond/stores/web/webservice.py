@@ -14,9 +14,9 @@ from millpond.engines import Frame
 from millpond.model import Settings
 from millpond.stores import partitions as parts
 from millpond.stores.change import LooseFile, Replaces
-from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Ability, Contents, Lake, Staged
+from millpond.stores.tracking.marks import Mark
 from millpond.stores.web.base import WebStore
 from millpond.stores.web.links import header_link, matching_link
 

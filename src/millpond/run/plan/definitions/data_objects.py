@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from millpond.diagnostics.masking import names_secret
 from millpond.run.plan.definitions.derivation import Derivation, InputDigest, OpenColumn, derive, digest
 from millpond.run.plan.definitions.settings import Describer
-from millpond.stores.schemas import read_schema
+from millpond.stores.columns.schemas import read_schema
 from millpond.stores.store import Lake, Store
 
 _SCHEMA = "schema_"

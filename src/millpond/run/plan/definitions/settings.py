@@ -13,7 +13,7 @@ from millpond.model.user_functions import JvmFunction, PythonFunction
 from millpond.run.plan.definitions.derivation import StepNotes, digest
 from millpond.run.plan.definitions.python_code import ProjectPython, PythonDigest
 from millpond.run.plan.definitions.sql_tokens import database_text, reads_clock, tokens_of
-from millpond.stores.schemas import read_schema
+from millpond.stores.columns.schemas import read_schema
 
 Side = Literal["reading", "writing"]
 

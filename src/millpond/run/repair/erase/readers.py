@@ -13,14 +13,14 @@ from millpond.actions.modes.shrinking import VERSION_KIND
 from millpond.run.plan.kinds import kind_of, writers_of
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState
-from millpond.stores.increments import FileUse
-from millpond.stores.marks import Mark, moves_cursor
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import EVERYTHING
 from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.delta.purging import cursor_at_end
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.versions import WHOLE, key_of
+from millpond.stores.tracking.increments import FileUse
+from millpond.stores.tracking.marks import Mark, moves_cursor
+from millpond.stores.tracking.restoring import PastIsGoneError
+from millpond.stores.tracking.versions import WHOLE, key_of
 
 _PLACE = "place"
 """Where the cursor of a `compareCol` holds the input's own."""

@@ -14,7 +14,7 @@ from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.engines.duckdb.inspecting import ParquetLayout, first_sub_microsecond, parquet_layouts, spark_metadata
 from millpond.engines.scratch import fresh_path
 from millpond.sql.types import Schema
-from millpond.stores.evolution import fits, wider
+from millpond.stores.columns.evolution import fits, wider
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.headers import wrong_shape
 from millpond.stores.files.formats.legacy_calendar import LegacyCalendar, legacy_calendar, rebased

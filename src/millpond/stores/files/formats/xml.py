@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Engine, Frame, WriteOptions, WrittenFile, trees
 from millpond.sql import types as t
+from millpond.stores.columns.schemas import read_schema
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
 from millpond.stores.files.formats.format_inference import FileSpellings, ValueFormats, detect_spellings, leaf_types
@@ -22,7 +23,6 @@ from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.formats.xml_elements import ElementShape, RowReader, XmlElement
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
-from millpond.stores.schemas import read_schema
 from millpond.stores.store import Lake
 
 _NAME = re.compile(r"[^\W\d][\w.:-]*")

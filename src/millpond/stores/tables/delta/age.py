@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.tables.delta.commits import NO_VERSION, Action, commit_actions, restored_version
 from millpond.stores.tables.delta.log import Log
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 def last_written(log: Log) -> datetime | None:

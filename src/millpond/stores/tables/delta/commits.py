@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from millpond.diagnostics import RunError
 from millpond.stores.files.disks.disk import DirectoryEntry
 from millpond.stores.files.folders import Folder
-from millpond.stores.restoring import PastIsGoneError
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 Action = dict[str, Any]
 LOG = "_delta_log"

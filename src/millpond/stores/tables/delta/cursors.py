@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from millpond.diagnostics import MillpondError
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.store import Lake
 from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions
 from millpond.stores.tables.delta.log import Log, identity, names_of
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 def oldest_cursor(log: Log) -> int | None:

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from millpond.diagnostics import RunError
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.tables.delta.changes import require_files
 from millpond.stores.tables.delta.commits import commit_actions
 from millpond.stores.tables.delta.marks import runs_of_commit
 from millpond.stores.tables.delta.pending import listing
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.past import PastVersion
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 class DeltaPast:

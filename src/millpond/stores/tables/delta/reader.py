@@ -15,8 +15,6 @@ from millpond.engines import Frame
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.files.folders import open_folder
-from millpond.stores.marks import Mark
-from millpond.stores.restoring import TableVersion
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
 from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.base import TableStore
@@ -28,7 +26,9 @@ from millpond.stores.tables.delta.scanning import scan
 from millpond.stores.tables.delta.spelling import Spelling
 from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
 from millpond.stores.tables.delta.tokens import Fate, FileChange, LogEntry, TokenMaker, fates, history
-from millpond.stores.versions import WHOLE, Changes, Version, compare, key_of
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.restoring import TableVersion
+from millpond.stores.tracking.versions import WHOLE, Changes, Version, compare, key_of
 
 _LOOK_BACK = 100
 """Commits to search for the restore that removed a partition of a source, whose readers keep its token for good."""

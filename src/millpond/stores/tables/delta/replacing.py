@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from millpond.engines import FILE_NUMBER, ROW_POSITION, Frame, RowMask, trees
 from millpond.sql.types import Schema
 from millpond.stores.change import Keys
-from millpond.stores.evolution import conform
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, Range, spanning
 from millpond.stores.tables.delta import vectors

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from millpond.diagnostics import RunError
-from millpond.stores.restoring import Restoration, VersionSpan
 from millpond.stores.tables.delta import marks, pending
 from millpond.stores.tables.delta.changes import file_changes, require_files
 from millpond.stores.tables.delta.commits import ROLLBACK
 from millpond.stores.tables.delta.entries import NextCommit
 from millpond.stores.tables.delta.log import Log, at_version
+from millpond.stores.tracking.restoring import Restoration, VersionSpan
 
 _COMMITS_OF_A_WRITE = 4
 """Release 0.1.0 gave new columns and features commits of their own, before that of the rows."""

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from millpond.stores.restoring import PastIsGoneError
-from millpond.stores.row_changes import ChangedRows, RowChanges, net_rows
 from millpond.stores.tables.delta.changes import changed_rows, changes_since
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile
 from millpond.stores.tables.delta.tokens import history
-from millpond.stores.versions import Version, compare
+from millpond.stores.tracking.restoring import PastIsGoneError
+from millpond.stores.tracking.row_changes import ChangedRows, RowChanges, net_rows
+from millpond.stores.tracking.versions import Version, compare
 
 
 def row_changes(table: DeltaReader, since: Version) -> RowChanges | None:

@@ -9,10 +9,6 @@ from typing import Any
 from millpond.diagnostics import ProjectError, RunError
 from millpond.sql.types import Schema
 from millpond.stores.change import Change
-from millpond.stores.increments import Increment
-from millpond.stores.marks import Mark
-from millpond.stores.restoring import Restoration, VersionSpan
-from millpond.stores.row_changes import RowChanges
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Staged
 from millpond.stores.tables.delta import changes, pending, restoring, upkeep
@@ -21,7 +17,11 @@ from millpond.stores.tables.delta.commits import NO_VERSION
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.row_changes import row_changes
 from millpond.stores.tables.delta.staging import StagedCommit
-from millpond.stores.versions import Version
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.restoring import Restoration, VersionSpan
+from millpond.stores.tracking.row_changes import RowChanges
+from millpond.stores.tracking.versions import Version
 
 
 class DeltaSnapshot(DeltaReader):

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from millpond.sql.types import BOOLEAN, DOUBLE, FLOAT, INTEGERS, TIMESTAMP, TIMESTAMP_NTZ, DataType, DecimalType, Field
 from millpond.stores.selection import PartitionValues
-from millpond.stores.versions import key_of
+from millpond.stores.tracking.versions import key_of
 
 _SIX_PLACES = re.compile(r".*\.\d{6}")
 

@@ -14,8 +14,7 @@ from millpond.engines import Frame, trees
 from millpond.quality.showing import listing, sample
 from millpond.stores import partitions as parts
 from millpond.stores.change import Change, Keys
-from millpond.stores.evolution import conform
-from millpond.stores.marks import Mark, moves_cursor
+from millpond.stores.columns.evolution import conform
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Staged
 from millpond.stores.tables.delta import pending, upkeep, vacuum
@@ -29,6 +28,7 @@ from millpond.stores.tables.delta.replacing import replace_keys
 from millpond.stores.tables.delta.rules import broken_rules
 from millpond.stores.tables.delta.statistics import DataFile, count_rows
 from millpond.stores.tables.delta.writing import write_slices
+from millpond.stores.tracking.marks import Mark, moves_cursor
 
 ROWS_FOR_DELETION_VECTORS = 1_000_000
 """A table that is created with so many rows gets the feature. Below that, it is not worth shutting out old readers."""

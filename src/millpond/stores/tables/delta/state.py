@@ -11,7 +11,6 @@ from weakref import WeakKeyDictionary
 
 from millpond.diagnostics import RunError
 from millpond.stores.files.folders import Folder
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.store import Lake
 from millpond.stores.tables.delta.commits import (
     NO_VERSION,
@@ -23,6 +22,7 @@ from millpond.stores.tables.delta.commits import (
     list_log,
     parse_actions,
 )
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 _KINDS = ("protocol", "metaData", "add", "txn", "domainMetadata")
 _LOCAL_ROOT = re.compile(r"^(file:)?/+")

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import NamedTuple
 
-from millpond.stores.restoring import PastIsGoneError
 from millpond.stores.selection import PartitionValues
 from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
 from millpond.stores.tables.delta.log import Log
 from millpond.stores.tables.delta.spelling import Spelling
 from millpond.stores.tables.delta.statistics import DataFile
-from millpond.stores.versions import Version
+from millpond.stores.tracking.restoring import PastIsGoneError
+from millpond.stores.tracking.versions import Version
 
 _RANDOM_NAME = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{4}")
 _TOKEN = re.compile(r"[0-9a-f]{16}")

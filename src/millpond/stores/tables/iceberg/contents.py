@@ -8,13 +8,13 @@ from functools import cached_property
 from pyiceberg.table import FileScanTask
 
 from millpond.stores.change import Change
-from millpond.stores.marks import Mark
-from millpond.stores.row_changes import ChangedRows, RowChanges, net_rows
 from millpond.stores.store import Staged
 from millpond.stores.tables.iceberg.reader import IcebergReader
 from millpond.stores.tables.iceberg.staged import StagedSnapshot, publish_mark
 from millpond.stores.tables.iceberg.tokens import SnapshotVersion
-from millpond.stores.versions import Changes, Version
+from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.row_changes import ChangedRows, RowChanges, net_rows
+from millpond.stores.tracking.versions import Changes, Version
 
 
 class IcebergTable(IcebergReader):

@@ -19,11 +19,6 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.engines import FILE_NUMBER, Frame
 from millpond.engines.arrow import arrow_schema, spark_schema
 from millpond.sql import types as t
-from millpond.stores.increments import Increment
-from millpond.stores.marks import (
-    Mark,
-    decode_mark,
-)
 from millpond.stores.rows.difference import minus
 from millpond.stores.rows.pending import partitions_in, read_batches, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
@@ -31,6 +26,11 @@ from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.iceberg.catalogs import open_catalog, reporting
 from millpond.stores.tables.iceberg.settings import IcebergTableSettings
 from millpond.stores.tables.iceberg.snapshots import Ancestry, SnapshotPlace
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.marks import (
+    Mark,
+    decode_mark,
+)
 
 MARK = "millpond.mark."
 """Followed by an action's id, a property of the table. Unlike a snapshot's summary, it never expires."""

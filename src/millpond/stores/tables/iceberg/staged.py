@@ -19,17 +19,17 @@ from millpond.engines import FILE_NUMBER, Frame, trees
 from millpond.engines.arrow import arrow_schema
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys
-from millpond.stores.evolution import conform
-from millpond.stores.marks import (
-    Mark,
-    encode_mark,
-    moves_cursor,
-)
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import spanning
 from millpond.stores.tables.iceberg.catalogs import reporting
 from millpond.stores.tables.iceberg.reader import MARK, MARK_SNAPSHOT, IcebergReader
 from millpond.stores.tables.iceberg.snapshots import SnapshotPlace
+from millpond.stores.tracking.marks import (
+    Mark,
+    encode_mark,
+    moves_cursor,
+)
 
 _FILE_BYTES = 64 * 2**20
 """In memory."""

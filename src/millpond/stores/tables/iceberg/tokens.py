@@ -18,7 +18,7 @@ from millpond.engines.arrow import arrow_type
 from millpond.stores.partitions import as_text
 from millpond.stores.tables.iceberg.reader import IcebergReader, identity
 from millpond.stores.tables.iceberg.snapshots import SnapshotPlace
-from millpond.stores.versions import WHOLE, Changes, Version, compare, key_of
+from millpond.stores.tracking.versions import WHOLE, Changes, Version, compare, key_of
 
 _Files = frozenset[tuple[str, ...]]
 _NUMBER = "_mp_number"

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from millpond.stores.change import Change
-from millpond.stores.increments import Increment
-from millpond.stores.marks import Mark
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Staged
 from millpond.stores.tables.jdbc.increments import increment
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.staged import StagedWrite, publish_mark
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.marks import Mark
 
 
 class DatabaseTable(DatabaseReader):

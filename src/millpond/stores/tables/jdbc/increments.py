@@ -19,11 +19,11 @@ from millpond.diagnostics import ProjectError, RunError, refuse_newer
 from millpond.engines import Engine, Frame, trees
 from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
-from millpond.stores.increments import Increment
 from millpond.stores.selection import EVERYTHING, Range, Selection
 from millpond.stores.tables.jdbc.passed import PassedRows, PassedRowsError
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, next_blocks
+from millpond.stores.tracking.increments import Increment
 
 VERSION = 2
 """Version 1 has all digests in one text, and not in blocks."""

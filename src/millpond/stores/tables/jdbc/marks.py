@@ -10,13 +10,13 @@ from uuid import uuid4
 
 from millpond.diagnostics import WriteConflictError
 from millpond.sql.types import STRING
-from millpond.stores.marks import (
+from millpond.stores.tables.jdbc.dialect import TableName
+from millpond.stores.tables.jdbc.session import DatabaseSession
+from millpond.stores.tracking.marks import (
     Mark,
     decode_marks,
     encode_marks,
 )
-from millpond.stores.tables.jdbc.dialect import TableName
-from millpond.stores.tables.jdbc.session import DatabaseSession
 
 NAME = "millpond_marks"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from millpond.diagnostics import Origin
 from millpond.engines import Frame
-from millpond.stores.increments import Increment
-from millpond.stores.restoring import PastIsGoneError
+from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from millpond.diagnostics import DataError, ProjectError, suggest
 from millpond.engines import Frame
 from millpond.sql import types as t
-from millpond.stores.evolution import wider
-from millpond.stores.marks import Mark
+from millpond.stores.columns.evolution import wider
 from millpond.stores.rows.pending import partitions_in, read_batches, selected
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
 from millpond.stores.store import Contents, Lake
@@ -21,6 +20,7 @@ from millpond.stores.tables.jdbc.frames import RemoteFrame, TableFetch
 from millpond.stores.tables.jdbc.marks import MarkRow
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.settings import JdbcTableSettings
+from millpond.stores.tracking.marks import Mark
 
 if TYPE_CHECKING:
     import pyarrow as pa

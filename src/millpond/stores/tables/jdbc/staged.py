@@ -10,8 +10,7 @@ from pydantic.alias_generators import to_camel
 from millpond.diagnostics import MillpondError, ProjectError, RunError, WriteConflictError
 from millpond.engines import Frame, trees
 from millpond.stores.change import Change, Keys, Partitions
-from millpond.stores.evolution import conform
-from millpond.stores.marks import Mark, moves_cursor
+from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.pending import PendingChange, distinct, matching
 from millpond.stores.selection import EVERYTHING, spanning
 from millpond.stores.tables.jdbc.connection import reporting
@@ -21,6 +20,7 @@ from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.structure import alterations, creation
 from millpond.stores.tables.jdbc.writer import DatabaseWriter
+from millpond.stores.tracking.marks import Mark, moves_cursor
 
 
 class StagedWrite(PendingChange):

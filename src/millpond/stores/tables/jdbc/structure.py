@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from millpond.diagnostics import ProjectError
 from millpond.sql import types as t
-from millpond.stores.evolution import fits
+from millpond.stores.columns.evolution import fits
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 

@@ -1,0 +1,1 @@
+"""How stores tell what has changed, and remember how far an action has come."""
