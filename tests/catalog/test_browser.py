@@ -2,10 +2,7 @@
 
 import pytest
 from catalog import shop as shop_project
-
-KINDS_OF_PAGE = "index data-objects data-objects/revenue actions/sum-revenue connections/warehouse lineage runs runs/3"
-KINDS_OF_PAGE += " schedules sandboxes options options/actions"
-MARKUP = "<img src=x onerror=alert(1)></script>"
+from catalog.pages import KINDS_OF_PAGE, MARKUP, long_chain
 
 
 def boxes(page, kind=".object"):
@@ -16,7 +13,7 @@ def boxes(page, kind=".object"):
 def test_every_kind_of_page_fits_its_window(page, site, scheme, width):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    for name in KINDS_OF_PAGE.split():
+    for name in KINDS_OF_PAGE:
         page.goto((site / f"{name}.html").as_uri())
         facts = page.evaluate("[document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor]")
         assert facts == [width, "rgb(14, 20, 24)" if scheme == "dark" else "rgb(246, 248, 249)"], name
@@ -116,10 +113,7 @@ def test_the_focus_box_finds_a_match_or_says_so(page, site):
 
 
 def test_the_view_follows_the_keyboard_and_long_ids_differ(page, lake):
-    ids = [f"a-very-long-name-of-a-table-of-the-lake-{number}-with-the-same-end" for number in range(4)]
-    lines = [f'dataObjects.{id_} {{ type = CsvFileDataObject, path = {id_}, schema = "id int" }}' for id_ in ids]
-    lines += [f"actions.a{n} {{ type = CopyAction, inputId = {ids[n]}, outputId = {ids[n + 1]} }}" for n in range(3)]
-    lake.configure("\n".join(lines))
+    ids = long_chain(lake)
     lake.cli("catalog", "--out", "site")
     page.set_viewport_size({"width": 800, "height": 600})
     page.goto((lake.root / "site/lineage.html").as_uri())
