@@ -14,6 +14,7 @@ from millpond.actions.conditions import SubFeed, check_metrics, may_run
 from millpond.actions.step import Step, restricted
 from millpond.diagnostics import Diagnostic
 from millpond.diagnostics.wording import counted
+from millpond.run.derived_columns import let_columns_follow
 from millpond.run.housekeeping import keep_house
 from millpond.run.locks import locking
 from millpond.run.partition_values import require_partitions
@@ -169,6 +170,8 @@ class ActionRun:
         with run.stop.at_once():
             # Each output is opened once, so that its write conflicts with any other since its mark was read.
             targets = {id_: self._run.lake.open(id_) for id_ in outputs}
+            for contents in targets.values():
+                let_columns_follow(action, contents)
             self._lake.stand_ins |= targets
             planned = self._plan(step, targets)
             is_start = not action.inputs or run.is_start(action.main_input(self._lake))

@@ -16,6 +16,8 @@ from millpond.actions.context import RunContext
 from millpond.actions.step import run_id_column
 from millpond.diagnostics import Diagnostic, MillpondError, refuse_errors
 from millpond.engines.choice import EngineChoice
+from millpond.model.graph import reachable
+from millpond.run.check.changed_sources import broken_by_sources
 from millpond.run.check.pipeline import check_pipeline
 from millpond.run.options import RunOptions as RunOptions
 from millpond.run.options import reference_time as reference_time
@@ -67,6 +69,7 @@ def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> Run
         launcher.read_verdicts(lake)
         try:
             launcher.check(lake)
+            launcher.require_runnable()
         except MillpondError as error:
             if not options.test and not options.preview:
                 names = {element.id for element in workspace.pipeline.elements()}
@@ -100,6 +103,7 @@ class _Launcher:
         self.selected = select(workspace.pipeline, options.feed)
         self.stop = StopSignal()
         self._verdicts: Verdicts | None = None
+        self._broken: dict[str, list[Diagnostic]] = {}
 
     def read_verdicts(self, lake: Lake) -> None:
         """Lets a plain run pass over the actions that earlier ones have found sound and up to date."""
@@ -110,10 +114,14 @@ class _Launcher:
 
     def check(self, lake: Lake) -> None:
         options, context = self._options, replace(self._context, reference_time=lake.now)
-        found = check_pipeline(
+        findings = check_pipeline(
             lake, to_run=self.selected, context=context, rebuilding=options.full_refresh, verdicts=self._verdicts
-        ).diagnostics
-        refuse_errors(found)
+        )
+        found = findings.diagnostics
+        if not options.test:
+            self._broken = broken_by_sources(lake, findings, self.selected, self._workspace.state)
+        if not self._broken:
+            refuse_errors(found)
         inputs = sorted({id_ for action in self.selected for id_ in lake.pipeline.actions[action].inputs})
         notes = found if options.test else [note for id_ in inputs for note in lake.store(id_).unread(lake)]
         if options.partition_values:
@@ -125,6 +133,11 @@ class _Launcher:
             message = f"'.*' leaves out the actions that have no feed: {', '.join(left)}"
             notes.append(Diagnostic(message, None, "leave --feed-sel out to run everything", "note"))
         self._observer.noted(notes)
+
+    def require_runnable(self) -> None:
+        """Raises if changed sources have left no selected action that could run."""
+        if set(reachable(self._broken, self._workspace.pipeline.successors)).issuperset(self.selected):
+            refuse_errors([error for errors in self._broken.values() for error in errors])
 
     def once(self, lake: Lake) -> RunResult:
         options, state = self._options, self._workspace.state
@@ -179,6 +192,7 @@ class _Launcher:
             recorder,
             self._workspace.profile,
             self._verdicts,
+            self._broken,
         )
         if recorder:
             recorder.attempt(options, lake.now, self._workspace.profile)
@@ -209,7 +223,7 @@ class _Launcher:
 
         actions = [one for one in lake.pipeline.in_order(self.selected) if isinstance(one, Runnable)]
         context = replace(self._context, reference_time=lake.now, run_id=next_id(self._workspace.state))
-        return forecast(lake, self._planner(lake, "plan"), actions, context)
+        return forecast(lake, self._planner(lake, "plan"), actions, context, self._broken)
 
     def _planner(self, lake: Lake, run: str) -> Planner:
         options = self._options

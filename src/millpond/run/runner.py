@@ -94,7 +94,7 @@ class Runner:
         return self._result_without_running(action) or self._execute(action)
 
     def _result_without_running(self, action: Runnable) -> ActionResult | None:
-        """The result of an action that an earlier attempt has finished, or that follows one which has failed."""
+        """The result of an action that an earlier attempt has finished, or that cannot run."""
         earlier = self._earlier.get(action.id)
         if earlier and earlier.state in ("succeeded", "skipped"):
             reason = f"finished in attempt {earlier.attempt}"
@@ -102,6 +102,8 @@ class Runner:
         if cause := next(filter(None, map(self._causes.get, self._pipeline.predecessors(action.id))), None):
             self._causes[action.id] = cause
             return ActionResult(action.id, "cancelled", reason=f"'{cause}' failed")
+        if errors := self._run.broken.get(action.id):
+            return ActionResult(action.id, "failed", diagnostics=tuple(errors))
         return None
 
     def _execute(self, action: Runnable, *, is_repeated: bool = False) -> ActionResult:

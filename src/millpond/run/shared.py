@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from millpond.actions.context import RunContext
+from millpond.diagnostics import Diagnostic
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.verdicts import Verdicts
 from millpond.run.recording import Recorder
@@ -32,6 +33,8 @@ class Run:
     profile: str = "default"
     verdicts: Verdicts | None = None
     """None where the run asks for more than to bring the stored tables up to date."""
+    broken: Mapping[str, Sequence[Diagnostic]] = field(default_factory=dict)
+    """The actions that a source's new columns keep from running, each with its errors."""
     put_off: dict[str, str] = field(default_factory=dict)
     """The outputs whose housekeeping waits for their readers, each with the name of its writer's mark."""
 

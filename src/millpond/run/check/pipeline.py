@@ -19,6 +19,7 @@ from millpond.run.check import safety
 from millpond.run.check.increments import is_stage, may_read_in_part, partial_results
 from millpond.run.check.locations import mistyped_path, overlapping_locations
 from millpond.run.check.memory import CheckMemory
+from millpond.run.derived_columns import let_columns_follow
 from millpond.run.partition_values import expected
 from millpond.run.repair.refresh import Emptied
 from millpond.sql.types import Schema
@@ -274,9 +275,7 @@ class _Checker:
             return declared or (self._stored_columns(store) if moves_files and not self.is_run else None)
         if self.stored and isinstance(action, FrameAction) and store.is_local(self.lake):
             try:
-                contents = self.lake.open(id_)
-                is_rebuilt = self.rebuilding and not action.keeps_history
-                return action.writer(store).table_schema(step, Emptied(contents) if is_rebuilt else contents, schema)
+                return self._columns_after_write(step, action, store, schema)
             except ProjectError as error:
                 self.report(error.diagnostics)
                 if store.can("change rows") and (kept := self._stored_columns(store)):
@@ -285,6 +284,18 @@ class _Checker:
             except (MillpondError, OSError):  # What is wrong with the data is for the run to report.
                 pass
         return declared or schema
+
+    def _columns_after_write(self, step: Step, action: FrameAction, store: Store, schema: Schema) -> Schema:
+        contents = self.lake.open(store.id)
+        writer = action.writer(store)
+        is_rebuilt = self.rebuilding and not action.keeps_history
+        try:
+            return writer.table_schema(step, Emptied(contents) if is_rebuilt else contents, schema)
+        except ProjectError:
+            if not let_columns_follow(action, contents):
+                raise
+        # Only the run knows whether partitions are kept, which the new columns would have to fit.
+        return writer.table_schema(step, Emptied(contents), schema)
 
     def _stored_columns(self, store: Store, in_part: bool = False) -> Schema | None:
         if not self.stored or not store.is_local(self.lake) or not store.can("read rows"):

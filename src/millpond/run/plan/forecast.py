@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from millpond.actions.base import Runnable
 from millpond.actions.context import RunContext
 from millpond.actions.step import Step, restricted
-from millpond.diagnostics import Diagnostic, MillpondError
+from millpond.diagnostics import Diagnostic, MillpondError, refuse_errors
 from millpond.diagnostics.wording import counted
 from millpond.run.plan.inputs import FORESEEN_ROWS, ForeseenRows
 from millpond.run.plan.planner import Planner
@@ -53,8 +53,14 @@ class RunPlan:
         return {"actions": entries}
 
 
-def forecast(lake: Lake, planner: Planner, actions: Sequence[Runnable], context: RunContext) -> RunPlan:
-    """Plans each action on its inputs as those before it would leave them."""
+def forecast(
+    lake: Lake,
+    planner: Planner,
+    actions: Sequence[Runnable],
+    context: RunContext,
+    broken: Mapping[str, Sequence[Diagnostic]] | None = None,
+) -> RunPlan:
+    """Plans each action on its inputs as those before it would leave them. `broken` has errors that stop some."""
     plan = RunPlan()
     stopped: dict[str, str] = {}
     for action in actions:
@@ -63,6 +69,8 @@ def forecast(lake: Lake, planner: Planner, actions: Sequence[Runnable], context:
             plan.actions[action.id] = PlannedAction("none", f"cancelled: '{cause}' stops")
             continue
         try:
+            if broken:
+                refuse_errors(broken.get(action.id, ()))
             plan.actions[action.id] = _planned(lake, planner, action, context)
         except MillpondError as error:
             found = tuple(replace(one, origin=one.origin or action.origin) for one in error.diagnostics)

@@ -69,8 +69,11 @@ class TableStore(Store):
     """Its name and keys."""
     save_mode: SaveMode = "Overwrite"
     """What a write does to the rows that are there."""
-    allow_schema_evolution: bool = False
-    """Let a write add columns and widen types. An overwrite of all rows may also take columns away."""
+    allow_schema_evolution: bool | None = None
+    """Let a write add columns and widen types. An overwrite of all rows may also take columns away.
+
+    Without it, only a derived Delta or Iceberg table changes, to follow an edit. `false` forbids that too.
+    """
     allow_missing_columns: tuple[str, ...] = ()
     """With `allowSchemaEvolution`: columns that new rows may lack, such as `[fax, address.zip]`, or `["*"]` for any."""
     renamed_columns: Mapping[str, str] = {}
