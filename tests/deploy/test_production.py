@@ -135,3 +135,21 @@ def test_a_push_is_not_refused_for_a_setting_from_the_servers_environment(work, 
     commit = work.commit({"README": "Hello"})
     git(work.root, "push", bare, "main")
     assert millpond.load_release(bare).root.name == commit
+
+
+def test_a_working_copy_is_tried_against_the_data_of_a_release(work, tmp_path):
+    home = tmp_path / "releases"
+    derived = PIPELINE.replace(", saveMode = Append", "")
+    work.pipeline(**{"lake.conf": derived + 'schedules.nightly.cron = "0 2 * * *"'})
+    work.deploy("--home", home)
+    assert work.cli("run", "--home", home).status == 0
+    work.write("lake.conf", derived.replace("LABEL", "new"))
+    assert "rebuilt: its SQL changed" in work.cli("plan", "--against", home).out
+    assert "add --sandbox NAME" in work.refusal("run", "--against", home)
+    assert work.cli("run", "--sandbox", "try", "--against", home).status == 0
+    assert "1 row inserted" in work.cli("diff", "try", "--against", home).out
+    query = ("sql", "select label from out", "--format", "csv", "--against", home)
+    assert work.cli(*query, "--sandbox", "try").out.split() == ["label", "new"]
+    assert work.cli(*query).out.split() == ["label", "LABEL"]
+    assert work.cli("sandbox", "drop", "try", "--against", home).status == 0
+    assert not (work.root / "lake").exists()

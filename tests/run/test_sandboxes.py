@@ -328,3 +328,22 @@ def test_nothing_is_sent_to_kafka(lake, kafka):
     assert try_out(lake, 2) == {"to-topic"}
     assert inside(lake, "select value from topic") == [("A",), ("B",)]
     assert lake.sql("select value from topic") == [("a",)]
+
+
+@pytest.mark.parametrize(
+    ("value", "shortfall"),
+    [("vv", "its last run stopped at the check"), ("string(int(v))", "its last run failed")],
+)
+def test_a_sandbox_that_failed_does_not_pass_for_unchanged(lake, value, shortfall):
+    shop(lake)
+    lake.write("src/a.csv", "id,v\n1,a\n")
+    lake.run(0)
+    shop(lake, value)
+    lake.failure(1, sandbox="try")
+    result = lake.cli("diff", "try")
+    assert (result.status, result.out.splitlines()[-1]) == (1, f"Sandbox 'try' is incomplete, as {shortfall}")
+    assert json.loads(lake.cli("diff", "try", "--format", "json").out)["shortfall"] == shortfall
+    shop(lake)
+    lake.run(1, sandbox="try")
+    result = lake.cli("diff", "try")
+    assert (result.status, result.out.splitlines()[-1]) == (0, "Sandbox 'try' differs in no table")

@@ -20,6 +20,8 @@ class SandboxEntry:
     diffs: dict[str, TableDiff] = field(default_factory=dict)
     elsewhere: list[str] = field(default_factory=list)
     """Its tables that are stored on a server, and so are not compared."""
+    shortfall: str | None = None
+    """Why its tables may not show the whole change."""
     failed: bool = False
     """Comparing it has failed. The error may quote a row."""
 
@@ -38,6 +40,7 @@ def _entry(project: Project, sandbox: Sandbox, local: set[str]) -> SandboxEntry 
         if sandbox.profile != project.profile:
             return None
         entry.last_run = sandbox.last_run
+        entry.shortfall = sandbox.shortfall
         tables = [id_ for id_ in sandbox.tables if id_ in project.pipeline.data_objects]
         entry.elsewhere = [id_ for id_ in tables if id_ not in local]
         if ids := [id_ for id_ in tables if id_ in local]:

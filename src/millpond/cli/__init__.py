@@ -38,6 +38,8 @@ COMMANDS = {
 }
 _WITHOUT_RELEASE = ("init", "render", "compile", "test", "lsp", "schema", "deploy", "hook", "scheduler")
 """They work on a working copy, or have a `--home` of their own."""
+_AGAINST_RELEASE = ("check", "plan", "run", "diff", "sandbox", "sql", "catalog")
+"""They change no stored table, or in the case of `run` have a way not to."""
 _INTERRUPTED = 130
 
 
@@ -104,6 +106,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     if args.command not in _WITHOUT_RELEASE:
         summary = "work on the release that is deployed there, as -C does for a bare repository"
         own.add_argument("--home", metavar="DIR", help=summary)
+    if args.command in _AGAINST_RELEASE:
+        summary = "use this working copy's code on the data of the release in a bare repository or a home"
+        own.add_argument("--against", metavar="DIR", help=summary)
     args, unknown = own.parse_known_args(args.rest, args)
     if unknown:
         import re

@@ -15,7 +15,7 @@ _LONGEST_VALUE = 120
 _KINDS = ("inserted", "changed", "deleted")
 
 
-def diff_as_text(name: str, diffs: Mapping[str, TableDiff]) -> str:
+def diff_as_text(name: str, diffs: Mapping[str, TableDiff], shortfall: str | None) -> str:
     """Each table with its facts and sample rows, and a line that sums them up."""
     blocks = []
     for id_, diff in diffs.items():
@@ -24,12 +24,12 @@ def diff_as_text(name: str, diffs: Mapping[str, TableDiff]) -> str:
             lines += [f"{_title(one, diff)}:", indent(format_table(one.columns, _cells(one)), "  ")]
         heading = f"{id_}: {_counts(diff)}" + ("" if diff.differs else ", the same")
         blocks.append("\n".join([heading, *(indent(line, "  ") for line in lines)]))
-    return "\n\n".join([*blocks, _summary(f"'{name}'", diffs)])
+    return "\n\n".join([*blocks, _summary(f"'{name}'", diffs, shortfall)])
 
 
-def diff_as_markdown(name: str, diffs: Mapping[str, TableDiff]) -> str:
+def diff_as_markdown(name: str, diffs: Mapping[str, TableDiff], shortfall: str | None) -> str:
     """A table of counts, and below it each table's facts with its sample rows folded away."""
-    blocks = [f"### {_summary(_code(name), diffs)}"]
+    blocks = [f"### {_summary(_code(name), diffs, shortfall)}"]
     overview = []
     for id_, diff in diffs.items():
         totals = {one.kind: one.total for one in diff.rows}
@@ -47,8 +47,11 @@ def diff_as_markdown(name: str, diffs: Mapping[str, TableDiff]) -> str:
     return "\n\n".join(blocks)
 
 
-def _summary(name: str, diffs: Mapping[str, TableDiff]) -> str:
+def _summary(name: str, diffs: Mapping[str, TableDiff], shortfall: str | None) -> str:
     differing = sum(diff.differs for diff in diffs.values())
+    if shortfall:
+        so_far = f". So far, it differs in {counted(differing, 'table')}" if differing else ""
+        return f"Sandbox {name} is incomplete, as {shortfall}{so_far}"
     return f"Sandbox {name} differs in {counted(differing, 'table') if differing else 'no table'}"
 
 

@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from millpond.diagnostics import Diagnostic, ProjectError
 
@@ -34,7 +34,9 @@ def project_of(args: Namespace) -> Project:
     packages = getattr(args, "packages", ())
     config = [*args.config, *packages]
     options = {"profile": args.profile, "config": config, "overrides": args.overrides}
-    if _names_release(args):
+    if getattr(args, "against", None):
+        project = load(args.directory, **options | _place_of_release(args))
+    elif _names_release(args):
         from millpond.deploy.release.current import load_release
 
         sys.dont_write_bytecode = True  # Not into the release.
@@ -47,6 +49,21 @@ def project_of(args: Namespace) -> Project:
     if args.command not in _WITHOUT_DECLARATIONS:
         project.require_declarations()
     return project
+
+
+def _place_of_release(args: Namespace) -> dict[str, Any]:
+    """The profile and the data folder of the release that `--against` names, as keywords of `load`."""
+    from millpond.deploy.release.home import DeployHome, deploy_homes, home_of
+
+    if _names_release(args) or getattr(args, "state_path", None):
+        raise ProjectError("--against needs a working copy", hint="leave out --home, --state-path and SDL_STATE_PATH")
+    if args.command == "run" and args.sandbox is None and not (args.preview or args.test):
+        raise ProjectError("only a release may write its tables", hint="add --sandbox NAME or --preview to --against")
+    folder = Path(args.against).resolve()
+    home = folder if deploy_homes(folder) else home_of(folder)
+    deploy_home = DeployHome.deployed(home, args.profile or os.environ.get("MILLPOND_PROFILE"))
+    base = deploy_home.data_folder(in_working_copy=deploy_home.deployments().in_working_copy)
+    return {"profile": deploy_home.named_profile, "base": base}
 
 
 def _names_release(args: Namespace) -> bool:

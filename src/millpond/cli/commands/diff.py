@@ -17,18 +17,22 @@ def arguments(parser: ArgumentParser) -> None:
     engine_arguments(parser)
 
 
-def run(args: Namespace) -> None:
+def run(args: Namespace) -> int:
     from millpond.cli.diffs import diff_as_markdown, diff_as_text
 
     options = {name: getattr(args, name) for name in ("key", "ignore", "engine", "remote")}
-    diffs = project_of(args).diff(args.name, args.ids, **options)
+    project = project_of(args)
+    diffs = project.diff(args.name, args.ids, **options)
+    [shortfall] = (sandbox.shortfall for sandbox in project.sandboxes() if sandbox.name == args.name)
     if args.format == "json":
         tables = {id_: diff.to_json() for id_, diff in diffs.items()}
-        print(json.dumps({"sandbox": args.name, "tables": tables}, indent=2, ensure_ascii=False))
+        result = {"sandbox": args.name, "shortfall": shortfall, "tables": tables}
+        print(json.dumps(result, indent=2, ensure_ascii=False))
     elif args.format == "markdown":
-        print(diff_as_markdown(args.name, diffs))
+        print(diff_as_markdown(args.name, diffs, shortfall))
     else:
-        print(diff_as_text(args.name, diffs))
+        print(diff_as_text(args.name, diffs, shortfall))
+    return 1 if shortfall else 0
 
 
 def _columns(text: str) -> list[str]:

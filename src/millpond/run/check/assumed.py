@@ -6,6 +6,7 @@ of a column, and nothing that leads to that column has been edited since. The re
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,11 +28,14 @@ def with_assumed_columns(lake: Lake, certain: Findings, state: Path, *, stored: 
     likely = check_pipeline(lake, stored=stored, assumed=assumed)
     found = [one for one in certain.diagnostics if one.severity != "note"]
     known = set(map(str, found))
+    action_of = {str(one): id_ for id_, own in likely.of_action.items() for one in own}
     for one in likely.diagnostics:
         if one.severity == "note":
             found.append(one)
         elif str(one) not in known:
-            found.append(_qualified(lake, state, one, sorted(likely.assumptions.get(str(one), ()))))
+            action = lake.pipeline.actions.get(action_of.get(str(one), ""))
+            sources = sorted(likely.assumptions.get(str(one), ()))
+            found.append(_qualified(lake, state, one, sources, action.inputs if action else ()))
     return found
 
 
@@ -50,15 +54,24 @@ def _assumed_columns(lake: Lake, state: Path, id_: str, *, stored: bool) -> Sche
     return schema
 
 
-def _qualified(lake: Lake, state: Path, found: Diagnostic, sources: list[str]) -> Diagnostic:
-    """Says what a finding rests on, and makes it a warning unless it is most likely a typo."""
-    names = " and ".join(f"'{id_}'" for id_ in sources) or "its inputs"
-    message = f"{found.message} (going by the columns last seen in {names})"
+def _qualified(lake: Lake, state: Path, found: Diagnostic, sources: list[str], inputs: Collection[str]) -> Diagnostic:
+    """Says what a finding rests on, and makes it a warning unless it is most likely a typo.
+
+    `inputs` are those of the action that it is about.
+    """
+    message = f"{found.message} (going by the columns last seen in {_named(sources) or 'its inputs'})"
     is_near_miss = "did you mean" in (found.hint or "")
     if sources and is_near_miss and _is_unedited(lake, state, sources):
-        hint = f"{found.hint} If the column is new, name it in the schemaMin of {names}, or run once"
-        return replace(found, message=message, hint=hint)
+        # An action that reads a source may be unable to run, and so to see the new column, until this edit is in.
+        if read := [id_ for id_ in sources if id_ in inputs and id_ not in lake.pipeline.writers]:
+            hint = f"{found.hint} If {_named(read)} has really gained such a column, name it in schemaMin, or run once"
+            return replace(found, message=message, hint=hint)
+        return replace(found, message=f"{found.message} (going by the columns of the last run)")
     return replace(found, message=message, severity="warning")
+
+
+def _named(ids: list[str]) -> str:
+    return " and ".join(f"'{id_}'" for id_ in ids)
 
 
 def _is_unedited(lake: Lake, state: Path, ids: list[str]) -> bool:

@@ -16,12 +16,19 @@ from uuid import uuid4
 from millpond.diagnostics import ProjectError, RunError, refuse_newer, suggest
 from millpond.engines.locks import locked
 from millpond.run.recording import replace_file
+from millpond.run.records import profile_runs
 
 VERSION = 1
 """Of a sandbox's layout and its JSON files."""
 _FOLDER = "sandboxes"
 _DESCRIPTION = "sandbox.json"
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+_SHORTFALLS = {
+    "running": "its run has not ended",
+    "failed": "its last run failed",
+    "interrupted": "its last run was interrupted",
+    "killed": "its last run was killed",
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,14 @@ class Sandbox:
         """When its last run began."""
         time = self._description().get("last_run")
         return datetime.fromisoformat(time) if time else None
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why its tables may not show the whole change, such as `its last run failed`. None if that run succeeded."""
+        record = next(profile_runs(self.folder, None, with_refused=True), None)
+        if record is None or record.refusal:
+            return "its last run stopped at the check"
+        return _SHORTFALLS.get(record.state)
 
     def _description(self) -> dict[str, str]:
         path = self.folder / _DESCRIPTION
