@@ -74,6 +74,7 @@ def test_a_database_needs_a_column_to_tell_its_age(lake):
     declare(lake, *pieces)
     lake.run(2)
     assert standings(lake, 2) == ({"src": "source", "mid": "unknown", "out": "unknown"}, ["src"])
+    assert lake.project().status().data_objects["out"].reason == "it follows 'to-mid'"
     assert "name a column of times in ageColumn" in lake.cli("status").err
     declare(lake, *pieces, "dataObjects.src.ageColumn = at")
     assert [standings(lake, number)[1] for number in (3, 4)] == [[], ["src"]]

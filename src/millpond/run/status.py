@@ -106,9 +106,15 @@ def _standings(pipeline: Pipeline, forecast: RunPlan) -> dict[str, tuple[Standin
     """For each action, what its plan says of its outputs."""
     found: dict[str, tuple[Standing, str]] = {}
     for id_, planned in forecast.actions.items():
-        before = {found[one][0] for one in pipeline.predecessors(id_) if one in found} - {"current"}
-        state = _standing(planned, before)
-        found[id_] = state, "" if state == "current" else planned.reason
+        before = {one: found[one][0] for one in pipeline.predecessors(id_) if one in found}
+        state = _standing(planned, set(before.values()))
+        doubtful = [one for one, standing in before.items() if standing == "unknown"]
+        if state == "current":
+            found[id_] = state, ""
+        elif state == "unknown" and doubtful:  # The plan's reason takes it that their outputs will change.
+            found[id_] = state, f"it follows '{doubtful[0]}'"
+        else:
+            found[id_] = state, planned.reason
     return found
 
 
