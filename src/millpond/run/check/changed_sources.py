@@ -12,7 +12,7 @@ from millpond.run.check.pipeline import Findings, check_pipeline
 from millpond.run.plan.fingerprint import Fingerprint, fingerprint_of
 from millpond.run.plan.planner import Planner
 from millpond.run.plan.writers import own_mark
-from millpond.stores.lake import Lake
+from millpond.stores.store import Lake
 
 
 def broken_by_sources(
