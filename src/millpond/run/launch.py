@@ -204,7 +204,8 @@ class _Launcher:
                 recorder.discard()
                 result = replace(result, run_id=None)
             elif recorder:
-                recorder.end("interrupted" if is_cut_short else "failed" if result.has_failed else "succeeded")
+                outcome = "failed" if result.has_failed else "succeeded"
+                recorder.end("interrupted" if is_cut_short else outcome)
         except MillpondError:
             if not result.has_failed:  # What keeps the record from being written has most likely failed it too.
                 raise

@@ -82,10 +82,13 @@ def _as_text(values: Mapping[str, Any]) -> PartitionValues:
         if value == "":
             hint = f"an empty string cannot be told from null, which is written {NULL_FOLDER}"
             raise ProjectError(f"the partition value of '{column}' is empty", hint=hint)
-    return {
-        column: None if value in (None, NULL_FOLDER) else str(value).lower() if isinstance(value, bool) else str(value)
-        for column, value in values.items()
-    }
+    return {column: _value_text(value) for column, value in values.items()}
+
+
+def _value_text(value: object) -> str | None:
+    if value in (None, NULL_FOLDER):
+        return None
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def parse_partition_values(single: Sequence[str], multiple: Sequence[str]) -> list[PartitionValues]:

@@ -13,8 +13,9 @@ from dataclasses import replace
 
 from millpond.diagnostics import MillpondError
 from millpond.engines import Frame, trees
-from millpond.run.plan.derived import keeps_partitions, partly_expired
+from millpond.run.plan.groups import partly_expired
 from millpond.run.plan.inputs import InputState
+from millpond.run.plan.overwriting import keeps_partitions
 from millpond.run.plan.provenance import RowCounts
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import Work
@@ -110,7 +111,9 @@ def _remaining(input_: InputState, before: RowCounts) -> Selection | None:
     """The part of the input that was there before, if some other part has expired."""
     if input_.contents.store.partition_columns:
         old = [values_of(key) for key in input_.version if key in input_.record.version]
-        return (Selection(old) if old else Selection(files=())) if input_.expired else None
+        if not input_.expired:
+            return None
+        return Selection(old) if old else Selection(files=())
     files = [file for file in input_.contents.listing() or () if _name(file) in before.files]
     return Selection(files=files) if len(files) < len(before.files) else None
 

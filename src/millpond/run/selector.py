@@ -48,9 +48,12 @@ def select(pipeline: Pipeline, selector: str | None) -> set[str]:
             if prefix == "feeds" and match[3] in pipeline.actions:
                 hints.append(f"that is an action; select it with ids:{match[3]}")
             hints.append(suggest(match[3], sorted(filter(None, values)), listing=f"the {prefix} are"))
-        selected = (
-            selected & matched if operator == "&" else selected - matched if operator == "-" else selected | matched
-        )
+        if operator == "&":
+            selected = selected & matched
+        elif operator == "-":
+            selected = selected - matched
+        else:
+            selected = selected | matched
     if not selected:
         hint = next(filter(None, hints), "select by id with ids:PATTERN, or leave --feed-sel out to run everything")
         raise ProjectError(f"the feed selector '{selector}' selects no action", hint=hint)

@@ -28,7 +28,8 @@ def plan_accumulating(state: OutputState) -> Work:
     if not cause:
         return _next_partitions(state, pieces, state.asked) if pieces else _whole(state, state.narrowing)
     start = fresh_start(state)
-    fresh, values = start.state, start.partition_values
+    fresh = start.state
+    values = start.partition_values
     if pieces:
         work = _next_partitions(fresh, [fresh.inputs[one.id] for one in pieces], values)
     else:
@@ -77,7 +78,8 @@ def input_was_rebuilt(state: OutputState, input_: InputState) -> StoppedError:
 
 def _inputs_by_partition(state: OutputState) -> list[InputState]:
     """The inputs of which it takes each partition once. None, if it has to read them whole."""
-    action, lake = state.action, state.lake
+    action = state.action
+    lake = state.lake
     if action.mode and (action.mode.reads_all or action.mode.reads_latest):
         return []
     filled = [state.inputs[id_] for id_ in action.filtered_inputs if is_filled_by_partition(lake, id_)]
@@ -122,22 +124,7 @@ def _whole(state: OutputState, values: Sequence[PartitionValues]) -> Work:
     """Reads all of its inputs, or of the given partitions, when they have changed."""
     previous = state.previous
     _refuse_dropped_cursor(state)
-    reads_latest = bool(state.action.mode and state.action.mode.reads_latest)
-    records, news = {}, []
-    for id_, one in state.inputs.items():
-        selected = state.selected(one, values)
-        keys = one.among([*one.version, *one.changes.removed], selected)
-        if reads_latest:
-            records[id_] = one.taken_alone(keys)
-        else:
-            records[id_] = one.taken(keys, exact=state.leading_appends and not one.is_source)
-        is_new = bool(one.among([*one.pending, *one.deleted], selected))
-        if state.leading_appends:  # Only a write of the project is a reason to append the same rows again.
-            is_new = not one.is_source and (is_new or (one.is_forecast and not one.is_versioned))
-        else:
-            is_new = is_new or not one.is_versioned or (bool(one.expired and one.version) and not selected)
-        if is_new:
-            news.append(one)
+    records, news = _taken_whole(state, values)
     every_run = state.reason_for_every_run or ("it reads a source" if _runs_every_time(state) else None)
     if previous and every_run and state.run in previous.runs:
         return nothing("published by an earlier attempt")
@@ -171,6 +158,30 @@ def _whole(state: OutputState, values: Sequence[PartitionValues]) -> Work:
     return Work("all", f"whole input: {why}", provenance)
 
 
+def _taken_whole(
+    state: OutputState, values: Sequence[PartitionValues]
+) -> tuple[dict[str, InputRecord], list[InputState]]:
+    """What is recorded of each input once it has been read whole, and the inputs that have something new."""
+    reads_latest = bool(state.action.mode and state.action.mode.reads_latest)
+    records = {}
+    news = []
+    for id_, one in state.inputs.items():
+        selected = state.selected(one, values)
+        keys = one.among([*one.version, *one.changes.removed], selected)
+        if reads_latest:
+            records[id_] = one.taken_alone(keys)
+        else:
+            records[id_] = one.taken(keys, exact=state.leading_appends and not one.is_source)
+        is_new = bool(one.among([*one.pending, *one.deleted], selected))
+        if state.leading_appends:  # Only a write of the project is a reason to append the same rows again.
+            is_new = not one.is_source and (is_new or (one.is_forecast and not one.is_versioned))
+        else:
+            is_new = is_new or not one.is_versioned or (bool(one.expired and one.version) and not selected)
+        if is_new:
+            news.append(one)
+    return records, news
+
+
 def _next_partitions(state: OutputState, pieces: Sequence[InputState], values: Sequence[PartitionValues]) -> Work:
     """Takes the pending partitions in order: all at once, or the first where a later one may replace its rows."""
     pending = {one.id: one.among(one.pending, state.selected(one, values)) for one in pieces}
@@ -187,7 +198,7 @@ def _next_partitions(state: OutputState, pieces: Sequence[InputState], values: S
     due = sorted({key for keys in pending.values() for key in keys}, key=lambda key: parts.order(values_of(key)))
     if not due:
         is_noted = records or state.is_adopted or (state.damage and state.request.accept_changes)
-        partitions = {} if state.damage else state.previous.partitions if state.previous else {}
+        partitions = state.previous.partitions if state.previous and not state.damage else {}
         return nothing(provenance=state.after(records, partitions=partitions) if is_noted else None)
 
     reason = f"{counted(len(due), 'partition')}: {changed(one for one in pieces if pending[one.id])}"
@@ -265,7 +276,8 @@ def _to_repeat(state: OutputState, input_: InputState, now: Sequence[str]) -> li
 
 def _time_of_load(state: OutputState) -> datetime:
     """Each partition's versions start just after those of the one before it in this run."""
-    now, previous = state.lake.now, state.previous
+    now = state.lake.now
+    previous = state.previous
     if not (previous and previous.loaded_at and state.mark and state.mark.run == state.run):
         return now
     return max(now, datetime.fromisoformat(previous.loaded_at) + state.action.time_between_loads)

@@ -56,7 +56,8 @@ def _was_rebuilt(input_: InputState) -> bool:
     if input_.was_rebuilt:
         return not input_.was_replaced
     is_rewritten = bool(input_.changes.changed) and not input_.changes.only_grew and not input_.was_replaced
-    store, writers = input_.contents.store, writers_of(input_.contents.lake, input_.id)
+    store = input_.contents.store
+    writers = writers_of(input_.contents.lake, input_.id)
     is_of_rows = any(writer.needs_of_outputs != "write files" for writer in writers)
     return is_rewritten and is_of_rows and store.can("read files") and not input_.is_forecast
 
@@ -86,7 +87,9 @@ def _cause_to_rebuild(state: OutputState, mode: ExecutionMode) -> str | None:
 
 
 def _refuse_edit(state: OutputState) -> None:
-    edit, action, mode = state.edit, state.action, state.action.mode
+    edit = state.edit
+    action = state.action
+    mode = state.action.mode
     if not edit or state.request.accept_changes or action.on_change == "forward":
         return
     stored = state.contents.columns() if edit.may_replace else None
@@ -105,7 +108,8 @@ def _refuse_edit(state: OutputState) -> None:
 
 def _must_skip_rows(state: OutputState, mode: ExecutionMode) -> bool:
     """Whether the output already holds what the mode would find. Raises if it may hold a part of that."""
-    previous, inputs = state.previous, _deliveries(state, mode)
+    previous = state.previous
+    inputs = _deliveries(state, mode)
     if previous is None or not state.leading_appends or mode.redoes_partitions or mode.recomputes:
         return False
     if not mode.consumes and any(map(_was_rebuilt, inputs)):
@@ -184,7 +188,8 @@ def _going_on(state: OutputState, mode: ExecutionMode, position: Position, value
 
 def after_choice(state: OutputState, work: Work, step: Step) -> Work:
     """The work once a mode that takes whole partitions has chosen those of the step."""
-    main, values = work.main_input, step.partition_values
+    main = work.main_input
+    values = step.partition_values
     if main is None or work.provenance is None:
         return work
     record = main.taken(main.among([*main.version, *main.deleted], state.selected(main, values)), exact=True)
@@ -197,7 +202,8 @@ def after_choice(state: OutputState, work: Work, step: Step) -> Work:
 
 def _by_partitions(state: OutputState) -> OutputState:
     """The state with the main input's partitions held against those that the output has."""
-    lake, action = state.lake, state.action
+    lake = state.lake
+    action = state.action
     main = state.inputs[action.main_input(lake)]
     if not main.is_versioned and not main.is_forecast and main.is_source:
         version = dict.fromkeys(map(key_of, main.contents.partitions()), "there")
@@ -215,7 +221,8 @@ def _has_column(input_: InputState, name: str) -> bool:
 
 def _held_against_output(state: OutputState, main: InputState, columns: Sequence[str]) -> InputState:
     """A partition that the output lacks is loaded again. With no record, one that it has counts as loaded."""
-    contents, previous = state.contents, state.previous
+    contents = state.contents
+    previous = state.previous
     there = restricted([*contents.partitions(), *contents.archived(), *contents.expired()], columns)
     is_there = parts.matcher(there, contents.typing())
     if previous is None:

@@ -112,7 +112,8 @@ def _is_behind(state: OutputState) -> bool:
 
 def _foreseen(planner: Planner, state: OutputState) -> Work:
     """Plans one output, and tells the planner what that would do to it."""
-    work, id_ = planner.plan(state), state.store.id
+    work = planner.plan(state)
+    id_ = state.store.id
     coming = [one for one in state.inputs.values() if one.is_forecast]
     if work.amount == "none" and coming and state.action.mode and state.action.mode.reads_latest:
         work = Work("changes", f"1 partition: {changed(coming)}")

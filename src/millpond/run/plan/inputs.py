@@ -113,7 +113,8 @@ class InputState:
 
     def taken_alone(self, keys: Collection[str] | None = None) -> InputRecord:
         """The record of an output that is made from just these partitions, or from all that are there."""
-        record, chosen = self.taken(keys), set(self.version if keys is None else keys)
+        record = self.taken(keys)
+        chosen = set(self.version if keys is None else keys)
         version = {key: token for key, token in record.version.items() if key in chosen}
         return InputRecord(self.id, version, self.expiries, self.generation)
 
@@ -172,7 +173,8 @@ def foresee(state: InputState, written: Sequence[PartitionValues], rows: Foresee
     keys = state.among(state.version, written)
     is_there = parts.matcher([{name: values_of(key).get(name.lower()) for name in written[0]} for key in keys])
     keys += [key_of(values) for values in written if not is_there(values)]
-    known, pending = state.record.version, dict.fromkeys([*state.pending, *keys])
+    known = state.record.version
+    pending = dict.fromkeys([*state.pending, *keys])
     changes = Changes(
         [key for key in pending if key not in known],
         [key for key in pending if key in known],

@@ -35,7 +35,8 @@ def is_filled_by_partition(lake: Lake, id_: str) -> bool:
 
     A table that merely splits a whole snapshot into partitions is not.
     """
-    pending, seen = [id_], {id_}
+    pending = [id_]
+    seen = {id_}
     while pending:
         store = lake.pipeline.data_objects.get(pending.pop())
         if not isinstance(store, Store):  # The mistake is reported elsewhere.

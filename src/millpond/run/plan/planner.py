@@ -131,7 +131,8 @@ class Planner:
 
 def _has_no_files(state: OutputState) -> bool:
     """Whether its inputs are all folders that wait for a delivery. An action with a cursor sees that for itself."""
-    action, inputs = state.action, state.inputs.values()
+    action = state.action
+    inputs = state.inputs.values()
     if not inputs or not action.skips_without_files or (action.mode and action.mode.finds_work):
         return False
     return all(

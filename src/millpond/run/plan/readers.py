@@ -63,7 +63,8 @@ def stranded(
 
 
 def _mends_itself(state: OutputState, id_: str) -> bool:
-    action, mode = state.action, state.action.mode
+    action = state.action
+    mode = state.action.mode
     if action.recursive_inputs:
         return False
     if action.replaces(state.store) or (mode and mode.redoes_partitions and state.appends and state.is_only_writer):

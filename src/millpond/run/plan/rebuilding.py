@@ -60,7 +60,8 @@ def _losses(state: OutputState) -> tuple[Loss, list[PartitionValues]]:
     """Whether input that was taken in is gone, and from which partitions. An empty one stands for any."""
     if state.previous is None:
         return ("maybe", [{}]) if state.contents.exists else ("no", [])
-    mode, inputs = state.action.mode, [state.inputs[id_] for id_ in state.action.filtered_inputs]
+    mode = state.action.mode
+    inputs = [state.inputs[id_] for id_ in state.action.filtered_inputs]
     if mode and not state.is_adopted and all(one.is_source for one in inputs):
         known = mode.lost_partitions(state.step, state.action, state.cursor)
         if known is not None and state.previous.lost_input == "no":
@@ -75,7 +76,8 @@ def _losses(state: OutputState) -> tuple[Loss, list[PartitionValues]]:
 
 def is_reproducible(state: OutputState) -> bool:
     """Whether a rebuild would give the stored rows if the input had not been rebuilt, so that nobody need be asked."""
-    previous, fingerprint = state.previous, state.fingerprint
+    previous = state.previous
+    fingerprint = state.fingerprint
     if previous is None or previous.is_mixed or state.edit or reason_to_spare(state.action) or state.asked:
         return False
     if len(state.inputs) > 1 or state.action.recursive_inputs or fingerprint.uses_python or fingerprint.may_use_clock:
@@ -85,7 +87,8 @@ def is_reproducible(state: OutputState) -> bool:
 
 def fresh_start(state: OutputState) -> FreshStart:
     """Raises if rows would be lost: another writer's, or those whose input is gone unless that is forced."""
-    store, values = state.store, state.asked
+    store = state.store
+    values = state.asked
     shared = _shared_columns(state)
     if values and not all(name.lower() in map(str.lower, shared) for one in values for name in one):
         message = f"'{store.id}' is not partitioned like its input, so the rows of some partitions cannot be rebuilt"
@@ -148,7 +151,8 @@ def _replaces(state: OutputState, values: Sequence[PartitionValues], going: Sequ
     for mark in others:
         is_apart = mark.provenance and set(own).isdisjoint(mark.provenance.get("partitions", ()))
         if not (state.store.partition_columns and is_apart):
-            writer, id_ = mark.provenance["action"] if mark.provenance else mark.action, state.store.id
+            writer = mark.provenance["action"] if mark.provenance else mark.action
+            id_ = state.store.id
             message = f"--full-refresh of '{state.action.id}' would discard what '{writer}' has written to '{id_}'"
             hint = f"give each writer partitions of its own, or delete '{id_}' and run all its writers"
             raise StoppedError(message, state.action.origin, hint)

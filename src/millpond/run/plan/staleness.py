@@ -87,7 +87,8 @@ class OutputState:
     @cached_property
     def mapping(self) -> PartitionMapping | None:
         """How the partitions of the inputs make those of the output, if the query is proven to keep them apart."""
-        leading, mode = self.lake.store(self.leading_output), self.action.mode
+        leading = self.lake.store(self.leading_output)
+        mode = self.action.mode
         if not leading.partition_columns or (mode and (mode.reads_latest or mode.reads_all)):
             return None
         if not any(one.contents.store.partition_columns for one in self.inputs.values()):

@@ -28,7 +28,8 @@ from millpond.stores.tracking.versions import WHOLE, Version, key_of, values_of
 def adopted(state: OutputState, folder: Path) -> OutputState:
     """The state of an output that has no provenance. `folder` is the state folder."""
     progress = _ledger(folder, "progress", state.action.id)
-    contents, store = state.contents, state.store
+    contents = state.contents
+    store = state.store
     is_unmarked = not store.keeps_marks or (bool(contents.listing()) and not contents.marks())
     if not state.mark and not (is_unmarked and (progress or store.keeps_marks)):
         return state
@@ -42,7 +43,8 @@ def adopted(state: OutputState, folder: Path) -> OutputState:
         lost_input="maybe",
         inherited=stored if version is None else version,
     )
-    mark, mode = state.mark, state.action.mode
+    mark = state.mark
+    mode = state.action.mode
     if mark and mode and mode.consumes and mark.run in progress.get("tidy", ()):
         mark = mark._replace(cursor={})  # The files that it lists have been taken away.
     state = replace(state, mark=mark, previous=previous, is_adopted=True)
@@ -74,7 +76,8 @@ def _owed(
     state: OutputState, input_: InputState, stamps: Mapping[str, str], progress: Mapping[str, Any]
 ) -> list[PartitionValues] | None:
     """The writes to an input that the ledger says the action had missed. None if it does not know."""
-    seen, pending = progress.get("seen", {}), progress.get("pending")
+    seen = progress.get("seen", {})
+    pending = progress.get("pending")
     if pending and state.mark and state.mark.run == pending["run"]:
         seen = pending["seen"]
     if not stamps or state.store.id not in seen:
@@ -136,7 +139,8 @@ def _loaded_partitions(state: OutputState, input_: InputState, version: Version)
 
 def _refuse_reading_more(state: OutputState, input_: InputState, stamps: Mapping[str, str]) -> None:
     """Partition values used to pass from action to action, so that this one read only what the last had written."""
-    action, request = state.action, state.request
+    action = state.action
+    request = state.request
     if action.mode or request.accept_changes or request.full_refresh or state.fingerprint.uses_partition_values:
         return
     if input_.id not in action.filtered_inputs or not is_filled_by_partition(state.lake, input_.id):
