@@ -135,13 +135,10 @@ def test_a_deletion_ends_after_the_version_began(lake):
     ]
 
 
-def test_a_late_row_wins_in_a_snapshot_and_not_in_an_increment(lake):
-    lake.one_action(f"type = HistorizeAction, closeMissing = false, {DATED}")
+def test_a_late_row_wins_in_a_snapshot(lake):
+    lake.one_action(f"type = HistorizeAction, {DATED}")
     load(lake, "id v at", [(1, "new", day(2))], 9)
     lake.deliver({"id": [1], "v": ["old"], "at": [day(1)]})
-    assert "left out 1 row older than the newest version of the key: id=1" in lake.cli("run").err
-    assert lake.delta() == [version(1, "new", 2)]
-    lake.one_action(f"type = HistorizeAction, {DATED}")
     for _ in range(2):
         lake.run(9)
         assert lake.delta() == [(1, "new", day(2), day(2)), (1, "old", day(2) + MS, END)]
@@ -249,6 +246,89 @@ def test_a_dated_feed_in_any_batches_equals_a_rebuild(lake, seed):
     shutil.rmtree(lake.root / "out")
     lake.run(99)
     assert lake.delta() == model(changes)
+
+
+LOADS = {  # By key: what each load brings, as values with their days. None is a deletion.
+    "before the first": [[("b", 5)], [("a", 1)]],
+    "between two": [[("a", 1), ("c", 5)], [("b", 3)]],
+    "as the next one": [[("a", 1), ("b", 5)], [("b", 3)]],
+    "a deletion": [[("a", 1), ("c", 5)], [(None, 3)]],
+    "an earlier deletion": [[("a", 1), (None, 5)], [(None, 3)]],
+    "into a gap": [[("a", 1), (None, 2), ("c", 5)], [("b", 3)]],
+    "before a row that changed nothing": [[("a", 1), ("a", 5)], [("b", 3)]],
+    "after its deletion": [[(None, 5)], [("a", 1)]],
+    "with a new one": [[("b", 3)], [("a", 1), ("c", 5)]],
+    "in order": [[("a", 1)], [("b", 3)]],
+}
+SQLITE = "type = JdbcTableDataObject, connectionId = db, table { name = out, primaryKey = [id] }"
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow
+def test_a_late_change_takes_its_place(lake):
+    lake.one_action(f"{CDC}, {DATED}, executionMode.type = DataObjectStateIncrementalMode")
+    loads = [
+        [(key, value, "U" if value else "D", day(at)) for key, one in enumerate(LOADS.values()) for value, at in one[n]]
+        for n in (0, 1)
+    ]
+    for rows in (*loads, loads[0]):
+        load(lake, "id v op at", rows, 9)
+    assert lake.delta() == model(sorted(loads[0] + loads[1], key=lambda change: change[3]))
+
+
+@pytest.mark.parametrize("store", ["delta", "sqlite"])
+@pytest.mark.duckdb_only("the same path with other rows")
+@pytest.mark.slow
+def test_a_feed_in_any_order_equals_the_ordered_one(lake, store):
+    chance = random.Random(store)
+    changes = [(chance.choice([None, *range(12)]), *rest) for _, *rest in random_changes(5, 120)]
+    lake.one_action(f"{CDC}, {DATED}")
+    if store == "sqlite":
+        text = (lake.root / "lake.conf").read_text().replace(f"path = out, {KEYED}", SQLITE)
+        lake.configure(text + 'connections.db { type = JdbcTableConnection, url = "jdbc:sqlite:db.sqlite" }')
+    shuffled = chance.sample(changes, len(changes))
+    for end in range(30, 121, 30):
+        load(lake, "id v op at", shuffled[max(end - 35, 0) : end], 999)
+        assert lake.sql("select * from out") == model(sorted(shuffled[:end], key=lambda change: change[3]))
+    assert load(lake, "id v op at", changes, 999) == {"read": 120, "inserted": 0, "closed": 0}
+
+
+@pytest.mark.duckdb_only("the messages of a path that other tests take")
+@pytest.mark.slow
+def test_a_late_change_that_contradicts_the_history_needs_a_choice(lake):
+    action = f"type = HistorizeAction, closeMissing = false, {DATED}"
+    action += ", executionMode.type = DataObjectStateIncrementalMode"
+    lake.one_action(action)
+    load(lake, "id v at", [(1, "a", day(1)), (1, "c", day(5))], 9)
+    lake.deliver({"id": [1], "v": ["b"], "at": [day(1)]})
+    refused = lake.cli("run")
+    assert refused.status == 1
+    assert "an old change of the same key and time, with other values: id=1" in refused.err
+    lake.one_action(f"{action}, lateChanges = Place")
+    assert lake.cli("run").status == 0
+    corrected = [(1, "a", day(1), day(1)), (1, "b", day(1) + MS, day(5) - MS), version(1, "c", 5)]
+    assert lake.delta() == corrected
+    lake.one_action(action)
+    assert load(lake, "id v at", [(1, "b", day(1)), (1, "c", day(5))], 9)["inserted"] == 0
+    lake.one_action(f"{action}, lateChanges = LeaveOut")
+    lake.deliver({"id": [1, 1], "v": ["x", "a"], "at": [day(2), day(1)]})
+    assert "left out 1 row older than the newest version of the key: id=1" in lake.cli("run").err
+    assert lake.delta() == corrected
+
+
+@pytest.mark.duckdb_only("the messages of a path that other tests take")
+@pytest.mark.slow
+def test_a_change_behind_forgotten_rows_needs_a_choice(lake):
+    action = f"type = HistorizeAction, closeMissing = false, {DATED}"
+    lake.one_action(action)
+    load(lake, "id v at", [(1, "a", day(number)) for number in range(0, 2200, 2)], 9)
+    load(lake, "id v at", [(1, "b", day(2001))], 9)
+    assert lake.delta() == [version(1, "a", 0, 2001), version(1, "a", 2002), version(1, "b", 2001, 2002)]
+    lake.deliver({"id": [1], "v": ["c"], "at": [day(1)]})
+    assert "cannot tell how long these late changes held" in lake.failure(9)
+    lake.one_action(f"{action}, lateChanges = Place")
+    lake.run(9)
+    assert lake.delta(predicate="v = 'c'") == [version(1, "c", 1, 200)]
 
 
 @pytest.mark.parametrize("kind", ["increments", "feed"])

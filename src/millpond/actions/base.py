@@ -33,6 +33,8 @@ class StagedOutputs:
     """Clean-up tasks, to call once everything is published."""
     input_columns: dict[str, Schema] = field(default_factory=dict)
     """By input, the columns that were read."""
+    notes: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By output, what its writer wants back in its next load, as `Step.notes`."""
 
 
 class Runnable(LakeAction):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from millpond.actions.context import RunContext
 from millpond.diagnostics import RunError
@@ -67,6 +67,8 @@ class Step:
     """By input, what the planner or the execution mode has chosen."""
     replacements: Mapping[str, Replacement] = field(default_factory=dict)
     """By output."""
+    notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By output, what its writer has noted in its last load."""
 
     @property
     def engine(self) -> Engine:

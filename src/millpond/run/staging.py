@@ -52,6 +52,8 @@ class Write:
         state, work = self.state, self.work
         if self.staged or not self.written or state.previous is None or state.is_adopted or state.damage:
             return False
+        if self.mark.provenance.get("notes", {}) != state.previous.notes:
+            return False
         is_repeatable = not (work.position or work.reads or state.appends or state.action.recursive_inputs)
         return is_repeatable or (state.action.replaces(state.store) and not work.position)
 
@@ -194,6 +196,7 @@ def _narrowed(step: Step, planned: Sequence[Planned]) -> Step:
         only=[state.store.id for state, _ in planned],
         subsets={id_: _subset(step, id_, partitions) for id_, partitions in work.reads.items()},
         replacements=replacements,
+        notes={state.store.id: state.previous.notes for state, _ in planned if state.previous and not state.damage},
     )
 
 
@@ -224,6 +227,8 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
     changes_rows = left.staged is not None and (bool(written) or may_empty or replaces != "nothing")
     effect = Effect(replaces, written, left.unchanged, may_empty, changes_rows)
     provenance = completed(state, work, effect)
+    if store.id in outputs.notes:
+        provenance = replace(provenance, notes=outputs.notes[store.id])
     if work.amount == "all":
         provenance = replace(provenance, input_columns=_digest(outputs.input_columns))
     elif provenance.input_columns != _digest(outputs.input_columns):

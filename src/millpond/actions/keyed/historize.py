@@ -10,6 +10,7 @@ from pydantic import Field as Setting
 
 from millpond.actions.base import Step
 from millpond.actions.keyed.base import KeyedAction
+from millpond.actions.keyed.dated_changes import LateChanges
 from millpond.actions.keyed.events import CHANGE_TYPE, COMMIT_TIME, Events
 from millpond.actions.keyed.history import HistoryLoad, HistoryRules
 from millpond.actions.keyed.keys import without
@@ -37,7 +38,7 @@ class HistorizeAction(KeyedAction):
     A version is valid from `dl_ts_captured` to `dl_ts_delimited`, both inclusive. A current one ends on 9999-12-31.
     """
 
-    ignored_settings = "allow_empty_snapshot allow_shrinking_snapshot check_input_unique"
+    ignored_settings = "allow_empty_snapshot allow_shrinking_snapshot check_input_unique late_changes"
     sql_settings = "filter_clause"
     keeps_history: ClassVar[bool] = True
 
@@ -59,6 +60,8 @@ class HistorizeAction(KeyedAction):
     """The gap between a version's end and the next one's start, such as `1s`. With `0`, the end is exclusive."""
     check_input_unique: bool = False
     """Fail also on identical rows of one key, which otherwise collapse."""
+    late_changes: LateChanges = "Verify"
+    """`Verify` puts a late change in its place, or fails if unsure. `Place` never fails; `LeaveOut` drops it."""
     merge_mode_cdc_column: str | None = Setting(default=None, alias="mergeModeCDCColumn")
     """The input holds changes, and this column says what each one is. It is not stored."""
     merge_mode_cdc_deleted_value: str | None = Setting(default=None, alias="mergeModeCDCDeletedValue")
@@ -219,6 +222,7 @@ class HistorizeAction(KeyedAction):
             allow_empty_snapshot=self.allow_empty_snapshot,
             allow_shrinking_snapshot=self.allow_shrinking_snapshot or self.allow_empty_snapshot,
             check_input_unique=self.check_input_unique,
+            late_changes=self.late_changes,
         )
         return HistoryLoad(self, rules, step, contents, frame, incoming, quarantined).stage()
 

@@ -12,6 +12,7 @@ from sqlglot import exp
 from millpond.actions.base import Step
 from millpond.actions.keyed.base import ORDER_HINT, KeyedAction
 from millpond.actions.keyed.comparison import Comparison, KeyRangeRows, compare
+from millpond.actions.keyed.dated_changes import LateChanges, load_changes
 from millpond.actions.keyed.events import ORDINALS, Events
 from millpond.actions.keyed.keys import (
     RANK_HINT,
@@ -26,10 +27,10 @@ from millpond.actions.keyed.keys import (
     without,
 )
 from millpond.actions.keyed.stamps import Stamps
-from millpond.actions.keyed.timeline import DELETED, TIME, Timeline
+from millpond.actions.keyed.timeline import DELETED, TIME, Timeline, VersionChanges
+from millpond.actions.keyed.unversioned import Unversioned
 from millpond.actions.rows.saving import WriteResult
-from millpond.diagnostics import DataError, Diagnostic, RunError
-from millpond.diagnostics.wording import counted
+from millpond.diagnostics import DataError, RunError
 from millpond.engines import Frame, trees
 from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
@@ -70,6 +71,7 @@ class HistoryRules:
     allow_empty_snapshot: bool
     allow_shrinking_snapshot: bool
     check_input_unique: bool
+    late_changes: LateChanges
 
 
 class HistoryLoad:
@@ -151,16 +153,25 @@ class HistoryLoad:
         return self._stage_versions(closed, self._opened(changes.new), None, changes.added + changes.changed, count)
 
     def _stage_versions(
-        self, closed: Frame, opened: Frame, superseded: Frame | None, inserted: int, ended: int
+        self,
+        closed: Frame,
+        opened: Frame,
+        superseded: Frame | None,
+        inserted: int,
+        ended: int,
+        keys: Keys | None = None,
     ) -> WriteResult:
-        """Stages one change that closes current versions and adds new ones, of which `superseded` have ended."""
+        """Stages one change that closes versions and adds new ones, of which `superseded` have ended.
+
+        `keys` are the stored rows that go, unless those are just the current versions of the closed ones.
+        """
         engine = self._engine
         if self._rules.is_snapshot and not self._read_count and ended and not self._rules.allow_empty_snapshot:
             message = (
                 f"the input has no rows, which would close all {ended:,} current versions of '{self._action.output_id}'"
             )
             raise DataError(message, self._action.origin, "if that is right, set allowEmptySnapshot = true")
-        keys = Keys(only(engine, closed, self._key), self._rules.stamps.current)
+        keys = keys or Keys(only(engine, closed, self._key), self._rules.stamps.current)
         retired = engine.union([closed, superseded]) if superseded else closed
         staged = self._action.stage_change(
             self._contents, Change(opened, keys if self._contents.exists else "nothing", retired)
@@ -269,16 +280,19 @@ class HistoryLoad:
             self._contents, self._rules.schema, self._rules.compared, self._rules.stamps, self._rules.gap
         )
         self._refuse_several_current(events)
-        closed, superseded, opened, late = timeline.versions(events, drop_late=not self._rules.is_snapshot)
-        result = self._stage_versions(
-            closed, opened, superseded, engine.count(opened) + engine.count(superseded), engine.count(closed)
-        )
-        if count := engine.count(late):
-            message = (
-                f"left out {counted(count)} older than the newest version of the key: {describe_keys(engine, late)}"
-            )
-            return result._replace(warnings=[Diagnostic(message, self._action.origin, severity="warning")])
-        return result
+        if self._rules.is_snapshot:
+            return self._stage_timeline(timeline.versions(timeline.appended(timeline.bounded(events))))
+        unversioned = Unversioned(**self._step.notes.get(self._action.output_id, {}))
+        load = load_changes(timeline, events, unversioned, self._rules.late_changes, self._action.origin)
+        result = self._stage_timeline(load.versions, reaches_back=load.reaches_back)
+        return result._replace(warnings=load.warnings, notes=load.unversioned.to_json())
+
+    def _stage_timeline(self, versions: VersionChanges, *, reaches_back: bool = False) -> WriteResult:
+        engine = self._engine
+        closed, superseded, opened = versions.closed, versions.superseded, versions.opened
+        inserted = engine.count(opened) + engine.count(superseded)
+        keys = Keys(engine.materialize(versions.replaced)) if reaches_back else None
+        return self._stage_versions(closed, opened, superseded, inserted, engine.count(closed), keys)
 
     def _refuse_bad_rows(self) -> None:
         action = self._action

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import IntEnum
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -12,17 +13,45 @@ from sqlglot import exp
 from millpond.actions.keyed.keys import differ, extended, only, stored_for, window
 from millpond.actions.keyed.stamps import Stamps
 from millpond.engines import Engine, Frame, trees
-from millpond.sql.types import BIGINT, Schema
+from millpond.sql.types import BIGINT, BOOLEAN, INT, Field, Schema
 from millpond.stores.columns.evolution import conform
 from millpond.stores.store import Contents
 
 TIME = "_mp_time"
 DELETED = "_mp_deleted"
 """Columns of an event, beside its values: microseconds, and whether it ends its key."""
-_NEWEST, _SLACK, _STORED, _NUMBER, _START, _NEXT = (
-    f"_mp_{name}" for name in ("newest", "slack", "stored", "number", "start", "next")
+NEWEST = "_mp_newest"
+"""The last time at which the history has a start or an end for the key."""
+PASSED = "_mp_passed"
+"""Whether a later event of the key is not after that time either."""
+PLACE = "_mp_place"
+"""The time at which a step stands in the order of its key."""
+KIND = "_mp_kind"
+DEPARTS = "_mp_departs"
+"""Whether a step differs from what the history has for its time."""
+_NUMBER, _START, _NEXT, _CHANGES, _IS_LATER = (
+    f"_mp_{name}" for name in ("number", "start", "next", "changes", "is_later")
+)
+_STEP_FIELDS = (
+    *(Field(name, BIGINT) for name in (TIME, NEWEST, PLACE)),
+    *(Field(name, BOOLEAN) for name in (DELETED, DEPARTS)),
+    Field(KIND, INT),
 )
 _MICROSECOND = timedelta(microseconds=1)
+
+
+class StepKind(IntEnum):
+    """Where a step in the life of a key comes from. Steps of one time are taken in this order."""
+
+    STORED = 0
+    REMEMBERED = 1
+    DELIVERED = 2
+
+    def node(self) -> trees.Node:
+        return trees.literal(int(self))
+
+    def holds(self, table: str | None = None) -> trees.Node:
+        return trees.column(KIND, table).eq(self.node())
 
 
 class VersionChanges(NamedTuple):
@@ -33,8 +62,12 @@ class VersionChanges(NamedTuple):
     superseded: Frame
     """New versions that have ended already."""
     opened: Frame
-    late: Frame
-    """The keys of events that were left out."""
+    replaced: Frame
+    """The key and the start of each stored version that these take the place of."""
+    changes: Frame
+    """The delivered steps that have changed something."""
+    unversioned: Frame
+    """The steps that have changed nothing, and so leave no trace in the table."""
 
 
 @dataclass(frozen=True)
@@ -48,134 +81,139 @@ class Timeline:
     gap: timedelta
 
     @property
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
         return self.contents.lake.engine
 
     @property
-    def _key(self) -> Sequence[str]:
+    def key(self) -> Sequence[str]:
         return self.contents.store.primary_key
 
     @property
-    def _tick(self) -> trees.Node:
+    def tick(self) -> trees.Node:
         """The least time between two versions."""
-        return _long(max(self.gap // _MICROSECOND, 1))
+        return long(max(self.gap // _MICROSECOND, 1))
 
-    def versions(self, events: Frame, *, drop_late: bool) -> VersionChanges:
-        """`events` is materialized, and has one row for each key and time."""
-        engine = self._engine
-        stamps = self.stamps
-        fresh, late = self._fresh(events, drop_late=drop_late)
-        current = stored_for(self.contents, self.schema, events, stamps.current)
-        own = {
-            TIME: _micros(stamps.captured),
-            DELETED: exp.false(),
-            _NEWEST: _micros(stamps.captured),
-            _STORED: exp.true(),
-        }
-        stored = extended(engine, current, own)
-        steps = engine.union([stored, conform(engine, extended(engine, fresh, {_STORED: exp.false()}), stored.schema)])
-        periods = engine.materialize(self._periods(self._changes(steps)))
-        end = trees.call("timestamp_micros", trees.column(_NEXT) - _long(self.gap // _MICROSECOND))
-        start = trees.call("timestamp_micros", trees.column(_START))
-        has_next = trees.not_(trees.is_null(trees.column(_NEXT)))
+    def start(self) -> trees.Node:
+        """When a stored version starts."""
+        return trees.call("unix_micros", trees.column(self.stamps.captured))
 
-        def versions(where: list[trees.Node], values: dict[str, trees.Node]) -> Frame:
-            chosen = extended(
-                engine, periods, {name: value.copy() for name, value in values.items()}, trees.all_of(where)
-            )
-            return conform(engine, only(engine, chosen, self.schema.names), self.schema)
+    def end(self) -> trees.Node:
+        """The first time at which a stored version no longer holds. Null for a current one."""
+        delimited = trees.column(self.stamps.delimited)
+        ended = trees.call("unix_micros", delimited.copy()) + long(self.gap // _MICROSECOND)
+        return trees.when(delimited < trees.literal(self.stamps.open_from), ended)
 
-        is_new = trees.not_(trees.any_of([trees.column(_STORED), trees.column(DELETED)]))
-        return VersionChanges(
-            versions([trees.column(_STORED), has_next.copy()], {stamps.delimited: end}),
-            versions([is_new.copy(), has_next.copy()], {stamps.captured: start, stamps.delimited: end}),
-            versions(
-                [is_new, trees.not_(has_next)], {stamps.captured: start, stamps.delimited: trees.literal(stamps.end)}
-            ),
-            late,
-        )
+    def as_steps(self, rows: Frame, values: dict[str, trees.Node], where: trees.Node | None = None) -> Frame:
+        """Rows with these values added, in the columns that all steps have. One that they lack is null."""
+        schema = Schema((*self.schema, *_STEP_FIELDS))
+        given = extended(self.engine, rows, values, where)
+        return conform(self.engine, only(self.engine, given, filter(given.schema.find, schema.names)), schema)
 
-    def _bounds(self, events: Frame) -> Frame:
-        """For each key, its newest start or end, and how far that may have been pushed past its source's time."""
-        engine = self._engine
-        stamps = self.stamps
-        key = self._key
-        fields = (self.schema.find(name) for name in (*key, stamps.captured, stamps.delimited))
+    def bounded(self, events: Frame) -> Frame:
+        """Adds `NEWEST` and `PASSED` to materialized events, of which there is one for each key and time."""
+        engine = self.engine
+        key = self.key
+        fields = (self.schema.find(name) for name in (*key, self.stamps.captured, self.stamps.delimited))
         stored = stored_for(self.contents, Schema(tuple(filter(None, fields))), events)
-        is_open = trees.column(stamps.delimited) >= trees.literal(stamps.open_from)
-        ended = _micros(stamps.delimited) + _long(self.gap // _MICROSECOND)
-        newest = trees.call("max", trees.when(is_open, _micros(stamps.captured), ended.copy()))
-        is_brief = (ended - _micros(stamps.captured)).eq(self._tick)
-        slack = trees.call("count_if", is_brief) * self._tick
-        query = trees.select(stored, *map(trees.column, key), trees.named(newest, _NEWEST), trees.named(slack, _SLACK))
-        return engine.derive(query.group_by(*map(trees.column, key), copy=False), stored)
+        newest = trees.call("max", trees.call("coalesce", self.end(), self.start()))
+        query = trees.select(stored, *map(trees.column, key), trees.named(newest, NEWEST))
+        bounds = engine.derive(query.group_by(*map(trees.column, key), copy=False), stored)
+        columns = (trees.column(name, "events") for name in events.schema.names)
+        query = trees.select(events, *columns, trees.column(NEWEST), alias="events")
+        on = trees.same_key(key, "events", "bounds")
+        joined = engine.derive(trees.join(query, "LEFT OUTER", bounds, "bounds", on), events, bounds)
+        following = window(trees.call("lead", trees.column(TIME)), key, [TIME])
+        is_passed = trees.is_true(exp.LTE(this=following, expression=trees.column(NEWEST)))
+        return engine.materialize(extended(engine, joined, {PASSED: is_passed}))
 
-    def _fresh(self, events: Frame, *, drop_late: bool) -> tuple[Frame, Frame]:
-        """Of the events that are not after what is stored, only the last can count. So a rerun changes nothing."""
-        engine = self._engine
-        key = self._key
-        bounds = self._bounds(events)
-        columns = [
-            *(trees.column(n, "events") for n in events.schema.names),
-            trees.column(_NEWEST),
-            trees.column(_SLACK),
-        ]
-        query = trees.select(events, *columns, alias="events")
-        joined = engine.derive(
-            trees.join(query, "LEFT OUTER", bounds, "bounds", trees.same_key(key, "events", "bounds")), events, bounds
-        )
-        rows = engine.materialize(
-            extended(engine, joined, {_NEXT: window(trees.call("lead", trees.column(TIME)), key, [TIME])})
-        )
-        is_passed = trees.same(trees.column(_NEXT) <= trees.column(_NEWEST), exp.true())
-        is_late = (
-            trees.same(trees.column(TIME) < trees.column(_NEWEST) - trees.column(_SLACK), exp.true())
-            if drop_late
-            else exp.false()
-        )
-        fresh = engine.select(rows, where=trees.not_(trees.any_of([is_passed, is_late.copy()])))
-        return fresh, only(engine, rows, key, is_late)
+    def appended(self, bounded: Frame) -> Frame:
+        """The steps that put events after the current versions.
 
-    def _changes(self, steps: Frame) -> Frame:
-        """The stored version of each key, and the events that differ from what was before them."""
-        engine = self._engine
-        key = self._key
-        steps = extended(engine, steps, {_START: trees.when(trees.column(_STORED), trees.literal(0), trees.literal(1))})
+        Of the events that are not after what is stored, only the last can count. So a rerun changes nothing.
+        """
+        current = stored_for(self.contents, self.schema, bounded, self.stamps.current)
+        stored = {PLACE: self.start(), DELETED: exp.false(), KIND: StepKind.STORED.node()}
+        place = trees.call("greatest", trees.column(TIME), trees.column(NEWEST))
+        delivered = {PLACE: place, KIND: StepKind.DELIVERED.node()}
+        return self.engine.union(
+            [self.as_steps(current, stored), self.as_steps(bounded, delivered, trees.not_(trees.column(PASSED)))]
+        )
+
+    def versions(self, steps: Frame) -> VersionChanges:
+        engine = self.engine
+        stamps = self.stamps
+        judged = engine.materialize(self._judged(steps))
+        periods = engine.materialize(self._periods(engine.select(judged, where=trees.column(_CHANGES))))
+        is_in_place = trees.all_of(
+            [
+                StepKind.STORED.holds(),
+                self.start().eq(trees.column(_START)),
+                trees.same(self.end(), trees.column(_NEXT)),
+            ]
+        )
+        written = engine.select(periods, where=trees.not_(trees.any_of([trees.column(DELETED), is_in_place])))
+        is_current = trees.is_null(trees.column(_NEXT))
+        end = trees.call("timestamp_micros", trees.column(_NEXT) - long(self.gap // _MICROSECOND))
+        period = {
+            stamps.captured: trees.call("timestamp_micros", trees.column(_START)),
+            stamps.delimited: trees.when(is_current.copy(), trees.literal(stamps.end), end),
+        }
+        dated = extended(engine, written, period)
+
+        def versions(*conditions: trees.Node) -> Frame:
+            return conform(engine, only(engine, dated, self.schema.names, trees.all_of(conditions)), self.schema)
+
+        idle = engine.select(judged, where=trees.not_(trees.column(_CHANGES)))
+        is_version = trees.all_of([StepKind.STORED.holds(), trees.not_(trees.column(DELETED))])
+        replaced = [only(engine, rows, [*self.key, stamps.captured], is_version.copy()) for rows in (written, idle)]
+        return VersionChanges(
+            closed=versions(StepKind.STORED.holds(), trees.not_(is_current.copy())),
+            superseded=versions(trees.not_(StepKind.STORED.holds()), trees.not_(is_current.copy())),
+            opened=versions(is_current),
+            replaced=engine.union(replaced),
+            changes=engine.select(periods, where=StepKind.DELIVERED.holds()),
+            unversioned=engine.select(idle, where=trees.column(_IS_LATER)),
+        )
+
+    def _judged(self, steps: Frame) -> Frame:
+        """Says of each step whether it changes what was before it, and whether it has a later time."""
+        engine = self.engine
+        key = self.key
         numbered = engine.materialize(
-            extended(engine, steps, {_NUMBER: window(trees.call("row_number"), key, [_START, TIME])})
+            extended(engine, steps, {_NUMBER: window(trees.call("row_number"), key, [PLACE, KIND, TIME])})
         )
-        follows = trees.column(_NUMBER, "new").eq(trees.column(_NUMBER, "old") + 1)
         was_absent = trees.call("coalesce", trees.column(DELETED, "old"), exp.true())
+        # A stored version may equal the one before it, as when other columns were compared then.
+        stands = trees.all_of([StepKind.STORED.holds("new"), trees.not_(trees.is_true(trees.column(DEPARTS, "old")))])
         is_change = trees.when(
             trees.column(DELETED, "new"),
             trees.not_(was_absent.copy()),
-            trees.any_of([was_absent, differ(self.compared, "old", "new")]),
+            trees.any_of([was_absent, stands, differ(self.compared, "old", "new")]),
         )
-        query = trees.select(numbered, alias="new", where=is_change)
+        is_later = trees.not_(trees.same(trees.column(PLACE, "new"), trees.column(PLACE, "old")))
+        columns = (trees.column(name, "new") for name in numbered.schema.names)
+        verdicts = trees.named(is_change, _CHANGES), trees.named(is_later, _IS_LATER)
+        query = trees.select(numbered, *columns, *verdicts, alias="new")
+        follows = trees.column(_NUMBER, "new").eq(trees.column(_NUMBER, "old") + 1)
         on = trees.all_of([trees.same_key(key, "old", "new"), follows])
         return engine.derive(trees.join(query, "LEFT OUTER", numbered, "old", on), numbered)
 
     def _periods(self, changes: Frame) -> Frame:
         """Each starts at its own time, or a tick after the one before: a running maximum, with the ticks taken out."""
-        engine = self._engine
-        key = self._key
-        earliest = trees.call("greatest", trees.column(TIME), trees.column(_NEWEST) + self._tick)
+        engine = self.engine
+        key = self.key
         values = {
-            TIME: trees.when(trees.column(_STORED), trees.column(TIME), earliest),
+            _START: trees.call("greatest", trees.column(PLACE), trees.column(NEWEST) + self.tick),
             _NUMBER: window(trees.call("row_number"), key, [_NUMBER]),
         }
         numbered = extended(engine, changes, values)
-        ticks = trees.column(_NUMBER) * self._tick
+        ticks = trees.column(_NUMBER) * self.tick
         start = exp.Add(
-            this=window(trees.call("max", trees.column(TIME) - ticks.copy()), key, [_NUMBER]), expression=ticks
+            this=window(trees.call("max", trees.column(_START) - ticks.copy()), key, [_NUMBER]), expression=ticks
         )
         started = extended(engine, numbered, {_START: start})
         return extended(engine, started, {_NEXT: window(trees.call("lead", trees.column(_START)), key, [_NUMBER])})
 
 
-def _micros(name: str) -> trees.Node:
-    return trees.call("unix_micros", trees.column(name))
-
-
-def _long(number: int) -> trees.Node:
+def long(number: int) -> trees.Node:
     return trees.cast(trees.literal(number), BIGINT)

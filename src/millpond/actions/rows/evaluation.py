@@ -201,6 +201,8 @@ class Evaluation:
         metrics = written.metrics
         result.staged[store.id] = written.staged
         result.warnings += written.warnings
+        if written.notes is not None:
+            result.notes[store.id] = written.notes
         result.measures[store.id] = {
             "records_written": metrics["inserted"] + metrics.get("updated", 0),
             "count": _row_count(metrics),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
@@ -31,6 +31,8 @@ class WriteResult(NamedTuple):
     new: Frame | None = None
     """The staged rows whose values are new, where not all are."""
     warnings: Sequence[Diagnostic] = ()
+    notes: Mapping[str, Any] | None = None
+    """JSON that the writer wants back in its next load, if it keeps any."""
 
 
 class SkippedWrite(Staged):

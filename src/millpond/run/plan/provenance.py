@@ -74,6 +74,8 @@ class Provenance:
     """The last runs that added rows which a retry would add again."""
     loaded_at: str | None = None
     """For a history that takes several partitions in one run: the time of the last one."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What the writer needs in its next load, and cannot tell from the stored rows."""
 
     def to_json(self) -> dict[str, Any]:
         """Leaves out what has its default, as most of it does."""

@@ -1,0 +1,82 @@
+"""One load of dated changes into a history, in whatever order they come."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from millpond.actions.keyed.keys import among, only, outside
+from millpond.actions.keyed.late_changes import KeyPasts
+from millpond.actions.keyed.timeline import NEWEST, PLACE, TIME, Timeline, VersionChanges, long
+from millpond.actions.keyed.unversioned import MOST_EVENTS, Unversioned
+from millpond.diagnostics import DataError, Diagnostic, Origin
+from millpond.diagnostics.wording import counted
+from millpond.engines import Frame, trees
+from millpond.quality.showing import describe_keys
+
+LateChanges = Literal["Verify", "Place", "LeaveOut"]
+
+
+class DatedLoad(NamedTuple):
+    """What dated changes do to a history."""
+
+    versions: VersionChanges
+    reaches_back: bool
+    """Whether closed versions may be among the replaced ones."""
+    unversioned: Unversioned
+    warnings: Sequence[Diagnostic]
+
+
+def load_changes(
+    timeline: Timeline, events: Frame, unversioned: Unversioned, late_changes: LateChanges, origin: Origin | None
+) -> DatedLoad:
+    """Only the keys that have an old event are held against their whole past. The others just go on."""
+    engine = timeline.engine
+    key = timeline.key
+    bounded = timeline.bounded(events)
+    remembered = unversioned.after(engine, bounded, key)
+    old_keys = [only(engine, bounded, key, trees.column(TIME) <= trees.column(NEWEST))]
+    if remembered:
+        old_keys.append(only(engine, remembered, key))
+    old = engine.materialize(engine.union(old_keys))
+    reaches_back = engine.count(old) > 0
+    warnings = []
+    if reaches_back:
+        pasts = KeyPasts(timeline, engine.materialize(among(engine, bounded, old, key)), remembered)
+        if late_changes == "Verify":
+            _refuse_contradictions(timeline, pasts, origin)
+        elif late_changes == "LeaveOut" and (count := engine.count(pasts.late())):
+            shown = describe_keys(engine, pasts.late(), key)
+            message = f"left out {counted(count)} older than the newest version of the key: {shown}"
+            warnings.append(Diagnostic(message, origin, severity="warning"))
+        in_order = timeline.appended(engine.materialize(outside(engine, bounded, old, key)))
+        steps = engine.union([in_order, pasts.steps(with_late=late_changes != "LeaveOut")])
+    else:
+        steps = timeline.appended(bounded)
+    versions = timeline.versions(steps)
+    if late_changes == "Verify" and unversioned.horizon is not None:
+        _refuse_before(timeline, versions.changes, unversioned.horizon, origin)
+    return DatedLoad(versions, reaches_back, unversioned.adding(engine, versions.unversioned, key), warnings)
+
+
+def _refuse_contradictions(timeline: Timeline, pasts: KeyPasts, origin: Origin | None) -> None:
+    if keys := describe_keys(timeline.engine, pasts.contradicting(), timeline.key):
+        message = (
+            f"'{timeline.contents.store.id}' has an old change of the same key and time, with other values: {keys}"
+        )
+        hint = (
+            "if these rows are corrections, set lateChanges = Place; if they are old rows that an edit has altered,"
+            " keep the stored ones with lateChanges = LeaveOut"
+        )
+        raise DataError(message, origin, hint)
+
+
+def _refuse_before(timeline: Timeline, changes: Frame, horizon: int, origin: Origin | None) -> None:
+    engine = timeline.engine
+    if keys := describe_keys(engine, engine.select(changes, where=trees.column(PLACE) < long(horizon)), timeline.key):
+        message = (
+            f"cannot tell how long these late changes held, as over {MOST_EVENTS:,} later rows that changed nothing"
+            f" have been loaded, and are not stored: {keys}"
+        )
+        hint = "to let each hold until the next stored change of its key, set lateChanges = Place"
+        raise DataError(message, origin, hint)
