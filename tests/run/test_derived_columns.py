@@ -99,6 +99,18 @@ def two_sources(lake, columns="id, city"):
     )
 
 
+def test_a_table_that_has_missed_a_load_from_a_database_is_behind(lake):
+    in_database(lake, "create table people (id integer, city text); insert into people values (1, 'Bern')")
+    arrive(lake, "src/1.csv", 1)
+    two_sources(lake)
+    lake.run()
+    lake.run()
+    assert lake.project().status().data_objects["b"].state == "unknown"
+    in_database(lake, "insert into people values (2, 'Lyon')")
+    lake.run(feed="ids:to-a")
+    assert lake.project().status().data_objects["b"].state == "behind"
+
+
 def test_a_renamed_source_column_holds_up_only_what_it_feeds(lake):
     in_database(lake, "create table people (id integer, city text); insert into people values (1, 'Bern')")
     arrive(lake, "src/1.csv", 1)

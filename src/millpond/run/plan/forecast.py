@@ -106,7 +106,10 @@ def _planned(lake: Lake, planner: Planner, action: Runnable, context: RunContext
 
 
 def _is_behind(state: OutputState) -> bool:
-    has_news = any(one.pending or one.changes.removed for one in state.inputs.values() if not one.is_forecast)
+    has_news = any(
+        one.has_stored_changes if one.is_forecast else one.pending or one.changes.removed
+        for one in state.inputs.values()
+    )
     return state.previous is None or bool(state.edit or state.damage) or has_news
 
 

@@ -42,6 +42,8 @@ class InputState:
     """An earlier action is yet to write it, so `changes` is a prediction."""
     foreseen_rows: ForeseenRows = "all"
     """In a forecast, which of its rows will have changed."""
+    has_stored_changes: bool = False
+    """In a forecast, whether it has changed even without the write that is foreseen."""
 
     @property
     def id(self) -> str:
@@ -158,6 +160,7 @@ def _expired(contents: Contents, removed: Sequence[str]) -> list[str]:
 
 def foresee(state: InputState, written: Sequence[PartitionValues], rows: ForeseenRows) -> InputState:
     """The input as it will be once an earlier action has written these partitions. With none, it may write any."""
+    state = replace(state, has_stored_changes=bool(state.pending or state.deleted))
     has_lost_rows = state.changes.removed or (state.changes.changed and not state.changes.only_grew)
     state = replace(state, foreseen_rows="some" if rows == "added" and has_lost_rows else rows)
     if not written:
