@@ -16,7 +16,6 @@ from millpond.diagnostics import ProjectError, suggest
 from millpond.engines import Frame
 from millpond.model import Action
 from millpond.model.graph import reachable
-from millpond.project.checks import checking_lake
 from millpond.quality.constraints import Constraint
 from millpond.quality.expectation import Expectation
 from millpond.run.check.column_sources import UNTRACED, ColumnSources, column_sources
@@ -47,7 +46,7 @@ class Lineage:
         self._survey = survey
         self._copying: set[Edge] = set()
         self.edges: list[Edge] = []
-        with checking_lake(survey.project, survey.pipeline) as lake:
+        with survey.project.checking_lake(survey.pipeline) as lake:
             for action in survey.pipeline.actions.values():
                 edges = [edge for id_ in action.outputs for edge in self._edges(action, id_)]
                 self.edges += [*edges, *self._named(lake, action, {edge.source for edge in edges})]

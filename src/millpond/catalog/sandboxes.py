@@ -8,7 +8,6 @@ from datetime import datetime
 from millpond.catalog.survey import local_ids
 from millpond.diagnostics import MillpondError
 from millpond.project import Project
-from millpond.project.checks import checking_lake
 from millpond.run.sandbox.diff import TableDiff
 from millpond.run.sandbox.folders import Sandbox
 
@@ -29,7 +28,7 @@ class SandboxEntry:
 def sandbox_entries(project: Project) -> list[SandboxEntry]:
     """The sandbox that the project is seen from, or else all those of its profile."""
     sandboxes = [project.sandbox] if project.sandbox else project.sandboxes()
-    with checking_lake(project, project.pipeline) as lake:
+    with project.checking_lake(project.pipeline) as lake:
         local = local_ids(lake)
     return [entry for sandbox in sandboxes if (entry := _entry(project, sandbox, local))]
 

@@ -11,7 +11,6 @@ from millpond.diagnostics import Diagnostic, MillpondError, errors_in
 from millpond.engines import Frame
 from millpond.model import Pipeline
 from millpond.project import Project
-from millpond.project.checks import checking_lake
 from millpond.run.check.pipeline import check_pipeline
 from millpond.sql.types import Schema
 from millpond.stores.store import Contents, Lake, Store
@@ -35,7 +34,7 @@ class Survey:
 def survey(project: Project, *, counting: bool = False) -> Survey:
     """Checks a project, and fills in from stored data the columns that checking could not tell."""
     pipeline = project.pipeline
-    with checking_lake(project, pipeline) as lake:
+    with project.checking_lake(pipeline) as lake:
         findings = check_pipeline(lake)
         of_action = {id_: errors_in(diagnostics) for id_, diagnostics in findings.of_action.items()}
         found = Survey(project, pipeline, findings.columns, findings.plans, errors_in(findings.diagnostics), of_action)

@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from millpond.diagnostics import Diagnostic, ProjectError, errors_in
-from millpond.engines.choice import EngineChoice
-from millpond.model import Pipeline
+from millpond.project.declarations import EngineName, ProjectDeclarations
 from millpond.run.check.assumed import with_assumed_columns
 from millpond.run.check.pipeline import Findings, check_pipeline
-from millpond.run.launch import Workspace, reference_time
 from millpond.run.selector import select
-from millpond.stores.store import Lake, Store
-
-if TYPE_CHECKING:
-    from millpond.project.project import EngineName, Project
 
 _SEVERITIES = ("error", "warning", "note")
 
 
-def check_project(project: Project, engine: EngineName | None) -> list[Diagnostic]:
+def check_project(project: ProjectDeclarations, engine: EngineName | None) -> list[Diagnostic]:
     """Runs every check for each profile. A finding that not all profiles share names those that have it."""
     try:
         profiles = [] if project.named_profile or project.locations else project.profiles
@@ -43,7 +34,7 @@ def check_project(project: Project, engine: EngineName | None) -> list[Diagnosti
     )
 
 
-def _check_profile(project: Project, engine: EngineName | None) -> Iterator[Diagnostic]:
+def _check_profile(project: ProjectDeclarations, engine: EngineName | None) -> Iterator[Diagnostic]:
     for check in (_pipeline, _templates, _tests, _oozie, _deployment):
         try:
             yield from check(project, engine or project.scheduled_engine)
@@ -51,10 +42,10 @@ def _check_profile(project: Project, engine: EngineName | None) -> Iterator[Diag
             yield from error.diagnostics
 
 
-def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
+def _pipeline(project: ProjectDeclarations, engine: EngineName) -> list[Diagnostic]:
     pipeline, scripts, loading = project.loaded
     stored = not project.confined
-    with checking_lake(project, pipeline, engine) as lake:
+    with project.checking_lake(pipeline, engine) as lake:
         findings = check_pipeline(lake, stored=stored, memory=project.memory)
         if project.confined and project.state.is_relative_to(project.root):  # Its author may have put anything there.
             found = [*loading, *findings.diagnostics]
@@ -68,11 +59,11 @@ def _pipeline(project: Project, engine: EngineName) -> list[Diagnostic]:
     return found
 
 
-def _templates(project: Project, engine: EngineName) -> list[Diagnostic]:
-    return project.tree.problems(data_paths(project) if project.tree.templated else ())
+def _templates(project: ProjectDeclarations, engine: EngineName) -> list[Diagnostic]:
+    return project.tree.problems(project.data_paths() if project.tree.templated else ())
 
 
-def _tests(project: Project, engine: EngineName) -> list[Diagnostic]:
+def _tests(project: ProjectDeclarations, engine: EngineName) -> list[Diagnostic]:
     is_sound = not errors_in(project.loaded.diagnostics)
     if is_sound and not project.locations and any(name.startswith("tests/") for name in project.tree.find(".conf")):
         from millpond.testing.pipelines import cases
@@ -81,7 +72,7 @@ def _tests(project: Project, engine: EngineName) -> list[Diagnostic]:
     return []
 
 
-def _oozie(project: Project, engine: EngineName) -> list[Diagnostic]:
+def _oozie(project: ProjectDeclarations, engine: EngineName) -> list[Diagnostic]:
     if not project.tree.find(".xml"):
         return []
     from millpond import oozie
@@ -89,7 +80,7 @@ def _oozie(project: Project, engine: EngineName) -> list[Diagnostic]:
     return oozie.check(project.tree)
 
 
-def _deployment(project: Project, engine: EngineName) -> list[Diagnostic]:
+def _deployment(project: ProjectDeclarations, engine: EngineName) -> list[Diagnostic]:
     if "schedules" not in project.configuration.merged.fields and not (project.root / ".deploy.conf").exists():
         return []
     from millpond.project.deployment.checks import check_deployment
@@ -100,34 +91,17 @@ def _deployment(project: Project, engine: EngineName) -> list[Diagnostic]:
     return found
 
 
-def _beside_spark(project: Project) -> list[Diagnostic]:
+def _beside_spark(project: ProjectDeclarations) -> list[Diagnostic]:
     """The errors in the actions of those schedules that run on DuckDB, while others run on Spark."""
     feeds = [schedule.feed for schedule in project.schedules.values() if schedule.engine == "duckdb"]
     if not feeds or project.scheduled_engine != "spark":
         return []
     selected = {id_ for feed in feeds for id_ in select(project.pipeline, feed)}
-    with checking_lake(project, project.pipeline) as lake:
+    with project.checking_lake(project.pipeline) as lake:
         return errors_in(check_pipeline(lake, to_run=selected, stored=False).diagnostics)
 
 
-def check_actions(project: Project, engine: EngineName) -> Findings:
+def check_actions(project: ProjectDeclarations, engine: EngineName) -> Findings:
     """Plans every action on inputs that have columns but no rows, to find its columns and its mistakes."""
-    with checking_lake(project, project.loaded.pipeline, engine) as lake:
+    with project.checking_lake(project.loaded.pipeline, engine) as lake:
         return check_pipeline(lake, stored=not project.confined)
-
-
-def data_paths(project: Project) -> list[Path]:
-    """The local paths of the data objects, as far as mistakes in the project let them be known."""
-    paths = []
-    with suppress(ProjectError), checking_lake(project, project.loaded.pipeline) as lake:
-        for store in lake.pipeline.data_objects.values():
-            with suppress(ProjectError):
-                if isinstance(store, Store) and isinstance(location := store.location(lake), Path):
-                    paths.append(location)
-    return paths
-
-
-def checking_lake(project: Project, pipeline: Pipeline, engine: EngineName = "duckdb") -> AbstractContextManager[Lake]:
-    """Opens a lake for checks: it starts no Spark, and leaves nothing in the project."""
-    workspace = Workspace(pipeline, project.base, project.state, sandbox=project.sandbox)
-    return workspace.lake(reference_time(None), EngineChoice(engine), for_checking=True)

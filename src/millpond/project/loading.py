@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple
 
 from millpond.diagnostics import Diagnostic, refuse_errors
 from millpond.model import Pipeline
 from millpond.model.loading import load_pipeline
+from millpond.project.configuration import Configuration
+from millpond.render import Tree
 from millpond.sql.types import Schema
 
 if TYPE_CHECKING:
-    from millpond.project.project import Project
     from millpond.sqrl.script import Script
+    from millpond.stores.store import Lake
 
 
 class Loaded(NamedTuple):
@@ -28,24 +32,31 @@ class Loaded(NamedTuple):
         return self
 
 
-def load_project(project: Project) -> Loaded:
+def load_project(
+    tree: Tree,
+    configuration: Configuration,
+    packages: list[str],
+    overrides: Sequence[str],
+    checking_lake: Callable[[Pipeline], AbstractContextManager[Lake]],
+    *,
+    confined: bool,
+) -> Loaded:
     """Builds the pipeline from the HOCON, and adds the tables of the scripts. Mistakes are collected, not raised."""
-    merged, files = project.configuration
-    pipeline, diagnostics = load_pipeline(project.tree, merged, files, confined=project.confined)
+    merged, files = configuration
+    pipeline, diagnostics = load_pipeline(tree, merged, files, confined=confined)
     pipeline, of_inputs = _with_inputs(pipeline)
     scripts: list[Script] = []
-    if project.packages or project.tree.find(".sqrl"):
-        from millpond.project.checks import checking_lake
+    if packages or tree.find(".sqrl"):
         from millpond.run.check.pipeline import check_pipeline
         from millpond.sqrl.assembly import add_scripts
 
         def columns_of(declared: Pipeline, id_: str) -> Schema | None:
             from millpond.sqrl.imported import imported_columns
 
-            with checking_lake(project, declared) as lake:
-                return imported_columns(lake, check_pipeline(lake, stored=not project.confined).columns, id_)
+            with checking_lake(declared) as lake:
+                return imported_columns(lake, check_pipeline(lake, stored=not confined).columns, id_)
 
-        pipeline, scripts, found = add_scripts(pipeline, project.tree, project.packages, project.overrides, columns_of)
+        pipeline, scripts, found = add_scripts(pipeline, tree, packages, overrides, columns_of)
         diagnostics += found
         pipeline, of_inputs = _with_inputs(pipeline)  # Queries may read the tables of scripts too.
     warnings = [warning for file in files for warning in file.warnings]

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from millpond.diagnostics import Diagnostic, ProjectError, errors_in, suggest
 from millpond.model import Pipeline
+from millpond.project.declarations import ProjectDeclarations
 from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, STARTS, Target, TargetSettings, read_targets
 from millpond.project.deployment.schedules import Schedule, read_schedules
 from millpond.run.selector import select
 
-if TYPE_CHECKING:
-    from millpond.project.project import Project
 
-
-def check_deployment(project: Project) -> list[Diagnostic]:
+def check_deployment(project: ProjectDeclarations) -> list[Diagnostic]:
     """Checks the schedules and `.deploy.conf`, also against the actions and profiles that they name."""
     schedules, found = read_schedules(project.configuration.merged)
     pipeline, _, mistakes = project.loaded
@@ -61,7 +58,7 @@ def _check_schedule(schedule: Schedule, pipeline: Pipeline) -> Iterator[Diagnost
     yield from filter(None, (pipeline.secrets.problem(secret) for secret in secrets if secret))
 
 
-def unknown_names(project: Project, target: Target, settings: TargetSettings) -> Iterator[Diagnostic]:
+def unknown_names(project: ProjectDeclarations, target: Target, settings: TargetSettings) -> Iterator[Diagnostic]:
     """Only what is started has to be in the project: a job of an earlier release can still be killed."""
     commands = settings.commands()
     known: Mapping[str, int]
