@@ -25,6 +25,7 @@ from millpond.sql.spark.translation.values import (
     SourceColumn,
     Unsupported,
     finish,
+    python_functions_in,
 )
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 _HANDLERS = {**expressions.HANDLERS, **subqueries.HANDLERS, **calls.HANDLERS, exp.Query: queries.query}
 _SCAN = re.compile(rf"{TABLE_MARK}(\d+)_")
-_PYTHON_FUNCTION = re.compile(r"\b_mp_(\w+)\(")
 
 
 class Query:
@@ -114,7 +114,7 @@ class Query:
     @cached_property
     def python_functions(self) -> frozenset[str]:
         """The slow functions that the DuckDB text calls."""
-        return frozenset(_PYTHON_FUNCTION.findall(self._result.sql))
+        return python_functions_in(self._result.sql)
 
 
 def analyze(

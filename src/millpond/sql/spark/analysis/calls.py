@@ -12,7 +12,7 @@ from millpond.diagnostics import suggest
 from millpond.sql import types as t
 from millpond.sql.spark.analysis.expressions import CONSTANT_CLAUSES, condition
 from millpond.sql.spark.analysis.naming import own_name, struct_field_name
-from millpond.sql.spark.analysis.scope import Handler, Scope, ScopeColumn, describe
+from millpond.sql.spark.analysis.scope import Handler, Scope, ScopeColumn, SelectStep, describe
 from millpond.sql.spark.analysis.sessions import session_column
 from millpond.sql.spark.analysis.stars import expand_star, is_star
 from millpond.sql.spark.analysis.windows import direction, over_clause
@@ -26,6 +26,7 @@ from millpond.sql.spark.translation.values import (
     Mistake,
     Unsupported,
     Value,
+    column_value,
     identifier,
     literal,
     typed,
@@ -83,12 +84,9 @@ def generate(node: exp.Expr, scope: Scope, *, outer: bool = False) -> Generated:
         items = call.fill("CASE WHEN len($0) > 0 THEN $0 ELSE [NULL] END", items)
     element = rows.type.element
     if call.column or not isinstance(element, t.StructType):
-        item = Value(element, column, sources=rows.sources)
+        item = column_value(element, column, rows.sources)
         return Generated(column, f"unnest({items})", [ScopeColumn(call.column, item)], rows)
-    fields = [
-        ScopeColumn(name, Value(type_, f"struct_extract({column}, {literal(name).sql})", sources=rows.sources))
-        for name, type_ in element
-    ]
+    fields = [ScopeColumn(name, column_value(type_, column, rows.sources, field=name)) for name, type_ in element]
     return Generated(column, f"unnest({items})", fields, rows)
 
 
@@ -115,7 +113,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     for own, result in scope.analysis.session.functions.items():
         if own.lower() == name and not wrappers:
             scope.analysis.row_wise = False
-            return typed(f"{identifier(own)}({', '.join(scope.value(item).sql for item in nodes)})", result)
+            arguments = ", ".join(scope.value(item).sql for item in nodes)
+            return typed(f"{identifier(own)}({arguments})", result)._replace(is_varying=True)
     if name == FILE_NAME_FUNCTION:
         if nodes or wrappers:
             raise Mistake(f"{name} takes no arguments")
@@ -170,12 +169,12 @@ def _untranslated(node: exp.Anonymous, scope: Scope) -> Value:
     # It may be an aggregate, so its arguments are checked but not taken for ungrouped columns.
     plain = [item for item in node.expressions if not isinstance(item, exp.Lambda | exp.Distinct | exp.Kwarg)]
     column = scope.analysis.column_for(t.UNKNOWN, *_arguments(name, plain, scope))
-    return _as_column(column._replace(sql=f"({UNTRANSLATED}{column.sql})"), scope)
+    return _as_column(column._replace(sql=f"({UNTRANSLATED}{column.sql})"), scope)._replace(operands=())
 
 
 def _as_column(value: Value, scope: Scope) -> Value:
     """The result of a call that is computed beforehand. It has the sources of its operands, but is not volatile."""
-    result = value.computed_from(scope.analysis.operands)._replace(is_volatile=False)
+    result = value.computed_from(scope.analysis.operands)._replace(is_volatile=False, is_varying=True)
     scope.analysis.operands.clear()
     return result
 
@@ -229,7 +228,7 @@ def _lambda_body(node: exp.Lambda, scope: Scope, *values: Value, optional: int =
         raise Mistake("this lambda has two arguments of one name", node=node)
     if not len(values) - optional <= len(names) <= len(values):
         raise Mistake(f"this lambda must take {len(values) - optional} argument(s), not {len(names)}", node=node)
-    scope.variables.append(dict(zip(names, values, strict=False)))
+    scope.variables.append({name: value._replace(is_varying=True) for name, value in zip(names, values, strict=False)})
     try:
         return scope.value(node.this)
     finally:
@@ -274,7 +273,13 @@ def _aggregate(
         scope.block.aggregate_calls += 1
     call.windowed = window is not None
     call.aggregate = partial(_hoist, scope, call.distinct, conditions, over)
-    return _as_column(apply_rule(call, values), scope)
+    steps_before = len(scope.block.steps)
+    result = _as_column(apply_rule(call, values), scope)
+    if call.windowed:
+        scope.block.windowed[result.sql] = [step.column for step in scope.block.steps[steps_before:]]
+    else:
+        scope.block.aggregated.add(result.sql)
+    return result
 
 
 def _only_where(test: Value, value: Value) -> Value:
@@ -325,7 +330,7 @@ def _hoist(scope: Scope, distinct: bool, conditions: list[str], over: str, name:
 
 def _step(scope: Scope, sql: str) -> str:
     column = scope.analysis.new_column()
-    scope.block.steps.append((column, sql))
+    scope.block.steps.append(SelectStep(column, sql, scope.block.steps_in(*scope.analysis.operands)))
     return column
 
 

@@ -242,7 +242,7 @@ def _case(node: exp.Case, scope: Scope) -> Value:
     results = [scope.value(branch.args["true"]) for branch in branches]
     *results, default = unify([*results, scope.value(otherwise) if otherwise else NULL], scope.mode)
     whens = " ".join(f"WHEN {test.sql} THEN {result.sql}" for test, result in zip(tests, results, strict=True))
-    return Value(default.type, f"(CASE {whens} ELSE {default.sql} END)")
+    return Value(default.type, f"(CASE {whens} ELSE {default.sql} END)").computed_from([*tests, *results, default])
 
 
 def _cast(node: exp.Cast, scope: Scope) -> Value:

@@ -10,52 +10,60 @@ from sqlglot import exp
 
 from millpond.sql import types as t
 from millpond.sql.spark.analysis.scope import Scope, ScopeColumn
+from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.keys import as_key, with_sorted_maps
-from millpond.sql.spark.translation.values import COLUMN, COLUMN_MARK, Mistake, Unsupported, Value
+from millpond.sql.spark.translation.values import QUOTED, Mistake, Unsupported, Value
 
 _MAX_SETS = 4096
 
 
 class Grouping:
-    """Expressions are first translated over the input. `apply` then puts each key's column in place of its text."""
+    """The keys of one SELECT. Expressions are translated over the input, and `apply` then makes them use the keys."""
 
     def __init__(self, scope: Scope, group: exp.Expr | None, outputs: Sequence[ScopeColumn] | None) -> None:
         self.scope = scope
         self.outputs = outputs
         self.keys: dict[str, str] = {}
+        """The SQL of each key, with the column that holds it."""
+        self.values: dict[str, Value] = {}
+        """The SQL of each key, with its value."""
         self._computed: dict[str, str] = {}
         self._results: dict[str, str] = {}
-        self._volatile: set[str] = set()
         self._unused: list[str] = []
         self.sets: list[list[str]] | None = None
         self.is_written = group is not None
         self._sound = outputs is not None
         if group:
             self._read(group)
-        computed = sorted((sql for sql, column in self.keys.items() if sql != column), key=len, reverse=True)
-        varying = [re.escape(sql) for sql in computed if COLUMN_MARK in sql or sql in self._volatile or self.sets]
-        varying = [pattern for pattern in varying if not pattern.isdigit()]
-        self._pattern = re.compile(rf"(?<!\w)(?:{'|'.join(varying)})") if varying else None
+        replaced = sorted(filter(self._is_replaced, self.keys), key=len, reverse=True)
+        keys = "|".join(map(re.escape, replaced))
+        self._pattern = re.compile(rf"(?<!\w)(?P<key>{keys})(?![\w'])|{QUOTED}") if replaced else None
+
+    def _is_replaced(self, sql: str) -> bool:
+        """A constant can stay where it is written, unless a grouping set makes it null."""
+        if sql == self.keys[sql] or sql.isdigit():
+            return False
+        return bool(self.sets) or not is_constant(self.values[sql])
 
     def apply(self, sql: str) -> str:
-        return self._pattern.sub(lambda match: self.keys[match[0]], sql) if self._pattern else sql
+        """Puts the column of each key in place of its SQL."""
+        if not self._pattern:
+            return sql
+        return self._pattern.sub(lambda match: self.keys[match["key"]] if match["key"] else match[0], sql)
 
-    def covers(self, sql: str) -> bool:
-        """Whether it uses the input's columns only through the keys."""
-        left_over = set(COLUMN.findall(self.apply(sql))) - self.keys.keys()
-        return not any(name in column.value.sql for name in left_over for column in self.scope.relation.columns)
+    def ungrouped(self, value: Value) -> list[ScopeColumn]:
+        """The columns of the input that a value uses outside of keys and aggregates."""
+        names = value.columns(outside={*self.keys, *self.scope.block.aggregated})
+        inputs = self.scope.relation.by_generated_name() if names else {}
+        return [inputs[name] for name in names if name in inputs and name not in self.keys]
 
-    def checked(self, sql: str, node: exp.Expr) -> str:
-        """`apply`, reporting each column that is left over."""
-        sql = self.apply(sql)
-        scope = self.scope
-        for name in dict.fromkeys(COLUMN.findall(sql)) if self._sound else ():
-            column = next((column for column in scope.relation.columns if name in column.value.sql), None)
-            if column and name not in self.keys:
-                hint = "add it to GROUP BY, or put it inside an aggregate such as first(...)"
-                place = scope.block.uses.get(column.value.sql, node)
-                scope.analysis.report(Mistake(f"the column '{column.name}' is not grouped", hint), place)
-        return sql
+    def checked(self, value: Value, node: exp.Expr) -> str:
+        """The SQL of a value over the groups. It reports each column that is not grouped."""
+        for column in self.ungrouped(value) if self._sound else ():
+            hint = "add it to GROUP BY, or put it inside an aggregate such as first(...)"
+            place = self.scope.block.uses.get(column.value.sql, node)
+            self.scope.analysis.report(Mistake(f"the column '{column.name}' is not grouped", hint), place)
+        return self.apply(value.sql)
 
     def sql(self, source: str) -> str:
         """The aggregation over `source`, which is a FROM clause with its WHERE."""
@@ -93,10 +101,11 @@ class Grouping:
         if group.args.get("all") and self.scope.columns_named("all"):
             self._add(self.scope.resolve(["all"], group)[0], group)
         elif group.args.get("all"):
-            aggregated = self.scope.block.aggregates.values()
+            block = self.scope.block
             for position, output in enumerate(self.outputs or ()):
-                sql = self._without_steps(output.value.sql)
-                if COLUMN_MARK in output.value.sql and not any(column in sql for column in aggregated):
+                parts = list(output.value.parts())
+                uses_rows = any(part.column or part.sql in block.windowed for part in parts)
+                if uses_rows and not any(part.sql in block.aggregated for part in parts):
                     check_key(position, self.scope)
                     self._add(output.value, group)
         items = [
@@ -138,32 +147,26 @@ class Grouping:
     def _add(self, value: Value, node: exp.Expr) -> str:
         block = self.scope.block
         sql = self._without_steps(value.sql)
-        if any(column in sql for column in block.aggregates.values()) or " OVER (" in sql:
+        if any(part.sql in block.aggregated or part.sql in block.windowed for part in value.parts()):
             raise Mistake("GROUP BY cannot use an aggregate or a window function", node=node)
         if t.holds(value.type, t.VARIANT):
             self.scope.analysis.report(Mistake("GROUP BY cannot compare variants", "cast it to another type"), node)
         if value.type == t.UNKNOWN:
             self._sound = False
         self.scope.analysis.decide_by(value)
-        if value.is_volatile or sql != value.sql:  # A volatile output that is named again has become a step.
-            self._volatile.add(sql)
         if sql not in self.keys:
-            is_own = COLUMN.fullmatch(sql) and not self._is_outer(sql) and not t.holds(value.type, t.MapType)
+            self.values[sql] = value
+            is_outer = self.scope.outer is not None and self.scope.outer.supplies(value)
+            is_own = sql == value.column and not is_outer and not t.holds(value.type, t.MapType)
             column = self.keys[sql] = sql if is_own else self.scope.analysis.new_column()
             self._computed[column] = with_sorted_maps(Value(value.type, sql)).sql
             self._results[column] = f"{as_key(Value(value.type, column)).sql} AS {column}"
         return self.keys[sql]
 
     def _without_steps(self, sql: str) -> str:
-        for column, step in reversed(self.scope.block.steps):
-            sql = sql.replace(column, step)
+        for step in reversed(self.scope.block.steps):
+            sql = sql.replace(step.column, step.sql)
         return sql
-
-    def _is_outer(self, column: str) -> bool:
-        outer = self.scope.outer
-        while outer and not any(column in other.value.sql for other in outer.relation.columns):
-            outer = outer.outer
-        return outer is not None
 
 
 def check_key(position: int, scope: Scope) -> None:

@@ -12,7 +12,7 @@ from millpond.sql.spark.translation.casts import cast, make_struct, unify
 from millpond.sql.spark.translation.coercion import is_numeric
 from millpond.sql.spark.translation.constants import constant, is_constant
 from millpond.sql.spark.translation.keys import as_key
-from millpond.sql.spark.translation.values import Mistake, Value, literal, sources_of
+from millpond.sql.spark.translation.values import Mistake, Value, column_value, literal, sources_of
 
 
 def pivot(node: exp.Pivot, scope: Scope) -> Relation:
@@ -36,6 +36,7 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
     scope.clause = "PIVOT"
     block = scope.block
     results = []
+    aggregates = []
     for choice in choices.expressions:
         is_struct = len(keys) == 1 and isinstance(keys[0].type, t.StructType)
         written = [scope.value(member) for member in ([choice.unalias()] if is_struct else _members(choice))]
@@ -45,6 +46,7 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
         tests = [apply("<=>", scope, key, cast(value, key.type, scope.mode)).sql for key, value in pairs]
         block.pivot_filter = " AND ".join(tests)
         cells = [scope.value(aggregate.unalias()) for aggregate in node.expressions]
+        aggregates += cells
         if all(is_numeric(cell.type) or cell.type == t.BOOLEAN for cell in cells):
             # For these types Spark gives null where a group has no rows, even for a count.
             rows = f"count(*) FILTER (WHERE {block.pivot_filter})"
@@ -56,11 +58,11 @@ def _pivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
         for aggregate, cell in zip(node.expressions, cells, strict=True):
             suffix = f"_{column_name(aggregate, scope.analysis.values)}" if len(cells) > 1 else ""
             results.append(ScopeColumn(label + suffix, cell.computed_from(keys)))
-    used = " ".join(block.aggregates)
+    inputs = {column.value.sql for column in scope.relation.columns}
+    if any(part.sql in inputs for value in aggregates for part in value.parts(outside=block.aggregated)):
+        raise Mistake("PIVOT computes aggregates, and a column here is outside of one")
+    used = {part.sql for value in (*keys, *aggregates) for part in value.parts()}
     groups = [ScopeColumn(c.name, c.value) for c in scope.relation.columns if not c.hidden and c.value.sql not in used]
-    for result in results:
-        if any(column.value.sql in result.value.sql for column in scope.relation.columns):
-            raise Mistake("PIVOT computes aggregates, and a column here is outside of one")
     inner = [f"{sql} AS {column}" for sql, column in block.aggregates.items()]
     scope.analysis.decide_by(*[group.value for group in groups])
     grouped = _fresh(groups, scope)
@@ -99,7 +101,7 @@ def _unpivot(node: exp.Pivot, choices: exp.In, scope: Scope) -> Relation:
     sources = sources_of(value for members in sets for value in members)
     types = [t.STRING, *(cells[0].type for cells in by_column)]
     added = [
-        ScopeColumn(name, Value(type_, f"struct_extract({row}, 'f{index}')", sources=sources))
+        ScopeColumn(name, column_value(type_, row, sources, field=f"f{index}"))
         for index, (name, type_) in enumerate(zip([choices.this.name, *names], types, strict=True))
     ]
     present = " OR ".join(f"{column.value.sql} IS NOT NULL" for column in added[1:])

@@ -21,7 +21,6 @@ from millpond.sql.session import Session
 from millpond.sql.spark.syntax.spark_text import Edits
 from millpond.sql.spark.syntax.tokens import DIALECT
 from millpond.sql.spark.translation.values import (
-    COLUMN,
     COLUMN_MARK,
     UNTRANSLATED,
     Mistake,
@@ -29,6 +28,7 @@ from millpond.sql.spark.translation.values import (
     SourceColumn,
     Unsupported,
     Value,
+    column_value,
     sources_of,
     unknown,
 )
@@ -52,6 +52,10 @@ class Relation(NamedTuple):
     columns: list[ScopeColumn]
     open: tuple[tuple[str, ...], ...] = ()
     """The qualifiers under which there are more columns, not known yet."""
+
+    def by_generated_name(self) -> dict[str, ScopeColumn]:
+        """For each column that its SQL gives, the first of `columns` that is read from it."""
+        return {name: column for column in reversed(self.columns) for name in column.value.columns()}
 
 
 ONE_ROW = Relation("(SELECT 1)", [])
@@ -111,7 +115,7 @@ class Analysis:
 
     def column_for(self, type_: t.DataType, *values: Value) -> Value:
         """A new column that will hold what is computed from these values."""
-        return Value(type_, self.new_column(), sources=sources_of(values))
+        return column_value(type_, self.new_column(), sources_of(values))
 
     def note_repeats(self, old: Sequence[ScopeColumn], new: Sequence[ScopeColumn]) -> None:
         """Finds the `repeated` among new columns, which hold the values of the old ones."""
@@ -119,7 +123,7 @@ class Analysis:
         for source, column in zip(old, new, strict=True):
             name = column.name.lower()
             sql = source.value.sql
-            if name in firsts and COLUMN.fullmatch(sql) and (sql == firsts[name] or sql in self.repeated):
+            if name in firsts and source.value.is_column and (sql == firsts[name] or sql in self.repeated):
                 self.repeated.add(column.value.sql)
             firsts.setdefault(name, sql)
 
@@ -156,6 +160,16 @@ def describe(node: exp.Expr) -> str:
     return f"'{text[:60]}...'" if len(text) > 60 else f"'{text}'"
 
 
+class SelectStep(NamedTuple):
+    """A column that is computed after grouping, and before the select list."""
+
+    column: str
+    sql: str
+    needs: frozenset[str]
+    """The columns of the steps that it uses."""
+    is_generator: bool = False
+
+
 @dataclass
 class SelectBlock:
     """What the expressions of one SELECT need to have computed before them."""
@@ -163,8 +177,12 @@ class SelectBlock:
     aggregates: dict[str, str] = field(default_factory=dict)
     aggregate_calls: int = 0
     """How many aggregates have been written so far, repeated ones included."""
-    steps: list[tuple[str, str]] = field(default_factory=list)
-    """Columns with their SQL: windows, generators, and aliases that must be evaluated only once."""
+    aggregated: set[str] = field(default_factory=set)
+    """The SQL of the result of each call of an aggregate."""
+    windowed: dict[str, list[str]] = field(default_factory=dict)
+    """The SQL of the result of each call of a window function, with the columns of its steps."""
+    steps: list[SelectStep] = field(default_factory=list)
+    """Windows, generators, and aliases that must be evaluated only once."""
     uses: dict[str, exp.Expr] = field(default_factory=dict)
     """Where each column is first used outside an aggregate."""
     windows: dict[str, exp.Expr] = field(default_factory=dict)
@@ -183,6 +201,12 @@ class SelectBlock:
     """Those of the select list."""
     filterable_sides: list[set[str]] = field(default_factory=list)
     """For a join's condition, the columns of each side from which it may drop rows beforehand."""
+
+    def steps_in(self, *values: Value) -> frozenset[str]:
+        """The columns of the steps that these values use."""
+        parts = (part for value in values for part in value.parts())
+        used = {column for part in parts for column in (part.column, *self.windowed.get(part.sql, ()))}
+        return frozenset(step.column for step in self.steps if step.column in used)
 
 
 class Scope:
@@ -214,6 +238,20 @@ class Scope:
     def over(self, relation: Relation) -> Scope:
         """The scope of an expression over `relation`, in the query that is analysed in this scope."""
         return Scope(self.analysis, relation, self)
+
+    def add_step(self, value: Value) -> Value:
+        """A new column that holds a value, which is thus computed only once."""
+        column = self.analysis.column_for(value.type, value)
+        self.block.steps.append(SelectStep(column.sql, value.sql, self.block.steps_in(value)))
+        return column._replace(operands=(value,))
+
+    def supplies(self, *values: Value) -> bool:
+        """Whether any of these values uses a column or an aggregate of this scope, or of one around it."""
+        own = self.relation.by_generated_name()
+        parts = (part for value in values for part in value.parts())
+        if any(part.column in own or part.sql in self.block.aggregated for part in parts):
+            return True
+        return self.outer is not None and self.outer.supplies(*values)
 
     def add(self, column: ScopeColumn) -> None:
         self._index[column.name.lower()] = [column]
@@ -323,10 +361,10 @@ class Scope:
 
     @staticmethod
     def _alias(candidates: Sequence[Callable[[], Value]], name: str) -> Value:
-        values = {candidate() for candidate in candidates}
-        if len(values) > 1:
+        values = [candidate() for candidate in candidates]
+        if len({(value.type, value.sql) for value in values}) > 1:
             raise Mistake(f"the name '{name}' is ambiguous: the select list has it {len(candidates)} times")
-        return values.pop()
+        return values[0]
 
     def _ambiguous(self, matches: list[ScopeColumn]) -> Mistake:
         if all(match.value.sql in self.analysis.repeated for match in matches[1:]):

@@ -13,7 +13,7 @@ from millpond.sql.spark.analysis.calls import generate, is_generator
 from millpond.sql.spark.analysis.expressions import condition
 from millpond.sql.spark.analysis.grouping import Grouping, check_key, output_at
 from millpond.sql.spark.analysis.naming import column_name
-from millpond.sql.spark.analysis.scope import Relation, Scope, ScopeColumn, describe
+from millpond.sql.spark.analysis.scope import Relation, Scope, ScopeColumn, SelectBlock, SelectStep, describe
 from millpond.sql.spark.analysis.sessions import with_sessions
 from millpond.sql.spark.analysis.sources import from_clause, renamed
 from millpond.sql.spark.analysis.stars import expand_star, is_star
@@ -21,7 +21,7 @@ from millpond.sql.spark.analysis.windows import direction, sorted_by
 from millpond.sql.spark.translation.coercion import UNORDERED
 from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.keys import as_key, sort_key
-from millpond.sql.spark.translation.values import COLUMN, Mistake, Unsupported, Value, literal
+from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, literal
 
 MODIFIERS = frozenset({"with_", "order", "sort", "cluster", "distribute", "limit", "offset"})
 _CLAUSES = MODIFIERS | {"expressions", "from_", "joins", "laterals", "where", "group", "having", "qualify"}
@@ -83,37 +83,39 @@ class _Select:
         scope.aliases = {name: values[:1] for name, values in self._named_outputs().items()}
         grouping = Grouping(scope, node.args.get("group"), None if self.is_open else self.outputs)
         having, qualify, order = self._later_clauses(grouping)
+        # A constant orders nothing, unless a grouping set makes it null in some rows.
+        order = [key for key in order if not is_constant(key) or grouping.apply(key.sql) != key.sql]
         values = [output.value.sql for output in self.outputs]
         if self.distinct:
             self.analysis.decide_by(*[output.value for output in self.outputs])
         source = f"FROM {scope.relation.sql}"
         for items, column in block.expansions.items():
             source = f"FROM (SELECT *, unnest({items}) AS {column} {source})"
-        source += f" WHERE {where}" if where else ""
+        source += f" WHERE {where.sql}" if where else ""
         if grouping.is_written or block.aggregates or having:
             self.analysis.row_wise = False
             if node.meta.get("piped"):
                 raise Mistake("this pipe operator takes no aggregate", "use |> AGGREGATE")
+            in_keys = {part.sql for key in grouping.values.values() for part in key.parts()}
             for sql, subquery in block.correlated:
-                if not any(sql in key for key in grouping.keys):
+                if sql not in in_keys:
                     message = "beside GROUP BY or an aggregate, a subquery cannot use a column of the outer query"
                     self.analysis.report(Mistake(message, "group in a subquery first"), subquery)
-            check = partial(grouping.checked, node=node)
-            values = [*map(check, values)]
-            order = [*map(check, order)]
-            having = check(having)
-            qualify = check(qualify)
-            block.steps = [(column, check(sql)) for column, sql in block.steps]
-            source = f"FROM {grouping.sql(with_sessions(source, grouping.keys, scope))}"
-        return self._projection(_with_steps(source, block.steps, having, qualify), values, order)
+            values = [grouping.checked(output.value, node) for output in self.outputs]
+            order = [key._replace(sql=grouping.checked(key, node)) for key in order]
+            having = having and having._replace(sql=grouping.checked(having, node))
+            qualify = qualify and qualify._replace(sql=grouping.checked(qualify, node))
+            block.steps = [step._replace(sql=grouping.apply(step.sql)) for step in block.steps]
+            source = f"FROM {grouping.sql(with_sessions(source, grouping.values, scope))}"
+        return self._projection(_with_steps(source, block, having, qualify), values, [key.sql for key in order])
 
-    def _condition(self, key: str) -> str:
+    def _condition(self, key: str) -> Value | None:
         if not (clause := self.node.args.get(key)):
-            return ""
+            return None
         self.scope.clause = key.upper()
         test = condition(clause.this, self.scope)
         self.analysis.decide_by(test)
-        return test.sql
+        return test
 
     def _add_item(self, item: exp.Expr) -> None:
         scope = self.scope
@@ -149,8 +151,9 @@ class _Select:
         self.scope.clause = "SELECT"
         self.analysis.decide_by(rows.items)
         # Spark computes the windows of a select list over the generated rows.
-        needed = [index + 1 for index, (column, sql) in enumerate(steps) if column in rows.sql or "unnest(" in sql]
-        steps.insert(max(needed, default=0), (rows.column, rows.sql))
+        needs = self.scope.block.steps_in(rows.items)
+        earlier = [index + 1 for index, step in enumerate(steps) if step.column in needs or step.is_generator]
+        steps.insert(max(earlier, default=0), SelectStep(rows.column, rows.sql, needs, is_generator=True))
         if isinstance(item, exp.Aliases):
             names = item.expressions
         elif item is call:
@@ -158,7 +161,9 @@ class _Select:
         else:
             names = [item.args["alias"]]
         result = renamed(Relation("", rows.columns or [], () if rows.columns else ((),)), names, item)
-        return None if result.open else result.columns
+        if result.open:
+            return None
+        return [ScopeColumn(column.name, column.value._replace(operands=(rows.items,))) for column in result.columns]
 
     def _lateral(self, index: int) -> Value:
         if self.scope.clause in ("a window", "a generator"):
@@ -173,20 +178,20 @@ class _Select:
         if self.scope.clause == "GROUP BY":
             check_key(index, self.scope)
         if value.is_volatile or (len(value.sql) > _INLINED_LENGTH and self.scope.clause == "SELECT"):
-            column = self.analysis.column_for(value.type, value)
-            self.scope.block.steps.append((column.sql, value.sql))
-            self.outputs[index] = ScopeColumn(name, column)
+            self.outputs[index] = ScopeColumn(name, self.scope.add_step(value))
         return self.outputs[index].value
 
-    def _later_clauses(self, grouping: Grouping) -> tuple[str, str, list[str]]:
-        scope, args = self.scope, self.node.args
+    def _later_clauses(self, grouping: Grouping) -> tuple[Value | None, Value | None, list[Value]]:
+        """The conditions of HAVING and QUALIFY, and the keys of ORDER BY."""
+        scope = self.scope
+        args = self.node.args
         if sum(bool(args.get(key)) for key in ("order", "sort", "cluster")) > 1:
             raise Mistake("a query has only one of ORDER BY, SORT BY and CLUSTER BY")
         order = args.get("order") or args.get("sort") or args.get("cluster")
         if not (order or args.get("having") or args.get("qualify") or args.get("distribute")):
-            return "", "", []
+            return None, None, []
         selected_aggregates = len(scope.block.aggregates)
-        has_windows = any(" OVER (" in sql for _, sql in scope.block.steps)
+        has_windows = bool(scope.block.windowed)
         having = self._having(grouping)
         is_hidden = has_windows or len(scope.block.aggregates) > selected_aggregates
         scope.aliases = self._named_outputs()
@@ -199,7 +204,7 @@ class _Select:
         for key in args["distribute"].expressions if args.get("distribute") else ():
             scope.value(sorted_by(key))
         calls = scope.block.aggregate_calls
-        keys = [sql for key in (order.expressions if order else ()) for sql in self._sort_keys(key)]
+        keys = [value for key in (order.expressions if order else ()) for value in self._sort_keys(key)]
         if order and is_hidden and scope.block.aggregate_calls > calls and self.analysis.is_written:
             message = "Spark takes no aggregate in ORDER BY beside a window, or beside one that only HAVING has"
             self.analysis.report(Mistake(message, "select the aggregate, and order by its alias"), order)
@@ -211,21 +216,24 @@ class _Select:
             named.setdefault(output.name.lower(), []).append(partial(self._shared, index))
         return named
 
-    def _having(self, grouping: Grouping) -> str:
+    def _having(self, grouping: Grouping) -> Value | None:
         """A name means a column of the input wherever that is grouped, and otherwise one of the select list."""
         if not (clause := self.node.args.get("having")):
-            return ""
+            return None
         scope = self.scope
         outputs = self._named_outputs()
         grouped = {name for name in outputs if any(c.value.sql in grouping.keys for c in scope.columns_named(name))}
 
-        def read(hidden: Container[str], aliases_first: bool) -> str:
+        def read(hidden: Container[str], aliases_first: bool) -> Value | None:
             scope.aliases = {name: values for name, values in outputs.items() if name not in hidden}
             scope.aliases_first = aliases_first
             return self._condition("having")
 
+        def is_grouped(test: Value | None) -> bool:
+            return test is None or not grouping.ungrouped(test)
+
         readings = [partial(read, (), False), partial(read, grouped, True), partial(read, (), True)]
-        return self._first_sound(readings if self._has_two_meanings(clause) else readings[1:2], grouping.covers)
+        return self._first_sound(readings if self._has_two_meanings(clause) else readings[1:2], is_grouped)
 
     def _has_two_meanings(self, node: exp.Expr) -> bool:
         """Whether it has a name that both the input and the select list have, for different values."""
@@ -258,7 +266,8 @@ class _Select:
         ways = (True, False) if self._has_two_meanings(node) else (True,)
         return self._first_sound([partial(read, way) for way in ways])
 
-    def _sort_keys(self, key: exp.Expr) -> list[str]:
+    def _sort_keys(self, key: exp.Expr) -> list[Value]:
+        """What one item of ORDER BY sorts by. The SQL of each value ends with its direction."""
         node = sorted_by(key)
         try:
             self.scope.aliases_first = True
@@ -270,7 +279,8 @@ class _Select:
             elif isinstance(node, exp.Neg) and node.this.is_int and self.analysis.is_written:
                 raise Mistake(f"there is no column {node.sql()}", "to sort downwards, write DESC")
             elif isinstance(node, exp.Literal) and node.is_int and not self.is_open:
-                values = [self._shared(self.outputs.index(output_at(node, self.outputs)))]
+                output_at(node, self.outputs)
+                values = [self._shared(int(node.name) - 1)]
             else:
                 values = [self._sort_value(node)]
             if (
@@ -282,7 +292,7 @@ class _Select:
                     "with SELECT DISTINCT, ORDER BY can use only what is selected", "use its alias or its position"
                 )
             self.analysis.decide_by(*values)
-            return [f"{sort_key(value)} {direction(key)}" for value in values if not is_constant(value)]
+            return [Value(one.type, f"{sort_key(one)} {direction(key)}").computed_from([one]) for one in values]
         except Mistake as mistake:
             self.analysis.report(mistake, node)
             return []
@@ -303,10 +313,11 @@ class _Select:
         return True
 
     def _is_selected(self, value: Value) -> bool:
-        rest = value.sql
-        for output in sorted(self.outputs, key=lambda output: -len(output.value.sql)):
-            rest = rest.replace(output.value.sql, "") if not is_constant(output.value) else rest
-        return not COLUMN.search(rest) or value.type == t.UNKNOWN
+        """Whether a value uses the rows only through what the select list has."""
+        block = self.scope.block
+        rest = value.parts(outside={output.value.sql for output in self.outputs})
+        uses_rows = any(part.column or part.sql in block.aggregated or part.sql in block.windowed for part in rest)
+        return not uses_rows or value.type == t.UNKNOWN
 
     def _projection(self, source: str, values: list[str], order: list[str]) -> Relation:
         if not self.outputs and not self.is_open:
@@ -356,20 +367,20 @@ class _Select:
         return f" {key.upper()} {value.sql}"
 
 
-def _with_steps(source: str, steps: Sequence[tuple[str, str]], having: str, qualify: str) -> str:
+def _with_steps(source: str, block: SelectBlock, having: Value | None, qualify: Value | None) -> str:
     """Puts the steps in as few layers as their dependencies allow."""
-    late = [qualify] if qualify else []
-    if any(column in having for column, _ in steps):
-        late.append(having)
+    late = [qualify.sql] if qualify else []
+    if having and block.steps_in(having):
+        late.append(having.sql)
     elif having:
-        source += f" WHERE {having}"
+        source += f" WHERE {having.sql}"
     layers: list[dict[str, str]] = []
-    alone = True
-    for column, sql in steps:
-        generates = sql.startswith("unnest(")
-        if alone or generates or any(earlier in layers[-1] for earlier in COLUMN.findall(sql)):
+    is_layer_closed = True
+    for step in block.steps:
+        if is_layer_closed or step.is_generator or not step.needs.isdisjoint(layers[-1]):
             layers.append({})
-        layers[-1][column], alone = sql, generates
+        layers[-1][step.column] = step.sql
+        is_layer_closed = step.is_generator
     for layer in layers:
         source = f"FROM (SELECT *, {', '.join(f'{sql} AS {column}' for column, sql in layer.items())} {source})"
     return f"FROM (SELECT * {source}) WHERE {' AND '.join(late)}" if late else source

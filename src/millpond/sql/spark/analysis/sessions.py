@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from millpond.sql.spark.analysis.scope import Scope
-from millpond.sql.spark.translation.values import Mistake, Unsupported, Value
+from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, column_value
 
 
 def session_column(span: Value, scope: Scope) -> Value:
@@ -15,14 +15,14 @@ def session_column(span: Value, scope: Scope) -> Value:
         if scope.clause != "GROUP BY":
             raise Unsupported("a session_window that is no key of GROUP BY")
         sessions[span.sql] = scope.analysis.new_column()
-    return Value(span.type, sessions[span.sql])
+    return column_value(span.type, sessions[span.sql])
 
 
-def with_sessions(source: str, keys: dict[str, str], scope: Scope) -> str:
-    """Adds the session's column to a FROM clause. `keys` has the SQL and the column of each key of GROUP BY."""
+def with_sessions(source: str, keys: dict[str, Value], scope: Scope) -> str:
+    """Adds the session's column to a FROM clause. `keys` has the SQL and the value of each key of GROUP BY."""
     for sql, session in scope.block.sessions.items():
         span, group, is_first, number = (scope.analysis.new_column() for _ in range(4))
-        others = ", ".join(["1", *(key for key in keys if session not in key)])
+        others = ", ".join(["1", *(key for key, value in keys.items() if session not in value.columns())])
         start = f"struct_extract({span}, 'start')"
         end = f"struct_extract({span}, 'end')"
         in_order = f"PARTITION BY {group} ORDER BY {start}"

@@ -13,7 +13,7 @@ from millpond.sql.spark.analysis.naming import struct_field_name
 from millpond.sql.spark.analysis.pivots import pivot
 from millpond.sql.spark.analysis.scope import ONE_ROW, UNKNOWN_RELATION, Relation, Scope, ScopeColumn, describe
 from millpond.sql.spark.translation.casts import unify
-from millpond.sql.spark.translation.values import COLUMN, TABLE_MARK, Mistake, Unsupported, Value, unknown
+from millpond.sql.spark.translation.values import TABLE_MARK, Mistake, Unsupported, column_value, unknown
 
 _SOURCE_CLAUSES = frozenset({"this", "db", "catalog", "alias", "joins", "pivots", "laterals", "expressions"})
 _SOURCE_CLAUSES |= {"with_", "order", "sort", "cluster", "distribute", "limit", "offset", "view", "outer"}
@@ -50,7 +50,7 @@ def values(node: exp.Values, outer: Scope) -> Relation:
             raise Mistake(f"this row has {len(row)} value(s), and the first has {len(rows[0])}", node=written)
     by_column = [unify(cells, scope.mode, strings=False) for cells in zip(*rows, strict=True)]
     columns = [
-        ScopeColumn(struct_field_name(item, index), Value(cells[0].type, scope.analysis.new_column()))
+        ScopeColumn(struct_field_name(item, index), scope.analysis.column_for(cells[0].type))
         for index, (item, cells) in enumerate(zip(node.expressions[0].expressions, by_column, strict=True), 1)
     ]
     texts = ", ".join(f"({', '.join([cell.sql for cell in row])})" for row in zip(*by_column, strict=True))
@@ -139,7 +139,7 @@ def _table(node: exp.Table, outer: Scope) -> Relation:
     analysis.edits.tables.append((node, key))
     analysis.incomplete |= schema is None
     columns = [
-        ScopeColumn(name, Value(type_, analysis.new_column(), sources=frozenset({(key, name)})), qualifier)
+        ScopeColumn(name, column_value(type_, analysis.new_column(), frozenset({(key, name)})), qualifier)
         for name, type_ in schema or ()
     ]
     analysis.scans.append((key, columns))
@@ -210,7 +210,7 @@ def _filterable_sides(left: Relation, right: Relation, node: exp.Join) -> list[s
     keeps_left = node.kind == "ANTI" or (node.side in ("LEFT", "FULL") and node.kind != "SEMI")
     keeps_right = node.side in ("RIGHT", "FULL")
     sides = [side for side, is_kept in ((left, keeps_left), (right, keeps_right)) if not is_kept]
-    return [{name for column in side.columns for name in COLUMN.findall(column.value.sql)} for side in sides]
+    return [set(side.by_generated_name()) for side in sides]
 
 
 def _pivoted(relation: Relation, node: exp.Expr, outer: Scope) -> Relation:

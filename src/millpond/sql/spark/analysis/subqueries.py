@@ -10,7 +10,7 @@ from millpond.sql.spark.analysis.scope import Handler, Relation, Scope
 from millpond.sql.spark.analysis.stars import expand_star, is_star
 from millpond.sql.spark.translation.casts import cast
 from millpond.sql.spark.translation.coercion import UNORDERED, common_type
-from millpond.sql.spark.translation.values import COLUMN, Mistake, Value, unknown
+from millpond.sql.spark.translation.values import Mistake, Value, unknown
 
 
 def _subquery(node: exp.Expr, scope: Scope) -> Relation:
@@ -46,11 +46,11 @@ def _scalar_subquery(node: exp.Query, scope: Scope) -> Value:
     sql = f"(SELECT {value.sql} FROM {source})"
     if scope.clause == "SELECT" and scope.block.outer_uses > uses:
         scope.block.correlated.append((sql, node))
-    return Value(value.type, sql)
+    return Value(value.type, sql, is_varying=True)
 
 
 def _exists(node: exp.Exists, scope: Scope) -> Value:
-    return Value(t.BOOLEAN, f"(EXISTS {_subquery(node.this, scope).sql})")
+    return Value(t.BOOLEAN, f"(EXISTS {_subquery(node.this, scope).sql})", is_varying=True)
 
 
 def _in(node: exp.In, scope: Scope) -> Value:
@@ -73,9 +73,9 @@ def _in_subquery(node: exp.In, scope: Scope) -> Value:
         type(node.this) is exp.Anonymous and node.this.name.lower() == "struct"
     )
     values = [scope.value(item.unalias()) for item in (node.this.expressions if is_row else [node.this])]
-    first_own = scope.analysis.number()
+    operands_before = len(scope.analysis.operands)
     source, columns = _subquery_values(node.args["query"], scope, len(values))
-    is_correlated = any(int(name[1:-1]) < first_own for name in COLUMN.findall(source))
+    inner_values = scope.analysis.operands[operands_before:]
     targets = [common_type((a.type, b.type), scope.mode.ansi) for a, b in zip(values, columns, strict=True)]
     if any(t.holds(target, *UNORDERED) for target in targets):
         raise Mistake("IN cannot compare maps or variants", "use sort_array(map_entries(...)), or a cast")
@@ -84,8 +84,9 @@ def _in_subquery(node: exp.In, scope: Scope) -> Value:
         for side in (values, columns)
     )
     whole, is_denied = _whole_condition(node)
-    ignores_nulls = is_denied and _stays_in_join(node, whole, source, scope)
-    if ignores_nulls or (len(values) > 1 and is_correlated):  # DuckDB has no correlated IN of several columns.
+    ignores_nulls = is_denied and _stays_in_join(node, whole, inner_values, scope)
+    # DuckDB has no correlated IN of several columns.
+    if ignores_nulls or (len(values) > 1 and scope.supplies(*inner_values)):
         suffix = " IS NOT false" if is_denied and not ignores_nulls else ""
         matches = " AND ".join(f"({own} = {other}){suffix}" for own, other in zip(left, right, strict=True))
         return Value(t.BOOLEAN, f"(EXISTS (SELECT 1 FROM {source} WHERE {matches}))")
@@ -107,7 +108,7 @@ def _whole_condition(node: exp.Expr) -> tuple[exp.Expr, bool]:
     return node, is_denied
 
 
-def _stays_in_join(node: exp.In, whole: exp.Expr, source: str, scope: Scope) -> bool:
+def _stays_in_join(node: exp.In, whole: exp.Expr, inner_values: list[Value], scope: Scope) -> bool:
     """In a condition that Spark cannot turn into a filter of one side, its NOT IN holds for an unknown answer."""
     if not isinstance(whole.parent, exp.Join) or not scope.analysis.is_written:
         return False
@@ -118,8 +119,8 @@ def _stays_in_join(node: exp.In, whole: exp.Expr, source: str, scope: Scope) -> 
         if not isinstance(part, exp.And | exp.Paren):
             conjunct = part
     names = [column for column in conjunct.walk(prune=lambda n: isinstance(n, exp.Query)) if type(column) is exp.Column]
-    used = {name for column in names for name in COLUMN.findall(scope.value(column).sql)}
-    used |= {name for name in COLUMN.findall(source) if any(name in one.value.sql for one in scope.relation.columns)}
+    used = {name for column in names for name in scope.value(column).columns()}
+    used |= {name for value in inner_values for name in value.columns()} & scope.relation.by_generated_name().keys()
     return not any(used <= side for side in scope.block.filterable_sides)
 
 

@@ -15,7 +15,7 @@ from millpond.sql.spark.translation.casts import cast
 from millpond.sql.spark.translation.coercion import is_numeric
 from millpond.sql.spark.translation.constants import is_constant
 from millpond.sql.spark.translation.keys import sort_key
-from millpond.sql.spark.translation.values import Mistake, Unsupported, Value
+from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, column_value
 from millpond.sql.spark.translation.zones import is_fixed, to_local
 
 _WINDOW_CLAUSES = frozenset({"this", "partition_by", "order", "spec", "alias", "over"})
@@ -69,11 +69,10 @@ def _key(key: Value, scope: Scope) -> str:
     """DuckDB takes no volatile key, and to DuckDB whatever can fail is volatile. Such a key is computed beforehand."""
     if not key.is_volatile and "error(" not in key.sql:
         return key.sql
-    steps = scope.block.steps
-    if not key.is_volatile and (known := next((column for column, sql in steps if sql == key.sql), None)):
-        return known
-    steps.append((scope.analysis.new_column(), key.sql))
-    return steps[-1][0]
+    known = next((step.column for step in scope.block.steps if step.sql == key.sql), None)
+    column = column_value(key.type, known) if known and not key.is_volatile else scope.add_step(key)
+    scope.analysis.operands.append(column)
+    return column.sql
 
 
 def _check_limits(function: str, partition: list[Value], frame: str, *, is_ordered: bool) -> None:
@@ -127,7 +126,8 @@ def _frame(spec: exp.Expr, keys: list[tuple[Value, str]], scope: Scope) -> str:
     if first == inf or last == -inf or first > last:
         raise Mistake("this window's frame ends before it starts", node=spec)
     if kind == "RANGE" and keys and keys[0][0].type == t.TIMESTAMP and is_fixed(scope.mode.zone):
-        keys[0] = Value(t.TIMESTAMP_NTZ, to_local(keys[0][0].sql, scope.mode.zone)), keys[0][1]
+        instant, way = keys[0]
+        keys[0] = Value(t.TIMESTAMP_NTZ, to_local(instant.sql, scope.mode.zone)).computed_from([instant]), way
     return f"{kind} BETWEEN {start} AND {end}"
 
 

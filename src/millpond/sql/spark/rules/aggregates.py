@@ -126,7 +126,8 @@ def _joined(call: Call, value: Value, delimiter: Value = NULL) -> Value:
     else:
         parts, glue = value.sql, delimiter.sql
     if call.distinct:
-        if any(key.sql not in value.sql for key, _ in call.order):
+        own = {value.sql, *(part.sql for part in value.parts())}
+        if any(key.sql not in own for key, _ in call.order):
             raise Mistake(f"{call.name}(DISTINCT ...) can be ordered only by its own argument")
         # DuckDB orders a DISTINCT aggregate only by its argument, so the order is applied afterwards.
         key, direction = call.order[0] if call.order else (value, "ASC")

@@ -31,7 +31,8 @@ def _per_element(call: Call, array: Value, lambda_: Value, *, indexed: bool = Tr
     item, index, _ = _names(call)
     values = [Value(element_of(array.type), item), typed(f"{index} - 1", t.INT)]
     body = _run(call, lambda_, *values[: 1 + indexed], optional=indexed)
-    return f"lambda {item}, {index}" if index in body.sql else f"lambda {item}", body
+    uses_index = any(part.sql == values[1].sql for part in body.parts())
+    return f"lambda {item}, {index}" if uses_index else f"lambda {item}", body
 
 
 def _entry(call: Call, map_: Value, lambda_: Value) -> tuple[str, Value]:

@@ -136,12 +136,23 @@ def function(names: str, signature: str, **options: Any) -> Callable[[_B], _B]:
 
 def apply_rule(call: Call, arguments: Sequence[Value]) -> Value:
     """Translates a call by the first rule that fits its arguments."""
-    call.mode = call.mode.over(arguments)
-    call.session = call.session.over(arguments)
-    result = _translated(call, arguments).computed_from(arguments)
+    casts = [] if call.mode.casts is None else call.mode.casts
+    earlier = len(casts)
+    call.mode = call.mode.over(arguments)._replace(casts=casts)
+    call.session = call.session.over(arguments)._replace(casts=casts)
+    translated = _translated(call, arguments)
+    result = translated.computed_from(_as_used(arguments, casts[earlier:]))
     if find_rules(call.name)[0].volatile:
         return result._replace(is_volatile=True)
     return result
+
+
+def _as_used(arguments: Sequence[Value], casts: Sequence[Value]) -> Sequence[Value]:
+    """The arguments, with its casts in place of each one that a rule has cast."""
+    if not casts:
+        return arguments
+    inside = {id(operand) for one in casts for operand in one.operands}
+    return [value for value in (*arguments, *casts) if id(value) not in inside]
 
 
 def _translated(call: Call, arguments: Sequence[Value]) -> Value:

@@ -8,7 +8,7 @@ from millpond.sql.spark.rules.registry import Call, function, rule
 from millpond.sql.spark.translation import intervals, zones
 from millpond.sql.spark.translation.casts import make_struct, unify
 from millpond.sql.spark.translation.constants import is_constant
-from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, literal, typed
+from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, column_value, literal, typed
 
 _MOST_WINDOWS = 10_000
 _STEPS = (
@@ -84,7 +84,8 @@ def _window(call: Call, time: Value, length: Value, slide: Value | None = None, 
         f"+ {size} > epoch_us($0))"
     )
     window = make_struct([("start", _from_micros("s", time.type)), ("end", _from_micros(f"s + {size}", time.type))])
-    return Value(window.type, call.column_of(call.fill(f"list_transform({starts}, lambda s: {window.sql})", time)))
+    windows = call.fill(f"list_transform({starts}, lambda s: {window.sql})", time)
+    return column_value(window.type, call.column_of(windows))
 
 
 @function("session_window", f"{ANY_TIME}, string|interval|duration!")
@@ -109,7 +110,7 @@ def _window_time(call: Call, window: Value) -> Value:
 def _time_bucket(call: Call, size: Value, time: Value, origin: Value | None = None) -> Value:
     kind = size.type
     assert isinstance(kind, t.IntervalType)
-    step = size.literal or call.constant(Value(t.BIGINT, intervals.amount(size)), "size")
+    step = size.literal or call.constant(Value(t.BIGINT, intervals.amount(size)).computed_from([size]), "size")
     if not step or step < 0:
         raise Mistake("the size of a time_bucket must be above zero")
     if origin and not is_constant(origin):

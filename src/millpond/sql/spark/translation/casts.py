@@ -34,7 +34,10 @@ _RELATIVE_TIME = re.compile(r"\s*(?:now|today|tomorrow|yesterday|epoch)\b", re.I
 def cast(value: Value, target: t.DataType, mode: Mode) -> Value:
     if value.type is target or value.type == target:
         return value
-    return _converted(value, target, mode.over([value])).computed_from([value])
+    result = _converted(value, target, mode.over([value])).computed_from([value])
+    if mode.casts is not None and value.is_varying:
+        mode.casts.append(result)
+    return result
 
 
 def as_computed(value: Value) -> Value:

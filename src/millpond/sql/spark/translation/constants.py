@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-from millpond.sql.spark.translation.values import (
-    COLUMN_MARK,
-    TABLE_MARK,
-    UNTRANSLATED,
-    Mistake,
-    Unsupported,
-    Value,
-    finish,
-)
+from millpond.sql.spark.translation.values import Mistake, Unsupported, Value, finish, python_functions_in
 
 
 def is_constant(value: Value) -> bool:
     """Whether DuckDB can work out the value without a row."""
-    if value.literal is not None:
-        return True
-    if value.is_volatile:
-        return False
-    marks = (COLUMN_MARK, TABLE_MARK, UNTRANSLATED, "_mp_")
-    return not any(mark in value.sql for mark in marks) and not re.search(r"\b_v\d", value.sql)
+    return not value.is_varying and not value.is_volatile
 
 
 def constant(value: Value, what: str) -> Any:
@@ -35,6 +21,10 @@ def constant(value: Value, what: str) -> Any:
 
     try:
         with duckdb.connect() as connection:
+            if functions := python_functions_in(value.sql):
+                from millpond.sql.spark.python import register
+
+                register(connection, functions)
             return connection.execute(f"SELECT {finish(value.sql)}").fetchall()[0][0]
     except duckdb.Error as error:
         raise Mistake(f"{what} cannot be worked out: {str(error).splitlines()[0]}") from None

@@ -7,7 +7,7 @@ substitute in the text, as GROUP BY does with its keys.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -16,11 +16,13 @@ from typing import Any, NamedTuple
 from millpond.sql import types as t
 
 COLUMN_MARK, TABLE_MARK, UNTRANSLATED, _DOLLAR = "\x01", "\x02", "\x03", "\x04"
-COLUMN = re.compile(r"\x01\d+_")
+QUOTED = r"'(?:[^']|'')*'|\"[^\"]*\""
+"""A pattern for the strings and quoted names in DuckDB SQL, which hold users' text."""
 SPARK_HINT = "run it on Spark, with `--engine spark`"
 
 _PLACEHOLDER = re.compile(r"\$(\d+)")
 _CONTROL = re.compile(r"([\x00-\x04])")
+_PYTHON_CALL = re.compile(rf"{QUOTED}|\b_mp_(\w+)\(")
 _ATOM = r"\x01\d+_|_v\w+|-?[\d.]+|\(-\d+\)|'[^']*'|NULL|true|false"
 _SIMPLE = re.compile(rf"{_ATOM}|CAST\((?:{_ATOM}) AS [A-Z]+(?:\(\d+,\d+\))?\)")
 _REPEATABLE_LENGTH = 60
@@ -44,21 +46,62 @@ class Value(NamedTuple):
     """The columns of tables that it is computed from, through any number of subqueries."""
     is_volatile: bool = False
     """Evaluating `sql` twice may give two results. A column that holds a random value is not volatile."""
+    is_varying: bool = False
+    """It needs a row or a lambda's variable, or it is not translated. Otherwise it is a constant, or volatile."""
+    column: str = ""
+    """The generated name of the column that it is, or that it is a field of."""
+    operands: tuple[Value, ...] = ()
+    """The varying values that it is directly computed from."""
+
+    @property
+    def is_column(self) -> bool:
+        return self.sql == self.column
 
     def computed_from(self, operands: Iterable[Value]) -> Value:
-        """This value, with the sources and the volatility of the operands added. A literal has neither."""
+        """This value, with all that the operands depend on added. A literal depends on nothing."""
         if self.literal is not None:
             return self
-        sources = self.sources
-        is_volatile = self.is_volatile
-        more = []
-        for operand in operands:
-            is_volatile |= operand.is_volatile
-            if operand.sources and operand.sources is not sources:
-                more.append(operand.sources)
-        if not more and is_volatile == self.is_volatile:
+        added = {id(one): one for one in operands if one is not self and (one.is_varying or one.is_volatile)}
+        pending = list(self.operands)
+        while pending and added:  # One that is already there, perhaps inside a cast, is not a direct operand.
+            known = pending.pop()
+            if added.pop(id(known), None) is None:
+                pending += known.operands
+        if not added:
             return self
-        return Value(self.type, self.sql, None, sources.union(*more), is_volatile)
+        varying = [one for one in added.values() if one.is_varying]
+        return Value(
+            self.type,
+            self.sql,
+            sources=self.sources.union(*[one.sources for one in varying]),
+            is_volatile=self.is_volatile or any(one.is_volatile for one in added.values()),
+            is_varying=self.is_varying or bool(varying),
+            column=self.column,
+            operands=(*self.operands, *varying),
+        )
+
+    def parts(self, outside: Container[str] = ()) -> Iterator[Value]:
+        """Itself and its operands at any depth, if they vary. It skips those whose SQL is in `outside`, with theirs."""
+        pending = [self] if self.is_varying else []
+        seen = set()
+        while pending:
+            part = pending.pop()
+            if id(part) not in seen and part.sql not in outside:
+                seen.add(id(part))
+                yield part
+                pending += reversed(part.operands)
+
+    def columns(self, outside: Container[str] = ()) -> list[str]:
+        """The generated names of the columns among its `parts`."""
+        return list(dict.fromkeys(part.column for part in self.parts(outside) if part.column))
+
+
+def column_value(
+    type_: t.DataType, column: str, sources: frozenset[SourceColumn] = frozenset(), *, field: str | None = None
+) -> Value:
+    """The column with this generated name, or one field of it."""
+    sql = column if field is None else f"struct_extract({column}, {string(field)})"
+    return Value(type_, sql, sources=sources, is_varying=True, column=column)
 
 
 def sources_of(values: Iterable[Value]) -> frozenset[SourceColumn]:
@@ -95,6 +138,8 @@ class Mode(NamedTuple):
     """Inside a `try_` function: ANSI's rules, with null for each error."""
     has_volatile: bool = False
     """An operand is volatile, so `fill` repeats no text that a rule may have built from it."""
+    casts: list[Value] | None = None
+    """Collects the casts that one rule makes, since each may be a key of GROUP BY."""
 
     @property
     def lenient(self) -> bool:
@@ -118,8 +163,9 @@ NULL = Value(t.VOID, "NULL")
 
 
 def unknown(*operands: Value, type_: t.DataType = t.UNKNOWN) -> Value:
-    """What cannot be translated, or not yet. The operands' text stays, so that GROUP BY still checks their columns."""
-    return Value(type_, f"({UNTRANSLATED}{' '.join(operand.sql for operand in operands)})").computed_from(operands)
+    """What cannot be translated, or not yet. The operands' text stays, so that two keys of GROUP BY still differ."""
+    sql = f"({UNTRANSLATED}{' '.join(operand.sql for operand in operands)})"
+    return Value(type_, sql, is_varying=True).computed_from(operands)
 
 
 def string(text: str) -> str:
@@ -181,6 +227,11 @@ def fill(template: str, *arguments: Value | str, may_repeat: bool = False) -> st
 
 def finish(sql: str) -> str:
     return sql.replace(COLUMN_MARK, "_c").replace(_DOLLAR, "$")
+
+
+def python_functions_in(sql: str) -> frozenset[str]:
+    """The functions of `sql/spark/python` that DuckDB must have before it can run this SQL."""
+    return frozenset(filter(None, _PYTHON_CALL.findall(sql)))
 
 
 def closing_parenthesis(template: str, opening: int) -> int:
