@@ -73,8 +73,23 @@ def test_a_row_that_may_be_an_update_needs_a_key(lake, source):
     source.holds((3, 10, "a"), (2, 20, "b"))
     assert "without a primaryKey on 'out', they cannot be told from updates" in lake.failure()
     declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ""))
+    assert "to keep the rows as they were loaded, set ignoreCorrections = true" in lake.failure()
+    declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ", ignoreCorrections = true"))
     lake.run()
     assert loaded(lake, "id, v") == [(1, "a"), (2, "a"), (3, "a")]
+
+
+@pytest.mark.parametrize("way_out", ["merge", "rebuild"])
+def test_a_correction_stops_an_append_and_the_hint_leads_on(lake, source, way_out):
+    declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ""))
+    source.load((1, 10, "a"), (2, 20, "a"))
+    source.holds((1, 10, "fixed"), (2, 20, "a"), (3, 15, "late"))
+    assert "have other values now, under the same key and 'ts'" in lake.failure()
+    if way_out == "merge":
+        declare(lake, source.declaration, delta("out", "saveMode = Merge"), copy("src", "out", ABOVE % ""))
+    result = lake.cli("run", *(["--accept-changes"] if way_out == "merge" else ["--full-refresh", "--force"]))
+    assert result.status == 0, result.err
+    assert loaded(lake, "id, v") == [(1, "fixed"), (2, "a"), (3, "late")]
 
 
 def test_a_merge_gets_updates_and_late_rows_but_no_older_version(lake, source):

@@ -1,8 +1,13 @@
 """Rows that appear below a database's cursor arrive, or the run fails."""
 
+import json
+
 import pytest
 from database_projects import add, out_of
+from deltalake import DeltaTable
 from opened_lakes import opened_lake
+
+from millpond.stores.tables.jdbc import ranges, values
 
 INCREMENTAL = "executionMode.type = DataObjectStateIncrementalMode"
 MERGE = "dataObjects.out { saveMode = Merge, table.primaryKey = [id] }"
@@ -60,7 +65,7 @@ def test_restarted_ids_stop_an_append_and_the_hint_leads_on(lake, database, way_
     database.sql("create table sales (id int, v text)")
     out_of(lake, database, "incrementalOutputExpr = id", INCREMENTAL, "name = sales, primaryKey = [id]")
     load(lake, database, (1, "old"), (2, "old"))
-    database.sql("update sales set v = 'updated'")
+    database.sql("update sales set v = 'updated' where id = 1")
     assert load(lake, database) == "skipped"
     database.sql("delete from sales", "insert into sales values (1, 'new')")
     assert "the incrementalOutputExpr of 'src' has begun again" in lake.failure()
@@ -70,14 +75,109 @@ def test_restarted_ids_stop_an_append_and_the_hint_leads_on(lake, database, way_
     assert lake.delta() == ([(1, "new"), (2, "old")] if way_out == "merge" else [(1, "new")])
 
 
-def test_restarted_ids_that_have_overtaken_the_cursor_are_noticed(lake, postgres):
-    postgres.sql("create table sales (id int, v text)")
-    out_of(lake, postgres, "incrementalOutputExpr = id", INCREMENTAL, "name = sales, primaryKey = [id]")
+@pytest.mark.parametrize("count", [30, 40, 50])
+def test_a_refilled_table_is_noticed_though_some_rows_are_alike(lake, sqlite, count):
+    def fill(count, v):
+        rows = ", ".join(f"({id_}, '{v if id_ % 4 else 'alike'}')" for id_ in range(count))
+        sqlite.sql("delete from sales", f"insert into sales values {rows}")
+
+    sqlite.sql("create table sales (id int primary key, v text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 5", INCREMENTAL)
+    fill(40, "old")
+    lake.run()
+    fill(count, "new")
+    assert "if the rows were only updated, run with --accept-changes" in lake.failure()
+    assert lake.cli("run", "--accept-changes").status == 0
+    assert lake.delta(columns=["id"]) == [(id_,) for id_ in range(max(count, 40))]
+    assert load(lake, sqlite) == "skipped"
+
+
+def test_ids_that_begin_again_after_a_run_has_seen_them_gone_are_new(lake, sqlite):
+    sqlite.sql("create table sales (id int primary key, v text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
+    load(lake, sqlite, (1, "old"), (2, "old"), (3, "old"))
+    sqlite.sql("delete from sales")
+    load(lake, sqlite)
+    load(lake, sqlite, (1, "new"), (2, "old"))
+    load(lake, sqlite, (3, "new"))
+    assert lake.delta() == [(1, "new"), (1, "old"), (2, "old"), (3, "new"), (3, "old")]
+
+
+def at(hour):
+    return f"2024-01-01 {hour}:00"
+
+
+@pytest.mark.parametrize("target", ["", MERGE])
+def test_an_update_does_not_hide_a_late_row(lake, sqlite, target):
+    sqlite.sql("create table sales (id int, at timestamp)")
+    out_of(lake, sqlite, "incrementalOutputExpr = at", INCREMENTAL)
+    add(lake, target)
+    load(lake, sqlite, (1, at("08:00")), (2, at("12:00")))
+    sqlite.sql(f"update sales set at = '{at('13:00')}' where id = 1")
+    load(lake, sqlite, (3, at("11:50")))
+    assert lake.sql("select id, hour(at) from out") == [(1, 8)] * (not target) + [(1, 13), (2, 12), (3, 11)]
+
+
+@pytest.mark.parametrize("hour", ["08:00", "12:00"])
+def test_an_update_in_a_table_with_no_key_stops_an_append_until_it_has_one(lake, sqlite, hour):
+    sqlite.sql("create table sales (id int, at timestamp, v text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = at", INCREMENTAL)
+    load(lake, sqlite, (1, at("08:00"), "a"), (2, at("12:00"), "a"))
+    sqlite.sql(f"update sales set v = 'b' where at = '{at(hour)}'", f"insert into sales values (3, '{at(hour)}', 'c')")
+    assert "give 'src' a primaryKey and run with --accept-changes" in lake.failure()
+    add(lake, "dataObjects.src.table.primaryKey = [id]")
+    assert lake.cli("run", "--accept-changes").status == 0
+    assert lake.delta(columns=["id", "v"]) == [(1, "a"), (2, "a"), (3, "c")]
+
+
+def test_only_the_ranges_that_differ_are_fetched_and_the_cursor_stays_small(lake, database, monkeypatch):
+    rows = ", ".join(f"({id_}, 0)" for id_ in range(3000))
+    database.sql("create table sales (id int primary key, v int)", f"insert into sales values {rows}")
+    out_of(lake, database, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
     add(lake, MERGE)
-    load(lake, postgres, (1, "old"))
-    postgres.sql("truncate sales")
-    load(lake, postgres, (1, "new"), (2, "new"))
-    assert lake.delta() == [(1, "new"), (2, "new")]
+    lake.run()
+    database.sql("update sales set v = 1 where id = 700", "delete from sales where id = 1500")
+    fetched = []
+    convert = values.from_database
+    monkeypatch.setattr(values, "from_database", lambda *given: fetched.append(given[:2]) or convert(*given))
+    assert lake.run().actions["load"].metrics["read"] == 1
+    assert 0 < sum(len(batch) for batch, column in fetched if column.name == "id") < 100
+    assert lake.sql("select count(*), sum(v) from out") == [(3000, 1)]
+    with opened_lake(lake) as opened:
+        assert len(json.dumps(opened.open("out").mark("load").cursor)) < 6000
+
+
+def test_rows_that_another_tool_has_deleted_from_an_append_stay_deleted(lake, sqlite, monkeypatch):
+    monkeypatch.setattr(ranges, "MOST_RANGES", 1)
+    sqlite.sql("create table sales (id int primary key, v text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
+    load(lake, sqlite, *((id_, "a") for id_ in range(1, 6)))
+    DeltaTable(lake.root / "out").delete("id = 2")
+    sqlite.sql("delete from sales where id = 3")
+    assert "if no row came late, run with --accept-changes" in lake.failure()
+    assert lake.cli("run", "--accept-changes").status == 0
+    assert lake.delta(columns=["id"]) == [(1,), (3,), (4,), (5,)]
+
+
+def test_overwritten_partitions_follow_deletes_and_moves(lake, sqlite):
+    sqlite.sql("create table sales (id int, region text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id, virtualPartitions = [region]", INCREMENTAL)
+    add(lake, "dataObjects.out { saveMode = Overwrite, partitions = [region] }")
+    load(lake, sqlite, (1, "n"), (2, "n"), (3, "s"), (4, "s"), (5, "w"))
+    sqlite.sql("delete from sales where id = 1", "update sales set region = 'w' where id = 3")
+    load(lake, sqlite)
+    assert lake.delta() == [(2, "n"), (3, "w"), (4, "s"), (5, "w")]
+
+
+def test_a_merge_of_a_log_keeps_the_newest_row_of_a_key(lake, sqlite):
+    sqlite.sql("create table sales (n int primary key, id int, v text)")
+    out_of(lake, sqlite, 'incrementalOutputExpr = "n + 0"', INCREMENTAL)
+    add(lake, MERGE)
+    load(lake, sqlite, (1, 7, "first"), (2, 8, "other"))
+    load(lake, sqlite, (3, 7, "second"))
+    sqlite.sql("update sales set v = 'fixed' where n < 3")
+    load(lake, sqlite)
+    assert lake.delta() == [(2, 8, "fixed"), (3, 7, "second")]
 
 
 @pytest.mark.parametrize("native", ["datetime", "timestamp null"])
@@ -87,6 +187,7 @@ def test_mariadb_sends_only_recent_rows_and_zero_dates(lake, mariadb, native):
     out_of(lake, mariadb, "incrementalOutputExpr = at", INCREMENTAL)
     load(lake, mariadb, (1, "2023-01-01", 1), (2, "2024-01-01", 1))
     mariadb.sql("update sales set flag = 2 where id = 1")  # Reading it again would fail.
+    add(lake, "dataObjects.src.verifyPassedRows = false")
     load(lake, mariadb, (3, "0000-00-00", 1))
     assert lake.delta(columns=["id"]) == [(1,), (2,), (3,)]
 

@@ -11,6 +11,7 @@ from opened_lakes import opened_lake
 from pyiceberg.table.snapshots import Operation
 
 from millpond.stores.change import Change, Partitions
+from millpond.stores.tables.jdbc.passed import PassedRowsError
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.versions import WHOLE, key_of
 
@@ -148,7 +149,10 @@ def test_a_write_of_no_rows_with_the_same_mark_commits_nothing_to_a_database(lak
 
 def increment(lake, cursor):
     with opened_lake(lake) as opened:
-        found = opened.open("src").increment(cursor)
+        try:
+            found = opened.open("src").increment(cursor)
+        except PassedRowsError as error:
+            found = error.passed.rest._replace(rows=error.passed.changed or error.passed.rest.rows)
         return sorted(opened.engine.rows(found.rows)), json.loads(json.dumps(found.cursor))
 
 

@@ -124,7 +124,9 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
             step.lake.stand_ins[state.store.id] = Emptied(state.contents, work.rebuild.replaces)
     choice = Choice(step)
     if action.mode:
-        choice = action.mode.choose(step, action, replace(first.position or Position(), is_start=is_start))
+        accepts_changes = planned[0][0].request.accept_changes
+        position = replace(first.position or Position(), is_start=is_start, accepts_changes=accepts_changes)
+        choice = action.mode.choose(step, action, position)
     outputs = None
     if choice.step and not first.skips_rows:
         refuse_partial_results(choice.step, action)

@@ -32,6 +32,8 @@ class Position:
     """Likewise, those that a rollback or a delete has removed."""
     rebuilds: bool = False
     """Whether the outputs are to be made from nothing, as under `--full-refresh`."""
+    accepts_changes: bool = False
+    """Whether to go on with the stored rows where it would stop, as under `--accept-changes`."""
 
 
 @dataclass

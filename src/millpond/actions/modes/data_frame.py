@@ -51,10 +51,14 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     finds_work: ClassVar[bool] = True
     starts_from_output: ClassVar[bool] = True
 
+    ignored_settings = "ignore_corrections"
+
     compare_col: str
     """A column that grows, such as an id or the time of the last change."""
     apply_condition: Condition | None = None
     """Read everything unless this holds. It sees the run, `givenPartitionValues` and `isStartNode`."""
+    ignore_corrections: bool = False
+    """Let an append keep a row as it was loaded, and not stop, when it changes under the same key and `compareCol`."""
 
     @property
     def cursor_kind(self) -> str:
@@ -172,7 +176,11 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if arrivals.is_known and not (arrived and engine.count(arrived)):
             return None
         passed = engine.select(rows, where=is_passed.copy())
-        found = LateRows(step, action, self.compare_col, passed, arrived, gained, self.end_of_chain).find()
+        late = LateRows(step, action, self.compare_col, passed, arrived, gained, self.end_of_chain)
+        # Release 0.1.0 passed over corrections, so its outputs may differ in many rows.
+        if "digest" in cursor and not (self.ignore_corrections or self.end_of_chain):
+            self._refuse_correction(late)
+        found = late.find()
         if not isinstance(found, Doubt):
             return found if found and engine.count(found := engine.materialize(found)) else None
         if "digest" not in cursor and gained <= 0:  # Release 0.1.0 kept only a count, and that shows no change.
@@ -186,6 +194,18 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if self.end_of_chain:
             hint = f"give '{self.end_of_chain}' a primaryKey; to go on without those rows, delete '{output}'"
         raise RunError(message, self.origin, hint)
+
+    def _refuse_correction(self, late: LateRows) -> None:
+        if output := late.corrected_output():
+            message = (
+                f"rows that were appended to '{output}' have other values now, under the same key and"
+                f" '{self.compare_col}'"
+            )
+            hint = (
+                f"give '{output}' saveMode = Merge and run with --accept-changes, or rebuild it with --full-refresh"
+                " --force; to keep the rows as they were loaded, set ignoreCorrections = true on the executionMode"
+            )
+            raise RunError(message, self.origin, hint)
 
     def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Reads what the asked partitions had given up to the cursor, which stays. The next run brings the rest."""

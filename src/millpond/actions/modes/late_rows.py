@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from millpond.actions.base import Runnable
-from millpond.actions.step import InputSubset, Step
+from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.stores import partitions as parts
@@ -18,6 +18,7 @@ from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import minus, unmatched
 
 _MOST_COLUMNS_TRIED = 4
+_VALUE = "_mp_value"
 
 
 class Doubt(NamedTuple):
@@ -42,15 +43,25 @@ class LateRows:
     column: str
     """The `compareCol`."""
     passed: Frame
-    """All rows of the main input that are not above the cursor."""
+    """The input's rows that are not above the cursor: all of them, or all that have certain values."""
     arrived: Frame | None
     """Those of them that have been written since the cursor, if the input can tell."""
-    gained: int
-    """How many more rows are not above the cursor than when it was set."""
+    gained: int | None
+    """How many more rows are not above the cursor than when it was set, if that is known."""
     end_of_chain: str | None = None
     """Compare the rows, as they are, with this data object."""
     trusts_keys: bool = True
     """False where a new row may have the key of an old one."""
+    has_updates: bool = True
+    """False where all of the rows are known to have been inserted."""
+    input_id: str | None = None
+    """The input that the rows are of, unless that is the main one."""
+    unique: Sequence[str] = ()
+    """Columns that tell the rows of the input apart, where it can vouch for that."""
+    value: trees.Node | None = None
+    """What grows, where that is no plain column."""
+    scope: trees.Node | None = None
+    """The condition for the values of `column` that `passed` and `gained` are about, unless that is all."""
 
     def find(self) -> Frame | Doubt | None:
         """The rows to load once more. None if the outputs have them all."""
@@ -67,6 +78,21 @@ class LateRows:
             return self._suspects
         return self._differing(self._newest(self._suspects))
 
+    def corrected_output(self) -> str | None:
+        """An appended output that has one of the rows by its key and `compareCol`, but with other values."""
+        engine = self._engine
+        for id_ in self._outputs:
+            stored = self._stored(id_) if self.action.appends(self.step.lake.store(id_)) else None
+            if not stored or not self._key(id_, stored):
+                continue
+            made = self._comparable(self._transformed(self._suspects)[id_], stored)
+            if key := self._key(id_, made):
+                differing = self._not_quarantined(unmatched(engine, made, stored, made.schema.names))
+                identity = [*key, self.column] if made.schema.find(self.column) else key
+                if engine.count(_matched(engine, differing, stored, identity)):
+                    return id_
+        return None
+
     @property
     def _engine(self) -> Engine:
         return self.step.engine
@@ -77,7 +103,7 @@ class LateRows:
 
     @property
     def _input(self) -> str:
-        return self.action.main_input(self.step.lake)
+        return self.input_id or self.action.main_input(self.step.lake)
 
     @cached_property
     def _outputs(self) -> list[str]:
@@ -92,21 +118,30 @@ class LateRows:
         """The primary key of an output, or else the input's, if all these frames have it."""
         if not self.trusts_keys:
             return ()
-        keys = (self.step.lake.store(one).primary_key for one in (id_, self._input))
+        keys = (*(self.step.lake.store(one).primary_key for one in (id_, self._input)), self.unique)
         return next((key for key in keys if key and all(frame.schema.find(n) for frame in frames for n in key)), ())
 
     def _transformed(self, rows: Frame) -> Mapping[str, Frame]:
         if self.end_of_chain:
             return {self.end_of_chain: rows}
-        step = replace(self.step, subsets={self._input: InputSubset(rows=rows)}, is_increment=True)
+        mode = self.action.mode
+        subsets = dict.fromkeys(mode.increments(self.step, self.action) if mode else (), NOTHING)
+        step = replace(self.step, subsets=subsets | {self._input: InputSubset(rows=rows)}, is_increment=True)
         return self.action.plan(step, self.action.read_inputs(step) or {})
 
     def _newest(self, rows: Frame) -> Frame:
         """Leaves out a row if the input has a newer one of its key, which it would otherwise overwrite."""
         if not (key := self._key(self._outputs[0], rows)):
             return rows
+        if self.unique and set(map(str.lower, self.unique)) <= set(map(str.lower, key)):
+            return rows
         source = self.step.source(self._input)
-        rows = _not_older(self._engine, rows, source.read() or self.passed, key, self.column)
+        every = source.read() or self.passed
+        if self.value:
+            value = trees.named(self.value, _VALUE)
+            own, others = (self._engine.select(one, exp.Star(), value.copy()) for one in (rows, every))
+            return _only(self._engine, _not_older(self._engine, own, others, key, _VALUE), rows.schema.names)
+        rows = _not_older(self._engine, rows, every, key, self.column)
         # A folder's newer row may have been cleared. In a table, a row whose value went down was updated.
         stored = self._stored(self._outputs[0]) if source.listing() is not None else None
         if stored and {self.column.lower(), *map(str.lower, key)} <= set(map(str.lower, _shared(rows, stored))):
@@ -128,10 +163,10 @@ class LateRows:
         engine, id_ = self._engine, self._outputs[0]
         if len(self._outputs) > 1 or not (stored := self._stored(id_)):
             return rows
-        made = self._comparable(self._transformed(rows)[id_], stored)
+        made = self._comparable(self._unexpired(id_, self._transformed(rows)[id_]), stored)
         if not made.schema.fields or not (key := self._key(id_, rows, made)):
             return rows
-        missing = engine.materialize(unmatched(engine, made, stored, made.schema.names))
+        missing = engine.materialize(self._not_quarantined(unmatched(engine, made, stored, made.schema.names)))
         if not engine.count(missing):
             return None
         if not set(map(str.lower, key)) <= set(map(str.lower, _shared(rows, missing))):
@@ -173,19 +208,26 @@ class LateRows:
             if key
             else minus(engine, made, stored, made.schema.names)
         )
-        for held in filter(None, map(self._stored, self.action.quarantine_ids)):
-            if shared := _shared(missing, held):
-                missing = minus(engine, missing, held, shared)
-        gap = _Gap(engine.materialize(missing), stored)
+        gap = _Gap(engine.materialize(self._not_quarantined(missing)), stored)
         if not (count := engine.count(gap.rows)):
             return gap
         names = made.schema.names
         vanished = engine.materialize(minus(engine, stored, self._remade(self.passed, id_, made), names))
-        if not key and self._may_be_updates(gap, vanished):
+        if not key and self.has_updates and self._may_be_updates(gap, vanished):
             return Doubt(f"without a primaryKey on '{id_}', they cannot be told from updates of rows that it has")
-        if self.arrived is None and not self.end_of_chain and count > self.gained + engine.count(vanished):
+        if self.arrived is not None or self.end_of_chain or self.gained is None:
+            return gap
+        if self.scope and self.column.lower() in map(str.lower, _shared(vanished, self.passed)):
+            vanished = engine.select(vanished, where=self.scope.copy())
+        if count > self.gained + engine.count(vanished):
             return Doubt(f"'{id_}' lacks more rows than can have come late")
         return gap
+
+    def _not_quarantined(self, rows: Frame) -> Frame:
+        for held in filter(None, map(self._stored, self.action.quarantine_ids)):
+            if shared := _shared(rows, held):
+                rows = minus(self._engine, rows, held, shared)
+        return rows
 
     def _may_be_updates(self, gap: _Gap, vanished: Frame) -> bool:
         """Whether a missing row shares its `compareCol`, or else a unique column, with a stored one that is gone."""

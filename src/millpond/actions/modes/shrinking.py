@@ -42,6 +42,17 @@ def shrunk_partitions(step: Step, action: LakeAction, id_: str, choice: Choice) 
     return deleted if changes.only_grew else [*deleted, *map(values_of, changed)]
 
 
+def every_partition(step: Step, action: LakeAction, id_: str) -> list[PartitionValues]:
+    """For a table that cannot tell where it has lost rows: its partitions, and those that outputs do not keep."""
+    if not (columns := overwritten_partitions(step, action)):
+        return [{}]
+    found = step.source(id_).partitions()
+    for output in map(step.lake.open, action.outputs):
+        if output.exists and not output.store.keep_partitions:
+            found += restricted(output.partitions(), columns)
+    return found
+
+
 def with_shrunk_partitions(step: Step, action: LakeAction, shrunk: Sequence[PartitionValues]) -> Step:
     """Like `in_whole_partitions`, with these partitions too."""
     widened = in_whole_partitions(step, action)

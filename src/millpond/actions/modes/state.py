@@ -9,11 +9,10 @@ from typing import Any, ClassVar, Literal
 from millpond.actions.base import Runnable
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, overwritten_partitions
-from millpond.actions.modes.late_rows import Doubt, LateRows
-from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
+from millpond.actions.modes.passed_rows import CatchUp
+from millpond.actions.modes.shrinking import every_partition, shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
-from millpond.engines import Frame
 from millpond.model import Local
 from millpond.model.durations import parse_duration
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
@@ -84,7 +83,13 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                     only_added = use.as_rows and (use.appends or action.keeps_history)
                     subsets[id_] = file_subset(files, step.selection(id_), only_added_rows=only_added)
             else:
-                subsets[id_] = self._new_rows(step, action, id_, choice, rebuilds=position.rebuilds)
+                try:
+                    subsets[id_] = self._new_rows(step, action, id_, choice, rebuilds=position.rebuilds)
+                except PassedRowsError as error:
+                    subsets[id_] = self._caught_up(step, action, id_, error, position, choice)
+                    shrunk += (
+                        every_partition(step, action, id_) if follows_losses and error.passed.has_lost_rows else []
+                    )
                 shrunk += shrunk_partitions(step, action, id_, choice) if follows_losses else []
 
         redone: Sequence[PartitionValues] = []
@@ -107,17 +112,19 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         # One cursor for all partitions would pass over the new rows of those that were not asked for.
         selection = step.selection(id_) if step.source(id_).has_partition_cursors or rebuilds else EVERYTHING
         may_repeat = not (action.appends_any(step.lake) or action.keeps_history)
-        try:
-            found = self._increment(step, id_, choice.cursor.get(self._key(id_)), selection, may_repeat=may_repeat)
-        except PassedRowsError as error:
-            found = self._with_late_rows(step, action, id_, error, may_repeat=may_repeat)
-            if not step.engine.count(found.rows):
-                choice.cursor[self._key(id_)] = found.cursor
-                return NOTHING
+        found = self._increment(step, id_, choice.cursor.get(self._key(id_)), selection, may_repeat=may_repeat)
         if not found:
             return NOTHING
         choice.cursor[self._key(id_)] = found.cursor
         return InputSubset(selection, found.rows)
+
+    def _caught_up(
+        self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, position: Position, choice: Choice
+    ) -> InputSubset:
+        assert isinstance(action, Runnable) and choice.cursor is not None
+        rows = CatchUp(step, action, id_, error, position, self.origin).rows(choice)
+        choice.cursor[self._key(id_)] = error.passed.rest.cursor
+        return InputSubset(EVERYTHING, rows) if step.engine.count(rows) else NOTHING
 
     def _increment(
         self, step: Step, id_: str, cursor: Any, selection: Selection, *, may_repeat: bool
@@ -133,32 +140,6 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             message = f"cannot tell which rows are new: {error.diagnostics[0].message}"
             hint = "rebuild with --full-refresh, and keep the input's past for longer than the gap between two runs"
             raise RunError(message, self.origin, hint) from error
-
-    def _with_late_rows(
-        self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, *, may_repeat: bool
-    ) -> Increment:
-        """The new rows of a database table, and those that its cursor has passed but the outputs lack."""
-        assert isinstance(action, Runnable)
-        engine = step.engine
-        passed = error.passed
-        late: Frame | Doubt | None
-        if may_repeat or not engine.count(passed.rows):
-            late = passed.rows
-        elif id_ != action.main_input(step.lake) or (action.keeps_history and not passed.column):
-            late = Doubt("they cannot be compared with the output")
-        else:
-            column = passed.column or ""
-            trusts_keys = not passed.has_restarted
-            late = LateRows(step, action, column, passed.rows, None, passed.gained, trusts_keys=trusts_keys).find()
-        if isinstance(late, Doubt):
-            reason = "they may be updates of loaded rows" if passed.has_restarted else late.reason
-            message = f"cannot tell which rows are new: {error.diagnostics[0].message}, and {reason}"
-            hint = (
-                f"give '{action.main_output(step.lake)}' a primaryKey and saveMode = Merge and run with"
-                " --accept-changes; or, to keep only what the source has now, run with --full-refresh --force"
-            )
-            raise RunError(message, self.origin, hint) from error
-        return passed.rest._replace(rows=engine.union([passed.rest.rows, late])) if late else passed.rest
 
 
 class KafkaStateIncrementalMode(DataObjectStateIncrementalMode):

@@ -15,6 +15,7 @@ _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
 _QUOTED_NAME = re.compile(r'"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|\[(.+)\]')
 _NAME_PART = re.compile(r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]|[^.]+')
 _MAX_PRECISION = 38
+_MICROSECOND_DIGITS = 6
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,18 @@ class Native(NamedTuple):
     tick: int = 1
 
 
+class Hashing(NamedTuple):
+    """How a database makes a whole number of 32 bits from the values of a row."""
+
+    row: str
+    """Takes the joined values."""
+    value: str = "{}"
+    separator: str = ", "
+    unfit: str | None = None
+    """A pattern of the types that it cannot take."""
+    most_values: int = 4096
+
+
 class TableName(NamedTuple):
     """Without quotes, and in the database's own letter case."""
 
@@ -82,6 +95,7 @@ class Dialect:
     """The type of a new column."""
     exact: str
     """Text in a form that equals only itself, whatever its collation."""
+    hashing: Hashing
     temporary: Sequence[str]
     """Creates `{temporary}` with some `{columns}` of `{table}`, to be searched by `{index}`."""
     widen: Sequence[str]
@@ -92,6 +106,8 @@ class Dialect:
     """Reads the array `{0}` as the type `{type}`."""
     as_text: str | None = None
     """Reads a value as the server spells it, where the driver would not."""
+    fine_timestamp: str = "{}"
+    """Reads a timestamp with digits beyond a microsecond as text, as the driver would cut them off."""
     faithful: str | None = None
     """A pattern of the types that never change a value. Values of all others are tried first; with None, none are."""
     quotes: str = '""'
@@ -153,6 +169,15 @@ class Dialect:
             return format(Decimal(value), "f")
         return self.text.format(value.replace("'", "''"))
 
+    def hash_of(self, columns: Sequence[DatabaseColumn]) -> str | None:
+        """An expression for a row's hash by these columns. None if the database cannot compute it."""
+        hashing = self.hashing
+        is_unfit = any(hashing.unfit and re.fullmatch(hashing.unfit, one.native, re.IGNORECASE) for one in columns)
+        if is_unfit or len(columns) > hashing.most_values:
+            return None
+        values = (hashing.value.format(column.read.format(self.quote(column.name))) for column in columns)
+        return hashing.row.format(hashing.separator.join(values))
+
     def column(self, name: str, native: str, **facts: Any) -> DatabaseColumn:
         if self.array and native.endswith("[]"):
             element = self.column(name, native.removesuffix("[]"))
@@ -166,9 +191,11 @@ class Dialect:
         type_ = _decimal(sizes["precision"], sizes.get("scale", 0)) if "precision" in sizes else family.type
         if type_ == t.TIMESTAMP_NTZ and name.lower().startswith("dl_ts_"):  # As in a history that SDLB has begun.
             type_ = t.TIMESTAMP
-        tick = 10 ** max(6 - sizes["digits"], 0) if "digits" in sizes else family.tick
+        tick = 10 ** max(_MICROSECOND_DIGITS - sizes["digits"], 0) if "digits" in sizes else family.tick
+        is_finer = sizes.get("digits", 0) > _MICROSECOND_DIGITS
+        read = self.fine_timestamp.format(family.read) if is_finer else family.read
         return DatabaseColumn(
-            name, native, type_, family.read, family.compared, not match, length=sizes.get("length"), tick=tick, **facts
+            name, native, type_, read, family.compared, not match, length=sizes.get("length"), tick=tick, **facts
         )
 
     def retyped(self, column: DatabaseColumn, type_: t.DataType) -> DatabaseColumn:

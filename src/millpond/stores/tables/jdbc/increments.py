@@ -1,44 +1,62 @@
 """Reads what is new in a table, by a value that grows.
 
 The greatest value alone cannot say that: more rows may get the same value, a slow transaction may commit a smaller one,
-and null is neither. So the cursor has a floor, and a digest of each row that was seen at or above it or with null.
-It also counts the rows below the floor and keeps a sample of the others, to notice when the floor has misled it.
+and null is neither. So the cursor has a floor, and digests of each row that was seen at or above it or with null.
+The rows below the floor are kept as checksums of ranges. A range whose checksum has changed is read again.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from sqlglot import exp
 
 from millpond import sql
 from millpond.diagnostics import ProjectError, RunError, refuse_newer
-from millpond.engines import Engine, Frame, trees
+from millpond.engines import Frame, trees
 from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
-from millpond.stores.selection import EVERYTHING, Range, Selection
+from millpond.stores.change import Keys
+from millpond.stores.rows.pending import matching
+from millpond.stores.selection import Range, Selection
+from millpond.stores.tables.jdbc.hashed import HashedRows
 from millpond.stores.tables.jdbc.passed import PassedRows, PassedRowsError
+from millpond.stores.tables.jdbc.ranges import CONTENT, VALUE, Ranges
 from millpond.stores.tables.jdbc.reader import DatabaseReader
-from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, next_blocks
+from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, digests_of, next_blocks, unseen
 from millpond.stores.tracking.increments import Increment
 
 VERSION = 2
-"""Version 1 has all digests in one text, and not in blocks."""
+"""Version 1 has all digests in one text, and not in blocks, and has no checksums."""
 LOOK_BACK_SECONDS = 300
 LOOK_BACK_KEYS = 1000
-_VALUE = "_mp_value"
-_DIGEST = "_mp_digest"
-_COPY = "_mp_copy"
-_DIGEST_BYTES = 6
-_SAMPLE_ROWS = 32
+_MANY_ROWS = 20
+"""In a smaller table, it is nothing unusual that most rows change."""
 
 
 def increment(table: DatabaseReader, cursor: Any, selection: Selection) -> Increment | None:
-    """Raises `PassedRowsError` if rows below the floor may be new."""
+    """Raises `PassedRowsError` if more has happened than that rows were added."""
     return _Reading(table, cursor, selection).increment()
+
+
+class _Findings(NamedTuple):
+    """How some of the rows that are not above a cursor differ from what it has seen. See `PassedRows`."""
+
+    new: Frame | None = None
+    changed: Frame | None = None
+    doubtful: Frame | None = None
+    has_lost_rows: bool = False
+    known: int = 0
+    """Of how many rows the cursor knows the content. A range's witness stands for all of its rows."""
+    left: int = 0
+    """How many of those are still there."""
+    gained: int | None = None
+    scope: trees.Node | None = None
 
 
 class _Reading:
@@ -47,58 +65,216 @@ class _Reading:
     def __init__(self, table: DatabaseReader, cursor: Any, selection: Selection) -> None:
         self._table = table
         self._cursor = cursor
-        self._selection = selection
         self._engine = table.lake.engine
         self._written = table.store.text_of("incremental_output_expr")
         self._expression = expression = sql.parse_expression(self._written)
         empty = table.read()
         assert empty
-        self._names = empty.schema.names
+        self._schema = empty.schema
         self._type = type_ = self._engine.select(empty, expression.copy()).schema.fields[0].type
         if type_ not in (*t.INTEGERS, *t.DATETIMES, t.STRING, t.DOUBLE) and not isinstance(type_, t.DecimalType):
             message = f"incrementalOutputExpr is {type_}"
             raise ProjectError(message, self._written.locate(0), "use a number, a time or text")
         self._floor = _floor(table, cursor, type_)
-        self._column = expression.name if isinstance(expression, exp.Column) and not expression.table else None
+        self._high = _parse(cursor and cursor["high"], type_)
+        self._peak = _parse(cursor and cursor.get("peak"), type_)
         # Before any row is read, so that what happens in between shows in the next run.
         with table.session("read") as session:
-            self._storage = None if table.store.table.query else session.storage_id(table.name)
+            is_query = bool(table.store.table.query)
+            self._storage = None if is_query else session.storage_id(table.name)
             self._present = min(filter(None, [table.lake.now, session.oldest_transaction()]))
+            key = table.store.primary_key or ([] if is_query else session.primary_key(table.name))
+        fields = [field for field in map(empty.schema.find, key) if field]
+        self._key = [field.name for field in fields] if len(fields) == len(key) else []
+        self._source = HashedRows(table, selection, expression, self._key)
+        self._is_verified = table.store.verify_passed_rows
+        stored = cursor and cursor.get("ranges")
+        self._ranges = Ranges.from_json(stored, partial(_parse, type_=type_)) if stored else Ranges()
+        self._is_first_check = self._is_verified and not stored
 
     def increment(self) -> Increment | None:
         engine = self._engine
-        cursor = self._cursor
-        left_behind, rows = self._fetch(self._floor)
-        if cursor is None:
-            return self._moved(rows, rows, None, 0) if engine.count(rows) else None
-        has_restarted = self._has_restarted(rows)
-        if has_restarted or self._gained(left_behind + engine.count(self._below(rows, self._floor))) > 0:
-            raise self._passed_rows(self._fetch(None)[1] if left_behind else rows, has_restarted=has_restarted)
-        new = self._new(rows)
-        return self._moved(new, rows, self._floor, left_behind) if engine.count(new) else None
+        condition = None if self._is_first_check else self._source.from_floor(self._floor)
+        rows = self._source.fetch(condition)
+        if self._cursor is None:
+            return Increment(self._plain(rows), self._moved(rows, None, Ranges(), ())) if engine.count(rows) else None
+        greatest = self._greatest(rows)
+        is_below_floor = self._floor is not None and (greatest is None or greatest < self._floor)
+        if is_below_floor and condition:
+            condition = None
+            rows = self._source.fetch(None)
+        recent = self._recent(rows, self._floor)
+        above = engine.select(recent, where=_is_above(self._high))
+        near = self._near(engine.select(recent, where=trees.not_(_is_above(self._high))))
+        differing, reread = self._reread(self._below(rows, self._floor), condition)
+        far = self._far(differing, reread)
+        has_news = engine.count(above) or near.new or near.changed or near.has_lost_rows or differing
+        if not has_news and not self._is_first_check:
+            return None
+        if is_below_floor or self._is_first_check:  # All rows are at hand, so the floor can come down.
+            moved = self._moved(rows, None, Ranges(), ())
+        else:
+            moved = self._moved(engine.union([recent, reread]), self._floor, self._ranges, differing)
+        has_fallen = self._high is not None and (greatest is None or greatest < self._high)
+        return self._outcome(above, near, far, moved, has_fallen=has_fallen)
 
-    def _fetch(self, floor: Any) -> tuple[int, Frame]:
-        """Gives the number of rows that stayed in the database, and the others, each with its value."""
-        wanted = Range(self._column, floor, with_nulls=True) if self._column and floor is not None else None
-        left_behind, rows = self._table.read_at_least(self._selection, wanted)
-        value = trees.named(self._expression.copy(), _VALUE)
-        return left_behind, self._engine.materialize(self._engine.select(rows, *map(trees.column, self._names), value))
+    def _outcome(self, above: Frame, near: _Findings, far: _Findings, moved: Any, *, has_fallen: bool) -> Increment:
+        engine = self._engine
+        reused = None
+        if self._peak is not None:
+            reused = self._any(engine.select(above, where=trees.not_(_is_above(self._peak))))
+            above = engine.select(above, where=_is_above(self._peak))
+        changed = self._any(near.changed, far.changed)
+        rest = Increment(self._any(above, near.new) or engine.empty(self._schema), moved)
+        has_lost_rows = near.has_lost_rows or far.has_lost_rows
+        if not (changed or reused or has_lost_rows) and engine.count(rest.rows):
+            return rest
+        has_restarted = bool(changed) and self._has_restarted(near, far, has_fallen=has_fallen)
+        found = PassedRows(
+            rest=rest,
+            changed=changed,
+            doubtful=self._any(near.doubtful, far.doubtful),
+            gained=None if near.doubtful else far.gained,
+            scope=far.scope,
+            reused=reused,
+            has_lost_rows=has_lost_rows,
+            has_restarted=has_restarted,
+            is_first_check=self._is_first_check,
+            value=self._expression,
+            key=self._key,
+        )
+        store = self._table.store
+        raise PassedRowsError(store.id, store.origin_of("incremental_output_expr"), found)
+
+    def _near(self, rows: Frame) -> _Findings:
+        """Compares the rows from the floor up to the cursor, and those with null, with their digests."""
+        engine = self._engine
+        cursor = self._cursor
+        count = engine.count(rows)
+        seen = "".join(cursor["seen"].values()) if cursor["version"] > 1 else cursor["seen"]
+        others = unseen(engine, rows, seen, cursor["columns"])
+        added = engine.count(others)
+        known = len(seen) // DIGEST_LETTERS
+        has_lost_rows = count - added < known
+        if not self._key or cursor["columns"] != self._source.identity:
+            if not (has_lost_rows and added):
+                return _Findings(self._any(others), None, None, has_lost_rows, known, count - added)
+            # With no key, a row that has come may be the update of one that has gone.
+            tied = matching(engine, rows, Keys(engine.select(others, trees.column(VALUE))))
+            return _Findings(None, others, tied, has_lost_rows, known, count - added)
+        contents = "".join(cursor.get("contents", {}).values())
+        names = cursor.get("names", self._schema.names)
+        differing = unseen(engine, rows, contents, names)
+        left = count - engine.count(differing)
+        updated = None
+        if left < count - added:
+            new_keys = Keys(engine.select(others, *map(trees.column, self._source.identity)))
+            updated = matching(engine, differing, new_keys, keep=False)
+        is_comparable = contents and all(map(self._schema.find, names))
+        return _Findings(self._any(others), updated, None, left < known, known if is_comparable else 0, left)
+
+    def _reread(self, below: Frame, condition: str | None) -> tuple[list[int], Frame]:
+        """The ranges whose checksums differ, and their rows. `below` are those that the condition has let through."""
+        engine = self._engine
+        ranges = self._ranges
+        if not self._is_verified or self._floor is None:
+            return [], engine.empty(below.schema)
+        now = ranges.measure(engine, below, self._source.sums_outside(condition, ranges) if condition else ())
+        differing = [number for number, old in enumerate(ranges.checksums) if not old.has_same_rows(now[number])]
+        if condition and differing:
+            return differing, self._below(self._source.fetch_ranges(ranges, differing), self._floor)
+        return differing, ranges.inside(engine, below, differing)
+
+    def _far(self, differing: list[int], rows: Frame) -> _Findings:
+        """Compares the rows that were read again with the checksums of their ranges."""
+        engine = self._engine
+        old = self._ranges.checksums
+        is_comparable = self._cursor.get("names") == self._schema.names
+        known = sum(one.rows for one in old) if is_comparable else 0
+        if not differing:
+            return _Findings(known=known, left=known)
+        now = self._ranges.measure(engine, rows)
+        only_updated = {number for number in differing if old[number].has_same_keys(now[number])}
+        others = [number for number in differing if number not in only_updated]
+        doubtful = self._ranges.inside(engine, rows, set(range(len(old))) - only_updated)
+        gained = None if self._is_first_check else sum(now[number].rows - old[number].rows for number in others)
+        scope = None
+        if others and isinstance(self._expression, exp.Column):
+            column = self._expression.name
+            is_below = exp.LT(this=trees.column(column), expression=trees.literal(self._floor))
+            scope = trees.all_of([is_below, self._ranges.holds(column, others)])
+        witnesses = [old[number].witness for number in differing if old[number].rows]
+        left = known
+        if known and witnesses:
+            is_witness = exp.In(this=trees.column(CONTENT), expressions=[*map(trees.literal, witnesses)])
+            found = {one for (one,) in engine.rows(engine.select(rows, trees.column(CONTENT), where=is_witness))}
+            left -= sum(old[number].rows for number in differing if old[number].witness not in found)
+        return _Findings(None, rows, doubtful, bool(witnesses), known, left, gained, scope)
+
+    def _has_restarted(self, near: _Findings, far: _Findings, *, has_fallen: bool) -> bool:
+        """A table that was filled anew with the same ids looks like one in which every row was updated."""
+        if self._type in t.DATETIMES and not self._any(far.doubtful):  # Rows that keep their times were updated.
+            return False
+        has_sign = has_fallen or self._cursor.get("storage", self._storage) != self._storage
+        known = near.known + far.known
+        left = near.left + far.left
+        if has_sign or known >= _MANY_ROWS:
+            return 2 * left <= known
+        return bool(known) and not left
+
+    def _moved(self, rows: Frame, old_floor: Any, ranges: Ranges, replaced: Collection[int]) -> dict[str, Any]:
+        """The cursor that comes after these rows, which are all from the old floor on and in the replaced ranges."""
+        engine = self._engine
+        store = self._table.store
+        identity = self._source.identity
+        high = reached = self._greatest(rows)
+        if (now := self._now()) is not None and high is not None and high > now:
+            # A mistyped year must not take the floor with it.
+            reached = self._greatest(rows, now) or old_floor or now
+        is_key = bool(self._key) and len(identity) == 1
+        floor = _highest(old_floor, _looking_back(reached, self._type, store.incremental_look_back, is_key=is_key))
+        recent = self._recent(rows, floor)
+        earlier = self._cursor if self._cursor and self._cursor["version"] > 1 else {}
+        moved = {
+            "version": VERSION,
+            "expression": self._written.value,
+            "floor": _text(floor, self._type),
+            "high": _text(high, self._type),
+            "columns": identity,
+            "seen": next_blocks(earlier.get("seen", {}), digests_of(engine, recent, identity, VALUE)),
+            "names": self._schema.names,
+            "storage": self._storage,
+        }
+        if self._key:
+            digests = digests_of(engine, recent, self._schema.names, VALUE)
+            moved["contents"] = next_blocks(earlier.get("contents", {}), digests)
+        peak = _highest(self._peak, self._high if now is None or self._high is None else min(self._high, now))
+        if peak is not None and (high is None or high < peak):
+            moved["peak"] = _text(peak, self._type)
+        if self._is_verified:
+            ranges = ranges.with_rows(engine, self._below(rows, floor), replaced, old_floor)
+            moved["ranges"] = ranges.to_json(partial(_text, type_=self._type))
+        return moved
+
+    def _plain(self, rows: Frame) -> Frame:
+        return self._engine.select(rows, *map(trees.column, self._schema.names))
+
+    def _any(self, *frames: Frame | None) -> Frame | None:
+        """The rows of all these frames, in the table's own columns. None if there are none."""
+        filled = [self._plain(frame) for frame in frames if frame and self._engine.count(frame)]
+        return self._engine.union(filled) if filled else None
 
     def _below(self, rows: Frame, floor: Any) -> Frame:
-        is_below = exp.false() if floor is None else exp.LT(this=trees.column(_VALUE), expression=trees.literal(floor))
+        is_below = exp.false() if floor is None else exp.LT(this=trees.column(VALUE), expression=trees.literal(floor))
         return self._engine.select(rows, where=is_below)
 
     def _recent(self, rows: Frame, floor: Any) -> Frame:
-        return self._engine.select(rows, where=Range(_VALUE, floor, with_nulls=True).condition())
-
-    def _new(self, rows: Frame) -> Frame:
-        high = _parse(self._cursor["high"], self._type)
-        return _unseen(self._engine, self._recent(rows, self._floor), self._cursor, high)
+        return self._engine.select(rows, where=Range(VALUE, floor, with_nulls=True).condition())
 
     def _greatest(self, rows: Frame, limit: Any = None) -> Any:
-        inside = None if limit is None else exp.LTE(this=trees.column(_VALUE), expression=trees.literal(limit))
+        inside = None if limit is None else exp.LTE(this=trees.column(VALUE), expression=trees.literal(limit))
         rows = self._engine.select(rows, where=inside)
-        return self._engine.rows(self._engine.select(rows, trees.call("max", trees.column(_VALUE))))[0][0]
+        return self._engine.rows(self._engine.select(rows, trees.call("max", trees.column(VALUE))))[0][0]
 
     def _now(self) -> Any:
         """The time up to which rows have been committed, in the type of the values. None if they are not times."""
@@ -109,81 +285,9 @@ class _Reading:
             return present.replace(tzinfo=None)
         return present if self._type == t.TIMESTAMP else None
 
-    def _gained(self, passed: int) -> int:
-        """How many more rows are below the floor than when it was set."""
-        if self._selection != EVERYTHING:
-            return 0
-        if (counted := self._cursor.get("passed")) is not None:
-            return passed - int(counted)
-        now = self._now()
-        is_in_future = now is not None and self._floor is not None and self._floor > now
-        return passed if is_in_future else 0
 
-    def _has_restarted(self, rows: Frame) -> bool:
-        """Whether the values have fallen or the table was replaced, and no row of the last sample is left."""
-        cursor = self._cursor
-        if not cursor.get("sample") or self._selection != EVERYTHING:
-            return False
-        high = _parse(cursor["high"], self._type)
-        greatest = self._greatest(rows)
-        has_fallen = high is not None and (greatest is None or greatest < high)
-        if not has_fallen and cursor["storage"] == self._storage:
-            return False
-        digest = _digest(rows.schema, cursor["sampled"])
-        is_sampled = exp.In(this=digest, expressions=[*map(trees.literal, cursor["sample"])])
-        return not self._engine.count(self._engine.select(rows, where=is_sampled))
-
-    def _passed_rows(self, rows: Frame, *, has_restarted: bool) -> PassedRowsError:
-        engine = self._engine
-        if has_restarted:
-            is_above = _is_above(_parse(self._cursor["high"], self._type))
-            new = engine.select(rows, where=is_above.copy())
-            passed = engine.select(rows, where=trees.not_(is_above))
-            gained = engine.count(passed)
-        else:
-            new = self._new(rows)
-            passed = self._below(rows, self._floor)
-            gained = self._gained(engine.count(passed))
-        passed = engine.select(passed, *map(trees.column, self._names))
-        found = PassedRows(passed, gained, has_restarted, self._column, self._moved(new, rows, None, 0))
-        store = self._table.store
-        return PassedRowsError(store.id, store.origin_of("incremental_output_expr"), found)
-
-    def _moved(self, new: Frame, rows: Frame, floor: Any, left_behind: int) -> Increment:
-        """The new rows, with the cursor that comes after all of `rows`."""
-        engine = self._engine
-        store = self._table.store
-        key = [name.lower() for name in store.primary_key]
-        is_key = self._column is not None and key == [self._column.lower()]
-        high = reached = self._greatest(rows)
-        if (now := self._now()) is not None and high is not None and high > now:
-            # A mistyped year must not take the floor with it.
-            reached = self._greatest(rows, now) or floor or now
-        lowered = _looking_back(reached, self._type, store.incremental_look_back, is_key=is_key)
-        floor = max((bound for bound in (floor, lowered) if bound is not None), default=None)
-        columns = [self._expression.name] if is_key else self._names
-        recent = self._recent(rows, floor)
-        # In the order of their values, so that a rising floor takes whole blocks away and leaves the others alone.
-        query = trees.select(recent, _digest(rows.schema, columns)).order_by(trees.column(_VALUE), copy=False)
-        batches = engine.to_arrow(engine.derive(query, recent))
-        digests = "".join("".join(batch.column(0).to_pylist()) for batch in batches)
-        whole = engine.select(recent, trees.named(_digest(rows.schema, self._names), _DIGEST))
-        sample = engine.derive(trees.select(whole).order_by(trees.column(_DIGEST)).limit(_SAMPLE_ROWS), whole)
-        blocks = self._cursor["seen"] if self._cursor and self._cursor["version"] > 1 else {}
-        passed = left_behind + engine.count(self._below(rows, floor))
-        moved = {
-            "version": VERSION,
-            "expression": self._written.value,
-            "floor": _text(floor, self._type),
-            "high": _text(high, self._type),
-            "columns": columns,
-            "seen": next_blocks(blocks, digests),
-            "passed": passed if self._selection == EVERYTHING else None,
-            "storage": self._storage,
-            "sampled": self._names,
-            "sample": sorted(digest for (digest,) in engine.rows(sample)),
-        }
-        return Increment(engine.select(new, *map(trees.column, self._names)), moved)
+def _highest(*values: Any) -> Any:
+    return max((value for value in values if value is not None), default=None)
 
 
 def _floor(table: DatabaseReader, cursor: Any, type_: t.DataType) -> Any:
@@ -222,45 +326,9 @@ def _looking_back(high: Any, type_: t.DataType, distance: int | None, *, is_key:
     return lowered
 
 
-def _digest(schema: t.Schema, names: list[str]) -> trees.Node:
-    parts = []
-    for name, type_ in filter(None, map(schema.find, names)):
-        value: trees.Node = trees.column(name)
-        if type_ == t.TIMESTAMP:  # Its text depends on the time zone.
-            value = trees.call("unix_micros", value)
-        hashed = trees.call("md5", value if type_ == t.BINARY else trees.cast(value, t.STRING))
-        parts.append(trees.call("coalesce", hashed, trees.literal("-")))
-    whole = trees.call("md5", trees.call("concat", trees.literal(""), *parts))
-    start = trees.call("substring", whole, trees.literal(1), trees.literal(2 * _DIGEST_BYTES))
-    return trees.call("base64", trees.call("unhex", start))
-
-
 def _is_above(high: Any) -> trees.Node:
     """Never null."""
-    value = trees.column(_VALUE)
+    value = trees.column(VALUE)
     if high is None:
         return trees.not_(trees.is_null(value))
     return trees.same(exp.Paren(this=exp.GT(this=value, expression=trees.literal(high))), trees.literal(True))
-
-
-def _unseen(engine: Engine, rows: Frame, cursor: Any, high: Any) -> Frame:
-    """Rows may be identical, so the nth copy of one is new unless n copies were seen."""
-    names = [*map(trees.column, rows.schema.names)]
-    is_above = _is_above(high)
-    letters = ("".join(cursor["seen"].values()) if cursor["version"] > 1 else cursor["seen"]).encode()
-    buffers = [None, pa.py_buffer(letters)]
-    digests = pa.Array.from_buffers(pa.binary(DIGEST_LETTERS), len(letters) // DIGEST_LETTERS, buffers)
-    seen = _numbered(engine, engine.from_arrow(pa.table({_DIGEST: digests.cast(pa.binary()).cast(pa.string())})))
-    digest = trees.named(_digest(rows.schema, cursor["columns"]), _DIGEST)
-    doubtful = _numbered(engine, engine.select(rows, exp.Star(), digest, where=trees.not_(is_above.copy())))
-    on = trees.same_key([_DIGEST, _COPY], "rows", "seen")
-    late = engine.derive(
-        trees.join(trees.select(doubtful, alias="rows"), "LEFT ANTI", seen, "seen", on), doubtful, seen
-    )
-    return engine.union([engine.select(rows, where=is_above), engine.materialize(engine.select(late, *names))])
-
-
-def _numbered(engine: Engine, frame: Frame) -> Frame:
-    order = exp.Order(expressions=[exp.Ordered(this=trees.column(_DIGEST), nulls_first=True)])
-    window = exp.Window(this=trees.call("row_number"), partition_by=[trees.column(_DIGEST)], order=order)
-    return engine.select(frame, exp.Star(), trees.named(window, _COPY))

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from millpond.sql import types as t
-from millpond.stores.tables.jdbc.dialect import DIGITS, LENGTH, SIZE, DatabaseColumn, Dialect, Native, TableName
+from millpond.stores.tables.jdbc.dialect import (
+    DIGITS,
+    LENGTH,
+    SIZE,
+    DatabaseColumn,
+    Dialect,
+    Hashing,
+    Native,
+    TableName,
+)
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.urls import DatabaseUrl, Parameters, UrlError, host_and_port
 
@@ -57,6 +66,10 @@ DIALECT = Dialect(
         t.TIMESTAMP_NTZ: "DATETIME(6)",
     },
     exact="CAST({} AS BINARY)",
+    # Each value is shortened first, as a text beyond max_allowed_packet would be null.
+    hashing=Hashing(
+        "CAST(CONV(LEFT(SHA2(CONCAT_WS(',', {}), 256), 8), 16, 10) AS UNSIGNED)", "COALESCE(CRC32({}), -1)"
+    ),
     faithful=r"(tiny|small|big)?int\b.*|decimal.*|float|double|date(time.*)?|(varchar|longtext).* utf8mb4_\w+|longblob",
     # A server may refuse tables without a primary key.
     temporary=(
@@ -209,6 +222,10 @@ class MysqlSession(DatabaseSession):
             cursor.execute(f"SELECT * FROM ({query}) q LIMIT 0")
             # `description` does not say whether a number is unsigned, or text is binary.
             return [self._column(field.name, _native(field)) for field in cursor._result.fields]
+
+    def primary_key(self, table: TableName) -> list[str]:
+        rows = self.rows(f"SHOW COLUMNS FROM {DIALECT.qualified(table)}")
+        return [_text(name) for name, _, _, key, *_ in rows if _text(key) == "PRI"]
 
     def obstacle(self, table: TableName) -> str | None:
         schema = _schema_of(table)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from millpond.sql import types as t
-from millpond.stores.tables.jdbc.dialect import DIGITS, SIZE, DatabaseColumn, Dialect, Native, TableName
+from millpond.stores.tables.jdbc.dialect import DIGITS, SIZE, DatabaseColumn, Dialect, Hashing, Native, TableName
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.urls import DatabaseUrl, Parameters, UrlError
 
@@ -52,8 +52,17 @@ DIALECT = Dialect(
     },
     decimals={38: "NUMBER"},
     exact="UTL_RAW.CAST_TO_RAW({})",
-    # Unlike other DDL, this commits nothing.
+    # Its hash functions take no large object, and a text has at most 4,000 bytes, of which each value takes 11.
+    hashing=Hashing(
+        "TO_NUMBER(SUBSTR(RAWTOHEX(STANDARD_HASH(',' || {}, 'SHA256')), 1, 8), 'XXXXXXXX')",
+        "ORA_HASH({})",
+        " || ',' || ",
+        unfit=r"n?clob|blob|bfile|long.*|json|xmltype",
+        most_values=360,
+    ),
+    fine_timestamp="LTRIM(TO_CHAR({}, 'SYYYY-MM-DD HH24:MI:SS.FF9'))",
     first_row="SELECT 1 FROM {} WHERE ROWNUM = 1",
+    # Unlike other DDL, this commits nothing.
     temporary=("CREATE PRIVATE TEMPORARY TABLE {temporary} AS SELECT {columns} FROM {table} WHERE 1 = 0",),
     temporary_name="ORA$PTT_{}",
     update="MERGE INTO {table} USING {temporary} ON ({match}) WHEN MATCHED THEN UPDATE SET {assignments}",
@@ -125,9 +134,8 @@ class OracleSession(DatabaseSession):
         self.execute(text if _is_block(text) else text.rstrip(";"))
 
     def describe(self, table: TableName) -> list[DatabaseColumn]:
-        owner = DIALECT.literal(table.schema) if table.schema else "SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')"
         filled = self.rows(
-            f"SELECT column_name FROM all_tab_columns WHERE owner = {owner} "
+            f"SELECT column_name FROM all_tab_columns WHERE owner = {_owner(table)} "
             f"AND table_name = {DIALECT.literal(table.name)} AND default_length > 0"
         )
         try:
@@ -136,6 +144,14 @@ class OracleSession(DatabaseSession):
             if _NO_SUCH_TABLE in str(error):
                 return []
             raise
+
+    def primary_key(self, table: TableName) -> list[str]:
+        rows = self.rows(
+            "SELECT column_name FROM all_constraints JOIN all_cons_columns USING (owner, table_name, constraint_name) "
+            f"WHERE owner = {_owner(table)} AND table_name = {DIALECT.literal(table.name)} "
+            "AND constraint_type = 'P' ORDER BY position"
+        )
+        return [name for (name,) in rows]
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
         return self._describe(f"({query})", set())
@@ -158,6 +174,10 @@ class OracleSession(DatabaseSession):
 
     def parameters(self, values: pa.Array) -> list[Any]:
         return super().parameters(values.cast("int8") if values.type == "bool" else values)
+
+
+def _owner(table: TableName) -> str:
+    return DIALECT.literal(table.schema) if table.schema else "SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')"
 
 
 def _is_block(text: str) -> bool:

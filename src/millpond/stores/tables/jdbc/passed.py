@@ -1,35 +1,47 @@
-"""What a database table reports when it has rows that its cursor has passed, and may never have delivered."""
+"""What a database table reports when rows that its cursor has passed are no longer as they were."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from millpond.diagnostics import Origin
-from millpond.engines import Frame
+from millpond.engines import Frame, trees
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
 
 
 @dataclass(frozen=True)
 class PassedRows:
-    """One reading of a whole table, split at its cursor."""
+    """One reading of a table, split by what its cursor can tell. The rest only the output can. None means no rows."""
 
-    rows: Frame
-    """The rows that the cursor has passed. Only the output can tell which of them have been loaded."""
-    gained: int
-    """At most so many of them are new."""
-    has_restarted: bool
-    """The values have begun again, so a new row may have the key of an old one."""
-    column: str | None
-    """The column that grows, unless that is an expression."""
     rest: Increment
-    """The rows that are certainly new, and the cursor that comes after the whole table."""
+    """The rows that are certainly new, and the cursor that comes after the whole reading."""
+    changed: Frame | None
+    """Holds every other row that is new or has been updated, and may hold unchanged ones."""
+    doubtful: Frame | None
+    """Holds every other row whose key and value are new, and all rows that share a value with one."""
+    gained: int | None
+    """How many more rows are doubtful than had their values before, where that is known."""
+    scope: trees.Node | None
+    """The condition for having such a value, where a column holds it."""
+    reused: Frame | None
+    """New rows with values that the table had before, and lost. They are in none of the above."""
+    has_lost_rows: bool
+    """Rows may have been deleted or updated."""
+    has_restarted: bool
+    """So few rows are left as they were that a new row may have the key of an old one."""
+    is_first_check: bool
+    """The cursor had no checksums, so nothing says that any row has changed."""
+    value: trees.Node
+    """What grows."""
+    key: list[str]
+    """The table's primary key, as declared or as the database has it."""
 
 
 class PassedRowsError(PastIsGoneError):
-    """A table has gained rows below its cursor, or its values have begun again."""
+    """Rows below a table's cursor have come, gone or changed, or its values have begun again."""
 
     def __init__(self, id_: str, origin: Origin | None, passed: PassedRows) -> None:
-        what = "has begun again" if passed.has_restarted else "has already passed some new rows"
+        what = "has begun again" if passed.has_restarted else "has passed rows that are new or have changed"
         super().__init__(f"the incrementalOutputExpr of '{id_}' {what}", origin)
         self.passed = passed

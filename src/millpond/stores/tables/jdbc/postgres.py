@@ -19,6 +19,7 @@ from millpond.stores.tables.jdbc.dialect import (
     SIZE,
     DatabaseColumn,
     Dialect,
+    Hashing,
     Native,
     TableName,
 )
@@ -75,6 +76,7 @@ DIALECT = Dialect(
         r"|numeric\([1-9]\d?,\d\)|character varying(\(\d+\))?"
     ),
     exact='CAST({} AS text) COLLATE "C"',
+    hashing=Hashing("CAST(CAST('x' || left(md5(CAST(ROW({}) AS text)), 8) AS bit(32)) AS bigint)"),
     temporary=("CREATE TEMP TABLE {temporary} ON COMMIT DROP AS SELECT {columns} FROM {table} WITH NO DATA",),
     loaded="ANALYZE {temporary}",
     widen=("ALTER TABLE {table} ALTER {column} TYPE {type}",),
@@ -125,6 +127,10 @@ _COLUMNS = """
         format_type(type, modifier) || CASE WHEN is_array THEN '[]' ELSE '' END, attnotnull, filled,
         pg_get_serial_sequence(CAST(CAST(attrelid AS regclass) AS text), attname) IS NOT NULL
     FROM layers JOIN pg_attribute ON attrelid = to_regclass({0}) AND attnum = number ORDER BY number, depth DESC
+"""
+_PRIMARY_KEY = """
+    SELECT CAST(attname AS text) FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY(conkey)
+    WHERE conrelid = to_regclass({}) AND contype = 'p' ORDER BY attnum
 """
 _CASCADES = """
     SELECT CAST(relname AS text), CAST(nspname AS text)
@@ -247,6 +253,9 @@ class PostgresSession(DatabaseSession):
             DIALECT.column(name, native, required=required, filled=filled, is_identity=is_identity)
             for name, native, required, filled, is_identity in rows
         ]
+
+    def primary_key(self, table: TableName) -> list[str]:
+        return [name for (name,) in self.rows(_PRIMARY_KEY.format(_as_text(table)))]
 
     def storage_id(self, table: TableName) -> str | None:
         [(node,)] = self.rows(f"SELECT CAST(pg_relation_filenode(to_regclass({_as_text(table)})) AS text)")

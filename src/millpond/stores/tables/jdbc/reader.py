@@ -12,7 +12,7 @@ from millpond.engines import Frame
 from millpond.sql import types as t
 from millpond.stores.columns.evolution import wider
 from millpond.stores.rows.pending import partitions_in, read_batches, selected
-from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
+from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.filters import Filters, Need, all_of
@@ -114,7 +114,7 @@ class DatabaseReader(Contents):
             return session.resolve(self.source, self.described)
 
     @cached_property
-    def _filters(self) -> Filters:
+    def filters(self) -> Filters:
         return Filters(self.dialect, self.typed, self.typing(_schema(self.typed)))
 
     def marks(self) -> Mapping[str, Mark]:
@@ -132,18 +132,16 @@ class DatabaseReader(Contents):
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         if not self.exists:
             return None
-        source = TableFetch(partial(self._fetch, selection), self._filters.of_query, self._count)
+        source = TableFetch(partial(self._fetch, selection), self.filters.of_query, self._count)
         return selected(self.lake.engine, RemoteFrame(_schema(self.typed), source, Need()), selection)
 
-    def _count(self, where: str = "") -> int:
+    def _count(self) -> int:
         with self.session("read") as session:
-            return int(session.rows(f"SELECT count(*) FROM {self.source} {where}")[0][0])
+            return int(session.rows(f"SELECT count(*) FROM {self.source}")[0][0])
 
-    def read_at_least(self, selection: Selection, wanted: Range | None) -> tuple[int, Frame]:
-        """Fetches the selected rows in a range, and maybe more. Also gives how many the range left in the database."""
-        condition = self._filters.of_selection(EVERYTHING.narrowed(wanted))
-        left_behind = self._count(f"WHERE NOT {condition}") if condition else 0
-        return left_behind, selected(self.lake.engine, self._fetch(selection, Need(None, condition)), selection)
+    def read_where(self, selection: Selection, condition: str | None, numbers: Mapping[str, str]) -> Frame:
+        """Fetches now. The condition and `numbers`, which are more columns by their names, are the database's SQL."""
+        return selected(self.lake.engine, self._fetch(selection, Need(None, condition), numbers=numbers), selection)
 
     def read_columns(self, names: Sequence[str], selection: Selection) -> Frame:
         """Fetches now. The other columns are null."""
@@ -157,25 +155,32 @@ class DatabaseReader(Contents):
         rows = self._fetch(EVERYTHING, Need(frozenset(map(str.lower, names))), distinct=True)
         return partitions_in(self.lake.engine, rows, names)
 
-    def _fetch(self, selection: Selection, need: Need, *, distinct: bool = False) -> Frame:
+    def _fetch(
+        self, selection: Selection, need: Need, *, distinct: bool = False, numbers: Mapping[str, str] | None = None
+    ) -> Frame:
         columns = [column for column in self.typed if need.columns is None or column.name.lower() in need.columns]
         columns = columns or [self.typed[0]]
         values = [column.read.format(self.dialect.quote(column.name)) for column in columns]
         if distinct:  # Under its own collation, `a` and `A` could be one partition.
             texts = (value for value, column in zip(values, columns, strict=True) if column.type == t.STRING)
             values += [self.dialect.exact.format(value) for value in list(texts)]
-        condition = all_of([self._filters.of_selection(selection), need.condition])
+        values += (numbers or {}).values()
+        computed = [DatabaseColumn(name, "bigint", t.BIGINT) for name in numbers or ()]
+        schema = _schema([*self.typed, *computed])
+        condition = all_of([self.filters.of_selection(selection), need.condition])
         statement = f"SELECT {'DISTINCT ' * distinct}{', '.join(values)} FROM {self.source}"
-        batches = self._batches(f"{statement} WHERE {condition}" if condition else statement, columns)
-        return read_batches(self.lake.engine, _schema(self.typed), batches)
+        batches = self._batches(
+            f"{statement} WHERE {condition}" if condition else statement, [*columns, *computed], schema
+        )
+        return read_batches(self.lake.engine, schema, batches)
 
-    def _batches(self, statement: str, columns: Sequence[DatabaseColumn]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, statement: str, columns: Sequence[DatabaseColumn], given: t.Schema) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
         from millpond.engines.arrow import arrow_schema
         from millpond.stores.tables.jdbc.values import from_database
 
-        schema = arrow_schema(_schema(self.typed))
+        schema = arrow_schema(given)
         with (
             self.session("read", "query" if self.store.table.query else "name") as session,
             closing(session.fetch(statement, self.store.jdbc_fetch_size)) as batches,

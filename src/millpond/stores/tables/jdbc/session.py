@@ -55,6 +55,10 @@ class DatabaseSession(ABC):
         """Why a write to the table could not be undone."""
         return None
 
+    @abstractmethod
+    def primary_key(self, table: TableName) -> list[str]:
+        """The columns of the table's own primary key, in the same order each time. Empty if it has none."""
+
     def storage_id(self, table: TableName) -> str | None:
         """Changes when the table is truncated or made again, and perhaps at other times."""
         return None

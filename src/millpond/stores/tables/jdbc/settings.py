@@ -33,7 +33,7 @@ _ELSEWHERE = {
 class JdbcTableSettings(TableStore):
     """All of a JdbcTableDataObject but opening it, so that the code which reads and writes it can depend on this."""
 
-    ignored_settings = "connection_id incremental_look_back jdbc_fetch_size"
+    ignored_settings = "connection_id incremental_look_back verify_passed_rows jdbc_fetch_size"
     reading_settings = "incremental_output_expr"
     writing_settings = "create_sql"
     sql_settings = "incremental_output_expr"
@@ -50,9 +50,14 @@ class JdbcTableSettings(TableStore):
     incremental_output_expr: str | None = None
     """For DataObjectStateIncrementalMode: a column, or a Spark SQL expression, that is greater in newer rows."""
     incremental_look_back: Annotated[int, Setting(ge=0)] | None = None
-    """How far below its greatest value rows may still appear: in seconds for a time, else as a number.
+    """How far below its greatest value every run fetches rows again: in seconds for a time, else as a number.
 
     The default is 300 for a timestamp, 1000 for a number that is the primary key, and otherwise 0.
+    """
+    verify_passed_rows: bool = True
+    """Have the database sum up the rows below the look-back on each run, to find those that came late or changed.
+
+    Turn it off only for a table that is too large to scan, and whose rows never come or change below the look-back.
     """
     jdbc_fetch_size: Annotated[int, Setting(gt=0)] = 10_000
     """Rows that travel together. PostgreSQL is read in batches of 8 MiB instead."""

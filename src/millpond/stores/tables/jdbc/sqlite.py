@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from hashlib import blake2s
 from os.path import normpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from urllib.parse import unquote
 
 from millpond.diagnostics import DataError
 from millpond.sql import types as t
-from millpond.stores.tables.jdbc.dialect import SIZE, DatabaseColumn, Dialect, Native, TableName
+from millpond.stores.tables.jdbc.dialect import SIZE, DatabaseColumn, Dialect, Hashing, Native, TableName
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.urls import DatabaseUrl, Parameters, UrlError
 
@@ -47,6 +48,8 @@ DIALECT = Dialect(
     },
     decimals={15: "DECIMAL", 38: "DECIMAL_TEXT"},  # A number keeps 15 digits; with TEXT in its type, it stays text.
     exact="{} COLLATE BINARY",
+    # `quote` ends a text at a NUL, and `hex` rounds a real. An expression may be only 1,000 deep.
+    hashing=Hashing("millpond_hash(CAST({} AS BLOB))", "(quote({0}) || hex({0}))", " || ',' || ", most_values=400),
     temporary=(
         "CREATE TEMP TABLE {temporary} AS SELECT {columns} FROM {table} WHERE 0",
         "CREATE INDEX {temporary}_key ON {temporary} ({index})",
@@ -107,6 +110,7 @@ class SqliteSession(DatabaseSession):
             check_same_thread=False,
             uri=True,
         )
+        connection.create_function("millpond_hash", 1, _hash, deterministic=True)
         for pragma in ("foreign_keys", "journal_mode"):
             if writing and options[pragma]:
                 connection.execute(f"PRAGMA {pragma} = {options[pragma]}")
@@ -125,6 +129,10 @@ class SqliteSession(DatabaseSession):
             for _, name, native, required, default, key, hidden in rows
             if hidden != 1
         ]
+
+    def primary_key(self, table: TableName) -> list[str]:
+        query = f"SELECT name FROM pragma_table_info({DIALECT.literal(table.name)}) WHERE pk ORDER BY pk"
+        return [name for (name,) in self.rows(query)]
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
         self.execute(f"CREATE TEMP VIEW millpond_query AS {query}")
@@ -172,6 +180,11 @@ class SqliteSession(DatabaseSession):
 
     def begin(self) -> None:
         self.execute("BEGIN IMMEDIATE")
+
+
+def _hash(values: bytes) -> int:
+    """SQLite has no hash function of its own."""
+    return int.from_bytes(blake2s(values, digest_size=4).digest(), "big")
 
 
 def _is_rounded(column: DatabaseColumn) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from millpond.sql import types as t
-from millpond.stores.tables.jdbc.dialect import DIGITS, SIZE, DatabaseColumn, Dialect, Native, TableName
+from millpond.stores.tables.jdbc.dialect import DIGITS, SIZE, DatabaseColumn, Dialect, Hashing, Native, TableName
 from millpond.stores.tables.jdbc.session import DatabaseSession
 from millpond.stores.tables.jdbc.urls import DatabaseUrl, Parameters, UrlError, whole_number
 
@@ -55,8 +55,15 @@ DIALECT = Dialect(
         t.TIMESTAMP_NTZ: "datetime2(6)",
     },
     exact=f"CAST({_AS_TEXT} AS varbinary(max))",
-    # The union keeps the IDENTITY property from being copied.
+    # Without a varbinary(max) among them, joined values would be cut at 8,000 bytes.
+    hashing=Hashing(
+        "CAST(SUBSTRING(HASHBYTES('SHA2_256', CAST(0x AS varbinary(max)) + {}), 1, 4) AS bigint)",
+        "COALESCE(HASHBYTES('SHA2_256', CAST({} AS varbinary(max))), 0x00)",
+        " + ",
+    ),
+    fine_timestamp="CONVERT(varchar(27), {}, 121)",
     first_row="SELECT TOP 1 1 FROM {}",
+    # The union keeps the IDENTITY property from being copied.
     temporary=("SELECT TOP 0 {columns} INTO {temporary} FROM {table} UNION ALL SELECT TOP 0 {columns} FROM {table}",),
     temporary_name="#{}",
     update="UPDATE {table} SET {assignments} FROM {table} JOIN {temporary} ON {match}",
@@ -108,6 +115,11 @@ _COLUMNS = """
     FROM sys.dm_exec_describe_first_result_set({query}, NULL, 0) r
     LEFT JOIN sys.columns c ON c.object_id = OBJECT_ID({table}) AND c.name = r.name COLLATE DATABASE_DEFAULT
     ORDER BY r.column_ordinal
+"""
+_PRIMARY_KEY = """
+    SELECT COL_NAME(c.object_id, c.column_id)
+    FROM sys.indexes i JOIN sys.index_columns c ON c.object_id = i.object_id AND c.index_id = i.index_id
+    WHERE i.object_id = OBJECT_ID({}) AND i.is_primary_key = 1 AND c.key_ordinal > 0 ORDER BY c.key_ordinal
 """
 _IDENTITY = 2
 _UTF8 = 65001
@@ -165,6 +177,9 @@ class SqlServerSession(DatabaseSession):
         name = DIALECT.qualified(table)
         [(found,)] = self.rows(f"SELECT OBJECT_ID({DIALECT.literal(name)})")
         return [] if found is None else self._describe(f"SELECT * FROM {name}", DIALECT.literal(name))
+
+    def primary_key(self, table: TableName) -> list[str]:
+        return [name for (name,) in self.rows(_PRIMARY_KEY.format(DIALECT.literal(DIALECT.qualified(table))))]
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
         return self._describe(query, "NULL")

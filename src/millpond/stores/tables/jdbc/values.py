@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -42,6 +43,9 @@ def from_database(values: pa.Array, column: DatabaseColumn, store: DataObject) -
         hint = f'read it as another type, with jdbcOptions.customSchema = "{column.name} {wider}"'
         if wider == t.BIGINT and column.type in t.DATETIMES:
             hint += ", and convert it in a transformer, such as with timestamp_seconds"
+        elif column.type in t.DATETIMES and re.search(r":\d\d\.\d{7}", value):
+            message += ", as that ends at microseconds"
+            hint += "; or round it to six digits in a table.query, which suits an incrementalOutputExpr better"
         raise DataError(message, store.origin, hint) from None
 
 
@@ -90,6 +94,7 @@ def _as_arrow_spells(texts: pa.Array, target: pa.DataType) -> pa.Array:
     if target == pa.date32():
         return pc.replace_substring_regex(texts, r"[ T]00:00(:00(\.0+)?)?Z?$", "")
     texts = pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d)$", r"\1 00:00")
+    texts = pc.replace_substring_regex(texts, r"(\.\d{6})0+(\D|$)", r"\1\2")
     if target.tz:
         return pc.replace_substring_regex(texts, r"([ T][\d:.]+)$", r"\1Z")
     return pc.replace_substring_regex(texts, r"(Z|\+00:?00)$", "")

@@ -1,0 +1,91 @@
+"""Decides which of the rows that a database's cursor has passed an action must still be given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from millpond.actions.base import Runnable
+from millpond.actions.modes.base import Choice, Position
+from millpond.actions.modes.late_rows import Doubt, LateRows
+from millpond.actions.step import Step
+from millpond.diagnostics import Diagnostic, Origin, RunError
+from millpond.engines import Frame
+from millpond.stores.tables.jdbc.passed import PassedRowsError
+
+
+@dataclass(frozen=True)
+class CatchUp:
+    """Compares what a database table has reported with the outputs of an action."""
+
+    step: Step
+    action: Runnable
+    id_: str
+    error: PassedRowsError
+    position: Position
+    origin: Origin | None
+
+    def rows(self, choice: Choice) -> Frame:
+        """The table's new rows, and those below its cursor that the outputs lack. Raises if they cannot be told."""
+        passed = self.error.passed
+        pieces = [passed.rest.rows]
+        for found in self._for_append() if self.action.appends_any(self.step.lake) else self._for_keyed_write():
+            if not isinstance(found, Doubt):
+                pieces += [found] if found else []
+            elif self.position.accepts_changes or (passed.is_first_check and not passed.has_restarted):
+                message = f"the rows that the cursor of '{self.id_}' has passed count as loaded, though {found.reason}"
+                choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
+            else:
+                raise self._refusal(found) from self.error
+        return self.step.engine.materialize(self.step.engine.union(pieces))
+
+    @property
+    def _has_restarted(self) -> bool:
+        return self.error.passed.has_restarted and not self.position.accepts_changes
+
+    def _for_append(self) -> list[Frame | Doubt | None]:
+        passed = self.error.passed
+        found = []
+        if self._has_restarted:
+            found.append(self._compared(passed.changed, trusts_keys=False))
+            if isinstance(found[0], Doubt):
+                return [Doubt("they may be updates of loaded rows")]
+        else:
+            found.append(self._compared(passed.doubtful, passed.gained, scope=passed.scope))
+        if passed.reused and self.action.recursive_inputs:
+            return [*found, passed.reused]
+        return [*found, self._compared(passed.reused, trusts_keys=False, has_updates=False)]
+
+    def _for_keyed_write(self) -> list[Frame | Doubt | None]:
+        """Also for overwritten partitions, and for outputs that are computed anew."""
+        passed = self.error.passed
+        mode = self.action.mode
+        return [passed.changed if mode and mode.recomputes else self._compared(passed.changed), passed.reused]
+
+    def _compared(self, rows: Frame | None, gained: int | None = None, **facts: Any) -> Frame | Doubt | None:
+        """Those of these rows that the outputs lack. `facts` are further fields of `LateRows`."""
+        passed = self.error.passed
+        if not rows:
+            return None
+        if self.action.recursive_inputs:
+            return Doubt("the action reads its own output, so none can be compared")
+        is_plain = isinstance(passed.value, exp.Column)
+        column = passed.value.name if is_plain else ""
+        facts |= {"input_id": self.id_, "unique": passed.key, "value": None if is_plain else passed.value}
+        return LateRows(self.step, self.action, column, rows, None, gained, **facts).find()
+
+    def _refusal(self, doubt: Doubt) -> RunError:
+        message = f"cannot tell which rows are new: {self.error.diagnostics[0].message}, and {doubt.reason}"
+        output = self.action.main_output(self.step.lake)
+        ways = ["to keep only what the source has now, run with --full-refresh --force"]
+        if not self.action.recursive_inputs:
+            ways.insert(0, f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes")
+        if self._has_restarted:
+            ways.append("if the rows were only updated, run with --accept-changes")
+        else:
+            if not self.error.passed.key and self.action.appends_any(self.step.lake):
+                ways.insert(0, f"give '{self.id_}' a primaryKey and run with --accept-changes")
+            ways.append("if no row came late, run with --accept-changes")
+        return RunError(message, self.origin, "; or, ".join(ways))

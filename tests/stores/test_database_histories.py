@@ -1,0 +1,129 @@
+"""Whatever happens to a database table between runs, a cursor gives the right rows or stops with a hint that works."""
+
+import random
+from datetime import datetime, timedelta
+
+import pytest
+from database_projects import add, out_of
+
+from millpond import MillpondError
+from millpond.stores.tables.jdbc import ranges
+
+INCREMENTAL = "executionMode.type = DataObjectStateIncrementalMode"
+MERGE = "dataObjects.out { saveMode = Merge, table.primaryKey = [id] }"
+START = datetime(2024, 1, 1)
+
+pytestmark = pytest.mark.duckdb_only("all databases use the engine alike")
+
+
+class Sales:
+    """A table that changes at random. Each row that is written gets a `v` of its own."""
+
+    def __init__(self, database, seed, key):
+        self.database = database
+        self.random = random.Random(seed)
+        self.rows = {}
+        self.written = 0
+        self.minute = 0
+        self.last_id = 0
+        self.used_ids = set()
+        time = "datetime" if database.kind == "mariadb" else "timestamp"
+        database.sql(f"create table sales (id int {key}, at {time}, v int)")
+
+    def write(self, id_, at):
+        self.written += 1
+        self.used_ids.add(id_)
+        self.rows[id_] = (id_, at, self.written)
+        self.database.sql(f"delete from sales where id = {id_}")
+        self.database.sql(f"insert into sales values ({id_}, '{at}', {self.written})")
+
+    def now(self):
+        self.minute += self.random.choice([0, 1, 60])
+        return START + timedelta(minutes=self.minute)
+
+    def earlier(self):
+        return START + timedelta(minutes=self.random.randint(0, self.minute))
+
+    def insert(self):
+        self.last_id += 10
+        self.write(self.last_id, self.now())
+
+    def insert_late(self):
+        self.write(self.random.choice(sorted(set(range(self.last_id)) - self.used_ids)), self.earlier())
+
+    def update(self):
+        id_, at, _ = self.rows[self.random.choice(sorted(self.rows))]
+        self.write(id_, self.random.choice([at, self.now(), self.earlier()]))
+
+    def delete(self):
+        id_ = self.random.choice(sorted(self.rows))
+        del self.rows[id_]
+        self.database.sql(f"delete from sales where id = {id_}")
+
+    def refill(self, count):
+        self.database.sql("delete from sales" if self.database.kind == "sqlite" else "truncate sales")
+        self.rows = {}
+        self.last_id = 0
+        self.minute += 60
+        for _ in range(count):
+            self.insert()
+
+    def change(self):
+        """Gives whether the ids have begun again."""
+        if len(self.rows) < 4 or self.random.random() < 0.15:
+            self.refill(max(6, len(self.rows) + self.random.choice([-2, 0, 2])))
+            return True
+        for _ in range(3):
+            self.random.choice([self.insert, self.insert_late, self.update, self.delete])()
+        return False
+
+
+def play(lake, database, seed, cursor, mode, key, runs):
+    sales = Sales(database, seed, key)
+    look_back = ", incrementalLookBack = 25" if cursor != "at" else ""
+    out_of(lake, database, f"incrementalOutputExpr = {cursor}{look_back}", INCREMENTAL)
+    add(lake, MERGE if mode == "merge" else "")
+    expected = {}
+    before = {}
+    epoch = 0
+    for _ in range(runs):
+        has_restarted = sales.change()
+        epoch += has_restarted
+        try:
+            lake.run()
+        except MillpondError as error:
+            assert mode == "append" and (has_restarted or not key), str(error)
+            assert "run with --full-refresh --force" in str(error)
+            assert lake.cli("run", "--full-refresh", "--force").status == 0
+            expected = {}
+            before = {}
+        for id_, at, v in sales.rows.values():
+            if mode == "merge":
+                expected[id_] = (id_, at, v)
+            elif before.get(id_) != (id_, at, v):
+                expected.setdefault((epoch, id_, at if cursor == "at" else None), (id_, at, v))
+        before = dict(sales.rows)
+        assert lake.delta() == sorted(expected.values())
+    version = lake.version()
+    assert lake.run().actions["load"].state == "skipped"
+    assert lake.version() == version
+
+
+@pytest.fixture(autouse=True)
+def few_ranges(monkeypatch):
+    """So that a small table has ranges of several rows, which are split and joined."""
+    monkeypatch.setattr(ranges, "MOST_RANGES", 3)
+
+
+@pytest.mark.parametrize(("cursor", "mode"), [("at", "append"), ("id", "merge")])
+def test_a_few_days_of_random_changes(lake, sqlite, cursor, mode):
+    play(lake, sqlite, 1, cursor, mode, "primary key", 5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cursor", "mode", "key"),
+    [("at", "append", ""), ("at", "merge", ""), ("id", "append", "primary key"), ('"id + 0"', "merge", "")],
+)
+def test_random_changes(lake, database, cursor, mode, key):
+    play(lake, database, database.kind + cursor, cursor, mode, key, 7)
