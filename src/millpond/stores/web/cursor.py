@@ -1,17 +1,16 @@
-"""The cursor of an API: the highest value that has been loaded, and digests of the records that may come again.
+"""The cursor of an API: the highest values that have been loaded, and digests of their records.
 
-APIs differ in whether "since" includes the value itself, so a record at the cursor is known by its content. A cursor
-of times stays behind the server's clock. That way neither a record dated in the future, nor one that changes while
-the pages are being read, makes the next load pass over others.
+A record can come late, with a value that the cursor has reached or passed. So a load asks from further back wherever
+there is room for one, and knows what it has loaded by its content. A cursor of times also stays behind the server's
+clock, so that a record which is dated in the future hides no others.
 """
 
 from __future__ import annotations
 
 import json
-import re
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
@@ -19,36 +18,78 @@ from millpond.diagnostics import DataError, refuse_newer
 from millpond.stores.store import Store
 from millpond.stores.web.documents import MISSING, item_texts, plain_path, value_at
 from millpond.stores.web.http import server_time
-from millpond.stores.web.pages import ApiPage
+from millpond.stores.web.recent import RecentRecords, order
+from millpond.stores.web.seams import ApiPage
 
-VERSION = 1
+VERSION = 2
 _LAG = timedelta(minutes=1)
+_LOOK_BACK = timedelta(hours=1)
 _WESTERNMOST_ZONE = timedelta(hours=12)
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_ID = re.compile(r"[0-9A-Za-z]+")
+
+
+class Since(NamedTuple):
+    """Where a load starts."""
+
+    value: str | None = None
+    is_floor: bool = False
+    """The records that have this very value are not needed."""
+    repeats: int = 0
+    """How many of the needed ones have been loaded before."""
+
+
+def opened(cursor: Any, store: Store) -> dict[str, Any]:
+    """A stored cursor, or the lack of one, in today's format."""
+    empty: dict[str, Any] = {"floor": None, "recent": {}, "ahead": [], "has_room": False, "sends_ties": None}
+    if not cursor:
+        return empty
+    refuse_newer(cursor["version"], VERSION, f"the cursor in '{store.id}'")
+    if cursor["version"] == VERSION:
+        return dict(cursor)
+    recent = {} if cursor["value"] is None else {cursor["value"]: cursor["seen"]}
+    return {**empty, "floor": cursor["value"], "recent": recent, "ahead": cursor["seen"]}
 
 
 class CursorTracker:
-    """Tells the new records of each page from those that were loaded before, and moves the cursor past them."""
+    """Tells the new records of one read from those that were loaded before, and moves the cursor past them."""
 
-    def __init__(self, store: Store, path: str, cursor: Any) -> None:
-        if cursor:
-            refuse_newer(cursor["version"], VERSION, f"the cursor in '{store.id}'")
+    def __init__(self, store: Store, path: str, cursor: dict[str, Any], *, from_floor: bool = False) -> None:
+        """`cursor` is one that `opened` gave."""
         self._store = store
         self._path = plain_path(path)
-        self.since: str | None = cursor["value"] if cursor else None
-        self.loaded = frozenset(cursor["seen"] if cursor else ())
-        self._floor = None if self.since is None else _order(self.since)
-        self._value = self.since
-        self._highest = self._floor
-        self._at_highest = set(self.loaded)
+        self._before = RecentRecords.from_json(cursor["floor"], cursor["recent"])
+        self._recent = RecentRecords.from_json(cursor["floor"], cursor["recent"])
+        self._highest = order(self._before.highest)
+        self._floor = order(self._before.floor)
+        self._was_ahead = bool(cursor["ahead"])
+        self._loaded = frozenset(cursor["ahead"]).union(*cursor["recent"].values())
+        self._sends_ties: bool | None = cursor["sends_ties"]
+        """Whether the API takes "since" as "from" and not as "after", once that has shown."""
+        self._is_second_read = from_floor
+        is_floor = (from_floor or cursor["has_room"] or self._sends_ties is False) and self._floor != self._highest
+        self.since = Since(self._before.floor if is_floor else self._before.highest, is_floor, len(self._loaded))
         self._ahead: set[str] = set()
+        self._sent_again: defaultdict[Any, dict[str, str]] = defaultdict(dict)
+        """By known value below the highest, the texts of the records of this read, by digest."""
         self._began: datetime | None = None
-        self._kind = None if self._floor is None else _kind(self._floor)
+        self._settled: datetime | None = None
+        self._kind = None if self._highest is None else _kind(self._highest)
+
+    @property
+    def may_lack_ties(self) -> bool:
+        """Whether the API may have held back records that have the very value which it was asked for."""
+        is_unique = self._path == "id"
+        return not (self.since.is_floor or self._sends_ties or is_unique) and self._floor != self._highest
 
     def cursor(self) -> dict[str, Any]:
         """JSON that says how far the pages so far reach."""
-        return {"version": VERSION, "value": self._value, "seen": sorted(self._at_highest | self._ahead)}
+        return {
+            "version": VERSION,
+            "floor": self._recent.floor,
+            "recent": self._recent.to_json(),
+            "ahead": sorted(self._ahead),
+            "has_room": self._recent.has_room(self._settled),
+            "sends_ties": self._sends_ties,
+        }
 
     def new_records(self, page: ApiPage) -> str:
         """The text of those records of a page that no earlier load has taken."""
@@ -58,41 +99,64 @@ class CursorTracker:
         if not keys:
             return ""
         self._advance(page.records, values, keys)
-        floor = self._floor
-        if not self.loaded and (floor is None or min(keys) >= floor):
+        if not self._was_ahead and (self._highest is None or min(keys) > self._highest):
             return page.text
-        is_new = [
-            (floor is None or key >= floor) and _digest(record) not in self.loaded
-            for record, key in zip(page.records, keys, strict=True)
-        ]
-        if all(is_new):
-            return page.text
-        return ",".join(text for text, is_kept in zip(item_texts(page.text), is_new, strict=True) if is_kept)
+        if order(self.since.value) in keys:
+            self._sends_ties = True
+        elif self._is_second_read and self._highest in keys:
+            self._sends_ties = False
+        records = zip(item_texts(page.text), page.records, keys, strict=True)
+        return ",".join(text for text, record, key in records if self._is_new(text, record, key))
+
+    def late_ties(self) -> str:
+        """After the last page: the text of the records that have joined others at a value below the highest.
+
+        An unknown record there is new if all known ones have come again. Otherwise it is one of those, edited.
+        """
+        texts = []
+        for key, sent in self._sent_again.items():
+            known = self._before.ties[key].digests
+            if known <= sent.keys():
+                texts += [text for digest, text in sent.items() if digest not in self._loaded]
+            elif key in self._recent.ties and sent.keys() - known:
+                self._recent.ties[key].digests.intersection_update(sent)
+        return ",".join(texts)
+
+    def _is_new(self, text: str, record: Any, key: Any) -> bool:
+        if key != self._highest:
+            if self._floor is not None and key <= self._floor:
+                return False
+            if key in self._before.ties:
+                self._sent_again[key][_digest(record)] = text
+                return False
+        return _digest(record) not in self._loaded
 
     def _advance(self, records: list[Any], values: list[Any], keys: list[Any]) -> None:
-        ceiling = self._ceiling(keys[0])
-        top = max((key for key in keys if ceiling is None or key <= ceiling), default=None)
-        if top is not None and (self._highest is None or top > self._highest):
-            self._highest = top
-            self._value = str(values[keys.index(top)])
-            self._at_highest = set()
-        for record, key in zip(records, keys, strict=True):
-            if key == self._highest:
-                self._at_highest.add(_digest(record))
-            elif ceiling is not None and key > ceiling:
+        ceiling = self._time_before(_LAG, keys[0])
+        self._settled = self._time_before(_LOOK_BACK, keys[0])
+        # Of the times that have settled, only two can matter: as the highest value, and as the floor.
+        least = sorted({key for key in keys if self._settled and key <= self._settled})[-2:][:1]
+        floor = order(self._recent.floor)
+        for record, value, key in zip(records, values, keys, strict=True):
+            if least and key < least[0]:
+                continue
+            if ceiling and key > ceiling:
                 self._ahead.add(_digest(record))
+            elif floor is None or key > floor or key in self._recent.ties:
+                self._recent.add(key, value, _digest(record))
+        self._recent.trim(self._settled)
 
-    def _ceiling(self, key: Any) -> datetime | None:
-        """The latest time that had surely passed when the first page was made."""
+    def _time_before(self, span: timedelta, key: Any) -> datetime | None:
+        """The latest time that surely lay so far back when the first page was made. None if the key is no time."""
         if not isinstance(key, datetime) or not self._began:
             return None
-        passed = self._began - _LAG
+        passed = self._began - span
         return passed if key.tzinfo else (passed - _WESTERNMOST_ZONE).astimezone(UTC).replace(tzinfo=None)
 
     def _key(self, value: Any, page: ApiPage) -> Any:
         if value is MISSING or value is None:
             problem = "a record has no value there"
-        elif (key := _order(value)) is None:
+        elif (key := order(value)) is None:
             problem = "a value is no number, ISO date or time, or id"
         else:
             self._kind = self._kind or _kind(key)
@@ -101,18 +165,6 @@ class CursorTracker:
             problem = f"its values cannot be put in order, as one is {self._kind} and another {_kind(key)}"
         message = f"{self._store.id}, page {page.number}: column '{self._path}': {problem}"
         raise DataError(message, self._store.origin_of("incremental"), "choose a field that rises with every change")
-
-
-def _order(value: Any) -> Any:
-    """A value in the form in which it is compared. None if it has no order."""
-    if not isinstance(value, str):
-        return value if type(value) is int else None
-    if _NUMBER.fullmatch(value):
-        return Decimal(value)
-    try:
-        return datetime.fromisoformat(value)
-    except ValueError:
-        return value if _ID.fullmatch(value) else None
 
 
 def _kind(key: Any) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -14,6 +14,9 @@ from millpond.stores.store import Lake
 from millpond.stores.web.api import ApiRequest, ApiStore
 from millpond.stores.web.oauth import OAuthClient
 from millpond.stores.web.paging import Paging
+
+if TYPE_CHECKING:
+    from millpond.stores.web.cursor import Since
 
 _BY_NEXT_LINK = Paging.model_construct(by="Link", path="@odata.nextLink")
 
@@ -30,6 +33,7 @@ class ODataDataObject(ApiStore):
 
     ignored_settings = "base_url table_name authorization n_retry response_buffer_setup"
     address_field: ClassVar[str] = "base_url"
+    sends_ties: ClassVar[bool] = True
 
     base_url: str
     """The service's root, such as `https://example.org/api/data/v9.2/`."""
@@ -75,20 +79,20 @@ class ODataDataObject(ApiStore):
         if self.cursor_path and (schema := self.declared_schema(lake)):
             yield from missing_columns(self, "incremental_output_expr", [self.cursor_path], schema, "the property")
 
-    def request(self, lake: Lake, since: str | None, repeats: int) -> ApiRequest:
+    def request(self, lake: Lake, since: Since) -> ApiRequest:
         parameters: dict[str, object] = {}
         if schema := self.declared_schema(lake):
             # Annotations, such as `@odata.etag`, come unasked and cannot be selected.
             parameters["$select"] = ",".join(name for name in schema.names if "@" not in name)
         filters = [f"({self.source_filters})"] if self.source_filters else []
-        if since is not None:
-            # With `gt`, a record that got the cursor's own value after the last load would be lost.
-            is_text = since.isalnum() and not since.isdecimal()
-            filters.append(f"{self.cursor_path} ge '{since}'" if is_text else f"{self.cursor_path} ge {since}")
+        if (value := since.value) is not None:
+            is_text = value.isalnum() and not value.isdecimal()
+            literal = f"'{value}'" if is_text else value
+            filters.append(f"{self.cursor_path} {'gt' if since.is_floor else 'ge'} {literal}")
         if filters:
             parameters["$filter"] = " and ".join(filters)
         if self.max_record_count:
-            parameters["$top"] = self.max_record_count + repeats
+            parameters["$top"] = self.max_record_count + since.repeats
             if self.cursor_path:
                 parameters["$orderby"] = self.cursor_path
         return ApiRequest(parameters, _BY_NEXT_LINK, "value")

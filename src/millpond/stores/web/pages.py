@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
 from xxhash import xxh3_64_intdigest
@@ -18,6 +18,7 @@ from millpond.stores.web.documents import MISSING, JsonAnswer, parse_answer, pat
 from millpond.stores.web.http import HttpSession, StatusError, with_parameters
 from millpond.stores.web.links import header_link
 from millpond.stores.web.paging import Paging
+from millpond.stores.web.seams import ApiPage, confirm, continues, names_position
 
 MAX_PAGES = 1_000_000
 MAX_PAGE_BYTES = 256 * 2**20
@@ -25,18 +26,8 @@ _SIGN_OF_MORE = re.compile(
     r"(?:^|[._-])(?:next[._-]?(?:page)?[._-]?(?:link|url|uri|href|token|cursor|offset|after)?|has_?(?:more|next)\w*)$",
     re.IGNORECASE,
 )
+_REFUSALS = (400, 404, 416, 422)
 _MORE_HEADERS = ("X-Next-Page", "X-Next-Cursor", "X-Next-Link")
-
-
-class ApiPage(NamedTuple):
-    """One answer of an API."""
-
-    number: int
-    response: httpx.Response
-    content: Any
-    records: list[Any]
-    text: str
-    """The records as they were written, with commas between them."""
 
 
 @dataclass
@@ -48,19 +39,22 @@ class PageWalk:
     paging: Paging
     records_path: str | None
     may_lack_records: bool = False
+    allows_shifts: bool = False
+    _takes_any_offset: bool = True
 
     def pages(self, first: httpx.URL) -> Iterator[ApiPage]:
+        """Raises `ShiftedListError` if records have moved from one page to another meanwhile."""
         paging = self.paging
         url = self._numbered(first, pages=0, records=0) if paging.by in ("Offset", "PageNumber") else first
         asked = {xxh3_64_intdigest(str(url).encode())}
         count = 0
-        previous = None
+        whole = None
         for number in range(1, MAX_PAGES + 1):
-            page = self._fetch(url, number)
-            if page.records and page.text == previous and paging.parameter:
-                hint = f"check that the API knows the parameter '{paging.parameter}', or set hasMorePath or totalPath"
-                raise self._error(number, "it repeats the page before it", hint)
-            previous = page.text
+            if whole and (overlapping := self._overlapping(first, whole, count)):
+                whole = overlapping
+                page = whole.without_first()
+            else:
+                page = whole = self._after(whole, url, number)
             count += len(page.records)
             yield page
             following = self._following(first, page, count)
@@ -75,25 +69,55 @@ class PageWalk:
             url = following
         raise self._error(MAX_PAGES, "there are more pages than Millpond reads", "ask for larger pages")
 
-    def _fetch(self, url: httpx.URL, number: int) -> ApiPage:
-        body = io.BytesIO()
+    def _overlapping(self, first: httpx.URL, earlier: ApiPage, count: int) -> ApiPage | None:
+        """The page from the last record of the earlier one on, which shows at no cost that the two join up."""
+        if self.paging.by != "Offset" or self.allows_shifts or not self._takes_any_offset or len(earlier.records) < 2:
+            return None
         try:
-            response = self.session.download(url, body, MAX_PAGE_BYTES)
+            page = self._fetch(self._numbered(first, pages=0, records=count - 1), earlier.number + 1)
         except StatusError as error:
-            may_be_end = number > 1 and self.paging.by in ("Offset", "PageNumber")
-            if may_be_end and error.response.status_code in (400, 404):
+            if error.response.status_code not in _REFUSALS:
+                raise
+        else:
+            if continues(earlier, page) and page.text != earlier.text:
+                return page
+        self._takes_any_offset = False
+        return None
+
+    def _after(self, earlier: ApiPage | None, url: httpx.URL, number: int) -> ApiPage:
+        paging = self.paging
+        is_numbered = paging.by in ("Offset", "PageNumber")
+        try:
+            page = self._fetch(url, number)
+        except StatusError as error:
+            if earlier and is_numbered and error.response.status_code in (400, 404):
+                self._confirm(earlier, earlier)
                 hint = "if that is how this API ends its list, set paging.hasMorePath or paging.totalPath"
                 raise self._error(number, error.diagnostics[0].message, hint) from None
             raise
+        if earlier and (is_numbered or names_position(url)):
+            self._confirm(earlier, page)
+        if earlier and page.records and page.text == earlier.text and paging.parameter:
+            hint = f"check that the API knows the parameter '{paging.parameter}', or set hasMorePath or totalPath"
+            raise self._error(number, "it repeats the page before it", hint)
+        return page
+
+    def _confirm(self, earlier: ApiPage, later: ApiPage) -> None:
+        if earlier.records and not self.allows_shifts:
+            confirm(earlier, later, self._fetch)
+
+    def _fetch(self, url: httpx.URL, number: int) -> ApiPage:
+        body = io.BytesIO()
+        response = self.session.download(url, body, MAX_PAGE_BYTES)
         if response.status_code == httpx.codes.NO_CONTENT:
-            return ApiPage(number, response, None, [], "")
+            return ApiPage(number, url, response, None, [], "")
         try:
             text = body.getvalue().decode(response.charset_encoding or "utf-8").removeprefix("\ufeff")
             answer = parse_answer(text, self.records_path or "")
         except (ValueError, LookupError, RecursionError) as error:
             hint = "download other formats with a WebserviceFileDataObject"
             raise self._error(number, f"the answer is not JSON: {error}", hint) from None
-        return ApiPage(number, response, answer.content, *self._records(answer, number))
+        return ApiPage(number, url, response, answer.content, *self._records(answer, number))
 
     def _records(self, answer: JsonAnswer, number: int) -> tuple[list[Any], str]:
         records = answer.records

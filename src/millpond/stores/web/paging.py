@@ -57,7 +57,7 @@ class Incremental(Settings):
     """How to ask for the records that are new or have changed."""
 
     parameter: str
-    """The query parameter, such as `updated_since`. It gets the highest value of `path` that was loaded before."""
+    """The query parameter, such as `updated_since`. It gets the highest loaded value of `path`, or one before."""
     path: str
     """Where each record has that value: a number, an ISO date or time, or an id of fixed length that rises."""
     initial_value: str | None = None
