@@ -21,6 +21,7 @@ from millpond.run.partition_values import require_partitions
 from millpond.run.plan.completion import kept_count
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.planner import program_address
+from millpond.run.plan.sends import settle_sends
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.tracing import input_columns
 from millpond.run.plan.work import AMOUNTS, StoppedError, Work, nothing
@@ -32,6 +33,7 @@ from millpond.run.staging import Evaluated, Planned, Write, alike, evaluate, mar
 from millpond.stores import partitions as parts
 from millpond.stores.store import Contents
 from millpond.stores.tracking.marks import Mark, moves_cursor
+from millpond.stores.tracking.sending import Recipient, SendLog
 from millpond.stores.tracking.versions import WHOLE, key_of, values_of
 
 
@@ -82,6 +84,8 @@ class ActionRun:
                     return self._run_programs(step)
                 if absent := self._absent_input(step):
                     return ActionResult(action.id, "skipped", reason=f"'{absent}' has no data yet")
+            if run.recorder:
+                self._settle_sends(step)
             outputs: Sequence[str] = action.outputs
             while outputs:
                 outputs = self._round(step, outputs)
@@ -163,6 +167,12 @@ class ActionRun:
         mark = Mark(action.id, planner.run, None, work.provenance.to_json())
         planner.state_marks.publish(program_address(action), mark)
         return ActionResult(action.id, "succeeded", reason=work.reason, work=work.amount)
+
+    def _settle_sends(self, step: Step) -> None:
+        run, action = self._run, self._action
+        sinks = {id_: run.lake.open(id_) for id_ in action.outputs if isinstance(run.lake.store(id_), Recipient)}
+        for state in run.planner.states(step, action, sinks).values():
+            settle_sends(run.state, state)
 
     def _round(self, step: Step, outputs: Sequence[str]) -> list[str]:
         """Plans, stages and publishes. Gives the outputs that have more to do."""
@@ -285,7 +295,8 @@ class ActionRun:
         elif store.keeps_marks:
             contents.publish_mark(mark)
         if not store.keeps_marks:
-            self._run.planner.state_marks.publish(store.address(self._lake), mark)
+            self._run.planner.state_marks.publish_for(contents, mark)
+            SendLog.of(self._lake, store, mark).discard()
 
     def _forget_files(self) -> None:
         """Once the loaded files are gone, one that looks the same is a new delivery."""

@@ -16,6 +16,7 @@ from millpond.run.plan.fingerprint import fingerprint_of
 from millpond.run.plan.inputs import ForeseenRows, InputState, foresee, observe
 from millpond.run.plan.kinds import is_source, kind_of
 from millpond.run.plan.provenance import InputRecord, Provenance
+from millpond.run.plan.sends import refuse_doubtful_send
 from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.state_marks import StateMarks
 from millpond.run.plan.upgrade import adopted
@@ -47,7 +48,7 @@ class Planner:
     def marks(self, contents: Contents) -> dict[str, Mark]:
         store = contents.store
         if not store.keeps_marks:
-            stored: Mapping[str, Mark] = self.state_marks.read(store.address(contents.lake))
+            stored: Mapping[str, Mark] = self.state_marks.read_for(contents)
         else:
             stored = contents.marks() if contents.exists else {}
             stored = self.state_marks.brought_forward(store.address(contents.lake), stored)
@@ -96,6 +97,7 @@ class Planner:
 
     def plan(self, state: OutputState) -> Work:
         """The work for one output. Raises `StoppedError` if the action cannot go on."""
+        refuse_doubtful_send(self._state, state)
         if _has_no_files(state):
             return nothing("no input files")
         return _PLANNERS[kind_of(state.lake, state.action, state.store.id)](state)

@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from millpond.run.recording import replace_file
+from millpond.stores.files.disks.syncing import sync
+from millpond.stores.store import Contents
 from millpond.stores.tracking.marks import Mark, decode_marks, encode_marks
 
 _UNCHANGED = "unchanged:"
@@ -33,6 +35,25 @@ class StateMarks:
     def publish(self, address: str, mark: Mark) -> None:
         replace_file(self._path(address), encode_marks({**self.read(address), mark.action: mark}))
 
+    def read_for(self, contents: Contents) -> dict[str, Mark]:
+        """The marks of an output that cannot hold any."""
+        marks = self.read(contents.store.address(contents.lake))
+        owner = _owner(contents, marks)
+        return {name: mark._replace(action=name) for name, mark in _named(marks, owner).items()}
+
+    def publish_for(self, contents: Contents, mark: Mark) -> None:
+        """Outputs may share an address, as two of one Python class do, so each mark is filed under its output's id."""
+        address = contents.store.address(contents.lake)
+        stored = self.read(address)
+        owner = _owner(contents, stored)
+        marks = {name: one for name, one in stored.items() if not name.startswith(f"{owner}|")}
+        for name, one in {**_named(stored, owner), mark.action: mark}.items():
+            filed = f"{contents.store.id}|{name}"
+            marks[filed] = one._replace(action=filed)
+        path = self._path(address)
+        replace_file(path, encode_marks(marks))
+        sync([path, path.parent])
+
     def note_unchanged(self, address: str, stored: Mark, mark: Mark) -> None:
         """Remembers that the rows which were published with `stored` also fit the provenance of `mark`."""
         self.publish(_UNCHANGED + address, Mark(stored.action, stored.run, _digest(stored), mark.provenance))
@@ -47,6 +68,18 @@ class StateMarks:
 
     def _path(self, address: str) -> Path:
         return self._folder / f"{hashlib.sha256(address.encode()).hexdigest()[:32]}.json"
+
+
+def _owner(contents: Contents, marks: Mapping[str, Mark]) -> str:
+    """The id under which an output's marks are filed. After a rename, it is one that the project no longer has."""
+    ids = {name.partition("|")[0] for name in marks}
+    if contents.store.id in ids:
+        return contents.store.id
+    return min(ids.difference(contents.lake.pipeline.data_objects), default=contents.store.id)
+
+
+def _named(marks: Mapping[str, Mark], owner: str) -> dict[str, Mark]:
+    return {name.partition("|")[2]: mark for name, mark in marks.items() if name.startswith(f"{owner}|")}
 
 
 def _digest(mark: Mark) -> str:

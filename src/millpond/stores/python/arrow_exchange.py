@@ -28,6 +28,12 @@ class Context:
     options: Mapping[str, Any]
     partition_values: Sequence[PartitionValues]
     _lake: Lake = field(repr=False)
+    _idempotency_key: Callable[[], str] | None = field(default=None, repr=False)
+
+    @property
+    def idempotency_key(self) -> str | None:
+        """In `write`: a UUID that is the same when a failed write is repeated with the same rows."""
+        return self._idempotency_key() if self._idempotency_key else None
 
     @property
     def reference_time(self) -> datetime:

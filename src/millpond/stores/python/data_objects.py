@@ -5,21 +5,24 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from millpond.engines import Frame
+from millpond.engines import Frame, trees
 from millpond.model.user_blocks import JvmCode, NamesPython, OwnType
 from millpond.model.user_code import Code, call_with, find_user_file
-from millpond.stores.change import Change, LooseFile
+from millpond.sql.types import DecimalType
+from millpond.stores.change import Change, LooseFile, SaveMode
 from millpond.stores.python.arrow_exchange import Context, from_python, to_python
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Ability, Contents, Lake, Staged, Store
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.sending import Recipient, SendLog
 
 
-class PythonDataObject(OwnType, Store):
+class PythonDataObject(OwnType, Recipient):
     """A type of the project's own: a function that reads, or a class with `read`, `read_increment` and `write`."""
 
     signature: ClassVar[str] = "def {}(context) -> pyarrow.Table"
@@ -41,6 +44,11 @@ class PythonDataObject(OwnType, Store):
                     return {"read"}
                 return None if node.bases else {one.name for one in node.body if isinstance(one, ast.FunctionDef)}
         return None
+
+    @property
+    def mode(self) -> SaveMode:
+        """Any other `saveMode` is just an option, for the user's code to judge."""
+        return "Append" if (self.own_settings or {}).get("saveMode") == "Append" else "Overwrite"
 
     def address(self, lake: Lake) -> str:
         return f"python:{self.python_name}"
@@ -139,6 +147,23 @@ class _StagedCall(Staged):
 
     def publish(self, mark: Mark | None) -> None:
         contents = self._contents
-        with contents.running():
-            write = contents.method("write")
-            call_with(write, to_python(contents.lake, self._rows, write), contents.context())
+        log = SendLog.of(contents.lake, contents.store, mark)
+        context = replace(contents.context(), _idempotency_key=lambda: log.key(self._digest))
+        with log.sending("its rows", "rows", mark):
+            try:
+                with contents.running():
+                    write = contents.method("write")
+                    call_with(write, to_python(contents.lake, self._rows, write), context)
+            except Exception:
+                log.settle(has_arrived=False)
+                raise
+
+    @cached_property
+    def _digest(self) -> str:
+        """Of the rows, in any order."""
+        engine = self._contents.lake.engine
+        row = trees.call("to_json", trees.struct({name: trees.column(name) for name in self._rows.schema.names}))
+        digits = trees.call("left", trees.call("md5", row), trees.literal(15))
+        number = trees.call("conv", digits, trees.literal(16), trees.literal(10))
+        total = trees.call("sum", trees.cast(number, DecimalType(28, 0)))
+        return str(engine.rows(engine.select(self._rows, total)))

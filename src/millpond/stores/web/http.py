@@ -22,6 +22,9 @@ from millpond.stores.web.network import Proxy, Timeouts
 MAX_REDIRECTS = 20
 MAX_WAIT_SECONDS = 120
 _PASSING_FAULTS = {408, 429, 500, 502, 503, 504}
+_MAY_HAVE_ACTED = {302, 303, 502, 504}
+"""A redirect to a result, and a gateway that has got no answer."""
+_BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol)
 _BAD_HEADER = "a header holds a character that HTTP does not allow"
 
 
@@ -41,6 +44,10 @@ class StatusError(RunError):
     def __init__(self, message: str, origin: Origin | None, response: httpx.Response) -> None:
         super().__init__(message, origin)
         self.response = response
+
+
+class NotTakenError(RunError):
+    """A request has not reached its server, or the server has said that it failed."""
 
 
 @contextmanager
@@ -87,21 +94,24 @@ class HttpSession:
 
         return self._with_retries(method, url, send)
 
-    def upload(self, method: str, url: httpx.URL, source: Path, content_type: str) -> None:
+    def upload(self, method: str, url: httpx.URL, source: Path, own_headers: Mapping[str, str]) -> None:
         """Not repeated after a fault: the server may have acted on a request whose answer was lost."""
 
         def send() -> httpx.Response:
             address, headers = self._prepare(url)
             with source.open("rb") as content:
-                headers = {"Content-Type": content_type, **headers}
-                return self.client.request(method, address, content=content, headers=headers)
+                return self.client.request(method, address, content=content, headers={**own_headers, **headers})
 
         try:
             response = self._signed_in(send)
         except httpx.RequestError as error:
-            raise RunError(f"{method} {url} failed: {_cause(error)}", self.origin) from error
+            kind = NotTakenError if isinstance(error, _BEFORE_SENDING) else RunError
+            raise kind(f"{method} {url} failed: {_cause(error)}", self.origin) from error
+        except RunError as error:  # It could not sign in.
+            raise NotTakenError(error.diagnostics) from error
         if not response.is_success:
-            raise RunError(f"{method} {url} failed: {_status(response)}", self.origin)
+            kind = RunError if response.status_code in _MAY_HAVE_ACTED else NotTakenError
+            raise kind(f"{method} {url} failed: {_status(response)}", self.origin)
 
     def _with_retries(self, method: str, url: httpx.URL, send: Callable[[], httpx.Response]) -> httpx.Response:
         for attempt in range(self.retries + 1):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -17,6 +20,7 @@ from millpond.stores.change import LooseFile, Replaces
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Ability, Contents, Lake, Staged
 from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.sending import Recipient, SendLog
 from millpond.stores.web.base import WebStore
 from millpond.stores.web.links import header_link, matching_link
 
@@ -36,7 +40,7 @@ class PartitionDefinition(Settings):
     """Its values."""
 
 
-class WebserviceFileDataObject(WebStore):
+class WebserviceFileDataObject(WebStore, Recipient):
     """An HTTP address, which a FileTransferAction downloads from or sends files to."""
 
     ignored_settings = "url"
@@ -59,6 +63,10 @@ class WebserviceFileDataObject(WebStore):
     @property
     def partition_columns(self) -> Sequence[str]:
         return [definition.name for definition in self.partition_defs]
+
+    @property
+    def takes_repeats(self) -> bool:
+        return self.idempotent or self.write_method == "PUT"
 
     def open(self, lake: Lake) -> Contents:
         return _Service(self, lake)
@@ -147,9 +155,34 @@ class _Upload(Staged):
 
         import httpx
 
-        store = self._service.store
-        with store.session(self._service.lake.secrets) as session:
-            for file in self._files:
-                url = httpx.URL(f"{session.home}{self._service.layout(file.partition)}")
+        from millpond.stores.web.http import NotTakenError
+
+        service = self._service
+        store = service.store
+        log = SendLog.of(service.lake, store, mark)
+        with store.session(service.lake.secrets) as session:
+            for file, digest in zip(self._files, _digests(self._files), strict=True):
+                # A PUT replaces what is at its address, so the order counts and none can be left out.
+                if store.write_method == "POST" and log.has_arrived(digest):
+                    continue
+                url = httpx.URL(f"{session.home}{service.layout(file.partition)}")
                 content_type = store.mime_type or guess_type(file.name)[0] or "application/octet-stream"
-                session.upload(store.write_method, url, file.path, content_type)
+                headers = {"Content-Type": content_type, "Idempotency-Key": log.key(digest)}
+                with log.sending(file.name, digest, mark if file is self._files[-1] else None):
+                    try:
+                        session.upload(store.write_method, url, file.path, headers)
+                    except NotTakenError:
+                        log.settle(has_arrived=False)
+                        raise
+
+
+def _digests(files: Sequence[LooseFile]) -> Iterator[str]:
+    """Of each file's name, partition and bytes. Files that share all of those are numbered."""
+    counts = Counter[str]()
+    for file in files:
+        partition = sorted((name, value) for name, value in file.partition.items() if name != "run_id")
+        with file.path.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256")
+        digest.update(json.dumps([file.name, partition]).encode())
+        counts[digest.hexdigest()] += 1
+        yield f"{digest.hexdigest()}-{counts[digest.hexdigest()]}"

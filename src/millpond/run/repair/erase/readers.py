@@ -128,4 +128,4 @@ def _publish(planner: Planner, state: OutputState, mark: Mark) -> None:
     if state.store.keeps_marks:
         state.contents.publish_mark(mark)
     else:
-        planner.state_marks.publish(state.store.address(state.lake), mark)
+        planner.state_marks.publish_for(state.contents, mark)
