@@ -168,6 +168,28 @@ def test_a_quarantined_row_does_not_close_its_key(lake):
 
 
 @pytest.mark.parametrize(
+    ("column", "sql", "closed"),
+    [
+        ("code", "select code + 10 id, n from src", 1),
+        ("id", "select id + 10 id, n from src where n < 9", 1),
+        ("code", "select code + 10 id, n from src where n < 3", None),
+    ],
+)
+@pytest.mark.slow
+def test_a_source_row_in_quarantine_does_not_close_its_computed_key(lake, column, sql, closed):
+    lake.one_action("type = HistorizeAction", source=f"{PARQUET}, {SIFTING}", sql=sql)
+    quarantine(lake)
+    lake.deliver({column: [1, 2, 3], "n": [2, 2, 2]})
+    lake.run(0)
+    lake.deliver({column: [1, 2], "n": [3, 2]})
+    if closed:
+        assert lake.run(1).actions["load"].metrics["closed"] == closed
+    else:
+        assert "or are those of rows in quarantine: id=11; id=13" in lake.failure(1)
+    assert lake.delta(predicate="id = 11") == [(11, 2, day(0), END)]
+
+
+@pytest.mark.parametrize(
     "action",
     [
         "type = HistorizeAction, mergeModeCDCColumn = op, mergeModeCDCDeletedValue = D",

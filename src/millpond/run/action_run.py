@@ -21,6 +21,7 @@ from millpond.run.partition_values import require_partitions
 from millpond.run.plan.completion import kept_count
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.planner import program_address
+from millpond.run.plan.recursion import refuse_parted_outputs
 from millpond.run.plan.sends import settle_sends
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.tracing import input_columns
@@ -191,9 +192,12 @@ class ActionRun:
                 check_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=True)
             writes = [write for one in evaluations for write in one.writes]
             writes += [one for state, work in planned if (state, work) not in due for one in mark_alone(state, work)]
-            # Quarantines are first, so that no cursor passes a bad row before that is stored. The main output is last.
+            refuse_parted_outputs([state for state, _ in planned], [one.state for one in writes if one.written])
+            # Quarantines are first, so that no cursor passes a bad row before that is stored. The main output is last,
+            # but for those that the action reads: an output that has to catch up needs them as they were.
             main = action.main_output(self._lake)
-            writes.sort(key=lambda one: (one.output not in action.quarantine_ids, one.output == main))
+            first, last = action.quarantine_ids, action.recursive_inputs
+            writes.sort(key=lambda one: (one.output not in first, one.output in last, one.output == main))
             self._note(planned, evaluations, writes)
             if run.recorder is None:
                 self._preview(writes)

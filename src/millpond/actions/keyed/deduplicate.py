@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from sqlglot import exp
 
@@ -33,7 +33,7 @@ class DeduplicateAction(KeyedAction):
         time = self.source_time(frame, source) if source else trees.literal(step.context.reference_time)
         return self.stamped(step, frame, {stamps_of(step.lake.pipeline).captured: time}, [source] if source else [])
 
-    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Mapping[str, Frame]) -> WriteResult:
         engine = step.engine
         key = contents.store.primary_key
         captured = stamps_of(step.lake.pipeline).captured

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import ClassVar
 
@@ -199,7 +199,7 @@ class HistorizeAction(KeyedAction):
         leftovers = (stored.find(name) for name in SDLB_COLUMNS if stored and not schema.find(name))
         return super().table_schema(step, contents, Schema((*schema, *filter(None, leftovers))))
 
-    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Mapping[str, Frame]) -> WriteResult:
         """Works out what the settings mean for these rows, and has a `HistoryLoad` stage the new versions."""
         frame = step.engine.materialize(frame)
         stamps = stamps_of(step.lake.pipeline)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, timedelta
 from functools import cached_property
@@ -26,6 +26,7 @@ from millpond.actions.keyed.keys import (
     window,
     without,
 )
+from millpond.actions.keyed.quarantined_keys import QuarantinedKeys, quarantined_keys
 from millpond.actions.keyed.stamps import Stamps
 from millpond.actions.keyed.timeline import DELETED, TIME, Timeline, VersionChanges
 from millpond.actions.keyed.unversioned import Unversioned
@@ -88,7 +89,7 @@ class HistoryLoad:
         contents: Contents,
         frame: Frame,
         incoming: Frame,
-        quarantined: Sequence[Frame],
+        quarantined: Mapping[str, Frame],
     ) -> None:
         self._action = action
         self._rules = rules
@@ -109,14 +110,8 @@ class HistoryLoad:
         return Schema(tuple(filter(None, map(self._rules.schema.find, self._key))))
 
     @cached_property
-    def _quarantined_keys(self) -> list[Frame]:
-        """The keys of the rows that went to a quarantine, in the types of the table."""
-        found = []
-        for rows in self._quarantined:
-            if all(map(rows.schema.find, self._key)):
-                key = (trees.named(trees.try_cast(trees.column(name), to), name) for name, to in self._key_schema)
-                found.append(self._engine.select(rows, *key))
-        return found
+    def _quarantined_keys(self) -> QuarantinedKeys:
+        return quarantined_keys(self._step, self._action, self._quarantined, self._key_schema)
 
     def stage(self) -> WriteResult:
         """Stages the load. Versions start at the reference time, unless the rows carry their own times."""
@@ -149,7 +144,7 @@ class HistoryLoad:
             is_backward = trees.column(self._rules.stamps.captured) > trees.column(self._rules.stamps.delimited)
             what = f"less than the timeAxisUnit {self._rules.time_axis_unit} has passed since the last version of"
             self._action.refuse_rows(self._step, closed, is_backward, what, "give a later --reference-time")
-        count = engine.count(closed) if self._quarantined_keys else changes.gone + changes.changed
+        count = engine.count(closed) if self._quarantined else changes.gone + changes.changed
         return self._stage_versions(closed, self._opened(changes.new), None, changes.added + changes.changed, count)
 
     def _stage_versions(
@@ -223,10 +218,21 @@ class HistoryLoad:
 
     def _versions_to_close(self, changes: Comparison, present: Frame) -> Frame:
         """The versions that changed or are gone. A key whose row went to a quarantine does not count as gone."""
-        if not (self._quarantined_keys and self._rules.is_snapshot):
+        if not (self._quarantined and self._rules.is_snapshot and changes.gone):
             return changes.old
         engine = self._engine
-        spared = outside(engine, engine.union(self._quarantined_keys), present, self._key)
+        quarantined = self._quarantined_keys
+        if not quarantined.are_complete:
+            keys = describe_keys(engine, outside(engine, changes.old, present, self._key), self._key)
+            message = f"cannot tell whether these keys have gone, or are those of rows in quarantine: {keys}"
+            hint = (
+                f"move the constraint from '{self._action.input_id}' to '{self._action.output_id}',"
+                " where the rows have their key"
+            )
+            raise DataError(message, self._action.origin, hint)
+        if not quarantined.frames:
+            return changes.old
+        spared = outside(engine, engine.union(quarantined.frames), present, self._key)
         return engine.cache(outside(engine, changes.old, spared, self._key))
 
     def _last_events(self, within: list[str]) -> Frame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 from sqlglot import exp
 
@@ -76,7 +76,7 @@ class Merge(Writer):
         condition = terms.expression(self._options.text_of("delete_condition"))
         return None if _stored_names(condition) else condition
 
-    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Mapping[str, Frame]) -> WriteResult:
         engine = step.engine
         key = self._key
         frame = engine.materialize(frame)

@@ -40,8 +40,8 @@ class QualityChecks:
     mistakes: list[Diagnostic]
     quarantine_rows: dict[str, Frame] = field(default_factory=dict)
     """By quarantine, the rows to write to it, with the reasons."""
-    quarantined: list[Frame] = field(default_factory=list)
-    """The rows that have been taken out, as they were read, with one frame for each checked data object."""
+    quarantined: dict[str, Frame] = field(default_factory=dict)
+    """By checked data object, the rows that have been taken out, as they were read."""
     measures: dict[str, dict[str, Any]] = field(default_factory=dict)
     findings: list[Diagnostic] = field(default_factory=list)
 
@@ -68,7 +68,7 @@ class QualityChecks:
 
         for id_, constraints in by_quarantine.items():
             self.quarantine_rows[id_] = with_reasons(engine, rows_where(any_broken(constraints, exempt)), constraints)
-        self.quarantined.append(rows_where(any_broken(every, exempt)))
+        self.quarantined[store.id] = rows_where(any_broken(every, exempt))
         return rows_where(trees.not_(any_broken(every, exempt)))
 
     def plan(self, store: Store, subject: Subject, expectations: Sequence[Expectation] = ()) -> None:

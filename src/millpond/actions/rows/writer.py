@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from millpond.actions.rows import saving
 from millpond.actions.rows.saving import WriteResult
@@ -31,7 +31,7 @@ class Writer(ABC):
         """The columns that the output will have after the write, given those of `output_rows`."""
 
     @abstractmethod
-    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Mapping[str, Frame]) -> WriteResult:
         """Stages the transformed rows, without publishing. `quarantined` has the rows that constraints took out."""
 
 
@@ -51,5 +51,5 @@ class SaveModeWriter(Writer):
             refuse_missing_columns(contents, schema, written)
         return written
 
-    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Sequence[Frame]) -> WriteResult:
+    def write(self, step: Step, contents: Contents, frame: Frame, quarantined: Mapping[str, Frame]) -> WriteResult:
         return saving.save(step, contents, frame, self._mode)

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import ClassVar
 
 from millpond.actions.base import Step
-from millpond.actions.transformers.base import ManyToManyTransformer, Transformer, WithOptions
+from millpond.actions.transformers.base import Described, ManyToManyTransformer, Transformer, WithOptions
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, Text, suggest
 from millpond.engines import ColumnsUnknownError, Frame
-from millpond.model import Local
+from millpond.model import Local, Unavailable
 from millpond.stores.views import sql_names, view_name
 
 _TOKEN = re.compile(r"%\{([^{}]*)\}")
@@ -114,3 +114,9 @@ def substitute(code: Text, tokens: Mapping[str, str]) -> Text:
         return code.locate(sources[piece] + (0 if is_pasted else index - starts[piece]))
 
     return Text("".join(pieces) + code.value[position:], locate) if pieces else code
+
+
+def is_python(one: Described) -> bool:
+    """Whether a transformer is the project's or another package's code, and not SQL."""
+    is_script = isinstance(one, WithOptions) and not isinstance(one, SQLDfTransformer | SQLDfsTransformer)
+    return is_script or isinstance(one, Unavailable) or not type(one).__module__.startswith("millpond.")

@@ -15,7 +15,7 @@ from millpond.actions.base import Runnable, Step
 from millpond.actions.keyed.keys import extended
 from millpond.actions.rows.base import FrameAction
 from millpond.actions.transformers.base import Described, WithOptions
-from millpond.actions.transformers.sql import SQLDfsTransformer, SQLDfTransformer, substitute
+from millpond.actions.transformers.sql import SQLDfsTransformer, SQLDfTransformer, is_python, substitute
 from millpond.diagnostics import MillpondError, ProjectError, Text
 from millpond.engines import ColumnsUnknownError, Frame, trees
 from millpond.model import Unavailable
@@ -39,7 +39,6 @@ _FACTS = {
 _TOKEN = re.compile(r"%\{([^{}]*)\}")
 _OPEN_STRING = re.compile(r"""\s*['"][^'"]*""")
 _FILE_TRANSFER = "FileTransferAction"
-_MILLPOND = "millpond."
 
 
 @dataclass(frozen=True)
@@ -62,12 +61,7 @@ def transformers_of(action: Runnable) -> list[Described]:
 
 def runs_python(action: Runnable) -> bool:
     """Whether a transformer is the project's or another package's code."""
-    return any(map(_is_python, transformers_of(action)))
-
-
-def _is_python(one: Described) -> bool:
-    is_script = isinstance(one, WithOptions) and not isinstance(one, SQLDfTransformer | SQLDfsTransformer)
-    return is_script or isinstance(one, Unavailable) or not type(one).__module__.startswith(_MILLPOND)
+    return any(map(is_python, transformers_of(action)))
 
 
 def facts_in(expression: Text) -> frozenset[str]:
@@ -170,7 +164,7 @@ class _AsInRun:
 
         if isinstance(one, DfTransformerWrapperDfsTransformer) and not isinstance(one.transformer, Unavailable):
             return one.model_copy(update={"transformer": _AsInRun(one.transformer)}).apply(step, rows)
-        if _is_python(one) and name:
+        if is_python(one) and name:
             with suppress(ColumnsUnknownError):
                 return one.apply(step, rows, *name)
             return rows
