@@ -10,15 +10,18 @@ from pathlib import Path
 
 import pytest
 from scratch_project import REPOSITORY
+from watchdog import watched_process
 
 pytestmark = [pytest.mark.server, pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")]
 
 HOLDER = """
+import sys
 import time
 from pathlib import Path
 
 from catalog.conftest import browser
 from file_servers import s3_bucket
+from watchdog import watched_process
 
 def test_hold(request, monkeypatch):
     {start}
@@ -30,6 +33,7 @@ STARTS = {
     "mariadbd": "request.getfixturevalue('mariadb_server')",
     "moto.server": "s3_bucket(monkeypatch)",
     "SparkConnectServer": "request.getfixturevalue('spark_remote')",
+    "signal.pause": "held = watched_process([sys.executable, '-c', 'import signal; signal.pause()']); held.__enter__()",
     "chromium": "request.getfixturevalue('browser')",
 }
 """How a test gets each server, by a word of the server's command line."""
@@ -57,7 +61,7 @@ def test_a_killed_worker_leaves_no_server(tmp_path, monkeypatch, server):
     monkeypatch.setenv("PYTHONPATH", str(REPOSITORY / "tests"), prepend=os.pathsep)
     (tmp_path / "test_hold.py").write_text(HOLDER.format(start=STARTS[server]))
     command = [sys.executable, "-m", "pytest", "-p", "conftest", "--all", "--basetemp=temporary"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as worker:
+    with watched_process(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as worker:
         try:
             while not (tmp_path / "started").exists():
                 if worker.poll() is not None:

@@ -22,6 +22,19 @@ def watched(command, *, stop=signal.SIGKILL, user=None, folder=None, log=subproc
         yield watchdog
 
 
+@contextmanager
+def watched_process(command, **options):
+    """Like `subprocess.Popen`, for a test that needs the process itself. It ends with the block, or with us."""
+    with subprocess.Popen(command, **options) as process:
+        script = ["sh", "-c", 'read _ || kill -s KILL "$0"', str(process.pid)]
+        with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
+            try:
+                yield process
+            finally:
+                process.kill()
+                watchdog.communicate(b"\n")  # The process's id may be given to another from now on.
+
+
 def _watch(command, stop, user, folder):
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, user=user, cwd=folder) as server:
         while not select.select([sys.stdin], [], [], 0.2)[0]:

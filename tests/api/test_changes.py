@@ -8,6 +8,7 @@ import httpx
 import pytest
 from gql import Client, GraphQLRequest
 from gql.transport.websockets import WebsocketsTransport
+from watchdog import watched_process
 from websockets.exceptions import ConnectionClosed
 
 from millpond.api.live import refreshing
@@ -27,7 +28,7 @@ def quick_looks(monkeypatch):
 def test_an_acknowledged_mutation_outlasts_a_kill(api):
     api.shop()
     command = [sys.executable, "-m", "millpond", "-C", api.root, "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with watched_process(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().removeprefix("Serving ").strip()
             assert "another server" in api.refusal()

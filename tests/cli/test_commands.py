@@ -2,12 +2,12 @@ import json
 import os
 import pty
 import signal
-import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
+from watchdog import watched_process
 
 COMMAND = [sys.executable, "-m", "millpond"]
 
@@ -82,11 +82,12 @@ def test_a_wrong_command_line(lake, arguments, message):
     assert message in result.err
 
 
+@contextmanager
 def on_terminal(lake):
     ours, theirs = pty.openpty()
-    process = subprocess.Popen([*COMMAND, "run"], cwd=lake.root, stdout=theirs, stderr=theirs)
-    os.close(theirs)
-    return process, ours
+    with watched_process([*COMMAND, "run"], cwd=lake.root, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        yield process, ours
 
 
 def read_until(terminal, wanted):
@@ -99,9 +100,9 @@ def read_until(terminal, wanted):
 
 def test_a_terminal_ends_with_a_table(lake):
     lake.cli("init")
-    process, terminal = on_terminal(lake)
-    lines = [line.split() for line in read_until(terminal, "\0").rpartition("\x1b[K")[2].splitlines()]
-    assert process.wait() == 0
+    with on_terminal(lake) as (process, terminal):
+        lines = [line.split() for line in read_until(terminal, "\0").rpartition("\x1b[K")[2].splitlines()]
+        assert process.wait() == 0
     assert lines[0] == ["action", "state", "read", "inserted", "closed", "time"]
     assert lines[2][:5] == ["historize-customers", "succeeded", "4", "4", "0"]
 
@@ -109,12 +110,12 @@ def test_a_terminal_ends_with_a_table(lake):
 def test_ctrl_c_stops_a_long_step_cleanly(lake):
     lake.one_action(sql="select max(a.id * b.id % 7) as id from range(1000000) a, range(1000000) b")
     lake.deliver({"id": [1]})
-    process, terminal = on_terminal(lake)
-    assert "load" in read_until(terminal, "load")
-    time.sleep(0.3)
-    process.send_signal(signal.SIGINT)
-    shown = read_until(terminal, "\0")
-    assert process.wait() == 130
+    with on_terminal(lake) as (process, terminal):
+        assert "load" in read_until(terminal, "load")
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        shown = read_until(terminal, "\0")
+        assert process.wait() == 130
     assert "Traceback" not in shown
     assert not (lake.root / "out").exists()
     assert not list(lake.root.rglob(".millpond-scratch*"))

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from oozie.stand_ins import Refusal
+from watchdog import watched_process
 
 from millpond import Project
 from millpond.deploy.records import pid_lock
@@ -172,16 +173,14 @@ def test_the_scheduler_and_its_worker_are_killed_and_started_again(work):
     work.pipeline(f'{NIGHTLY}, end = "2024-01-13"')
     work.deploy()
     file = work.deploy_home().progress_file("nightly")
-    scheduler = subprocess.Popen([sys.executable, "-m", "millpond", "scheduler"], cwd=work.root, stderr=subprocess.PIPE)
-    try:
+    command = [sys.executable, "-m", "millpond", "scheduler"]
+    with watched_process(command, cwd=work.root, stderr=subprocess.PIPE) as scheduler:
         while scheduler.poll() is None and len(ScheduleProgress.read(file).runs) < 2:
             time.sleep(0.01)
         with pid_lock(work.deploy_home().switch_lock):  # The worker cannot get to its end meanwhile.
             scheduler.kill()
             os.kill(int(work.deploy_home().run_lock("nightly").read_text()), signal.SIGKILL)
-    finally:
-        scheduler.kill()
-    scheduler.communicate()
+        scheduler.communicate()
     assert len(ScheduleProgress.read(file).runs) < 12
     assert work.cli("scheduler", "--once").status == 0
     assert (days(status(work.deploy_home())[0]), len(work.labels())) == (list(range(1, 13)), 12)

@@ -10,6 +10,7 @@ from itertools import count
 import pytest
 from crashing import crasher
 from run_projects import APPEND, BY_DAY, DIFF, NEW, arrive, copy, csv, custom, declare, delta, ids, parquet, states
+from watchdog import watched_process
 
 from millpond.run.records import recent_runs
 
@@ -130,7 +131,7 @@ def test_a_full_disk_loses_and_doubles_nothing(lake, processes):
 
 def start(lake, *arguments):
     command = [sys.executable, "-m", "millpond", "-C", lake.root, "run", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
+    return watched_process(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
 
 
 def next_line(process):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import flink_answers
 import httpx
+from watchdog import watched_process
 
 from millpond.flink.client import flink_home
 
@@ -53,11 +54,8 @@ def wait_for(condition, process=None):
 @contextmanager
 def until_killed(root):
     command = [sys.executable, "-m", "millpond", "-C", root, "run", "--engine", "flink"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+    with watched_process(command, stderr=subprocess.PIPE, text=True) as process:
+        yield process
 
 
 def deliver(scripts, name, *clicks):
