@@ -66,6 +66,8 @@ def install(
 
 @dataclass(frozen=True)
 class Receiver:
+    """Checks and deploys the commits that are pushed to a repository."""
+
     deployer: Deployer
     repository: Repository
 
@@ -84,11 +86,13 @@ class Receiver:
             self._check(self.repository.commit(id_), branch, deploy_branch)
 
     def post_receive(self, lines: Iterable[str]) -> None:
-        repository, pushed = self.repository, _pushed_branches(lines)
+        repository = self.repository
+        pushed = _pushed_branches(lines)
         branch = repository.deploy_branch()
         if branch not in pushed:
             return
-        commit, ref = repository.commit(pushed[branch]), _BRANCHES + branch
+        commit = repository.commit(pushed[branch])
+        ref = _BRANCHES + branch
 
         def move_branch(id_: str) -> None:
             repository.git("update-ref", ref, id_, commit.id)
@@ -102,7 +106,8 @@ class Receiver:
 
     def run_in_ci(self, deploy_branch: str | None, remote: str) -> None:
         """Does for the checked-out commit what both hooks do."""
-        repository, commit = self.repository, self.repository.commit("HEAD")
+        repository = self.repository
+        commit = self.repository.commit("HEAD")
         named = (os.environ.get(name) for name in _CI_BRANCH_VARIABLES if os.environ.get("GITHUB_REF_TYPE") != "tag")
         branch = next(filter(None, named), None) or repository.ask("branch", "--show-current") or "(no branch)"
         deploy_branch = deploy_branch or ("master" if branch == "master" and not self._tip(remote, "main") else "main")

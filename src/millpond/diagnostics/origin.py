@@ -51,7 +51,8 @@ class Origin(NamedTuple):
 
     @property
     def line_text(self) -> str:
-        text, start = self.source.text, self.source.line_starts[self.line - 1]
+        text = self.source.text
+        start = self.source.line_starts[self.line - 1]
         end = text.find("\n", start)
         return text[start : end if end >= 0 else None].rstrip("\r")
 

@@ -61,7 +61,8 @@ def caret_in(text: str, offset: int) -> Caret | None:
     types: dict[KeyPath, str] = {}
     caret = None
     for match in _TOKEN.finditer(text[:offset] + _MARK + text[offset:]):
-        token, bracket = match[0], brackets[-1]
+        token = match[0]
+        bracket = brackets[-1]
         if match["text"]:
             caret = _take_text(token, bracket, types) or caret
         elif token in ("{", "["):

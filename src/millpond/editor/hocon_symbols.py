@@ -80,7 +80,10 @@ class _Walk:
             self.kind = ""
         else:  # A block outside the sections, such as a template, is known by its type as well.
             self.group = blocks.get(self._type_at(path).rpartition(".")[2])
-            self.kind = self.shape.name if self.shape else self.group.kind if self.group else ""
+            if self.shape:
+                self.kind = self.shape.name
+            else:
+                self.kind = self.group.kind if self.group else ""
 
     def _type_at(self, path: KeyPath) -> str:
         """As the file has it now, or else as the block has inherited it."""

@@ -15,7 +15,8 @@ _NAME_IN_MESSAGE = re.compile(r"'([^'\n]+)'")
 
 def span_of(origin: Origin, message: str = "") -> tuple[int, int]:
     """The offsets of the first character, and of the one after the last."""
-    text, start = origin.source.text, origin.offset
+    text = origin.source.text
+    start = origin.offset
     is_sql = origin.file.lower().endswith((".sql", ".sqrl"))
     value = None if is_sql else _HOCON_VALUE.match(text, start)
     if value and value[0] in message:  # A path, or a qualified name.

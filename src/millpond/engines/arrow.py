@@ -77,7 +77,8 @@ def arrow_type(type_: t.DataType) -> pa.DataType | None:
     if isinstance(type_, t.ArrayType):
         return None if (element := arrow_type(type_.element)) is None else pa.list_(element)
     if isinstance(type_, t.MapType):
-        key, value = arrow_type(type_.key), arrow_type(type_.value)
+        key = arrow_type(type_.key)
+        value = arrow_type(type_.value)
         return None if key is None or value is None or key == pa.null() else pa.map_(key, value)
     if isinstance(type_, t.StructType):
         fields = [(name, arrow_type(inner)) for name, inner in type_]

@@ -32,7 +32,7 @@ def copy_beginning(file: Path, size: int, folder: Path) -> str:
 
 
 class Scratch:
-    """Nothing is created until a folder is asked for."""
+    """The temporary folders of one process. Nothing is created until a folder is asked for."""
 
     def __init__(self, parent: Path | None) -> None:
         """With no parent, it is the system's folder for temporary files."""

@@ -29,6 +29,8 @@ class Definitions:
 
 
 class Merged:
+    """An object whose layers are put together, but whose substitutions are not yet resolved."""
+
     __slots__ = ("fields", "finishing", "incomplete", "origin", "result", "written")
 
     def __init__(self, layers: Sequence[Block | Merged], path: KeyPath | None) -> None:

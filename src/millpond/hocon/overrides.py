@@ -26,7 +26,8 @@ def parse_override(assignment: str) -> Document:
         raise limits.too_deep(origins[0])
     scanner.at += 2 if appends else 1
     scanner.take(BLANKS)
-    start, text = scanner.at, assignment[scanner.at :]
+    start = scanner.at
+    text = assignment[scanner.at :]
     node: Node = Scalar(text, text, source.origin(start), scanner.locator(start))
     if text.startswith(('"', "[", "{", "${")) or UNQUOTED.fullmatch(text):
         node = parse_value(source, start)

@@ -126,7 +126,8 @@ class _Parser(Scanner):
         self.skip_gap()
         while not self._closes(closer, start):
             if simple := _SIMPLE_KEY.match(self.text, self.at):  # Most fields, in one step.
-                key, origin = simple[1], self.source.origin(self.at)
+                key = simple[1]
+                origin = self.source.origin(self.at)
                 self.at = simple.end()
                 block.define((key,), (origin,), self.value(None if path is None else (*path, key), depth + 1))
             elif self.take(_INCLUDE):
@@ -198,7 +199,8 @@ class _Parser(Scanner):
         parts: list[Node] = []
         blanks = ""
         while True:
-            start, found = self.at, self.peek()
+            start = self.at
+            found = self.peek()
             part: Node | None
             if found in ("{", "[") and parts and not blanks and isinstance(parts[-1], Scalar):
                 raise self.error(f"unexpected '{found}' right after text", _QUOTE_HINT)

@@ -96,7 +96,8 @@ class _Resolver:
         return result
 
     def _value(self, field: Definitions) -> Shape | None:
-        definitions, outer = field.definitions, field.reading
+        definitions = field.definitions
+        outer = field.reading
         count = len(definitions) if outer is None else outer
         if count and isinstance(latest := definitions[count - 1], Scalar):
             return latest
@@ -217,7 +218,8 @@ class _Resolver:
         return shape, len(path), shape
 
     def _unresolved(self, substitution: Substitution, length: int, holder: Shape | Definitions) -> Scalar:
-        path, hint = substitution.path, None
+        path = substitution.path
+        hint = None
         if isinstance(holder, Definitions) and holder.reading is not None:
             message = f"{substitution} depends on itself"
             return self._fail(message, substitution.origin, f"give '{spell(path)}' a value of its own before this")
@@ -297,7 +299,8 @@ class _Resolver:
 
     def _measure(self, container: Array | Object, children: Iterable[Value], characters: int = 0) -> None:
         """Values are shared, so a small file can describe more than any later stage could walk."""
-        size, depth = 1, 0
+        size = 1
+        depth = 0
         for child in children:
             if isinstance(child, Scalar):
                 size += 1

@@ -24,6 +24,8 @@ _LONGEST_NUMBER = 600  # Python can be set to refuse longer integers.
 
 
 class Scanner:
+    """A position in HOCON text, from which its smallest pieces are read."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.text = source.text

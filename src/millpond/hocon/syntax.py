@@ -65,6 +65,8 @@ class Substitution:
 
 
 class Concatenation:
+    """Values that are written one after another, and will be joined."""
+
     __slots__ = ("origin", "parts")
 
     def __init__(self, parts: list[Node], origin: Origin) -> None:

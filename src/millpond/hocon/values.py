@@ -50,7 +50,8 @@ class Scalar:
         return Text(self.text, self._origin_at)
 
     def _origin_at(self, index: int) -> Origin:
-        scalar, index = self, max(min(index, len(self.text)), 0)
+        scalar = self
+        index = max(min(index, len(self.text)), 0)
         while scalar.parts:
             *leading, scalar = scalar.parts
             for part in leading:
@@ -65,6 +66,8 @@ class Scalar:
 
 
 class Array:
+    """A HOCON array, with the place where it was written."""
+
     __slots__ = ("items", "origin")
 
     def __init__(self, items: list[Value], origin: Origin) -> None:
@@ -73,6 +76,8 @@ class Array:
 
 
 class Object:
+    """A HOCON object, with the places where it and its keys were written."""
+
     __slots__ = ("fields", "key_origins", "origin")
 
     def __init__(self, fields: dict[str, Value], key_origins: dict[str, Origin], origin: Origin) -> None:

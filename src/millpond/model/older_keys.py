@@ -37,7 +37,8 @@ def _transformer_keys(class_: type[Settings]) -> list[str]:
 
 def with_current_keys(class_: type[Settings], block: Object) -> Entries:
     entries = _entries(block)
-    moved, transformer_keys = _moved(class_), _transformer_keys(class_)
+    moved = _moved(class_)
+    transformer_keys = _transformer_keys(class_)
     old = {fold(key): key for key in entries if fold(key) in moved or fold(key) in transformer_keys}
     for folded in old.keys() & moved.keys():
         value, origin = entries.pop(old[folded])

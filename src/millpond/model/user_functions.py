@@ -47,7 +47,8 @@ class PythonFunction(Settings):
         assert self.written
         if any(self.problems()):
             return None
-        root, code = self.written.root, code_of(self, "python_file", "python_code")
+        root = self.written.root
+        code = code_of(self, "python_file", "python_code")
         with user_errors(root, f"the function {name}", self.origin, code, ProjectError):
             if not (function := getattr(code.execute(root, {"options": dict(self.options)}), name, None)):
                 raise ProjectError(f"this code defines no function '{name}'")
@@ -92,7 +93,8 @@ def _typed(function: Any) -> Function:
 
 
 def _type(annotation: Any) -> t.DataType:
-    origin, arguments = get_origin(annotation), [one for one in get_args(annotation) if one is not NoneType]
+    origin = get_origin(annotation)
+    arguments = [one for one in get_args(annotation) if one is not NoneType]
     if origin in (Union, UnionType) and len(arguments) == 1:
         return _type(arguments[0])
     if origin is list:

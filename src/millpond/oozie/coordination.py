@@ -27,7 +27,8 @@ def check_coordinator(app: OozieElement) -> Iterator[Diagnostic]:
     yield from times.check_zone(app)
     yield from times.check_date(app, "start")
     yield from times.check_date(app, "end")
-    start, end = times.read_date(app.get("start")), times.read_date(app.get("end"))
+    start = times.read_date(app.get("start"))
+    end = times.read_date(app.get("end"))
     if start and end and start >= end:
         yield Diagnostic(f"the end, {app.get('end')}, must be after the start, {app.get('start')}", app.origin("end"))
     yield from _check_controls(app)
@@ -57,7 +58,8 @@ def check_datasets(block: OozieElement) -> Iterator[Diagnostic]:
 
 
 def _check_events(app: OozieElement) -> Iterator[Diagnostic]:
-    inputs, outputs = app.find("input-events", "data-in"), app.find("output-events", "data-out")
+    inputs = app.find("input-events", "data-in")
+    outputs = app.find("output-events", "data-out")
     for events in (inputs, outputs):
         yield from _repeated_names(events)
         for event in events:

@@ -21,6 +21,8 @@ _SYNTAX_HINTS = {
 
 @dataclass(eq=False, slots=True)
 class OozieElement:
+    """An XML element that knows where it was written."""
+
     namespace: str
     name: str
     attributes: dict[str, str]
@@ -99,7 +101,8 @@ def parse(source: Source) -> OozieElement:
     try:
         parser.Parse(source.text.encode(), True)
     except expat.ExpatError as error:
-        cause, innermost = expat.errors.messages[error.code], open_elements[-1]
+        cause = expat.errors.messages[error.code]
+        innermost = open_elements[-1]
         hint = _SYNTAX_HINTS.get(cause)
         if innermost.name and cause in (expat.errors.XML_ERROR_TAG_MISMATCH, expat.errors.XML_ERROR_NO_ELEMENTS):
             hint = f"<{innermost.name}> of line {innermost.origin().line} is still open"

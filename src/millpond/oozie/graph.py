@@ -95,7 +95,8 @@ class Graph:
             yield from error.diagnostics
 
     def _enter(self, node: OozieElement, step: _Step) -> None:
-        name, fork = node.get("name"), step.fork
+        name = node.get("name")
+        fork = step.fork
         if node.name == "end" and fork:
             message = f"'{name}' ends the workflow from inside the fork '{fork.get('name')}'"
             raise ProjectError(message, step.edge.origin, "go to the fork's join, or to a kill node")
@@ -118,7 +119,8 @@ class Graph:
             for edge in _edges(node):
                 yield _Step(edge, step.fork, decision, step.without_error and edge.element.name != "error")
             return
-        name, started = node.get("name"), set()
+        name = node.get("name")
+        started = set()
         for edge in _edges(node):
             if edge.target in started and self._nodes[edge.target].name not in ("join", "kill"):
                 raise ProjectError(f"the fork '{name}' starts '{edge.target}' twice", edge.origin)

@@ -26,6 +26,8 @@ _HINTS = 50  # Each suggestion compares a path with all the project's.
 
 
 class Links:
+    """Checks what Oozie's files say about each other."""
+
     def __init__(self, apps: Applications, job_properties: Collection[str]) -> None:
         self._apps = apps
         self._job_properties = job_properties
@@ -91,7 +93,8 @@ class Links:
 
     def _check_started(self, coordinator: OozieElement, name: str) -> Iterator[Diagnostic]:
         """Warnings only: whoever submits the job may add properties, and a build may add files."""
-        workflow, folder = self._apps.roots[name], posixpath.dirname(name)
+        workflow = self._apps.roots[name]
+        folder = posixpath.dirname(name)
         for element in _attachments(workflow):
             path = element.text.partition("#")[0]
             beside = posixpath.normpath(posixpath.join(folder, path))

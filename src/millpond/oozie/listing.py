@@ -25,6 +25,8 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Coordinator:
+    """An Oozie coordinator that the project defines."""
+
     name: str
     file: str
     origin: Origin
@@ -40,10 +42,12 @@ class Coordinator:
 
 def coordinators(tree: Tree) -> list[Coordinator]:
     """Those that are well-formed XML, in the order of their paths. A `${name}` is replaced where it is known."""
-    apps, job_properties = Applications(tree), system_options(tree, "oozie")
+    apps = Applications(tree)
+    job_properties = system_options(tree, "oozie")
     found = []
     for file, root in apps.of_kind("coordinator-app").items():
-        known, path = apps.datasets(root)[0], root.text_of("action", "workflow", "app-path")
+        known = apps.datasets(root)[0]
+        path = root.text_of("action", "workflow", "app-path")
         parameters = properties(*root.find("parameters")).items()
         values = {name: entry.text_of("value") for name, entry in parameters if entry.find("value")} | job_properties
         found.append(

@@ -16,7 +16,8 @@ _TAG = re.compile(r"\{\{[{&]?\s*([\w.-]+)\s*\}?\}\}")
 
 def system_options(tree: Tree, section: str) -> dict[str, str]:
     """The leaves of `sysoptions.SECTION`, by dotted name. A value may hold `{{variables}}`."""
-    variables, prefix = dict(_leaves(tree.variables())), f"sysoptions.{section}."
+    variables = dict(_leaves(tree.variables()))
+    prefix = f"sysoptions.{section}."
 
     def fill(key: str) -> str:
         def variable(tag: re.Match[str]) -> str:

@@ -21,6 +21,8 @@ _FINAL = ("SUCCEEDED", "DONEWITHERROR", "KILLED", "FAILED", "IGNORED")
 
 
 class Job(NamedTuple):
+    """A job as Oozie lists it."""
+
     id: str
     name: str
     path: str
@@ -33,11 +35,15 @@ class Job(NamedTuple):
 
 
 class CoordinatorAction(NamedTuple):
+    """The run of a coordinator for one of its times."""
+
     nominal_time: datetime
     status: str
 
 
 class CoordinatorHistory(NamedTuple):
+    """What Oozie tells of a coordinator's job and its runs."""
+
     properties: dict[str, str]
     actions: list[CoordinatorAction]
     """Oldest first."""
@@ -45,6 +51,8 @@ class CoordinatorHistory(NamedTuple):
 
 
 class Oozie(HadoopHttpClient):
+    """A client of Oozie's REST API."""
+
     service = "Oozie"
     setting = "sysoptions.oozie.uri"
 

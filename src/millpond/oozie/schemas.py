@@ -91,7 +91,9 @@ def _setup(since: _Since, several_job_files_from: str) -> str:
 
 
 def _workflow(since: _Since) -> dict[str, str]:
-    cluster, setup, sla = _cluster(since, "0.4"), _setup(since, "0.4"), since("0.2", "#sla?")
+    cluster = _cluster(since, "0.4")
+    setup = _setup(since, "0.4")
+    sla = since("0.2", "#sla?")
     only_05 = since("0.5", since("1.0", "", "yes"))
     file_steps = f"delete|mkdir|move|chmod{since('0.4', '|touchz')}{since('0.4.5', '|chgrp')}{only_05 and '|setrep'}"
     return {
@@ -138,7 +140,8 @@ def _workflow(since: _Since) -> dict[str, str]:
 
 
 def _coordinator(since: _Since) -> dict[str, str]:
-    limits, operands = "@name? @min? @wait?", "(and|or|combine|data-in)*"
+    limits = "@name? @min? @wait?"
+    operands = "(and|or|combine|data-in)*"
     return {
         "coordinator-app": f"@name @frequency @start @end @timezone {since('0.4', 'parameters?')} controls? datasets? "
         f"input-events? {since('0.5', 'input-logic?')} output-events? action",

@@ -157,7 +157,8 @@ def _check_order(element: OozieElement, keys: list[str], rule: _Rule, parent: st
         if key not in rule.names:
             return _unknown_child(element, child, key, rule, parent, schema)
     fitting = (form for form in rule.forms if (keys[0] in form[0].counts if keys and form else not keys and not form))
-    slots, at = next(fitting, rule.forms[0]), 0
+    slots = next(fitting, rule.forms[0])
+    at = 0
     for slot in slots:
         start = at
         first = keys[at] if at < len(keys) else ""

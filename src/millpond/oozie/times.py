@@ -81,12 +81,14 @@ def check_zone(element: OozieElement) -> Iterator[Diagnostic]:
 def check_frequency(element: OozieElement) -> Iterator[Diagnostic]:
     if "frequency" not in element.attributes:
         return
-    text, of_job = element.get("frequency").strip(), element.name == "coordinator-app"
+    text = element.get("frequency").strip()
+    of_job = element.name == "coordinator-app"
     call = _CALL.fullmatch(text)
     unit, amount = call.groups() if call else ("minutes", text)
     problem = hint = None
     if unit not in _UNITS:
-        problem, hint = f"coord:{unit} gives no frequency", suggest(unit, _UNITS, listing="these do")
+        problem = f"coord:{unit} gives no frequency"
+        hint = suggest(unit, _UNITS, listing="these do")
     elif is_integer(amount):
         if int(amount) < 1:
             problem = "a frequency must be positive"

@@ -16,6 +16,8 @@ from millpond.oozie.connection import HadoopHttpClient
 
 
 class WebHdfs(HadoopHttpClient):
+    """A client of HDFS's REST API."""
+
     service = "WebHDFS"
     setting = "sysoptions.hdfs.webhdfs"
 

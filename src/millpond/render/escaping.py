@@ -85,7 +85,8 @@ class _Script(Escaper):
                 _, found, text = text.partition(self.end)
                 self.end = "" if found else self.end
             elif match := _SCRIPT_STARTS.search(text):
-                self.end, text = _SCRIPT_ENDS[match[0]], text[match.end() :]
+                self.end = _SCRIPT_ENDS[match[0]]
+                text = text[match.end() :]
             else:
                 return
 

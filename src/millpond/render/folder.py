@@ -74,7 +74,8 @@ class ProjectFolder:
 
     def walk(self, top: str = "", *, partitions: bool = False) -> Iterator[str]:
         """The files below `top`, without dot folders, tables, virtual environments and rendered copies."""
-        pending, linked = [top], set[Path]()
+        pending = [top]
+        linked = set[Path]()
         while pending:
             folder = pending.pop()
             entries = self._entries(folder)

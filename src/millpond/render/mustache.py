@@ -19,11 +19,15 @@ _LINE_REST = re.compile(r"[ \t]*+(?:\r?\n|\Z)")
 
 
 class Literal(NamedTuple):
+    """A stretch of a template that is copied as it is."""
+
     start: int
     end: int
 
 
 class Tag(NamedTuple):
+    """A Mustache tag, with its place in the template."""
+
     kind: str
     """Its sign: `#`, `^`, `>`, `&` or `{`. Empty for a plain variable."""
     name: str
@@ -60,7 +64,8 @@ def parse_template(source: Source) -> list[Literal | Tag]:
         if len(sections) > MAX_NESTING:
             raise ProjectError(f"sections are nested more than {MAX_NESTING} deep", source.origin(start))
     if sections:
-        name, origin = sections[-1].name, source.origin(sections[-1].start)
+        name = sections[-1].name
+        origin = source.origin(sections[-1].start)
         raise ProjectError(f"the section '{name}' is never closed", origin, f"end it with {{{{/{name}}}}}")
     return [*root, Literal(at, len(source.text))] if at < len(source.text) else root
 
@@ -68,7 +73,9 @@ def parse_template(source: Source) -> list[Literal | Tag]:
 def _tags(source: Source) -> Iterator[tuple[str, str, int, int]]:
     from combustache.main import find_node  # type: ignore[import-untyped]
 
-    text, at, delimiters = source.text, 0, ["{{", "}}"]
+    text = source.text
+    at = 0
+    delimiters = ["{{", "}}"]
     while found := find_node(text, at, len(text), *delimiters):
         node, name, start, at = found
         if node.left == "=":

@@ -12,6 +12,8 @@ from millpond.render.variables import Scope, Scopes, laid_over, strings
 
 
 class Plug(NamedTuple):
+    """One use of a plugin, with the values that it gives to it."""
+
     name: str
     plugin: str
     values: Scope
@@ -46,14 +48,16 @@ class Expansion:
 
     def scope(self, output: GeneratedFile, folder: str) -> Scope:
         """Highest first: the plug's values, the plugin's defaults, the variables of the plug's folder."""
-        plug, scopes = output.plug, self.scopes
+        plug = output.plug
+        scopes = self.scopes
         defaults = scopes.of(posixpath.dirname(output.template), plug.plugin)
         scope = scopes.of(posixpath.dirname(plug.name)).new_child()
         scope.maps[:1] = [*plug.values.maps, *defaults.maps[:-1]]  # The last holds the system variables again.
         return scopes.placed(scope, folder)
 
     def _read(self, name: str) -> Plug:
-        scopes, folder = self.scopes, posixpath.dirname(name)
+        scopes = self.scopes
+        folder = posixpath.dirname(name)
         document = scopes.folder.variables(name)
         keys = document.keys()
         for key, origin in keys.items():

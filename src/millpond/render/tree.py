@@ -215,12 +215,14 @@ class Tree:
             if self._verbatim.is_unlisted_python(original := self._original(name)):
                 with suppress(ProjectError, OSError):  # Whatever runs the file reports that it cannot be read.
                     if holds_tags(self._folder.path(original)) and (source := self._templates.read(original)):
-                        folder, output = posixpath.dirname(name), self._output(name)
+                        folder = posixpath.dirname(name)
+                        output = self._output(name)
                         scope = self._expansion.scope(output, folder) if output else self._scope_of_folder(folder)
                         yield from left_tags(source, scope)
 
     def _idle_plugs(self) -> list[Diagnostic]:
-        message, hint = "is not expanded: the project has no root '.conf'", "add that file; it may be empty"
+        message = "is not expanded: the project has no root '.conf'"
+        hint = "add that file; it may be empty"
         return [Diagnostic(f"{name} {message}", hint=hint) for name in self._files if name.endswith(".plug")]
 
     def _output(self, name: str) -> GeneratedFile | None:

@@ -61,6 +61,8 @@ def laid_over(scope: Scope, values: Mapping[str, Any]) -> Scope:
 
 
 class Scopes:
+    """Finds the variables that hold in each folder of a project."""
+
     def __init__(
         self, folder: ProjectFolder, profile: str | None, env: Mapping[str, str] | None, system: Mapping[str, str]
     ) -> None:

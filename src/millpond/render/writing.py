@@ -12,7 +12,8 @@ from millpond.render.folder import RENDERED_MARK
 
 def check_destination(root: Path, out: Path) -> None:
     """Refuses a folder in which rendered files could replace the project's own."""
-    root, out = root.resolve(), out.resolve()
+    root = root.resolve()
+    out = out.resolve()
     if out.exists() and not out.is_dir():
         raise ProjectError(f"cannot render into {out}: it is a file")
     occupied = _is_visible_in(root, out) and any(out.glob("*")) and not (out / RENDERED_MARK).exists()

@@ -73,11 +73,15 @@ class TypeReader:
         """Whether the types that no store takes are read: `variant`, and the others as UNKNOWN."""
         self.comments: dict[str, str] = {}
         self._path: list[str] = []
-        self._token, self._start, self._next, self.end = "", offset, offset, offset
+        self._token = ""
+        self._start = offset
+        self._next = offset
+        self.end = offset
         self._take()
 
     def type(self, depth: int = 0) -> t.DataType:
-        start, name = self._start, self._token.lower()
+        start = self._start
+        name = self._token.lower()
         if depth > _MAX_DEPTH:
             raise self._error(f"types are nested more than {_MAX_DEPTH} deep")
         if not name.isidentifier():
@@ -185,8 +189,11 @@ class TypeReader:
     def _take(self) -> str:
         match = _TOKEN.match(self.text.value, self._next)
         assert match
-        taken, self.end = self._token, self._next
-        self._token, self._start, self._next = match[1], match.start(1), match.end()
+        taken = self._token
+        self.end = self._next
+        self._token = match[1]
+        self._start = match.start(1)
+        self._next = match.end()
         return taken
 
     def _accept(self, token: str) -> bool:

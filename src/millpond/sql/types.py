@@ -28,6 +28,8 @@ class Primitive(DataType):
 
 @dataclass(frozen=True)
 class DecimalType(DataType):
+    """An exact number of `precision` digits, of which `scale` follow the point."""
+
     precision: int
     scale: int
 
@@ -37,6 +39,8 @@ class DecimalType(DataType):
 
 @dataclass(frozen=True)
 class ArrayType(DataType):
+    """A list of values of one type."""
+
     element: DataType
 
     def __str__(self) -> str:
@@ -45,6 +49,8 @@ class ArrayType(DataType):
 
 @dataclass(frozen=True)
 class MapType(DataType):
+    """A map from keys of one type to values of one type."""
+
     key: DataType
     value: DataType
 

@@ -21,6 +21,8 @@ _AUTHOR = {
 
 
 class Commit(NamedTuple):
+    """A git commit."""
+
     id: str
     time: datetime
     subject: str
@@ -41,7 +43,8 @@ class Repository:
             hint = "a release is named by its commit: run git init, git add and git commit"
             raise ProjectError(error.diagnostics[0].message, hint=hint) from None
         bare, git_folder, *prefix = found.split("\n")
-        self.is_bare, self.git_folder = bare == "true", Path(git_folder)
+        self.is_bare = bare == "true"
+        self.git_folder = Path(git_folder)
         self.prefix = self.setting("folder") or "" if self.is_bare else "".join(prefix)
         """The project's folder inside the repository: empty, or ending in a slash."""
 

@@ -16,6 +16,8 @@ _BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 
 
 class ScheduledRun(BaseModel):
+    """The run of a schedule for one of its times, over all its attempts."""
+
     nominal_time: datetime
     key: str = Field(default_factory=lambda: uuid4().hex)
     """Shared by its attempts, so that each skips what an earlier one has finished."""
@@ -34,6 +36,8 @@ class ScheduledRun(BaseModel):
 
 
 class ScheduleProgress(JsonRecord):
+    """The stored state of a schedule: how far it has come, and its latest runs."""
+
     mode: Literal["active", "suspended", "killed"] = "active"
     first_deployed: datetime = _BEGINNING
     cursor: datetime | None = None
@@ -82,8 +86,10 @@ class ScheduleProgress(JsonRecord):
         return self.current
 
     def close(self, run: ScheduledRun, now: datetime) -> None:
-        run.finished, run.retry_at = now, None
-        self.current, self.runs = None, [*self.runs, run][-_REMEMBERED:]
+        run.finished = now
+        run.retry_at = None
+        self.current = None
+        self.runs = [*self.runs, run][-_REMEMBERED:]
         self.failed = [time for time in self.failed if time != run.nominal_time]
         if run.error:
             self.failed.append(run.nominal_time)
@@ -94,9 +100,12 @@ class ScheduleProgress(JsonRecord):
         was_killed = self.mode == "killed"
         for command in commands:
             if command == "replay":
-                self.mode, self.cursor, was_killed = "active", None, False
+                self.mode = "active"
+                self.cursor = None
+                was_killed = False
             elif command == "start":
-                self.mode, self.cursor = "active", now if was_killed else self.cursor
+                self.mode = "active"
+                self.cursor = now if was_killed else self.cursor
             elif command == "kill":
                 self.mode = "killed"
             elif self.mode != "killed":

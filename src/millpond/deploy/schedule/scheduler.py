@@ -18,7 +18,8 @@ from millpond.diagnostics import RunError
 from millpond.engines.locks import is_locked
 from millpond.project.deployment.timing import Timing
 
-_IDLE_SECONDS, _BUSY_SECONDS = 1.0, 0.1
+_IDLE_SECONDS = 1.0
+_BUSY_SECONDS = 0.1
 _CRASHES_IN_ONE_PASS = 4
 
 
@@ -28,6 +29,8 @@ def log(text: str) -> None:
 
 
 class Scheduler:
+    """Starts a worker process for each schedule that is due."""
+
     def __init__(self, deploy_home: DeployHome, workers: int | None = None) -> None:
         self.deploy_home = deploy_home
         self.stop = Event()
@@ -118,6 +121,7 @@ class Scheduler:
                 self._wake[name] = stamp, ScheduleProgress.read(file).wake_time(timing, now)
             except RunError as error:  # The other schedules go on.
                 log(f"{name}: {error}")
-                self._wake[name], self._crashes[name] = (stamp, None), 1
+                self._wake[name] = (stamp, None)
+                self._crashes[name] = 1
         wake = self._wake[name][1]
         return wake is not None and wake <= now

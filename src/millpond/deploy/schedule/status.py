@@ -14,6 +14,8 @@ from millpond.project.deployment.timing import Timing
 
 @dataclass(frozen=True)
 class ScheduleStatus:
+    """What is reported of one schedule."""
+
     name: str
     timing: Timing
     state: str
@@ -54,16 +56,20 @@ def timings(deploy_home: DeployHome, only: str | None) -> dict[str, Timing]:
 
 def status(deploy_home: DeployHome, only: str | None = None, now: datetime | None = None) -> list[ScheduleStatus]:
     """Changes nothing."""
-    now, found = now or datetime.now(UTC), []
+    now = now or datetime.now(UTC)
+    found = []
     for name, timing in timings(deploy_home, only).items():
         progress = ScheduleProgress.read(deploy_home.progress_file(name))
-        run, upcoming = progress.current, progress.next_time(timing, now)
+        run = progress.current
+        upcoming = progress.next_time(timing, now)
         if run and not run.retry_at and is_locked(deploy_home.run_lock(name)):
             state = "running"
         elif progress.mode != "active":
-            state, upcoming = progress.mode, None
+            state = progress.mode
+            upcoming = None
         elif run:
-            state, upcoming = "retrying", run.retry_at or now
+            state = "retrying"
+            upcoming = run.retry_at or now
         else:
             state = "ended"
             if upcoming:

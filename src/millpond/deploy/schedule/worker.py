@@ -46,6 +46,8 @@ def _now() -> datetime:
 
 @dataclass
 class ScheduleWorker:
+    """Does the runs of one schedule that are due."""
+
     deploy_home: DeployHome
     name: str
     clock: Callable[[], datetime] = _now
@@ -98,7 +100,8 @@ class ScheduleWorker:
             pid_lock(self.deploy_home.switch_lock),
             ScheduleProgress.editing(self.deploy_home.progress_file(self.name)) as progress,
         ):
-            timing, now = self._timing, self.clock()
+            timing = self._timing
+            now = self.clock()
             if not timing or current_release(self.deploy_home).commit != self._release.commit:
                 return None
             if run := progress.take_up(timing, now):
@@ -106,7 +109,9 @@ class ScheduleWorker:
                     run.interruptions += 1
                 else:
                     run.attempts += 1
-                run.release, run.started, run.retry_at = self._release.commit, now, None
+                run.release = self._release.commit
+                run.started = now
+                run.retry_at = None
             return run
 
     def _attempt(self, run: ScheduledRun) -> _Failure | None:

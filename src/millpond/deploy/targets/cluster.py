@@ -17,6 +17,8 @@ _WEBHDFS_PORT = 9870
 
 @dataclass(frozen=True)
 class Cluster:
+    """The addresses of a Hadoop cluster, and the user to act as."""
+
     oozie_url: str
     webhdfs_url: str
     file_system: str
@@ -27,7 +29,8 @@ class Cluster:
 
     @classmethod
     def of(cls, tree: Tree) -> Cluster:
-        oozie, hdfs = system_options(tree, "oozie"), system_options(tree, "hdfs")
+        oozie = system_options(tree, "oozie")
+        hdfs = system_options(tree, "hdfs")
         default = hdfs.get("fs.defaultFS", "").rstrip("/")
         webhdfs = hdfs.get("webhdfs", "").rstrip("/").removesuffix("/webhdfs/v1") or _webhdfs(hdfs, default)
         user = oozie.get("user.name") or str(tree.variables()["CURRENT_USER"])

@@ -15,7 +15,8 @@ from millpond.oozie.times import read_date
 from millpond.oozie.webhdfs import WebHdfs
 from millpond.project.deployment.deploy_file import STARTS
 
-_START, _FREQUENCY = "millpond.start", "millpond.frequency"
+_START = "millpond.start"
+_FREQUENCY = "millpond.frequency"
 _DONE: dict[str, tuple[str, Callable[[Job], bool]]] = {
     "kill": ("killed", lambda job: not job.is_live),
     "suspend": ("suspended", lambda job: "SUSPENDED" in job.status),
@@ -44,6 +45,8 @@ class ClusterDeployment:
 
 @dataclass
 class Jobs:
+    """Carries out the commands for one coordinator on its jobs in Oozie."""
+
     session: ClusterDeployment
     name: str
     commands: list[str]
@@ -109,14 +112,16 @@ class Jobs:
 
     def _submission(self, *, replay: bool) -> dict[str, str] | None:
         """The job's properties, or None if it has nothing left to run."""
-        session, coordinator = self.session, self.coordinator
+        session = self.session
+        coordinator = self.coordinator
         assert coordinator
         path = f"{plain_path(session.folder)}/{coordinator.file}"
         # Oozie would try to replace ${...} in a property.
         frequency = f"{coordinator.frequency} {coordinator.timezone}".replace("$", "")
         marks = {_START: coordinator.start.replace("$", ""), _FREQUENCY: frequency}
         if start := None if replay else self._resume_at(coordinator, marks):
-            end, time = read_date(coordinator.end), read_date(start)
+            end = read_date(coordinator.end)
+            time = read_date(start)
             if end and time and end <= time:
                 return None
             path = f"{path.removesuffix('.xml')}.from-{re.sub('[-:]', '', start)}.xml"

@@ -28,6 +28,8 @@ _SQLITE = re.compile(r"jdbc:sqlite:(?:file:)?([^?]+)", re.IGNORECASE)
 
 
 class LocalDeploy:
+    """Deploys one commit as a release on this machine."""
+
     def __init__(
         self,
         project: Project,
@@ -155,7 +157,8 @@ def _switch(
                 brought,
             )
         for name, timing in manifest.schedules.items():
-            file, before = deploy_home.progress_file(name), earlier.schedules.get(name)
+            file = deploy_home.progress_file(name)
+            before = earlier.schedules.get(name)
             is_new = not file.exists()
             with ScheduleProgress.editing(file) as progress:
                 if is_new:

@@ -23,6 +23,8 @@ from millpond.project.deployment.deploy_file import DEFAULT_PROFILE, STARTS, Tar
 
 
 class OozieDeploy:
+    """Deploys one commit to HDFS and Oozie."""
+
     def __init__(
         self,
         project: Project,
@@ -35,12 +37,18 @@ class OozieDeploy:
         leaving: Release | None = None,
     ) -> None:
         """When going back, `leaving` is the release whose starts are undone, in place of the commands."""
-        self._commit, self._deploy_home, self._secrets, self._going_back = commit, deploy_home, secrets, bool(leaving)
-        variables, profile = project.tree.variables(), project.profile or DEFAULT_PROFILE
+        self._commit = commit
+        self._deploy_home = deploy_home
+        self._secrets = secrets
+        self._going_back = bool(leaving)
+        variables = project.tree.variables()
+        profile = project.profile or DEFAULT_PROFILE
         parts = Cluster.of(project.tree).folder, variables["CURRENT_NAMESPACE"], variables["CURRENT_PROJECT"]
         self.draft = Draft.at(project, "/".join(map(str, (*parts, commit.id, profile))))
-        tree, self._count = self.draft.project.tree, len(self.draft.files)
-        self._cluster, self._folder = Cluster.of(tree), str(tree.variables()["PROJECT_DIR"]).rstrip("/")
+        tree = self.draft.project.tree
+        self._count = len(self.draft.files)
+        self._cluster = Cluster.of(tree)
+        self._folder = str(tree.variables()["PROJECT_DIR"]).rstrip("/")
         steps = plain_path(self._folder).split("/")
         if steps[0] or ".." in steps or commit.id not in steps or profile not in steps:
             message = "PROJECT_DIR must be an absolute path with one folder for the commit and one for the profile"
@@ -67,7 +75,8 @@ class OozieDeploy:
             yield f"{name}: {', '.join(commands)} on {cluster.oozie_url} as {cluster.user}"
 
     def apply(self, report: Callable[[str], None]) -> None:
-        cluster, path = self._cluster, plain_path(self._folder)
+        cluster = self._cluster
+        path = plain_path(self._folder)
         properties = {
             key: self._secrets.reveal(secret, credential=secret.is_reference)
             for key, secret in self._job_properties().items()

@@ -71,8 +71,10 @@ def read(dialect: CsvDialect, reading: Reading) -> list[DataFrame]:
 
 
 def _survey(dialect: CsvDialect, reading: Reading) -> DataFrame:
-    columns, line = len(reading.scan.schema.fields), f.col("value")
-    grammar, has_quote = _grammar(dialect, columns), line.contains(dialect.quote or _NO_VALUE)
+    columns = len(reading.scan.schema.fields)
+    line = f.col("value")
+    grammar = _grammar(dialect, columns)
+    has_quote = line.contains(dialect.quote or _NO_VALUE)
     lines = reading.load(range(len(reading.paths)), "text", lineSep="\n")
     start = lines.metadataColumn("_metadata").getField("file_block_start")
     lines = lines.select(

@@ -218,7 +218,8 @@ class SparkEngine(Engine):
             return _no_rows(frame.schema)
         views = self._views.setdefault(threading.get_ident(), {})
         if frame not in views:
-            rows, name = frame.handle, f"{self._view_prefix}_{threading.get_ident()}_{len(views)}"
+            rows = frame.handle
+            name = f"{self._view_prefix}_{threading.get_ident()}_{len(views)}"
             if isinstance(rows, Scan):
                 rows = Reading(self.spark, self, rows, frame).rows()
             rows.createOrReplaceTempView(name)
@@ -267,7 +268,8 @@ class SparkEngine(Engine):
             raise self._explained(error, frame) from error
 
     def _explained(self, error: PySparkException, frame: Frame | None) -> MillpondError:
-        message, condition = connection.message_of(error), error.getCondition() or ""
+        message = connection.message_of(error)
+        condition = error.getCondition() or ""
         if condition in ("PATH_NOT_FOUND", "FAILED_READ_FILE.FILE_NOT_EXIST"):
             return RunError(connection.first_sentence(error), hint=None if self._server else storage.HINT)
         if frame and (condition.startswith("FAILED_READ_FILE") or MALFORMED in message):

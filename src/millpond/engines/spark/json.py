@@ -27,7 +27,8 @@ _JAVA_NUMBER = r"-?\d\.\d+E-?\d+"
 
 
 def read(reading: Reading) -> list[DataFrame]:
-    numbers, line = range(len(reading.paths)), f.col("value")
+    numbers = range(len(reading.paths))
+    line = f.col("value")
     has_several = line.rlike(r"\}\s*+\{") & line.rlike(_UP_TO_NEXT_OBJECT)
     misread = ~f.is_valid_utf8(line) | has_several | line.rlike(_misread_pattern(reading.scan.schema))
     is_object = line.rlike(r"(?s)\A\s*+(\{.*\}\s*+)?\z")
@@ -37,9 +38,10 @@ def read(reading: Reading) -> list[DataFrame]:
     for number, path in enumerate(reading.scan.files):
         is_misread, is_lines = found.get(number, (False, True))
         is_large = Path(path).stat().st_size * (_GZIP_RATIO if path.endswith(".gz") else 1) > MAX_DOCUMENT_BYTES
-        groups["other" if is_misread or (is_large and not is_lines) else "lines" if is_lines else "whole"].append(
-            number
-        )
+        if is_misread or (is_large and not is_lines):
+            groups["other"].append(number)
+        else:
+            groups["lines" if is_lines else "whole"].append(number)
     others = reading.through_duckdb(groups.pop("other", []))
     return [*others, *(_parsed(reading, group, whole=layout == "whole") for layout, group in groups.items())]
 
@@ -67,7 +69,8 @@ def _keys(type_: t.DataType) -> Iterator[str]:
 
 
 def _parsed(reading: Reading, numbers: Sequence[int], *, whole: bool) -> DataFrame:
-    schema, text = reading.scan.schema, f.col("value")
+    schema = reading.scan.schema
+    text = f.col("value")
     if whole:
         text = f.regexp_replace(text, r"\A[\s\x{feff}]++", "")
     objects = f.regexp_replace(text, _UP_TO_NEXT_OBJECT, "$1,") if whole else text

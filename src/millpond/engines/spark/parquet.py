@@ -59,7 +59,8 @@ def _as_stored(layout: pq.ParquetSchema, wanted: t.Schema) -> t.Schema | None:
     top = {field.name.lower(): field.type for field in arrow}
     nanoseconds = set()
     for leaf in (layout.column(index) for index in range(len(layout))):
-        path, logical = leaf.path.lower(), leaf.logical_type
+        path = leaf.path.lower()
+        logical = leaf.logical_type
         if not wanted.find(path if path in top else path.partition(".")[0]):
             continue
         is_fine = logical.type == "TIMESTAMP" and "nanoseconds" in logical.to_json()
@@ -105,7 +106,9 @@ def _widened(name: str, stored: t.DataType, wanted: t.DataType) -> Column:
 
 def describe(path: Path, schema: t.Schema) -> WrittenFile:
     """A file that Spark has written with these columns."""
-    metadata, statistics, index = footer(path), {}, 0
+    metadata = footer(path)
+    statistics = {}
+    index = 0
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     for name, type_ in schema:
         if t.holds(type_, t.Primitive("variant")):  # It has several leaves, and is never published.
@@ -128,7 +131,8 @@ def _statistics(chunks: Sequence[pq.ColumnChunkMetaData], type_: t.DataType) -> 
     found = [chunk.statistics for chunk in chunks]
     if not all(part is not None and part.has_null_count for part in found):
         return ColumnStatistics(None, None, None)
-    nulls, filled = sum(part.null_count for part in found), [part for part in found if part.num_values]
+    nulls = sum(part.null_count for part in found)
+    filled = [part for part in found if part.num_values]
     if filled and all(part.has_min_max for part in filled):
         bounds = [_value(raw, type_) for part in filled for raw in (part.min_raw, part.max_raw)]
         if None not in bounds:

@@ -116,7 +116,9 @@ class Reading:
 
     def _on_duckdb(self, numbers: Sequence[int], use: Callable[[Engine, Frame, Sequence[int]], R]) -> list[R]:
         """Each task reads some of the files with a DuckDB of its own."""
-        files, read, zone = self.scan.files, self.scan.on_duckdb, self.engine.session.time_zone
+        files = self.scan.files
+        read = self.scan.on_duckdb
+        zone = self.engine.session.time_zone
 
         def task(some: Sequence[int]) -> R | _Refusal:
             messages: list[str] = []

@@ -23,7 +23,8 @@ HINT = "mount the project, its state and its data at the same paths on every mac
 
 def require_shared(spark: SparkSession, address: str, scratch: Scratch, places: Iterable[Path]) -> None:
     """In one job: Spark looks at a file in each place, by way of links, and writes down what it saw."""
-    links, answer = scratch.folder(), scratch.folder() / "seen"
+    links = scratch.folder()
+    answer = scratch.folder() / "seen"
     (links / "own").write_text("Spark should see this file.")
     expected = {"own": scratch.root().parent}
     with ExitStack() as stack:

@@ -100,7 +100,8 @@ class Schedule(Settings):
                 hint = 'write one like "30 seconds", "5 minutes", "2 hours" or "1 day"'
                 yield self.problem(field, f"'{text}' is not a length of time that fits here", hint)
         for column, pattern in self.partition_values.items():
-            origin, hint = self.origin_of("partition_values", column), 'write a date as "%Y-%m-%d" and an hour as "%H"'
+            origin = self.origin_of("partition_values", column)
+            hint = 'write a date as "%Y-%m-%d" and an hour as "%H"'
             if unknown := [code for code in re.findall("%(.?)", pattern) if not code or code not in _DATE_CODES]:
                 yield Diagnostic(f"'%{unknown[0]}' stands for no part of a time", origin, hint)
             elif (len(pattern) > 2 or pattern in ("MM", "dd", "HH")) and _JAVA_PATTERN.fullmatch(pattern):
@@ -111,7 +112,8 @@ class Schedule(Settings):
             hint = suggest(self.timezone, sorted(zones)) or "name a place, like Europe/Berlin"
             yield self.problem("timezone", f"unknown time zone '{self.timezone}'", hint)
             return
-        timing, bounds = self.timing(), []
+        timing = self.timing()
+        bounds = []
         for field, text in (("start", self.start), ("end", self.end)):
             try:
                 bounds += [timing.instant(text)] if text is not None else []
@@ -125,7 +127,8 @@ class Schedule(Settings):
 
 
 def read_schedules(config: hocon.Object) -> tuple[dict[str, Schedule], list[Diagnostic]]:
-    section, builder = config.fields.get("schedules"), Builder(Path())
+    section = config.fields.get("schedules")
+    builder = Builder(Path())
     if not isinstance(section, hocon.Object):
         return {}, [Diagnostic("'schedules' must be a block in { }", section.origin)] if section else []
     schedules = {}

@@ -53,7 +53,8 @@ def unify(values: Sequence[Term]) -> tuple[list[Term], f.Type]:
 
 
 def _converted(value: Term, target: f.Type, trying: bool, depth: int) -> Node:
-    given, wanted = value.type.kind, target.kind
+    given = value.type.kind
+    wanted = target.kind
     if given == wanted and value.type.spark == target.spark:
         return value.node
     if given == "NULL" or any(given in sources and wanted in targets for sources, targets in _SAME_AS_SPARK):

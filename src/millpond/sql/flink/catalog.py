@@ -45,6 +45,8 @@ class WindowClosing(NamedTuple):
 
 
 class SortKey(NamedTuple):
+    """A column that a table is ordered by, with its direction."""
+
     column: str
     descending: bool = False
     nulls_first: bool = True
@@ -67,6 +69,8 @@ class VersionedSource(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TableShape:
+    """The columns of a script's table, and what is known of its key and its order."""
+
     columns: tuple[FlinkColumn, ...]
     extra: tuple[FlinkColumn, ...] = ()
     """Columns after those, which only keep the order."""
@@ -131,6 +135,8 @@ class UserFunction(NamedTuple):
 
 @dataclass
 class FlinkCatalog:
+    """The tables and functions that a Flink query can name."""
+
     tables: dict[str, Stored | View | None] = field(default_factory=dict)
     """By dotted name. None stands for a definition whose mistake has been reported."""
     functions: dict[str, str] = field(default_factory=dict)
@@ -142,6 +148,8 @@ class FlinkCatalog:
 
 
 class Translated(NamedTuple):
+    """A Flink query as Spark SQL, with its columns and the data objects that it reads."""
+
     tree: exp.Query
     shape: TableShape
     reads: Mapping[str, Stored]

@@ -141,7 +141,8 @@ def _call(node: n.FunctionCall, scope: FlinkScope) -> Term:
 def _user_call(function: UserFunction, node: n.FunctionCall, scope: FlinkScope) -> Term:
     if node.distinct or node.filter or node.over:
         raise Refusal(f"{node.name.upper()} is not an aggregate or a window function")
-    count, most = len(node.arguments), function.most_arguments
+    count = len(node.arguments)
+    most = function.most_arguments
     if count < function.least_arguments or (most is not None and count > most):
         raise Refusal(f"the Python function {node.name} does not take {counted(count, 'argument')}")
     values = [own(term(argument, scope)) for argument in node.arguments]
@@ -164,18 +165,22 @@ def _rule_name(node: n.FunctionCall, scope: FlinkScope) -> str:
 
 
 def _aggregate(call: FlinkCall, node: n.FunctionCall, scope: FlinkScope, *, needs_window: bool) -> Term:
-    clause, aliases, name = scope.clause, scope.aliases, node.name.upper()
+    clause = scope.clause
+    aliases = scope.aliases
+    name = node.name.upper()
     if needs_window and not node.over:
         raise Refusal(f"{name} needs an OVER clause")
     if clause not in _AGGREGATING:
         hint = "filter on an aggregate with HAVING" if clause == "WHERE" and not node.over else "use a subquery"
         raise Refusal(f"{name} cannot be used in {clause}", hint)
-    scope.clause, scope.aliases = clause if node.over else "an aggregate", {}
+    scope.clause = clause if node.over else "an aggregate"
+    scope.aliases = {}
     values = [term(argument, scope) for argument in node.arguments]
     test = condition(node.filter, scope, "FILTER") if node.filter else None
     call.arrival = None if node.over and scope.group is not None else scope.relation.carried.get(ARRIVAL)
     window = _over(call, node.over, scope) if node.over else _running(call, scope)
-    scope.clause, scope.aliases = clause, aliases
+    scope.clause = clause
+    scope.aliases = aliases
     scope.has_window |= node.over is not None
     scope.has_aggregate |= node.over is None
     call.is_ordered = bool(window and window.args.get("order"))

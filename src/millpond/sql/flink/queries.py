@@ -32,7 +32,8 @@ def translate(
     parent: Callable[[str], Term] | None = None,
 ) -> Translated:
     """A query `on_request` sees one row for each declared key, and inherits any order of what it reads."""
-    translation, at = Translation(query, definition.name, on_request=on_request), definition.query.at
+    translation = Translation(query, definition.name, on_request=on_request)
+    at = definition.query.at
     try:
         tree, shape, like = view(definition, arguments, FlinkScope(translation, definition.catalog, parent=parent))
     except Refusal as refusal:
@@ -116,7 +117,8 @@ def _wrapped(result: Result, scope: FlinkScope) -> Result:
 def _limited(result: Result, node: n.QueryNode, scope: FlinkScope) -> Result:
     """Ties are broken, so that the same rows are chosen on every run and engine."""
     scope.translation.updates = True
-    shape, tree = result.shape, _wrapped(result, scope).tree
+    shape = result.shape
+    tree = _wrapped(result, scope).tree
     keys = {key.column: key for key in full_order(shape)}
     order = [*keys.values(), *(key for key in orderable(shape.columns) if key.column not in keys)]
     tree.set("order", exp.Order(expressions=[key.node() for key in order]) if order else None)

@@ -16,12 +16,15 @@ from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term
 from millpond.sql.trees import Node, column, identifier, named
 
-VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
+VALID_FROM = "_valid_from"
+VALID_TO = "_valid_to"
 CARRIED = (ARRIVAL, WATERMARK, VALID_FROM, VALID_TO)
 """Columns that pass through every projection and filter."""
 
 
 class RelationField(NamedTuple):
+    """A column that a Flink expression can name."""
+
     name: str
     term: Term
     qualifier: tuple[str, ...] = ()
@@ -30,6 +33,8 @@ class RelationField(NamedTuple):
 
 
 class Result(NamedTuple):
+    """A translated query or subquery, with its columns."""
+
     tree: exp.Query
     shape: TableShape
     like: Stored | None = None
@@ -37,6 +42,8 @@ class Result(NamedTuple):
 
 @dataclass
 class FlinkRelation:
+    """A translated FROM clause, with the columns that it offers."""
+
     first: Node | None = None
     joins: list[exp.Join] = field(default_factory=list)
     fields: list[RelationField] = field(default_factory=list)

@@ -25,7 +25,8 @@ _WINDOW_COLUMNS = ("window_start", "window_end", "window_time")
 
 def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result:
     scope = outer.over(relation)
-    scope.windows, scope.mode = dict(node.windows), outer.mode
+    scope.windows = dict(node.windows)
+    scope.mode = outer.mode
     where = condition(node.where, scope, "WHERE") if node.where else None
     scope.clause = "GROUP BY"
     scope.group = None if node.group is None else [_group_key(key, scope) for key in node.group]
@@ -115,7 +116,8 @@ def _star(node: n.Star, scope: FlinkScope) -> list[Output]:
 
 def _unique(outputs: Sequence[Output]) -> list[Output]:
     """A name that is taken gets a counter. Stored columns have to differ in more than letter case."""
-    taken, result = set(CARRIED), []
+    taken = set(CARRIED)
+    result = []
     for name, value in outputs:
         free = name
         numbers = count()
@@ -127,7 +129,8 @@ def _unique(outputs: Sequence[Output]) -> list[Output]:
 
 
 def _sort_key(key: n.Order, outputs: Sequence[Output], scope: FlinkScope) -> tuple[Term, SortKey]:
-    node, direction = key.value, SortKey("", key.descending, key.nulls_first)
+    node = key.value
+    direction = SortKey("", key.descending, key.nulls_first)
     if isinstance(node, n.Constant) and node.text.isdecimal() and node.kind == "number":
         if not 1 <= int(node.text) <= len(outputs):
             raise node.at.error(f"there is no column {node.text}: the select list has {len(outputs)}")

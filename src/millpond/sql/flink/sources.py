@@ -51,20 +51,20 @@ def _bare(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None) -> Fl
     if isinstance(node, n.Unnest):
         return _unnest(node, beside)
     if isinstance(node, n.TableCall):
-        relation, is_lateral = _call(node, beside), node.parts[0].lower() not in _WINDOWS
+        relation = _call(node, beside)
+        is_lateral = node.parts[0].lower() not in _WINDOWS
     else:
         assert isinstance(node, n.Derived)
-        relation, is_lateral = (
-            scope.translation.nested((beside if node.lateral else scope).query(node.query)),
-            node.lateral,
-        )
+        relation = scope.translation.nested((beside if node.lateral else scope).query(node.query))
+        is_lateral = node.lateral
     if left and is_lateral and isinstance(relation.first, exp.Subquery):
         relation.first = exp.Lateral(this=relation.first)
     return relation
 
 
 def find_table(parts: Sequence[str], scope: FlinkScope) -> Stored | View:
-    name, tables = ".".join(parts), scope.catalog.tables
+    name = ".".join(parts)
+    tables = scope.catalog.tables
     if name not in tables and not scope.catalog.is_incomplete:
         hint = suggest(name, [*scope.ctes, *tables]) or "a table has to be imported or defined before it is used"
         if other := next((other for other in tables if other.endswith(f".{name}")), None):
@@ -150,7 +150,8 @@ def _as_declared(result: Result, table: View, scope: FlinkScope) -> Result:
 
 
 def _call(node: n.TableCall, scope: FlinkScope) -> FlinkRelation:
-    name, translation = ".".join(node.parts).lower(), scope.translation
+    name = ".".join(node.parts).lower()
+    translation = scope.translation
     argument = next((value for _, value in node.arguments if isinstance(value, n.TableArgument)), None)
     if name in _WINDOWS:
         if not argument:
@@ -192,7 +193,8 @@ def _unnest(node: n.Unnest, scope: FlinkScope) -> FlinkRelation:
     if items.type.kind != "ARRAY":
         raise Refusal(f"UNNEST takes an ARRAY or a MAP, not {items.type}")
     alias = scope.translation.alias()
-    item, position = Term(column("item", alias), items.type.items[0]), fill("$0 + 1", column("position", alias))
+    item = Term(column("item", alias), items.type.items[0])
+    position = fill("$0 + 1", column("position", alias))
     fields = [RelationField(name, field_of(item, name)) for name, *_ in item.type.fields] or [
         RelationField(node.alias or "EXPR$0", item)
     ]
@@ -247,13 +249,15 @@ def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
 def _valid_at(time: Term, versions_: FlinkRelation) -> Node:
     if time.type.kind not in f.TIMESTAMPS:
         raise Refusal(f"FOR SYSTEM_TIME AS OF needs a timestamp, and this is {time.type}")
-    start, end = versions_.carried[VALID_FROM], versions_.carried[VALID_TO]
+    start = versions_.carried[VALID_FROM]
+    end = versions_.carried[VALID_TO]
     return fill("$0 AND coalesce($1, true)", apply("<=", start, time), apply("<", time, end))
 
 
 def _using(node: n.Join, left: FlinkRelation, right: FlinkRelation, tests: list[Node]) -> list[RelationField]:
     sides = [{found.name: found for found in side.fields if not found.hidden} for side in (left, right)]
-    names, keys = node.using or [name for name in sides[0] if name in sides[1]], []
+    names = node.using or [name for name in sides[0] if name in sides[1]]
+    keys = []
     for name in names:
         if any(name not in side for side in sides):
             raise Refusal(f"the column '{name}' is not on both sides of the join")

@@ -86,7 +86,8 @@ def _is_worth_binding(value: Term | Node | str | int) -> bool:
 
 def _bound(template: str, values: Sequence[Term | Node | str | int]) -> Node:
     """Computes each value once. Repeated, a random one would differ, and nested calls would double at each level."""
-    nodes, fields = [own(value) for value in values], list[Node]()
+    nodes = [own(value) for value in values]
+    fields = list[Node]()
     for index, node in enumerate(nodes):
         if node.find(exp.Column, exp.Anonymous, exp.Query):  # Patterns and their like have to stay literals.
             fields += [own(f"a{index}"), node]

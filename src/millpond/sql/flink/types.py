@@ -33,6 +33,8 @@ _HELD_AS: dict[str, t.DataType] = {
 
 
 class FlinkColumn(NamedTuple):
+    """A column with its Flink type."""
+
     name: str
     type: Type
     doc: str | None = None
@@ -133,7 +135,8 @@ def from_spark(type_: t.DataType) -> Type | None:
     if isinstance(type_, t.ArrayType):
         return array(element) if (element := from_spark(type_.element)) else None
     if isinstance(type_, t.MapType):
-        key, value = from_spark(type_.key), from_spark(type_.value)
+        key = from_spark(type_.key)
+        value = from_spark(type_.value)
         return Type("MAP", items=(key, value)) if key and value else None
     if isinstance(type_, t.StructType):
         fields = [FlinkColumn(name, found) for name, inner in type_ if (found := from_spark(inner))]
@@ -150,7 +153,8 @@ def common(types: Sequence[Type]) -> Type | None:
 
 
 def _common(types: list[Type]) -> Type | None:
-    kinds, first = {type_.kind for type_ in types}, types[0]
+    kinds = {type_.kind for type_ in types}
+    first = types[0]
     if kinds <= set(NUMBERS):
         return _common_number(types, kinds)
     if kinds <= set(DATETIMES):

@@ -26,8 +26,11 @@ from millpond.sql.trees import Node, connected, own
 SIZES = {"tumble": ("size",), "hop": ("slide", "size"), "cumulate": ("step", "size"), "session": ("gap",)}
 MOST_WINDOWS_OF_A_ROW = 100_000
 _ADDED = ("window_start", "window_end", "window_time")
-_TIME, _EDGE, _SESSION = "_mp_time", "_mp_edge", "_mp_session"
-_FIRST, _LAST = "_mp_first", "_mp_last"
+_TIME = "_mp_time"
+_EDGE = "_mp_edge"
+_SESSION = "_mp_session"
+_FIRST = "_mp_first"
+_LAST = "_mp_last"
 _GROUP_WINDOWS = ("tumble", "hop", "session")
 
 
@@ -185,7 +188,8 @@ def _arguments(call: n.TableCall, kind: str, scope: FlinkScope) -> tuple[Term, l
 def _fixed(
     translation: Translation, rows: FlinkRelation, kind: str, sizes: Sequence[int], offset: int
 ) -> tuple[FlinkRelation, Node, Node]:
-    step, size = sizes[0], sizes[-1]
+    step = sizes[0]
+    size = sizes[-1]
 
     def floor(by: int) -> Node:
         return fill("$0 - pmod($0 - $1, $2)", rows.term(_TIME), offset, by)

@@ -100,7 +100,8 @@ def _combiner(operator: Regrouping, formula: Formula) -> str | None:
 
 def _keeps_value(cast: Computation) -> bool:
     """Whether a cast gives the same value or fails, as those that scripts put around an aggregate do."""
-    given, wanted = cast.operands[0].type, cast.type
+    given = cast.operands[0].type
+    wanted = cast.type
     if isinstance(given, t.DecimalType) and isinstance(wanted, t.DecimalType):
         return given.scale == wanted.scale
     return given == wanted or (given in t.INTEGERS and wanted in t.INTEGERS)

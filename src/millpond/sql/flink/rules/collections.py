@@ -61,7 +61,8 @@ def _row(call: FlinkCall, *values: Term) -> Term:
 def _map(call: FlinkCall, *parts: Term) -> Term:
     if len(parts) % 2:
         raise Refusal("MAP takes keys and values in turn")
-    (keys, key), (values, value) = unify(parts[::2]), unify(parts[1::2])
+    keys, key = unify(parts[::2])
+    values, value = unify(parts[1::2])
     entries = [part for pair in zip(keys, values, strict=True) for part in pair]
     return Term(fill("map($*)", *entries), f.Type("MAP", False, items=(key, value)))
 

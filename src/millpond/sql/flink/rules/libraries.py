@@ -43,7 +43,8 @@ def _search(call: FlinkCall, query: Term, *texts: Term) -> Node:
         found = fill("regexp_extract_all(lower($0), $1, 0)", text, r"[\p{L}\p{N}]+")
         return fill("transform($0, word -> regexp_replace(word, $1, $2))", found, r"^(.{2,}[^s])s\z", "$1")
 
-    wanted, present = words(query), words(fill("concat_ws(' ', $*)", *texts))
+    wanted = words(query)
+    present = words(fill("concat_ws(' ', $*)", *texts))
     if call.on_request:  # Every word has to be there, and each time that all are counts a tenth.
         times = "array_min(transform($0, word -> size(filter($1, other -> other = word))))"
         return fill(f"coalesce({times}, 0) / 10d", wanted, present)

@@ -30,7 +30,8 @@ rule("rand_integer", "INT, INT -> INT", "floor(rand() * $1)")
 
 @function("round, truncate", "NUMBER, INT=0 -> $0")
 def _round(call: FlinkCall, value: Term, digits: Term) -> Term:
-    places, type_ = int(call.constant(digits, "number of digits")), value.type
+    places = int(call.constant(digits, "number of digits"))
+    type_ = value.type
     if type_.kind == "DECIMAL" and places < type_.scale:
         scale = max(places, 0)
         type_ = f.decimal(min(type_.precision - type_.scale + scale + 1, f.MAX_DIGITS), scale).or_null(type_.nullable)

@@ -83,7 +83,8 @@ def _arithmetic(call: FlinkCall, left: Term, right: Term) -> Term:
 
 
 def _decimal_result(operator: str, left: f.Type, right: f.Type) -> f.Type:
-    wholes, scale = (left.precision - left.scale, right.precision - right.scale), max(left.scale, right.scale)
+    wholes = (left.precision - left.scale, right.precision - right.scale)
+    scale = max(left.scale, right.scale)
     if operator == "*":
         return f.decimal(left.precision + right.precision + 1, left.scale + right.scale)
     if operator == "/":

@@ -131,7 +131,8 @@ def _parameters(found: FlinkRule, arguments: Sequence[Term]) -> list[str] | None
     if len(arguments) > len(parameters) or any("=" not in rest for rest in parameters[len(arguments) :]):
         return None
     for argument, parameter in zip(arguments, parameters, strict=False):
-        name, kind = parameter.partition("=")[0], argument.type.kind
+        name = parameter.partition("=")[0]
+        kind = argument.type.kind
         is_open = name in ("ANY", "T") or (kind == "NULL" and name not in _FAMILIES)
         if not is_open and kind not in (_FAMILIES.get(name) or _CONVERTED.get(name) or (name,)):
             return None

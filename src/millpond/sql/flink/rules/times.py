@@ -66,7 +66,8 @@ def _leading_time(text: Term, pattern: Term) -> Node:
     parts = [match[0] for match in _PATTERN_PART.finditer(pattern.constant or "")]
     if not parts or any(part[0].isalpha() and part not in _DIGIT_FIELDS for part in parts):
         return fill("try_to_timestamp($0, $1)", text, pattern)
-    regex, relaxed = "", ""
+    regex = ""
+    relaxed = ""
     for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
         if part not in _DIGIT_FIELDS:
             regex += re.escape(part.strip("'") or "'")

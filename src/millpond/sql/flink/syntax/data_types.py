@@ -79,7 +79,8 @@ def _sized(kind: str, sizes: list[int], padded: bool, at: Place) -> f.Type:
 
 def _field(cursor: Cursor) -> f.FlinkColumn:
     doc = doc_of(cursor.peek())
-    name, type_ = cursor.name(), data_type(cursor)
+    name = cursor.name()
+    type_ = data_type(cursor)
     return f.FlinkColumn(name, type_, cursor.string() if cursor.peek().kind == "string" else doc)
 
 

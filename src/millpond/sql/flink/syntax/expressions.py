@@ -27,6 +27,8 @@ _NULLS_ARE_ABSENT = {"json_object": False, "json_objectagg": False, "json_array"
 
 
 class ExpressionParser(Cursor, ABC):
+    """Parses Flink's expressions. A subclass parses the queries inside them."""
+
     @abstractmethod
     def query(self) -> n.QueryNode: ...
 
@@ -115,8 +117,10 @@ class ExpressionParser(Cursor, ABC):
                 return value
 
     def _primary(self) -> n.Expression:
-        token, following = self.peek(), self.peek(1)
-        at, key = token.at, token.key
+        token = self.peek()
+        following = self.peek(1)
+        at = token.at
+        key = token.key
         if token.kind in ("string", "number", "bytes") or key in ("TRUE", "FALSE", "NULL"):
             return n.Constant(at, key or token.kind, self.take().value)
         if self.one_of(":", "@"):
@@ -140,14 +144,17 @@ class ExpressionParser(Cursor, ABC):
         return n.Star(at, parts) if self.accept(".", "*") else n.Name(at, parts)
 
     def _keyword_form(self) -> n.Expression | None:
-        at, key, following = self.at, self.peek().key, self.peek(1)
+        at = self.at
+        key = self.peek().key
+        following = self.peek(1)
         if key == "INTERVAL" and (following.kind in ("string", "number") or following.key == "-"):
             self.take()
             sign = self.one_of("-") or ""
             return interval(self, at, sign + self.take().value)
         if key in _TYPED_LITERALS and following.kind == "string":
             self.take()
-            type_, text = _TYPED_LITERALS[key], self.string()
+            type_ = _TYPED_LITERALS[key]
+            text = self.string()
             if key == "TIMESTAMP":
                 type_ = f.Type(key, precision=len(text.partition(".")[2]))
             return n.Cast(at, n.Constant(at, "string", text), type_)

@@ -11,11 +11,15 @@ from millpond.sql.flink.types import Type
 
 @dataclass
 class Expression:
+    """The base of the nodes that stand for a value."""
+
     at: Place
 
 
 @dataclass
 class Constant(Expression):
+    """A literal."""
+
     kind: str
     """`string`, `number`, `bytes`, `TRUE`, `FALSE`, `NULL`, `INTERVAL` or `INTERVAL_MONTHS`."""
     text: str = ""
@@ -23,21 +27,29 @@ class Constant(Expression):
 
 @dataclass
 class Name(Expression):
+    """A column or a field, perhaps with qualifiers."""
+
     parts: Sequence[str]
 
 
 @dataclass
 class Star(Expression):
+    """`*` or `table.*`."""
+
     qualifier: Sequence[str] = ()
 
 
 @dataclass
 class ParameterReference(Expression):
+    """A use of a table function's parameter."""
+
     name: str
 
 
 @dataclass
 class Cast(Expression):
+    """`CAST` or `TRY_CAST`."""
+
     value: Expression
     type: Type
     trying: bool = False
@@ -45,6 +57,8 @@ class Cast(Expression):
 
 @dataclass
 class Order:
+    """One key of `ORDER BY`."""
+
     value: Expression
     descending: bool = False
     nulls_first: bool = True
@@ -52,6 +66,8 @@ class Order:
 
 @dataclass
 class WindowSpec:
+    """What follows `OVER`."""
+
     partition: Sequence[Expression] = ()
     order: Sequence[Order] = ()
     unit: str | None = None
@@ -62,6 +78,8 @@ class WindowSpec:
 
 @dataclass
 class FunctionCall(Expression):
+    """A call of a function or an operator."""
+
     name: str
     """In lower case."""
     arguments: Sequence[Expression]
@@ -73,6 +91,8 @@ class FunctionCall(Expression):
 
 @dataclass
 class Subquery(Expression):
+    """A query inside an expression."""
+
     query: QueryNode
     test: str | None = None
     """`exists`, `in`, or None for its one value."""
@@ -81,6 +101,8 @@ class Subquery(Expression):
 
 @dataclass(kw_only=True)
 class FromItem:
+    """The base of the nodes that can follow `FROM`."""
+
     at: Place
     alias: str | None = None
     names: Sequence[str] = ()
@@ -88,30 +110,40 @@ class FromItem:
 
 @dataclass
 class TableReference(FromItem):
+    """A table that is given by its name."""
+
     parts: Sequence[str]
     as_of: Expression | None = None
 
 
 @dataclass
 class Derived(FromItem):
+    """A subquery after `FROM`, or a definition of `WITH`."""
+
     query: QueryNode
     lateral: bool = False
 
 
 @dataclass
 class Unnest(FromItem):
+    """`UNNEST(value)`."""
+
     value: Expression
     ordinality: bool = False
 
 
 @dataclass
 class TableArgument(Expression):
+    """A table that is passed to a function."""
+
     source: FromItem
     partition: Sequence[Expression] = ()
 
 
 @dataclass
 class TableCall(FromItem):
+    """A call of a table function."""
+
     parts: Sequence[str]
     arguments: Sequence[tuple[str | None, Expression]]
     """Each with its name, if it is given by name."""
@@ -119,6 +151,8 @@ class TableCall(FromItem):
 
 @dataclass
 class Join(FromItem):
+    """A join of two sources."""
+
     left: FromItem
     right: FromItem
     side: str | None = None
@@ -129,6 +163,8 @@ class Join(FromItem):
 
 @dataclass(kw_only=True)
 class QueryNode:
+    """The base of the nodes that are queries, with the clauses that all of them can have."""
+
     at: Place
     ctes: Sequence[Derived] = ()
     recursive: bool = False
@@ -139,6 +175,8 @@ class QueryNode:
 
 @dataclass
 class Select(QueryNode):
+    """One `SELECT`."""
+
     items: Sequence[tuple[Expression, str | None]]
     source: FromItem | None = None
     where: Expression | None = None
@@ -153,11 +191,15 @@ class Select(QueryNode):
 
 @dataclass
 class Values(QueryNode):
+    """`VALUES` with its rows."""
+
     rows: Sequence[Sequence[Expression]]
 
 
 @dataclass
 class Combination(QueryNode):
+    """`UNION`, `INTERSECT` or `EXCEPT`."""
+
     operator: str
     distinct: bool
     queries: Sequence[QueryNode]

@@ -15,21 +15,26 @@ _REFUSED = {
 
 
 class QueryParser(ExpressionParser):
+    """Parses Flink's queries."""
+
     def sees_query(self, ahead: int = 0) -> bool:
         while self.peek(ahead).key == "(":
             ahead += 1
         return self.peek(ahead).key in ("SELECT", "WITH", "VALUES")
 
     def query(self) -> n.QueryNode:
-        recursive, ctes = False, []
+        recursive = False
+        ctes = []
         if self.accept("WITH"):
-            recursive, ctes = self.accept("RECURSIVE"), self.listed(self._cte)
+            recursive = self.accept("RECURSIVE")
+            ctes = self.listed(self._cte)
         query = self._combined(("UNION", "EXCEPT"), lambda: self._combined(("INTERSECT",), self._term))
         is_sorted = self.peek().key in ("ORDER", "LIMIT", "OFFSET", "FETCH")
         if (ctes and query.ctes) or (is_sorted and (query.order or query.limit is not None or query.offset)):
             query = n.Select([(n.Star(query.at), None)], n.Derived(query, at=query.at), at=query.at)
         if ctes:
-            query.ctes, query.recursive = ctes, recursive
+            query.ctes = ctes
+            query.recursive = recursive
         if is_sorted:
             self._sorting(query)
         return query
@@ -48,13 +53,15 @@ class QueryParser(ExpressionParser):
             self.expect("ONLY")
 
     def _cte(self) -> n.Derived:
-        at, name = self.at, self.name()
+        at = self.at
+        name = self.name()
         names = self.enclosed(self.name) if self.sees("(") else []
         self.expect("AS")
         return n.Derived(self._nested_query(), at=at, alias=name, names=names)
 
     def _combined(self, operators: tuple[str, ...], operand: Callable[[], n.QueryNode]) -> n.QueryNode:
-        query, chain = operand(), None
+        query = operand()
+        chain = None
         while operator := self.one_of(*operators):
             distinct = self.one_of("ALL", "DISTINCT") != "ALL"
             if chain and (chain.operator, chain.distinct) == (operator, distinct):
@@ -105,7 +112,8 @@ class QueryParser(ExpressionParser):
     def _sources(self) -> n.FromItem:
         source = self.source()
         while True:
-            at, natural = self.at, self.accept("NATURAL")
+            at = self.at
+            natural = self.accept("NATURAL")
             if self.accept(",") or self.accept("CROSS", "JOIN"):
                 source = n.Join(source, self.source(), at=at)
             elif (side := self.one_of("LEFT", "RIGHT", "FULL", "INNER")) or natural or self.sees("JOIN"):
@@ -128,14 +136,16 @@ class QueryParser(ExpressionParser):
         if hint := _REFUSED.get(self.peek().key):
             raise self.at.error(f"{self.peek().key} is not supported", hint)
         if alias := self._alias():
-            source.alias, source.names = alias, self.enclosed(self.name) if self.sees("(") else ()
+            source.alias = alias
+            source.names = self.enclosed(self.name) if self.sees("(") else ()
         if isinstance(source, n.TableReference) and self.accept("FOR", "SYSTEM_TIME", "AS", "OF"):
             source.as_of = self.expression()
             source.alias = self._alias() or source.alias
         return source
 
     def _bare_source(self) -> n.FromItem:
-        at, lateral = self.at, self.accept("LATERAL")
+        at = self.at
+        lateral = self.accept("LATERAL")
         if self.sees("(") and self.sees_query(1):
             return n.Derived(self._nested_query(), lateral, at=at)
         if self.accept("TABLE", "(") or self.accept("("):

@@ -37,6 +37,8 @@ class Place(NamedTuple):
 
 
 class Token(NamedTuple):
+    """A word, literal or sign of Flink SQL, with its place."""
+
     kind: str
     text: str
     """As written."""
@@ -58,7 +60,8 @@ def statements(text: Text) -> Iterator[list[Token]]:
     tokens: list[Token] = []
     comments: list[Token] = []
     for match in _TOKEN.finditer(text.value):
-        kind, at = str(match.lastgroup), Place(text, match.start())
+        kind = str(match.lastgroup)
+        at = Place(text, match.start())
         if kind == "open":
             raise at.error("syntax error: this quote or comment never ends")
         if kind == "comment":

@@ -105,7 +105,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
         node = node.this
     if not isinstance(node, exp.Anonymous):
         raise Unsupported(describe(node))
-    name, nodes = node.name.lower(), node.expressions
+    name = node.name.lower()
+    nodes = node.expressions
     if node.meta.get("bare") and scope.columns_named(name):
         return scope.resolve([name], node)[0]
     if name in CLOCKS and not nodes:
@@ -243,7 +244,8 @@ def _aggregate(
     if needs_window and exp.Filter in wrappers:
         raise Mistake(f"{call.name} does not take FILTER")
     nodes = _read_modifiers(call, nodes, wrappers)
-    clause, scope.clause = scope.clause, "a window" if window else "an aggregate"
+    clause = scope.clause
+    scope.clause = "a window" if window else "an aggregate"
     try:
         if call.name == "count" and len(nodes) == 1 and isinstance(nodes[0], exp.Star) and not call.distinct:
             values = [literal(1)]

@@ -77,7 +77,8 @@ def number(text: str) -> Value:
     match = _NUMBER.fullmatch(text)
     if not match or text.count(".") > 1 or len(text) > 400:
         raise Mistake(f"'{text[:40]}' is not a number")
-    digits, suffix = match[1], (match[3] or "").lower()
+    digits = match[1]
+    suffix = (match[3] or "").lower()
     type_ = _SUFFIXES.get(suffix, t.DOUBLE if match[2] and not suffix else None)
     if type_ in (t.DOUBLE, t.FLOAT):
         if isinf(float(digits)) or (type_ == t.FLOAT and abs(float(digits)) > 3.4028235e38):
@@ -139,7 +140,8 @@ def _dot(node: exp.Dot, scope: Scope) -> Value:
 def _bracket(node: exp.Bracket, scope: Scope) -> Value:
     if len(node.expressions) != 1:
         raise Mistake("brackets take one index or key", "write an array as array(1, 2)")
-    value, key = scope.value(node.this), scope.value(node.expressions[0])
+    value = scope.value(node.this)
+    key = scope.value(node.expressions[0])
     holder = value.type.element if isinstance(value.type, t.ArrayType) else value.type
     if isinstance(key.literal, str) and isinstance(holder, t.StructType):
         return field_of(value, key.literal, scope, node.expressions[0])
@@ -219,7 +221,8 @@ def _between(node: exp.Between, scope: Scope) -> Value:
 
 def _like(node: exp.Like | exp.ILike | exp.Escape, scope: Scope) -> Value:
     like, escape = (node.this, [scope.value(node.expression)]) if isinstance(node, exp.Escape) else (node, [])
-    text, patterns = scope.value(like.this), [like.expression]
+    text = scope.value(like.this)
+    patterns = [like.expression]
     word = "OR" if isinstance(like.expression, exp.Any) else "AND"
     if isinstance(like.expression, exp.Any | exp.All):
         listed = like.expression.this
@@ -231,7 +234,8 @@ def _like(node: exp.Like | exp.ILike | exp.Escape, scope: Scope) -> Value:
 
 
 def _case(node: exp.Case, scope: Scope) -> Value:
-    branches, otherwise = node.args["ifs"], node.args.get("default")
+    branches = node.args["ifs"]
+    otherwise = node.args.get("default")
     if node.this:
         subject = scope.value(node.this)
         tests = [apply("=", scope, subject, scope.value(branch.this)) for branch in branches]
@@ -246,7 +250,8 @@ def _case(node: exp.Case, scope: Scope) -> Value:
 
 
 def _cast(node: exp.Cast, scope: Scope) -> Value:
-    value, target = scope.value(node.this), type_of_node(node.args["to"])
+    value = scope.value(node.this)
+    target = type_of_node(node.args["to"])
     if node.meta.get("literal") and node.args["to"].args.get("kind") == "TIME":
         return _time_of_day(node.this.name)
     if t.holds(target, t.UNKNOWN):

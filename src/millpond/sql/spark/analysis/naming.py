@@ -32,7 +32,8 @@ def column_name(node: exp.Expr, values: Mapping[int, Value]) -> str:
     if name := own_name(node):
         return name
     inner = node.unnest() if isinstance(node, exp.Paren) else node
-    source, writer = inner.this.unnest() if isinstance(inner, exp.Cast) else None, _Writer(values)
+    source = inner.this.unnest() if isinstance(inner, exp.Cast) else None
+    writer = _Writer(values)
     if isinstance(source, exp.Column) and id(source.this) not in values:
         return source.name
     is_json = isinstance(inner, exp.Anonymous) and inner.name.lower() == "from_json"
@@ -58,7 +59,8 @@ def struct_field_name(node: exp.Expr, position: int) -> str:
 
 class _Writer:
     def __init__(self, values: Mapping[int, Value], variables: frozenset[str] = frozenset()) -> None:
-        self.values, self.variables = values, variables
+        self.values = values
+        self.variables = variables
 
     def text(self, node: exp.Expr) -> str:
         if written := node.meta.get("written_as"):
@@ -99,7 +101,8 @@ class _Writer:
         return node.sql(DIALECT) if self.value(node).literal is None else intervals.literal_text(self.value(node))
 
     def call(self, node: exp.Anonymous) -> str:
-        name, arguments = node.name.lower(), [self.text(argument) for argument in node.expressions]
+        name = node.name.lower()
+        arguments = [self.text(argument) for argument in node.expressions]
         first = self.value(node.expressions[0]).type if arguments else None
         if name == "count" and arguments == ["*"]:
             return "count(1)"
@@ -115,7 +118,8 @@ class _Writer:
         return f"lambdafunction({', '.join([body, *[VARIABLE] * len(names)])})"
 
     def binary(self, node: exp.Expr) -> str:
-        name, sides = OPERATORS.get(type(node)) or node.key.upper(), [node.this, node.expression]
+        name = OPERATORS.get(type(node)) or node.key.upper()
+        sides = [node.this, node.expression]
         first, second = (self.value(side) for side in sides)
         if (name == "+" and second.type in t.DATETIMES) or (name == "*" and is_interval(second.type)):
             sides, first, second = sides[::-1], second, first
@@ -150,7 +154,8 @@ class _Writer:
         return f"CASE {whens}{f' ELSE {self.text(default)}' if default else ''} END"
 
     def cast(self, node: exp.Cast) -> str:
-        target, time = type_of_node(node.args["to"]), self.value(node).literal
+        target = type_of_node(node.args["to"])
+        time = self.value(node).literal
         if isinstance(target, NESTED):
             return self.text(node.this)
         if not node.meta.get("literal"):
@@ -182,7 +187,8 @@ class _Writer:
         return f"{self.text(node.this)} {'DESC' if node.args.get('desc') else 'ASC'} NULLS {nulls}"
 
     def within_group(self, node: exp.WithinGroup) -> str:
-        name, keys = node.this.name.lower(), node.expression.expressions
+        name = node.this.name.lower()
+        keys = node.expression.expressions
         order = self.listed(keys)
         if name not in ("listagg", "string_agg"):  # For `mode`, Spark writes the opposite direction.
             order = self.text(keys[0].this) + " DESC" * (bool(keys[0].args.get("desc")) != (name == "mode"))

@@ -23,7 +23,8 @@ _SET_CLAUSES = MODIFIERS | {"this", "expression", "distinct"}
 def query(node: exp.Expr, outer: Scope) -> Relation:
     if not (clause := node.args.get("with_")):
         return _body(node, outer)
-    ctes, definitions = dict(outer.ctes), {}
+    ctes = dict(outer.ctes)
+    definitions = {}
     scope = Scope(outer.analysis, outer=outer, ctes=ctes)
     for cte in clause.expressions:
         if cte.alias.lower() in definitions:
@@ -72,7 +73,8 @@ def _set_operation(node: exp.SetOperation, outer: Scope) -> Relation:
 
 def branches_of(node: exp.SetOperation) -> list[exp.Expr]:
     """The queries that a chain of one set operation combines."""
-    branches, left = [node.expression], node.this
+    branches = [node.expression]
+    left = node.this
     # A long chain leans to the left, deeper than Python may recurse.
     while _keyword(left) == _keyword(node) and {key for key, v in left.args.items() if v} <= _SET_CLAUSES - MODIFIERS:
         branches.append(left.expression)

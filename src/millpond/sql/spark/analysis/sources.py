@@ -235,7 +235,9 @@ def _using(left: Relation, right: Relation, node: exp.Join, scope: Scope) -> tup
         left = left._replace(columns=_first_of_each_name(left.columns, shared))
         names = list({name.lower(): (name, place) for name, place in names}.values())
     sides = Scope(scope.analysis, left), Scope(scope.analysis, right)
-    tests, keys, replaced = [], [], set()
+    tests = []
+    keys = []
+    replaced = set()
     for name, place in names:
         try:
             first, second = (side.resolve([name], place)[0] for side in sides)

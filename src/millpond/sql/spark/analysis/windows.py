@@ -120,7 +120,8 @@ def _frame(spec: exp.Expr, keys: list[tuple[Value, str]], scope: Scope) -> str:
         return f"{(value if kind == 'ROWS' else _distance(value, keys, scope)).sql} {str(side).upper()}"
 
     start, end = (bound(spec.args.get(edge), spec.args.get(f"{edge}_side")) for edge in ("start", "end"))
-    first, last = _offset(start), _offset(end)
+    first = _offset(start)
+    last = _offset(end)
     if first > last and 0 in (first, last) and inf not in (abs(first), abs(last)):
         raise Unsupported("a frame that holds no rows", spec)
     if first == inf or last == -inf or first > last:

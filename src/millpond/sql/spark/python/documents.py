@@ -74,7 +74,8 @@ def path_steps(path: str) -> list[str | int | None] | None:
 
 
 def json_path(document: str, path: str) -> str | None:
-    steps, value = path_steps(path), read(document)
+    steps = path_steps(path)
+    value = read(document)
     if steps is None or value is _INVALID:
         return None
     found = _follow(value, steps, "raw")
@@ -88,7 +89,8 @@ def _follow(value: Any, steps: list[str | int | None], style: str) -> list[Any]:
         return (
             [item for each in value for item in _follow(each, [], style)] if is_array and style == "flat" else [value]
         )
-    step, rest = steps[0], steps[1:]
+    step = steps[0]
+    rest = steps[1:]
     if isinstance(step, str):
         members = (item for name, item in value if name == step and item is not None) if type(value) is _Object else ()
         return next((found for item in members if (found := _follow(item, rest, style))), [])
@@ -146,7 +148,8 @@ def json_fitted(document: str, ddl: str) -> str | None:
     """The document with only what Spark would take from it, each value in a form that DuckDB casts exactly."""
     if not document.strip():
         return None
-    value, type_ = read(document), parse_type(ddl)
+    value = read(document)
+    type_ = parse_type(ddl)
     if type(value) is _Object and isinstance(type_, t.ArrayType) and isinstance(type_.element, t.StructType):
         value = [value]
     fitted = _fitted(value, type_)

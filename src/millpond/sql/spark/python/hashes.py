@@ -28,7 +28,8 @@ class _Bytes:
                 numbers = np.where(np.isnan(numbers), numbers.dtype.type("nan"), numbers + 0)
             self.data = numbers.view(np.uint8)
             edges = np.arange(len(column) + 1) * numbers.itemsize
-        self.position, self.end = edges[:-1].copy(), edges[1:]
+        self.position = edges[:-1].copy()
+        self.end = edges[1:]
         self.length = self.end - self.position
 
     def take(self, size: int, dtype: str) -> Iterator[tuple[_Array, _Array]]:
@@ -83,7 +84,8 @@ def _xx(values: _Bytes, seeds: _Array) -> _Array:
 
 
 def _hash(algorithm: Callable[[_Bytes, _Array], _Array], column: pa.ChunkedArray, seed: pa.ChunkedArray) -> pa.Array:
-    values, seeds = pa.concat_arrays(column.chunks), seed.to_numpy()
+    values = pa.concat_arrays(column.chunks)
+    seeds = seed.to_numpy()
     return pa.array(np.where(values.is_valid(), algorithm(_Bytes(values), seeds), seeds))
 
 

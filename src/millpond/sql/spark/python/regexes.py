@@ -18,7 +18,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 def _matches(text: str, pattern: str) -> Iterator[re.Match[str]]:
     """After a match of no length Java goes on one character later, and Python at the same place."""
-    position, search = 0, _compiled(pattern).search
+    position = 0
+    search = _compiled(pattern).search
     while position <= len(text) and (match := search(text, position)):
         yield match
         position = match.end() + (not match[0])
@@ -38,7 +39,9 @@ def regex_replace(text: str, pattern: str, replacement: str, start: int) -> str:
         raise ValueError(f"regexp_replace counts from 1, and its position is {start}")
     if start > max(len(text), 1):
         return text
-    pieces, rest, position = [text[: start - 1]], text[start - 1 :], 0
+    pieces = [text[: start - 1]]
+    rest = text[start - 1 :]
+    position = 0
     for match in _matches(rest, pattern):
         pieces.append(rest[position : match.start()])
         pieces += [

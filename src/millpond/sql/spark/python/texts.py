@@ -41,7 +41,8 @@ def soundex(text: str) -> str:
     letters = text.encode().upper().decode("latin-1")
     if letters[:1] not in _SOUNDS:
         return text
-    code, last = letters[0], _SOUNDS[letters[0]]
+    code = letters[0]
+    last = _SOUNDS[letters[0]]
     for letter in letters[1:]:
         sound = _SOUNDS.get(letter, "0")
         if sound != "7":
@@ -53,7 +54,8 @@ def soundex(text: str) -> str:
 def levenshtein(left: str, right: str) -> int:
     row = list(range(len(right) + 1))
     for i, own in enumerate(left, 1):
-        corner, row[0] = row[0], i
+        corner = row[0]
+        row[0] = i
         for j, other in enumerate(right, 1):
             corner, row[j] = row[j], min(row[j] + 1, row[j - 1] + 1, corner + (own != other))
     return row[-1]

@@ -15,8 +15,12 @@ from typing import Any, NamedTuple
 Encoded = tuple[bytes, bytes]
 """The value, and the metadata that holds the names of its fields."""
 
-_SHORT_STRING, _OBJECT, _ARRAY = 1, 2, 3
-_DOUBLE, _BINARY, _LONG_STRING = 7, 15, 16
+_SHORT_STRING = 1
+_OBJECT = 2
+_ARRAY = 3
+_DOUBLE = 7
+_BINARY = 15
+_LONG_STRING = 16
 _LONGEST_SHORT_STRING = 63
 _CONSTANTS = (None, True, False)
 # By the number of a primitive type.
@@ -108,7 +112,8 @@ def field_names(metadata: bytes) -> list[str]:
 
 
 def _decoded(data: bytes, at: int, names: Sequence[str]) -> Any:
-    basic, info = data[at] & 3, data[at] >> 2
+    basic = data[at] & 3
+    info = data[at] >> 2
     at += 1
     if basic == _SHORT_STRING:
         return data[at : at + info].decode()

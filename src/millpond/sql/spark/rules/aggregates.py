@@ -122,9 +122,11 @@ def _joined(call: Call, value: Value, delimiter: Value = NULL) -> Value:
     if not is_constant(delimiter):
         raise Mistake(f"the delimiter of {call.name} must be a constant")
     if value.type == t.BINARY:
-        parts, glue = f"hex({value.sql})", f"hex({call.cast(delimiter, t.BINARY).sql})"
+        parts = f"hex({value.sql})"
+        glue = f"hex({call.cast(delimiter, t.BINARY).sql})"
     else:
-        parts, glue = value.sql, delimiter.sql
+        parts = value.sql
+        glue = delimiter.sql
     if call.distinct:
         own = {value.sql, *(part.sql for part in value.parts())}
         if any(key.sql not in own for key, _ in call.order):

@@ -114,7 +114,8 @@ rule(
 
 @function("extract date_part datepart", "string, any")
 def _extract(call: Call, field: Value, source: Value) -> Value:
-    written, fields = call.constant(field, "field"), _by_spelling(_FIELDS)
+    written = call.constant(field, "field")
+    fields = _by_spelling(_FIELDS)
     if written is None:
         return literal(None, t.DOUBLE)
     if not (name := fields.get(written.lower())):

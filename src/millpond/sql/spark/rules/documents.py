@@ -188,7 +188,8 @@ def _from_json(call: Call, document: Value, schema: Value, options: Value | None
     target = read_schema(call, schema)
     if isinstance(target, t.StructType) and "_corrupt_record" in target.names:
         raise Unsupported("the field _corrupt_record of from_json")
-    ddl, shape = string(t.spark_ddl(target)), string(json.dumps(_shape(target)))
+    ddl = string(t.spark_ddl(target))
+    shape = string(json.dumps(_shape(target)))
     unique = f"{_UNIQUE} AND {_UNIQUE_INSIDE}" if _has_inner_objects(target) else _UNIQUE
     fits = f"CASE WHEN {_PLAIN} THEN {unique} AND _mp_json_fits(CAST(json_structure($0) AS VARCHAR), {ddl}) END"
     template = f"from_json(CASE WHEN {fits} THEN $0 ELSE _mp_json_fitted($0, {ddl}) END, {shape})"

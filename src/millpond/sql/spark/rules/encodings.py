@@ -163,7 +163,8 @@ def _hashed(call: Call, algorithm: str, value: Value, seed: str) -> str:
 
 
 def _hashable(value: Value) -> tuple[str, str]:
-    type_, sql = value.type, value.sql
+    type_ = value.type
+    sql = value.sql
     if isinstance(type_, t.DecimalType):
         units = decimals.to_units(sql, type_, type_.scale)
         return (

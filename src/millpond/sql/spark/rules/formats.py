@@ -78,7 +78,8 @@ def _format_number(call: Call, number: Value, format_: Value) -> str:
 
 @function("format_string printf", "string, any... -> string")
 def _format_string(call: Call, format_: Value, *values: Value) -> str:
-    pieces, following = ["''"], iter(range(1, len(_format(call, format_)) + 1))
+    pieces = ["''"]
+    following = iter(range(1, len(_format(call, format_)) + 1))
     for match in _SPECIFIER.finditer(_format(call, format_)):
         position, flags, width, precision, kind = match.groups()
         if kind is None or match[0] in ("%%", "%n"):

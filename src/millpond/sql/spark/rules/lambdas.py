@@ -36,7 +36,8 @@ def _per_element(call: Call, array: Value, lambda_: Value, *, indexed: bool = Tr
 
 
 def _entry(call: Call, map_: Value, lambda_: Value) -> tuple[str, Value]:
-    entry, own = _names(call)[0], map_type(map_)
+    entry = _names(call)[0]
+    own = map_type(map_)
     return entry, _run(call, lambda_, Value(own.key, f"({entry}).key"), Value(own.value, f"({entry}).value"))
 
 

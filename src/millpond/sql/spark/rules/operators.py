@@ -68,7 +68,8 @@ def _between(call: Call, value: Value, low: Value, high: Value) -> str:
 
 def _operands(call: Call, left: Value, right: Value) -> tuple[Value, Value]:
     """Both as one type of number. Decimals and the integers beside them keep their own precision."""
-    types, implicit = (left.type, right.type), call.mode if call.session.ansi else call.session
+    types = (left.type, right.type)
+    implicit = call.mode if call.session.ansi else call.session
     if t.STRING in types and not implicit.ansi:
         left, right = (cast(v, t.DOUBLE, implicit) if v.type == t.STRING else v for v in (left, right))
     target = t.DOUBLE if types == (t.VOID, t.VOID) else common_type((left.type, right.type), implicit.ansi)
@@ -105,7 +106,8 @@ def _divide(call: Call, left: Value, right: Value) -> Value:
     left, right = _operands(call, call.cast(left, t.DOUBLE) if left.type == t.VOID else left, right)
     if _is_decimal(left, right):
         return decimals.calculate("/", left, right, call.mode)
-    left, right = call.cast(left, t.DOUBLE), call.cast(right, t.DOUBLE)
+    left = call.cast(left, t.DOUBLE)
+    right = call.cast(right, t.DOUBLE)
     return Value(t.DOUBLE, call.fill(_dividing("($0 / $1)", right), left, right))
 
 

@@ -29,7 +29,8 @@ def _like(call: Call, text: Value, pattern: Value, escape: Value) -> str:
     elif not re.fullmatch(valid, written):
         raise Mistake(f"in the pattern '{written}', {problem}")
     if call.name == "ilike":
-        text, pattern = call.apply("lower", text), call.apply("lower", pattern)
+        text = call.apply("lower", text)
+        pattern = call.apply("lower", pattern)
     plain = written is not None and mark not in written
     return f"{text.sql} LIKE {pattern.sql}" + ("" if plain else f" ESCAPE {string(mark)}")
 
@@ -108,7 +109,8 @@ def _position(call: Call, text: Value, pattern: Value, index: Value) -> str:
 def _replace(call: Call, text: Value, pattern: Value, replacement: Value, start: Value) -> str:
     if not is_constant(start) or ((first := call.constant(start, "position")) is not None and first < 1):
         raise Mistake("the position of regexp_replace must be a constant above zero")
-    regex, native = _regex(pattern), None
+    regex = _regex(pattern)
+    native = None
     if regex and replacement.literal is not None:
         parts = replacement_parts(replacement.literal, regex.groups)
         harmless = _repeatable(regex) or not any(parts)
@@ -120,7 +122,8 @@ def _replace(call: Call, text: Value, pattern: Value, replacement: Value, start:
 
 @function("split", "string, string, int=-1 -> array<string>", slow=f"{_SLOW}; or with a limit")
 def split(call: Call, text: Value, pattern: Value, limit: Value) -> str:
-    regex, native = _regex(pattern), None
+    regex = _regex(pattern)
+    native = None
     if limit.literal is not None and limit.literal <= 0:
         if pattern.literal == "":
             return call.fill("CASE WHEN $0 = '' THEN [''] ELSE string_split($0, '') END", text)

@@ -39,7 +39,8 @@ def _times(call: Call, start: Value, stop: Value, step: Value | None = None) -> 
     assert isinstance(kind, t.IntervalType)
     if start.type == t.DATE and not kind.in_months and kind.end != "day":
         raise Unsupported("a sequence of dates by less than whole days")
-    first, last = Value(start.type, "$0"), Value(start.type, "$1")
+    first = Value(start.type, "$0")
+    last = Value(start.type, "$1")
     if kind.in_months:  # It may be one too many, which the filter takes out.
         ends = [f"(year({local(call, end)}) * 12 + month({local(call, end)}))" for end in (first, last)]
     elif start.type == t.TIMESTAMP and not zones.is_fixed(call.mode.zone):
@@ -69,11 +70,9 @@ def _duration(call: Call, text: Value) -> int:
 
 @function("window", f"{ANY_TIME}, string!, string!?, string!?")
 def _window(call: Call, time: Value, length: Value, slide: Value | None = None, start: Value | None = None) -> Value:
-    size, step, offset = (
-        _duration(call, length),
-        _duration(call, slide or length),
-        _duration(call, start) if start else 0,
-    )
+    size = _duration(call, length)
+    step = _duration(call, slide or length)
+    offset = _duration(call, start) if start else 0
     if not abs(offset) < step <= size:
         raise Mistake("a window's slide must be above zero and at most its length, and its start less than its slide")
     if size // step > _MOST_WINDOWS or call.column_of is None:

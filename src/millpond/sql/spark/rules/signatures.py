@@ -40,6 +40,8 @@ _PARAMETER = re.compile(r"([^!?=.]+)(![\w|]*)?(\?|\.\.\.|=.*)?", re.DOTALL)
 
 
 class SignatureParameter(NamedTuple):
+    """One parameter of a function, with the types that it takes."""
+
     kinds: tuple[str, ...]
     sources: tuple[str, ...] | None
     """What may be cast, if not everything that Spark usually casts."""
@@ -56,7 +58,8 @@ class SignatureParameter(NamedTuple):
             if kind not in _KINDS:
                 target = parse_query_type(kind) if casts_implicitly(type_, parse_query_type(kind), ansi) else None
             else:
-                target = _KINDS[kind][1] if type_ == t.VOID else _KINDS[kind][2] if type_ == t.STRING else None
+                _, for_null, for_string = _KINDS[kind]
+                target = {t.VOID: for_null, t.STRING: for_string}.get(type_)
             if target:
                 return target
         return None

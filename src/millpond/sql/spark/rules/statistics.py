@@ -107,7 +107,7 @@ def _approximate(call: Call, value: Value, fractions: Value, accuracy: Value) ->
         raise Mistake(f"the accuracy of {call.name} must be between 1 and {2**31 - 1}")
     if size == 1:
         raise Unsupported(f"{call.name} at the accuracy 1")
-    wanted = [0.0 if p <= 1 / size else 1.0 if p >= 1 - 1 / size else p for p in _fractions(call, fractions)]
+    wanted = [_snapped(fraction, 1 / size) for fraction in _fractions(call, fractions)]
     if not wanted:
         return typed(call.fill("@first(NULL)"), t.ArrayType(value.type))
     result = _at_ranks(call, value, wanted, partial(_through_double, call), like=fractions)
@@ -220,3 +220,10 @@ def _approximate_count(call: Call, value: Value, deviation: Value) -> str:
     seen = call.fill(f"invoke(lambda h: CAST({register} * 64 + {rank} AS INT), $0)", call.apply("xxhash64", value))
     gathered = f"@list({'' if call.distinct else 'DISTINCT '}$0 WHERE ($1 IS NOT NULL))"
     return call.fill(f"_mp_distinct_estimate(coalesce({gathered}, []), {precision})", seen, value)
+
+
+def _snapped(fraction: float, error: float) -> float:
+    """Within its relative error of an end, Spark's summary gives the least or the greatest value."""
+    if fraction <= error:
+        return 0.0
+    return 1.0 if fraction >= 1 - error else fraction

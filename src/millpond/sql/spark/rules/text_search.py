@@ -65,7 +65,8 @@ rule(
 
 @function("initcap", "string -> string")
 def _initcap(call: Call, text: Value) -> str:
-    first, word = Value(t.STRING, "w[1]"), Value(t.STRING, "w")
+    first = Value(t.STRING, "w[1]")
+    word = Value(t.STRING, "w")
     rest = f"substring({call.apply('lower', word).sql}, CASE WHEN w[1] = 'İ' THEN 3 ELSE 2 END)"
     titled = f"invoke(lambda u: u[1] || lower(u[2:]), {call.apply('upper', first).sql}) || {rest}"
     return f"list_aggregate(list_transform(string_split({text.sql}, ' '), lambda w: {titled}), 'string_agg', ' ')"
@@ -74,7 +75,8 @@ def _initcap(call: Call, text: Value) -> str:
 @function("overlay", f"{_NO_BINARY}, {_NO_BINARY}, int, int=-1 -> string")
 @function("overlay", "binary!, binary!, int, int=-1 -> binary")
 def _overlay(call: Call, *values: Value) -> str:
-    text, insert = Value(values[0].type, "$0"), Value(values[0].type, "$1")
+    text = Value(values[0].type, "$0")
+    insert = Value(values[0].type, "$1")
     size = f"CASE WHEN $3 >= 0 THEN $3 WHEN $3 < 0 THEN {call.apply('length', insert).sql} END"
     head = call.apply("substring", text, literal(1), Value(t.INT, "($2 - 1)"))
     tail = call.apply("substring", text, Value(t.INT, f"($2 + {size})"))

@@ -132,7 +132,8 @@ def _syntax_error(error: ParseError, text: Text, tokens: list[Token]) -> Project
 def _tidy_call(node: exp.Anonymous) -> None:
     if not isinstance(node.this, str):
         return
-    name, arguments = node.this.rstrip(), node.expressions
+    name = node.this.rstrip()
+    arguments = node.expressions
     node.args["this"] = name
     result: exp.Expr
     if len(arguments) == 1 and arguments[0].is_string and arguments[0].this == BARE_MARK:
@@ -210,7 +211,8 @@ def _tidy_parentheses(node: exp.Paren) -> None:
 
 def _tidy_values(node: exp.Values) -> None:
     """In `VALUES 1, 2 AS t(a)`, sqlglot takes `t` for the name of the last value."""
-    last, alias = node.expressions[-1].expressions, node.args.get("alias")
+    last = node.expressions[-1].expressions
+    alias = node.args.get("alias")
     if alias and not alias.this and len(last) == 1 and isinstance(last[0], exp.Alias):
         alias.set("this", last[0].args["alias"])
         last[0].replace(last[0].this)

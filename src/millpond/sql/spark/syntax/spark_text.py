@@ -18,6 +18,8 @@ _LOOSE = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
 
 @dataclass
 class Edits:
+    """What has to change in a query's text before Spark runs it."""
+
     tables: list[tuple[exp.Table, str]] = field(default_factory=list)
     """Each mention of a table, with its key."""
     databases: list[exp.Identifier] = field(default_factory=list)
@@ -42,7 +44,8 @@ def edited_text(text: str, edits: Edits, relations: Mapping[str, str]) -> str:
         written = _NO_ARGUMENTS.match(text, call.meta["start"])
         assert written
         spans[written.start()] = written.end(), literal
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, (end, replacement) in sorted(spans.items()):
         pieces += [text[position:start], replacement]
         position = end

@@ -103,7 +103,8 @@ class _Rewriter:
         return is_name(self.done[-1] if self.done else None, token, self.ahead[-1] if self.ahead else None)
 
     def word(self, token: Token) -> None:
-        word, following = token.text.upper(), self.ahead[-1]
+        word = token.text.upper()
+        following = self.ahead[-1]
         if word in _SEPARATORS.get(self.calls[-1], ()):
             if self.done[-1].token_type is not _T.L_PAREN:
                 self.add(token, (_T.COMMA, ","))
@@ -131,7 +132,8 @@ class _Rewriter:
         return word in _KNOWN or (token.token_type in _PARSER.TYPE_TOKENS and word != "UNION")
 
     def call(self, token: Token, word: str) -> None:
-        name, opening = token.text, self.ahead.pop()
+        name = token.text
+        opening = self.ahead.pop()
         first = self.ahead[-1] if self.ahead else opening
         if word == "TRIM" and first.token_type is not _T.STRING and first.text.upper() in _TRIMS:
             name = _TRIMS[self.ahead.pop().text.upper()]
@@ -170,7 +172,8 @@ class _Rewriter:
             self.done.append(token)
 
     def string(self, token: Token) -> None:
-        value, last = token.text, token
+        value = token.text
+        last = token
         while self.ahead and self.ahead[-1].token_type in (_T.STRING, _T.RAW_STRING):
             quotes = self.text.value[last.end : self.ahead[-1].start + 1]
             last = self.ahead.pop()
@@ -250,7 +253,8 @@ class _Rewriter:
             if part == "." or is_call:
                 kind, text = (_T.VAR, f"{part} ") if is_call else (_T.DOT, part)
             else:
-                kind, text = _T.IDENTIFIER, part.removeprefix("`").removesuffix("`").replace("``", "`")
+                kind = _T.IDENTIFIER
+                text = part.removeprefix("`").removesuffix("`").replace("``", "`")
             self.done.append(Token(kind, text, token.line, token.col, token.start, end))
         return True
 

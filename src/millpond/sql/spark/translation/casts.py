@@ -74,7 +74,8 @@ def unify(values: Sequence[Value], mode: Mode, *, strings: bool = True) -> list[
 
 def wrapped(sql: str, target: t.DataType) -> str:
     """The low bits of a whole number, as Java keeps them."""
-    half, wide = 2 ** (BITS[target] - 1), "HUGEINT" if target == t.BIGINT else "BIGINT"
+    half = 2 ** (BITS[target] - 1)
+    wide = "HUGEINT" if target == t.BIGINT else "BIGINT"
     return f"CAST(((CAST({sql} AS {wide}) + {half}) & {2 * half - 1}) - {half} AS {type_sql(target)})"
 
 
@@ -177,7 +178,8 @@ def _legacy(value: Value, target: t.DataType) -> str | None:
 
 
 def _number(value: Value, target: t.DataType, mode: Mode) -> str:
-    source, name = value.type, type_sql(target)
+    source = value.type
+    name = type_sql(target)
     if target in FLOATS:
         if source == t.DOUBLE:
             return mode.fill("coalesce(TRY_CAST($0 AS FLOAT), CAST($0 * 'inf'::DOUBLE AS FLOAT))", value)

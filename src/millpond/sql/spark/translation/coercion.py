@@ -113,7 +113,8 @@ def _wider_number(left: t.DataType, right: t.DataType, ansi: bool) -> t.DataType
         return t.DOUBLE if ansi and wider == t.FLOAT else wider
     if left in FLOATS or right in FLOATS:
         return t.DOUBLE
-    first, second = as_decimal(left), as_decimal(right)
+    first = as_decimal(left)
+    second = as_decimal(right)
     whole = max(first.precision - first.scale, second.precision - second.scale)
     scale = min(max(first.scale, second.scale), MAX_PRECISION - whole)
     return t.DecimalType(whole + scale, scale)

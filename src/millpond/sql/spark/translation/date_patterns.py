@@ -68,7 +68,8 @@ def printer(pattern: str, zone: str | None) -> str:
 def _printer(tokens: list[tuple[str, str]], zone: str | None, *, any_year: bool) -> str:
     # Beside an era, the years before 1 count backwards from 1.
     year = "greatest(year($0), 1 - year($0))" if any(token[:1] == "G" for token, _ in tokens) else "year($0)"
-    parts, run = [], ""
+    parts = []
+    run = ""
     for token, text in tokens:
         if token in ("", "[", "]") or (token in _STRFTIME and not (any_year and token[0] == "y")):
             run += _STRFTIME.get(token) or text.replace("%", "%%")
@@ -89,7 +90,8 @@ def _printed_year(year: str, count: int) -> str:
 
 
 def _printed(token: str, zone: str | None) -> str:
-    letter, count = token[0], len(token)
+    letter = token[0]
+    count = len(token)
     if letter == "S":
         return f"left(strftime($0, '%f000'), {count})"
     if letter == "Q" and count > 2:
@@ -117,7 +119,8 @@ def parser(pattern: str) -> tuple[str, str, bool]:
         # The first would take the digits of the second.
         if len(varying := [token for token in run if _VARYING.fullmatch(token)]) > 1:
             raise Unsupported(f"parsing '{varying[0]}' and '{varying[1]}' with no separator between them")
-    expression, tokens = "", {}
+    expression = ""
+    tokens = {}
     for token, text in _tokens(pattern):
         if token in ("", "[", "]"):
             expression += {"[": "(?:", "]": ")?"}.get(token) or re.sub(
@@ -143,7 +146,8 @@ def parser(pattern: str) -> tuple[str, str, bool]:
 
 
 def _matched(token: str) -> str:
-    letter, count = token[0], len(token)
+    letter = token[0]
+    count = len(token)
     if letter in "EFQ":
         raise Mistake(f"Spark takes '{token}' only for printing, not for parsing")
     if letter == "M" and count > 2:
@@ -181,7 +185,8 @@ def _local_time(tokens: dict[str, str]) -> str:
         "h": (1, 12, f"{{}} % 12 + {afternoon}"),
         "kk": (0, 11, f"{{}} + {afternoon}"),
     }
-    checks, hour = [f"{number('s', 0)} < 60"], afternoon
+    checks = [f"{number('s', 0)} < 60"]
+    hour = afternoon
     if "y" in tokens:
         checks.append(f"NOT (starts_with(p.y, '-') AND {year} = 0)")
     for group in hours.keys() & tokens.keys():

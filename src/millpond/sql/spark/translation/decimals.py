@@ -28,7 +28,8 @@ def result_type(operator: str, left: Value, right: Value) -> t.DecimalType:
 
 def calculate(operator: str, left: Value, right: Value, mode: Mode, result: t.DecimalType | None = None) -> Value:
     result = result or result_type(operator, left, right)
-    first, second = operand_decimal(left), operand_decimal(right)
+    first = operand_decimal(left)
+    second = operand_decimal(right)
     precision, scale = _exact_size(operator, first, second)
     name = type_sql(result)
     if operator == "/":
@@ -40,7 +41,8 @@ def calculate(operator: str, left: Value, right: Value, mode: Mode, result: t.De
         if precision <= MAX_PRECISION:
             return typed(mode.fill(native, left, right), result)
         sizes = ("abs(CAST($0 AS DOUBLE))", "abs(CAST($1 AS DOUBLE))")
-        digits, size = precision, f"({(' * ' if operator == '*' else ' + ').join(sizes)}) < 9e{37 - scale}"
+        digits = precision
+        size = f"({(' * ' if operator == '*' else ' + ').join(sizes)}) < 9e{37 - scale}"
     template = f"TRY_CAST({native} AS {name})"
     if digits > MAX_PRECISION:
         exact = f"_mp_decimal('{operator}', CAST($0 AS VARCHAR), CAST($1 AS VARCHAR), {result.scale})"
@@ -59,7 +61,8 @@ def calculate(operator: str, left: Value, right: Value, mode: Mode, result: t.De
 
 def aligned(left: Value, right: Value) -> tuple[str, str]:
     """Both in units of the smaller last digit."""
-    first, second = as_decimal(left.type), as_decimal(right.type)
+    first = as_decimal(left.type)
+    second = as_decimal(right.type)
     scale = max(first.scale, second.scale)
     return to_units(left.sql, first, scale), to_units(right.sql, second, scale)
 

@@ -65,7 +65,8 @@ def to_text(interval: Value) -> str:
 def literal_text(interval: Value) -> str:
     """`to_text` of a literal."""
     assert isinstance(interval.type, t.IntervalType)
-    text, rest = "-" * (interval.literal < 0), abs(interval.literal)
+    text = "-" * (interval.literal < 0)
+    rest = abs(interval.literal)
     for unit in units_of(interval.type):
         number, rest = divmod(rest, UNIT_SIZE[unit])
         text += "" if unit == interval.type.start else _SEPARATORS[unit]
@@ -90,7 +91,8 @@ def _ranged(match: re.Match[str]) -> tuple[t.IntervalType, int] | None:
 
 
 def _listed(text: str) -> tuple[t.IntervalType, int] | None:
-    total, units = 0, []
+    total = 0
+    units = []
     for outer_sign, sign, number, written in _PART.findall(text):
         unit, size = _OTHER_UNITS.get(written, (written, UNIT_SIZE.get(written, 0)))
         if not size or ("." in number and written != "second"):

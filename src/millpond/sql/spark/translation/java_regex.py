@@ -32,6 +32,8 @@ _CATEGORY = re.compile(r"(?:Is)?(L[lmotu]?|M[cen]?|N[dlo]?|P[cdefios]?|S[ckmo]?|
 
 
 class Regex(NamedTuple):
+    """A Java regular expression, translated for RE2 and for Python."""
+
     re2: str | None
     """None where RE2 cannot do it."""
     python: str
@@ -83,7 +85,8 @@ class _Translator:
         self.flags: set[str] = set()
 
     def token(self, token: str) -> tuple[str | None, str]:
-        first, self.started = not self.started, True
+        first = not self.started
+        self.started = True
         if token[0] == "\\" and len(token) > 1:
             return self._escape(token)
         if self.in_class:
@@ -127,7 +130,8 @@ class _Translator:
         return token, token
 
     def _escape(self, token: str) -> tuple[str | None, str]:
-        letter, rest = token[1], token[2:]
+        letter = token[1]
+        rest = token[2:]
         if letter == "Q":
             return ("".join(map(_character, rest.removesuffix("\\E"))),) * 2
         if letter in "ux0" and rest:
@@ -156,7 +160,8 @@ class _Translator:
         if negated and self.in_class:
             if name != "s":
                 raise Unsupported("a negated class inside another")
-            members, negated = "\\x00-\\x08\\x0e-\\x1f!-\U0010ffff", False
+            members = "\\x00-\\x08\\x0e-\\x1f!-\U0010ffff"
+            negated = False
         python = members if self.in_class else f"[{'^' * negated}{members}]"
         return f"\\{'P' if negated else 'p'}{{{category[1]}}}" if category else python, python
 
@@ -168,7 +173,8 @@ def _character(character: str) -> str:
 @lru_cache
 def _category_members(category: str) -> str:
     """Python has no `\\p{L}`."""
-    ranges, start = [], 0
+    ranges = []
+    start = 0
     for inside, run in groupby(unicodedata.category(chr(code)).startswith(category) for code in range(_LAST_LETTER)):
         end = start + sum(1 for _ in run)
         if inside:

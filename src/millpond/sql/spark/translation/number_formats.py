@@ -15,6 +15,8 @@ _SIGNS = {"S": "[+-]?", "MI": "-?", None: ""}
 
 
 class NumberFormat(NamedTuple):
+    """A parsed format of `to_char` or `to_number`."""
+
     leading_sign: str | None
     leading_dollar: str
     whole: str
@@ -33,7 +35,8 @@ class NumberFormat(NamedTuple):
     @property
     def regex(self) -> str:
         """What `to_number` accepts. A group that starts with 0 needs all its digits."""
-        whole, optional = "", True
+        whole = ""
+        optional = True
         for group in self.whole.split(",") if self.whole else ():
             size = len(group)
             full = rf"(?:{whole},\d{{{size}}})" if whole else ""
@@ -59,6 +62,8 @@ def number_format(text: str) -> NumberFormat:
 
 
 class DecimalPattern(NamedTuple):
+    """A parsed pattern of `format_number`."""
+
     least_whole: int
     group: int
     least_fraction: int
@@ -71,7 +76,9 @@ def decimal_pattern(text: str) -> DecimalPattern:
     match = re.fullmatch(r"([#,]*[0,]*(?<=[#0]))(?:\.(?=.)(0*)(#*))?", text or "#,##0")
     if not match:
         raise Unsupported(f"the number pattern '{text}'")
-    whole, required, optional = match[1], match[2] or "", match[3] or ""
+    whole = match[1]
+    required = match[2] or ""
+    optional = match[3] or ""
     group = len(whole.rpartition(",")[2]) if "," in whole else 0
     return DecimalPattern(whole.count("0") or int(not required), group, len(required), len(required + optional))
 

@@ -137,7 +137,9 @@ def _extracted(pattern: str, name: str) -> str:
 
 @lru_cache(maxsize=16)
 def _timestamp(target: t.DataType, zone: str, today: date) -> str:
-    plain, general, parts = "TRY_CAST($0 AS TIMESTAMP)", _LOCAL_OF_PARTS, _TIMESTAMP_PARTS
+    plain = "TRY_CAST($0 AS TIMESTAMP)"
+    general = _LOCAL_OF_PARTS
+    parts = _TIMESTAMP_PARTS
     if target == t.TIMESTAMP:
         plain = zones.to_instant(plain, zone)
         parts = parts.replace("$0", rf"regexp_replace($0, {_NO_DATE}, '{today} \1\2')")

@@ -15,7 +15,10 @@ from typing import Any, NamedTuple
 
 from millpond.sql import types as t
 
-COLUMN_MARK, TABLE_MARK, UNTRANSLATED, _DOLLAR = "\x01", "\x02", "\x03", "\x04"
+COLUMN_MARK = "\x01"
+TABLE_MARK = "\x02"
+UNTRANSLATED = "\x03"
+_DOLLAR = "\x04"
 QUOTED = r"'(?:[^']|'')*'|\"[^\"]*\""
 """A pattern for the strings and quoted names in DuckDB SQL, which hold users' text."""
 SPARK_HINT = "run it on Spark, with `--engine spark`"
@@ -269,7 +272,8 @@ def _parse_template(template: str) -> tuple[tuple[Any, ...], set[int], bool]:
 
 @lru_cache(maxsize=4096)
 def _with_failures(template: str, lenient: bool) -> str:
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for match in re.finditer(r"'[^']*'|\"[^\"]*\"|\b(FAIL|CHECKED)\(", template):
         if not match[1] or match.start() < position:
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -72,7 +72,9 @@ def commit_actions(folder: Folder, version: int, *kinds: str) -> list[tuple[str,
     return parse_actions(folder, commit_name(version), lines, kinds)
 
 
-def parse_actions(folder: Folder, name: str, lines: Iterable[str], kinds: tuple[str, ...]) -> list[tuple[str, Action]]:
+def parse_actions(
+    folder: Folder, name: str, lines: Iterable[str | bytes], kinds: tuple[str, ...]
+) -> list[tuple[str, Action]]:
     """The actions of these kinds in the JSON lines of one of the log's files."""
     try:
         rows = [json.loads(line) for line in lines if line.strip()]
@@ -92,9 +94,9 @@ def checkpoint_actions(folder: Folder, names: Iterable[str], *kinds: str) -> Ite
                 yield from checkpoint_actions(folder, [f"{LOG}/_sidecars/{file}"], *kinds)
 
 
-def _checkpoint_lines(folder: Folder, name: str, kinds: tuple[str, ...]) -> list[str]:
+def _checkpoint_lines(folder: Folder, name: str, kinds: tuple[str, ...]) -> Sequence[str | bytes]:
     if name.endswith(".json"):
-        return folder.read_bytes(name).decode(errors="replace").split("\n")
+        return folder.read_bytes(name).split(b"\n")
     from millpond.engines.duckdb.converting import parquet_as_json
 
     path = folder.local([name])[0]

@@ -49,7 +49,7 @@ class Log:
 
     @cached_property
     def columns(self) -> DeltaColumns:
-        """It has no fields while there is no table."""
+        """The table's columns, of which there are none while the table does not exist."""
         struct = json.loads(self.state.metadata["schemaString"]) if self.exists else {"type": "struct", "fields": []}
         mapping = self.configuration.get(COLUMN_MAPPING, "none") if self.protocol.allows_column_mapping else "none"
         zone = self.folder.lake.engine.session.time_zone

@@ -69,10 +69,10 @@ def _past_files(log: Log) -> set[str]:
 def _delete(log: Log, names: Collection[str]) -> None:
     in_use = {name.rpartition("/")[2] if is_absolute(name) else name for name in names_of(log.state.adds.values())}
     own = (name for name in names if not is_absolute(name) and ".." not in name.split("/"))
-    log.folder.remove([name for name in own if _OF_A_TABLE.fullmatch(name) and in_use.isdisjoint(_spellings(name))])
+    log.folder.remove([name for name in own if _OF_A_TABLE.fullmatch(name) and in_use.isdisjoint(_encodings(name))])
 
 
-def _spellings(name: str) -> tuple[str, ...]:
+def _encodings(name: str) -> tuple[str, ...]:
     """A whole path may lead into the table's own folder. Names that an engine made are unique without their folder."""
     return name, name.rpartition("/")[2]
 

@@ -23,9 +23,9 @@ from millpond.stores.tables.delta.log import Log, identity
 from millpond.stores.tables.delta.marks import Record, StoredMarks, in_force
 from millpond.stores.tables.delta.retention import Retention
 from millpond.stores.tables.delta.scanning import scan
-from millpond.stores.tables.delta.spelling import Spelling
+from millpond.stores.tables.delta.spelling import PartitionNormalizer
 from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
-from millpond.stores.tables.delta.tokens import Fate, FileChange, LogEntry, TokenMaker, fates, history
+from millpond.stores.tables.delta.tokens import FileChange, LogEntry, TokenMaker, fates, history
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.restoring import TableVersion
 from millpond.stores.tracking.versions import WHOLE, Changes, Version, compare, key_of
@@ -120,7 +120,7 @@ class DeltaReader(Contents):
     def partitions_of(self, files: Iterable[DataFile]) -> list[PartitionValues]:
         """The partitions that these files are in."""
         stored = parts.distinct(file.partition for file in files)
-        return parts.distinct(map(self.token_maker.spelling.values, stored))
+        return parts.distinct(map(self.token_maker.normalizer.values, stored))
 
     @cached_property
     def stored_marks(self) -> StoredMarks:
@@ -142,9 +142,9 @@ class DeltaReader(Contents):
         """What makes the tokens of its partitions."""
         folded = {field.name.lower(): field for field in self.schema or ()}
         columns = [folded[name.lower()] for name in self.partition_columns]
-        spelling = Spelling(columns, self.delta_columns.time_zone)
+        normalizer = PartitionNormalizer(columns, self.delta_columns.time_zone)
         described = ",".join(f"{name} {field.type}" for name, field in folded.items())
-        return TokenMaker(spelling, identity(self.log), described, is_mapped=self.delta_columns.is_mapped)
+        return TokenMaker(normalizer, identity(self.log), described, is_mapped=self.delta_columns.is_mapped)
 
     @cached_property
     def token_sums(self) -> Counter[str]:
@@ -173,7 +173,7 @@ class DeltaReader(Contents):
         found = fates(
             self.token_maker, self.token_sums, sought, self._history(), optional=optional, patience=_LOOK_BACK
         )
-        changed = [key for key in differing if found[key] != Fate()]
+        changed = [key for key in differing if found[key].is_changed]
         only_grew = bool(changed) and not any(found[key].lost for key in changed)
         restored = any(fate.lost and fate.restored_to is not None for fate in found.values())
         return Changes(plain.added, changed, plain.removed, only_grew, restored)

@@ -37,7 +37,7 @@ class KeyReplacement(NamedTuple):
 
 
 def replace_keys(table: DeltaReader, rows: Frame, keys: Keys, staging: Path, *, marking: bool) -> KeyReplacement:
-    """With `marking`, it writes deletion vectors into the staging folder."""
+    """Takes out the stored rows with these keys. With `marking`, it writes deletion vectors and not new files."""
     span = spanning(table.lake.engine, keys.frame)
     files = [] if span is None else table.select(keys.within.narrowed(*span))
     if marking and count_rows(files) is not None:  # A file with a deletion vector must have a count.

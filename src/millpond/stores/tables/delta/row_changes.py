@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
 from millpond.stores.tables.delta.changes import changed_rows, changes_since
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.statistics import DataFile
-from millpond.stores.tables.delta.tokens import history
+from millpond.stores.tables.delta.tokens import fates, history
 from millpond.stores.tracking.restoring import PastIsGoneError
 from millpond.stores.tracking.row_changes import ChangedRows, RowChanges, net_rows
 from millpond.stores.tracking.versions import Version, compare
@@ -20,7 +20,7 @@ def row_changes(table: DeltaReader, since: Version) -> RowChanges | None:
     if {file.key for file in table.files} != {file.key for file in table.log.files}:
         return None
     changes = compare(table.version(), since)
-    key_of = table.token_maker.spelling.key
+    key_of = table.token_maker.normalizer.key
     added = set(changes.added)
     came = [file for file in table.files if key_of(file.partition) in added]
     went: list[DataFile] = []
@@ -52,23 +52,12 @@ def _size(files: Sequence[DataFile], others: Sequence[DataFile]) -> int:
 
 def _versions_with(table: DeltaReader, tokens: Version) -> dict[int, set[str]] | None:
     """The partitions, by the last version in which each had its token. None if one of them is not found."""
-    maker = table.token_maker
-    sums = Counter(table.token_sums)
-    sought = dict(tokens)
     found = defaultdict[int, set[str]](set)
-    for commit in history(table.log) if sought else ():
-        touched = set()
-        for file in commit.files:
-            key = maker.spelling.key(file.partition)
-            sums[key] -= maker.of_file(file.name, file.deletion_vector) * (1 if file.came else -1)
-            touched.add(key)
-        for key in touched & sought.keys():
-            if maker.token(sums[key]) == sought[key]:
-                found[commit.version - 1].add(key)
-                del sought[key]
-        if not sought:
-            break
-    return None if sought else found
+    for key, fate in fates(table.token_maker, table.token_sums, tokens, history(table.log)).items():
+        if fate.found_at is None:
+            return None
+        found[fate.found_at].add(key)
+    return found
 
 
 def _rows(table: DeltaReader, came: Sequence[DataFile], went: Sequence[DataFile]) -> ChangedRows:

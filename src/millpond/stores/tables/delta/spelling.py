@@ -1,4 +1,4 @@
-"""One spelling for a partition of a Delta table, whichever tool or engine wrote its values."""
+"""Brings the partition values of a Delta table to one form, whichever tool or engine wrote them."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from millpond.stores.tracking.versions import key_of
 _SIX_PLACES = re.compile(r".*\.\d{6}")
 
 
-class Spelling:
-    """Spells the partition values of files as `Contents.partitions` gives them."""
+class PartitionNormalizer:
+    """Turns the partition values of files into those that `Contents.partitions` gives."""
 
     def __init__(self, columns: Sequence[Field], time_zone: str) -> None:
         self._columns = columns

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from millpond.stores.selection import PartitionValues
 from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
 from millpond.stores.tables.delta.log import Log
-from millpond.stores.tables.delta.spelling import Spelling
+from millpond.stores.tables.delta.spelling import PartitionNormalizer
 from millpond.stores.tables.delta.statistics import DataFile
 from millpond.stores.tracking.restoring import PastIsGoneError
 from millpond.stores.tracking.versions import Version
@@ -51,13 +51,19 @@ class Fate(NamedTuple):
     lost: bool = False
     restored_to: int | None = None
     """The earliest version to which it was returned."""
+    found_at: int | None = None
+    """The last version in which it had the earlier token. None if the log does not show one."""
+
+    @property
+    def is_changed(self) -> bool:
+        return self.gained or self.lost or self.restored_to is not None
 
 
 @dataclass(frozen=True)
 class TokenMaker:
     """Makes the tokens of one table."""
 
-    spelling: Spelling
+    normalizer: PartitionNormalizer
     identity: str | None
     columns: str
     """The table's columns as text."""
@@ -68,7 +74,7 @@ class TokenMaker:
         """The sum for each partition that has files."""
         sums = Counter[str]()
         for file in files:
-            sums[self.spelling.key(file.partition)] += self.of_file(*file.key)
+            sums[self.normalizer.key(file.partition)] += self.of_file(*file.key)
         return sums
 
     def of_file(self, name: str, deletion_vector: str) -> int:
@@ -111,7 +117,7 @@ class _Search:
 
     def undo(self, tokens: TokenMaker, files: Sequence[FileChange], restored_to: int | None) -> None:
         self.seen[self.total] = self.fate
-        gained, lost, earliest = self.fate
+        gained, lost, earliest, _ = self.fate
         for file in files:
             self.total -= tokens.of_file(file.name, file.deletion_vector) * (1 if file.came else -1)
             if file.changes_rows or restored_to is not None:
@@ -142,12 +148,12 @@ def fates(
     for count, commit in enumerate(commits if searches else (), 1):
         by_key = defaultdict(list)
         for file in commit.files:
-            by_key[tokens.spelling.key(file.partition)].append(file)
+            by_key[tokens.normalizer.key(file.partition)].append(file)
         for key in by_key.keys() & searches.keys():
             search = searches[key]
             search.undo(tokens, by_key[key], commit.restored_to)
             if tokens.token(search.total) == since[key]:
-                fate = searches.pop(key).fate
+                fate = searches.pop(key).fate._replace(found_at=commit.version - 1)
                 is_undone = fate.restored_to is not None and fate.restored_to < commit.version
                 found[key] = fate if is_undone else fate._replace(restored_to=None)
                 needed.discard(key)
