@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scratch_project import END, day, ordered
 
 from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.stores.tables.delta import writing
+from millpond.stores.tables.delta.writes import writing
 
 PAIRS = pa.schema({"id": pa.int64(), "v": pa.string()})
 EVOLVING = (

@@ -3,7 +3,7 @@
 import pytest
 
 from millpond.engines.duckdb.engine import DuckDBEngine
-from millpond.stores.tables.delta import writing
+from millpond.stores.tables.delta.writes import writing
 
 ROWS = 900_000
 

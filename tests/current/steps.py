@@ -12,7 +12,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import millpond
 from millpond.stores.files import hive, writes
-from millpond.stores.tables.delta import staging
+from millpond.stores.tables.delta.writes import staging
 
 STEPS = []
 

@@ -3,7 +3,7 @@ import pytest
 from scratch_project import END, day
 
 import millpond
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.format.log import Log
 
 KEYED = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }"
 PARQUET = "type = ParquetFileDataObject"

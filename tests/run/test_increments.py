@@ -233,7 +233,7 @@ def test_loaded_files_are_archived_or_deleted(lake, settings, left):
 
 
 def test_only_what_was_read_is_deleted(lake, monkeypatch):
-    from millpond.stores.tables.delta.staging import StagedCommit
+    from millpond.stores.tables.delta.writes.staging import StagedCommit
 
     declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", "deleteDataAfterRead = true"))
     arrive(lake, "src/a.csv", 1)

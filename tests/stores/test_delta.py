@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.format.log import Log
 
 APPENDING = "type = DeltaLakeTableDataObject, table.name = out, saveMode = Append"
 EXTREMES = {

@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from millpond.stores.files.disks.local import LocalDisk
-from millpond.stores.tables.delta import upkeep
+from millpond.stores.tables.delta.maintenance import upkeep
 
 TABLE = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }"
 APPENDING = f"{TABLE}, saveMode = Append"

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from millpond.stores.tables.delta import upkeep
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.format.log import Log
+from millpond.stores.tables.delta.maintenance import upkeep
 from millpond.stores.tracking.marks import COMPACTION, EXPIRY
 
 DELTA = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }"

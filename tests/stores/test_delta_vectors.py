@@ -10,7 +10,7 @@ import pytest
 from deltalake import DeltaTable
 from scratch_project import ordered, require
 
-from millpond.stores.tables.delta import staging
+from millpond.stores.tables.delta.writes import staging
 
 TABLE = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }"
 MARKING = '"delta.enableDeletionVectors" = true'

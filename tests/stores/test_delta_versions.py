@@ -19,7 +19,7 @@ from millpond.engines.choice import EngineChoice, start_engine
 from millpond.engines.scratch import Scratch
 from millpond.stores.change import Change, Keys, Partitions
 from millpond.stores.store import Lake
-from millpond.stores.tables.delta.patches import difference, patched
+from millpond.stores.tables.delta.tracking.patches import difference, patched
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.versions import WHOLE, key_of
 

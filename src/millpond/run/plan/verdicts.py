@@ -181,7 +181,8 @@ def _table_stamp(lake: Lake, id_: str) -> str | None:
     store = lake.store(id_)
     if store.type != DELTA_TABLE:
         return None
-    from millpond.stores.tables.delta import commits, marks
+    from millpond.stores.tables.delta.format import commits
+    from millpond.stores.tables.delta.tracking import marks
 
     table = store.location(lake)
     try:

@@ -22,10 +22,11 @@ from millpond.stores.files.reader import has_part_name
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Lake, Store
 from millpond.stores.tables.base import TableStore
-from millpond.stores.tables.delta import marks, pending
-from millpond.stores.tables.delta.log import is_absolute
+from millpond.stores.tables.delta.format.log import is_absolute
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
+from millpond.stores.tables.delta.tracking import marks
+from millpond.stores.tables.delta.writes import pending
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
 

@@ -45,7 +45,7 @@ from millpond.run.signals import StopSignal
 from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace
 from millpond.stores.store import Lake
-from millpond.stores.tables.delta.purging import purge
+from millpond.stores.tables.delta.maintenance.purging import purge
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.views import view_name
 

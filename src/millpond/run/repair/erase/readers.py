@@ -15,7 +15,7 @@ from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState
 from millpond.stores.selection import EVERYTHING
 from millpond.stores.store import Contents, Lake
-from millpond.stores.tables.delta.purging import cursor_at_end
+from millpond.stores.tables.delta.maintenance.purging import cursor_at_end
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tracking.increments import FileUse
 from millpond.stores.tracking.marks import Mark, moves_cursor

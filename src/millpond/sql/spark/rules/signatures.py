@@ -57,9 +57,11 @@ class SignatureParameter(NamedTuple):
         for kind in self.kinds if casts and type_ != LAMBDA else ():
             if kind not in _KINDS:
                 target = parse_query_type(kind) if casts_implicitly(type_, parse_query_type(kind), ansi) else None
-            else:
+            elif type_ in (t.VOID, t.STRING):
                 _, for_null, for_string = _KINDS[kind]
-                target = {t.VOID: for_null, t.STRING: for_string}.get(type_)
+                target = for_null if type_ == t.VOID else for_string
+            else:
+                target = None
             if target:
                 return target
         return None

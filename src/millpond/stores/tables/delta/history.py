@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from millpond.diagnostics import RunError
-from millpond.stores.tables.delta.changes import require_files
-from millpond.stores.tables.delta.commits import commit_actions
-from millpond.stores.tables.delta.marks import runs_of_commit
-from millpond.stores.tables.delta.pending import listing
+from millpond.stores.tables.delta.format.commits import commit_actions
 from millpond.stores.tables.delta.reader import DeltaReader
+from millpond.stores.tables.delta.tracking.changes import require_files
+from millpond.stores.tables.delta.tracking.marks import runs_of_commit
+from millpond.stores.tables.delta.writes.pending import listing
 from millpond.stores.tables.past import PastVersion
 from millpond.stores.tracking.restoring import PastIsGoneError
 

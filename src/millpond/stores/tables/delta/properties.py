@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from millpond.diagnostics import Diagnostic, Origin, suggest
-from millpond.stores.tables.delta.protocol import CONSTRAINT, FEATURE, WRITABLE
+from millpond.stores.tables.delta.format.protocol import CONSTRAINT, FEATURE, WRITABLE
 
 _FLAG = ("true|false", "true or false")
 _NUMBER = (r"-?\d+", "a whole number")

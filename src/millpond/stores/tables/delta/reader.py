@@ -18,14 +18,14 @@ from millpond.stores.files.folders import open_folder
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection
 from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.base import TableStore
-from millpond.stores.tables.delta.columns import DeltaColumns
-from millpond.stores.tables.delta.log import Log, identity
-from millpond.stores.tables.delta.marks import Record, StoredMarks, in_force
-from millpond.stores.tables.delta.retention import Retention
+from millpond.stores.tables.delta.format.columns import DeltaColumns
+from millpond.stores.tables.delta.format.log import Log, identity
+from millpond.stores.tables.delta.format.partition_values import PartitionNormalizer
+from millpond.stores.tables.delta.format.statistics import DataFile, count_rows, key_slices
+from millpond.stores.tables.delta.maintenance.retention import Retention
 from millpond.stores.tables.delta.scanning import scan
-from millpond.stores.tables.delta.spelling import PartitionNormalizer
-from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
-from millpond.stores.tables.delta.tokens import FileChange, LogEntry, TokenMaker, fates, history
+from millpond.stores.tables.delta.tracking.marks import Record, StoredMarks, in_force
+from millpond.stores.tables.delta.tracking.tokens import FileChange, LogEntry, TokenMaker, fates, history
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.restoring import TableVersion
 from millpond.stores.tracking.versions import WHOLE, Changes, Version, compare, key_of

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from millpond.diagnostics import RunError
-from millpond.stores.tables.delta import marks, pending
-from millpond.stores.tables.delta.changes import file_changes, require_files
-from millpond.stores.tables.delta.commits import ROLLBACK
-from millpond.stores.tables.delta.entries import NextCommit
-from millpond.stores.tables.delta.log import Log, at_version
+from millpond.stores.tables.delta.format.commits import ROLLBACK
+from millpond.stores.tables.delta.format.entries import NextCommit
+from millpond.stores.tables.delta.format.log import Log, at_version
+from millpond.stores.tables.delta.tracking import marks
+from millpond.stores.tables.delta.tracking.changes import file_changes, require_files
+from millpond.stores.tables.delta.writes import pending
 from millpond.stores.tracking.restoring import Restoration, VersionSpan
 
 _COMMITS_OF_A_WRITE = 4

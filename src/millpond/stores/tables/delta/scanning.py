@@ -11,10 +11,10 @@ from millpond.diagnostics import RunError
 from millpond.engines import FILE_NUMBER, ROW_POSITION, Engine, Frame, RowMask, trees
 from millpond.sql.types import BIGINT, INT, Field, Schema
 from millpond.stores import partitions as parts
-from millpond.stores.tables.delta.columns import FIELD_ID, DeltaColumns, metadata_of
-from millpond.stores.tables.delta.log import Log
-from millpond.stores.tables.delta.schema import schema_from_delta
-from millpond.stores.tables.delta.statistics import DataFile, count_rows
+from millpond.stores.tables.delta.format.columns import FIELD_ID, DeltaColumns, metadata_of
+from millpond.stores.tables.delta.format.log import Log
+from millpond.stores.tables.delta.format.schema import schema_from_delta
+from millpond.stores.tables.delta.format.statistics import DataFile, count_rows
 
 Locating = Literal["nothing", "file", "row"]
 """What a scan adds to say where each row is: nothing, `FILE_NUMBER`, or that and `ROW_POSITION`."""

@@ -11,12 +11,15 @@ from millpond.sql.types import Schema
 from millpond.stores.change import Change
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Staged
-from millpond.stores.tables.delta import changes, pending, restoring, upkeep
-from millpond.stores.tables.delta.age import last_written
-from millpond.stores.tables.delta.commits import NO_VERSION
+from millpond.stores.tables.delta import restoring
+from millpond.stores.tables.delta.format.commits import NO_VERSION
+from millpond.stores.tables.delta.maintenance import upkeep
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.row_changes import row_changes
-from millpond.stores.tables.delta.staging import StagedCommit
+from millpond.stores.tables.delta.tracking import changes
+from millpond.stores.tables.delta.tracking.age import last_written
+from millpond.stores.tables.delta.tracking.row_changes import row_changes
+from millpond.stores.tables.delta.writes import pending
+from millpond.stores.tables.delta.writes.staging import StagedCommit
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.restoring import Restoration, VersionSpan

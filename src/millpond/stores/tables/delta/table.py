@@ -17,8 +17,8 @@ from millpond.stores.connections import DeltaLakeTableConnection
 from millpond.stores.files.folders import location_problems
 from millpond.stores.store import Ability, Contents, Lake
 from millpond.stores.tables.base import TableStore
+from millpond.stores.tables.delta.maintenance.retention import Retention
 from millpond.stores.tables.delta.properties import property_problem
-from millpond.stores.tables.delta.retention import Retention
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 
 _WAREHOUSE = "spark.sql.warehouse.dir"

@@ -16,9 +16,9 @@ from millpond.diagnostics import WriteConflictError
 from millpond.stores.files.disks.local import everything
 from millpond.stores.files.folders import Folder, open_folder
 from millpond.stores.selection import StoredFile
-from millpond.stores.tables.delta.commits import commit_actions, commit_text
-from millpond.stores.tables.delta.entries import NextCommit
-from millpond.stores.tables.delta.log import Log, names_of
+from millpond.stores.tables.delta.format.commits import commit_actions, commit_text
+from millpond.stores.tables.delta.format.entries import NextCommit
+from millpond.stores.tables.delta.format.log import Log, names_of
 
 FOLDER = "_millpond/pending"
 VERSION = 1

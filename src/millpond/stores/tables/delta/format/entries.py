@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from uuid import uuid4
 
 from millpond.sql.types import TIMESTAMP_NTZ, holds
-from millpond.stores.tables.delta.columns import LAST_FIELD_ID, DeltaColumns
-from millpond.stores.tables.delta.commits import COMPACTION, Action
-from millpond.stores.tables.delta.protocol import (
+from millpond.stores.tables.delta.format.columns import LAST_FIELD_ID, DeltaColumns
+from millpond.stores.tables.delta.format.commits import COMPACTION, Action
+from millpond.stores.tables.delta.format.protocol import (
     COMMIT_TIMESTAMPS,
     TableProtocol,
     features_asked,
     is_on,
     stored_properties,
 )
-from millpond.stores.tables.delta.state import LogState
-from millpond.stores.tables.delta.statistics import DataFile
+from millpond.stores.tables.delta.format.state import LogState
+from millpond.stores.tables.delta.format.statistics import DataFile
 
 _ROW_TRACKING = "delta.rowTracking"
 _ADD_FIELDS = (

@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from millpond.stores.selection import Range
-from millpond.stores.tables.delta import expiry, marks, pending, writing
-from millpond.stores.tables.delta.checkpoints import write_checkpoint
-from millpond.stores.tables.delta.commits import COMPACTION
-from millpond.stores.tables.delta.entries import NextCommit
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.format.checkpoints import write_checkpoint
+from millpond.stores.tables.delta.format.commits import COMPACTION
+from millpond.stores.tables.delta.format.entries import NextCommit
+from millpond.stores.tables.delta.format.log import Log
+from millpond.stores.tables.delta.format.statistics import DataFile, key_slices
+from millpond.stores.tables.delta.maintenance import expiry
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.statistics import DataFile, key_slices
+from millpond.stores.tables.delta.tracking import marks
+from millpond.stores.tables.delta.writes import pending, writing
 
 FILES_TO_COMPACT = 24
 DEAD_SHARE_TO_COMPACT = 0.3

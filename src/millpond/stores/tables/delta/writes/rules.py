@@ -11,8 +11,8 @@ from sqlglot import exp
 from millpond import sql
 from millpond.diagnostics import Text
 from millpond.engines import trees
-from millpond.stores.tables.delta.columns import DeltaColumns, metadata_of
-from millpond.stores.tables.delta.protocol import CONSTRAINT
+from millpond.stores.tables.delta.format.columns import DeltaColumns, metadata_of
+from millpond.stores.tables.delta.format.protocol import CONSTRAINT
 
 _DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 """Where Spark notes a type with `char(n)` or `varchar(n)` in it."""

@@ -8,8 +8,8 @@ from typing import Any
 
 from millpond.diagnostics import MillpondError
 from millpond.stores.store import Lake
-from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions
-from millpond.stores.tables.delta.log import Log, identity, names_of
+from millpond.stores.tables.delta.format.commits import NO_VERSION, commit_actions
+from millpond.stores.tables.delta.format.log import Log, identity, names_of
 from millpond.stores.tracking.restoring import PastIsGoneError
 
 

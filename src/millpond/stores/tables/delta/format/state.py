@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from millpond.diagnostics import RunError
 from millpond.stores.files.folders import Folder
 from millpond.stores.store import Lake
-from millpond.stores.tables.delta.commits import (
+from millpond.stores.tables.delta.format.commits import (
     NO_VERSION,
     Action,
     checkpoint_actions,

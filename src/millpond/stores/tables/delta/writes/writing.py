@@ -12,11 +12,11 @@ from urllib.parse import quote
 from millpond.engines import Engine, Frame, WriteOptions, trees
 from millpond.sql.types import TIMESTAMP
 from millpond.stores import partitions as parts
-from millpond.stores.tables.delta import statistics
-from millpond.stores.tables.delta.columns import DeltaColumns
+from millpond.stores.tables.delta.format import statistics
+from millpond.stores.tables.delta.format.columns import DeltaColumns
+from millpond.stores.tables.delta.format.partition_values import partition_text
+from millpond.stores.tables.delta.format.statistics import RETIRED, DataFile
 from millpond.stores.tables.delta.scanning import with_names
-from millpond.stores.tables.delta.spelling import partition_text
-from millpond.stores.tables.delta.statistics import RETIRED, DataFile
 
 FILE_BYTES = 32 * 2**20
 """Small enough that a change to a few rows rewrites little."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from millpond.stores.tables.delta.commits import NO_VERSION, Action, commit_actions, restored_version
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.format.commits import NO_VERSION, Action, commit_actions, restored_version
+from millpond.stores.tables.delta.format.log import Log
 from millpond.stores.tracking.restoring import PastIsGoneError
 
 

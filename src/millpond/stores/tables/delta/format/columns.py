@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from millpond.sql.types import Schema
 from millpond.stores.selection import PartitionValues
-from millpond.stores.tables.delta.schema import schema_from_delta, to_delta
-from millpond.stores.tables.delta.spelling import logged_partition_text
+from millpond.stores.tables.delta.format.partition_values import logged_partition_text
+from millpond.stores.tables.delta.format.schema import schema_from_delta, to_delta
 
 PHYSICAL_NAME = "delta.columnMapping.physicalName"
 FIELD_ID = "delta.columnMapping.id"

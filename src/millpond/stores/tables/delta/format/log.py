@@ -16,13 +16,13 @@ from millpond.engines import RowMask
 from millpond.sql.types import Schema
 from millpond.stores.files.folders import Folder, open_folder
 from millpond.stores.partitions import partition_of
-from millpond.stores.tables.delta import vectors
-from millpond.stores.tables.delta.columns import DeltaColumns, metadata_of
-from millpond.stores.tables.delta.commits import LOG, Action, commit_name, commit_text
-from millpond.stores.tables.delta.entries import NextCommit, actions_of
-from millpond.stores.tables.delta.protocol import COLUMN_MAPPING, TableProtocol
-from millpond.stores.tables.delta.state import is_in_log, read_state, remember
-from millpond.stores.tables.delta.statistics import DataFile
+from millpond.stores.tables.delta.format import vectors
+from millpond.stores.tables.delta.format.columns import DeltaColumns, metadata_of
+from millpond.stores.tables.delta.format.commits import LOG, Action, commit_name, commit_text
+from millpond.stores.tables.delta.format.entries import NextCommit, actions_of
+from millpond.stores.tables.delta.format.protocol import COLUMN_MAPPING, TableProtocol
+from millpond.stores.tables.delta.format.state import is_in_log, read_state, remember
+from millpond.stores.tables.delta.format.statistics import DataFile
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64

@@ -8,13 +8,14 @@ import time
 from collections.abc import Collection
 
 from millpond.stores.files.folders import MAX_DEPTH
-from millpond.stores.tables.delta import marks, pending
-from millpond.stores.tables.delta.checkpoints import removals
-from millpond.stores.tables.delta.commits import LogListing, checkpoint_actions, commit_actions
-from millpond.stores.tables.delta.cursors import files_needed_after, oldest_cursor
-from millpond.stores.tables.delta.entries import NextCommit
-from millpond.stores.tables.delta.log import Log, at_version, is_absolute, names_of
-from millpond.stores.tables.delta.retention import Retention, removal_retention
+from millpond.stores.tables.delta.format.checkpoints import removals
+from millpond.stores.tables.delta.format.commits import LogListing, checkpoint_actions, commit_actions
+from millpond.stores.tables.delta.format.entries import NextCommit
+from millpond.stores.tables.delta.format.log import Log, at_version, is_absolute, names_of
+from millpond.stores.tables.delta.maintenance.retention import Retention, removal_retention
+from millpond.stores.tables.delta.tracking import marks
+from millpond.stores.tables.delta.tracking.cursors import files_needed_after, oldest_cursor
+from millpond.stores.tables.delta.writes import pending
 
 _VACUUMED = f"{marks.FOLDER}/vacuum.json"
 _CHANGE_DATA = "_change_data"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from millpond.stores.tables.delta.commits import Action
+from millpond.stores.tables.delta.format.commits import Action
 
 _LEGACY = {
     "appendOnly": 2,

@@ -12,12 +12,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from millpond.stores.tables.delta import pending, upkeep
-from millpond.stores.tables.delta.checkpoints import removals, write_checkpoint
-from millpond.stores.tables.delta.commits import LOG, Action, commit_actions, commit_name, commit_text, list_log
-from millpond.stores.tables.delta.entries import NextCommit
-from millpond.stores.tables.delta.log import Log, identity, is_absolute, names_of
+from millpond.stores.tables.delta.format.checkpoints import removals, write_checkpoint
+from millpond.stores.tables.delta.format.commits import LOG, Action, commit_actions, commit_name, commit_text, list_log
+from millpond.stores.tables.delta.format.entries import NextCommit
+from millpond.stores.tables.delta.format.log import Log, identity, is_absolute, names_of
+from millpond.stores.tables.delta.maintenance import upkeep
 from millpond.stores.tables.delta.reader import DeltaReader
+from millpond.stores.tables.delta.writes import pending
 
 ERASURE = "erasure"
 """The note of the commit before which no version can be read."""

@@ -14,10 +14,10 @@ from millpond.stores.change import Keys
 from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, Range, spanning
-from millpond.stores.tables.delta import vectors
+from millpond.stores.tables.delta.format import vectors
+from millpond.stores.tables.delta.format.statistics import DataFile, count_rows, key_slices
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.scanning import scan
-from millpond.stores.tables.delta.statistics import DataFile, count_rows, key_slices
 
 LEAST_SLICE_ROWS = 8192
 """Fewer new rows are not worth a file for their key range."""

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 from millpond.diagnostics import RunError, refuse_newer
 from millpond.stores.files.folders import Folder
-from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
-from millpond.stores.tables.delta.log import Log, at_version
-from millpond.stores.tables.delta.patches import difference, patched
+from millpond.stores.tables.delta.format.commits import NO_VERSION, commit_actions, restored_version
+from millpond.stores.tables.delta.format.log import Log, at_version
+from millpond.stores.tables.delta.tracking.patches import difference, patched
 from millpond.stores.tracking.marks import VERSION, Mark, decode_mark, embed_marks, extract_marks
 from millpond.stores.tracking.restoring import PastIsGoneError
 

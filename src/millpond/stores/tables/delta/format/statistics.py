@@ -15,9 +15,9 @@ from typing import Any
 from millpond.engines import ColumnStatistics, RowMask
 from millpond.sql import types as t
 from millpond.stores.selection import PartitionValues, Range
-from millpond.stores.tables.delta.columns import DeltaColumns
-from millpond.stores.tables.delta.commits import Action, file_of
-from millpond.stores.tables.delta.vectors import Descriptor
+from millpond.stores.tables.delta.format.columns import DeltaColumns
+from millpond.stores.tables.delta.format.commits import Action, file_of
+from millpond.stores.tables.delta.format.vectors import Descriptor
 
 BOUNDED = (*t.INTEGERS, t.STRING, t.DATE, t.TIMESTAMP, t.TIMESTAMP_NTZ)
 """The types whose bounds can be trusted. Writers pass decimals through floats, and overlook NaN."""

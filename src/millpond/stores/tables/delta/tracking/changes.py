@@ -12,10 +12,10 @@ from millpond.engines import Frame
 from millpond.stores import partitions as parts
 from millpond.stores.rows.difference import minus
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions
-from millpond.stores.tables.delta.log import Log, identity, names_of
+from millpond.stores.tables.delta.format.commits import NO_VERSION, commit_actions
+from millpond.stores.tables.delta.format.log import Log, identity, names_of
+from millpond.stores.tables.delta.format.statistics import DataFile
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.statistics import DataFile
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
 

@@ -11,13 +11,13 @@ from millpond import sql
 from millpond.diagnostics import RunError
 from millpond.engines.duckdb.converting import json_to_parquet
 from millpond.sql.types import BIGINT, BOOLEAN, DataType, Field, Schema
-from millpond.stores.tables.delta.commits import LOG, Action, list_log, replay
-from millpond.stores.tables.delta.entries import addition
-from millpond.stores.tables.delta.log import Log
-from millpond.stores.tables.delta.protocol import is_on
-from millpond.stores.tables.delta.retention import removal_retention
-from millpond.stores.tables.delta.state import logical_file, remember
-from millpond.stores.tables.delta.statistics import BOUNDED
+from millpond.stores.tables.delta.format.commits import LOG, Action, list_log, replay
+from millpond.stores.tables.delta.format.entries import addition
+from millpond.stores.tables.delta.format.log import Log
+from millpond.stores.tables.delta.format.protocol import is_on
+from millpond.stores.tables.delta.format.state import logical_file, remember
+from millpond.stores.tables.delta.format.statistics import BOUNDED
+from millpond.stores.tables.delta.maintenance.retention import removal_retention
 
 _TEXTS = "map<string, string>"
 _OF_A_FILE = f"""

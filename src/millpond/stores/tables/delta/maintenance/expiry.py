@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import time
 
-from millpond.stores.tables.delta import marks, vacuum
-from millpond.stores.tables.delta.commits import LOG, commit_actions, list_log
-from millpond.stores.tables.delta.cursors import oldest_cursor
-from millpond.stores.tables.delta.log import Log, at_version
-from millpond.stores.tables.delta.pending import listing
-from millpond.stores.tables.delta.retention import log_retention
+from millpond.stores.tables.delta.format.commits import LOG, commit_actions, list_log
+from millpond.stores.tables.delta.format.log import Log, at_version
+from millpond.stores.tables.delta.maintenance import vacuum
+from millpond.stores.tables.delta.maintenance.retention import log_retention
+from millpond.stores.tables.delta.tracking import marks
+from millpond.stores.tables.delta.tracking.cursors import oldest_cursor
+from millpond.stores.tables.delta.writes.pending import listing
 
 _ENTRY = re.compile(r"(\d{20})\..*")
 _NUMBERED = re.compile(r"(\d+)\.json")

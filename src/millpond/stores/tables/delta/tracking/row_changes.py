@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from millpond.stores.tables.delta.changes import changed_rows, changes_since
+from millpond.stores.tables.delta.format.statistics import DataFile
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.statistics import DataFile
-from millpond.stores.tables.delta.tokens import fates, history
+from millpond.stores.tables.delta.tracking.changes import changed_rows, changes_since
+from millpond.stores.tables.delta.tracking.tokens import fates, history
 from millpond.stores.tracking.restoring import PastIsGoneError
 from millpond.stores.tracking.row_changes import ChangedRows, RowChanges, net_rows
 from millpond.stores.tracking.versions import Version, compare

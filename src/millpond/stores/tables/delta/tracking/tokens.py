@@ -15,10 +15,10 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from millpond.stores.selection import PartitionValues
-from millpond.stores.tables.delta.commits import NO_VERSION, commit_actions, restored_version
-from millpond.stores.tables.delta.log import Log
-from millpond.stores.tables.delta.spelling import PartitionNormalizer
-from millpond.stores.tables.delta.statistics import DataFile
+from millpond.stores.tables.delta.format.commits import NO_VERSION, commit_actions, restored_version
+from millpond.stores.tables.delta.format.log import Log
+from millpond.stores.tables.delta.format.partition_values import PartitionNormalizer
+from millpond.stores.tables.delta.format.statistics import DataFile
 from millpond.stores.tracking.restoring import PastIsGoneError
 from millpond.stores.tracking.versions import Version
 

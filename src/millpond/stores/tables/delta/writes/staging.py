@@ -17,17 +17,18 @@ from millpond.stores.change import Change, Keys
 from millpond.stores.columns.evolution import conform
 from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Staged
-from millpond.stores.tables.delta import pending, upkeep, vacuum
-from millpond.stores.tables.delta.columns import LAST_FIELD_ID, DeltaColumns
-from millpond.stores.tables.delta.entries import NextCommit
-from millpond.stores.tables.delta.log import Log, only_adds_columns
-from millpond.stores.tables.delta.marks import StoredMarks
-from millpond.stores.tables.delta.protocol import COLUMN_MAPPING, DELETION_VECTORS, is_on
+from millpond.stores.tables.delta.format.columns import LAST_FIELD_ID, DeltaColumns
+from millpond.stores.tables.delta.format.entries import NextCommit
+from millpond.stores.tables.delta.format.log import Log, only_adds_columns
+from millpond.stores.tables.delta.format.protocol import COLUMN_MAPPING, DELETION_VECTORS, is_on
+from millpond.stores.tables.delta.format.statistics import DataFile, count_rows
+from millpond.stores.tables.delta.maintenance import upkeep, vacuum
 from millpond.stores.tables.delta.reader import DeltaReader
-from millpond.stores.tables.delta.replacing import replace_keys
-from millpond.stores.tables.delta.rules import broken_rules
-from millpond.stores.tables.delta.statistics import DataFile, count_rows
-from millpond.stores.tables.delta.writing import write_slices
+from millpond.stores.tables.delta.tracking.marks import StoredMarks
+from millpond.stores.tables.delta.writes import pending
+from millpond.stores.tables.delta.writes.replacing import replace_keys
+from millpond.stores.tables.delta.writes.rules import broken_rules
+from millpond.stores.tables.delta.writes.writing import write_slices
 from millpond.stores.tracking.marks import Mark, moves_cursor
 
 ROWS_FOR_DELETION_VECTORS = 1_000_000

@@ -1,0 +1,1 @@
+"""Compacts a Delta table, and deletes what it no longer needs."""

@@ -1,0 +1,1 @@
+"""Stages the data files of a change, and commits them."""
