@@ -3,7 +3,7 @@
 import pytest
 from run_projects import APPEND, NEW, arrive, csv, custom, declare, delta, ids
 
-from millpond.stores.tables.delta.log import Log
+from millpond.stores.tables.delta.format.log import Log
 
 QUERIES = {"news": "select * from src anti join known using (id)", "known": "select * from src"}
 
