@@ -60,6 +60,19 @@ def test_a_dated_history_that_loses_a_column(lake, table):
     ]
 
 
+@pytest.mark.slow
+@pytest.mark.duckdb_only("the same plan for another table")
+def test_a_late_change_shortens_a_closed_version_in_iceberg(lake):
+    action = "type = HistorizeAction, sourceTimestampColumn = at, closeMissing = false"
+    configure(lake, "type = IcebergTableDataObject, path = out", action)
+    for rows in ({"v": ["a", "c", "c"], "at": [day(0), day(2), day(4)]}, {"v": ["b", "d"], "at": [day(1), day(3)]}):
+        lake.deliver({"id": [1] * len(rows["v"]), **rows})
+        lake.run(9)
+    ends = [*(day(number) - timedelta(milliseconds=1) for number in range(1, 5)), END]
+    expected = [(day(number), end, value) for number, (end, value) in enumerate(zip(ends, "abcdc", strict=True))]
+    assert lake.sql("select dl_ts_captured, dl_ts_delimited, v from out") == expected
+
+
 def test_statements_run_with_the_write_and_only_then(lake):
     with closing(sqlite3.connect(lake.root / "lake.db")) as connection:
         connection.execute("create table log (entry text)")
