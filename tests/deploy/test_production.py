@@ -5,6 +5,7 @@ import httpx
 import pytest
 from current.projects import edit, incremental
 from deploy.working_copy import PIPELINE, git
+from run_projects import copy, delta
 
 import millpond
 
@@ -132,8 +133,8 @@ def test_a_push_is_not_refused_for_a_setting_from_the_servers_environment(work, 
     git(work.root, "push", bare, "main")
     monkeypatch.setenv("SHOP_NULL", "none")
     millpond.load_release(bare).run()
-    commit = work.commit({"README": "Hello"})
-    git(work.root, "push", bare, "main")
+    commit = work.commit({"more.conf": delta("later") + copy("log", "later")})
+    assert "to-later: built: it does not exist yet" in git(work.root, "push", bare, "main").stderr
     assert millpond.load_release(bare).root.name == commit
 
 

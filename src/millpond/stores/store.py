@@ -426,7 +426,8 @@ class Store(DataObject):
         """Finds why rows with these columns are not what its settings promise, such as `schemaMin`."""
         for name, type_ in read_schema(self, "schema_min", lake.pipeline) or ():
             if not (found := schema.find(name)):
-                yield self.problem("schema_min", f"'{self.id}' lacks the column '{name}'", suggest(name, schema.names))
+                hint = suggest(name, schema.names, listing="its columns are")
+                yield self.problem("schema_min", f"'{self.id}' lacks the column '{name}'", hint)
             elif not fits(found.type, type_):
                 message = f"column '{name}' of '{self.id}' is {found.type}, but schemaMin asks for {type_}"
                 yield self.problem("schema_min", message, "cast it, or declare the source's schema")

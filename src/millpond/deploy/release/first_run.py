@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,8 +33,13 @@ class _Unopened(Contents):
         return True
 
 
-def plan_first_run(project: Project, data: Path, feeds: Iterable[str | None]) -> RunPlan:
-    """Plans the actions of these feed selectors. `data` is the folder that the release's relative paths start from."""
+def plan_first_run(
+    project: Project, data: Path, feeds: Iterable[str | None], doubtful: Collection[str] = ()
+) -> RunPlan:
+    """Plans the actions of these feed selectors. `data` is the folder that the release's relative paths start from.
+
+    The `doubtful` actions are not planned, and are taken to change their outputs.
+    """
     workspace = replace(project.workspace, base=data.resolve())
     pipeline = workspace.pipeline
     selected = {id_ for feed in feeds for id_ in select(pipeline, feed)}
@@ -43,7 +48,11 @@ def plan_first_run(project: Project, data: Path, feeds: Iterable[str | None]) ->
         if project.confined:
             lake.stand_ins |= {store.id: _Unopened(store, lake) for store in stores if not _is_inside(lake, store)}
         actions = [action for action in pipeline.in_order(selected) if isinstance(action, Runnable)]
-        return forecast(lake, Planner(workspace.state), actions, RunContext(lake.now))
+        planner = Planner(workspace.state)
+        planner.foreseen |= {id_: () for action in actions if action.id in doubtful for id_ in action.outputs}
+        plan = forecast(lake, planner, [one for one in actions if one.id not in doubtful], RunContext(lake.now))
+    unknown = PlannedAction("changes", "it may depend on the server's environment")
+    return RunPlan({action.id: plan.actions.get(action.id, unknown) for action in actions})
 
 
 def _is_inside(lake: Lake, store: Store) -> bool:
@@ -51,15 +60,20 @@ def _is_inside(lake: Lake, store: Store) -> bool:
     return isinstance(location, Path) and location.is_relative_to(lake.base)
 
 
-def without_stops_of(plan: RunPlan, deployed: RunPlan) -> RunPlan:
-    """The plan of a push, less the stops that the deployed release shows too.
+def plan_pushed_run(pushed: Project, deployed: Project, data: Path, feeds: Collection[str | None]) -> RunPlan:
+    """The first run of a push, less the stops that the deployed release shows too.
 
     A push does not see the server's environment, so a setting that comes from there looks edited in both.
     """
-    unknown = PlannedAction("changes", "it may depend on the server's environment")
-    same = {id_ for id_, action in deployed.actions.items() if action.stops_on_edit}
-    same = {id_ for id_ in same & plan.actions.keys() if plan.actions[id_].reason == deployed.actions[id_].reason}
-    return RunPlan({id_: unknown if id_ in same else action for id_, action in plan.actions.items()})
+    doubtful: set[str] = set()
+    while True:  # A stop hides what follows it.
+        plan = plan_first_run(pushed, data, feeds, doubtful)
+        if not (stops := {id_: one.reason for id_, one in plan.actions.items() if one.stops_on_edit}):
+            return plan
+        before = plan_first_run(deployed, data, [None], doubtful).actions
+        if not (same := {id_ for id_, one in before.items() if stops.get(id_) == one.reason}):
+            return plan
+        doubtful |= same
 
 
 def refuse_stops(plan: RunPlan) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from millpond.deploy.records import pid_lock, writing
 from millpond.deploy.release.building import Draft
 from millpond.deploy.release.current import release_project
-from millpond.deploy.release.first_run import describe, plan_first_run, without_stops_of
+from millpond.deploy.release.first_run import describe, plan_first_run, plan_pushed_run
 from millpond.deploy.release.home import DeployHome, Deployments, Release, ReleaseManifest
 from millpond.deploy.release.repository import Commit
 from millpond.deploy.schedule.progress import ScheduleProgress
@@ -55,11 +55,12 @@ class LocalDeploy:
         self._refuse_data_in_release()
         data = deploy_home.data_folder(in_working_copy=in_working_copy)
         feeds = [schedule.feed for schedule in schedules.values()] or [None]
-        self.first_run = plan_first_run(self.draft.project, data, feeds)
         current = deploy_home.deployments().current("local")
-        if project.confined and current and any(action.stops_on_edit for action in self.first_run.actions.values()):
+        if project.confined and current:
             deployed = replace(release_project(deploy_home, current.commit), confined=True, state=state)
-            self.first_run = without_stops_of(self.first_run, plan_first_run(deployed, data, [None]))
+            self.first_run = plan_pushed_run(self.draft.project, deployed, data, feeds)
+        else:
+            self.first_run = plan_first_run(self.draft.project, data, feeds)
 
     def _refuse_data_in_release(self) -> None:
         project = self.draft.project
