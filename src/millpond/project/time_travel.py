@@ -15,7 +15,7 @@ from millpond.engines import Frame, trees
 from millpond.run.records import RunRecord, read_run, run_ids
 from millpond.sql.places import origin_of
 from millpond.sql.types import INTEGERS, STRING, TIMESTAMP
-from millpond.stores.store import Lake
+from millpond.stores.store import Contents, Lake
 from millpond.stores.tables.past import Past, PastVersion
 from millpond.stores.tracking.restoring import PastIsGoneError
 from millpond.stores.views import Views
@@ -86,13 +86,13 @@ def _number(lake: Lake, value: exp.Expression, origin: Origin | None) -> int:
     return int(number)
 
 
-def _by_number(past: Past, id_: str, number: int, origin: Origin | None) -> PastVersion:
+def _by_number(past: Past[Contents], id_: str, number: int, origin: Origin | None) -> PastVersion:
     if version := next((one for one in past.versions() if one.number == number), None):
         return version
     raise ProjectError(f"'{id_}' has no version {number}", origin, "DESCRIBE HISTORY lists those that it has")
 
 
-def _by_time(lake: Lake, past: Past, id_: str, value: exp.Expression, origin: Origin | None) -> PastVersion:
+def _by_time(lake: Lake, past: Past[Contents], id_: str, value: exp.Expression, origin: Origin | None) -> PastVersion:
     engine = lake.engine
     [(time,)] = engine.rows(engine.sql(exp.select(trees.cast(value.copy(), TIMESTAMP)), {}))
     if time is None:
@@ -105,20 +105,11 @@ def _by_time(lake: Lake, past: Past, id_: str, value: exp.Expression, origin: Or
     raise ProjectError(f"'{id_}' has no version from {time.astimezone(UTC)} or before", origin, hint)
 
 
-def _past_of(lake: Lake, id_: str, origin: Origin | None) -> Past:
+def _past_of(lake: Lake, id_: str, origin: Origin | None) -> Past[Contents]:
     contents = lake.open(id_)
     lake.require(contents)
-    if contents.store.type == "IcebergTableDataObject":
-        from millpond.stores.tables.iceberg.history import IcebergPast
-        from millpond.stores.tables.iceberg.reader import IcebergReader
-
-        assert isinstance(contents, IcebergReader)
-        return IcebergPast(contents)
-    from millpond.stores.tables.delta.history import DeltaPast
-    from millpond.stores.tables.delta.reader import DeltaReader
-
-    if isinstance(contents, DeltaReader):
-        return DeltaPast(contents)
+    if past := contents.past():
+        return past
     message = f"'{id_}' is a {contents.store.type}, which keeps no earlier versions"
     raise ProjectError(message, origin, "Delta and Iceberg tables do")
 

@@ -28,6 +28,7 @@ from millpond.stores.columns.schemas import lacking_providers, read_schema
 from millpond.stores.environment import RunEnvironment, without_secrets
 from millpond.stores.selection import EVERYTHING, PartitionValues, Range, Selection, StoredFile, Typing
 from millpond.stores.setting_checks import lacking_acl, length_of_time, missing_columns
+from millpond.stores.tables.past import Past
 from millpond.stores.tracking.increments import FileIncrement, FileUse, Increment
 from millpond.stores.tracking.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
 from millpond.stores.tracking.restoring import Restoration, TableVersion, VersionSpan
@@ -224,6 +225,10 @@ class Contents(ABC):
         """A cursor that it gave, as if these partitions had never been read. Only if `has_partition_cursors`."""
         raise NotImplementedError
 
+    def cursor_at_end(self, cursor: Any) -> Any:
+        """A cursor that it gave, moved past any deletion since. A value of a column, as in a database, stays."""
+        return cursor
+
     @property
     def has_partition_cursors(self) -> bool:
         """Whether a cursor keeps a place in each partition, so that some can be read without the others."""
@@ -274,6 +279,19 @@ class Contents(ABC):
 
     def restoration(self, spans: Sequence[VersionSpan]) -> Restoration:
         """Plans to undo these versions. Raises if that would discard later work, or if the past is gone."""
+        raise NotImplementedError
+
+    def past(self) -> Past[Contents] | None:
+        """Its earlier versions, if it keeps them."""
+        return None
+
+    @property
+    def can_purge(self) -> bool:
+        """Whether the rows that anyone has deleted from it stay in its earlier versions, until `purge` is called."""
+        return False
+
+    def purge(self) -> None:
+        """Removes all that is left of deleted rows. No earlier version can be read afterwards."""
         raise NotImplementedError
 
     def execute(self, statement: str) -> None:

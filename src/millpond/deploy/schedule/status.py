@@ -55,7 +55,7 @@ def timings(deploy_home: DeployHome, only: str | None) -> dict[str, Timing]:
 
 
 def status(deploy_home: DeployHome, only: str | None = None, now: datetime | None = None) -> list[ScheduleStatus]:
-    """Changes nothing."""
+    """Tells how each schedule stands, or only the named one. It changes nothing."""
     now = now or datetime.now(UTC)
     found = []
     for name, timing in timings(deploy_home, only).items():

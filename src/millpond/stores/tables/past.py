@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
-from millpond.stores.store import Contents
+Contents_co = TypeVar("Contents_co", covariant=True)
 
 
 class PastVersion(NamedTuple):
@@ -20,11 +20,11 @@ class PastVersion(NamedTuple):
     """The token of the run that has published it, if that is known."""
 
 
-class Past(Protocol):
+class Past(Protocol[Contents_co]):
     """Reads a table's history."""
 
     def versions(self) -> Iterator[PastVersion]:
         """The versions that the table still lists, the newest first."""
 
-    def at(self, number: int) -> Contents:
+    def at(self, number: int) -> Contents_co:
         """The table as it was at one of those versions. Raises `PastIsGoneError` if it can no longer be read."""

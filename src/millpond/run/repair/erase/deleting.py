@@ -11,13 +11,12 @@ from millpond.stores.change import Change, Keys, Partitions
 from millpond.stores.rows.pending import partitions_in
 from millpond.stores.selection import Selection
 from millpond.stores.store import Contents
-from millpond.stores.tables.delta.reader import DeltaReader
 
 
 def can_erase(contents: Contents) -> bool:
     """Whether it is a Delta table, or holds rows that the project has written and can replace."""
     store = contents.store
-    if isinstance(contents, DeltaReader):
+    if contents.can_purge:
         return True
     writers = writers_of(contents.lake, store.id)
     is_ours = bool(writers) and all(one.needs_of_outputs != "write files" for one in writers)

@@ -45,8 +45,6 @@ from millpond.run.signals import StopSignal
 from millpond.run.views.keeping import refresh_views
 from millpond.run.workspace import Workspace
 from millpond.stores.store import Lake
-from millpond.stores.tables.delta.maintenance.purging import purge
-from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.views import view_name
 
 
@@ -224,13 +222,13 @@ class _Erasure:
                 back = lake.engine.count(rows) - lake.engine.count(clues.others(lake.engine, rows))
                 if back:
                     remaining[id_] = f"a run has brought {counted(back)} of them back from another input"
-            if not isinstance(contents, DeltaReader):
+            if not contents.can_purge:
                 if problem := clear_past(contents):
                     remaining.setdefault(id_, problem)
             elif waiting := readers.release_past(lake, self._planner, id_):
                 remaining[id_] = f"'{waiting[0]}' still needs its old versions; run that, and erase again"
             else:
-                purge(contents.reopened())
+                contents.reopened().purge()
 
 
 def _keeps_partitions(sighting: Sighting) -> bool:

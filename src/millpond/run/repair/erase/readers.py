@@ -15,8 +15,6 @@ from millpond.run.plan.planner import Planner
 from millpond.run.plan.staleness import OutputState
 from millpond.stores.selection import EVERYTHING
 from millpond.stores.store import Contents, Lake
-from millpond.stores.tables.delta.maintenance.purging import cursor_at_end
-from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tracking.increments import FileUse
 from millpond.stores.tracking.marks import Mark, moves_cursor
 from millpond.stores.tracking.restoring import PastIsGoneError
@@ -115,11 +113,9 @@ def _at_end(action: Runnable, contents: Contents, kind: str, place: Any) -> Any:
 
 
 def _own_cursor(contents: Contents, use: FileUse, cursor: Any) -> Any:
-    if isinstance(contents, DeltaReader):
-        return cursor_at_end(contents.log) if "read" in cursor else cursor
     if files := contents.new_files(None, EVERYTHING, use):
         return files.cursor()
-    return cursor  # That of a database is a value, which a deletion does not move.
+    return contents.cursor_at_end(cursor)
 
 
 def _publish(planner: Planner, state: OutputState, mark: Mark) -> None:

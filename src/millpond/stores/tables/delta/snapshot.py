@@ -10,9 +10,10 @@ from millpond.diagnostics import ProjectError, RunError
 from millpond.sql.types import Schema
 from millpond.stores.change import Change
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
-from millpond.stores.store import Staged
+from millpond.stores.store import Contents, Staged
 from millpond.stores.tables.delta import restoring
 from millpond.stores.tables.delta.format.commits import NO_VERSION
+from millpond.stores.tables.delta.format.log import identity
 from millpond.stores.tables.delta.maintenance import upkeep
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.tracking import changes
@@ -20,6 +21,7 @@ from millpond.stores.tables.delta.tracking.age import last_written
 from millpond.stores.tables.delta.tracking.row_changes import row_changes
 from millpond.stores.tables.delta.writes import pending
 from millpond.stores.tables.delta.writes.staging import StagedCommit
+from millpond.stores.tables.past import Past
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.restoring import Restoration, VersionSpan
@@ -91,6 +93,23 @@ class DeltaSnapshot(DeltaReader):
 
     def cursor_without(self, cursor: Any, values: Sequence[PartitionValues]) -> Any:
         return {**cursor, "read": [*cursor["read"], *([dict(one), NO_VERSION] for one in values)]}
+
+    def cursor_at_end(self, cursor: Any) -> Any:
+        return {"table": identity(self.log), "read": [[{}, self.log.version]]} if "read" in cursor else cursor
+
+    def past(self) -> Past[Contents]:
+        from millpond.stores.tables.delta.history import DeltaPast
+
+        return DeltaPast(self)
+
+    @property
+    def can_purge(self) -> bool:
+        return True
+
+    def purge(self) -> None:
+        from millpond.stores.tables.delta.maintenance.purging import purge
+
+        purge(self)
 
     def versions_written(self, action: str, run: str, before: int) -> VersionSpan | None:
         return restoring.span_of(self.log, action, run, before)

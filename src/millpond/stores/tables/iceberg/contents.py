@@ -8,10 +8,12 @@ from functools import cached_property
 from pyiceberg.table import FileScanTask
 
 from millpond.stores.change import Change
-from millpond.stores.store import Staged
+from millpond.stores.store import Contents, Staged
+from millpond.stores.tables.iceberg.history import IcebergPast
 from millpond.stores.tables.iceberg.reader import IcebergReader
 from millpond.stores.tables.iceberg.staged import StagedSnapshot, publish_mark
 from millpond.stores.tables.iceberg.tokens import SnapshotVersion
+from millpond.stores.tables.past import Past
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.row_changes import ChangedRows, RowChanges, net_rows
 from millpond.stores.tracking.versions import Changes, Version
@@ -19,6 +21,9 @@ from millpond.stores.tracking.versions import Changes, Version
 
 class IcebergTable(IcebergReader):
     """An Iceberg table, to be read or written."""
+
+    def past(self) -> Past[Contents]:
+        return IcebergPast(self)
 
     @cached_property
     def _version(self) -> SnapshotVersion:

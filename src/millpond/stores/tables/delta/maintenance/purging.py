@@ -10,12 +10,11 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
 
 from millpond.stores.tables.delta.format.checkpoints import removals, write_checkpoint
 from millpond.stores.tables.delta.format.commits import LOG, Action, commit_actions, commit_name, commit_text, list_log
 from millpond.stores.tables.delta.format.entries import NextCommit
-from millpond.stores.tables.delta.format.log import Log, identity, is_absolute, names_of
+from millpond.stores.tables.delta.format.log import Log, is_absolute, names_of
 from millpond.stores.tables.delta.maintenance import upkeep
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.writes import pending
@@ -29,11 +28,6 @@ _SUMMARY = re.compile(r"(\d{20})\.(?!json$).*")
 """A checkpoint, a checksum or a compacted part of the log. Each repeats the statistics of its time."""
 _WRITER_SECONDS = 3600
 """A younger file that no commit names may belong to another tool's running write."""
-
-
-def cursor_at_end(log: Log) -> dict[str, Any]:
-    """The cursor of a reader that has read this version whole."""
-    return {"table": identity(log), "read": [[{}, log.version]]}
 
 
 def purge(table: DeltaReader) -> None:
