@@ -160,6 +160,13 @@ def test_check_points_at_a_wrong_operation(api, text):
     assert message in found.message
 
 
+def test_a_fault_of_the_server_is_told_from_a_refused_mutation(api):
+    api.script("CREATE TABLE Note (body STRING); Numbers := SELECT CAST(body AS INT) AS n FROM Note;").start()
+    assert post(api, "/rest/mutations/Note", {"body": "x"}).status_code == 400
+    api.write("warehouse/Note-log", "A file stands where the log's folder belongs.")
+    assert post(api, "/rest/mutations/Note", {"body": "1"}).status_code == 500
+
+
 def test_tokens_guard_rest_and_metrics(api):
     api.script(NOTES, engines=guarded()).start()
     assert [get(api, path).status_code for path in ("/rest/queries/Mine", "/swagger", "/metrics")] == [401] * 3
@@ -174,7 +181,12 @@ def test_tokens_guard_rest_and_metrics(api):
 
     families = text_string_to_metric_families(get(api, "/v1/metrics", headers=bearer()).text)
     values = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
-    assert [values["millpond_requests_total", "rest", status] for status in ("200", "400", "401")] == [3, 2, 1]
+    assert [values["millpond_requests_total", "rest", status] for status in ("200", "400", "401", "500")] == [
+        3,
+        1,
+        1,
+        1,
+    ]
     assert values["millpond_request_duration_seconds_count", "rest"] == 6
     assert [values["millpond_failed_operations_total", name] for name in ("graphql", "rest", "mcp")] == [1, 1, 0]
     assert values["millpond_current",] == 1

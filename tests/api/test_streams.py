@@ -3,11 +3,12 @@
 import os
 import random
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import millpond
-from millpond.api.live import refreshing, tables
+from millpond.api.live import refreshing, tables, windows
 from millpond.cli import main
 
 READINGS = """
@@ -96,6 +97,31 @@ def test_windows_close_and_rows_age_by_the_clock(api, eventually):
     assert rows(api, "Open", "n") == []
 
 
+def test_a_run_closes_windows_by_the_clock_with_no_new_input(api):
+    api.script("""
+        CREATE TABLE Beat (n INT NOT NULL, ts TIMESTAMP_LTZ(3) NOT NULL METADATA FROM 'timestamp');
+        Sums := SELECT SUM(n) AS n FROM Beat GROUP BY TUMBLE(ts, INTERVAL '99' DAY);
+    """).start().data("mutation { Beat(event: {n: 7}) { n } }")
+    api.stop()
+    project = millpond.load(api.root)
+    for days, expected in [(0, []), (100, [7])]:
+        project.run(reference_time=datetime.now(UTC) + timedelta(days=days))
+        assert project.sql("SELECT n FROM Sums")["n"].to_pylist() == expected
+
+
+def test_a_folder_and_mutations_share_a_window(api, eventually):
+    api.write("in/a.json", [{"v": 1, "t": "2024-01-01T00:00:01Z"}]).script(f"""{READINGS}
+        CREATE TABLE Ev (v INT, t TIMESTAMP_LTZ(3), WATERMARK FOR t AS t) WITH ('connector' = 'filesystem',
+          'format' = 'json', 'path' = 'in', 'source.monitor-interval' = '1 sec');
+        Sums := SELECT SUM(v) AS v FROM (SELECT v, t FROM Ev UNION ALL SELECT v, t FROM Reading)
+          GROUP BY TUMBLE(t, INTERVAL '10' SECOND);
+    """).start()
+    send(api, ("a", 2, 2), ("a", 0, 50))
+    api.write("b.json", [{"v": 4, "t": "2024-01-01T00:00:03Z"}, {"v": 0, "t": "2024-01-01T00:00:15Z"}])
+    (api.root / "b.json").rename(api.root / "in/b.json")
+    eventually(lambda: rows(api, "Sums", "v"), [(7,)])
+
+
 def test_rows_keep_their_ids_and_arrival_times(api):
     api.script("""
         CREATE TABLE Ask (n INT NOT NULL, own AS UUID(), seen AS NOW());
@@ -152,6 +178,32 @@ def test_tables_that_take_in_changes_equal_those_computed_whole(api, monkeypatch
     api.start()
     assert updated == {name: sorted(rows(api, name, columns)) for name, (_, columns) in QUERIES.items()}
     assert updated["Overall"][0][0] == 12
+
+
+@pytest.mark.slow
+def test_rows_that_wait_for_a_watermark_come_once_and_equal_those_computed_whole(api, monkeypatch):
+    queries = {
+        "Visits": "SELECT k, SUM(v) AS v FROM Reading GROUP BY k, SESSION(t, INTERVAL '3' SECOND)",
+        "Shared": "SELECT k, SUM(v) AS v FROM _Both GROUP BY k, SESSION(t, INTERVAL '2' SECOND)",
+        "Hops": "SELECT k, SUM(v) AS v FROM _Both GROUP BY k, HOP(t, INTERVAL '4' SECOND, INTERVAL '8' SECOND)",
+        "Priced": "SELECT r.k, r.v * 100 + COALESCE(o.v, 0) AS v FROM Reading r "
+        "LEFT JOIN _Last FOR SYSTEM_TIME AS OF r.t o ON r.k = o.k",
+    }
+    api.script(f"""{READINGS}{READINGS.replace("Reading", "Other")}
+        _Both := SELECT * FROM Reading UNION ALL SELECT * FROM Other;
+        _Last := DISTINCT Other ON k ORDER BY t DESC;
+        {"".join(f"{name} := {query};" for name, query in queries.items())}
+    """).start()
+    monkeypatch.setattr(windows, "replacing", None)  # None of them is computed whole again.
+    choose = random.Random(2)
+    for step in range(12):
+        times = [f"2024-01-01T00:00:{4 * step + choose.randrange(14):02}Z" for _ in range(4)]
+        events = [{"k": choose.choice("ab"), "v": choose.randrange(1, 99), "t": time} for time in times]
+        api.data(SEND.replace("Reading", choose.choice(["Reading", "Other"])), events=events)
+    updated = {name: sorted(rows(api, name, "k v")) for name in queries}
+    api.start()
+    assert updated == {name: sorted(rows(api, name, "k v")) for name in queries}
+    assert all(len(found) > 3 for found in updated.values())
 
 
 def test_a_monitored_folder_is_served_beyond_its_files(api, eventually):
@@ -212,7 +264,7 @@ def test_python_functions_and_an_endless_generator_are_served(api, eventually):
     eventually(lambda: rows(api, "Made", "grew"), [(True,)])
 
 
-def test_a_closed_window_follows_a_lookup_that_comes_late(api):
+def test_a_lookup_that_comes_late_changes_no_closed_window(api):
     api.script(f"""{READINGS}
         CREATE TABLE Known (k STRING NOT NULL);
         _Named := SELECT r.v, r.t FROM Reading r JOIN Known FOR SYSTEM_TIME AS OF PROCTIME() n ON r.k = n.k;
@@ -220,4 +272,27 @@ def test_a_closed_window_follows_a_lookup_that_comes_late(api):
     """).start()
     send(api, ("a", 1, 1), ("a", 2, 30))
     api.data('mutation { Known(event: {k: "a"}) { k } }')
-    assert rows(api, "Sums", "v") == rows(api.start(), "Sums", "v") == [(1,)]
+    send(api, ("a", 4, 50))
+    assert rows(api, "Sums", "v") == rows(api.start(), "Sums", "v") == [(2,)]
+
+
+def test_a_window_over_two_streams_waits_for_both(api):
+    api.script(f"""{READINGS}{READINGS.replace("Reading", "Other")}
+        _Both := SELECT v, t FROM Reading UNION ALL SELECT v, t FROM Other;
+        Sums := SELECT SUM(v) AS v FROM _Both GROUP BY TUMBLE(t, INTERVAL '10' SECOND);
+        Closed := SUBSCRIBE SELECT * FROM Sums;
+    """).start()
+
+    def other(v, second):
+        api.data(f'mutation {{ Other(event: [{{k: "b", v: {v}, t: "2024-01-01T00:00:{second}Z"}}]) {{ k }} }}')
+
+    with api.socket() as socket:
+        subscribe(socket, "Closed { v }")
+        other(1000, 15)
+        send(api, ("a", 0, 59), *[("a", 1, 1)] * 2000)  # Rows that come together do not make each other late.
+        assert next_push(socket) == (2000,)
+        send(api, ("a", 1, 2), ("a", 1, 16))
+        other(0, 40)
+        assert next_push(socket) == (1001,)
+        assert pushed(socket) == []
+    assert sorted(rows(api, "Sums", "v")) == sorted(rows(api.start(), "Sums", "v")) == [(1001,), (2000,)]

@@ -1,6 +1,7 @@
 """Jobs on real Flink. Only .ci/flink runs these, as they need the extra `flink` and a JDK."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -52,17 +53,17 @@ def wait_for(condition, process=None):
 
 
 @contextmanager
-def until_killed(root):
+def until_killed(root, **environment):
     command = [sys.executable, "-m", "millpond", "-C", root, "run", "--engine", "flink"]
-    with watched_process(command, stderr=subprocess.PIPE, text=True) as process:
+    with watched_process(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         yield process
 
 
-def deliver(scripts, name, *clicks):
+def deliver(scripts, name, *clicks, folder="clicks"):
     """The file appears whole, as Flink reads each only once."""
     scripts.records(name, *({"page": page, "at": f"2024-05-01 {clock}:00"} for page, clock in clicks))
-    (scripts.lake.root / "clicks").mkdir(exist_ok=True)
-    (scripts.lake.root / name).rename(scripts.lake.root / "clicks" / name)
+    (scripts.lake.root / folder).mkdir(exist_ok=True)
+    (scripts.lake.root / name).rename(scripts.lake.root / folder / name)
 
 
 def on_flink(scripts, *arguments):
@@ -94,6 +95,35 @@ def test_a_killed_job_goes_on_from_its_checkpoint(scripts, monkeypatch):
 
     scripts.write(HOURLY.replace("COUNT(*)", "COUNT(page)"))
     assert "has changed since it last ran" in on_flink(scripts).err
+
+
+def test_a_window_over_a_union_and_a_temporal_join_wait_as_on_flink(scripts, monkeypatch):
+    root = scripts.lake.root
+    scripts.package(engines={"flink": {"config": {"execution.checkpointing.interval": "1 s"}}})
+    scripts.write(f"""{CLICKS}{CLICKS.replace("Clicks", "Views").replace("'clicks'", "'views'")}
+_Both := SELECT page, `at` FROM Clicks UNION ALL SELECT page, `at` FROM Views;
+_Seen := DISTINCT Views ON page ORDER BY `at` DESC;
+CREATE TABLE Report (kind STRING, a BIGINT, b BIGINT)
+WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = '${{OUT}}', {QUICK_FILES});
+INSERT INTO Report SELECT 'window', HOUR(window_start), COUNT(*)
+  FROM TABLE(TUMBLE(TABLE _Both, DESCRIPTOR(`at`), INTERVAL '1' HOUR)) GROUP BY window_start, window_end;
+INSERT INTO Report SELECT 'join', MINUTE(c.`at`), MINUTE(s.`at`)
+  FROM Clicks c JOIN _Seen FOR SYSTEM_TIME AS OF c.`at` s ON c.page = s.page;
+""")
+    deliver(scripts, "1.json", ("home", "09:10"), ("home", "10:30"), ("shop", "12:00"))
+    deliver(scripts, "1.json", ("home", "09:01"), ("shop", "10:10"), folder="views")
+    first = [("join", 10, 1), ("window", 9, 2)]
+    both = [("join", 10, 1), ("join", 30, 20), ("window", 10, 3), ("window", 9, 2)]
+    with until_killed(root, OUT=str(root / "flink")) as process:
+        monkeypatch.setenv("OUT", str(root / "embedded"))
+        scripts.run()
+        wait_for(lambda: len(rows_in(root / "flink")) >= 2, process)
+        assert rows_in(root / "flink") == rows_in(root / "embedded") == first
+        # The first of these is late, for the window and for the click at 09:10.
+        deliver(scripts, "2.json", ("home", "09:05"), ("home", "10:20"), ("shop", "11:30"), folder="views")
+        scripts.project.run(reference_time="2030-01-01T00:00:00Z")
+        wait_for(lambda: len(rows_in(root / "flink")) >= 4, process)
+        assert rows_in(root / "flink") == rows_in(root / "embedded") == both
 
 
 def test_a_bounded_script_gives_the_embedded_engines_rows(scripts, monkeypatch):
@@ -145,12 +175,41 @@ INSERT INTO Topic SELECT page FROM Clicks;
     assert re.search(r"(?s)main.sqrl:7:1.*'pulsar'.*engines.flink.jars", result.err), result.err
 
 
+def write_jar(root, scratch):
+    """`shout.jar` has the format `shout`, which writes a row's first column in upper case."""
+    command = ["javac", "-proc:none", "-cp", flink_home() / "lib/*", "-d", scratch, JAVA / "Shout.java"]
+    subprocess.run(command, check=True)
+    with zipfile.ZipFile(root / "shout.jar", "w") as jar:
+        jar.write(scratch / "Shout.class", "Shout.class")
+        jar.writestr("META-INF/services/org.apache.flink.table.factories.Factory", "Shout\n")
+
+
+def test_flinks_sql_client_takes_the_compiled_file(scripts, tmp_path):
+    root = scripts.lake.root
+    write_jar(root, tmp_path)
+    scripts.package(engines={"flink": {"jars": ["shout.jar"], "config": {"table.local-time-zone": "Asia/Tokyo"}}})
+    deliver(scripts, "1.json", ("home", "09:10"), ("shop", "09:50"), ("home", "09:20"), ("home", "10:25"))
+    script = HOURLY.replace(", 'source.monitor-interval' = '1 s'", "").replace("${OUT}", "report")
+    scripts.write(f"""{script}
+Noted := SELECT page || '; it''s ' || CAST(TO_TIMESTAMP_LTZ(0, 3) AS STRING) AS `a;b` -- It's a comment;
+         FROM Clicks /* END; */ WHERE page = 'shop';
+CREATE TABLE Loud (page STRING) WITH ('connector' = 'filesystem', 'format' = 'shout', 'path' = 'loud');
+INSERT INTO Loud SELECT * FROM Noted;
+""")
+    assert scripts.lake.cli("compile", "--engine", "flink").status == 0
+    [client] = flink_home().glob("opt/flink-sql-client*.jar")
+    class_path = f"{flink_home() / 'lib/*'}{os.pathsep}{client}"
+    command = ["java", "-cp", class_path, JAVA / "ClientRun.java", root / "build/main.flink.sql"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert result.returncode == 0, result.stderr
+    assert "[ERROR]" not in result.stdout, result.stdout
+    assert rows_in(root / "report") == [("home", 10, 1), ("home", 9, 2), ("shop", 9, 1)]
+    assert lines_in(root / "loud") == ["SHOP; IT'S 1970-01-01 09:00:00.000"]
+
+
 def test_a_cluster_gets_the_job_and_the_users_jar(scripts, tmp_path):
     root, libraries = scripts.lake.root, flink_home() / "lib/*"
-    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", tmp_path, JAVA / "Shout.java"], check=True)
-    with zipfile.ZipFile(root / "shout.jar", "w") as jar:
-        jar.write(tmp_path / "Shout.class", "Shout.class")
-        jar.writestr("META-INF/services/org.apache.flink.table.factories.Factory", "Shout\n")
+    write_jar(root, tmp_path)
     settings = {"execution.checkpointing.interval": "1 s", "execution.checkpointing.dir": f"file://{tmp_path}/state"}
     scripts.package(engines={"flink": {"jars": ["shout.jar"], "config": settings}})
     scripts.write(f"""{CLICKS}

@@ -30,6 +30,41 @@ def test_a_sink_keeps_the_rows_of_files_that_are_cleared_away(scripts, options, 
     assert archived(scripts) == [1, 2]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["Ev", "Ev CROSS JOIN (SELECT 1 AS one)"])
+def test_a_sink_takes_a_corrected_file_in_place_of_the_old_one(scripts, source):
+    scripts.records("in/a.json", {"id": 1}, {"id": 2})
+    scripts.records("in/b.json", {"id": 3})
+    scripts.run(f"CREATE TABLE Ev (id BIGINT) WITH ({FOLDER});{ARCHIVE.replace('FROM Ev', f'FROM {source}')}")
+    (scripts.lake.root / "in/a.json").unlink()
+    assert archived(scripts.run()) == [1, 2, 3]
+    scripts.records("in/b.json", {"id": 30})
+    scripts.records("in/c.json", {"id": 1})
+    assert archived(scripts.run()) == [1, 1, 2, 30]
+
+
+@pytest.mark.slow
+def test_a_new_file_in_a_folder_costs_its_own_rows(scripts):
+    scripts.records("in/m.json", *({"k": k, "v": v} for v, k in enumerate("abcabcabcabc")))
+    scripts.run(f"""
+        CREATE TABLE Ev (k STRING, v INT) WITH ({FOLDER});
+        Big := SELECT v FROM Ev WHERE v > 9;
+        Sums := SELECT k, SUM(v) AS v FROM Ev GROUP BY k;
+        Last := DISTINCT Ev ON k ORDER BY k DESC;
+    """)
+    scripts.records("in/z.json", {"k": "a", "v": 50})
+    scripts.records("in/b.json", {"k": "b", "v": 70}, {"k": "b", "v": 60})
+    plan = json.loads(scripts.lake.cli("plan", "--format", "json").out)["actions"]
+    assert {name: one["work"] for name, one in plan.items()} == dict.fromkeys(["Ev", "Big", "Sums", "Last"], "changes")
+    assert "Ev succeeded read=3 inserted=3 " in scripts.lake.cli("run").out
+    assert scripts.rows("Big") == [(70,), (60,), (10,), (11,), (50,)]
+    assert scripts.rows("Sums") == [("a", 68), ("b", 152), ("c", 26)]
+    assert sorted(scripts.rows("Last")) == [("a", 50), ("b", 10), ("c", 11)]
+    stored = scripts.project.sql("SELECT * FROM Ev ORDER BY _arrival")
+    assert scripts.lake.cli("run", "--full-refresh").status == 0
+    assert scripts.project.sql("SELECT * FROM Ev ORDER BY _arrival") == stored
+
+
 def test_windows_over_a_monitored_folder_wait_and_rows_keep_their_values(scripts):
     scripts.records("in/a.json", {"id": 1, "t": "2024-01-01T10:30:00Z"}, {"id": 2, "t": "2024-01-01T09:30:00Z"})
     scripts.run(f"""
@@ -128,6 +163,29 @@ def test_a_topic_is_kept_beyond_its_retention(scripts, kafka):
         scripts.run()
     ids = [id_ for (id_,) in scripts.run(script % "earliest").rows("Ev")]
     assert (ids[:2], ids[-1], archived(scripts)) == ([1, 2], 11, ids)
+
+
+def test_bad_records_go_to_the_topic_that_the_script_names(scripts, kafka):
+    address, producer = kafka
+    producer.produce("failures", '"first"', partition=0)
+    broker = f"'connector' = 'kafka-safe', 'properties.bootstrap.servers' = '{address}'"
+    scripts.write(f"""CREATE TABLE Ev (id BIGINT) WITH ({broker}, 'topic' = 'mixed', 'format' = 'json',
+        'scan.deser-failure.handler' = 'kafka', 'scan.deser-failure.topic' = 'failures');""")
+    for values in [['{"id": 1}'], ["oops", '{"id": 2}'], ['{"id": "x"}', '{"id": 3}']]:
+        for value in values:
+            producer.produce("mixed", value, partition=0)
+        producer.flush()
+        scripts.run()
+    assert scripts.rows("Ev") == [(1,), (2,), (3,)]
+    sent = scripts.project.sql("SELECT CAST(value AS string) AS v FROM `Ev-kafka-safe-failures` ORDER BY v")
+    assert sent["v"].to_pylist() == ['"first"', "oops", '{"id": "x"}']
+
+
+def test_avro_in_a_topic_needs_a_registry(scripts):
+    assert scripts.mistakes("""CREATE TABLE Ev (id BIGINT) WITH ('connector' = 'kafka', 'topic' = 't',
+        'format' = 'avro', 'properties.bootstrap.servers' = 'localhost:1');""") == [
+        "main.sqrl:2:20: the format 'avro' is not supported here"
+    ]
 
 
 def test_new_input_that_adds_nothing_to_a_sink_leaves_it_as_it_is(scripts):

@@ -43,6 +43,8 @@ class Runnable(LakeAction):
     ignored_settings = "execution_mode execution_condition metrics_fail_condition on_change"
     stages_outputs: ClassVar[bool] = True
     """Whether Millpond writes its outputs. If not, its programs write for themselves."""
+    remembers_rows: ClassVar[bool] = False
+    """Whether it knows which rows it has written, and so appends none of them twice."""
 
     execution_mode: ExecutionMode | None = None
     """Chooses what to read, such as only the files that are new."""

@@ -16,6 +16,7 @@ from millpond.render import Tree
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sql.types import Schema
 from millpond.sqrl.compiler import Compiler
+from millpond.sqrl.exports import ExportAction
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.packages import Package, read_packages
@@ -115,8 +116,8 @@ class _Assembly:
             failed.update([] if made else [id_])
             self.diagnostics += unit.lacking
         for sink in (sink for sink in self._tables.sinks.values() if sink.queries and failed.isdisjoint(sink.reads)):
-            elements += (made := self._built(lambda: sink.elements(units, self._files)))  # noqa: B023
-            script.exports += [element.id for element in made if isinstance(element, Action)]
+            elements += self._built(lambda: sink.elements(units, self._files))  # noqa: B023
+        script.exports += [element.id for element in elements if isinstance(element, ExportAction)]
         pipeline = self._with(elements)
         script.tables = {name: x for name, x in script.tables.items() if x.data_object in pipeline.data_objects}
         return pipeline

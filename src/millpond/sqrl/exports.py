@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Literal
 
 from pydantic import InstanceOf
 from sqlglot import exp
 
 from millpond.actions.base import Runnable, StagedOutputs, Step
+from millpond.actions.keyed.keys import extended
 from millpond.actions.rows.saving import SkippedWrite
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.engines import Engine, Frame, trees
@@ -16,22 +17,30 @@ from millpond.sql.flink.catalog import ARRIVAL, SortKey
 from millpond.sql.flink.expressions import over
 from millpond.sql.flink.terms import fill
 from millpond.sql.flink.versions import windowed
+from millpond.sql.types import Field, Schema
 from millpond.sqrl.actions import Plan
+from millpond.sqrl.folders import file_of
 from millpond.stores.change import Change, Keys, Replaces
 from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.pending import distinct
 from millpond.stores.store import Contents
 
 ROWS = "_rows"
 """What an encoding calls the rows to send."""
 GONE = "_gone"
 """Their last column, which marks a key that has ceased to exist."""
+FILE = "_file"
+"""For a row that comes from a folder, its file, as far as the query tells."""
 _DIGEST, _COPY = "_digest", "_copy"
+_GONE_FILE = ""
+"""In place of the file of a row that is known to have outlived it."""
 
 
 class ExportAction(Runnable):
     """The sink is published before the memory of it: after a crash between the two, rows are sent again."""
 
-    ignored_settings = "input_ids output_ids query encoding keeps_sent"
+    ignored_settings = "input_ids output_ids query encoding folders"
+    remembers_rows: ClassVar[bool] = True
 
     input_ids: tuple[str, ...]
     output_ids: tuple[str, str]
@@ -43,8 +52,8 @@ class ExportAction(Runnable):
     key: tuple[str, ...] = ()
     clock_columns: tuple[str, ...] = ()
     """They differ from run to run, which makes no row new."""
-    keeps_sent: bool = False
-    """A row can only go because its file has been cleared away, so it stays in the sink."""
+    folders: tuple[str, ...] = ()
+    """Inputs that are the tables of folders. A row that goes because its file is cleared away stays in the sink."""
 
     def lacks(self) -> Iterator[Diagnostic]:
         return iter(self.query.lacking)
@@ -61,25 +70,52 @@ class ExportAction(Runnable):
             return None
         engine = step.engine
         sink, memory = map(step.lake.open, self.output_ids)
-        rows = self._numbered(engine, self.query.frame(engine, inputs, self.origin))
+        given = self.query.frame(engine, inputs, self.origin)
+        rows = self._numbered(engine, given)
         is_kept = memory.exists and (sink.exists or "log" in self.delivery)
         sent = conform(engine, (memory.read() if is_kept else None) or engine.empty(rows.schema), rows.schema)
-        if self.keeps_sent and memory.exists and memory.columns() == rows.schema:
-            rows = engine.materialize(rows)
-            rows = engine.union([rows, _without(engine, sent, rows, self.key or (_DIGEST, _COPY))])
+        if self.folders:
+            files = _files(engine, [inputs[id_] for id_ in self.folders])
+            if memory.exists and _sent_columns(memory.columns()) == _sent_columns(rows.schema):
+                rows = self._with_outliving(engine, given, sent, files)
+            rows = engine.union([rows, conform(engine, files, rows.schema)])
         remembered = memory.stage(
             Change(conform(engine, rows, memory.accept(rows.schema, replacing=True)), "everything")
         )
-        rows = remembered.written()
+        rows, sent = _rows_only(engine, remembered.written()), _rows_only(engine, sent)
         new, gone = _without(engine, rows, sent, (_DIGEST, _COPY)), _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept:
-            return StagedOutputs({one.store.id: SkippedWrite(one) for one in (sink, memory)}, {"inserted": 0})
+            unsent = (SkippedWrite(sink), remembered if self.folders else SkippedWrite(memory))
+            return StagedOutputs(dict(zip(self.output_ids, unsent, strict=True)), {"inserted": 0})
         given, replaces = self._change(engine, sink, rows, sent, new, gone if counts["deleted"] else None)
         given = conform(engine, given, sink.accept(given.schema, replacing=replaces == "everything"))
         return StagedOutputs(
             dict(zip(self.output_ids, (sink.stage(Change(given, replaces)), remembered), strict=True)), counts
         )
+
+    def _with_outliving(self, engine: Engine, given: Frame, memory: Frame, files: Frame) -> Frame:
+        """The query's rows, and those that were sent from files which have been cleared away since.
+
+        Beside the rows, the memory has one for each file that was there, with no digest.
+        """
+        file = trees.column(FILE)
+        sent = _rows_only(engine, memory)
+        outliving = engine.select(_without(engine, sent, files, (FILE,)), where=fill("$0 IS NOT NULL", file))
+        # A row of a join does not tell its files. It stays if it has gone together with some file.
+        untraced = fill("$0 IS NULL", file)
+        earlier = engine.select(memory, file, where=fill("$0 IS NULL", trees.column(_DIGEST)))
+        if len(self.folders) > 1:
+            outliving = engine.select(sent, where=fill("$0 = $1", file, _GONE_FILE))
+            untraced = fill("NOT ($0 <=> $1)", file, _GONE_FILE)
+        kept = [outliving]
+        if not engine.count(earlier) or engine.count(_without(engine, earlier, files, (FILE,))):
+            before = self._numbered(engine, conform(engine, engine.select(sent, where=untraced), given.schema))
+            gone = _without(engine, before, self._numbered(engine, given), self.key or (_DIGEST, _COPY))
+            kept.append(extended(engine, gone, {FILE: trees.literal(_GONE_FILE)}))
+        old = engine.union([conform(engine, rows, given.schema) for rows in kept])
+        old = _without(engine, old, given, self.key) if self.key else old
+        return self._numbered(engine, engine.union([given, old]))
 
     def _change(
         self, engine: Engine, sink: Contents, rows: Frame, sent: Frame, new: Frame, gone: Frame | None
@@ -101,7 +137,7 @@ class ExportAction(Runnable):
 
     def _numbered(self, engine: Engine, rows: Frame) -> Frame:
         """Equal rows are told apart by a count. Of several rows with one key, the last counts."""
-        steady = [trees.column(name) for name in rows.schema.names if name not in (*self.clock_columns, ARRIVAL)]
+        steady = [trees.column(name) for name in rows.schema.names if name not in (*self.clock_columns, ARRIVAL, FILE)]
         digest = fill("sha2(to_json(struct(0 AS _, $*)), 256)", *steady)
         rows = engine.select(rows, exp.Star(), trees.named(digest, _DIGEST))
         order = [SortKey(name, descending=True).node() for name in (ARRIVAL, _DIGEST)]
@@ -110,7 +146,7 @@ class ExportAction(Runnable):
         return engine.select(rows, where=fill("$0 = 1", trees.column(_COPY))) if self.key else rows
 
     def _encoded(self, engine: Engine, rows: Frame, gone: Frame | None = None) -> Frame:
-        names = [name for name in rows.schema.names if name not in (ARRIVAL, _DIGEST, _COPY)]
+        names = [name for name in rows.schema.names if name not in (ARRIVAL, FILE, _DIGEST, _COPY)]
         marked = [
             engine.select(frame, exp.Star(), trees.named(trees.literal(frame is gone), GONE))
             for frame in (rows, gone)
@@ -121,6 +157,23 @@ class ExportAction(Runnable):
         ordered.set("order", exp.Order(expressions=[SortKey(name).node() for name in (ARRIVAL, _DIGEST)]))
         frame = engine.derive(ordered, both)
         return engine.sql(self.encoding, {ROWS: frame}) if self.encoding else frame
+
+
+def _files(engine: Engine, folders: Sequence[Frame]) -> Frame:
+    """The names of the files that have rows in these tables. With several, each starts with a number."""
+    names = []
+    for number, rows in enumerate(folders):
+        name = fill("concat($0, $1)", f"{number}/" if len(folders) > 1 else "", file_of(trees.column(ARRIVAL)))
+        names.append(engine.select(rows, trees.named(name, FILE)))
+    return engine.cache(distinct(engine, engine.union(names)))
+
+
+def _rows_only(engine: Engine, memory: Frame) -> Frame:
+    return engine.select(memory, where=fill("$0 IS NOT NULL", trees.column(_DIGEST)))
+
+
+def _sent_columns(schema: Schema | None) -> list[Field]:
+    return [field for field in schema or () if field.name != FILE]
 
 
 def _without(engine: Engine, rows: Frame, others: Frame, key: tuple[str, ...]) -> Frame:

@@ -13,15 +13,27 @@ from millpond.model import ActionMetadata, Element
 from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
 from millpond.sql.flink.casts import cast
-from millpond.sql.flink.catalog import ARRIVAL, FlinkCatalog, Stored, Stream, TableShape, Translated, View
+from millpond.sql.flink.catalog import (
+    ARRIVAL,
+    MADE,
+    RETRACTED,
+    FlinkCatalog,
+    Stored,
+    Stream,
+    TableShape,
+    Translated,
+    View,
+)
 from millpond.sql.flink.queries import translate
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
 from millpond.sql.trees import Node, column, identifier
-from millpond.sqrl.actions import Plan
+from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.sqrl.connectors import connector_for
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import Declaration
+from millpond.sqrl.exports import FILE, ExportAction
+from millpond.sqrl.folders import FolderAction, file_of
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.script import Mutation, ScriptTable
@@ -34,12 +46,17 @@ _GENERATED = {"uuid": ("STRING",), "timestamp": f.TIMESTAMPS}
 
 
 def with_computed_columns(
-    declaration: Declaration, catalog: FlinkCatalog, log: str | None = None, extra: Sequence[str] = (ARRIVAL,)
+    declaration: Declaration,
+    catalog: FlinkCatalog,
+    log: str | None = None,
+    extra: Sequence[str] = (ARRIVAL,),
+    extra_type: f.Type = f.BIGINT,
 ) -> Translated:
     """The table over the rows of its connector, or of the log that has them. `extra` follow its own columns."""
     table = declaration.table
-    added = tuple(f.FlinkColumn(name, f.BIGINT) for name in extra)
-    shape = TableShape(declaration.stored, added, streams={ARRIVAL: (Stream(log),)} if log else {})
+    added = tuple(f.FlinkColumn(name, extra_type) for name in extra)
+    streams = {name: (Stream(log),) for name in extra if name in (ARRIVAL, MADE)} if log else {}
+    shape = TableShape(declaration.stored, added, streams=streams)
     rows = Stored(table.name, DECLARED, shape, is_unbounded=bool(log))
     items = [(given.computed or n.Name(given.at, [given.name]), given.name) for given in table.columns]
     query = n.Select(items, n.TableReference([table.name], at=table.at), at=table.at)
@@ -53,13 +70,13 @@ def with_computed_columns(
     return result._replace(shape=replace(result.shape, columns=columns, key=declaration.key, event_time=time))
 
 
-def _checked(declaration: Declaration, source: str) -> exp.Query:
+def _checked(declaration: Declaration, source: str, extra: Sequence[str]) -> exp.Query:
     values: dict[str, Node] = {}
     for name, type_, _ in declaration.stored:
         message = f"a row of '{declaration.table.name}' has no value for '{name}', which cannot be null"
         failure = spark_cast(fill("raise_error($0)", message), type_)
         values[name] = column(name) if type_.nullable else fill("if($0 IS NULL, $1, $0)", column(name), failure)
-    return select(source, {**values, ARRIVAL: column(ARRIVAL)})
+    return select(source, {**values, **{name: column(name) for name in extra}})
 
 
 def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface) -> Mutation:
@@ -80,7 +97,9 @@ def mutation_of(declaration: Declaration, name: str, log: str, preface: Preface)
 def declared_rows(connector: Connector) -> dict[str, exp.Query]:
     """Steps from a connector's data object to `DECLARED`, which fails on a null where none may be."""
     steps = connector.rows()
-    return {**steps, DECLARED: _checked(connector.declaration, next(reversed(steps)))}
+    name, last = list(steps.items())[-1]
+    extra = [one for one in (ARRIVAL, MADE, RETRACTED) if one in last.named_selects]
+    return {**steps, DECLARED: _checked(connector.declaration, name, extra)}
 
 
 def source_elements(
@@ -89,10 +108,16 @@ def source_elements(
     store = connector.store(written=written)
     steps = {**declared_rows(connector), "": result.tree}
     lacking = tuple(dict.fromkeys(connector.lacking))
-    definition = (result.definition, connector.definition())
+    definition = (result.definition, connector.definition(), *(["ordered by file"] if connector.is_folder else []))
     plan = Plan(steps, connector.columns(), lacking, definition=definition, reads_connector=True)
     stores = [store] if store else []
-    return [*connector.connections, *stores, *units.table(table, plan, [store.id for store in stores])]
+    kind = FolderAction if connector.is_folder else ScriptAction
+    return [*connector.connections, *stores, *units.table(table, plan, [store.id for store in stores], kind=kind)]
+
+
+def _is_by_file(result: Translated) -> bool:
+    """Whether its arrivals are places in the files of a folder."""
+    return any(name == ARRIVAL and type_.kind == "STRING" for name, type_, _ in result.shape.extra)
 
 
 @dataclass(eq=False)
@@ -124,7 +149,7 @@ class Sink:
             return given
         return dict(zip(names, given.values(), strict=True))
 
-    def _rows(self, export: Export, result: Translated) -> exp.Query:
+    def _rows(self, export: Export, result: Translated, *, with_file: bool = False) -> exp.Query:
         sources = self.sources(export, result)
         values: dict[str, Node] = {}
         for name, type_, _ in self.declaration.physical:
@@ -142,9 +167,12 @@ class Sink:
             except Refusal as refusal:
                 raise export.target_at.error(refusal.message, refusal.hint) from None
         sent = exp.Subquery(this=result.tree.copy(), alias=exp.TableAlias(this=identifier("_sent")))
-        return select(
-            sent, {**values, ARRIVAL: column(ARRIVAL) if result.shape.has_arrival else spark_cast(0, f.BIGINT)}
-        )
+        arrival = column(ARRIVAL) if result.shape.has_arrival else spark_cast(0, f.BIGINT)
+        file = spark_cast(exp.Null(), f.STRING)
+        if _is_by_file(result):
+            arrival = spark_cast(fill("dense_rank() OVER (ORDER BY $0)", arrival), f.BIGINT)
+            file = file_of(column(ARRIVAL))
+        return select(sent, {**values, ARRIVAL: arrival, **({FILE: file} if with_file else {})})
 
     @property
     def reads(self) -> list[str]:
@@ -155,13 +183,12 @@ class Sink:
         return not any(export.overwrite or result.updates for export, result in self.queries)
 
     def elements(self, units: Units, files: ScriptFiles) -> Iterator[Element]:
-        from millpond.sqrl.exports import ExportAction
-
         connector = connector_for(self.declaration, self.id, files)
         if not (store := connector.store(written=True)):
             return
         origin, encoding = self.queries[0][0].at.origin, connector.encoding()
-        branches = [self._rows(*pair) for pair in self.queries]
+        folders = units.folders_behind(self.reads) if self._only_inserts else []
+        branches = [self._rows(*pair, with_file=bool(folders)) for pair in self.queries]
         tree = reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), branches)
         columns = {id_: schema for _, result in self.queries for id_, schema in schemas_read(result).items()}
         place = sha256(repr(connector.place()).encode()).hexdigest()[:8]  # Another place has been sent nothing yet.
@@ -175,14 +202,14 @@ class Sink:
             type="ExportAction",
             written=SettingOrigins(origin),
             metadata=ActionMetadata.model_construct(feed=units.feed),
-            input_ids=tuple(self.reads),
+            input_ids=tuple(dict.fromkeys([*self.reads, *folders])),
             output_ids=(store.id, memory.id),
             query=Plan({"": tree}, columns, lacking, definition=(sent, connector.definition()), closings=closings),
             encoding=encoding,
             delivery="overwrite" if any(export.overwrite for export, _ in self.queries) else connector.delivery,
             key=self.declaration.key if connector.has_keys else (),
             clock_columns=tuple(self._clock_columns(branches)),
-            keeps_sent=self._only_inserts and units.reads_folder(self.reads),
+            folders=tuple(folders),
         )
 
     def _clock_columns(self, branches: Sequence[exp.Query]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from millpond import sql
 from millpond.actions.base import Step
 from millpond.diagnostics import Diagnostic, MillpondError, Origin
 from millpond.engines import Frame, trees
-from millpond.sql.flink.catalog import ARRIVAL, WATERMARK
+from millpond.sql.flink.catalog import ARRIVAL, MADE, WATERMARK
 from millpond.sql.flink.terms import fill
 from millpond.sql.types import BIGINT, Schema
 from millpond.sqrl.actions import Plan, ScriptAction
@@ -105,6 +105,8 @@ class IntakeAction(ScriptAction):
             values[ARRIVAL] = trees.cast(
                 fill("row_number() OVER (ORDER BY $0) + $1", values[ARRIVAL], first - 1), BIGINT
             )
+            if MADE in values:
+                values[MADE] = trees.cast(trees.literal(first), BIGINT)
             if self.watermark:
                 values[WATERMARK] = trees.cast(trees.literal(self._watermark_so_far(log)), BIGINT)
         named = (trees.named(value, name) for name, value in values.items())

@@ -9,6 +9,7 @@ from millpond.diagnostics import ProjectError, suggest
 from millpond.model import Element
 from millpond.model.user_functions import PythonFunction
 from millpond.sql import Session
+from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, UserFunction, VersionedSource, View
 from millpond.sql.flink.queries import translate, versions_of
 from millpond.sql.flink.syntax import nodes as n
@@ -23,7 +24,7 @@ from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.script import Function, Script, ScriptTable
 from millpond.sqrl.statements import Definition
-from millpond.sqrl.unbounded import UnboundedSource
+from millpond.sqrl.unbounded import UnboundedSource, idle_timeout
 from millpond.sqrl.units import Unit, Units, schemas_read, stored_schema
 
 _UPSERTING = ("upsert-kafka", "upsert-kafka-safe")
@@ -181,30 +182,37 @@ class TableCompiler:
             source = UnboundedSource(declaration, space.catalog, id_, self.units, connector)
             result = source.result
         else:
-            result = external.with_computed_columns(declaration, space.catalog)
+            arrival = f.STRING if connector and connector.is_folder else f.BIGINT
+            result = external.with_computed_columns(declaration, space.catalog, extra_type=arrival)
         rows = Stored(full, id_, result.shape, is_unbounded=is_unbounded, updates=is_changelog)
         if not (
             declaration.key and (is_internal or is_changelog or declaration.table.options["connector"][0] in _UPSERTING)
         ):
             stored, table = self.record(replace(rows, collapses=bool(declaration.key)), preface, at)
+            rows = stored
             if declaration.key and (time := stored.shape.event_time):
                 stored = replace(stored, versions=VersionedSource(stored, declaration.key, time))
         else:
             changes = replace(rows, name=f"_{full}.changes", data_object=self.units.new_id(f"{id_}-changes"))
             changes, table = self.record(replace(changes, shape=replace(result.shape, key=())), Preface(), at)
+            rows = changes
             stored = self._upserted(full, id_, changes, declaration, preface, at)
 
         def elements() -> list[Element]:
             written = stored.data_object in self.sinks
             own = connector_for(declaration, id_, self.files)
             if is_unbounded:
-                return source.intake_elements(own, table, written=written)
-            return external.source_elements(own, table, result, self.units, written=written)
+                made = source.intake_elements(own, table, written=written)
+            else:
+                made = external.source_elements(own, table, result, self.units, written=written)
+            return made if written else [*made, *own.for_bad_records(self.units.feed)]
 
         unit = Unit([], elements, table, result.lacking, is_folder=bool(connector and connector.is_folder))
         self.units.by_id[table.data_object] = unit
         if is_unbounded:
             unit.is_folder = False
+            source.stream.rows = rows
+            source.stream.idle_timeout = idle_timeout(self.script.package)
             if watermark := source.add_watermark_table(table):
                 self.script.tables[watermark.name] = watermark
         if is_internal:
@@ -238,9 +246,10 @@ class TableCompiler:
         """The last row of each key."""
         key, time = [n.Name(at, [part]) for part in declaration.key], changes.shape.event_time
         query = n.Latest(n.TableReference([name], at=at), key, [], at=at)
-        result = translate(View(name, query, FlinkCatalog({name: changes})))
+        view = View(name, query, FlinkCatalog({name: changes}))
+        result = translate(view)
         versions = VersionedSource(changes, declaration.key, time) if time else None
-        stored, table = self.record(_with_traits(Stored(name, id_, result.shape, versions), result), preface, at)
+        stored, table = self.record(_with_traits(Stored(name, id_, result.shape, versions, view), result), preface, at)
         plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,))
         reads = [changes.data_object]
         self.units.by_id[table.data_object] = Unit(reads, partial(self.units.table, table, plan, reads), table)
@@ -250,4 +259,5 @@ class TableCompiler:
 def _with_traits(stored: Stored, result: Translated) -> Stored:
     """The table with what its query has inherited from its sources, or made of them."""
     is_unbounded = any(table.is_unbounded for table in result.reads.values())
-    return replace(stored, is_unbounded=is_unbounded, updates=result.updates, repeats_rows=result.repeats_rows)
+    stored = replace(stored, is_unbounded=is_unbounded, mixes_streams=result.mixes_streams)
+    return replace(stored, updates=result.updates, repeats_rows=result.repeats_rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,26 +10,36 @@ from functools import partial
 from sqlglot import exp
 
 from millpond.actions.modes.state import DataObjectStateIncrementalMode
+from millpond.diagnostics import ProjectError
 from millpond.model import ActionMetadata, Element
 from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, FlinkCatalog, Stored, Stream, TableShape
+from millpond.sql.flink.catalog import ARRIVAL, MADE, RETRACTED, WATERMARK, FlinkCatalog, Stored, Stream, TableShape
 from millpond.sql.flink.streams import milliseconds
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Term, fill
-from millpond.sql.trees import column
-from millpond.sql.types import Schema
+from millpond.sql.trees import column, named
+from millpond.sql.types import BIGINT, Field, Schema
 from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.expiring import PastExpiredRecordsMode
 from millpond.sqrl.external import DECLARED, declared_rows, with_computed_columns
 from millpond.sqrl.logs import IntakeAction, log_table
+from millpond.sqrl.packages import Package
 from millpond.sqrl.script import Mutation, ScriptTable
 from millpond.sqrl.units import Unit, Units
 from millpond.stores.store import Store
 
 _MARK = f.FlinkColumn("watermark", f.BIGINT)
+_IDLE_TIMEOUT = ("engines", "flink", "config", "table.exec.source.idle-timeout")
+_UNITS = {
+    "|ms|millis?|milliseconds?": 1,
+    "s|secs?|seconds?": 1000,
+    "m|min|minutes?": 60_000,
+    "h|hours?": 3_600_000,
+    "d|days?": 86_400_000,
+}
 
 
 class UnboundedSource:
@@ -44,8 +55,8 @@ class UnboundedSource:
         self.log = units.new_id(f"{id_}-log")
         self.watermark_id: str | None = None
         """The data object that has its watermark, if that follows its rows."""
-        # A changelog's rows are worked out from its records, and keep the arrivals that those have in the source.
-        result = with_computed_columns(declaration, catalog, None if self._is_changelog else self.log)
+        extra = [ARRIVAL, MADE, RETRACTED] if self._is_changelog else [ARRIVAL]
+        result = with_computed_columns(declaration, catalog, self.log, extra)
         time = result.shape.event_time
         stamp = declaration.metadata.get(time or "")
         is_stamped = not connector and stamp is not None and stamp.metadata == "timestamp"
@@ -55,6 +66,7 @@ class UnboundedSource:
             stream = Stream(self.log, self._delay, Stored(self.watermark_id, self.watermark_id, TableShape((_MARK,))))
             if not self._is_changelog:
                 result = with_computed_columns(declaration, catalog, self.log, [ARRIVAL, WATERMARK])
+        self.stream = stream
         streams = {**result.shape.streams, **dict.fromkeys([time, WATERMARK] if time else [], (stream,))}
         self.result = result._replace(shape=replace(result.shape, streams=streams))
         """The table's query over `DECLARED`."""
@@ -85,10 +97,11 @@ class UnboundedSource:
         watermark = None
         if self._is_changelog:
             assert isinstance(store, Store)
-            schema = store.declared_schema(connector.files.lake)
-            assert schema
+            records = store.declared_schema(connector.files.lake)
+            assert records
+            schema = Schema((*records, Field(ARRIVAL, BIGINT), Field(MADE, BIGINT)))
             stored = self._from_log(table, schema, {store.id.lower(): _everything(self.log), **steps}, connector)
-            steps = {"": _everything(store.id)}
+            steps = {"": _everything(store.id).select(*(named(connector.position(), one) for one in (ARRIVAL, MADE)))}
         else:
             schema = f.schema((*self._declaration.stored, *self.result.shape.extra))
             from_log = {DECLARED: _everything(self.log)}
@@ -124,6 +137,16 @@ class UnboundedSource:
         definition = (self.result.definition, connector.definition()) if connector else (self.result.definition,)
         plan = Plan({**steps, "": self.result.tree}, {log.id: schema}, definition=definition)
         return [log, *self._units.table(table, plan, [log.id], [log.id])]
+
+
+def idle_timeout(package: Package) -> int | None:
+    """The milliseconds of Flink's setting. A bare number counts as those, and 0 turns it off."""
+    given = str(package.get(*_IDLE_TIMEOUT, default=0))
+    match = re.fullmatch(r"(\d+) *([a-z]*)", given.strip().lower())
+    unit = match and next((size for names, size in _UNITS.items() if re.fullmatch(names, match[2])), None)
+    if not (match and unit):
+        raise ProjectError(f"'{given}' is not a duration", package.origin(*_IDLE_TIMEOUT), 'write it like "30 s"')
+    return int(match[1]) * unit or None
 
 
 def _everything(id_: str) -> exp.Query:

@@ -59,9 +59,16 @@ class Units:
         self.taken.add(view_name(id_))
         return id_
 
-    def table(self, table: ScriptTable, plan: Plan, inputs: Sequence[str], logs: Sequence[str] = ()) -> list[Element]:
+    def table(
+        self,
+        table: ScriptTable,
+        plan: Plan,
+        inputs: Sequence[str],
+        logs: Sequence[str] = (),
+        kind: type[ScriptAction] = ScriptAction,
+    ) -> list[Element]:
         id_ = table.data_object
-        action = ScriptAction(
+        action = kind(
             id=id_,
             type="ScriptAction",
             written=SettingOrigins(table.origin),
@@ -87,10 +94,10 @@ class Units:
         found = set(reachable(roots, self._reads))
         return [id_ for id_ in self.by_id if id_ in found]
 
-    def reads_folder(self, ids: Iterable[str]) -> bool:
-        """Whether rows of these tables go when the files that they came from are cleared away."""
+    def folders_behind(self, ids: Iterable[str]) -> list[str]:
+        """The tables of folders that these tables come from, and whose rows go when their files are cleared away."""
         found = reachable(ids, lambda id_: self.by_id[id_].reads if id_ in self.by_id else ())
-        return any(self.by_id[id_].is_folder for id_ in found if id_ in self.by_id)
+        return sorted(id_ for id_ in found if id_ in self.by_id and self.by_id[id_].is_folder)
 
     def _reads(self, id_: str) -> list[str]:
         unit = self.by_id.get(id_)

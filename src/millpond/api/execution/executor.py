@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NoReturn
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias, TypeGuard
 
 import graphql as g
 
 from millpond.api.execution.documents import InvalidRequestError, parse_document, validate_document
 from millpond.api.execution.inputs import Claims
-from millpond.api.execution.mutations import Intake, Record
-from millpond.api.execution.resolving import Event, Info, Level, Resolver, call_of
+from millpond.api.execution.mutations import Intake, Record, RefusedRowsError
+from millpond.api.execution.resolving import Event, Info, Level, Resolver, call_of, events_of
 from millpond.api.live.database import Database, Reader
 from millpond.api.live.subscriptions import Delivery, Subscriber
 from millpond.api.schema.building import build_schema, find
 from millpond.api.schema.service import LimitExceeded, RequestError, Service
 from millpond.diagnostics import MillpondError
-from millpond.sqrl.script import Mutation
 
 Response = dict[str, Any]
+Execution: TypeAlias = "g.Executor[Any] | list[g.GraphQLError]"
+"""An operation that is ready to run, or what is wrong with its variables."""
 _MAX_ERRORS = 100
 _CACHED_LENGTH = 10_000
 
@@ -42,16 +44,40 @@ class Request:
 
     @property
     def is_single_mutation(self) -> bool:
-        """Whether it is a mutation of just one field."""
+        """Whether it is a mutation of just one field, which no directive can skip."""
         first, *others = self.operation.selection_set.selections
-        return self.kind == "mutation" and isinstance(first, g.FieldNode) and not others
+        return self.kind == "mutation" and isinstance(first, g.FieldNode) and not (others or first.directives)
 
 
-class _Submitted(BaseException):
-    """Ends an execution whose events are on their way. GraphQL would take an `Exception` for the field's."""
+class Failed(dict[str, Any]):
+    """A response with an error that is not the caller's mistake."""
 
-    def __init__(self, outcome: Future[list[Record]]) -> None:
-        self.outcome = outcome
+
+class _Outcomes:
+    """Hands the outcomes of mutations to an event loop, which is woken once for all that a commit has stored."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._done: deque[asyncio.Future[None]] = deque()
+        self._is_woken = False
+
+    def waiter(self, outcome: Future[list[Record]]) -> asyncio.Future[None]:
+        waiter = self._loop.create_future()
+        outcome.add_done_callback(lambda _: self._note(waiter))
+        return waiter
+
+    def _note(self, waiter: asyncio.Future[None]) -> None:
+        self._done.append(waiter)
+        if not self._is_woken:
+            self._is_woken = True
+            with suppress(RuntimeError):  # The server has stopped.
+                self._loop.call_soon_threadsafe(self._wake)
+
+    def _wake(self) -> None:
+        self._is_woken = False
+        while self._done:
+            if not (waiter := self._done.popleft()).cancelled():
+                waiter.set_result(None)
 
 
 def refusal(error: InvalidRequestError) -> Response:
@@ -98,22 +124,33 @@ class Executor:
         return self.resolved(request)[0]
 
     async def mutate(self, request: Request) -> Response:
-        """Executes a mutation of one field, and holds no thread while its events wait for the next commit.
-
-        The operation runs twice: up to the point where it submits the events, and then with their outcome.
-        """
-
-        def submit(mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> NoReturn:
-            raise _Submitted(self._intake.submit(mutation, events, claims))
-
+        """Executes a mutation of one field, and holds no thread while its events wait for the next commit."""
         with self._database.reading() as reader:
-            try:
-                return self._execute(request, Resolver(self._service, reader, submit, request.claims))
-            except _Submitted as submitted:
-                outcome = submitted.outcome
-            with suppress(Exception):  # The second execution reports it.
-                await asyncio.wrap_future(outcome)
-            return self._execute(request, Resolver(self._service, reader, lambda *_: outcome.result(), request.claims))
+            outcome: Future[list[Record]] = Future()
+            resolver = Resolver(self._service, reader, lambda *_: outcome.result(), request.claims)
+            execution = self._execution(request, resolver)
+            if not isinstance(execution, list):
+                try:
+                    outcome = self._submit(execution, request.claims)
+                except Exception as error:  # The execution reports it, at its field.
+                    outcome.set_exception(error)
+                else:
+                    await self._outcomes.waiter(outcome)
+            return self._response(execution, resolver)
+
+    @cached_property
+    def _outcomes(self) -> _Outcomes:
+        return _Outcomes()
+
+    def _submit(self, execution: g.Executor[Any], claims: Claims) -> Future[list[Record]]:
+        [node] = execution.operation.selection_set.selections
+        assert isinstance(node, g.FieldNode)
+        name = node.name.value
+        mutation = find(self._service.mutations, name)
+        if not (mutation and self.schema.mutation_type):
+            raise RequestError(f"there is no mutation '{name}'")
+        arguments = g.get_argument_values(self.schema.mutation_type.fields[name], node, execution.variable_values)
+        return self._intake.submit(mutation, events_of(arguments), claims)
 
     def resolved(self, request: Request) -> tuple[Response, Resolver]:
         with self._database.reading(self._seconds) as reader:
@@ -126,7 +163,7 @@ class Executor:
         def note(parent: Any, info: Info, /, **arguments: Any) -> None:
             asked.append((info.field_name, arguments))
 
-        result = self._run(request, note)
+        result = _result(self._execution(request, note))
         if not asked or not (function := find(self._service.subscriptions, asked[0][0])):
             raise InvalidRequestError(*(result.errors or [g.GraphQLError("the subscription selects no field")]))
         try:
@@ -145,20 +182,36 @@ class Executor:
         return Resolver(self._service, reader, self._intake.append, request.claims)
 
     def _execute(self, request: Request, resolver: Resolver, root: Event | None = None) -> Response:
-        try:
-            result = self._run(request, resolver, root)
-            errors = [self._shown(error) for error in (result.errors or [])[:_MAX_ERRORS]]
-            data = result.data
-        except (LimitExceeded, RecursionError) as error:
-            errors = [{"message": str(error)}]
-            data = None
-        if data is None and resolver.stored:  # Or the caller would send those again.
-            errors[0]["extensions"] = {"stored": resolver.stored}
-        return {"errors": errors, "data": data} if errors else {"data": data}
+        return self._response(self._execution(request, resolver, root), resolver)
 
-    def _run(self, request: Request, resolver: Callable[..., Any], root: Event | None = None) -> g.ExecutionResult:
+    def _response(self, execution: Execution, resolver: Resolver) -> Response:
+        try:
+            result = _result(execution)
+        except (LimitExceeded, RecursionError) as error:
+            result = g.ExecutionResult(None, [g.GraphQLError(str(error))])
+        if not result.errors:
+            return {"data": result.data}
+        errors = [self._shown(error) for error in result.errors[:_MAX_ERRORS]]
+        if result.data is None and resolver.stored:  # Or the caller would send those again.
+            errors[0]["extensions"] = {"stored": resolver.stored}
+        kind = dict if all(map(_is_mistake_of_caller, result.errors)) else Failed
+        return kind(errors=errors, data=result.data)
+
+    def _execution(self, request: Request, resolver: Callable[..., Any], root: Event | None = None) -> Execution:
         name = request.operation.name.value if request.operation.name else None
-        return g.execute_sync(self.schema, request.document, root, None, request.variables, name, resolver)
+        try:
+            return g.Executor.build(
+                self.schema,
+                request.document,
+                root,
+                raw_variable_values=request.variables,
+                operation_name=name,
+                field_resolver=resolver,
+                is_awaitable=_never,
+                is_async_iterable=_never,
+            )
+        except RecursionError as error:
+            return [g.GraphQLError(str(error))]
 
     def _shown(self, error: g.GraphQLError) -> Any:
         cause = error.original_error
@@ -168,6 +221,23 @@ class Executor:
             return {**error.formatted, "message": cause.diagnostics[0].message}
         logging.getLogger(__name__).error("%s", cause, exc_info=None if isinstance(cause, MillpondError) else cause)
         return {**error.formatted, "message": "this field has failed; the server's log says why"}
+
+
+def _result(execution: Execution) -> g.ExecutionResult:
+    result = g.ExecutionResult(None, execution) if isinstance(execution, list) else execution.execute_operation()
+    assert isinstance(result, g.ExecutionResult)
+    return result
+
+
+def _never(value: Any) -> TypeGuard[Any]:
+    return False
+
+
+def _is_mistake_of_caller(error: g.GraphQLError) -> bool:
+    """So is a mutation whose rows would make a table fail."""
+    return error.original_error is None or isinstance(
+        error.original_error, RequestError | g.GraphQLError | RefusedRowsError
+    )
 
 
 def _is_about_null(error: Exception) -> bool:

@@ -25,8 +25,13 @@ Append = Callable[[Mutation, Sequence[Mapping[str, Any]], Claims], list[Record]]
 """Stores the events of a mutation, and gives their rows."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BUSY_CALLERS = 32
-_LONGEST_GATHERING_SECONDS = 0.1
+_GATHERING_FACTOR = 5
+_LONGEST_GATHERING_SECONDS = 0.3
 _MILLISECOND = timedelta(milliseconds=1)
+
+
+class RefusedRowsError(DataError):
+    """The rows of a mutation would make a table fail."""
 
 
 @dataclass(eq=False)
@@ -54,7 +59,9 @@ class Intake:
         self._waiting: list[_Waiting] = []
         self._writer = ThreadPoolExecutor(1)
         self._has_writer = False
+        self._expected = 0
         self._queue_lock = threading.Lock()
+        self._all_have_come = threading.Condition(self._queue_lock)
         self._store_lock = threading.Lock()
 
     def append(self, mutation: Mutation, events: Sequence[Mapping[str, Any]], claims: Claims) -> list[Record]:
@@ -74,16 +81,22 @@ class Intake:
             return own.outcome
         with self._queue_lock:
             self._waiting.append(own)
+            if len(self._waiting) == self._expected:
+                self._all_have_come.notify()
             if not self._has_writer:
                 self._has_writer = True
                 self._writer.submit(self._write_all)
         return own.outcome
 
     @contextmanager
-    def paused(self) -> Iterator[datetime]:
-        """Holds mutations back, and gives a time up to which all are stored. Any other will have a later one."""
+    def paused(self, *, for_new_rows: bool = False) -> Iterator[datetime]:
+        """Holds mutations back, and gives a time up to which all are stored. Any other will have a later one.
+
+        `for_new_rows`, the time is also later than every one that was given before.
+        """
         with self._store_lock:
-            self._last = max(self._last, (self._now() - _EPOCH) // _MILLISECOND * 1000)
+            earliest = self._last + 1000 if for_new_rows else self._last
+            self._last = max(earliest, (self._now() - _EPOCH) // _MILLISECOND * 1000)
             yield _EPOCH + self._last // 1000 * _MILLISECOND
 
     def settled_time(self) -> datetime:
@@ -94,11 +107,11 @@ class Intake:
     def _write_all(self) -> None:
         while taken := self._take():
             start = time.monotonic()
+            self._expected = 0
             for mutation in dict.fromkeys(one.mutation for one in taken):
                 with self._store_lock:
                     self._write([one for one in taken if one.mutation is mutation])
-            if len(taken) >= _BUSY_CALLERS:
-                self._gather(min(time.monotonic() - start, _LONGEST_GATHERING_SECONDS))
+            self._gather(min(_GATHERING_FACTOR * (time.monotonic() - start), _LONGEST_GATHERING_SECONDS))
 
     def _take(self) -> list[_Waiting]:
         with self._queue_lock:
@@ -108,12 +121,10 @@ class Intake:
         return taken
 
     def _gather(self, seconds: float) -> None:
-        """Waits for as long as more callers keep coming, since a commit costs the same for few rows as for many."""
-        deadline = time.monotonic() + seconds
-        count = -1
-        while count < len(self._waiting) and time.monotonic() < deadline:
-            count = len(self._waiting)
-            time.sleep(seconds / 2)
+        """Where many callers are at work, waits for all of them: a commit costs the same for few rows as for many."""
+        if self._expected >= _BUSY_CALLERS:
+            with self._all_have_come:
+                self._all_have_come.wait_for(lambda: len(self._waiting) >= self._expected, seconds)
 
     def _stamp(self, mutation: Mutation, rows: list[Record]) -> datetime:
         types = {name: type_ for name, type_, _ in mutation.columns}
@@ -138,8 +149,11 @@ class Intake:
                 self._write(group[len(group) // 2 :])
                 return
             for one in group:
-                one.outcome.set_exception(error)
+                one.outcome.set_exception(
+                    RefusedRowsError(error.diagnostics) if isinstance(error, DataError) else error
+                )
         else:
+            self._expected = max(self._expected, len(group) + len(self._waiting))
             for one in group:
                 one.outcome.set_result(one.rows)
 

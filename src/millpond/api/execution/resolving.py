@@ -95,7 +95,7 @@ class Resolver:
         if isinstance(parent, _Page):
             return parent.field(name)
         if info.parent_type is info.schema.mutation_type and (mutation := find(self._service.mutations, name)):
-            result = self._mutate(mutation, next(iter(arguments.values()), None))
+            result = self._mutate(mutation, arguments)
             self.stored.append(str(info.path.key))
             return result
         function = find(self._service.queries, name)
@@ -164,16 +164,23 @@ class Resolver:
             self._failure = error
             raise
 
-    def _mutate(self, mutation: Mutation, given: Any) -> ResultRow | list[ResultRow]:
-        events = given if isinstance(given, list) else [given]
-        if None in events:
-            raise RequestError("an event cannot be null")
+    def _mutate(self, mutation: Mutation, arguments: Mapping[str, Any]) -> ResultRow | list[ResultRow]:
+        events = events_of(arguments)
         if self._reader.is_late:
             raise RequestError("not stored, as the request has run out of time")
         level = Level(mutation.columns, {})
         for record in self._append(mutation, events, self._claims):
             level.add((0, *(record[column.name] for column in mutation.columns)))
-        return level.rows if isinstance(given, list) else level.rows[0]
+        return level.rows if isinstance(next(iter(arguments.values())), list) else level.rows[0]
+
+
+def events_of(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The events in the only argument of a mutation."""
+    given = next(iter(arguments.values()), None)
+    events: list[Any] = given if isinstance(given, list) else [given]
+    if None in events:
+        raise RequestError("an event cannot be null")
+    return events
 
 
 def call_of(function: Function, arguments: Mapping[str, Any], claims: Claims, parent: ResultRow | None = None) -> Call:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -78,7 +78,7 @@ def start_backend(
     publisher = Publisher(database)
     tables = ServedTables(lake, database, [one.watermark for one in service.mutations.values() if one.watermark])
     export_ids = [id_ for script in scripts for id_ in script.exports]
-    runs = threading.Lock()
+    runs = threading.RLock()
     exports = BackgroundRun(replace(workspace, pipeline=export_pipeline(workspace.pipeline, export_ids)), runs)
     intakes = BackgroundRun(replace(workspace, pipeline=intake_pipeline(workspace.pipeline)), runs)
 
@@ -102,7 +102,15 @@ def start_backend(
     watcher.take_baseline()
     export(None)
     updater.load()
-    taking_in = RefreshThread(intakes.run)
+
+    def take_in(changed: set[str]) -> None:
+        if tables.orders_arrivals(intakes.outputs):
+            with runs:
+                updater.take_in(partial(intakes.run, changed), intakes.outputs)
+        else:
+            intakes.run(changed)
+
+    taking_in = RefreshThread(take_in)
     threads = [refreshing, exporting, taking_in]
     for thread in threads:
         thread.start()
@@ -140,6 +148,15 @@ class _TableUpdater:
     def refresh(self, changed: set[str]) -> None:
         with self.intake.paused() as now, self._at(now):
             self._publisher.publish(self._tables.refresh(changed))
+
+    def take_in(self, run: Callable[[datetime], None], logs: set[str]) -> None:
+        """Fills these logs and reads them as one step, so that no window closes between a row's arrival and its use."""
+        with self.intake.paused(for_new_rows=True) as now:
+            try:
+                run(now)
+            finally:
+                with self._at(now):
+                    self._publisher.publish(self._tables.refresh(logs))
 
     def _store(self, mutation: Mutation, records: list[Record], now: datetime) -> None:
         """The tables come first: a stored row that made one fail would keep it failing for good."""

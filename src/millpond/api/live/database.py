@@ -136,6 +136,11 @@ class Reader:
         self._closing.close()
 
 
+def only_value(reader: Reader, table: str) -> int | None:
+    value: int | None = reader.run(f"FROM {identifier(table)}")[0][0]
+    return value
+
+
 def _interrupt_after(deadline: float, connection: DuckDBPyConnection, ended: threading.Event) -> None:
     pause = deadline - time.monotonic()
     while not ended.wait(pause):  # Again and again, as one that falls between two queries is lost.

@@ -47,7 +47,7 @@ def export_pipeline(pipeline: Pipeline, ids: Sequence[str]) -> Pipeline:
 class BackgroundRun:
     """Runs a part of the pipeline, whose cursors and memories keep it from handling a row twice."""
 
-    def __init__(self, workspace: Workspace, turn: threading.Lock) -> None:
+    def __init__(self, workspace: Workspace, turn: threading.RLock) -> None:
         """Runs that share `turn` wait for each other."""
         self._workspace = workspace
         self._turn = turn
@@ -62,6 +62,10 @@ class BackgroundRun:
         """The data objects whose changes make another run necessary."""
         pipeline = self._workspace.pipeline
         return pipeline.readers.keys() - pipeline.writers.keys()
+
+    @property
+    def outputs(self) -> set[str]:
+        return set(self._workspace.pipeline.writers)
 
     def seconds_between_runs(self, longest: float) -> float | None:
         """How often it has to run although no input changes, as windows close, rows age or new ones are made up."""

@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from millpond.api.live.database import Database, Reader, RowDelta
+from millpond.api.live.database import Database, Reader, RowDelta, only_value
 from millpond.api.live.sources import blamed_on, evaluated, reading_action, script_actions
 from millpond.api.live.updates import TableQuery, Update, appending, replacing
 from millpond.api.live.windows import Cause, ClosingWindows
 from millpond.diagnostics import DataError, RunError
 from millpond.engines import Frame
 from millpond.engines.duckdb.connection import identifier
-from millpond.sql.flink.catalog import ARRIVAL, Stream
-from millpond.sql.flink.streams import END_OF_TIME, with_all_closed
+from millpond.sql.flink.catalog import ARRIVAL, idle_timeout_of
+from millpond.sql.flink.streams import Progress, with_all_closed
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import ScriptAction
 from millpond.sqrl.logs import LogTable
@@ -47,7 +47,7 @@ class ServedTables:
         self._sources: dict[str, _Source] = {}
         self._queries: list[TableQuery] = []
         self._windows: dict[str, ClosingWindows] = {}
-        self._closed_until: dict[str, int] = {}
+        self._progress: dict[str, Progress] = {}
         self._deleted = Counter[str]()
         self._sizes = Counter[str]()
         self._is_loaded = False
@@ -77,7 +77,7 @@ class ServedTables:
                 self._add_source(names[id_], [id_], partial(self._evaluate, reading_action(action, id_)))
         self._queries.append(query := TableQuery(lake, self._engine, action, names))
         query.statement()  # A transaction does not see the Python functions that are added after its start.
-        if len(action.query.closings) == 1:
+        if len(closings := action.query.closings) == 1 and not idle_timeout_of(closings[0].streams):
             self._windows[query.id] = ClosingWindows(query)
 
     def _add_source(self, name: str, inputs: Collection[str], rows: Callable[[], Frame]) -> None:
@@ -87,6 +87,16 @@ class ServedTables:
     def follows_clock(self) -> bool:
         """Whether a table changes as time passes."""
         return any(query.ages for query in self._queries)
+
+    def orders_arrivals(self, logs: Collection[str]) -> bool:
+        """Whether rows of these logs meet a watermark that moves without them: by the clock, or by another stream."""
+        for query in self._queries:
+            streams = [stream for closing in query.action.query.closings for stream in closing.streams]
+            actions = script_actions(self._lake.pipeline, [query.id]) if streams else []
+            read = {id_ for action in actions for id_ in action.logs}
+            if not read.isdisjoint(logs) and (len(read) > 1 or not all(stream.watermark for stream in streams)):
+                return True
+        return False
 
     def _read(self, id_: str, schema: Schema) -> Frame:
         rows = self._lake.read(self._lake.open(id_)) or self._engine.empty(schema)
@@ -123,8 +133,7 @@ class ServedTables:
             for query in self._queries:
                 with blamed_on(query.action.origin):
                     if windows := self._windows.get(query.id):
-                        until = self._closed_until[query.id] = windows.closed_until(partial(self._watermark, writer))
-                        rows = windows.statement(-END_OF_TIME, until)
+                        rows, self._progress[query.id] = windows.first_rows(writer)
                     else:
                         rows = query.statement()
                     self._create(writer, query.id, replacing(query.id, rows))
@@ -148,18 +157,13 @@ class ServedTables:
     def watermark(self, id_: str) -> int | None:
         """The value in a table that has a watermark."""
         with self._database.reading() as reader:
-            return _only_value(reader, id_)
-
-    def _watermark(self, writer: Reader, stream: Stream) -> int | None:
-        if stream.watermark:
-            return _only_value(writer, stream.watermark.data_object)
-        return round(self._lake.now.timestamp() * 1_000_000) // 1000 - (stream.delay or 0)
+            return only_value(reader, id_)
 
     def _apply(
         self, sources: Mapping[str, Update], store: Callable[[], None] = lambda: None, *, is_mutation: bool
     ) -> dict[str, RowDelta]:
         changes: dict[str, RowDelta] = {}
-        closed_until = dict(self._closed_until)
+        progress = dict(self._progress)
         with self._database.writing() as writer:
             for name, source in sources.items():
                 changes |= _changed(writer, name, source)
@@ -169,15 +173,14 @@ class ServedTables:
                 update = None
                 if windows := self._windows.get(query.id):
                     if own or query.ages:
-                        until = closed_until[query.id] = windows.closed_until(partial(self._watermark, writer))
-                        update = windows.update(own, self._closed_until[query.id], until, cause)
+                        update, progress[query.id] = windows.update(writer, own, progress[query.id], cause)
                 elif own or (query.ages and not is_mutation):
                     update = query.update(own)
                 if update:
                     with blamed_on(query.action.origin):
                         changes |= _changed(writer, query.id, update)
             store()
-        self._closed_until = closed_until
+        self._progress = progress
         self._tidy(changes)
         return changes
 
@@ -208,8 +211,3 @@ def _count(writer: Reader, statement: str) -> int:
         return int(writer.run(statement)[0][0])
     except RunError as error:
         raise DataError(error.diagnostics) from error
-
-
-def _only_value(reader: Reader, table: str) -> int | None:
-    value: int | None = reader.run(f"FROM {identifier(table)}")[0][0]
-    return value

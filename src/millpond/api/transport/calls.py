@@ -44,7 +44,7 @@ async def call(
         response = await execute(backend, asked)
     note_result(request.scope, response)
     if response["data"] and (key := only_key(operation)):
-        return {**response, "data": response["data"].get(key)}
+        response["data"] = response["data"].get(key)
     return response
 
 

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from millpond.api.execution.documents import InvalidRequestError
+from millpond.api.execution.executor import Failed
 from millpond.api.live.backend import Backend
 from millpond.api.operations.endpoints import matching
 from millpond.api.operations.openapi import openapi_document
@@ -36,7 +37,9 @@ async def answer_rest(backend: Backend, request: Request) -> Response:
         body = await read_body(request)
     given = _variables(body) if len(body) <= SMALL_BODY_BYTES else await run_in_threadpool(_variables, body)
     response = await call(backend, request, operation, with_url_values(operation, pairs, given), claims, len(body))
-    status = 400 if "errors" in response else 200
+    status = 200
+    if "errors" in response:
+        status = 500 if isinstance(response, Failed) else 400
     return await run_in_threadpool(reply, response, status) if operation.is_query else reply(response, status)
 
 

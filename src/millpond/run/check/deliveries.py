@@ -16,7 +16,7 @@ def repeated_deliveries(lake: Lake, action: Runnable) -> Iterator[Diagnostic]:
         return
     if action.recursive_inputs or action.needs_of_inputs != "read rows" or not action.stages_outputs:
         return
-    if action.appends_any(lake):
+    if action.appends_any(lake) and not action.remembers_rows:
         yield from _appended_again(lake, action)
     if not action.mode:
         yield from _snapshots_or_deliveries(lake, action)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,9 +20,13 @@ ARRIVAL = "_arrival"
 For an unbounded source, it is a thousand times the millisecond of arrival, plus a count."""
 WATERMARK = "_watermark"
 """For an unbounded source whose watermark follows its rows: that watermark when the row arrived, in milliseconds."""
+MADE = "_made_at"
+"""For a row of a changelog, or under a window for one of a union or a join: the arrival that made it."""
+RETRACTED = "_retracted_at"
+"""For a row that a later arrival may replace or delete: that arrival, or else the end of time."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Stream:
     """An unbounded source, as far as a window over it is concerned."""
 
@@ -32,6 +36,21 @@ class Stream:
     """The milliseconds by which its watermark is behind. None if that is no constant."""
     watermark: Stored | None = None
     """The table whose one value is its watermark. Without one, the watermark follows the clock."""
+    rows: Stored | None = None
+    """The table of all rows that have moved its watermark. It is set once that table is defined."""
+    idle_timeout: int | None = None
+    """The milliseconds with no arrival after which it no longer holds other streams back."""
+    lag: int = 0
+    """The milliseconds by which a join or a session on the way holds its watermark back."""
+    is_punctual: bool = False
+    """The time is that of a closed window, whose rows all appear before the watermark passes it."""
+
+
+def idle_timeout_of(streams: Sequence[Stream]) -> int | None:
+    """The timeout of these streams, if one of them can hold another back."""
+    if len({stream.log for stream in streams}) < 2:
+        return None
+    return next((stream.idle_timeout for stream in streams if stream.watermark), None)
 
 
 class WindowClosing(NamedTuple):
@@ -42,6 +61,10 @@ class WindowClosing(NamedTuple):
     """On the local clock, each window ends at a multiple of so many milliseconds."""
     is_final: bool = False
     """Each window is computed from its own rows alone, and no row is added to one that has closed."""
+    oldest_open: exp.Query | None = None
+    """For sessions, a query for the millisecond at which the oldest one that is still open has begun."""
+    probe: str | None = None
+    """For a temporal join, the data object of its left side, whose late rows are joined as they arrive."""
 
 
 class SortKey(NamedTuple):
@@ -105,6 +128,8 @@ class Stored:
     """More rows in its sources may change or remove those that it has."""
     repeats_rows: bool = False
     """Several of its rows may have the same arrival."""
+    mixes_streams: bool = False
+    """Its query reads unbounded rows in more than one place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,3 +190,4 @@ class Translated(NamedTuple):
     """One for each of its windows over an unbounded source."""
     updates: bool = False
     repeats_rows: bool = False
+    mixes_streams: bool = False

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from sqlglot import exp
 
+from millpond.sql.flink import timelines, versions
 from millpond.sql.flink import types as f
-from millpond.sql.flink import versions
 from millpond.sql.flink.casts import coerce, unify
 from millpond.sql.flink.catalog import ARRIVAL, SortKey, Stored, TableShape, Translated, VersionedSource, View
 from millpond.sql.flink.expressions import condition, term
-from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Result, Translation, shape_of
+from millpond.sql.flink.intervals import held_back
+from millpond.sql.flink.scope import CommonTable, FlinkRelation, FlinkScope, Result, Translation, shape_of
 from millpond.sql.flink.selects import orderable, select
 from millpond.sql.flink.sources import relation_of, view
 from millpond.sql.flink.syntax import nodes as n
@@ -48,7 +49,10 @@ def translate(
     is_final = len(closings) == 1 and closings[0].is_final and keeps_windows_apart(definition.query, tree, translation)
     closings = tuple(closing._replace(is_final=is_final) for closing in closings)
     return result._replace(
-        closings=closings, updates=translation.updates and not is_final, repeats_rows=translation.repeats_rows
+        closings=closings,
+        updates=translation.updates and not is_final,
+        repeats_rows=translation.repeats_rows,
+        mixes_streams=translation.stream_scans > 1,
     )
 
 
@@ -72,12 +76,16 @@ def query(node: n.QueryNode, scope: FlinkScope) -> Result:
     for cte in node.ctes:
         assert cte.alias
         name = scope.translation.alias()
+        scans = scope.translation.stream_scans
         tree, shape, _ = _recursive(cte, name, scope) if node.recursive else _renamed(cte, cte.query, scope)
         definitions.append(exp.CTE(this=tree, alias=exp.TableAlias(this=identifier(name))))
-        scope = replace(scope, ctes={**scope.ctes, cte.alias: (name, shape)})
+        is_unbounded = scope.translation.stream_scans > scans and not node.recursive
+        timeline = partial(_renamed, cte, cte.query, scope, "timeline") if is_unbounded else None
+        scope = replace(scope, ctes={**scope.ctes, cte.alias: CommonTable(name, shape, timeline)})
     result = _body(node, scope)
     if node.limit is not None or node.offset:
         result = _limited(result, node, scope)
+        result = timelines.untimed(result) if scope.mode == "timeline" else result
     if definitions:
         if result.tree.args.get("with_"):
             result = _wrapped(result, scope)
@@ -87,26 +95,62 @@ def query(node: n.QueryNode, scope: FlinkScope) -> Result:
 
 def _body(node: n.QueryNode, scope: FlinkScope) -> Result:
     if isinstance(node, n.Select):
-        inner = scope if scope.mode == "history" else replace(scope, mode=None)
-        rows = relation_of(node.source, inner) if node.source else FlinkRelation()
-        if window := group_window(node):
-            where = condition(node.where, inner.over(rows), "WHERE") if node.where else None
-            return select(replace(node, where=None), with_group_window(window, rows, where, inner), scope)
-        return select(node, rows, scope)
+        return _select(node, scope)
     if isinstance(node, n.Addition):
         return _addition(node, scope)
-    scope = replace(scope, mode=None)
+    scope = scope if scope.mode == "timeline" else replace(scope, mode=None)
     if isinstance(node, n.Latest):
         return _latest(node, scope)
     if isinstance(node, n.Values):
         result = _values(node, scope)
     else:
         assert isinstance(node, n.Combination)
-        result = _combined(node, [scope.query(branch) for branch in node.queries], scope)
+        result = _combination(node, scope)
     if not node.order:
         return result
     everything = n.Select([(n.Star(node.at), None)], at=node.at, order=node.order)
     return select(everything, scope.translation.nested(result), scope)
+
+
+def _select(node: n.Select, scope: FlinkScope) -> Result:
+    translation = scope.translation
+    window = group_window(node)
+    mode = scope.mode if scope.mode in ("history", "timeline") else None
+    inner = replace(scope, mode="timeline" if window else mode)
+    scans = translation.stream_scans
+    rows = relation_of(node.source, inner) if node.source else FlinkRelation()
+    is_unbounded = translation.stream_scans > scans
+    if inner.mode == "timeline" and isinstance(node.source, n.Join):
+        rows = held_back(node, rows, inner)
+    if window:
+        scans = translation.stream_scans
+        where = condition(node.where, inner.over(rows), "WHERE") if node.where else None
+        if node.where and translation.stream_scans > scans:
+            raise node.where.at.error("a subquery over a stream would change windows that have closed", "use a join")
+        rows = with_group_window(window, rows, where, inner, is_unbounded=is_unbounded)
+        node = replace(node, where=None)
+    if scope.mode != "timeline":
+        return select(node, rows, scope)
+    steady = timelines.before_over(node, rows, scope) if is_unbounded else rows
+    scans = translation.stream_scans
+    result = select(node, steady or rows, scope)
+    return result if steady and translation.stream_scans == scans else timelines.untimed(result)
+
+
+def _combination(node: n.Combination, scope: FlinkScope) -> Result:
+    translation = scope.translation
+    relations = []
+    is_dated = node.operator == "UNION" and not node.distinct
+    for branch in node.queries:
+        scans = translation.stream_scans
+        relations.append(rows := translation.nested(scope.query(branch)))
+        if translation.stream_scans > scans and not (timelines.made_at(rows) or timelines.is_punctual(rows)):
+            is_dated = False
+    if scope.mode != "timeline":
+        return _combined(node, relations, scope)
+    if not is_dated:
+        return timelines.untimed(_combined(node, relations, scope))
+    return _combined(node, relations, scope, timelines.of_union(relations))
 
 
 def _wrapped(result: Result, scope: FlinkScope) -> Result:
@@ -135,9 +179,9 @@ def full_order(shape: TableShape) -> tuple[SortKey, ...]:
     return (*shape.order, *(SortKey(name) for name in rest if name not in written and name in sortable))
 
 
-def _renamed(cte: n.Derived, body: n.QueryNode, scope: FlinkScope) -> Result:
+def _renamed(cte: n.Derived, body: n.QueryNode, scope: FlinkScope, mode: str | None = None) -> Result:
     source = n.Derived(body, at=cte.at, alias=cte.alias, names=cte.names)
-    return replace(scope, mode=None).query(n.Select([(n.Star(cte.at), None)], source, at=cte.at) if cte.names else body)
+    return replace(scope, mode=mode).query(n.Select([(n.Star(cte.at), None)], source, at=cte.at) if cte.names else body)
 
 
 def _recursive(cte: n.Derived, name: str, scope: FlinkScope) -> Result:
@@ -147,8 +191,8 @@ def _recursive(cte: n.Derived, name: str, scope: FlinkScope) -> Result:
     assert cte.alias
     anchor = _renamed(cte, union.queries[0], scope)
     shape = TableShape(tuple(column._replace(type=column.type.or_null()) for column in anchor.shape.columns))
-    step = replace(scope, ctes={**scope.ctes, cte.alias: (name, shape)}).query(union.queries[1])
-    return _combined(union, [anchor, step], scope)
+    step = replace(scope, ctes={**scope.ctes, cte.alias: CommonTable(name, shape)}).query(union.queries[1])
+    return _combined(union, [scope.translation.nested(result) for result in (anchor, step)], scope)
 
 
 def _values(node: n.Values, scope: FlinkScope) -> Result:
@@ -170,8 +214,10 @@ def _values(node: n.Values, scope: FlinkScope) -> Result:
     return Result(relation.select(relation.everything()), shape)
 
 
-def _combined(node: n.Combination, results: Sequence[Result], scope: FlinkScope) -> Result:
-    relations = [scope.translation.nested(result) for result in results]
+def _combined(
+    node: n.Combination, relations: Sequence[FlinkRelation], scope: FlinkScope, carried: Sequence[dict[str, Term]] = ()
+) -> Result:
+    """`carried` has further columns for each of the relations."""
     names = [found.name for found in relations[0].fields]
     for relation, branch in zip(relations, node.queries, strict=True):
         if len(relation.fields) != len(names):
@@ -193,9 +239,11 @@ def _combined(node: n.Combination, results: Sequence[Result], scope: FlinkScope)
         )
         for rows in relations
     ]
+    for branch_select, columns in zip(selects, carried, strict=False):
+        branch_select.select(*(named(value, name) for name, value in columns.items()), copy=False)
     kind = _OPERATIONS[node.operator]
     tree = reduce(lambda left, right: kind(this=left, expression=right, distinct=node.distinct), selects)
-    return Result(tree, shape_of(outputs, {}, tuple(names) if node.distinct else ()))
+    return Result(tree, shape_of(outputs, carried[0] if carried else {}, tuple(names) if node.distinct else ()))
 
 
 def _latest(node: n.Latest, scope: FlinkScope) -> Result:
@@ -211,6 +259,8 @@ def _latest(node: n.Latest, scope: FlinkScope) -> Result:
         relation.fields = [found._replace(qualifier=tuple(node.source.parts)) for found in relation.fields]
     inner = scope.over(relation, "the order of DISTINCT")
     ranking = [SortKey("", x.descending, x.nulls_first).node(own(term(x.value, inner))) for x in node.ranking]
+    if scope.mode == "timeline":
+        return versions.each_latest(scope.translation, relation, key, ranking)
     return versions.latest(scope.translation, relation, key, ranking)
 
 

@@ -11,14 +11,25 @@ from sqlglot import exp
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, FlinkCatalog, SortKey, Stored, TableShape, WindowClosing
+from millpond.sql.flink.catalog import (
+    ARRIVAL,
+    MADE,
+    RETRACTED,
+    WATERMARK,
+    FlinkCatalog,
+    SortKey,
+    Stored,
+    Stream,
+    TableShape,
+    WindowClosing,
+)
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Refusal, Term
 from millpond.sql.trees import Node, column, identifier, named
 
 VALID_FROM = "_valid_from"
 VALID_TO = "_valid_to"
-CARRIED = (ARRIVAL, WATERMARK, VALID_FROM, VALID_TO)
+CARRIED = (ARRIVAL, WATERMARK, MADE, RETRACTED, VALID_FROM, VALID_TO)
 """Columns that pass through every projection and filter."""
 
 
@@ -53,6 +64,8 @@ class FlinkRelation:
     stored: list[Stored] = field(default_factory=list)
     group_window: dict[str, Term] = field(default_factory=dict)
     """After GROUP BY with TUMBLE, HOP or SESSION: the values of functions such as `hop_end`."""
+    undated: list[str] = field(default_factory=list)
+    """Under a window: the aliases of its joined tables that are unbounded, and do not tell when their rows came."""
 
     def select(self, items: Iterable[Node], where: Node | None = None) -> exp.Select:
         return exp.Select(
@@ -69,6 +82,24 @@ class FlinkRelation:
         """A select list of its fields, and of what it carries."""
         pairs = [*((found.name, found.term) for found in self.fields), *self.carried.items()]
         return [named(term, name) for name, term in pairs]
+
+    def numbered(self) -> FlinkRelation:
+        """With names for its fields that cannot collide, as those of a join can."""
+        fields = [RelationField(f"_mp_field{index}", found.term) for index, found in enumerate(self.fields)]
+        return replace(self, fields=fields)
+
+    def over_layer(self, layer: FlinkRelation) -> FlinkRelation:
+        """The first fields of a layer over `numbered`, under the names that they have here."""
+        fields = [old._replace(term=new.term) for old, new in zip(self.fields, layer.fields, strict=False)]
+        return replace(layer, fields=fields, undated=self.undated)
+
+    def beside(self, values: Iterable[Term]) -> FlinkRelation:
+        """With these values as its last fields, so that they pass through the next layer."""
+        return replace(self, fields=[*self.fields, *(RelationField("", value) for value in values)])
+
+    def less(self, last: int) -> FlinkRelation:
+        """Without so many of its last fields."""
+        return replace(self, fields=self.fields[: len(self.fields) - last])
 
     def shape(self, key: Sequence[str] = ()) -> TableShape:
         """That of `everything`."""
@@ -106,6 +137,12 @@ class Translation:
         """Whether, so far, more input may change or remove a row of the result."""
         self.repeats_rows = False
         """Whether, so far, several rows may have the same arrival."""
+        self.stream_scans = 0
+        """In how many places, so far, it reads unbounded rows."""
+        self.probing: tuple[Stream, ...] = ()
+        """While the right side of a temporal join is translated, the streams of the left side's time."""
+        self.version_streams: tuple[Stream, ...] = ()
+        """After that, the streams for which the join waits."""
         self.draws = count(1)
         """Numbers the calls of random functions."""
         self._numbers = count(1)
@@ -138,6 +175,7 @@ class Translation:
         self.reads[stored.data_object] = stored
         self.updates |= stored.updates
         self.repeats_rows |= stored.repeats_rows
+        self.stream_scans += stored.is_unbounded + stored.mixes_streams
         return self.relation(exp.Table(this=identifier(stored.data_object.lower())), stored.shape, stored)
 
     def with_columns(
@@ -151,6 +189,22 @@ class Translation:
         items = [*relation.everything(), *(named(term, name) for name, term in added.items())]
         return self.nested(Result(relation.select(items, where), shape))
 
+    def extended(
+        self, relation: FlinkRelation, values: Sequence[Term], where: Node | None = None
+    ) -> tuple[FlinkRelation, list[Term]]:
+        """One more layer, whose fields keep their names and qualifiers, and its columns for these values."""
+        layer = self.with_columns(relation.beside(values).numbered(), {}, where)
+        return relation.over_layer(layer), [found.term for found in layer.fields[len(relation.fields) :]]
+
+
+class CommonTable(NamedTuple):
+    """A table of WITH."""
+
+    alias: str
+    shape: TableShape
+    timeline: Callable[[], Result] | None = None
+    """For one that has unbounded rows, translates it again in the mode `timeline`."""
+
 
 @dataclass
 class FlinkScope:
@@ -162,10 +216,11 @@ class FlinkScope:
     """By name in lower case."""
     parent: Callable[[str], Term] | None = None
     """Gives a column of `this`, in a relationship."""
-    ctes: Mapping[str, tuple[str, TableShape]] = field(default_factory=dict)
+    ctes: Mapping[str, CommonTable] = field(default_factory=dict)
     postgres: bool = False
     mode: str | None = None
-    """`history` asks for every version of each row, and `running` for every state of each group."""
+    """`history` asks for every version of each row, `running` for every state of each group, and `timeline` for
+    every row that a stream has had."""
     relation: FlinkRelation = field(default_factory=FlinkRelation)
     outer: FlinkScope | None = None
     clause: str = "FROM"

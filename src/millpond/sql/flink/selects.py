@@ -47,6 +47,8 @@ def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result
     is_row_wise = not (is_grouped or node.distinct)
     if is_row_wise and not scope.translation.on_request:
         outputs = [(name, as_of_arrival(value, relation) if _is_now(value) else value) for name, value in outputs]
+    if not is_row_wise:  # Only the time of a window stays an event time, as its group is complete when it appears.
+        outputs = [(name, _unless_punctual(value)) for name, value in outputs]
     scope.translation.updates |= not is_row_wise or scope.has_window
     extra = dict(relation.carried) if is_row_wise else {}
     if scope.has_window or node.limit is not None:  # Over all versions at once, these would mean something else.
@@ -72,6 +74,10 @@ def select(node: n.Select, relation: FlinkRelation, outer: FlinkScope) -> Result
     signature = [(name, type_.spark) for name, type_, _ in shape.columns]
     alike = (x for x in reversed(relation.stored) if [(c.name, c.type.spark) for c in x.shape.columns] == signature)
     return Result(tree, shape, next(alike, None))
+
+
+def _unless_punctual(value: Term) -> Term:
+    return value if all(stream.is_punctual for stream in value.streams) else value._replace(streams=())
 
 
 def _is_now(value: Term) -> bool:

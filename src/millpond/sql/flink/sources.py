@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from sqlglot import exp
 
 from millpond.diagnostics import ProjectError, suggest
+from millpond.sql.flink import timelines, versions
 from millpond.sql.flink import types as f
-from millpond.sql.flink import versions
 from millpond.sql.flink.casts import cast
 from millpond.sql.flink.catalog import ARRIVAL, AlreadyReportedError, Stored, View
 from millpond.sql.flink.expressions import condition, term
@@ -43,7 +44,7 @@ def relation_of(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None 
 
 
 def _bare(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None) -> FlinkRelation:
-    beside = scope.over(left) if left else scope
+    beside = replace(scope.over(left), mode=_if_timeline(scope)) if left else scope
     if isinstance(node, n.TableReference):
         if node.as_of and not left:
             raise Refusal("FOR SYSTEM_TIME AS OF belongs on the right side of a join")
@@ -60,6 +61,10 @@ def _bare(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None) -> Fl
     if left and is_lateral and isinstance(relation.first, exp.Subquery):
         relation.first = exp.Lateral(this=relation.first)
     return relation
+
+
+def _if_timeline(scope: FlinkScope) -> str | None:
+    return scope.mode if scope.mode == "timeline" else None
 
 
 def find_table(parts: Sequence[str], scope: FlinkScope) -> Stored | View:
@@ -80,19 +85,40 @@ def _table(node: n.TableReference, scope: FlinkScope, as_of: Term | None) -> Fli
     if cte := next((cte for name, cte in scope.ctes.items() if scope.same(name, ".".join(node.parts))), None):
         if as_of:
             raise _not_versioned(node.parts[-1])
-        return translation.relation(exp.Table(this=identifier(cte[0])), cte[1])
+        if cte.timeline and scope.mode == "timeline":
+            return translation.nested(cte.timeline())
+        return translation.relation(exp.Table(this=identifier(cte.alias)), cte.shape)
     table = find_table(node.parts, scope)
+    if as_of and as_of.time != "clock":
+        translation.probing = as_of.streams
     if scope.mode == "history" or (as_of and as_of.time != "clock"):
         return _history(table, scope)
     if isinstance(table, View):
-        return translation.nested(view(table, [], scope))
-    relation = translation.scan(table)
+        return translation.nested(view(table, [], scope, _if_timeline(scope)))
+    relation = _timeline(table, scope) if scope.mode == "timeline" else translation.scan(table)
     if table.collapses and translation.on_request:
-        result = versions.latest(translation, relation, table.shape.key, [])
+        collapse = versions.each_latest if scope.mode == "timeline" else versions.latest
+        result = collapse(translation, relation, table.shape.key, [])
         visible = {column.name for column in table.shape.columns}
         order = table.shape.order if all(key.column in visible for key in table.shape.order) else ()
         return translation.nested(Result(result.tree, replace(result.shape, order=order), table))
     return relation
+
+
+def _timeline(table: Stored, scope: FlinkScope) -> FlinkRelation:
+    """A table that does not tell when its rows were there is worked out from its query."""
+    translation = scope.translation
+    is_dated = ARRIVAL in table.shape.streams or any(
+        stream.is_punctual for streams in table.shape.streams.values() for stream in streams
+    )
+    if not (table.is_unbounded and table.definition) or (is_dated and not (table.updates or table.mixes_streams)):
+        return translation.scan(table)
+    # Its random values are drawn as they are for the stored table.
+    outer = translation.name, translation.draws, translation.on_request
+    translation.name, translation.draws, translation.on_request = table.definition.name, count(1), False
+    result = view(table.definition, [], scope, "timeline")
+    translation.name, translation.draws, translation.on_request = outer
+    return translation.nested(result)
 
 
 def _not_versioned(name: str) -> Refusal:
@@ -156,7 +182,9 @@ def _call(node: n.TableCall, scope: FlinkScope) -> FlinkRelation:
     if name in _WINDOWS:
         if not argument:
             raise Refusal(f"{name.upper()} needs a table", f"write {name.upper()}(TABLE name, DESCRIPTOR(column), ...)")
-        return with_windows(node, argument, relation_of(argument.source, scope), scope)
+        scans = translation.stream_scans
+        rows = relation_of(argument.source, replace(scope, mode="timeline"))
+        return with_windows(node, argument, rows, scope, is_unbounded=translation.stream_scans > scans)
     if (
         name == "to_changelog"
         and argument
@@ -173,7 +201,7 @@ def _call(node: n.TableCall, scope: FlinkScope) -> FlinkRelation:
     if unknown := [given for given, _ in node.arguments if given and given not in order]:
         raise Refusal(f"'{table.name}' has no argument '{unknown[0]}'", suggest(unknown[0], order))
     arguments = sorted(node.arguments, key=lambda pair: order.index(pair[0]) if pair[0] else -1)
-    return translation.nested(view(table, [term(value, scope) for _, value in arguments], scope))
+    return translation.nested(view(table, [term(value, scope) for _, value in arguments], scope, _if_timeline(scope)))
 
 
 def _changes(table: Stored | View, scope: FlinkScope) -> FlinkRelation:
@@ -211,8 +239,17 @@ def _unnest(node: n.Unnest, scope: FlinkScope) -> FlinkRelation:
 
 def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
     scope = replace(scope, mode=None) if scope.mode == "history" else scope
-    left = relation_of(node.left, scope)
-    right = relation_of(node.right, scope, left)
+    translation = scope.translation
+    left = _side(node.left, scope)
+    left_id = None
+    if (
+        scope.mode == "timeline"
+        and node.side == "LEFT"
+        and timelines.made_at(left)
+        and _is_unbounded(node.right, scope)
+    ):
+        left, left_id = timelines.with_row_ids(translation, left)
+    right = _side(node.right, scope, left)
     if right.joins:
         assert right.first
         right.first.set("joins", right.joins)
@@ -226,24 +263,45 @@ def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
         raise Refusal("a temporal join is an inner or a left join")
     if as_of and VALID_FROM in right.carried:
         tests.append(_valid_at(term(as_of, scope.over(left)), right))
+    awaited = translation.version_streams if as_of and VALID_FROM in right.carried else ()
     for side in (left,) * (node.side in ("RIGHT", "FULL")) + (right,) * (node.side in ("LEFT", "FULL")):
         side.fields = [x._replace(term=x.term._replace(type=x.term.type.or_null())) for x in side.fields]
     if as_of:
-        right.fields = [found._replace(term=found.term._replace(time=None)) for found in right.fields]
+        right.fields = [found._replace(term=found.term._replace(time=None, streams=())) for found in right.fields]
     fields = left.fields + right.fields if node.using is None else _using(node, left, right, tests)
     on = connected(exp.And, tests) if tests else None
     if on is None and node.side:
         on = exp.true()
     join = exp.Join(this=right.first, side=node.side, kind=None if on else "CROSS", on=on)
     carried = left.carried if node.side in (None, "LEFT") and (as_of or isinstance(node.right, n.Unnest)) else {}
-    return FlinkRelation(
-        left.first,
-        [*left.joins, join],
-        fields,
-        carried,
-        key=left.key if as_of else [],
-        stored=left.stored + right.stored,
-    )
+    key = left.key if as_of else []
+    joined = FlinkRelation(left.first, [*left.joins, join], fields, carried, key=key, stored=left.stored + right.stored)
+    joined.undated = list(left.undated)
+    if as_of and VALID_FROM in right.carried:
+        if not awaited:
+            return joined
+        probe = left.stored[0] if isinstance(left.first, exp.Table) and left.stored and not left.joins else None
+        return versions.waiting(translation, joined, term(as_of, scope.over(left)), awaited, probe)
+    if scope.mode == "timeline":
+        return timelines.dated_join(translation, node.side, joined, (left, right), left_id)
+    return joined
+
+
+def _side(node: n.FromItem, scope: FlinkScope, left: FlinkRelation | None = None) -> FlinkRelation:
+    scans = scope.translation.stream_scans
+    rows = relation_of(node, scope, left)
+    if scope.translation.stream_scans > scans and not timelines.made_at(rows) and not isinstance(node, n.Join):
+        assert rows.first
+        rows.undated = [rows.first.alias]
+    return rows
+
+
+def _is_unbounded(node: n.FromItem, scope: FlinkScope) -> bool:
+    """Whether the right side of a regular join may have unbounded rows, as far as its name tells."""
+    if not isinstance(node, n.TableReference):
+        return not isinstance(node, n.Unnest)
+    table = scope.catalog.tables.get(".".join(node.parts))
+    return not isinstance(table, Stored) or table.is_unbounded
 
 
 def _valid_at(time: Term, versions_: FlinkRelation) -> Node:

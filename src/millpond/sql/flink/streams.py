@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL, WATERMARK, SortKey, Stream
 from millpond.sql.flink.rules.times import local_milliseconds
-from millpond.sql.flink.scope import FlinkRelation, FlinkScope, Translation
-from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
+from millpond.sql.flink.scope import FlinkRelation, FlinkScope
+from millpond.sql.flink.terms import Term, fill, spark_cast
 from millpond.sql.trees import Node, own
 
 END_OF_TIME = 2**62
@@ -19,7 +20,12 @@ END_OF_TIME = 2**62
 # Keys in the `meta` of the nodes that a test or a server replaces.
 _UNTIL = "millpond watermark"
 _SINCE = "millpond earlier watermark"
+_FLOOR = "millpond start of open sessions"
+_FIRST_NEW = "millpond first new arrival"
+_PAST = "millpond past watermark"
 _ARRIVAL_TIME = "millpond arrival time"
+SETTLED = "millpond settled rows"
+"""A key in the `meta` of the subquery that gives the rows of closed windows, or those of a temporal join."""
 _UUID = (
     "concat_ws('-', substr($0, 1, 8), substr($0, 9, 4), concat('4', substr($0, 14, 3)), "
     "concat('8', substr($0, 18, 3)), substr($0, 21, 12))"
@@ -38,6 +44,8 @@ def with_all_closed(tree: exp.Query) -> exp.Query:
     def replaced(node: exp.Expr) -> exp.Expr:
         if _UNTIL in node.meta:
             return own(END_OF_TIME)
+        if _PAST in node.meta:
+            return own(-END_OF_TIME)
         return fill("current_timestamp()") if _ARRIVAL_TIME in node.meta else node
 
     closed = tree.transform(replaced)
@@ -45,18 +53,33 @@ def with_all_closed(tree: exp.Query) -> exp.Query:
     return closed
 
 
-def closed_between(tree: exp.Query, since: int, until: int, zone_shift: int) -> exp.Query:
-    """The query for just the windows that close between two watermarks.
+class Progress(NamedTuple):
+    """A step of the watermark, in milliseconds."""
+
+    since: int
+    until: int
+    open_since: int = -END_OF_TIME
+    """No session that was open before this step has an earlier row."""
+    first_new: int = END_OF_TIME
+    """The first arrival of the rows that have come to a temporal join with this step."""
+
+
+def closed_between(tree: exp.Query, progress: Progress, zone_shift: int) -> exp.Query:
+    """The query for just the rows that appear with one step of the watermark.
 
     `zone_shift` is the most by which a change of the local clock makes a window longer.
     """
+    values = {
+        _UNTIL: progress.until,
+        _SINCE: progress.since,
+        _FLOOR: progress.open_since - zone_shift,
+        _FIRST_NEW: progress.first_new,
+    }
 
     def replaced(node: exp.Expr) -> exp.Expr:
-        if _UNTIL in node.meta:
-            return own(until)
         if length := node.meta.get(_SINCE):
-            return own(since - length - zone_shift)
-        return own(since) if _SINCE in node.meta else node
+            return own(progress.since - length - zone_shift)
+        return next((own(value) for key, value in values.items() if key in node.meta), node)
 
     narrowed = tree.transform(replaced)
     assert isinstance(narrowed, exp.Query)
@@ -65,26 +88,40 @@ def closed_between(tree: exp.Query, since: int, until: int, zone_shift: int) -> 
 
 def after_earlier_watermark(time: Term, length: int = 0) -> Node:
     """A condition that always holds. `closed_between` makes it ask for times after `since`, less this length."""
+    return fill("$0 > $1", milliseconds(time), _lowest(_SINCE, length))
+
+
+def in_open_session(time: Term) -> Node:
+    """Likewise, for the times from the start of the oldest open session on."""
+    return fill("$0 >= $1", milliseconds(time), _lowest(_FLOOR))
+
+
+def newly_arrived(arrival: Term) -> Node:
+    """Likewise, for the rows that have just come."""
+    return fill("$0 >= $1", arrival, _lowest(_FIRST_NEW))
+
+
+def _lowest(key: str, value: int = 0) -> Node:
     bound = exp.Paren(this=own(-END_OF_TIME))
-    bound.meta[_SINCE] = length
-    return fill("$0 > $1", milliseconds(time), bound)
+    bound.meta[key] = value
+    return bound
 
 
-def watermark_of(streams: Sequence[Stream], translation: Translation) -> Node:
-    """The least watermark of the streams. One that has no rows yet holds none of the others back."""
-    marks: list[Node] = []
-    for stream in streams:
-        if stream.delay is None:
-            raise Refusal(
-                "this window needs a watermark with a fixed delay", "write WATERMARK FOR t AS t - INTERVAL ..."
-            )
-        if stream.watermark:
-            table = translation.scan(stream.watermark)
-            marks.append(exp.Subquery(this=table.select([fill("max($0)", table.fields[0].term)])))
-        else:
-            marks.append(fill("unix_millis(current_timestamp()) - $0", stream.delay))
-    mark = exp.Paren(this=marks[0] if len(marks) == 1 else fill("least($*)", *marks))
+def present_watermark(value: Node) -> Node:
+    """Marks the watermark as it is now, which a test or a server replaces."""
+    mark = exp.Paren(this=value)
     mark.meta[_UNTIL] = True
+    return mark
+
+
+def least(marks: Sequence[Node]) -> Node:
+    return marks[0] if len(marks) == 1 else fill("least($*)", *marks)
+
+
+def past_watermark(value: Node) -> Node:
+    """Marks the watermark of an earlier moment, which in a test has not moved at all."""
+    mark = exp.Paren(this=value)
+    mark.meta[_PAST] = True
     return mark
 
 

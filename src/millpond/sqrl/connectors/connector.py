@@ -70,7 +70,11 @@ class Connector:
             c.name: as_declared(column(self.names_in_store.get(c.name, c.name)), c.type)
             for c in self.declaration.stored
         }
-        return {"_read": select(self.id.lower(), {**values, ARRIVAL: fill("monotonically_increasing_id()")})}
+        return {"_read": select(self.id.lower(), {**values, ARRIVAL: self.position()})}
+
+    def position(self) -> Node:
+        """A value that grows in the order of the data object's rows."""
+        return fill("monotonically_increasing_id()")
 
     @property
     def is_unbounded(self) -> bool:
@@ -91,6 +95,10 @@ class Connector:
     def rows_per_second(self) -> float | None:
         """For one that makes up its rows, how many."""
         return None
+
+    def for_bad_records(self, feed: str) -> list[Element]:
+        """As a source: what takes the records that it sets aside."""
+        return []
 
     def encoding(self) -> exp.Query | None:
         """From `exports.ROWS` to the data object's columns, if those differ."""

@@ -14,9 +14,10 @@ from millpond.model import DataObject
 from millpond.sql.flink import types as f
 from millpond.sql.flink.rules.operators import EPOCH
 from millpond.sql.flink.terms import fill
-from millpond.sql.trees import column, connected
+from millpond.sql.trees import Node, column, connected
 from millpond.sqrl.connectors.connector import DATA_PATH, Connector, select
 from millpond.sqrl.declarations import place_of, retyped
+from millpond.sqrl.folders import PLACE
 from millpond.stores.store import Store
 
 _TYPES = {
@@ -66,6 +67,9 @@ class FileSystem(Connector):
     @property
     def is_unbounded(self) -> bool:
         return "source.monitor-interval" in self.table.options and self.is_folder
+
+    def position(self) -> Node:
+        return column(PLACE) if self.is_folder and not self.is_unbounded else super().position()
 
     def store(self, *, written: bool) -> DataObject:
         if self.format == "avro":

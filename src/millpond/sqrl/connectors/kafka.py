@@ -8,17 +8,22 @@ from typing import Any
 from sqlglot import exp
 
 from millpond import sql
-from millpond.model import Connection, DataObject
+from millpond.model import ActionMetadata, Connection, DataObject, Element
+from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
-from millpond.sql.flink.catalog import ARRIVAL
+from millpond.sql.flink.catalog import ARRIVAL, MADE, RETRACTED, SortKey
 from millpond.sql.flink.expressions import over
+from millpond.sql.flink.streams import END_OF_TIME
 from millpond.sql.flink.terms import fill
 from millpond.sql.flink.versions import windowed
 from millpond.sql.trees import Node, column, member, own
+from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors.connector import Connector, as_declared, select
 from millpond.sqrl.declarations import Declaration, place_of
-from millpond.sqrl.exports import GONE, ROWS
+from millpond.sqrl.exports import GONE, ROWS, ExportAction
 from millpond.sqrl.modules import ScriptFiles
+from millpond.sqrl.units import delta_table
+from millpond.stores.kafka.settings import BAD_RECORD
 
 _KEY_CODINGS = {"json": "Json", "flexible-json": "Json", "avro-confluent": "AvroSchemaRegistry", "raw": "String"}
 _VALUE_CODINGS = {
@@ -30,14 +35,13 @@ _VALUE_CODINGS = {
 _METADATA = ("timestamp", "topic", "partition", "offset")
 _OWN_PROPERTIES = ("bootstrap.servers", "group.id", "auto.offset.reset", "isolation.level", "enable.auto.commit")
 _MOST_PARTITIONS = 2**16
-_DELETED = "_deleted_at"
 
 
 class Kafka(Connector):
     known = (
         *("topic", "format", "value.format", "key.format", "key.fields", "value.fields-include", "properties.*"),
         *("scan.startup.mode", "scan.topic-partition-discovery.interval", "scan.bounded.mode", "*json.*"),
-        *("scan.deser-failure.*", "avro*", "value.avro*", "key.avro*"),
+        *("scan.deser-failure.handler", "scan.deser-failure.topic", "avro*", "value.avro*", "key.avro*"),
     )
 
     def __init__(self, declaration: Declaration, id_: str, files: ScriptFiles) -> None:
@@ -78,9 +82,41 @@ class Kafka(Connector):
             "selectCols": ["key", "value", *_METADATA, *(["operation"] if self._is_debezium else [])],
             "skipBadRecords": self._skips_bad_records(),
         }
+        if self._dead_letter_topic() and not written:
+            settings |= {"skipBadRecords": False, "quarantineId": f"{self.id}-bad"}
         if self._key and not self._is_raw:
             settings["keySchema"] = sql.spark_ddl(f.schema(self._key))
         return self.element(DataObject, settings, "topic")
+
+    def _dead_letter_topic(self) -> str | None:
+        handler = self.choice(["scan.deser-failure.handler"], ["none", "log", "kafka"], "none")
+        return self.required("scan.deser-failure.topic") if handler == "kafka" else None
+
+    def for_bad_records(self, feed: str) -> list[Element]:
+        if not (topic := self._dead_letter_topic()):
+            return []
+        origin = place_of(self.declaration, "scan.deser-failure.topic").origin
+        settings = {"type": "KafkaTopicDataObject", "topicName": topic, "connectionId": self.id}
+        sink = self.element(
+            DataObject, {**settings, "keyType": "Binary", "valueType": "Binary"}, "scan.deser-failure.topic"
+        )
+        sink = sink.model_copy(update={"id": f"{self.id}-failures"})
+        bad = delta_table(f"{self.id}-bad", origin)
+        if self.is_unbounded:
+            bad = bad.model_copy(update={"save_mode": "Append"})
+        memory = delta_table(f"{sink.id}-sent", origin)
+        values = {side: member(column(BAD_RECORD), side) for side in ("key", "value")}
+        export = ExportAction(
+            id=f"export-{sink.id}",
+            type="ExportAction",
+            written=SettingOrigins(origin),
+            metadata=ActionMetadata.model_construct(feed=feed),
+            input_ids=(bad.id,),
+            output_ids=(sink.id, memory.id),
+            query=Plan({"": select(bad.id.lower(), {**values, ARRIVAL: self.position()})}, definition=("bad records",)),
+            delivery="log",
+        )
+        return [bad, sink, memory, export]
 
     def _registry(self) -> dict[str, Any]:
         """The settings of the connection that name a schema registry."""
@@ -105,7 +141,7 @@ class Kafka(Connector):
     def rows(self) -> dict[str, exp.Query]:
         self.refuse_metadata(*_METADATA)
         self.choice(["scan.startup.mode"], ["earliest-offset", "group-offsets"], "earliest-offset")
-        arrival = fill("$0 * $1 + $2", column("offset"), _MOST_PARTITIONS, column("partition"))
+        arrival = self.position()
         has_value = fill("$0 IS NOT NULL", column("value"))
         values = {x.name: as_declared(self._field(x), x.type) for x in self.declaration.stored}
         key: list[Node] = [column("key")]
@@ -115,13 +151,22 @@ class Kafka(Connector):
         elif not self.has_keys:
             return {"_read": select(self.id.lower(), {**values, ARRIVAL: arrival}, has_value)}
         # A delete, or a record with no value, removes its key, and so all that came before it.
-        deleted = windowed(fill("max(if($0, -1, $1))", has_value, arrival), over(key, []))
-        records = select(self.id.lower(), {**values, ARRIVAL: own(arrival), _DELETED: deleted})
+        made = arrival
+        if self.is_unbounded:  # These steps then read its log, which has the arrivals of records and of their batches.
+            arrival, made = column(ARRIVAL), column(MADE)
+        backwards = [SortKey("", descending=True).node(own(arrival))]
+        next_delete = windowed(fill("min(if($0, $1, $2))", has_value, END_OF_TIME, made), over(key, backwards))
+        records = select(self.id.lower(), {**values, ARRIVAL: arrival, MADE: made, RETRACTED: next_delete})
         kept = {name: column(name) for name in (*values, ARRIVAL)}
-        return {
-            "_records": records,
-            "_read": select("_records", kept, fill("$0 > $1", column(ARRIVAL), column(_DELETED))),
-        }
+        if self.is_unbounded:  # Closed windows and joined rows still need the versions from before a delete.
+            kept |= {MADE: column(MADE), RETRACTED: column(RETRACTED)}
+            test = fill("$0 < $1", column(MADE), column(RETRACTED))
+        else:
+            test = fill("$0 = $1", column(RETRACTED), END_OF_TIME)
+        return {"_records": records, "_read": select("_records", kept, test)}
+
+    def position(self) -> Node:
+        return fill("$0 * $1 + $2", column("offset"), _MOST_PARTITIONS, column("partition"))
 
     def _field(self, given: f.FlinkColumn) -> Node:
         if definition := self.declaration.metadata.get(given.name):

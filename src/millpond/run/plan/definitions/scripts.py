@@ -9,7 +9,7 @@ from typing import Any
 
 from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, StepNotes, derive, digest
 from millpond.run.plan.definitions.select_lists import AGGREGATES
-from millpond.sql.flink.catalog import FlinkCatalog, Stored, View
+from millpond.sql.flink.catalog import FlinkCatalog, Stored, View, idle_timeout_of
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.types import FlinkColumn
 from millpond.sqrl.actions import Plan
@@ -27,7 +27,8 @@ def script_derivation(plan: Plan, inputs: Mapping[str, Derivation]) -> Derivatio
     items: list[tuple[n.Expression, str | None]] = []
     if isinstance(first, View) and not others:
         first, items = _split(first)
-    core = writer.text((first, *others), FlinkCatalog())
+    timeouts = [timeout for closing in plan.closings if (timeout := idle_timeout_of(closing.streams))]
+    core = writer.text((first, *others, *timeouts), FlinkCatalog())
     columns = []
     for value, alias in items:
         assert isinstance(first, View)
@@ -36,7 +37,7 @@ def script_derivation(plan: Plan, inputs: Mapping[str, Derivation]) -> Derivatio
     exact = digest(core, [column.digest for column in columns])
     notes = StepNotes(sql=[exact])
     # A table without an input is generated, with the time of the run in its columns of times.
-    if writer.reads_clock or (others and not inputs):
+    if writer.reads_clock or (others and not inputs) or (plan.closings and plan.reads_clock):
         notes.traits.add("clock")
     is_aggregated = writer.calls_aggregate and bool(items) and not _is_grouped(first)
     reads = [rows.closed() for rows in inputs.values()]
@@ -177,7 +178,8 @@ class _TreeWriter:
         self.reads_clock |= bool(shape.clock_columns)
         described: list[object] = [self._inputs.index(table.data_object) if is_input else shape.columns]
         described += (shape.key, shape.order, shape.event_time, sorted(shape.clock_columns))
-        if self._sees_history:  # Its earlier states are worked out from its own definition.
+        # Its earlier states are worked out from its own definition.
+        if self._sees_history or (table.definition and not is_input):
             versions = table.versions
             described += (table.definition, versions and (self._stored(versions.source), *versions[1:]))
         return described
