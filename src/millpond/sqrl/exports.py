@@ -82,7 +82,8 @@ class ExportAction(Runnable):
         remembered = memory.stage(
             Change(conform(engine, rows, memory.accept(rows.schema, replacing=True)), "everything")
         )
-        rows, sent = _rows_only(engine, remembered.written()), _rows_only(engine, sent)
+        rows = _rows_only(engine, remembered.written())
+        sent = _rows_only(engine, sent)
         new, gone = _without(engine, rows, sent, (_DIGEST, _COPY)), _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept:

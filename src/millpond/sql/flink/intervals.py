@@ -72,7 +72,8 @@ def _bounds(test: n.FunctionCall, scope: FlinkScope) -> Iterator[_Bound]:
         "between": ((1, 0), (0, 2)),
     }
     for low, high in pairs.get(test.name, ()):
-        partner, own = _shifted_time(values[low], scope), _shifted_time(values[high], scope)
+        partner = _shifted_time(values[low], scope)
+        own = _shifted_time(values[high], scope)
         if partner and own and _alias(partner[0]) != _alias(own[0]):
             yield _Bound(own[0], partner[0], own[1] - partner[1])
 

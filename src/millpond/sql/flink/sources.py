@@ -115,7 +115,9 @@ def _timeline(table: Stored, scope: FlinkScope) -> FlinkRelation:
         return translation.scan(table)
     # Its random values are drawn as they are for the stored table.
     outer = translation.name, translation.draws, translation.on_request
-    translation.name, translation.draws, translation.on_request = table.definition.name, count(1), False
+    translation.name = table.definition.name
+    translation.draws = count(1)
+    translation.on_request = False
     result = view(table.definition, [], scope, "timeline")
     translation.name, translation.draws, translation.on_request = outer
     return translation.nested(result)
@@ -242,19 +244,14 @@ def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
     translation = scope.translation
     left = _side(node.left, scope)
     left_id = None
-    if (
-        scope.mode == "timeline"
-        and node.side == "LEFT"
-        and timelines.made_at(left)
-        and _is_unbounded(node.right, scope)
-    ):
+    is_padded = scope.mode == "timeline" and node.side == "LEFT" and _is_unbounded(node.right, scope)
+    if is_padded and timelines.made_at(left):
         left, left_id = timelines.with_row_ids(translation, left)
     right = _side(node.right, scope, left)
     if right.joins:
         assert right.first
         right.first.set("joins", right.joins)
         right.first = exp.Subquery(this=right.first)
-    scope.translation.updates |= bool(node.side) and not isinstance(node.right, n.Unnest)
     both = FlinkRelation(fields=left.fields + right.fields)
     tests = [condition(node.on, scope.over(both), "a join's condition")] if node.on else []
     as_of = node.right.as_of if isinstance(node.right, n.TableReference) else None
@@ -264,6 +261,7 @@ def _join(node: n.Join, scope: FlinkScope) -> FlinkRelation:
     if as_of and VALID_FROM in right.carried:
         tests.append(_valid_at(term(as_of, scope.over(left)), right))
     awaited = translation.version_streams if as_of and VALID_FROM in right.carried else ()
+    translation.updates |= bool(node.side) and not (awaited or isinstance(node.right, n.Unnest))
     for side in (left,) * (node.side in ("RIGHT", "FULL")) + (right,) * (node.side in ("LEFT", "FULL")):
         side.fields = [x._replace(term=x.term._replace(type=x.term.type.or_null())) for x in side.fields]
     if as_of:

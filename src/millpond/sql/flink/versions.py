@@ -101,9 +101,13 @@ def history(translation: Translation, versions: VersionedSource) -> FlinkRelatio
     rows = translation.scan(versions.source)
     if versions.only_changes:
         rows = only_changes(translation, rows, versions.key, versions.time)
-    streams = _awaited(waiting_for(translation.probing, rows.term(versions.time).streams))
-    translation.version_streams = streams
-    if streams and (made := made_at(rows)) and rows.term(versions.time).type.kind in f.TIMESTAMPS:
+    own_streams = rows.term(versions.time).streams
+    streams = [stream for stream in waiting_for(translation.probing, own_streams) if stream.delay is not None]
+    # Where every time is one of arrival, all versions for a row are there when it comes, and nothing need wait.
+    waits = any(stream.watermark for stream in streams)
+    translation.version_streams = tuple(streams) if waits else ()
+    may_be_late = waits or (streams and not own_streams)
+    if may_be_late and (made := made_at(rows)) and rows.term(versions.time).type.kind in f.TIMESTAMPS:
         return _history_of_stream(translation, *watermark_at(translation, rows, made, streams), versions, streams)
     if retracted := rows.carried.pop(RETRACTED, None):
         rows = translation.with_columns(rows, {}, fill("$0 = $1", retracted, END_OF_TIME))
@@ -132,12 +136,6 @@ def waiting(
     assert rows.first
     rows.first.meta[SETTLED] = True
     return replace(rows, key=key, stored=joined.stored)
-
-
-def _awaited(streams: Sequence[Stream]) -> tuple[Stream, ...]:
-    """Where every time is one of arrival, all versions for a row are there when it comes, and nothing need wait."""
-    known = tuple(stream for stream in streams if stream.delay is not None)
-    return () if all(stream.watermark is None for stream in known) else known
 
 
 def _in_order(rows: FlinkRelation, versions: VersionedSource) -> list[Node]:

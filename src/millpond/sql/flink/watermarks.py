@@ -71,7 +71,8 @@ def _history(
     marked = {stream.log: stream for stream in streams if stream.watermark}
     timeout = idle_timeout_of(streams)
     events = _events(translation, rows, moment, list(marked.values()), timeout, of_windows)
-    marks, holding = [], []
+    marks = []
+    holding = []
     for stream in streams:
         if not stream.watermark:
             marks.append(_by_clock(stream, events.term(_MOMENT)))

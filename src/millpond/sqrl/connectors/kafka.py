@@ -153,7 +153,8 @@ class Kafka(Connector):
         # A delete, or a record with no value, removes its key, and so all that came before it.
         made = arrival
         if self.is_unbounded:  # These steps then read its log, which has the arrivals of records and of their batches.
-            arrival, made = column(ARRIVAL), column(MADE)
+            arrival = column(ARRIVAL)
+            made = column(MADE)
         backwards = [SortKey("", descending=True).node(own(arrival))]
         next_delete = windowed(fill("min(if($0, $1, $2))", has_value, END_OF_TIME, made), over(key, backwards))
         records = select(self.id.lower(), {**values, ARRIVAL: arrival, MADE: made, RETRACTED: next_delete})
