@@ -1,4 +1,6 @@
 import os
+import shutil
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -7,7 +9,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from file_servers import place, s3_bucket
-from run_projects import APPEND, BY_DAY, NEW, arrive, copy, csv, declare, delta, ids, states
+from run_projects import APPEND, BY_DAY, DIFF, NEW, arrive, copy, csv, declare, delta, ids, states
 
 from millpond.actions.context import RunContext
 from millpond.actions.modes.base import Position
@@ -93,7 +95,9 @@ def test_equal_bytes_beside_elsewhere_or_on_a_later_day_are_deliveries_of_their_
     [
         ("orders.csv", "orders-2024-05-01.csv", True),
         ("inbox/a.csv", "done/a.csv", True),
+        ("a.csv", "b.csv", True),
         ("day1.csv", "day10.csv", False),
+        ("x-3f2a9c1e-77b0.csv", "x-b41d02aa-0c9e.csv", False),
         ("05-01/a.csv", "05-02/a.csv", False),
     ],
 )
@@ -127,10 +131,78 @@ def test_a_file_that_is_renamed_on_s3_is_loaded_once(lake, monkeypatch):
     s3 = S3FileSystem(endpoint_url=bucket.endpoint, skip_instance_cache=True)
     s3.pipe(f"{bucket.name}/in/orders.csv", b"id,v\n1,a\n")
     lake.run()
-    s3.mv(f"{bucket.name}/in/orders.csv", f"{bucket.name}/in/orders-0501.csv")
-    s3.pipe(f"{bucket.name}/in/orders.csv", b"id,v\n2,longer\n")  # S3 tells times only to the second.
+    s3.mv(f"{bucket.name}/in/orders.csv", f"{bucket.name}/in/monday.csv")
+    s3.pipe(f"{bucket.name}/in/orders.csv", b"id,v\n2,a\n")
+    lake.run()
+    s3.pipe(f"{bucket.name}/in/orders.csv", b"id,v\n2,a\n")
     lake.run()
     assert ids(lake, "out") == [1, 2]
+    s3.copy(f"{bucket.name}/in/monday.csv", f"{bucket.name}/in/copy.csv")
+    lake.run()
+    assert ids(lake, "out") == [1, 1, 2]
+
+
+READERS = {"derived": "", "cursor": NEW, "partitions": DIFF}
+
+
+def correct(lake, name, id_, second=1):
+    os.utime(arrive(lake, name, id_), (second, second))
+
+
+@pytest.mark.parametrize("mode", READERS.values(), ids=list(READERS))
+def test_a_correction_that_keeps_size_and_time_arrives(lake, mode):
+    declare(lake, csv("src", BY_DAY), delta("out", BY_DAY), copy("src", "out", mode))
+    for id_ in (1, 2):
+        correct(lake, "src/d=1/a.csv", id_)
+        lake.run()
+    assert ids(lake, "out") == [2]
+
+
+@pytest.mark.parametrize("mode", READERS.values(), ids=list(READERS))
+def test_a_restored_source_is_compared_once_and_not_loaded_again(lake, mode, monkeypatch):
+    declare(lake, csv("src", BY_DAY), delta("out", f"{BY_DAY}, {APPEND if mode else ''}"), copy("src", "out", mode))
+    correct(lake, "src/d=1/a.csv", 1)
+    lake.run()
+    shutil.copytree((lake.root / "src").rename(lake.root / "backup"), lake.root / "src")
+    assert states(lake.run()) == {"to-out": "skipped"}
+    monkeypatch.delattr("millpond.stores.files.tokens._file_digest")
+    assert states(lake.run()) == {"to-out": "skipped"}
+    monkeypatch.undo()
+    correct(lake, "src/d=2/a.csv", 2)
+    lake.run()
+    assert ids(lake, "out") == [1, 2]
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("mode", READERS.values(), ids=list(READERS))
+def test_a_correction_within_one_second_arrives_from_sftp(lake, request, mode):
+    connection, folder = place("sftp", request)
+    source = csv("src", f'connectionId = server, path = "{folder}", {BY_DAY}')
+    declare(lake, connection + "\n", source, delta("out", BY_DAY), copy("src", "out", mode))
+    now = int(time.time())
+    for id_ in (1, 2):
+        correct(lake, f"{folder}/d=1/a.csv", id_, now)
+        lake.run()
+    assert (ids(lake, "out"), states(lake.run())) == ([2], {"to-out": "skipped"})
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("mode", READERS.values(), ids=list(READERS))
+def test_a_correction_within_one_second_arrives_from_s3(lake, monkeypatch, mode):
+    from s3fs import S3FileSystem
+
+    from millpond.stores.files.disks import remote
+
+    entry = remote._entry
+    monkeypatch.setattr(remote, "_entry", lambda info: entry(info)._replace(modified_ns=10**9))
+    bucket = s3_bucket(monkeypatch)
+    source = csv("src", f'path = "s3a://{bucket.name}/in", {BY_DAY}')
+    declare(lake, source, delta("out", BY_DAY), copy("src", "out", mode))
+    s3 = S3FileSystem(endpoint_url=bucket.endpoint, skip_instance_cache=True)
+    for id_ in (1, 2):
+        s3.pipe(f"{bucket.name}/in/d=1/a.csv", b"id,v\n%d,a\n" % id_)
+        lake.run()
+    assert (ids(lake, "out"), states(lake.run())) == ([2], {"to-out": "skipped"})
 
 
 @contextmanager
@@ -196,8 +268,8 @@ def test_a_file_that_is_written_anew_each_day_is_appended_whole(lake):
 @pytest.mark.parametrize(("mode", "values"), [("Append", ["a", "b"]), ("Merge", ["a"])])
 def test_an_earlier_content_that_is_put_back_undoes_a_merge(lake, mode, values):
     declare(lake, csv("src"), delta("out", f"saveMode = {mode}"), copy("src", "out", NEW))
-    for value, time in (("a", 1), ("b", 2), ("a", 1)):
-        os.utime(arrive(lake, "src/a.csv", 1, value=value), (time, time))
+    for value, second in (("a", 1), ("b", 2), ("a", 1)):
+        os.utime(arrive(lake, "src/a.csv", 1, value=value), (second, second))
         lake.run()
     assert lake.sql("select v from out order by v") == [(value,) for value in values]
 

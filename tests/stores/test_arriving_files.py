@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from deltalake import DeltaTable
 
 from millpond.actions.modes import file_move
 from millpond.stores.files import new_files
@@ -17,12 +18,18 @@ START = b"id,amount\n1,10\n2,12"
 REST = b"345\n3,30\n"
 ROWS = [(1, 10), (2, 12345), (3, 30)]
 TABLE = "type = DeltaLakeTableDataObject, table.name = out, saveMode = Append"
+SOURCE = 'type = CsvFileDataObject, schema = "id int, amount int"'
+NEW = "DataObjectStateIncrementalMode"
 
 
-def load(lake, mode="DataObjectStateIncrementalMode", settings="", target=TABLE):
+@pytest.fixture(autouse=True)
+def no_watching(monkeypatch):
+    monkeypatch.setattr(new_files, "_WATCHED_SECONDS", 0)
+
+
+def load(lake, mode=NEW, settings="", target=TABLE):
     action = f"type = CopyAction, executionMode.type = {mode}" if mode else "type = CopyAction"
-    source = f'type = CsvFileDataObject, schema = "id int, amount int", {settings}'
-    lake.one_action(action, source=source, target=target)
+    lake.one_action(action, source=f"{SOURCE}, {settings}", target=target)
 
 
 @pytest.mark.parametrize("ending", [".filepart", ".PART", ".tmp", ".crdownload", "._COPYING_"])
@@ -48,7 +55,6 @@ def test_a_temporary_name_can_be_asked_for(lake):
 def test_an_open_file_waits_while_others_load(lake, mode, has_leases, monkeypatch):
     if not has_leases:
         monkeypatch.delattr(fcntl, "F_SETLEASE")
-        monkeypatch.setattr(new_files, "_WATCHED_SECONDS", 0)
     load(lake, mode)
     lake.write("src/b.csv", "id,amount\n0,0\n")
     with (lake.root / "src/a.csv").open("wb", buffering=0) as upload:
@@ -71,15 +77,75 @@ def test_a_snapshot_is_not_read_while_a_part_of_it_is_open(lake):
     assert lake.sql("select * from out") == ROWS
 
 
-def test_a_row_that_was_cut_off_is_not_kept(lake):
+def test_a_row_that_was_cut_off_is_repaired(lake):
     load(lake)
     file = lake.write("src/a.csv", START)
     lake.run()
     file.write_bytes(START + REST)
-    message = lake.failure()
-    assert "src/a.csv was loaded while it was still being written" in message and "--full-refresh" in message
-    assert lake.cli("run", "--full-refresh").status == 0
+    assert "rebuilt: src/a.csv was loaded while it was still being written" in lake.run().actions["load"].reason
+    lake.write("src/b.csv", "id,amount\n4,40\n")
+    lake.run()
+    assert lake.delta() == [*ROWS, (4, 40)]
+
+
+@pytest.mark.parametrize("choice", ["--accept-changes", "--full-refresh"])
+def test_a_cut_row_stops_an_output_that_a_rebuild_would_change(lake, choice):
+    action = f"type = CopyAction, executionMode.type = {NEW}"
+    lake.one_action(action, source=SOURCE, target=TABLE, sql="select *, now() loaded from src")
+    file = lake.write("src/a.csv", START)
+    lake.run()
+    file.write_bytes(START + REST)
+    assert choice in lake.failure()
+    if choice == "--accept-changes":
+        DeltaTable(lake.root / "out").delete("id = 2")
+    assert lake.cli("run", choice).status == 0
+    assert lake.delta(columns=["id", "amount"]) == ROWS
+
+
+@pytest.mark.parametrize("key", ["id", "amount"])
+def test_a_merge_corrects_a_cut_row_unless_its_key_was_cut(lake, key):
+    load(
+        lake, target=f"type = DeltaLakeTableDataObject, table {{ name = out, primaryKey = [{key}] }}, saveMode = Merge"
+    )
+    file = lake.write("src/a.csv", START)
+    lake.run()
+    file.write_bytes(START + REST)
+    if key == "amount":
+        assert "with a row cut off" in lake.failure()
+    lake.run(full_refresh=key == "amount")
     assert lake.delta() == ROWS
+
+
+def test_a_fresh_file_with_no_final_line_end_is_watched(lake, monkeypatch):
+    load(lake, "FileIncrementalMoveMode")
+    file = lake.write("src/a.csv", START)
+    with monkeypatch.context() as patch:
+        patch.setattr(new_files, "_WATCHED_SECONDS", 60)
+        patch.setattr(new_files.time, "sleep", lambda seconds: seconds > 1 and file.write_bytes(START + REST))
+        assert "src/a.csv changed while it was read" in lake.failure()
+    lake.run()
+    assert (lake.delta(), lake.files("src")) == (ROWS, {})
+
+
+def test_the_rest_of_a_file_that_was_taken_away_stops_the_run(lake):
+    load(lake, "FileIncrementalMoveMode")
+    lake.write("src/a.csv", START)
+    lake.run()
+    lake.run()
+    file = lake.write("src/a.csv", REST)
+    assert "src/a.csv looks like the rest of the file" in lake.failure()
+    DeltaTable(lake.root / "out").delete("id = 2")
+    file.write_bytes(b"id,amount\n2,12" + file.read_bytes())
+    lake.run()
+    assert (lake.delta(), lake.files("src")) == (ROWS, {})
+
+
+def test_the_next_delivery_with_no_final_line_end_is_no_rest(lake):
+    load(lake, "FileIncrementalMoveMode")
+    for _ in range(2):
+        os.utime(lake.write("src/a.csv", "id,amount\n1,10"), (1, 1))
+        lake.run()
+    assert (lake.delta(), lake.files("src")) == ([(1, 10), (1, 10)], {})
 
 
 def test_a_last_row_without_a_line_break_may_be_whole(lake):
@@ -101,12 +167,13 @@ def test_a_writer_that_pauses_is_given_its_time(lake):
     assert (lake.delta(), lake.files("src")) == (ROWS, {})
 
 
-def test_a_file_that_grows_just_before_it_would_go_is_loaded_once(lake, monkeypatch):
-    load(lake, "FileIncrementalMoveMode")
+@pytest.mark.parametrize("taking", ["executionMode.type = FileIncrementalMoveMode", "deleteDataAfterRead = true"])
+def test_a_file_that_grows_just_before_it_would_go_is_loaded_once(lake, monkeypatch, taking):
+    lake.one_action(f"type = CopyAction, {taking}", source=SOURCE, target=TABLE)
     file = lake.write("src/a.csv", START + REST)
     with monkeypatch.context() as patch:
         patch.setattr(file_move, "sync_file_system", lambda _: file.write_bytes(START + REST + b"4,40\n"))
-        assert "run again" in lake.failure()
+        lake.run()
     lake.run()
     assert (lake.delta(), lake.files("src")) == ([*ROWS, (4, 40)], {})
 

@@ -16,22 +16,52 @@ def parquet(columns, metadata=None):
     return buffer.getvalue()
 
 
-def test_files_in_subfolders_are_named(lake):
+APPENDED = "type = DeltaLakeTableDataObject, table.name = out, saveMode = Append"
+
+
+@pytest.mark.parametrize(("choice", "rows"), [("true", [("1",), ("2",)]), ("false", [("1",)]), ("_", [("1",)])])
+def test_files_in_subfolders_fail_the_run_until_it_is_clear_what_they_are(lake, choice, rows):
+    action = "type = CopyAction, executionMode.type = DataObjectStateIncrementalMode"
+    lake.one_action(action, source="type = CsvFileDataObject", target=APPENDED)
     lake.write("src/a.csv", "id\n1\n")
+    lake.run()
     lake.write("src/2024/05/b.csv", "id\n2\n")
+    assert "such as src/2024/05/b.csv" in lake.cli("check").err
+    assert "recursiveFileLookup = true" in lake.failure()
+    if choice == "_":
+        (lake.root / "src/2024").rename(lake.root / "src/_2024")
+    else:
+        source = f"type = CsvFileDataObject, csvOptions.recursiveFileLookup = {choice}"
+        lake.one_action(action, source=source, target=APPENDED)
+    lake.run()
+    assert lake.delta() == rows
+
+
+@pytest.mark.server
+def test_files_in_subfolders_fail_a_remote_read(lake):
+    file = lake.write("remote/day=1/late/a.csv", "id\n1\n")
+    url = f"webhdfs://{file_servers.webhdfs_address()}{file.parents[2]}"
+    lake.configure(f'dataObjects.src {{ type = CsvFileDataObject, path = "{url}", partitions = [day] }}')
+    assert "day=1/late/a.csv, which it would not read" in lake.cli("sql", "select * from src").err
+
+
+def test_what_is_set_aside_is_no_forgotten_subfolder(lake):
     lake.one_action(source="type = CsvFileDataObject")
-    shown = lake.cli("run").err
-    assert "such as src/2024/05/b.csv" in shown and "recursiveFileLookup = true" in shown
-    lake.one_action(source="type = CsvFileDataObject, csvOptions.recursiveFileLookup = true")
-    assert "warning" not in lake.cli("run").err
-    assert lake.delta() == [("1",), ("2",)]
+    lake.configure('dataObjects.other { type = CsvFileDataObject, path = "src/x/other" }', "other.conf")
+    for name in ("a.csv", "Archive/b.csv", "x/other/c.csv", "notes/d.pdf"):
+        lake.write(f"src/{name}", "id\n1\n")
+    lake.run()
+    assert lake.delta() == [("1",)]
 
 
-def test_an_archive_is_no_forgotten_subfolder(lake):
-    lake.write("src/done/b.csv", "id\n2\n")
-    mode = "type = CopyAction, executionMode { type = FileIncrementalMoveMode, archivePath = done }"
-    lake.one_action(mode, source="type = CsvFileDataObject", target="type = CsvFileDataObject, saveMode = Append")
-    assert "subfolders" not in lake.cli("check").err
+@pytest.mark.parametrize("options", ["", ", csvOptions.recursiveFileLookup = true"])
+def test_archived_files_are_not_loaded_again(lake, options):
+    mode = "type = CopyAction, executionMode { type = FileIncrementalMoveMode, archivePath = kept }"
+    lake.one_action(mode, source=f"type = CsvFileDataObject{options}", target=APPENDED)
+    lake.write("src/a.csv", "id\n1\n")
+    lake.run()
+    lake.run()
+    assert (lake.delta(), list(lake.files("src"))) == ([("1",)], ["kept/a.csv"])
 
 
 @pytest.mark.parametrize("type_", ["Csv", "Json", "Xml", "Excel", "Avro"])

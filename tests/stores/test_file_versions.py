@@ -69,8 +69,9 @@ def test_a_touched_file_is_unchanged_and_a_renamed_one_is_not(lake, folder):
     assert differing(folder(), {WHOLE: "stale"}) == [WHOLE]
 
 
-def test_large_files_are_read_only_for_an_exact_token(lake, folder):
-    deliver(lake, "a.csv", bytes(33 * 2**20), 1)
+def test_large_files_are_read_only_for_an_exact_token(lake, folder, monkeypatch):
+    monkeypatch.setattr("millpond.stores.files.tokens._CHEAP_TO_READ", 99)
+    deliver(lake, "a.csv", bytes(100), 1)
     quick = remembered(folder())
     exact = remembered(folder(), exact=True)
     os.utime(lake.root / "data/a.csv", (2, 2))

@@ -117,6 +117,7 @@ def test_an_unclear_amount_is_refused(lake, texts):
     ("type_", "text", "option", "value"),
     [
         ("date", "01.02.75", ("dateFormat", "dd.MM.yy"), date(2075, 2, 1)),
+        ("date", "24/02/01\n2;24/02/15", ("dateFormat", "yy/MM/dd"), date(2024, 2, 1)),
         (
             "timestamp_ntz",
             "2024-02-01 10:00:00.1234567",
@@ -125,7 +126,7 @@ def test_an_unclear_amount_is_refused(lake, texts):
         ),
         ("decimal(9,2)", "5\n" + "1;5\n" * 11_000 + "0;5.00-", ("decimalSeparator", '"."'), Decimal(-5)),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_the_option_that_a_hint_names_loads_the_value(lake, type_, text, option, value):
     content, schema = f"k;v\n1;{text}\n", f'schema = "k int, v {type_}"'
@@ -252,3 +253,12 @@ def test_files_from_before_a_column_was_added(lake):
 def test_the_letters_of_a_heading_stay(lake):
     read(lake, workbook(["Größe", "An\u0303o", "Prix été (€)", "数量"], [1, 2, 3, 4]), type_="Excel")
     assert lake.query("select * from src").column_names == ["größe", "año", "prix_été_", "数量"]
+
+
+def test_a_two_digit_year_far_ahead_may_be_one_of_the_last_century(lake):
+    year = date.today().year + 6
+    content = f"k;v\n1;01.02.{year % 100}\n"
+    assert "add the century in a transformer" in refusal(lake, content, 'schema = "k int, v date"')
+    read(lake, content, 'schema = "k int, v string"')
+    born = "to_date(concat(left(v, 6), '19', right(v, 2)), 'dd.MM.yyyy')"
+    assert lake.sql(f"select {born} from src") == [(date(year - 100, 2, 1),)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
@@ -27,11 +27,13 @@ from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.tracing import input_columns
 from millpond.run.plan.work import AMOUNTS, StoppedError, Work, nothing
 from millpond.run.recording import Recorder
+from millpond.run.repair.cut_rows import rebuilt_without_cut_row
 from millpond.run.repair.erasure_note import refuse_during_erasure
 from millpond.run.results import ActionResult, Difference, Written
 from millpond.run.shared import Run
 from millpond.run.staging import Evaluated, Planned, Write, alike, evaluate, mark_alone
 from millpond.stores import partitions as parts
+from millpond.stores.files.cut_rows import CutRowError
 from millpond.stores.store import Contents
 from millpond.stores.tracking.marks import Mark, moves_cursor
 from millpond.stores.tracking.sending import Recipient, SendLog
@@ -186,8 +188,11 @@ class ActionRun:
             self._lake.stand_ins |= targets
             planned = self._plan(step, targets)
             is_start = not action.inputs or run.is_start(action.main_input(self._lake))
-            due = [(state, work) for state, work in planned if work.amount != "none" or work.skips_rows]
-            evaluations = [evaluate(step, action, group, is_start=is_start) for group in alike(due)]
+            try:
+                due, evaluations = self._evaluate(step, planned, is_start=is_start)
+            except CutRowError as cut:
+                planned = [(state, rebuilt_without_cut_row(run.planner, state, cut)) for state, _ in planned]
+                due, evaluations = self._evaluate(step, planned, is_start=is_start)
             if not due and action.metrics_fail_condition and self._metrics is None:
                 check_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=True)
             writes = [write for one in evaluations for write in one.writes]
@@ -204,6 +209,13 @@ class ActionRun:
         if run.recorder:
             self._publish(evaluations, writes, run.recorder)
         return [write.output for write in writes if write.work.has_more]
+
+    def _evaluate(
+        self, step: Step, planned: Sequence[Planned], *, is_start: bool
+    ) -> tuple[list[Planned], list[Evaluated]]:
+        """Stages the work that is due, and gives it with what came of it."""
+        due = [(state, work) for state, work in planned if work.amount != "none" or work.skips_rows]
+        return due, [evaluate(step, self._action, group, is_start=is_start) for group in alike(due)]
 
     def _plan(self, step: Step, targets: Mapping[str, Contents]) -> list[Planned]:
         planner, is_first = self._run.planner, self._work is None and not self._is_repeated
@@ -274,9 +286,7 @@ class ActionRun:
         self._lake.stand_ins.clear()
         if taking := [take for one in evaluations for take in one.take_files]:
             recorder.add("write", action=self._action.id, taken=self._action.main_input(self._lake))
-            for take in taking:
-                take()
-            self._forget_files()
+            self._forget_files({name for take in taking for name in take()})
         for task in (task for one in evaluations for task in one.afterwards):
             task()
         for write in writes:
@@ -302,13 +312,19 @@ class ActionRun:
             self._run.planner.state_marks.publish_for(contents, mark)
             SendLog.of(self._lake, store, mark).discard()
 
-    def _forget_files(self) -> None:
-        """Once the loaded files are gone, one that looks the same is a new delivery."""
+    def _forget_files(self, taken: Collection[str]) -> None:
+        """Notes in each cursor that these files are gone. Of those that stay, it still knows how much was loaded."""
+        from millpond.stores.files.new_files import without_taken
+
         step = self._opened(self._step())
+        key = f"state/{self._action.main_input(self._lake)}"
         targets = {id_: self._run.lake.open(id_) for id_ in self._action.outputs}
         for id_, state in self._run.planner.states(step, self._action, targets).items():
-            if state.mark and state.mark.cursor and state.mark.action in self._run.planner.marks(targets[id_]):
-                self._store(targets[id_], state.mark._replace(cursor={}))
+            if state.mark and state.mark.action in self._run.planner.marks(targets[id_]):
+                left = without_taken(state.cursor.get(key, {}), taken)
+                cursor = {key: left} if left else {}
+                if cursor != (state.mark.cursor or {}):
+                    self._store(targets[id_], state.mark._replace(cursor=cursor))
 
     def _keep_house(self) -> None:
         for id_, write in {write.output: write for write in self._writes}.items():

@@ -1,10 +1,11 @@
-"""Applies an output's housekeeping after a write. Retention waits for readers that have yet to take a partition in."""
+"""Applies an output's housekeeping after a write. It waits for readers that have yet to take a partition in."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
 
+from millpond.run.moved_rows import AccumulatingReaders
 from millpond.run.plan.readers import awaited
 from millpond.run.shared import Run
 from millpond.stores.selection import PartitionValues
@@ -16,7 +17,8 @@ def keep_house(run: Run, id_: str, writer: str, values: Sequence[PartitionValues
     lake, mode = run.lake, run.lake.store(id_).housekeeping_mode
     if mode is None:
         return []
-    waiting = cache(lambda: awaited(lake, run.planner, id_))
+    accumulating = cache(lambda: AccumulatingReaders(run, id_))
+    waiting = cache(lambda: accumulating().awaited() if mode.moves_rows else awaited(lake, run.planner, id_))
     readers: set[str] = set()
 
     def is_awaited(partition: PartitionValues) -> bool:
@@ -27,4 +29,6 @@ def keep_house(run: Run, id_: str, writer: str, values: Sequence[PartitionValues
     mode.apply(lake.open(id_), run.context.fields(values), is_awaited=is_awaited)
     if run.recorder and (version := lake.open(id_).table_version()):
         run.recorder.add("write", action=writer, output=id_, after=version.number)
+    if accumulating.cache_info().currsize:  # Otherwise nothing was due.
+        accumulating().pass_over()
     return sorted(readers)

@@ -122,8 +122,7 @@ class _Launcher:
             self._broken = broken_by_sources(lake, findings, self.selected, self._workspace.state)
         if not self._broken:
             refuse_errors(found)
-        inputs = sorted({id_ for action in self.selected for id_ in lake.pipeline.actions[action].inputs})
-        notes = found if options.test else [note for id_ in inputs for note in lake.store(id_).unread(lake)]
+        notes = found if options.test else []
         if options.partition_values:
             values = expand_ranges(lake, self.selected, options.partition_values)
             notes += unused_partition_columns(lake, self.selected, values)

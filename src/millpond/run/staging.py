@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
@@ -27,6 +28,7 @@ from millpond.run.unchanged import Reduced, reduced
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.change import Partitions, Replaces
+from millpond.stores.files.cut_rows import CutRowError
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Staged
 from millpond.stores.tracking.marks import Mark
@@ -70,7 +72,7 @@ class Evaluated:
     metrics: Mapping[str, int] | None = None
     """None if there was nothing to read."""
     warnings: list[Diagnostic] = field(default_factory=list)
-    take_files: list[Callable[[], None]] = field(default_factory=list)
+    take_files: list[Callable[[], Sequence[str]]] = field(default_factory=list)
     """Called once every output has what was read."""
     afterwards: list[Callable[[], object]] = field(default_factory=list)
 
@@ -135,7 +137,8 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
         measures = outputs.measures if outputs else {}
         check_metrics(step, action.text_of("metrics_fail_condition"), measures, skipped=not outputs)
     for confirm in choice.confirm:
-        confirm()
+        with suppress(CutRowError) if state.request.accept_changes else nullcontext():
+            confirm()
     evaluated = Evaluated(warnings=list(choice.warnings), take_files=choice.afterwards)
     if outputs is None or choice.step is None:
         for state, work in planned:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlglot import exp
 
@@ -86,6 +86,8 @@ def _expire(contents: Contents, partitions: Sequence[PartitionValues]) -> None:
 class PartitionArchiveCompactionMode(_PerPartition):
     """Moves the rows of partitions into others, and merges the files of partitions, after each write."""
 
+    moves_rows: ClassVar[bool] = True
+
     archive_partition_expression: str | None = None
     """The partition that a partition's rows belong in, as a map. It sees `elements` and the run."""
     compact_partition_expression: str | None = None
@@ -106,33 +108,48 @@ class PartitionArchiveCompactionMode(_PerPartition):
     def apply(
         self, contents: Contents, facts: Facts, *, is_awaited: Callable[[PartitionValues], bool] = none_awaited
     ) -> bool:
+        has_spared = False
         if self.archive_partition_expression:
-            self._archive(contents, facts)
+            has_spared = self._archive(contents, facts, is_awaited)
             contents = contents.lake.open(contents.store.id)
         if self.compact_partition_expression:
-            chosen = [one for one, due in self._values(contents, "compact_partition_expression", facts) if due]
-            if chosen and contents.store.can("compact"):
-                contents.compact(chosen)
-            elif scattered := [one for one in chosen if len(contents.fetch(Selection([one]))) > 1]:
-                earlier = contents.mark(COMPACTION)
-                mark = Mark(COMPACTION, "", earlier.cursor + 1 if earlier else 1)
-                _replace(contents, scattered, list(filter(None, [contents.read(Selection(scattered))])), mark)
-        return False
+            has_spared |= self._compact(contents, facts, is_awaited)
+        return has_spared
 
-    def _archive(self, contents: Contents, facts: Facts) -> None:
+    def _compact(self, contents: Contents, facts: Facts, is_awaited: Callable[[PartitionValues], bool]) -> bool:
+        chosen = [one for one, due in self._values(contents, "compact_partition_expression", facts) if due]
+        if contents.store.can("compact"):  # Its readers see through that.
+            if chosen:
+                contents.compact(chosen)
+            return False
+        due = [one for one in chosen if len(contents.fetch(Selection([one]))) > 1]
+        if scattered := [one for one in due if not is_awaited(one)]:
+            earlier = contents.mark(COMPACTION)
+            mark = Mark(COMPACTION, "", earlier.cursor + 1 if earlier else 1)
+            _replace(contents, scattered, list(filter(None, [contents.read(Selection(scattered))])), mark)
+        return len(scattered) < len(due)
+
+    def _archive(self, contents: Contents, facts: Facts, is_awaited: Callable[[PartitionValues], bool]) -> bool:
         engine, names = contents.lake.engine, [name.lower() for name in contents.store.partition_columns]
         moves: dict[tuple[str | None, ...], list[PartitionValues]] = defaultdict(list)
         staying = []
+        typing = contents.typing()
         for one, given in self._values(contents, "archive_partition_expression", facts):
             if sorted(name.lower() for name in given) != sorted(names):
                 message = f"this gives {parts.describe(given)}, but needs a value for each of [{', '.join(names)}]"
                 raise DataError(message, self.origin_of("archive_partition_expression"))
-            if parts.matcher([given], contents.typing())(one):
+            if parts.matcher([given], typing)(one):
                 staying.append(one)
             else:
                 moves[tuple(parts.value_of(given, name) for name in names)].append(one)
+        due = sum(map(len, moves.values()))
+        for values, sources in list(moves.items()):
+            is_target = parts.matcher([dict(zip(names, values, strict=True))], typing)
+            moves[values] = [one for one in sources if not is_awaited(one)]
+            if not moves[values] or any(map(is_awaited, filter(is_target, staying))):
+                del moves[values]
         targets = [dict(zip(names, values, strict=True)) for values in moves]
-        staying = list(filter(parts.matcher(targets, contents.typing()), staying))
+        staying = list(filter(parts.matcher(targets, typing), staying))
         frames = [contents.read(Selection(staying))] if staying else []
         for target, sources in zip(targets, moves.values(), strict=True):
             if rows := contents.read(Selection(sources)):
@@ -146,6 +163,7 @@ class PartitionArchiveCompactionMode(_PerPartition):
         moved = [one for sources in moves.values() for one in sources]
         mark = Mark(ARCHIVING, "", parts.distinct([*contents.archived(), *moved]))
         _replace(contents, [*targets, *moved], list(filter(None, frames)), mark)
+        return len(moved) < due
 
 
 def _replace(contents: Contents, partitions: Sequence[PartitionValues], frames: Sequence[Frame], mark: Mark) -> None:

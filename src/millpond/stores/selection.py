@@ -52,6 +52,8 @@ class StoredFile(NamedTuple):
     size: int
     modified_ns: int
     partition: PartitionValues = {}
+    stamp: str = ""
+    """What its disk offers that changes with every write, such as an ETag. It may also change without one."""
 
 
 @dataclass(frozen=True)

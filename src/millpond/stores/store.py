@@ -308,6 +308,8 @@ class HousekeepingMode(Typed):
     """Tidies the partitions of a data object after each write. `facts` are those of the run, by name."""
 
     kind: ClassVar[str] = "housekeeping mode"
+    moves_rows: ClassVar[bool] = False
+    """Whether it keeps the rows, but puts them where a reader would take them for new ones."""
 
     description: str | None = None
     """What it does."""
@@ -326,7 +328,7 @@ class HousekeepingMode(Typed):
     ) -> bool:
         """Deletes, archives or compacts the partitions that are due.
 
-        Retention spares those that a reader awaits. Returns whether it has spared any.
+        It spares those that a reader awaits. Returns whether it has spared any.
         """
 
 
@@ -434,10 +436,6 @@ class Store(DataObject):
         """Finds the mistakes that show only beside the rest of the project, or raises them as a `ProjectError`."""
         self.declared_schema(lake)
         read_schema(self, "schema_min", lake.pipeline)
-        return iter(())
-
-    def unread(self, lake: Lake) -> Iterator[Diagnostic]:
-        """Warns of data at its place that no read takes."""
         return iter(())
 
     def read_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:

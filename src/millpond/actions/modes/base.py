@@ -15,7 +15,7 @@ from millpond.model import Settings, Typed
 from millpond.sql.types import Schema
 from millpond.stores.partitions import as_text, distinct
 from millpond.stores.selection import PartitionValues, Selection
-from millpond.stores.tracking.increments import FileIncrement
+from millpond.stores.tracking.increments import FileIncrement, FileUse
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Choice:
     warnings: list[Diagnostic] = field(default_factory=list)
     confirm: list[Callable[[], None]] = field(default_factory=list)
     """Called between staging and publishing. Raises if what was read is not what the cursor says."""
-    afterwards: list[Callable[[], None]] = field(default_factory=list)
-    """Called once every output has what was read."""
+    afterwards: list[Callable[[], Sequence[str]]] = field(default_factory=list)
+    """Called once every output has what was read. Gives the names of the files that it has taken away."""
 
 
 class ExecutionMode(Typed):
@@ -128,6 +128,16 @@ class ExecutionMode(Typed):
     @abstractmethod
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Decides what the action reads in this run, given how far its outputs have come."""
+
+
+def file_use(step: Step, action: LakeAction, *, consumes: bool = False) -> FileUse:
+    """What the action does with the files that it loads."""
+    stores = [step.lake.store(id_) for id_ in action.outputs]
+    appends = action.appends_any(step.lake)
+    kept = [store for store in stores if not action.replaces(store) or store.id in action.recursive_inputs]
+    is_by_key = not (appends or action.keeps_history) and all(store.primary_key for store in kept)
+    key = sorted({name for store in kept for name in store.primary_key}) if is_by_key else []
+    return FileUse(action.needs_of_inputs == "read rows", appends, consumes, bool(kept), key)
 
 
 def file_subset(files: FileIncrement, selection: Selection, *, only_added_rows: bool) -> InputSubset:

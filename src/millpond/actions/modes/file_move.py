@@ -8,15 +8,13 @@ from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use
 from millpond.actions.step import Step
-from millpond.diagnostics import Diagnostic, RunError
+from millpond.diagnostics import Diagnostic
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.disks.disk import reporting
 from millpond.stores.files.disks.syncing import sync_file_system
-from millpond.stores.selection import Selection
 from millpond.stores.store import Contents
-from millpond.stores.tracking.increments import FileIncrement, FileUse
 
 
 class Consuming(ExecutionMode):
@@ -48,23 +46,22 @@ class Consuming(ExecutionMode):
             step.lake.require(source)
         key = f"state/{id_}"
         selection = step.selection(id_)
-        as_rows = action.needs_of_inputs == "read rows"
-        cursor = position.cursor.get(key)
-        files = source.new_files(cursor, selection, FileUse(as_rows, consumes=True))
+        use = file_use(step, action, consumes=True)
+        files = source.new_files(position.cursor.get(key), selection, use)
         assert files
+        files.refuse_continuations()
 
-        def take() -> None:
+        def take() -> list[str]:
             _sync_outputs(step, action)
             names = [file.name for file in files.unchanged(files.present)]
             self._take(source, names)
-            if len(names) < len(files.present) and as_rows and is_increment:
-                _refuse_grown(source.reopened(), files, selection)
+            return names
 
-        choice = Choice(None, {**position.cursor, key: files.cursor()}, list(files.waiting.values()))
-        if files.present and files.waiting.keys().isdisjoint(cursor or ()):
+        choice = Choice(None, {**position.cursor, key: files.cursor()}, list(files.warnings))
+        if files.present:
             choice.afterwards.append(take)
         if files.new:
-            subset = file_subset(files, selection, only_added_rows=as_rows and is_increment)
+            subset = file_subset(files, selection, only_added_rows=use.as_rows and (is_increment or use.appends))
             choice.step = replace(step, subsets={id_: subset}, is_increment=is_increment)
             choice.confirm.append(files.confirm)
         return choice
@@ -123,15 +120,6 @@ class DeleteAfterRead(Consuming):
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         narrowed = self.inner.choose(step, action, position).step if self.inner else None
         return self._consume(narrowed or step, action, position, is_increment=False)
-
-
-def _refuse_grown(source: Contents, loaded: FileIncrement, selection: Selection) -> None:
-    """Success would clear the cursor, which has to remember how much of a file that stays has been loaded."""
-    now = source.new_files(loaded.cursor(), selection, FileUse(consumes=True))
-    assert now
-    if now.added_rows() or not now.waiting.keys().isdisjoint(file.name for file in loaded.present):
-        message = f"a file of '{source.store.id}' was written to just after it was loaded, and stays in place"
-        raise RunError(message, hint="run again once it is complete")
 
 
 def _sync_outputs(step: Step, action: LakeAction) -> None:

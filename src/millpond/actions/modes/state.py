@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from millpond.actions.base import Runnable
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, overwritten_partitions
+from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use, overwritten_partitions
 from millpond.actions.modes.passed_rows import CatchUp
 from millpond.actions.modes.shrinking import every_partition, shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step, restricted
@@ -17,7 +17,7 @@ from millpond.model import Local
 from millpond.model.durations import parse_duration
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.tables.jdbc.passed import PassedRowsError
-from millpond.stores.tracking.increments import FileIncrement, FileUse, Increment
+from millpond.stores.tracking.increments import FileIncrement, Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
 
 
@@ -40,7 +40,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
     ) -> list[PartitionValues] | None:
         lost: list[PartitionValues] = []
         for id_ in _followed(step, action):
-            files = step.source(id_).new_files(cursor.get(self._key(id_)), EVERYTHING, _file_use(step, action))
+            files = step.source(id_).new_files(cursor.get(self._key(id_)), EVERYTHING, file_use(step, action))
             if not files:
                 return None
             lost += files.lost()
@@ -73,10 +73,10 @@ class DataObjectStateIncrementalMode(ExecutionMode):
             if not source.exists and id_ in step.lake.pipeline.writers:
                 continue
             step.lake.require(source)
-            use = _file_use(step, action)
+            use = file_use(step, action)
             if files := source.new_files(choice.cursor.get(self._key(id_)), step.selection(id_), use):
                 folders[id_] = files
-                choice.warnings += files.waiting.values()
+                choice.warnings += files.warnings
                 shrunk += files.lost() if self.recomputes else []
                 if files.new:
                     choice.confirm.append(files.confirm)
@@ -194,7 +194,3 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
 def _followed(step: Step, action: LakeAction) -> list[str]:
     """The inputs in which a cursor keeps its place."""
     return [id_ for id_ in action.filtered_inputs if step.lake.store(id_).has_increments]
-
-
-def _file_use(step: Step, action: LakeAction) -> FileUse:
-    return FileUse(as_rows=action.needs_of_inputs == "read rows", appends=action.appends_any(step.lake))

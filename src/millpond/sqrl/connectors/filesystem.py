@@ -91,6 +91,8 @@ class FileSystem(Connector):
                 self.names_in_store = {x.name: name for x, name in zip(row.fields, header, strict=True)}
                 renamed = (x._replace(name=name) for x, name in zip(row.fields, header, strict=True))
                 settings["schema"] = sql.spark_ddl(f.schema(renamed))
+        if self.format.endswith("json") and not written:
+            settings["allowMissingColumns"] = ["*"]  # As in Flink, a missing field is null.
         store = self.element(DataObject, settings, "path")
         if is_lenient:
             from millpond.sqrl.lenient_files import LenientCsv, LenientJsonLines

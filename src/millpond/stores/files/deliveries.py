@@ -12,7 +12,10 @@ from millpond.stores.selection import PartitionValues
 
 _REPLACED = "//"
 """In a key of the cursor, it follows the name under which other content has come since. No path holds it."""
+TAKEN = f"{_REPLACED}taken"
+"""Follows the name of a file that was taken away although its writer may not have finished it."""
 _MOST_COMPARED_BY_NAME = 20
+_SERIAL = re.compile(r"[0-9a-f]{8}[0-9a-f-]*|\d+", re.IGNORECASE)
 
 
 class Delivery(NamedTuple):
@@ -25,6 +28,9 @@ class Delivery(NamedTuple):
     digest: str | None = None
     """Release 0.1.0 took none of a remote file."""
     created_ns: int | None = None
+    stamp: str | None = None
+    first_line: str | None = None
+    """For a text file whose last line has no line end, what tells its rest from the next delivery."""
 
     @property
     def name(self) -> str:
@@ -39,11 +45,11 @@ class Delivery(NamedTuple):
         return tuple(self.partition.items())
 
     def entry(self) -> list[Any]:
-        return list(self[2:])
+        return list(self[2:] if self.first_line else self[2:-1])
 
     def replaced(self) -> Delivery:
         """As it is remembered once its name belongs to other content."""
-        return self._replace(key=f"{self.name}{_REPLACED}{self.modified_ns}-{self.size}")
+        return self._replace(key=f"{self.name}{_REPLACED}{self.modified_ns}-{self.digest or self.size}")
 
 
 class Absentees:
@@ -55,8 +61,10 @@ class Absentees:
             (one.place, one.created_ns): one for one in deliveries if one.created_ns and not one.was_replaced
         }
         self._newest_first: dict[Hashable, list[Delivery]] = defaultdict(list)
+        self._by_content: dict[Hashable, list[Delivery]] = defaultdict(list)
         for one in sorted(deliveries, key=lambda one: -one.modified_ns):
             self._newest_first[one.place].append(one)
+            self._by_content[one.place, one.digest].append(one)
 
     def claim_equal(self, files: Sequence[Delivery], *, by_name: bool) -> dict[str, Delivery]:
         """By the name of each file that was only renamed, touched or put back, what it was loaded as."""
@@ -85,7 +93,8 @@ class Absentees:
         Equal bytes alone do not tell a renamed file from the next day's, so it takes another sign.
         """
         found = [self._by_creation.get((file.place, file.created_ns)), self.left.get(file.name)]
-        for one in self._newest_first[file.place][:_MOST_COMPARED_BY_NAME]:
+        equal = self._by_content[file.place, file.digest]
+        for one in (*equal[:_MOST_COMPARED_BY_NAME], *self._newest_first[file.place][:_MOST_COMPARED_BY_NAME]):
             has_no_other_sign = not (one.created_ns and file.created_ns) and (
                 file.size > one.size or not renames_keep_times
             )
@@ -104,6 +113,5 @@ def _extends(name: str, old: str) -> bool:
 
 
 def _looks_renamed(name: str, old: str) -> bool:
-    """Paths that differ only in their digits are those of a series of deliveries."""
-    is_moved = posixpath.basename(name) == posixpath.basename(old)
-    return _extends(name, old) or (is_moved and re.sub(r"\d+", "", name) != re.sub(r"\d+", "", old))
+    """Paths that differ only in a number, a date or an id are those of a series of deliveries."""
+    return _extends(name, old) or _SERIAL.sub("0", name) != _SERIAL.sub("0", old)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import struct
 from collections.abc import Iterable
 from functools import cache
@@ -31,13 +30,6 @@ def beginning_digests(path: Path, sizes: Iterable[int]) -> dict[int, str]:
             reached = size
             found[size] = digest.hexdigest()[:_DIGEST_LENGTH]
     return found
-
-
-def ends_in_line_break(path: Path) -> bool:
-    """Of a file that is not empty."""
-    with path.open("rb") as stream:
-        stream.seek(-1, os.SEEK_END)
-        return stream.read() in b"\r\n"
 
 
 def creation_time(path: Path) -> int | None:

@@ -46,6 +46,8 @@ class Folder:
         self._connect = connect
         self._may_be_file = may_be_file
         self._copies: dict[str, str] = {}
+        self.passed_over: list[str] = []
+        """The folders inside it that the last listing has not entered."""
 
     @cached_property
     def _place(self) -> tuple[Disk, str]:
@@ -71,6 +73,11 @@ class Folder:
     def _journal(self) -> Journal:
         return Journal(self._disk, self._base, self.own(journal.NAME), self.lake.show(self.location))
 
+    @property
+    def is_object_store(self) -> bool:
+        """If so, a stamp stands for a file's content, and a rename gives the file a new time."""
+        return self._disk.is_object_store
+
     def own(self, hidden: str) -> str:
         """The name for a hidden file of ours, which beside a single file must be told from those of others."""
         return f".{self.only}{hidden}" if self.only else hidden
@@ -91,18 +98,38 @@ class Folder:
     def _listed(self, depth: int | None) -> list[StoredFile]:
         if self.only:
             found = self._disk.entry(self._place[1])
-            return [StoredFile(self.only, found.size, found.modified_ns)] if found else []
+            return [StoredFile(self.only, found.size, found.modified_ns, {}, found.stamp)] if found else []
+
+        self.passed_over = []
 
         def enters(path: str) -> bool:
             name = posixpath.basename(path)
             is_wanted = "=" in name or (depth is not None and name[0] != "_")
+            if not is_wanted and name[0] not in "._":
+                self.passed_over.append(path)
             return is_wanted and name[0] != "." and path.count("/") < (MAX_DEPTH if depth is None else depth)
 
         files = []
         for prefix, entries in self._disk.walk(self._base, enters):
             partition = partition_of(f"{prefix}-")
-            files += [StoredFile(prefix + e.name, e.size, e.modified_ns, partition) for e in entries if _is_data(e)]
+            for entry in filter(_is_data, entries):
+                files.append(StoredFile(prefix + entry.name, entry.size, entry.modified_ns, partition, entry.stamp))
         return sorted(files, key=lambda file: file.name)
+
+    def look_for_folders(self) -> None:
+        """Fills `passed_over` from its top folder alone, which is quick however many partitions there are."""
+        entries = [] if self.only else self.entries("")
+        self.passed_over = [entry.name for entry in entries if entry.is_folder and "=" not in entry.name]
+
+    def names_below(self, inner: str, enters: Callable[[str], bool]) -> Iterator[str]:
+        """The visible files in one of its folders, and in those below that which `enters` picks."""
+
+        def goes_on(path: str) -> bool:
+            return path.count("/") < MAX_DEPTH and enters(f"{inner}/{path}")
+
+        with self._reporting(inner):
+            for prefix, entries in self._disk.walk(f"{self._base}/{inner}", goes_on):
+                yield from sorted(f"{inner}/{prefix}{entry.name}" for entry in entries if _is_data(entry))
 
     def read_text(self, name: str) -> str | None:
         """The text of a metadata file, which is UTF-8. None if there is no such file."""
@@ -149,6 +176,10 @@ class Folder:
 
             self._copies.update(zip(wanted, self._transfer(download, wanted), strict=True))
         return [self._copies[name] for name in names]
+
+    def forget_copies(self) -> None:
+        """Has `local` fetch each file anew."""
+        self._copies.clear()
 
     def _upload(self, staging: Path, paths: Mapping[str, str]) -> None:
         disk = self._disk
@@ -251,7 +282,7 @@ class LocalFolder(Folder):
         files = [file for file in files if file.name not in gone]
         for name, path in zip(self._parked, self.local(list(self._parked)), strict=True):
             if (found := self._disk.entry(path)) and _is_data(DirectoryEntry(posixpath.basename(name))):
-                files.append(StoredFile(name, found.size, found.modified_ns, partition_of(name)))
+                files.append(StoredFile(name, found.size, found.modified_ns, partition_of(name), found.stamp))
         return sorted(files, key=lambda file: file.name)
 
     def read_text(self, name: str) -> str | None:

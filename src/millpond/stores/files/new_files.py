@@ -3,32 +3,42 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from millpond.diagnostics import RunError
+from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame
 from millpond.engines.scratch import copy_beginning
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.columns.evolution import conform
-from millpond.stores.files.deliveries import Absentees, Delivery
-from millpond.stores.files.disks import services
-from millpond.stores.files.file_content import beginning_digests, creation_time, ends_in_line_break
+from millpond.stores.files.cut_rows import (
+    CutRowError,
+    ends_in_mid_line,
+    first_line,
+    first_line_if_unfinished,
+    may_continue,
+)
+from millpond.stores.files.deliveries import TAKEN, Absentees, Delivery
+from millpond.stores.files.disks.stamps import is_unsure
+from millpond.stores.files.file_content import beginning_digests, creation_time
 from millpond.stores.files.reader import FolderReader
-from millpond.stores.rows.difference import minus
+from millpond.stores.files.tokens import has_unique_name
+from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
 from millpond.stores.tracking.increments import FileIncrement, FileUse
 
-_OBJECT_STORES = (*services.S3, *services.AZURE, "gs")
-"""There a rename is a copy, which gets a new time."""
 _MOST_REPLACED = 8
 """How many earlier contents of one name are remembered."""
 _WATCHED_SECONDS = 1.5
-"""Before a file is taken away, it has been unchanged for this long, unless its disk tells that it is closed."""
+"""A fresh file that may not be whole has to stay unchanged for this long."""
+_FRESH_SECONDS = 60
+"""A server's clock may differ from ours by some seconds."""
+_LONGEST_PAUSE_NS = 24 * 3600 * 10**9
+"""For this long, a file that comes under the name of an unfinished one may be its rest."""
 
 
 class NewFiles(FileIncrement):
@@ -36,7 +46,8 @@ class NewFiles(FileIncrement):
 
     def __init__(self, source: FolderReader, known: Mapping[str, Any], selection: Selection, use: FileUse) -> None:
         self._source = source
-        self._known = known
+        self._taken = {key: entry for key, entry in known.items() if key.endswith(TAKEN)}
+        self._known = known = {key: entry for key, entry in known.items() if key not in self._taken}
         self._partitions = selection.partitions
         self._use = use
         self._listed_at = time.monotonic()
@@ -45,22 +56,32 @@ class NewFiles(FileIncrement):
         files = [file for file in files if file.name not in self.waiting]
         # An empty file has no rows, and may be one whose delivery has only just begun.
         self.present = [file for file in files if file.size] if use.as_rows else source.transferable(files)
-        listed = {file.name: [file.size, file.modified_ns] for file in source.files}
-        self._absent = [key for key, entry in known.items() if listed.get(key) != entry[:2]]
-        unknown = [file for file in self.present if known.get(file.name, ())[:2] != listed[file.name]]
+        loaded = {file.name for file in source.files if _is_as_loaded(file, known.get(file.name))}
+        self._absent = [key for key in known if key not in loaded]
+        unknown = [file for file in self.present if file.name not in loaded]
+        if use.consumes and self._may_be_open(unknown):
+            # The files are fetched only now, so that any later write shows in a time of whole seconds.
+            time.sleep(_WATCHED_SECONDS)
+            source.folder.forget_copies()
         self._arrivals = self._examined(unknown)
+        self._notes = list(self.waiting.values())
         self._grown: dict[str, int] = {}
         """By name, how many first bytes have been loaded."""
         same = self._recognise() if unknown and self._absent else set()
         self.new = [file for file in unknown if file.name not in same]
+        self.warnings = self._notes
 
     @cached_property
     def _absentees(self) -> Absentees:
         return Absentees([_delivery(self._source, key, self._known[key]) for key in self._absent])
 
+    @property
+    def _is_local(self) -> bool:
+        return isinstance(self._source.folder.location, Path)
+
     def _examined(self, files: Sequence[StoredFile]) -> list[Delivery]:
         source = self._source
-        examine = partial(_examine, is_in_place=isinstance(source.folder.location, Path))
+        examine = partial(_examine, is_in_place=self._is_local, has_lines=source.store.has_lines)
         pairs = list(zip(files, self._paths([file.name for file in files]), strict=True))
         return source.lake.engine.each(examine, pairs) if files else []
 
@@ -70,7 +91,7 @@ class NewFiles(FileIncrement):
         # What a consuming mode has loaded is meant to be gone, so a new file of that name and content is new.
         earlier = absentees.claim_equal(self._arrivals, by_name=not self._use.consumes)
         sizes = {file.name: file.size for file in self._source.files}
-        keeps_times = str(self._source.folder.location).partition("://")[0] not in _OBJECT_STORES
+        keeps_times = not self._source.folder.is_object_store
         pairs = [
             (file, old)
             for file in self._arrivals
@@ -89,11 +110,19 @@ class NewFiles(FileIncrement):
             is_reverted = old.was_replaced and old.name == file.name and not self._use.appends
             if old is file or is_reverted:
                 continue
+            if old.name != file.name and old.modified_ns != file.modified_ns and not self._is_local:
+                self._notes.append(self._rename_note(file, old))
             if old.size == file.size:
                 same.add(file.name)
             else:
                 self._grown[file.name] = old.size
         return same
+
+    def _rename_note(self, file: Delivery, old: Delivery) -> Diagnostic:
+        """Only the bytes and the names have told, so the run says what it makes of them."""
+        message = f"{self._source.folder.show(file.name)} has the bytes of {old.name}, and counts as that file renamed"
+        hint = "if it is a delivery of its own, put a copy of it beside it"
+        return Diagnostic(message, None, hint, "warning")
 
     def lost(self) -> list[PartitionValues]:
         gone = (one for one in self._absentees.left.values() if one.name not in self.waiting)
@@ -103,6 +132,10 @@ class NewFiles(FileIncrement):
         absent = set(self._absent)
         cursor = {key: entry for key, entry in self._known.items() if key not in absent}
         cursor |= {file.key: file.entry() for file in self._arrivals}
+        newest_ns = max((file.modified_ns for file in self._arrivals), default=0)
+        for old in self._unfinished.values():
+            if old.name not in cursor and newest_ns - old.modified_ns < _LONGEST_PAUSE_NS:
+                cursor[old.name + TAKEN] = old.entry()
         is_redone = parts.matcher(redone, _typing(self._source))
         there = {file.name for file in self._source.files}
         count: dict[str, int] = {}
@@ -115,55 +148,111 @@ class NewFiles(FileIncrement):
             cursor[kept.key] = kept.entry()
         return cursor
 
+    @cached_property
+    def _unfinished(self) -> dict[str, Delivery]:
+        """By name, the files that were taken away with no line end. A crash may have kept one from being noted so."""
+        if not self._use.consumes:
+            return {}
+        taken = (_delivery(self._source, key, entry) for key, entry in self._taken.items())
+        return {one.name: one for one in (*taken, *self._absentees.left.values()) if one.first_line}
+
     def added_rows(self) -> Frame | None:
-        return self._rows_after(self._grown)
+        if not self._with_beginnings:
+            return None
+        engine = self._source.lake.engine
+        return engine.materialize(minus(engine, *self._with_beginnings))
 
     def unchanged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
-        now = self._source if self._source.staged_paths else self._source.reopened()
-        listed = {file[:3] for file in now.files if file.name not in now.arriving}
-        return [file for file in files if file[:3] in listed]
+        source = self._source if self._source.staged_paths else self._source.reopened()
+        listed = {file.name: file for file in source.files if file.name not in source.arriving}
+        return [file for file in files if (now := listed.get(file.name)) and _is_as_listed(now, file)]
 
     def confirm(self) -> None:
-        if self._use.consumes:
-            self._watch()
+        self._watch_last_lines()
         same = {file.name for file in self.unchanged(self.new)}
         if name := next((file.name for file in self.new if file.name not in same), None):
             hint = "run again once it is complete; deliver under a name that starts with . or _, and then rename"
             raise RunError(f"{self._source.folder.show(name)} changed while it was read", hint=hint)
+        self._refuse_cut_rows()
 
-    def _watch(self) -> None:
-        """Gives an upload that cannot be seen otherwise the time to show itself, by writing more."""
+    def _fresh(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Those that may still be written to, unless the project says when a file is complete."""
         source = self._source
         if source.store.settle_time is not None or source.store.id in source.lake.pipeline.writers:
-            return
-        # A server's clock may differ from ours by some seconds.
-        recent = [file.name for file in self.new if time.time() - file.modified_ns / 10**9 < 60]
-        if None in source.folder.being_written(recent):
-            time.sleep(max(0, self._listed_at + _WATCHED_SECONDS - time.monotonic()))
+            return []
+        if source.folder.is_object_store:
+            return []
+        return [file for file in files if time.time() - file.modified_ns / 10**9 < _FRESH_SECONDS]
 
-    def _rows_after(self, loaded: Mapping[str, int]) -> Frame | None:
-        """The rows of the new files, less those in so many first bytes of some."""
+    def _may_be_open(self, files: Sequence[StoredFile]) -> bool:
+        return None in self._source.folder.being_written([file.name for file in self._fresh(files)])
+
+    def _watch_last_lines(self) -> None:
+        """Gives the writer of a file with no final line end the time to show itself, by writing more."""
+        unfinished = {file.name for file in self._arrivals if file.first_line}
+        if not (files := self._fresh([file for file in self.new if file.name in unfinished])):
+            return
+        still_for = time.monotonic() - self._listed_at
+        if None not in self._source.folder.being_written([file.name for file in files]):  # Then the clock is ours.
+            still_for = max(still_for, time.time() - max(file.modified_ns for file in files) / 10**9)
+        time.sleep(max(0, _WATCHED_SECONDS - still_for))
+
+    def _refuse_cut_rows(self) -> None:
+        """Raises if a file has grown, and shows that the last row that was loaded of it was not whole."""
         source = self._source
+        if not self._use.as_rows or not self._use.keeps_rows or not self._grown or not source.store.has_lines:
+            return
+        cut = [name for name, path in self._beginnings.items() if ends_in_mid_line(Path(path))]
+        if not cut or not self._with_beginnings:
+            return
+        rows, old = self._with_beginnings
+        # A write by key corrects the row, unless it was the key that was cut.
+        key = self._use.key if self._use.key and all(map(rows.schema.find, self._use.key)) else None
         engine = source.lake.engine
-        if not loaded or not (rows := source.read(Selection(self._partitions, files=self.new))):
-            return None
-        folder = source.lake.scratch.folder()
-        beginnings = list(zip(self._paths(list(loaded)), loaded.values(), strict=True))
-        paths = engine.each(lambda one: copy_beginning(*one, folder), beginnings)
-        earlier = copy(source)
-        earlier.staged_paths = {**source.staged_paths, **dict(zip(loaded, paths, strict=True))}
-        if not (old := earlier.read(Selection(files=[file for file in self.new if file.name in loaded]))):
-            return None
-        old = conform(engine, old, rows.schema)
-        cut = [name for name, path in zip(loaded, paths, strict=True) if not ends_in_line_break(Path(path))]
-        if cut and engine.count(minus(engine, old, rows)):
+        if engine.count(unmatched(engine, old, rows, key) if key else minus(engine, old, rows)):
             message = f"{source.folder.show(cut[0])} was loaded while it was still being written, with a row cut off"
-            hint = (
-                f"load it again with --full-refresh; if its writer pauses, give '{source.store.id}' "
-                'a settleTime, such as "2 minutes"'
-            )
-            raise RunError(message, hint=hint)
-        return engine.materialize(minus(engine, rows, old))
+            raise CutRowError(message, hint=self._pause_hint)
+
+    def refuse_continuations(self) -> None:
+        later = [
+            file
+            for file in self.new
+            if (old := self._unfinished.get(file.name)) and file.modified_ns - old.modified_ns < _LONGEST_PAUSE_NS
+        ]
+        for file, path in zip(later, self._paths([file.name for file in later]), strict=True):
+            if may_continue(self._unfinished[file.name].first_line or "", first_line(path)):
+                message = (
+                    f"{self._source.folder.show(file.name)} looks like the rest of the file of that name that was "
+                    "loaded and taken away, whose last row was then cut off"
+                )
+                hint = (
+                    "delete that row from the output, and put its beginning, below any header, at the top of this "
+                    f"file; if this is a delivery of its own, rename it; {self._pause_hint}"
+                )
+                raise RunError(message, hint=hint)
+
+    @property
+    def _pause_hint(self) -> str:
+        return f"""if the writer pauses, give '{self._source.store.id}' a settleTime, such as "2 minutes\""""
+
+    @cached_property
+    def _beginnings(self) -> dict[str, str]:
+        """By the name of each file that has grown, the path of a copy of what has been loaded of it."""
+        lake = self._source.lake
+        folder = lake.scratch.folder()
+        sizes = list(zip(self._paths(list(self._grown)), self._grown.values(), strict=True))
+        return dict(zip(self._grown, lake.engine.each(lambda one: copy_beginning(*one, folder), sizes), strict=True))
+
+    @cached_property
+    def _with_beginnings(self) -> tuple[Frame, Frame] | None:
+        """The rows of the new files, and those of them that were loaded before a file grew. None without such."""
+        source = self._source
+        if not self._grown or not (rows := source.read(Selection(self._partitions, files=self.new))):
+            return None
+        earlier = copy(source)
+        earlier.staged_paths = {**source.staged_paths, **self._beginnings}
+        old = earlier.read(Selection(files=[file for file in self.new if file.name in self._grown]))
+        return (rows, conform(source.lake.engine, old, rows.schema)) if old else None
 
     def _paths(self, names: Sequence[str]) -> list[Path]:
         """A remote file is fetched once, for this and for its rows."""
@@ -190,6 +279,30 @@ def without_partitions(
     return {key: entry for key, entry in cursor.items() if not matches(_delivery(source, key, entry).partition)}
 
 
+def without_taken(cursor: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """The cursor once these files have been taken away, so that one that looks the same is a new delivery."""
+    kept = {}
+    for key, entry in cursor.items():
+        if key not in names:
+            kept[key] = entry
+        elif Delivery(key, {}, *entry).first_line:
+            kept[key + TAKEN] = entry
+    return kept
+
+
+def _is_as_loaded(file: StoredFile, entry: Sequence[Any] | None) -> bool:
+    """Whether a file need not be opened to know that it is the one in the cursor."""
+    if not entry or (file.size, file.modified_ns) != (entry[0], entry[1]):
+        return False
+    loaded = Delivery(file.name, file.partition, *entry)
+    return loaded.digest is None or file.stamp == (loaded.stamp or "") or has_unique_name(file)
+
+
+def _is_as_listed(now: StoredFile, listed: StoredFile) -> bool:
+    has_same_stamp = now.stamp == listed.stamp or is_unsure(listed.stamp) or has_unique_name(listed)
+    return now[:3] == listed[:3] and has_same_stamp
+
+
 def _typing(source: FolderReader) -> Typing:
     """As `FolderReader.select` reads partition values, which is without looking into files."""
     return source.typing(source.store.declared_schema(source.lake) or source.written_schema or Schema(()))
@@ -202,8 +315,9 @@ def _delivery(source: FolderReader, key: str, entry: Sequence[Any]) -> Delivery:
     return found._replace(partition=partition or {})
 
 
-def _examine(pair: tuple[StoredFile, Path], *, is_in_place: bool) -> Delivery:
+def _examine(pair: tuple[StoredFile, Path], *, is_in_place: bool, has_lines: bool) -> Delivery:
     file, path = pair
     digest = beginning_digests(path, [file.size])[file.size]
     created = creation_time(path) if is_in_place else None
-    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created)
+    opening = first_line_if_unfinished(path) if has_lines else None
+    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created, file.stamp, opening)

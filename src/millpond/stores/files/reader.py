@@ -25,6 +25,7 @@ from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.metadata import METADATA_FIELD, with_metadata
 from millpond.stores.files.settings import FileSettings
 from millpond.stores.files.source_files import SourceFile
+from millpond.stores.files.subfolders import without_archived
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.tokens import FolderVersion, by_partition
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection, StoredFile
@@ -54,12 +55,20 @@ class FolderReader(Contents):
     @cached_property
     def files(self) -> list[StoredFile]:
         """The data files, listed once."""
+        files = self._listed()
+        if self.store.id in self.lake.pipeline.writers and isinstance(self.folder.location, Path):
+            # Each of our writes links the files that stay into a new folder, which changes their stamps.
+            return [file._replace(stamp="") for file in files]
+        return files
+
+    def _listed(self) -> list[StoredFile]:
         options = self.store.file_options
         if layout := self.store.layout:
             found = ((file, layout.partition_of(file.name)) for file in self.folder.files(layout.depth))
             return self.filtered([file._replace(partition=values) for file, values in found if values is not None])
-        files = self.folder.files(MAX_DEPTH if options.recursive_file_lookup else None)
-        return self.filtered(files)
+        if options.recursive_file_lookup:
+            return self.filtered(without_archived(self.folder.files(MAX_DEPTH), self.lake, self.store.id))
+        return self.filtered(self.folder.files())
 
     def filtered(self, files: Sequence[StoredFile]) -> list[StoredFile]:
         """Those of the files whose names fit `pathGlobFilter`. A temporary name counts only if it is asked for."""
@@ -95,6 +104,15 @@ class FolderReader(Contents):
             note = self.arrival_note(name)
             raise RunError(note.message, hint=note.hint)
         return files
+
+    @cached_property
+    def _unread(self) -> list[Diagnostic]:
+        _ = self.files
+        return list(self.store.unread(self.folder))
+
+    def _refuse_subfolders(self) -> None:
+        if self._unread:
+            raise RunError(self._unread)
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -155,17 +173,13 @@ class FolderReader(Contents):
 
     @cached_property
     def _version(self) -> FolderVersion:
+        self._refuse_subfolders()
         # Closing a file changes neither its size nor its time, and yet must make a new version.
         files = [file._replace(size=-1) if file.name in self.arriving else file for file in self.files]
         partitions = by_partition(files, is_partitioned=bool(self.store.partitions))
         if not self.files and not self.store.partitions and self.written_schema:
             partitions = {WHOLE: []}
-        return FolderVersion(partitions, self.lake.engine, self._local_path)
-
-    def _local_path(self, file: StoredFile) -> str | None:
-        if staged := self.staged_paths.get(file.name):
-            return staged
-        return self.folder.local([file.name])[0] if isinstance(self.folder.location, Path) else None
+        return FolderVersion(partitions, self.folder, self.staged_paths)
 
     def version(self) -> Version:
         return self._version.version()
@@ -185,6 +199,7 @@ class FolderReader(Contents):
 
     def select(self, selection: Selection) -> list[StoredFile]:
         """The files of a selection. Raises if their folders are not the declared partitions."""
+        self._refuse_subfolders()
         files = self.files if selection.files is None else selection.files
         declared = tuple(name.lower() for name in self.store.partitions)
         for columns, file in {tuple(file.partition): file for file in files}.items():

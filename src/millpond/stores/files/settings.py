@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 from pydantic import Field as Setting
 
-from millpond.diagnostics import Diagnostic
+from millpond.diagnostics import Diagnostic, RunError
 from millpond.engines import Frame, WriteOptions, WrittenFile
 from millpond.model import Local, Settings
 from millpond.model.durations import parse_duration
@@ -31,12 +33,13 @@ from millpond.stores.store import Ability, Lake, Store
 class FileOptions(Settings):
     """Which files are read."""
 
-    reading_settings = "path_glob_filter recursive_file_lookup"
+    ignored_settings = "recursive_file_lookup"  # Files that it brings in are deliveries like any other.
+    reading_settings = "path_glob_filter"
 
     path_glob_filter: str = "*"
     """Only files whose name fits this pattern, such as `*.csv`."""
     recursive_file_lookup: bool = False
-    """Also files in folders that are not partitions."""
+    """Also files in folders that are not partitions. Unless it is set, such files fail the read."""
 
 
 class FileSettings(Store):
@@ -91,6 +94,11 @@ class FileSettings(Store):
     def file_options(self) -> FileOptions:
         """The options that say which of its files are read."""
         return FileOptions.model_construct()
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether its rows are lines of text, of which one that is cut off still looks like a row."""
+        return False
 
     @property
     def codec(self) -> str | None:
@@ -189,26 +197,27 @@ class FileSettings(Store):
     def check(self, lake: Lake) -> Iterator[Diagnostic]:
         yield from super().check(lake)
         yield from location_problems(lake, self.location(lake), self.origin_of("path"))
-        yield from self.unread(lake)
+        if self.is_local(lake) and self._may_pass_over(lake):
+            folder = self.folder(lake)
+            with suppress(RunError):  # The run reports a folder that cannot be listed.
+                folder.look_for_folders()
+                yield from (replace(note, severity="warning") for note in self.unread(folder))
 
-    def unread(self, lake: Lake) -> Iterator[Diagnostic]:
-        if self.id in lake.pipeline.writers:
-            return
-        options = self.file_options
-        location = self.location(lake)
-        if self.layout_setting or "recursive_file_lookup" in options.model_fields_set or not isinstance(location, Path):
-            return
-        pattern = self.pattern if options.path_glob_filter == "*" else options.path_glob_filter
-        modes = (getattr(action, "execution_mode", None) for action in lake.pipeline.actions.values())
-        archives = {part for mode in modes for part in Path(getattr(mode, "archive_path", None) or "").parts}
-        if not unread_file(location, pattern, (), archives):
-            return
-        stores = (store for store in lake.pipeline.data_objects.values() if isinstance(store, Store))
-        elsewhere = {place for store in stores if isinstance(place := store.location(lake), Path)}
-        if file := unread_file(location, pattern, elsewhere, archives):
-            message = f"'{self.id}' does not read the files in its subfolders, such as {lake.show(file)}"
-            hint = "set the option recursiveFileLookup = true to read them, or to false if they are not meant to be"
-            yield self.problem("path", message, hint, "warning")
+    def _may_pass_over(self, lake: Lake) -> bool:
+        is_decided = self.layout_setting or "recursive_file_lookup" in self.file_options.model_fields_set
+        return not is_decided and self.id not in lake.pipeline.writers
+
+    def unread(self, folder: Folder) -> Iterator[Diagnostic]:
+        """Reports files in the folders that a listing has passed over, unless the project says that it means this."""
+        glob = self.file_options.path_glob_filter
+        pattern = self.pattern if glob == "*" else glob
+        if self._may_pass_over(folder.lake) and (name := unread_file(folder, self.id, pattern)):
+            message = f"'{self.id}' has files in subfolders, such as {folder.show(name)}, which it would not read"
+            hint = (
+                "set the option recursiveFileLookup = true to read them; if they are not meant to be read, "
+                "set it to false, or start their folder's name with _"
+            )
+            yield self.problem("path", message, hint)
 
     def write_problems(self, lake: Lake, schema: Schema) -> Iterator[Diagnostic]:
         yield from super().write_problems(lake, schema)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from millpond.diagnostics import DataError
+from millpond.engines import Frame
 from millpond.sql import types as t
 from millpond.stores.columns.evolution import wider
 from millpond.stores.columns.seen_columns import seen_columns
@@ -70,6 +71,14 @@ class Surroundings:
         settled = _open_as_text(settled)
         assert isinstance(settled, t.Schema)
         return settled
+
+    def loaded(self) -> Iterator[Frame]:
+        """The rows of each output of the running action, if that reads this source."""
+        lake = self._lake
+        for name in lake.pipeline.readers.get(self._id, ()):
+            for output in filter(None, map(lake.stand_ins.get, lake.pipeline.actions[name].outputs)):
+                if output.store.can("read rows") and output.exists and (rows := output.read()):
+                    yield rows
 
     def _stored(self) -> t.Schema | None:
         """The columns of an output that the running action adds this source's rows to, as they are."""

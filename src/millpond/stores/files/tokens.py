@@ -6,19 +6,21 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from millpond.engines import Engine
+from millpond.stores.files.digest_cache import DigestCache
+from millpond.stores.files.disks.stamps import is_unsure
+from millpond.stores.files.folders import Folder
 from millpond.stores.selection import StoredFile
 from millpond.stores.tracking.versions import WHOLE, Changes, Version, key_of
 
-_CHEAP_TO_READ = 32 * 2**20
-"""Up to so many bytes, the content of files is always remembered."""
+_CHEAP_TO_READ = 256 * 2**20
+"""The content of local files is always remembered, if that takes reading no more than so many bytes."""
 _UNIQUE_NAME = re.compile(r"(?:^|/)part-(?:\d{5}-)?[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}[^/]*\Z")
 """An engine never writes such a name twice, so the name stands for the content."""
 _TOKEN = re.compile(r"(\d+)-(\w+)-(\w+)(?:-(\w+))?")
@@ -31,12 +33,13 @@ class _Token(NamedTuple):
     names: str
     """Of their names and sizes."""
     times: str
+    """Of their times and stamps."""
     content: str | None = None
 
     @classmethod
     def of(cls, files: Sequence[StoredFile]) -> _Token:
         names = _digest(f"{file.name}\0{file.size}" for file in files)
-        times = _digest(str(file.modified_ns) for file in _rewritable(files))
+        times = _digest(f"{file.modified_ns} {file.stamp}" for file in _rewritable(files))
         return cls(len(files), names, times)
 
     @classmethod
@@ -52,15 +55,13 @@ class FolderVersion:
     """Makes the tokens of a folder's partitions, and compares its files with earlier tokens."""
 
     def __init__(
-        self,
-        partitions: Mapping[str, Sequence[StoredFile]],
-        engine: Engine,
-        local_path: Callable[[StoredFile], str | None],
+        self, partitions: Mapping[str, Sequence[StoredFile]], folder: Folder, staged_paths: Mapping[str, str]
     ) -> None:
-        """`local_path` gives None for a file that would have to be fetched."""
         self._partitions = partitions
-        self._engine = engine
-        self._local_path = local_path
+        self._folder = folder
+        self._staged_paths = staged_paths
+        self._is_local = isinstance(folder.location, Path)
+        self._cache = DigestCache(folder.lake.state, str(folder.location))
         self._contents: dict[str, str | None] = {}
 
     @cached_property
@@ -68,19 +69,29 @@ class FolderVersion:
         return {key: _Token.of(files) for key, files in self._partitions.items()}
 
     def version(self) -> Version:
-        """The tokens, from names, sizes and times."""
+        """The tokens, from what a listing shows."""
         return {key: str(token) for key, token in self._tokens.items()}
 
     def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
         """The tokens of these partitions, with their content if that is asked for or is cheap to read."""
-        files = _rewritable(file for key in keys for file in self._partitions[key])
-        if not exact and sum(file.size for file in files) > _CHEAP_TO_READ:
-            return {key: str(self._tokens[key]) for key in keys}
-        self._read(files)
-        return {key: str(self._tokens[key]._replace(content=self._content(self._partitions[key]))) for key in keys}
+        # A remote file is fetched for this only where a later listing would not show a correction.
+        known = {key for key in keys if self._is_local or not self._needs_fetching(key) or self._is_unsure(key)}
+        files = _rewritable(file for key in known for file in self._partitions[key])
+        if not exact and sum(file.size for file in self._unread(files)) > _CHEAP_TO_READ:
+            known = set()
+        else:
+            self._read(files)
+        contents = {key: self._content(self._partitions[key]) for key in known}
+        return {key: str(self._tokens[key]._replace(content=contents.get(key))) for key in keys}
+
+    def _is_unsure(self, key: str) -> bool:
+        return any(is_unsure(file.stamp) for file in _rewritable(self._partitions[key]))
+
+    def _needs_fetching(self, key: str) -> bool:
+        return bool(self._unread(_rewritable(self._partitions[key])))
 
     def changes(self, since: Version) -> Changes:
-        """Reads a file only where nothing but its time differs from a token that knows the content."""
+        """Reads a file only where nothing but its time or stamp differs from a token that knows the content."""
         earlier = {key: _Token.parse(since[key]) for key in self._partitions if key in since}
         touched = [key for key, token in earlier.items() if token and _needs_content(self._tokens[key], token)]
         self._read(_rewritable(file for key in touched for file in self._partitions[key]))
@@ -132,12 +143,29 @@ class FolderVersion:
             return None
         return _digest(f"{file.name}\0{digest}" for file, digest in zip(rewritable, digests, strict=True))
 
+    def _unread(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Those whose content is not known without reading them."""
+        for file in files:
+            if file.name not in self._contents and (known := self._known_content(file)):
+                self._contents[file.name] = known
+        return [file for file in files if file.name not in self._contents]
+
+    def _known_content(self, file: StoredFile) -> str | None:
+        if is_unsure(file.stamp) or file.name in self._staged_paths:
+            return None
+        return file.stamp if file.stamp and self._folder.is_object_store else self._cache.get(file)
+
     def _read(self, files: Sequence[StoredFile]) -> None:
-        unread = [file for file in files if file.name not in self._contents]
-        self._contents.update(dict.fromkeys(file.name for file in unread))
-        if local := [(path, file) for file in unread if (path := self._local_path(file))]:
-            digests = self._engine.each(lambda one: _file_digest(*one), local)
-            self._contents.update(zip((file.name for _, file in local), digests, strict=True))
+        if not (unread := self._unread(files)):
+            return
+        stored = [file for file in unread if file.name not in self._staged_paths]
+        names = [file.name for file in stored]
+        paths = {**dict(zip(names, self._folder.local(names), strict=True)), **self._staged_paths}
+        digest = partial(_file_digest, is_in_place=self._is_local)
+        digests = self._folder.lake.engine.each(digest, [(paths[file.name], file) for file in unread])
+        self._contents.update(zip((file.name for file in unread), digests, strict=True))
+        present = {file.name for some in self._partitions.values() for file in some}
+        self._cache.add([file for file in stored if not is_unsure(file.stamp)], self._contents, present)
 
 
 def by_partition(files: Sequence[StoredFile], *, is_partitioned: bool) -> dict[str, list[StoredFile]]:
@@ -158,21 +186,28 @@ def _needs_content(now: _Token, earlier: _Token) -> bool:
     return now.names == earlier.names and now.times != earlier.times and earlier.content is not None
 
 
+def has_unique_name(file: StoredFile) -> bool:
+    """Whether an engine has given it a name under which no other content will come."""
+    return "part-" in file.name and bool(_UNIQUE_NAME.search(file.name))
+
+
 def _rewritable(files: Iterable[StoredFile]) -> list[StoredFile]:
-    return [file for file in files if "part-" not in file.name or not _UNIQUE_NAME.search(file.name)]
+    return [file for file in files if not has_unique_name(file)]
 
 
 def _digest(texts: Iterable[str]) -> str:
     return xxh3_64_hexdigest(os.fsencode("\0".join(texts)))
 
 
-def _file_digest(path: str, listed: StoredFile) -> str | None:
+def _file_digest(pair: tuple[str, StoredFile], *, is_in_place: bool) -> str | None:
     """None if the file has changed since it was listed: its new content must not pass for what a run has read."""
+    path, listed = pair
     try:
         with Path(path).open("rb") as stream:
             digest = hashlib.file_digest(stream, xxh3_64)
             status = os.fstat(stream.fileno())
     except OSError:
         return None
-    is_as_listed = (status.st_size, status.st_mtime_ns) == (listed.size, listed.modified_ns)
-    return digest.hexdigest() if is_as_listed else None
+    if status.st_size != listed.size or (is_in_place and status.st_mtime_ns != listed.modified_ns):
+        return None
+    return digest.hexdigest()

@@ -28,6 +28,10 @@ class FileUse(NamedTuple):
     """What it reads a second time is stored a second time."""
     consumes: bool = False
     """It takes them away afterwards."""
+    keeps_rows: bool = True
+    """What it has loaded of a file stays when the file is read again."""
+    key: Sequence[str] = ()
+    """The columns by which a row that it reads again replaces the stored one, if it does."""
 
 
 class FileIncrement(ABC):
@@ -39,6 +43,8 @@ class FileIncrement(ABC):
     """Those that have not been read as they are now."""
     waiting: Mapping[str, Diagnostic]
     """By name, a warning for each selected file that is still arriving. It is neither present nor new."""
+    warnings: Sequence[Diagnostic]
+    """Those, and all else that a run should say of the files."""
 
     @abstractmethod
     def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:
@@ -61,4 +67,8 @@ class FileIncrement(ABC):
 
     @abstractmethod
     def confirm(self) -> None:
-        """Raises if one of the new files has changed since it was listed."""
+        """Raises if one of the new files has changed since it was listed, or shows that a loaded row was cut off."""
+
+    @abstractmethod
+    def refuse_continuations(self) -> None:
+        """Raises if a new file looks like the rest of one that was taken away in the middle of a row."""

@@ -189,7 +189,9 @@ class _ApiContents(Contents):
 
     def _rows(self, file: SourceFile, selection: Selection) -> Frame:
         store = self.store
-        reader = JsonFileDataObject.model_construct(id=store.id, written=store.written, path=file.path)
+        reader = JsonFileDataObject.model_construct(
+            id=store.id, written=store.written, path=file.path, allow_missing_columns=("*",)
+        )
         around = Surroundings(self.lake, store.id, list, lambda _: [], is_increment=store.has_increments)
         [batch] = reader.decode(self.lake, [file], self.columns(), around)
         columns = (trees.column(name) for name in batch.rows.schema.names if name != FILE_NUMBER)

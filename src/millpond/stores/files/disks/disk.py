@@ -22,6 +22,8 @@ class DirectoryEntry(NamedTuple):
     size: int = 0
     modified_ns: int = 0
     is_folder: bool = False
+    stamp: str = ""
+    """What changes with every write to the file, if the file system has such a thing."""
 
 
 class Disk(ABC):
@@ -30,6 +32,8 @@ class Disk(ABC):
     parallel_requests: ClassVar[int] = 1
     is_portable: ClassVar[bool] = False
     """Whether a pickled copy reaches the same files from another machine."""
+    is_object_store: ClassVar[bool] = False
+    """If so, a stamp stands for a file's content, and a rename gives the file a new time."""
 
     @abstractmethod
     def entry(self, path: str) -> DirectoryEntry | None:

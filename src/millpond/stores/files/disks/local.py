@@ -13,6 +13,7 @@ from uuid import uuid4
 from millpond.stores.files.arrivals import open_for_writing
 from millpond.stores.files.disks import syncing
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk
+from millpond.stores.files.disks.stamps import local_stamp
 
 _UNSUPPORTED = {
     errno.EINVAL,
@@ -90,7 +91,7 @@ def _copy_for_good(path: str, to: str) -> None:
 
 def _entry(file: Path | os.DirEntry[str]) -> DirectoryEntry:
     status = file.stat()
-    return DirectoryEntry(file.name, status.st_size, status.st_mtime_ns, file.is_dir())
+    return DirectoryEntry(file.name, status.st_size, status.st_mtime_ns, file.is_dir(), local_stamp(status))
 
 
 def everything(folder: Path, prefix: str = "") -> Iterator[str]:

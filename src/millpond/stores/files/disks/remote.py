@@ -56,6 +56,7 @@ class Bucket(_Fsspec):
     """It has no folders, and renames by copying on the server."""
 
     parallel_requests: ClassVar[int] = 8
+    is_object_store: ClassVar[bool] = True
 
     def make_folder(self, path: str) -> None:
         pass
@@ -125,4 +126,11 @@ def _entry(info: dict[str, Any]) -> DirectoryEntry:
     time = next(filter(None, map(info.get, ("LastModified", "last_modified", "mtime", "modificationTime"))), 0)
     milliseconds = round(time.timestamp() * 1000) if isinstance(time, datetime) else int(time)
     name = posixpath.basename(info["name"].rstrip("/"))
-    return DirectoryEntry(name, info.get("size") or 0, milliseconds * 10**6, info["type"] == "directory")
+    return DirectoryEntry(name, info.get("size") or 0, milliseconds * 10**6, info["type"] == "directory", _stamp(info))
+
+
+def _stamp(info: dict[str, Any]) -> str:
+    """A checksum where there is one, as that outlasts an upload of the same bytes. S3's ETag mostly is one."""
+    if checksum := getattr(info.get("content_settings"), "content_md5", None):
+        return bytes(checksum).hex()
+    return str(next(filter(None, map(info.get, ("md5Hash", "ETag", "etag", "fileId"))), "")).strip('"')

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk
+from millpond.stores.files.disks.stamps import stamp_by_seconds
 
 if TYPE_CHECKING:
     from paramiko import SFTPAttributes, SSHClient
@@ -85,4 +86,6 @@ class SftpDisk(Disk):
 
 
 def _entry(name: str, found: SFTPAttributes) -> DirectoryEntry:
-    return DirectoryEntry(name, found.st_size or 0, (found.st_mtime or 0) * 10**9, stat.S_ISDIR(found.st_mode or 0))
+    modified_ns = (found.st_mtime or 0) * 10**9
+    is_folder = stat.S_ISDIR(found.st_mode or 0)
+    return DirectoryEntry(name, found.st_size or 0, modified_ns, is_folder, stamp_by_seconds(modified_ns))

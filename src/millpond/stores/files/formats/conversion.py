@@ -34,8 +34,8 @@ _SHAPES: dict[t.DataType, str] = {
     t.TIMESTAMP: r"^\s*(\d{4}-\d\d?-\d\d?|\+?10000-01-01)" + _TIME + r"\s*([A-Z+-].*)?)?\s*\z",
     t.TIMESTAMP_NTZ: _DATE + _TIME + r")?\s*\z",
 }
-_NO_YEAR_IN_DOUBT = 2050
-"""Programs agree that `24` is 2024. Whether `75` is 1975 or 2075 has to be declared."""
+_YEARS_AHEAD = 5
+"""Programs agree that `24` is 2024. Whether `45` is a birth in 1945 or a due date in 2045 has to be declared."""
 _EXACT_DIGITS = 15
 """A double holds every number of this many digits."""
 _EXACT_FLOAT_DIGITS = 7
@@ -174,7 +174,7 @@ def _by_pattern(text: Node, type_: t.DataType, pattern: str, *, is_declared: boo
     arguments = call("trim", text.copy()), literal(pattern)
     instant = call("try_to_timestamp", *arguments)
     if not is_declared and "yyyy" not in pattern:
-        instant = trees.when(call("year", instant.copy()) < _NO_YEAR_IN_DOUBT, instant)
+        instant = trees.when(call("year", instant.copy()) <= datetime.now(UTC).year + _YEARS_AHEAD, instant)
     if type_ == t.TIMESTAMP:
         return instant
     # By way of an instant, a time that the session's zone skips would move by an hour.
@@ -251,8 +251,8 @@ def _hint(type_: t.DataType, value: str, zone: str) -> str:
     if type_ in _SHAPES and re.match(r"\s*\d\d?\W?\w+\W\d\d(\s|\Z)", value):
         option = "dateFormat" if type_ == t.DATE else "timestampFormat"
         return (
-            f"set the option {option} to the file's pattern, such as dd.MM.yy, if all its years are from 2000 on; "
-            "otherwise read it as a string, and add the century in a transformer"
+            f"set the option {option} to the file's pattern, such as dd.MM.yy or yy/MM/dd, if all its years are from "
+            "2000 on; otherwise read it as a string, and add the century in a transformer"
         )
     if type_ in _SHAPES:
         option = "dateFormat" if type_ == t.DATE else "timestampFormat"

@@ -68,6 +68,10 @@ class CsvFileDataObject(FileStore):
     """Accepted; a date is always written as a date."""
 
     @property
+    def has_lines(self) -> bool:
+        return True
+
+    @property
     def file_options(self) -> CsvOptions:
         return self.csv_options
 

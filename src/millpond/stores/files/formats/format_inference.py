@@ -55,6 +55,7 @@ _SHORT_DATES = [
     )
 ]
 """With two digits for the year. They are dates only in a column that is declared so: `1.2.10` may be a version."""
+_SHORT_NUMBERS = re.compile(r"(\d\d)[./](\d\d)[./](\d\d)(?!\d)")
 _TIME = re.compile(r"(,? |T)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:( ?)([AP]M)|( ?)(?:Z|[+-]\d\d:\d\d)())?", re.IGNORECASE)
 
 
@@ -114,6 +115,8 @@ class ColumnSpellings:
     currencies: set[str] = field(default_factory=set)
     patterns: set[str] = field(default_factory=set)
     orders: set[str] = field(default_factory=lambda: {"dM", "Md"})
+    short_dates: set[tuple[int, ...]] = field(default_factory=set)
+    """The three numbers of each date such as `24.02.01`."""
 
     def see(self, value: str) -> None:
         # In a typed column, a value that fits no spelling is for the conversion to report.
@@ -144,10 +147,19 @@ class ColumnSpellings:
                 groups = match.groupdict()
                 months = ("MMM", "MMMM") if "month" in groups else ("",)
                 self.patterns |= {pattern.format_map({**groups, "month": month}) + time for month in months}
+                if numbers := _SHORT_NUMBERS.match(value):
+                    self.short_dates.add(tuple(map(int, numbers.groups())))
                 if "one" in groups and (int(match["one"]) > 12) != (int(match["two"]) > 12):
                     self.orders &= {"dM" if int(match["one"]) > 12 else "Md"}
                 return True
         return False
+
+    @property
+    def may_start_with_year(self) -> bool:
+        """Whether its short dates all fit `yy.MM.dd`, and their last number varies more than their first."""
+        if not all(month <= 12 and 1 <= day <= 31 for _, month, day in self.short_dates):
+            return False
+        return len({numbers[2] for numbers in self.short_dates}) > len({numbers[0] for numbers in self.short_dates})
 
     @property
     def needs_order(self) -> bool:

@@ -15,7 +15,6 @@ from millpond.engines import FILE_NUMBER, Frame, WriteOptions, WrittenFile, tree
 from millpond.engines.duckdb.inspecting import json_structure
 from millpond.engines.scratch import fresh_path
 from millpond.sql import types as t
-from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
 from millpond.stores.files.formats.format_inference import (
     SAMPLE_VALUES,
@@ -27,6 +26,7 @@ from millpond.stores.files.formats.format_inference import (
 from millpond.stores.files.formats.json_faults import first_fault
 from millpond.stores.files.formats.json_types import has_empty_key, is_deeper, leaf_count, record_type
 from millpond.stores.files.formats.packing import engines_read, is_in_utf8, is_utf8, open_text, packed_with
+from millpond.stores.files.formats.renamed_keys import KeyedFileStore, RenameCheck, find_gaps
 from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.source_files import Batch, SourceFile
@@ -37,6 +37,8 @@ MAX_DEPTH = 32
 MAX_INFERRED_FIELDS = 2000
 _TEXT_VALUE = re.compile(r'"([^"\\]*)"\s*:\s*\[?\s*"([^"\\]*)"')
 _SAMPLE_CHARACTERS = 2**20
+_CHEAP_TO_PARSE = 4 * 2**20
+"""Up to so many bytes, parsing files a second time costs less than keeping their rows."""
 
 
 class JsonOptions(TextOptions):
@@ -53,7 +55,7 @@ class JsonOptions(TextOptions):
     """Accepted; NaN and Infinity are always read."""
 
 
-class JsonFileDataObject(FileStore):
+class JsonFileDataObject(KeyedFileStore):
     """Files with one JSON object, an array of objects, or an object on each line, which is what it writes."""
 
     reading_settings = "stringify"
@@ -104,7 +106,11 @@ class JsonFileDataObject(FileStore):
         for formats, group in groups.items():
             raw = self._raw(lake, group, [paths[file.path] for file in group], schema)
             if is_declared and not all(file.is_written for file in group):
-                self._require_known_keys(lake, group, raw, schema)
+                if sum(file.stored.size for file in group) > _CHEAP_TO_PARSE:
+                    raw = lake.engine.materialize(raw)
+                gaps = find_gaps(lake.engine, group, raw, schema)
+                self._require_known_keys(lake, gaps.with_empty_records, schema)
+                RenameCheck(self, schema, around, partial(self._keys, lake)).run(lake.engine, files, gaps)
             batches.append(Batch(group, self._rows(lake, group, raw, schema, formats)))
         return batches
 
@@ -114,15 +120,15 @@ class JsonFileDataObject(FileStore):
         raw.explain = lambda message: engine.run_task(partial(self._explain, files, paths, schema, message))
         return raw
 
-    def _require_known_keys(self, lake: Lake, files: Sequence[SourceFile], raw: Frame, schema: t.Schema) -> None:
+    def _require_known_keys(self, lake: Lake, suspects: Sequence[SourceFile], schema: t.Schema) -> None:
         """An engine gives nulls alike for keys that are null and for a document of another shape, such as an error."""
-        engine = lake.engine
-        is_empty = trees.all_of(trees.is_null(trees.column(name)) for name in schema.names)
-        query = trees.select(raw, trees.column(FILE_NUMBER), where=is_empty).distinct(copy=False)
-        suspects = [files[number] for (number,) in sorted(engine.rows(engine.derive(query, raw)))]
         search = partial(first_fault, encoding=self.json_options.character_set, schema=schema, needs_a_key=True)
-        if fault := next(filter(None, engine.each(search, [file for file in suspects if not file.is_written])), None):
+        if fault := next(filter(None, lake.engine.each(search, suspects)), None):
             raise fault
+
+    def _keys(self, lake: Lake, files: Sequence[SourceFile]) -> t.Schema | None:
+        structure = lake.engine.run_task(partial(json_structure, list(self._readable(lake, files).values())))
+        return record_type(structure) if isinstance(structure, dict) and not is_deeper(structure, MAX_DEPTH) else None
 
     def _infer_others(self, lake: Lake, files: Sequence[SourceFile]) -> t.Schema | None:
         return lake.engine.run_task(partial(self._inferred, files, list(self._readable(lake, files).values())))

@@ -67,6 +67,10 @@ class RawFileDataObject(FileStore):
     def _format(self) -> str:
         return (self.custom_format or "").lower()
 
+    @property
+    def has_lines(self) -> bool:
+        return self._format == "text"
+
     def can(self, ability: Ability) -> bool:
         if ability == "write rows":
             return self._format not in ("", "binaryfile") and not self.custom_partition_layout
@@ -117,7 +121,7 @@ class RawFileDataObject(FileStore):
                 yield {name: line if self.options.wholetext else line.rstrip("\r\n")}
 
     def _whole(self, location: Path | str, file: SourceFile) -> Record:
-        name, size, modified_ns, _ = file.stored
+        name, size, modified_ns = file.stored[:3]
         _require_size(size, file)
         return {
             "path": Path(file.path).as_uri()

@@ -64,6 +64,8 @@ class SourceSpellings:
     def _style(self, file: FileSpellings, name: str, column: ColumnSpellings) -> Style:
         style = self._number_style(file, name, column) if column.may_be_number else Style()
         patterns = sorted(column.patterns) if column.may_be_date else []
+        if column.may_start_with_year:
+            patterns = [pattern for pattern in patterns if "yyyy" in pattern]
         order = file.order(column)
         if not order and column.needs_order:
             order = self._orders.agreed(name, file.dialect)

@@ -13,11 +13,11 @@ from millpond.diagnostics import DataError, Diagnostic
 from millpond.engines import Engine, Frame, WriteOptions, WrittenFile, trees
 from millpond.sql import types as t
 from millpond.stores.columns.schemas import read_schema
-from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.conversion import as_text, convert, fields_with_leaves, leaf_name
 from millpond.stores.files.formats.format_inference import FileSpellings, ValueFormats, detect_spellings, leaf_types
 from millpond.stores.files.formats.headers import wrong_shape
 from millpond.stores.files.formats.records import Record, park, write_each
+from millpond.stores.files.formats.renamed_keys import KeyedFileStore, RenameCheck, find_gaps
 from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.formats.xml_elements import ElementShape, RowReader, XmlElement
@@ -62,7 +62,7 @@ class XmlOptions(TextOptions):
     """Accepted; an empty element is null, unless Millpond wrote it."""
 
 
-class XmlFileDataObject(FileStore):
+class XmlFileDataObject(KeyedFileStore):
     """XML files. Children become fields, and repeated ones arrays."""
 
     reading_settings = "flatten"
@@ -114,6 +114,7 @@ class XmlFileDataObject(FileStore):
         options, engine = self.xml_options, lake.engine
         if self.flatten and (nested := read_schema(self, "schema_", lake.pipeline)):
             schema = self.without_partitions(nested)
+        is_declared = schema is not None
         types = leaf_types(schema) if schema else {}
         if not schema:
             if not (found := self._inferred(engine, files)).fields:
@@ -137,6 +138,9 @@ class XmlFileDataObject(FileStore):
         for formats, parked in groups.items():
             paths, group = list(parked), list(parked.values())
             raw = engine.read_parquet(paths, text, numbered=True)
+            if is_declared and not all(file.is_written for file in group):
+                check = RenameCheck(self, schema, around, partial(self._inferred, engine))
+                check.run(engine, files, find_gaps(engine, group, raw, schema))
             rows = convert(engine, raw, schema, formats, partial(self._locate, group), self.origin_of("schema_"))
             batches.append(Batch(group, _flat(engine, rows) if self.flatten else rows))
         return batches

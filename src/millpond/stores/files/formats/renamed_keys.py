@@ -1,0 +1,184 @@
+"""Tells a declared key that its source has renamed from one that is optional, in formats that map by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from millpond.diagnostics import DataError
+from millpond.engines import FILE_NUMBER, Engine, Frame, trees
+from millpond.sql import types as t
+from millpond.stores.files.base import FileStore
+from millpond.stores.files.formats.headers import fold
+from millpond.stores.files.source_files import SourceFile
+from millpond.stores.files.surroundings import Surroundings
+
+_MOST_FILES = 20
+_BYTES_FOR_KEYS = 32 * 2**20
+_STORED_ROWS = 1000
+_ALIKE = 0.8
+
+KeyPath = tuple[str, ...]
+"""The names that lead to a field, in lower case. Arrays on the way do not count."""
+
+
+class KeyedFileStore(FileStore):
+    """Files whose records name their fields, and may leave some out."""
+
+    ignored_settings = "allow_missing_columns"
+
+    allow_missing_columns: tuple[str, ...] = ()
+    """Columns of `schema` that a file may lack although it has new keys, such as `[fax, address.zip]`, or `["*"]`."""
+
+
+class Gaps(NamedTuple):
+    """Where a read has no values."""
+
+    lacking: Mapping[KeyPath, Sequence[SourceFile]]
+    """By field, the files in which it is null throughout."""
+    with_empty_records: Sequence[SourceFile]
+    """The files with a record in which every column is null."""
+
+
+def find_gaps(engine: Engine, files: Sequence[SourceFile], raw: Frame, schema: t.Schema) -> Gaps:
+    """Looks at the numbered rows of these files. One that Millpond or Spark wrote has no gaps."""
+    paths = list(_paths(schema))
+    is_empty = trees.all_of(trees.is_null(trees.column(name)) for name in schema.names)
+    flags = [_flag(is_empty), *(_has_value(raw.schema, path) for path in paths)]
+    query = trees.select(raw, trees.column(FILE_NUMBER), *(trees.call("max", flag) for flag in flags))
+    query = query.group_by(trees.column(FILE_NUMBER), copy=False)
+    lacking: dict[KeyPath, list[SourceFile]] = {}
+    with_empty_records = []
+    for number, has_empty_record, *filled in sorted(engine.rows(engine.derive(query, raw))):
+        if (file := files[number]).is_written:
+            continue
+        if has_empty_record:
+            with_empty_records.append(file)
+        for path, is_filled in zip(paths, filled, strict=True):
+            if not is_filled:
+                lacking.setdefault(path, []).append(file)
+    return Gaps(lacking, with_empty_records)
+
+
+class RenameCheck:
+    """A key counts as renamed if a file lacks it, has an undeclared one beside it, and there is a second sign."""
+
+    def __init__(
+        self,
+        store: KeyedFileStore,
+        schema: t.Schema,
+        around: Surroundings,
+        infer: Callable[[Sequence[SourceFile]], t.Schema | None],
+    ) -> None:
+        """`infer` gives the keys that some files have, as if there were no schema."""
+        self._store = store
+        self._declared = _paths(schema)
+        self._around = around
+        self._infer = infer
+        self._keys: dict[tuple[str, ...], Mapping[KeyPath, str]] = {}
+
+    def run(self, engine: Engine, files: Sequence[SourceFile], gaps: Gaps) -> None:
+        """Raises for the first key that seems to be renamed. `files` are all that are being read."""
+        allowed = tuple(f"{path.lower()}." for path in self._store.allow_missing_columns)
+        for path, lacking in gaps.lacking.items():
+            if "*." in allowed or f"{'.'.join(path)}.".startswith(allowed) or not self._new_keys(path, lacking):
+                continue
+            others = self._keys_beside(path, files, lacking)
+            if self._new_keys(path, lacking, others):
+                was_there = bool(others) or any(_is_always_filled(engine, rows, path) for rows in self._around.loaded())
+                self._judge(path, lacking, others, was_there=was_there)
+
+    def _judge(
+        self, path: KeyPath, lacking: Sequence[SourceFile], others: Collection[KeyPath], *, was_there: bool
+    ) -> None:
+        """The second sign is that the field `was_there` before, or that a new key has nearly its name."""
+        alike = [key for key in self._new_keys(path, lacking, others) if _are_alike(fold(path[-1]), fold(key[-1]))]
+        if not (was_there or alike):
+            return
+        for file in lacking:
+            keys = self._keys_of([file])
+            new = [key for key in alike if key in keys] or (self._new_keys(path, [file], others) if was_there else [])
+            if path in keys or not new:
+                continue
+            old_name = self._declared[path]
+            new_name = keys[new[0]][:200]
+            message = f"{file.shown} lacks the column '{old_name}', and has '{new_name}', which the schema lacks"
+            listed = ", ".join(f'"{name}"' for name in (*self._store.allow_missing_columns, old_name))
+            hint = (
+                f"if it was renamed, add '{new_name}' to 'schema', and take either of the two with coalesce in a "
+                f"transformer; if it is optional, give '{self._store.id}' allowMissingColumns = [{listed}]"
+            )
+            raise DataError(message, self._store.origin_of("schema_"), hint)
+
+    def _new_keys(self, path: KeyPath, files: Sequence[SourceFile], known: Collection[KeyPath] = ()) -> list[KeyPath]:
+        """The undeclared keys that these files have in the object in which the field belongs."""
+        beside = (key for key in self._keys_of(files) if key[:-1] == path[:-1])
+        return [key for key in beside if key not in self._declared and key not in known]
+
+    def _keys_beside(self, path: KeyPath, files: Sequence[SourceFile], lacking: Sequence[SourceFile]) -> set[KeyPath]:
+        """The keys of the source's files that do have the field. None of those can be its new name."""
+        without = {file.path for file in lacking}
+        having = [file for file in files if file.path not in without][-_MOST_FILES:]
+        others = self._around.other_files(_BYTES_FOR_KEYS)
+        found = [self._keys_of(having), *(self._keys_of([file]) for file in others)]
+        return {key for keys in found if path in keys for key in keys}
+
+    def _keys_of(self, files: Sequence[SourceFile]) -> Mapping[KeyPath, str]:
+        if (name := tuple(file.path for file in files)) not in self._keys:
+            self._keys[name] = {}
+            with suppress(DataError):  # What keeps a schema from being inferred is no fault under a declared one.
+                if files and (schema := self._infer(files)):
+                    self._keys[name] = _paths(schema)
+        return self._keys[name]
+
+
+def _paths(schema: t.Schema) -> dict[KeyPath, str]:
+    """Each field at any depth, with its name as it is spelled. XML's prefixes of namespaces do not count."""
+    return {tuple(name.lower().rpartition(":")[2] for name in names): ".".join(names) for names in _names(schema)}
+
+
+def _names(type_: t.DataType) -> Iterator[tuple[str, ...]]:
+    if isinstance(type_, t.ArrayType):
+        yield from _names(type_.element)
+    elif isinstance(type_, t.StructType):
+        for name, inner in type_:
+            yield (name,)
+            yield from ((name, *rest) for rest in _names(inner))
+
+
+def _has_value(type_: t.DataType, path: KeyPath, value: trees.Node | None = None, depth: int = 0) -> trees.Node:
+    """1 where a row, or a `value` within it, has a value in the field, and otherwise 0 or null."""
+    if value is not None and not path:
+        return _flag(trees.not_(trees.is_null(value)))
+    if value is not None and isinstance(type_, t.ArrayType):
+        item = trees.column(f"item{depth}")
+        return trees.call("array_max", trees.each(value, item.name, _has_value(type_.element, path, item, depth + 1)))
+    for name, inner in type_ if isinstance(type_, t.StructType) else ():
+        if name.lower().rpartition(":")[2] == path[0]:
+            return _has_value(
+                inner, path[1:], trees.column(name) if value is None else trees.member(value, name), depth
+            )
+    return trees.literal(0)
+
+
+def _flag(condition: trees.Node) -> trees.Node:
+    return trees.when(condition, trees.literal(1), trees.literal(0))
+
+
+def _is_always_filled(engine: Engine, rows: Frame, path: KeyPath) -> bool:
+    """Whether the first rows of an output all have a value in this field, so that it is not optional."""
+    flag = trees.named(trees.call("coalesce", _has_value(rows.schema, path), trees.literal(0)), "flag")
+    flags = engine.rows(engine.derive(trees.select(rows, flag).limit(_STORED_ROWS, copy=False), rows))
+    return bool(flags) and all(is_filled for (is_filled,) in flags)
+
+
+def _are_alike(one: str, other: str) -> bool:
+    """As a name is to a misspelling of it, and `quantity` to `qty`."""
+    short, long = sorted((one, other), key=len)
+    letters = iter(long)
+    has_same_ends = len(short) > 2 and (short[0], short[-1]) == (long[0], long[-1])
+    return (has_same_ends and all(letter in letters for letter in short)) or SequenceMatcher(
+        None, one, other
+    ).ratio() >= _ALIKE

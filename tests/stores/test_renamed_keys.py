@@ -1,0 +1,69 @@
+"""Under a declared schema, a key that the source has renamed fails the load, and one that is optional does not."""
+
+import json
+
+import pytest
+from one_source import read, refusal
+
+NEW = "type = CopyAction, executionMode.type = DataObjectStateIncrementalMode"
+TABLE = "type = DeltaLakeTableDataObject, table.name = out, saveMode = Append"
+
+
+def elements(record):
+    items = ((key, item) for key, value in record.items() for item in (value if isinstance(value, list) else [value]))
+    return "".join(f"<{key}>{elements(item) if isinstance(item, dict) else item or ''}</{key}>" for key, item in items)
+
+
+def document(type_, *records):
+    if type_ == "Json":
+        return "\n".join(map(json.dumps, records))
+    return f"<ROWS>{elements({'ROW': list(records)})}</ROWS>"
+
+
+@pytest.mark.parametrize("type_", ["Json", "Xml"])
+@pytest.mark.parametrize(
+    ("column", "shape", "path"),
+    [
+        ("amount int", lambda key: {key: 5}, ""),
+        ("a struct<n: int, amount: int>", lambda key: {"a": {"n": 1, key: 5}}, "a."),
+        ("a array<struct<n: int, amount: int>>", lambda key: {"a": [{"n": 1, key: 5}]}, "a."),
+    ],
+    ids=["column", "struct", "array"],
+)
+def test_a_key_that_other_files_have_is_missed(lake, type_, column, shape, path):
+    lake.write("src/1", document(type_, {"id": 1, "unused": 1, **shape("amount")}))
+    later = document(type_, {"id": 2, "unused": 1, **shape("total")})
+    message = refusal(lake, later, f'schema = "id int, {column}"', type_)
+    assert f"lacks the column '{path}amount', and has '{path}total'" in message
+    setting = f'allowMissingColumns = ["{path}amount"]'
+    assert setting in message
+    assert len(read(lake, later, f'schema = "id int, {column}", {setting}', type_)) == 2
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_renamed_key_stops_an_increment_until_the_schema_has_both(lake, is_replaced):
+    lake.one_action(NEW, source='type = JsonFileDataObject, schema = "id int, amount int"', target=TABLE)
+    lake.write("src/a.json", '{"id": 1, "amount": 5}')
+    lake.run()
+    lake.write("src/a.json" if is_replaced else "src/b.json", '{"id": 2, "total": 7}')
+    assert "add 'total' to 'schema'" in lake.failure()
+    source = 'type = JsonFileDataObject, schema = "id int, amount int, total int"'
+    lake.one_action(NEW, source=source, target=TABLE, sql="select id, coalesce(amount, total) amount from src")
+    lake.run(accept_changes=True)
+    assert lake.delta() == [(1, 5), (2, 7)]
+
+
+@pytest.mark.parametrize("key", ["unitPrice", "unit_prise", "uprice"])
+def test_a_near_miss_is_refused_in_the_first_file(lake, key):
+    content = document("Json", {"id": 1, key: 5})
+    assert f"has '{key}'" in refusal(lake, content, 'schema = "id int, unit_price int"', "Json")
+
+
+@pytest.mark.parametrize("type_", ["Json", "Xml"])
+def test_optional_keys_are_null(lake, type_):
+    schema = 'schema = "id int, note string"'
+    assert read(lake, document(type_, {"id": 1, "unused": 1}), schema, type_) == [(1, None)]
+    lake.write("src/2", document(type_, {"id": 2, "note": "x", "unused": 1}))
+    lake.write("src/3", document(type_, {"id": 3, "note": None, "added": 1}))
+    lake.write("src/4", document(type_, {"id": 4}))
+    assert lake.sql("select * from src") == [(1, None), (2, "x"), (3, None), (4, None)]
