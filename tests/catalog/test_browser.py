@@ -144,3 +144,14 @@ def test_a_mistake_is_served_with_its_place(browser, lake, serve):
         page.goto(f"{url}actions/pick-loyal.html")
         message = page.inner_text(".message")
         assert message.startswith("lake.conf:") and "did you mean 'scores'?" in message
+
+
+def test_a_reload_shows_the_present_state(page, lake, serve):
+    lake.one_action(source="type = CsvFileDataObject")
+    lake.write("src/a.csv", "id\n1\n")
+    with serve(lake.root) as url:
+        page.goto(f"{url}data-objects/src.html")
+        assert page.locator(".columns .name").all_inner_texts() == ["id"]
+        lake.write("src/a.csv", "id,colour\n1,red\n")
+        page.reload()
+        assert page.locator(".columns .name").all_inner_texts() == ["id", "colour"]

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from catalog.firefox import ENTER, TAB, started
 from catalog.pages import KINDS_OF_PAGE, MARKUP, long_chain, written
+from deploy.working_copy import WorkingCopy
 from scratch_project import require
 
 pytestmark = pytest.mark.server
@@ -119,3 +120,43 @@ def test_a_failed_run_names_its_cause_and_users_text_stays_text(tab, lake):
     tab.fill("#search", "onerror")
     tab.wait_for("#results a b", MARKUP)
     assert tab.evaluate("document.querySelectorAll('main img, #results img').length") == 0
+
+
+def test_a_stopped_run_a_stale_table_and_a_sandbox_are_shown(tab, lake):
+    source = "type = CsvFileDataObject"
+    lake.one_action(source=source, sql="select id, amount from src")
+    lake.write("src/a.csv", "id,amount\n1,2\n")
+    lake.run()
+    lake.one_action(source=source, sql="select id, amount, 1 as one from src")
+    lake.run(sandbox="try")
+    site = written(lake)
+    tab.open(site / "runs/1.html")
+    assert re.search("All rows: .* out published", tab.texts(".timeline")[0])
+    tab.open(site / "data-objects/out.html")
+    assert re.search(r"State behind rebuilt: it has new columns Age \d+ second", tab.texts("main")[0])
+    tab.open(site / "sandboxes.html")
+    assert "out differs 1 row stored, 1 in the sandbox one is added, as int" in tab.texts("main")[0]
+    lake.write("src/a.csv", "id,amounts\n1,2\n")
+    lake.failure()
+    tab.open(written(lake) / "index.html")
+    assert re.search("Last run failed .* unknown column 'amount'", tab.texts("main")[0])
+
+
+def test_a_column_that_a_step_only_names(tab, lake):
+    lake.one_action(source='type = CsvFileDataObject, schema = "id int, fax int"', sql="select * except (fax) from src")
+    tab.open(written(lake) / "lineage.html")
+    tab.fill("[name=focus]", f"src.fax{ENTER}")
+    tab.wait_for("#panel h2", "fax")
+    assert re.search(r"(?i)name.* \(1\) out", tab.texts("#panel")[0])
+
+
+def test_a_failed_schedule_leads_to_its_run(tab, tmp_path, capsys):
+    work = WorkingCopy(tmp_path.resolve() / "shop", capsys)
+    work.pipeline()
+    work.deploy()
+    work.write("in/rows.csv", "id\nmany\n")
+    work.work_at("2024-01-01T03:00Z")
+    tab.open(written(work) / "schedules.html")
+    assert re.search(r"failed 2024-01-01 02:00 UTC Run 1 .*in/rows\.csv:2", tab.texts("main")[0])
+    tab.click("main a[href$='runs/1.html']")
+    tab.wait_for("h1", "Run 1 failed")

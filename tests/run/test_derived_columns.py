@@ -4,15 +4,16 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from current import projects
 from run_projects import APPEND, BY_DAY, arrive, copy, csv, declare, delta, ids, parquet, states
 
 import millpond
 
 
-def chain(lake, columns, settings="", kind=delta):
+def chain(lake, columns, settings=""):
     declare(
         lake,
-        *(csv("src"), kind("a", settings), delta("b")),
+        *(csv("src"), delta("a", settings), delta("b")),
         copy("src", "a", sql=f"select {columns} from src"),
         copy("a", "b", sql="select * from a"),
     )
@@ -134,3 +135,13 @@ def test_a_renamed_source_column_holds_up_only_what_it_feeds(lake):
     two_sources(lake, "id, town as city")
     lake.run()
     assert lake.delta("b") == [(1, "Bern")]
+
+
+@pytest.mark.slow
+def test_an_iceberg_table_follows_its_query(lake):
+    arrive(lake, "src/1.csv", 1)
+    for columns, row in [("id, v", (1, "a")), ("id, v, 2 as w", (1, "a", 2)), ("id, 'x' as w", (1, "x"))]:
+        action = copy("src", "a", sql=f"select {columns} from src")
+        projects.declare(lake, csv("src"), projects.table("a", store="iceberg"), action)
+        lake.run()
+        assert lake.sql("select * from a") == [row]
