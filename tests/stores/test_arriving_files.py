@@ -140,6 +140,21 @@ def test_the_rest_of_a_file_that_was_taken_away_stops_the_run(lake):
     assert (lake.delta(), lake.files("src")) == (ROWS, {})
 
 
+@pytest.mark.parametrize("way_out", ["renamed", "later"])
+def test_text_that_soon_follows_an_unfinished_line_may_be_its_rest(lake, way_out):
+    action = "type = CopyAction, executionMode.type = FileIncrementalMoveMode"
+    lake.one_action(action, source="type = RawFileDataObject, customFormat = text", target=TABLE)
+    os.utime(lake.write("src/a.txt", "one, two"), (1, 1))
+    lake.run()
+    file = lake.write("src/a.txt", "three")
+    if way_out == "renamed":
+        os.utime(file, (60, 60))
+        assert "if this is a delivery of its own, rename it" in lake.failure()
+        file.rename(file.with_name("b.txt"))
+    lake.run()
+    assert lake.delta() == [("one, two",), ("three",)]
+
+
 def test_the_next_delivery_with_no_final_line_end_is_no_rest(lake):
     load(lake, "FileIncrementalMoveMode")
     for _ in range(2):

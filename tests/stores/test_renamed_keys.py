@@ -1,7 +1,10 @@
 """Under a declared schema, a key that the source has renamed fails the load, and one that is optional does not."""
 
+import io
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from one_source import read, refusal
 
@@ -67,3 +70,14 @@ def test_optional_keys_are_null(lake, type_):
     lake.write("src/3", document(type_, {"id": 3, "note": None, "added": 1}))
     lake.write("src/4", document(type_, {"id": 4}))
     assert lake.sql("select * from src") == [(1, None), (2, "x"), (3, None), (4, None)]
+
+
+def test_a_column_that_some_parquet_files_have_renamed(lake):
+    def parquet(**columns):
+        pq.write_table(pa.table(columns), buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    lake.write("src/1.parquet", parquet(id=[1], amount=[5]))
+    later = parquet(id=[2], total=[7])
+    assert "add 'total' to 'schema'" in refusal(lake, later, 'schema = "id long, amount long"', "Parquet")
+    assert read(lake, later, 'schema = "id long, amount long, total long"', "Parquet") == [(1, 5, None), (2, None, 7)]

@@ -9,6 +9,10 @@ from pathlib import Path
 from millpond.diagnostics import RunError
 from millpond.stores.files.formats.packing import packed_with
 
+LONGEST_PAUSE_NS = 24 * 3600 * 10**9
+"""For this long, a file that comes under the name of an unfinished one may be its rest."""
+_SHORT_PAUSE_NS = 10 * 60 * 10**9
+"""Where the rest of a line looks like any line, only a file that follows this soon is taken for it."""
 _LONGEST_FIRST_LINE = 2**16
 _DELIMITERS = b",;\t|"
 
@@ -36,7 +40,9 @@ def first_line(path: Path) -> str:
     return f"{sum(map(line.count, _DELIMITERS))}-{hashlib.sha256(line).hexdigest()[:8]}"
 
 
-def may_continue(earlier: str, later: str) -> bool:
+def may_continue(earlier: str, later: str, pause_ns: int, *, has_fields: bool) -> bool:
     """Whether a file begins with the rest of a row, and not as the earlier one did. Both are from `first_line`."""
     earlier_count, later_count = (int(line.partition("-")[0]) for line in (earlier, later))
-    return later != earlier and later_count < max(earlier_count, 1)
+    if has_fields and earlier_count:
+        return later_count < earlier_count and pause_ns < LONGEST_PAUSE_NS
+    return later != earlier and pause_ns < _SHORT_PAUSE_NS

@@ -16,6 +16,7 @@ from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
 from millpond.stores.columns.evolution import conform
 from millpond.stores.files.cut_rows import (
+    LONGEST_PAUSE_NS,
     CutRowError,
     ends_in_mid_line,
     first_line,
@@ -37,8 +38,6 @@ _WATCHED_SECONDS = 1.5
 """A fresh file that may not be whole has to stay unchanged for this long."""
 _FRESH_SECONDS = 60
 """A server's clock may differ from ours by some seconds."""
-_LONGEST_PAUSE_NS = 24 * 3600 * 10**9
-"""For this long, a file that comes under the name of an unfinished one may be its rest."""
 
 
 class NewFiles(FileIncrement):
@@ -134,7 +133,7 @@ class NewFiles(FileIncrement):
         cursor |= {file.key: file.entry() for file in self._arrivals}
         newest_ns = max((file.modified_ns for file in self._arrivals), default=0)
         for old in self._unfinished.values():
-            if old.name not in cursor and newest_ns - old.modified_ns < _LONGEST_PAUSE_NS:
+            if old.name not in cursor and newest_ns - old.modified_ns < LONGEST_PAUSE_NS:
                 cursor[old.name + TAKEN] = old.entry()
         is_redone = parts.matcher(redone, _typing(self._source))
         there = {file.name for file in self._source.files}
@@ -214,13 +213,11 @@ class NewFiles(FileIncrement):
             raise CutRowError(message, hint=self._pause_hint)
 
     def refuse_continuations(self) -> None:
-        later = [
-            file
-            for file in self.new
-            if (old := self._unfinished.get(file.name)) and file.modified_ns - old.modified_ns < _LONGEST_PAUSE_NS
-        ]
+        later = [file for file in self.new if file.name in self._unfinished]
         for file, path in zip(later, self._paths([file.name for file in later]), strict=True):
-            if may_continue(self._unfinished[file.name].first_line or "", first_line(path)):
+            old = self._unfinished[file.name]
+            pause_ns = file.modified_ns - old.modified_ns
+            if may_continue(old.first_line or "", first_line(path), pause_ns, has_fields=self._source.store.has_fields):
                 message = (
                     f"{self._source.folder.show(file.name)} looks like the rest of the file of that name that was "
                     "loaded and taken away, whose last row was then cut off"

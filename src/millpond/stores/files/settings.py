@@ -54,6 +54,8 @@ class FileSettings(Store):
     """The names of its files, for FileTransferAction."""
     extensions: ClassVar[tuple[str, ...]] = ()
     """A path that ends in one of these names a file."""
+    has_fields: ClassVar[bool] = False
+    """Whether each line of its files has the same number of delimited fields."""
 
     path: Local
     """A folder, or one file. It may be a URL, such as `s3a://bucket/orders`."""

@@ -61,6 +61,7 @@ class CsvFileDataObject(FileStore):
     ignored_settings = "date_column_type"
     pattern: ClassVar[str] = "*.csv*"
     extensions: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".txt")
+    has_fields: ClassVar[bool] = True
 
     csv_options: CsvOptions = CsvOptions.model_construct()
     """The layout of the files."""

@@ -140,7 +140,22 @@ def united(files: Sequence[tuple[str, Schema]], declared: Schema | None, *, may_
     missing = [name for name in schema.names if not any(own.find(name) for _, own in files)]
     if missing and not may_lack:
         raise DataError(f"{files[0][0]}: the schema has a column '{missing[0]}', but no file does")
+    if declared and not may_lack:
+        _refuse_renamed(files, declared)
     return schema
+
+
+def _refuse_renamed(files: Sequence[tuple[str, Schema]], declared: Schema) -> None:
+    """Raises if some files lack a declared column, and have one in its place that the other files lack."""
+    layouts = {tuple(name.lower() for name in own.names): shown for shown, own in files}
+    for column in declared.names if len(layouts) > 1 else ():
+        beside = {name for names in layouts if column.lower() in names for name in names}
+        for names, shown in layouts.items():
+            new = [name for name in names if name not in beside and not declared.find(name)]
+            if new and column.lower() not in names:
+                message = f"{shown} lacks the column '{column}', and has '{new[0]}', which the schema lacks"
+                hint = f"add '{new[0]}' to 'schema'; if it is the new name, take either with coalesce in a transformer"
+                raise DataError(message, hint=hint)
 
 
 def _shown(files: Sequence[SourceFile], path: str) -> str:
