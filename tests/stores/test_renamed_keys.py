@@ -81,3 +81,13 @@ def test_a_column_that_some_parquet_files_have_renamed(lake):
     later = parquet(id=[2], total=[7])
     assert "add 'total' to 'schema'" in refusal(lake, later, 'schema = "id long, amount long"', "Parquet")
     assert read(lake, later, 'schema = "id long, amount long, total long"', "Parquet") == [(1, 5, None), (2, None, 7)]
+
+
+def test_large_files_are_parsed_once_and_refused_alike(lake, monkeypatch):
+    monkeypatch.setattr("millpond.stores.files.formats.json._WORTH_CACHING", range(2**20))
+    settings = 'schema = "id int, a array<struct<n: int>>", filenameColumn = file'
+    [(*values, file)] = read(lake, '{"id": 1, "a": [{"n": 2}]}', settings, "Json")
+    assert values == [1, [{"n": 2}]] and file.endswith("src/a.json")
+    faults = {'{"id": 1.5}': "column 'id'", '{"id": ': "malformed JSON", '{"error": 1}': "the record has none"}
+    for record, problem in faults.items():
+        assert f"src/a.json:2: {problem}" in refusal(lake, f'{{"id": 1}}\n{record}', settings, "Json")

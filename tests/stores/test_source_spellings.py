@@ -176,10 +176,14 @@ def test_a_batch_takes_the_types_of_its_source(lake, type_, first, second, value
     assert len(found) == 2 and all(value in found for value in values)
 
 
-def test_a_service_that_has_nothing_today(lake):
+@pytest.mark.parametrize("folder", ["src", "remote"])
+def test_a_service_that_has_nothing_today(lake, folder):
     lake.one_action(source="type = JsonFileDataObject", sql="select inline(users) from src")
+    if folder == "remote":
+        transfer = "actions.get { type = FileTransferAction, inputId = remote, outputId = src }"
+        lake.configure(f"dataObjects.remote {{ type = RawFileDataObject, path = remote }}\n{transfer}", "get.conf")
     for users, rows in (([{"id": 1}], [(1,)]), ([], []), (None, [])):
-        lake.write("src/a.json", json.dumps({"users": users}))
+        lake.write(f"{folder}/a.json", json.dumps({"users": users}))
         lake.run()
         assert lake.delta() == rows
 
@@ -262,3 +266,11 @@ def test_a_two_digit_year_far_ahead_may_be_one_of_the_last_century(lake):
     read(lake, content, 'schema = "k int, v string"')
     born = "to_date(concat(left(v, 6), '19', right(v, 2)), 'dd.MM.yyyy')"
     assert lake.sql(f"select {born} from src") == [(date(year - 100, 2, 1),)]
+
+
+def test_a_count_of_days_is_converted_as_the_hint_says(lake):
+    content = "k;v\n1;45366\n"
+    formula = "date_add(date '1899-12-30', int(COLUMN))"
+    assert formula in refusal(lake, content, 'schema = "k int, v date"')
+    read(lake, content, 'schema = "k int, v double"')
+    assert lake.sql(f"select {formula.replace('COLUMN', 'v')} from src") == [(date(2024, 3, 15),)]

@@ -71,8 +71,9 @@ class Evaluation:
         action = self._action
         self._read = dict(inputs)
         self._inputs = dict(inputs)
+        pipeline = self._step.lake.pipeline
         for id_, frame in inputs.items():
-            if id_ not in self._step.lake.pipeline.writers:
+            if all(pipeline.actions[one].type == "FileTransferAction" for one in pipeline.writers.get(id_, ())):
                 self._remember_columns(id_, frame.known_schema)
         for store in self._checked_inputs:
             self._plan_input(store)

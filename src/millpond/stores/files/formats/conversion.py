@@ -248,6 +248,11 @@ def _hint(type_: t.DataType, value: str, zone: str) -> str:
         return "a timestamp holds microseconds: set the option truncateToMicroseconds = true, or read it as a string"
     if type_ == t.TIMESTAMP and _is_skipped(value, zone):
         return f"the clocks of {zone} skip this time: correct it, or make the column a timestamp_ntz"
+    if type_ in _SHAPES and re.fullmatch(r"\s*\d{5}([.,]\d+)?\s*", value):
+        return (
+            "if it is a spreadsheet's count of days, read it as a number, and convert it in a transformer "
+            "with date_add(date '1899-12-30', int(COLUMN))"
+        )
     if type_ in _SHAPES and re.match(r"\s*\d\d?\W?\w+\W\d\d(\s|\Z)", value):
         option = "dateFormat" if type_ == t.DATE else "timestampFormat"
         return (

@@ -37,8 +37,8 @@ MAX_DEPTH = 32
 MAX_INFERRED_FIELDS = 2000
 _TEXT_VALUE = re.compile(r'"([^"\\]*)"\s*:\s*\[?\s*"([^"\\]*)"')
 _SAMPLE_CHARACTERS = 2**20
-_CHEAP_TO_PARSE = 4 * 2**20
-"""Up to so many bytes, parsing files a second time costs less than keeping their rows."""
+_WORTH_CACHING = range(4 * 2**20, 256 * 2**20)
+"""The rows of so many bytes are kept after the look at their keys. For others, a second parse costs less."""
 
 
 class JsonOptions(TextOptions):
@@ -106,8 +106,8 @@ class JsonFileDataObject(KeyedFileStore):
         for formats, group in groups.items():
             raw = self._raw(lake, group, [paths[file.path] for file in group], schema)
             if is_declared and not all(file.is_written for file in group):
-                if sum(file.stored.size for file in group) > _CHEAP_TO_PARSE:
-                    raw = lake.engine.materialize(raw)
+                if sum(file.stored.size for file in group) in _WORTH_CACHING:
+                    raw = lake.engine.cache(raw)
                 gaps = find_gaps(lake.engine, group, raw, schema)
                 self._require_known_keys(lake, gaps.with_empty_records, schema)
                 RenameCheck(self, schema, around, partial(self._keys, lake)).run(lake.engine, files, gaps)
