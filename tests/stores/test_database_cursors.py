@@ -204,3 +204,48 @@ def test_a_long_transaction_loses_no_row(lake, postgres, other_postgres_session,
         postgres.sql("delete from sales where id = 1")
     lake.run()
     assert lake.delta(columns=["id"]) == [(1,), (2,), (3,)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("action", ["type = HistorizeAction, closeMissing = false", "type = DeduplicateAction", ""])
+def test_a_range_that_is_read_again_doubles_no_version_and_no_quarantined_row(lake, sqlite, monkeypatch, action):
+    monkeypatch.setattr(ranges, "MOST_RANGES", 1)
+    sqlite.sql("create table sales (id int primary key, v text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
+    add(
+        lake,
+        f"""
+        {MERGE}
+        dataObjects.out.constraints = [{{ name = good, expression = "v != 'bad'", quarantineId = held }}]
+        dataObjects.held {{ type = DeltaLakeTableDataObject, path = held, table.name = held, saveMode = Append }}
+        actions.load {{ {action} }}
+    """,
+    )
+    load(lake, sqlite, (1, "a"), (2, "bad"), (3, "a"), (4, "a"), (9, "a"))
+    sqlite.sql("delete from sales where id = 3", "update sales set v = 'b' where id = 4")
+    load(lake, sqlite, (5, "late"))
+    earlier = [(4, "a")] if "Historize" in action else []
+    assert lake.delta(columns=["id", "v"]) == [(1, "a"), (3, "a"), *earlier, (4, "b"), (5, "late"), (9, "a")]
+    assert lake.delta("held", ["id"]) == [(2,)]
+
+
+@pytest.mark.slow
+def test_each_of_two_tables_is_compared_alone(lake, sqlite, monkeypatch):
+    monkeypatch.setattr(ranges, "MOST_RANGES", 1)
+    table = "type = JdbcTableDataObject, connectionId = db, incrementalOutputExpr = id, incrementalLookBack = 0"
+    lake.configure(f"""
+        {sqlite.connection()}
+        dataObjects.a {{ {table}, table.name = sales }}
+        dataObjects.b {{ {table}, table.name = returns }}
+        dataObjects.out {{ type = DeltaLakeTableDataObject, path = out, table.name = out, saveMode = Append }}
+        actions.load {{
+          type = CustomDataFrameAction, inputIds = [a, b], outputIds = [out], {INCREMENTAL}
+          transformers = [{{ type = SQLDfsTransformer, code.out = "select * from a union all select * from b" }}]
+        }}
+    """)
+    sqlite.sql("create table sales (id int, v text)", "create table returns as select * from sales")
+    sqlite.sql("insert into returns values (1, 'r'), (2, 'r'), (9, 'r')")
+    load(lake, sqlite, (1, "s"), (2, "s"), (9, "s"))
+    sqlite.sql("update returns set id = 3 where id = 2")
+    load(lake, sqlite, (3, "s"), (10, "s"))
+    assert lake.delta() == [*((id_, v) for id_ in (1, 2, 3, 9) for v in "rs"), (10, "s")]

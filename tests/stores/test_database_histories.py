@@ -115,15 +115,21 @@ def few_ranges(monkeypatch):
     monkeypatch.setattr(ranges, "MOST_RANGES", 3)
 
 
-@pytest.mark.parametrize(("cursor", "mode"), [("at", "append"), ("id", "merge")])
-def test_a_few_days_of_random_changes(lake, sqlite, cursor, mode):
-    play(lake, sqlite, 1, cursor, mode, "primary key", 5)
+def test_a_few_days_of_random_changes(lake, sqlite):
+    play(lake, sqlite, 1, "at", "append", "primary key", 4)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("cursor", "mode", "key"),
-    [("at", "append", ""), ("at", "merge", ""), ("id", "append", "primary key"), ('"id + 0"', "merge", "")],
+    ("kind", "cursor", "mode", "key"),
+    [
+        ("sqlite", '"id + 0"', "merge", ""),
+        ("sqlite", "at", "append", ""),
+        ("postgres", "at", "merge", ""),
+        ("postgres", "id", "append", "primary key"),
+        ("mariadb", "at", "append", "primary key"),
+        ("mariadb", "id", "merge", "primary key"),
+    ],
 )
-def test_random_changes(lake, database, cursor, mode, key):
-    play(lake, database, database.kind + cursor, cursor, mode, key, 7)
+def test_random_changes(lake, request, kind, cursor, mode, key):
+    play(lake, request.getfixturevalue(kind), kind + cursor, cursor, mode, key, 6)

@@ -141,29 +141,33 @@ def test_a_custom_schema_hides_no_rounding(lake, postgres):
     assert "it would become '1.0100'" in lake.failure()
 
 
-def test_a_key_that_the_server_respells_is_refused_until_it_is_spelled_so(lake, postgres):
-    key = "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"
-    postgres.sql("create table sales (id uuid, doc jsonb)")
-    lake.deliver({"id": [key], "doc": ['{"a":1}']})
-    into(lake, postgres, target="saveMode = Merge")
-    assert f"spells '{key}' as '{key.lower()}'" in lake.failure()
-    into(lake, postgres, target="saveMode = Merge", sql="select lower(id) id, doc from src")
-    for _ in range(2):
-        lake.deliver({"id": [key], "doc": ['{"a":1}']})
+UUID = "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+def test_a_key_that_the_server_respells_is_merged_once(lake, request, kind):
+    database = request.getfixturevalue(kind)
+    target = 'saveMode = Merge, createSql = "create table sales (id uuid, code char(4), v int)"'
+    into(lake, database, target=target, key="id, code")
+    lake.deliver({"id": [UUID, UUID.lower()], "code": ["a", "a"], "v": [0, 1]})
+    assert f"spells '{UUID}' as '{UUID.lower()}'" in lake.failure()
+    for v in range(2):
+        lake.deliver({"id": [UUID, None], "code": ["a ", "b"], "v": [v, v]})
         lake.run()
-    assert lake.sql("select * from out") == [(key.lower(), '{"a": 1}')]
+    assert lake.sql("select * from out") == [(None, "b", 1), (UUID.lower(), "a", 1)]
 
 
-def test_a_history_refuses_a_respelled_value_until_its_column_is_text(lake, postgres):
-    postgres.sql("create table sales (id int, doc jsonb, dl_ts_captured timestamp, dl_ts_delimited timestamp)")
+def test_a_history_of_respelled_values_gains_no_version_from_a_rerun(lake, postgres):
+    times = "dl_ts_captured timestamp, dl_ts_delimited timestamp"
+    postgres.sql(f"create table sales (id uuid, doc jsonb, ids uuid[], {times})")
     into(lake, postgres, "type = HistorizeAction")
-    lake.deliver({"id": [1], "doc": ['{"a":1}']})
-    assert "change the column's type to text" in lake.failure(0)
-    postgres.sql("alter table sales alter doc type text")
-    for day in range(2):
-        lake.deliver({"id": [1], "doc": ['{"a":1}']})
+    for day, document in enumerate(['{"b":1,"a":2}', '{"a":2,"b":1}', '{"a":3}']):
+        lake.deliver({"id": [UUID], "doc": [document], "ids": [[UUID]]})
         lake.run(day)
-    assert postgres.sql("select doc from sales") == [('{"a":1}',)]
+    assert postgres.sql("select cast(doc as text) from sales order by dl_ts_captured") == [
+        ('{"a": 2, "b": 1}',),
+        ('{"a": 3}',),
+    ]
 
 
 def test_infinity_is_read_as_the_servers_text_as_the_hint_says(lake, postgres):

@@ -215,3 +215,77 @@ def test_the_statements_of_a_merge_on_oracle(lake, monkeypatch):
         'INSERT INTO "SHOP"."SALES" ("ID", "AT") VALUES (:1, :2)',
     ]
     assert statements[3:].index("COMMIT") == len(statements) - 4
+
+
+NEW = "executionMode.type = DataObjectStateIncrementalMode"
+
+
+def on_sql_server(lake, monkeypatch, at, source=""):
+    answers = {
+        r"describe": [("id", "int", 1, 0, None, None), ("at", "datetime2(7)", 1, 0, None, None)],
+        r"SELECT OBJECT_ID": [(1,)],
+        r"is_primary_key": [("id",)],
+        r"^SELECT \[id\], CONVERT\(varchar\(27\), \[at\], 121\)": [(1, at, 5)],
+    }
+    recorder = Recorder(answers)
+    monkeypatch.setitem(sys.modules, "mssql_python", recorder)
+    out_of(lake, Database("server", "jdbc:sqlserver://h", "shop", None), f"incrementalOutputExpr = at, {source}", NEW)
+    return recorder
+
+
+def on_oracle(lake, monkeypatch, at, source=""):
+    types = {"ID": (oracledb.DB_TYPE_NUMBER, 0), "AT": (oracledb.DB_TYPE_TIMESTAMP, 9)}
+    answers = {
+        r"WHERE 1 = 0": [
+            SimpleNamespace(name=name, type_code=code, precision=9, scale=scale, null_ok=True)
+            for name, (code, scale) in types.items()
+        ],
+        r"all_constraints": [("ID",)],
+        r"""^SELECT "ID", LTRIM\(TO_CHAR\("AT", '.*FF9'""": [(Decimal(1), f"{at}00", Decimal(5))],
+    }
+    recorder = Recorder(answers)
+    monkeypatch.setitem(sys.modules, "oracledb", recorder)
+    database = Database("server", "jdbc:oracle:thin:@//h/s", "shop", None)
+    out_of(lake, database, f"incrementalOutputExpr = at, {source}", NEW)
+    return recorder
+
+
+@pytest.mark.parametrize("server", [on_sql_server, on_oracle])
+def test_digits_beyond_a_microsecond_are_refused_and_kept_as_text(lake, monkeypatch, server):
+    at = "2024-01-01 10:00:00.1234567"
+    server(lake, monkeypatch, at)
+    message = lake.failure().lower()
+    assert f"holds '{at}" in message and 'customschema = "at string"' in message
+    server(lake, monkeypatch, at, 'jdbcOptions.customSchema = "at string"')
+    lake.run()
+    assert [(id_, text.rstrip("0")) for id_, text in lake.delta()] == [(1, at)]
+
+
+@pytest.mark.parametrize(("server", "dialect"), [(on_sql_server, "tsql"), (on_oracle, "oracle")])
+def test_the_statements_of_a_cursor_parse(lake, monkeypatch, server, dialect):
+    recorder = server(lake, monkeypatch, "2024-01-01 10:00:00.1234560")
+    lake.run()
+    assert lake.run().actions["load"].state == "skipped"
+    assert lake.delta() == [(1, datetime(2024, 1, 1, 10, 0, 0, 123456))]
+    [sums] = [statement for statement in recorder.statements if "GROUP BY" in statement]
+    assert sqlglot.parse_one(sums, dialect).args["group"].expressions[0].name == "n"
+
+
+@pytest.mark.parametrize(
+    ("url", "driver"), [("jdbc:sqlserver://h", "mssql_python"), ("jdbc:oracle:thin:@//h/s", "oracledb")]
+)
+def test_an_overwrite_that_would_cascade_is_refused(lake, monkeypatch, url, driver):
+    marks = ("table_name", "revision", "marks")
+    text = {"type_code": oracledb.DB_TYPE_VARCHAR, "null_ok": True}
+    answers = {
+        r"describe.*millpond_marks": [(name, "nvarchar(max)", 1, 0, None, None) for name in marks],
+        r"describe": [("id", "nvarchar(9)", 1, 0, None, None)],
+        r'MARKS" WHERE 1 = 0': [SimpleNamespace(name=name.upper(), **text) for name in marks],
+        r"WHERE 1 = 0": [SimpleNamespace(name="ID", **text)],
+        r"foreign_keys|delete_rule": [("items", "shop")],
+        r"SELECT OBJECT_ID|TOP 1 1|ROWNUM": [(1,)],
+    }
+    monkeypatch.setitem(sys.modules, driver, Recorder(answers))
+    into(lake, Database("server", url, "shop", None))
+    lake.deliver({"id": ["a"]})
+    assert "would delete or change the rows of shop.items" in lake.failure()

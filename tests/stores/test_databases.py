@@ -106,14 +106,18 @@ def test_an_overwrite_replaces_only_its_virtual_partitions(lake, database):
     assert ordered(database.sql("select * from sales")) == [(2, "N"), (5, "n"), (6, None)]
 
 
-def test_partitions_that_the_output_lacks_are_read(lake, database):
+def test_partitions_that_are_new_or_have_changed_are_read(lake, database):
     database.sql(f"create table sales (id int, region {blind_text(database)})", "insert into sales values (1, 'n')")
     out_of(lake, database, "virtualPartitions = [region]", "executionMode.type = PartitionDiffMode")
     add(lake, "dataObjects.out.partitions = [region]")
     lake.run()
     database.sql("insert into sales values (2, 'N'), (3, 'n')")
     lake.run()
-    assert lake.sql("select * from out") == [(1, "n"), (2, "N")]
+    assert lake.sql("select * from out") == [(1, "n"), (2, "N"), (3, "n")]
+    database.sql("update sales set id = 4 where id = 2")
+    assert lake.run().actions["load"].metrics["read"] == 1
+    assert lake.sql("select * from out") == [(1, "n"), (3, "n"), (4, "N")]
+    assert lake.run().actions["load"].state == "skipped"
 
 
 def test_statements_around_a_write_share_its_transaction(lake, database):

@@ -33,7 +33,7 @@ from millpond.stores.tracking.increments import FileIncrement, FileUse, Incremen
 from millpond.stores.tracking.marks import ARCHIVING, COMPACTION, EXPIRY, Mark
 from millpond.stores.tracking.restoring import Restoration, TableVersion, VersionSpan
 from millpond.stores.tracking.row_changes import RowChanges
-from millpond.stores.tracking.versions import Changes, Version, compare
+from millpond.stores.tracking.versions import Changes, Version, compare, key_of
 
 Ability = Literal["read rows", "write rows", "read files", "write files", "change rows", "read increments", "compact"]
 
@@ -128,6 +128,10 @@ class Contents(ABC):
         It is empty if the data object does not exist, or is a folder to which nothing has been delivered or written.
         """
         return None
+
+    def partition_checksums(self) -> Version:
+        """For a store with no version: a token for each partition that follows its rows, as far as it can tell."""
+        return dict.fromkeys(map(key_of, self.partitions()), "0")  # As for the partitions that release 0.1.0 loaded.
 
     def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
         """The part of `version` for these partitions, in the form to remember.
@@ -248,6 +252,10 @@ class Contents(ABC):
         `replacing` means that no stored row stays.
         """
         return schema
+
+    def respelled(self, rows: Frame) -> Frame:
+        """The rows as the store would spell them, in the columns that later runs compare."""
+        return rows
 
     def stage(self, change: Change) -> Staged:
         """Computes a change without making it visible."""

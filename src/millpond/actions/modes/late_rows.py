@@ -73,7 +73,7 @@ class LateRows:
         if action.appends_any(lake):
             return self._without_stored_keys(self._suspects) if has_only_gained else self._lacking(self._suspects)
         if action.keeps_history:
-            return self._suspects if has_only_gained else self._newest(self._suspects)
+            return self._suspects if has_only_gained else self._without_quarantined(self._newest(self._suspects))
         if action.replaces(lake.store(self._outputs[0])):
             return self._suspects
         return self._differing(self._newest(self._suspects))
@@ -157,6 +157,17 @@ class LateRows:
         if not key or not shared.issuperset(name.lower() for name in (*key, self.column)):
             return rows
         return unmatched(self._engine, rows, stored, [*key, self.column])
+
+    def _without_quarantined(self, rows: Frame) -> Frame:
+        """For a history, which passes over a row that it has, while its quarantine would take one again."""
+        engine = self._engine
+        id_ = self._outputs[0]
+        for held in filter(None, map(self._stored, self.action.quarantine_ids)):
+            made = self._comparable(self._transformed(rows)[id_], held)
+            key = self._key(id_, rows, made)
+            if key and set(map(str.lower, key)) <= set(map(str.lower, _shared(rows, made))):
+                rows = unmatched(engine, rows, _matched(engine, made, held, made.schema.names), key)
+        return rows
 
     def _differing(self, rows: Frame) -> Frame | None:
         """For a merge, to which it does no harm to get too many rows."""

@@ -195,7 +195,11 @@ class Evaluation:
         else:
             writer = self._writer_for(store)
             result.warnings += self._plan_columns(writer, contents)
-            written = writer.write(step, contents, self._transformed[store.id], self._checks.quarantined)
+            rows = self._transformed[store.id]
+            # Quarantined and late rows are compared in their own spelling, so then the store refuses another.
+            if not self._action.quarantine_ids and not (self._action.mode and self._action.appends(store)):
+                rows = contents.respelled(rows)
+            written = writer.write(step, contents, rows, self._checks.quarantined)
             written.staged.pre_write_sql = statement(step, store, "pre_write_sql")
             written.staged.post_write_sql = statement(step, store, "post_write_sql")
             self._check_output(store, written)

@@ -18,7 +18,7 @@ from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import Amount, StoppedError, Work, named, nothing
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues
-from millpond.stores.tracking.versions import compare, key_of, values_of
+from millpond.stores.tracking.versions import compare, values_of
 
 
 def plan_cursor(state: OutputState) -> Work:
@@ -206,7 +206,7 @@ def _by_partitions(state: OutputState) -> OutputState:
     action = state.action
     main = state.inputs[action.main_input(lake)]
     if not main.is_versioned and not main.is_forecast and main.is_source:
-        version = dict.fromkeys(map(key_of, main.contents.partitions()), "there")
+        version = main.contents.partition_checksums()
         changes = compare(version, main.record.version)
         main = replace(main, version=version, changes=changes, expired=changes.removed)
     shared = [name for name in state.store.partition_columns if _has_column(main, name)]

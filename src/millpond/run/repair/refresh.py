@@ -36,6 +36,9 @@ class Emptied(Contents):
     def accept(self, schema: Schema, *, replacing: bool) -> Schema:
         return self._real.accept(schema, replacing=self._replaces == "everything")
 
+    def respelled(self, rows: Frame) -> Frame:
+        return self._real.respelled(rows)
+
     def stage(self, change: Change) -> Staged:
         return self._real.stage(replace(change, replaces=self._replaces))
 

@@ -1,4 +1,4 @@
-"""A table's rows as a cursor reads them: each with its value and its two hashes, by the database where it can."""
+"""Hashes of a table's rows, by which to notice changes. The database computes them where it can."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from sqlglot import exp
 
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
+from millpond.stores.partitions import as_text
 from millpond.stores.selection import EVERYTHING, Range, Selection
 from millpond.stores.tables.jdbc.ranges import CONTENT, IDENTITY, VALUE, Ranges
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.seen import row_md5
+from millpond.stores.tracking.versions import Version, key_of
 
+_COUNT = "_mp_count"
 _HASH_DIGITS = 9
 
 
@@ -32,42 +35,37 @@ class HashedRows:
         self.identity = list(dict.fromkeys([*key, own_name])) if key else self.names
         """The columns that make a row the same row. With no key, that takes all."""
         self._is_verified = table.store.verify_passed_rows
-        self._hashes: dict[str, str] = {}
-        """What the database computes."""
-        if self._is_verified and self._column and (content := table.dialect.hash_of(table.typed)):
-            self._hashes[CONTENT] = content
-            if key and (identity := table.dialect.hash_of([columns[name.lower()] for name in self.identity])):
-                self._hashes[IDENTITY] = identity
+        self._has_key = bool(key)
+        self._content = table.dialect.hash_of(table.typed) if self._is_verified and self._column else None
+        """The database's SQL for that hash. Without it, all rows must be fetched to be verified."""
 
     def from_floor(self, floor: Any) -> str | None:
         """The database's condition for at least the rows that are not below a floor. None if all must be fetched."""
-        if floor is None or not self._column or (self._is_verified and not self._hashes):
+        if floor is None or not self._column or (self._is_verified and not self._content):
             return None
         return self._table.filters.of_selection(EVERYTHING.narrowed(Range(self._column.name, floor, with_nulls=True)))
 
     def fetch(self, condition: str | None) -> Frame:
         """Rows and hashes come from one statement, so that a checksum stands for just the rows that were read."""
         engine = self._table.lake.engine
-        rows = self._table.read_where(self._selection, condition, self._hashes)
+        rows = self._table.read_where(self._selection, condition, {CONTENT: self._content} if self._content else {})
         rows = engine.select(rows, exp.Star(), trees.named(self._value.copy(), VALUE))
-        if self._is_verified and not self._hashes:
-            hashes = {IDENTITY: self.identity, CONTENT: self.names}
-            rows = engine.select(rows, exp.Star(), *(trees.named(_hash(rows, hashes[name]), name) for name in hashes))
-        elif self._is_verified and IDENTITY not in self._hashes:
-            rows = engine.select(rows, exp.Star(), trees.named(trees.column(CONTENT), IDENTITY))
+        if self._is_verified:
+            if not self._content:
+                rows = engine.select(rows, exp.Star(), trees.named(_hash(rows, self.names), CONTENT))
+            identity = _hash(rows, self.identity) if self._has_key else trees.column(CONTENT)
+            rows = engine.select(rows, exp.Star(), trees.named(identity, IDENTITY))
         return engine.materialize(rows)
 
     def fetch_ranges(self, ranges: Ranges, numbers: Collection[int]) -> Frame:
         return self.fetch(f"{self._number(ranges)} IN ({', '.join(map(str, numbers))})")
 
     def sums_outside(self, condition: str, ranges: Ranges) -> list[tuple[Any, ...]]:
-        """For the rows that a condition leaves in the database: each range's number, count and two sums."""
-        values = [f"{self._number(ranges)} AS n", f"{self._hashes[CONTENT]} AS c"]
-        values += [f"{self._hashes[IDENTITY]} AS i"] if IDENTITY in self._hashes else []
-        rows = f"SELECT {', '.join(values)} FROM {self._table.source} WHERE NOT {condition}"
-        identity = "i" if IDENTITY in self._hashes else "c"
+        """For the rows that a condition leaves in the database: each range's number, count and sum of contents."""
+        values = f"{self._number(ranges)} AS n, {self._content} AS c"
+        rows = f"SELECT {values} FROM {self._table.source} WHERE NOT {condition}"
         with self._table.session("read") as session:
-            return session.rows(f"SELECT n, count(*), sum({identity}), sum(c) FROM ({rows}) hashes GROUP BY n")
+            return session.rows(f"SELECT n, count(*), sum(c) FROM ({rows}) hashes GROUP BY n")
 
     def _number(self, ranges: Ranges) -> str:
         dialect = self._table.dialect
@@ -78,6 +76,24 @@ class HashedRows:
             return f"CASE WHEN {compared} < {dialect.literal(edge)} THEN {below} ELSE {above} END"
 
         return str(ranges.number(branch, str))
+
+
+def partition_checksums(table: DatabaseReader) -> Version:
+    """For each partition, the number of its rows and the sum of their hashes."""
+    engine = table.lake.engine
+    if content := table.dialect.hash_of(table.typed):
+        rows = table.read_partition_groups({_COUNT: "count(*)", CONTENT: f"sum({content})"})
+    else:
+        rows = table.read_where(EVERYTHING, None, {})
+        hashed = trees.named(_hash(rows, rows.schema.names), CONTENT)
+        rows = engine.select(rows, exp.Star(), trees.named(trees.literal(1), _COUNT), hashed)
+    names = table.store.partition_columns
+    texts = (trees.named(as_text(rows.schema, name), name) for name in names)
+    rows = engine.select(rows, *texts, trees.column(_COUNT), trees.column(CONTENT))
+    sums = (trees.call("sum", trees.column(name)) for name in (_COUNT, CONTENT))
+    query = trees.select(rows, *map(trees.column, names), *sums).group_by(*map(trees.column, names), copy=False)
+    found = engine.rows(engine.derive(query, rows))
+    return {key_of(dict(zip(names, values, strict=True))): f"{count:x}:{total:x}" for *values, count, total in found}
 
 
 def _hash(rows: Frame, names: Sequence[str]) -> trees.Node:

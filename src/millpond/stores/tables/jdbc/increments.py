@@ -162,6 +162,8 @@ class _Reading:
             # With no key, a row that has come may be the update of one that has gone.
             tied = matching(engine, rows, Keys(engine.select(others, trees.column(VALUE))))
             return _Findings(None, others, tied, has_lost_rows, known, count - added)
+        if not self._is_verified:
+            return _Findings(self._any(others), has_lost_rows=has_lost_rows)
         contents = "".join(cursor.get("contents", {}).values())
         names = cursor.get("names", self._schema.names)
         differing = unseen(engine, rows, contents, names)
@@ -245,7 +247,7 @@ class _Reading:
             "names": self._schema.names,
             "storage": self._storage,
         }
-        if self._key:
+        if self._key and self._is_verified:
             digests = digests_of(engine, recent, self._schema.names, VALUE)
             moved["contents"] = next_blocks(earlier.get("contents", {}), digests)
         peak = _highest(self._peak, self._high if now is None or self._high is None else min(self._high, now))

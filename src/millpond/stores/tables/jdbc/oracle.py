@@ -81,6 +81,12 @@ _PASSED_ON = """
     ssl_server_dn_match transport_connect_timeout wallet_location
 """
 _JAVA_ONLY = "javax.net.ssl.trustStore javax.net.ssl.keyStore oracle.net.encryption_client"
+_CASCADES = """
+    SELECT c.table_name, c.owner
+    FROM all_constraints c JOIN all_constraints p ON p.owner = c.r_owner AND p.constraint_name = c.r_constraint_name
+    WHERE p.owner = {} AND p.table_name = {} AND (c.owner <> p.owner OR c.table_name <> p.table_name)
+        AND c.delete_rule <> 'NO ACTION' AND c.status = 'ENABLED'
+"""
 _NO_SUCH_TABLE = "ORA-00942"
 _BOUND_AS: dict[t.DataType, str] = {
     **dict.fromkeys((t.TIMESTAMP, t.TIMESTAMP_NTZ), "DB_TYPE_TIMESTAMP"),  # Or the fraction of a second is lost.
@@ -152,6 +158,9 @@ class OracleSession(DatabaseSession):
             "AND constraint_type = 'P' ORDER BY position"
         )
         return [name for (name,) in rows]
+
+    def cascading_tables(self, table: TableName) -> list[TableName]:
+        return [TableName(*row) for row in self.rows(_CASCADES.format(_owner(table), DIALECT.literal(table.name)))]
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
         return self._describe(f"({query})", set())

@@ -28,21 +28,21 @@ class Checksum(NamedTuple):
     """Stands for the rows of one range."""
 
     rows: int = 0
-    identity: int = 0
     content: int = 0
+    identity: int = 0
     witness: int = 0
     """The content of one of the rows, by which to tell whether the table was filled anew."""
 
     def plus(self, other: Checksum) -> Checksum:
         identity = (self.identity + other.identity) % _MODULUS
         content = (self.content + other.content) % _MODULUS
-        return Checksum(self.rows + other.rows, identity, content, (self if self.rows else other).witness)
+        return Checksum(self.rows + other.rows, content, identity, (self if self.rows else other).witness)
 
     def has_same_keys(self, other: Checksum) -> bool:
         return self.rows == other.rows and self.identity == other.identity
 
     def has_same_rows(self, other: Checksum) -> bool:
-        return self.has_same_keys(other) and self.content == other.content
+        return self.rows == other.rows and self.content == other.content
 
 
 class Ranges(NamedTuple):
@@ -91,12 +91,12 @@ class Ranges(NamedTuple):
         return exp.In(this=self._engine_number(column), expressions=[*map(trees.literal, numbers)])
 
     def measure(self, engine: Engine, rows: Frame, more: Iterable[Sequence[Any]] = ()) -> list[Checksum]:
-        """The checksum of these rows in each range. `more` are a range's number, and then a checksum to add."""
+        """The checksum of these rows in each range. `more` are a range's number, a count and a content to add."""
         found = list(more)
         if engine.count(rows):
             number = trees.named(self._engine_number(), _NUMBER)
             hashes = engine.select(rows, number, trees.column(IDENTITY), trees.column(CONTENT))
-            sums = [trees.call("sum", trees.column(name)) for name in (IDENTITY, CONTENT)]
+            sums = [trees.call("sum", trees.column(name)) for name in (CONTENT, IDENTITY)]
             witness = trees.call("min", trees.column(CONTENT))
             query = trees.select(hashes, trees.column(_NUMBER), trees.count_all(), *sums, witness)
             found += engine.rows(engine.derive(query.group_by(trees.column(_NUMBER), copy=False), hashes))

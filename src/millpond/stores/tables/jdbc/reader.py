@@ -152,26 +152,28 @@ class DatabaseReader(Contents):
         names = self.store.partition_columns
         if not names or not self.exists:
             return []
-        rows = self._fetch(EVERYTHING, Need(frozenset(map(str.lower, names))), distinct=True)
-        return partitions_in(self.lake.engine, rows, names)
+        return partitions_in(self.lake.engine, self.read_partition_groups({}), names)
+
+    def read_partition_groups(self, aggregates: Mapping[str, str]) -> Frame:
+        """At least one row for each partition. `aggregates` are numbers in the database's SQL, by their names."""
+        names = frozenset(map(str.lower, self.store.partition_columns))
+        return self._fetch(EVERYTHING, Need(names), is_grouped=True, numbers=aggregates)
 
     def _fetch(
-        self, selection: Selection, need: Need, *, distinct: bool = False, numbers: Mapping[str, str] | None = None
+        self, selection: Selection, need: Need, *, is_grouped: bool = False, numbers: Mapping[str, str] | None = None
     ) -> Frame:
         columns = [column for column in self.typed if need.columns is None or column.name.lower() in need.columns]
         columns = columns or [self.typed[0]]
         values = [column.read.format(self.dialect.quote(column.name)) for column in columns]
-        if distinct:  # Under its own collation, `a` and `A` could be one partition.
-            texts = (value for value, column in zip(values, columns, strict=True) if column.type == t.STRING)
-            values += [self.dialect.exact.format(value) for value in list(texts)]
-        values += (numbers or {}).values()
         computed = [DatabaseColumn(name, "bigint", t.BIGINT) for name in numbers or ()]
         schema = _schema([*self.typed, *computed])
-        condition = all_of([self.filters.of_selection(selection), need.condition])
-        statement = f"SELECT {'DISTINCT ' * distinct}{', '.join(values)} FROM {self.source}"
-        batches = self._batches(
-            f"{statement} WHERE {condition}" if condition else statement, [*columns, *computed], schema
-        )
+        statement = f"SELECT {', '.join([*values, *(numbers or {}).values()])} FROM {self.source}"
+        if condition := all_of([self.filters.of_selection(selection), need.condition]):
+            statement += f" WHERE {condition}"
+        if is_grouped:  # Under its own collation, `a` and `A` could be one partition.
+            texts = [value for value, column in zip(values, columns, strict=True) if column.type == t.STRING]
+            statement += f" GROUP BY {', '.join([*values, *map(self.dialect.exact.format, texts)])}"
+        batches = self._batches(statement, [*columns, *computed], schema)
         return read_batches(self.lake.engine, schema, batches)
 
     def _batches(self, statement: str, columns: Sequence[DatabaseColumn], given: t.Schema) -> Iterator[pa.RecordBatch]:

@@ -35,23 +35,23 @@ class RoundTrip:
         self._compared = compared
         self._trials: dict[str, str] = {}
 
-    def check(self, values: pa.Array, column: DatabaseColumn) -> None:
-        """Raises if a value would not come back as it is."""
+    def check(self, values: pa.Array, column: DatabaseColumn) -> pa.Table | None:
+        """Raises if a value would not come back as it is. Gives the respelled ones, as `sent` and `kept`."""
         dialect = self._session.dialect
         if dialect.faithful is None:
-            return
+            return None
         has_own_type = dialect.column(column.name, column.native).type == column.type  # Not one from `customSchema`.
         if has_own_type and re.fullmatch(dialect.faithful, column.native):
-            return
+            return None
         given = values.drop_null()
         is_list = pa.types.is_list(given.type)
         if not is_list:
             given = given.unique()
         if not len(given):
-            return
+            return None
         stored = self._stored(given, column)
         if stored.equals(given):
-            return
+            return None
         if not is_list:
             differs = pc.not_equal(given, stored).fill_null(True)
             given = given.filter(differs)
@@ -59,6 +59,7 @@ class RoundTrip:
         for sent, kept in zip(given.to_pylist(), stored.to_pylist(), strict=True):
             if repr(sent) != repr(kept):  # Unlike `!=`, this takes NaN for NaN.
                 self._judge(sent, kept, column)
+        return pa.table({"sent": given, "kept": stored})
 
     def _stored(self, values: pa.Array, column: DatabaseColumn) -> pa.Array:
         session = self._session

@@ -67,9 +67,9 @@ class DatabaseSession(ABC):
         """When the oldest transaction began that has written and is still open, if the database tells."""
         return None
 
+    @abstractmethod
     def cascading_tables(self, table: TableName) -> list[TableName]:
         """The other tables in which a delete from this one would delete or change rows."""
-        return []
 
     def advance_sequences(self, table: TableName, columns: Sequence[DatabaseColumn]) -> None:
         """Makes the database number its next rows after those that we have given numbers. Most do so unasked."""

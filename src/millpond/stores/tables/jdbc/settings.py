@@ -57,7 +57,8 @@ class JdbcTableSettings(TableStore):
     verify_passed_rows: bool = True
     """Have the database sum up the rows below the look-back on each run, to find those that came late or changed.
 
-    Turn it off only for a table that is too large to scan, and whose rows never come or change below the look-back.
+    For PartitionDiffMode, it sums up each partition. Turn it off only for a table that is too large to scan, and in
+    which no row comes or changes once a run has passed it.
     """
     jdbc_fetch_size: Annotated[int, Setting(gt=0)] = 10_000
     """Rows that travel together. PostgreSQL is read in batches of 8 MiB instead."""

@@ -48,8 +48,7 @@ DIALECT = Dialect(
     },
     decimals={15: "DECIMAL", 38: "DECIMAL_TEXT"},  # A number keeps 15 digits; with TEXT in its type, it stays text.
     exact="{} COLLATE BINARY",
-    # `quote` ends a text at a NUL, and `hex` rounds a real. An expression may be only 1,000 deep.
-    hashing=Hashing("millpond_hash(CAST({} AS BLOB))", "(quote({0}) || hex({0}))", " || ',' || ", most_values=400),
+    hashing=Hashing("millpond_hash({})", most_values=127),  # No function takes more arguments.
     temporary=(
         "CREATE TEMP TABLE {temporary} AS SELECT {columns} FROM {table} WHERE 0",
         "CREATE INDEX {temporary}_key ON {temporary} ({index})",
@@ -110,7 +109,7 @@ class SqliteSession(DatabaseSession):
             check_same_thread=False,
             uri=True,
         )
-        connection.create_function("millpond_hash", 1, _hash, deterministic=True)
+        connection.create_function("millpond_hash", -1, _hash, deterministic=True)
         for pragma in ("foreign_keys", "journal_mode"):
             if writing and options[pragma]:
                 connection.execute(f"PRAGMA {pragma} = {options[pragma]}")
@@ -182,9 +181,9 @@ class SqliteSession(DatabaseSession):
         self.execute("BEGIN IMMEDIATE")
 
 
-def _hash(values: bytes) -> int:
+def _hash(*values: Any) -> int:
     """SQLite has no hash function of its own."""
-    return int.from_bytes(blake2s(values, digest_size=4).digest(), "big")
+    return int.from_bytes(blake2s(ascii(values).encode(), digest_size=4).digest(), "big")
 
 
 def _is_rounded(column: DatabaseColumn) -> bool:

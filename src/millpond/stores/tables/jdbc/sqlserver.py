@@ -121,6 +121,11 @@ _PRIMARY_KEY = """
     FROM sys.indexes i JOIN sys.index_columns c ON c.object_id = i.object_id AND c.index_id = i.index_id
     WHERE i.object_id = OBJECT_ID({}) AND i.is_primary_key = 1 AND c.key_ordinal > 0 ORDER BY c.key_ordinal
 """
+_CASCADES = """
+    SELECT OBJECT_NAME(parent_object_id), OBJECT_SCHEMA_NAME(parent_object_id) FROM sys.foreign_keys
+    WHERE referenced_object_id = OBJECT_ID({}) AND parent_object_id <> referenced_object_id
+        AND delete_referential_action <> 0 AND is_disabled = 0
+"""
 _IDENTITY = 2
 _UTF8 = 65001
 
@@ -180,6 +185,9 @@ class SqlServerSession(DatabaseSession):
 
     def primary_key(self, table: TableName) -> list[str]:
         return [name for (name,) in self.rows(_PRIMARY_KEY.format(DIALECT.literal(DIALECT.qualified(table))))]
+
+    def cascading_tables(self, table: TableName) -> list[TableName]:
+        return [TableName(*row) for row in self.rows(_CASCADES.format(DIALECT.literal(DIALECT.qualified(table))))]
 
     def describe_query(self, query: str) -> list[DatabaseColumn]:
         return self._describe(query, "NULL")

@@ -18,6 +18,7 @@ from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.marks import MarkRow
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
+from millpond.stores.tables.jdbc.spelling import respelled
 from millpond.stores.tables.jdbc.structure import alterations, creation
 from millpond.stores.tables.jdbc.writer import DatabaseWriter
 from millpond.stores.tracking.marks import Mark, moves_cursor
@@ -145,8 +146,20 @@ class StagedWrite(PendingChange):
             session.execute(f"DELETE FROM {self.before.source}")
         for statement in (*(statement for group in deletions for statement in group), *updates):
             session.execute(statement)
-        writer.insert(self.before.source, conform(engine, self._inserted, self.schema))
+        inserted = conform(engine, self._inserted, self.schema)
+        writer.insert(
+            self.before.source, inserted if self.before.exists else self._respelled(session, columns, inserted)
+        )
         session.advance_sequences(self.before.name, [column for column in columns if self.schema.find(column.name)])
+
+    def _respelled(self, session: DatabaseSession, columns: Sequence[DatabaseColumn], rows: Frame) -> Frame:
+        """For a table that has just been created. Where two keys would become one, the write refuses the spelling."""
+        spelled = respelled(self.before, session, columns, rows)
+        if spelled is rows or not (key := self.before.store.primary_key):
+            return spelled
+        engine = self.engine
+        before, after = (engine.count(distinct(engine, one, *map(trees.column, key))) for one in (rows, spelled))
+        return spelled if before == after else rows
 
     def _refuse_cascades(self, session: DatabaseSession) -> None:
         dialect = session.dialect

@@ -16,13 +16,13 @@ from millpond.stores.selection import Range
 from millpond.stores.tables.jdbc.dialect import DatabaseColumn
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.session import DatabaseSession
+from millpond.stores.tables.jdbc.spelling import compared_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 _INDEXED_COLUMNS = 6
-_HISTORY_COLUMN = "dl_ts_delimited"
 
 
 class DatabaseWriter:
@@ -76,9 +76,7 @@ class DatabaseWriter:
         from millpond.stores.tables.jdbc.values import for_database
 
         store = self._table.store
-        # A history compares every column with what it has stored.
-        compared = self._columns if _HISTORY_COLUMN in self._columns else (*store.primary_key, *store.partition_columns)
-        round_trip = RoundTrip(self._table, self._session, {name.lower() for name in compared})
+        round_trip = RoundTrip(self._table, self._session, compared_names(self._table, [*self._columns.values()]))
         for whole in self._engine.to_arrow(frame):
             for start in range(0, whole.num_rows, store.jdbc_fetch_size):
                 pairs = zip(whole.slice(start, store.jdbc_fetch_size).columns, columns, strict=True)
