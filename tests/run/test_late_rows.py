@@ -79,6 +79,7 @@ def test_a_row_that_may_be_an_update_needs_a_key(lake, source):
     assert loaded(lake, "id, v") == [(1, "a"), (2, "a"), (3, "a")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way_out", ["merge", "rebuild"])
 def test_a_correction_stops_an_append_and_the_hint_leads_on(lake, source, way_out):
     declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ""))

@@ -75,6 +75,7 @@ def test_restarted_ids_stop_an_append_and_the_hint_leads_on(lake, database, way_
     assert lake.delta() == ([(1, "new"), (2, "old")] if way_out == "merge" else [(1, "new")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [30, 40, 50])
 def test_a_refilled_table_is_noticed_though_some_rows_are_alike(lake, sqlite, count):
     def fill(count, v):
@@ -92,6 +93,7 @@ def test_a_refilled_table_is_noticed_though_some_rows_are_alike(lake, sqlite, co
     assert load(lake, sqlite) == "skipped"
 
 
+@pytest.mark.slow
 def test_ids_that_begin_again_after_a_run_has_seen_them_gone_are_new(lake, sqlite):
     sqlite.sql("create table sales (id int primary key, v text)")
     out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
@@ -118,6 +120,7 @@ def test_an_update_does_not_hide_a_late_row(lake, sqlite, target):
     assert lake.sql("select id, hour(at) from out") == [(1, 8)] * (not target) + [(1, 13), (2, 12), (3, 11)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hour", ["08:00", "12:00"])
 def test_an_update_in_a_table_with_no_key_stops_an_append_until_it_has_one(lake, sqlite, hour):
     sqlite.sql("create table sales (id int, at timestamp, v text)")
@@ -130,6 +133,7 @@ def test_an_update_in_a_table_with_no_key_stops_an_append_until_it_has_one(lake,
     assert lake.delta(columns=["id", "v"]) == [(1, "a"), (2, "a"), (3, "c")]
 
 
+@pytest.mark.slow
 def test_only_the_ranges_that_differ_are_fetched_and_the_cursor_stays_small(lake, database, monkeypatch):
     rows = ", ".join(f"({id_}, 0)" for id_ in range(3000))
     database.sql("create table sales (id int primary key, v int)", f"insert into sales values {rows}")
@@ -147,6 +151,7 @@ def test_only_the_ranges_that_differ_are_fetched_and_the_cursor_stays_small(lake
         assert len(json.dumps(opened.open("out").mark("load").cursor)) < 6000
 
 
+@pytest.mark.slow
 def test_rows_that_another_tool_has_deleted_from_an_append_stay_deleted(lake, sqlite, monkeypatch):
     monkeypatch.setattr(ranges, "MOST_RANGES", 1)
     sqlite.sql("create table sales (id int primary key, v text)")
@@ -169,6 +174,7 @@ def test_overwritten_partitions_follow_deletes_and_moves(lake, sqlite):
     assert lake.delta() == [(2, "n"), (3, "w"), (4, "s"), (5, "w")]
 
 
+@pytest.mark.slow
 def test_a_merge_of_a_log_keeps_the_newest_row_of_a_key(lake, sqlite):
     sqlite.sql("create table sales (n int primary key, id int, v text)")
     out_of(lake, sqlite, 'incrementalOutputExpr = "n + 0"', INCREMENTAL)

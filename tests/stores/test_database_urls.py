@@ -261,6 +261,14 @@ def test_digits_beyond_a_microsecond_are_refused_and_kept_as_text(lake, monkeypa
     assert [(id_, text.rstrip("0")) for id_, text in lake.delta()] == [(1, at)]
 
 
+def test_digits_beyond_a_microsecond_are_cut_off_as_the_hint_says(lake, monkeypatch):
+    on_sql_server(lake, monkeypatch, "2024-01-01 10:00:00.1234567")
+    assert "jdbcOptions.truncateToMicroseconds = true" in lake.failure()
+    on_sql_server(lake, monkeypatch, "2024-01-01 10:00:00.1234567", "jdbcOptions.truncateToMicroseconds = true")
+    lake.run()
+    assert lake.delta() == [(1, datetime(2024, 1, 1, 10, 0, 0, 123456))]
+
+
 @pytest.mark.parametrize(("server", "dialect"), [(on_sql_server, "tsql"), (on_oracle, "oracle")])
 def test_the_statements_of_a_cursor_parse(lake, monkeypatch, server, dialect):
     recorder = server(lake, monkeypatch, "2024-01-01 10:00:00.1234560")

@@ -180,15 +180,17 @@ class DatabaseReader(Contents):
         import pyarrow as pa
 
         from millpond.engines.arrow import arrow_schema
-        from millpond.stores.tables.jdbc.values import from_database
+        from millpond.stores.tables.jdbc.values import from_database, in_microseconds
 
         schema = arrow_schema(given)
+        truncates = (self.store.option("truncateToMicroseconds") or "").lower() == "true"
         with (
             self.session("read", "query" if self.store.table.query else "name") as session,
             closing(session.fetch(statement, self.store.jdbc_fetch_size)) as batches,
         ):
             for arrays in batches:
-                pairs = zip(arrays, columns, strict=False)
+                delivered = map(in_microseconds, arrays, columns) if truncates else arrays
+                pairs = zip(delivered, columns, strict=False)
                 found = {column.name: from_database(values, column, self.store) for values, column in pairs}
                 whole = [found[f.name] if f.name in found else pa.nulls(len(arrays[0]), f.type) for f in schema]
                 yield pa.record_batch(whole, schema=schema)

@@ -17,7 +17,7 @@ from millpond.stores.tables.base import TableStore
 from millpond.stores.tables.jdbc.connection import JdbcTableConnection
 from millpond.stores.tables.jdbc.dialect import Dialect, TableName
 
-_OPTIONS = ("customSchema", "createTableOptions")
+_OPTIONS = ("customSchema", "createTableOptions", "truncateToMicroseconds")
 
 _TUNING = (
     *("batchsize", "fetchsize", "isolationLevel", "lowerBound", "numPartitions", "partitionColumn", "upperBound"),
@@ -63,7 +63,10 @@ class JdbcTableSettings(TableStore):
     jdbc_fetch_size: Annotated[int, Setting(gt=0)] = 10_000
     """Rows that travel together. PostgreSQL is read in batches of 8 MiB instead."""
     jdbc_options: Mapping[str, str] = {}
-    """`customSchema` gives some columns other types, as DDL. `createTableOptions` follows a generated CREATE TABLE."""
+    """`customSchema` gives some columns other types, as DDL. `createTableOptions` follows a generated CREATE TABLE.
+
+    `truncateToMicroseconds = true` cuts off the further digits of a timestamp, which are otherwise an error.
+    """
 
     @property
     def partition_columns(self) -> Sequence[str]:

@@ -32,6 +32,13 @@ def loose_array(values: Sequence[Any]) -> pa.Array:
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
+def in_microseconds(values: pa.Array, column: DatabaseColumn) -> pa.Array:
+    """Cuts off the further digits of timestamps that have come as text."""
+    if column.type not in t.DATETIMES or values.type != pa.string():
+        return values
+    return pc.replace_substring_regex(values, r"(\.\d{6})\d+", r"\1")
+
+
 def from_database(values: pa.Array, column: DatabaseColumn, store: DataObject) -> pa.Array:
     target = arrow_type(column.type)
     try:
@@ -45,7 +52,7 @@ def from_database(values: pa.Array, column: DatabaseColumn, store: DataObject) -
             hint += ", and convert it in a transformer, such as with timestamp_seconds"
         elif column.type in t.DATETIMES and re.search(r":\d\d\.\d{7}", value):
             message += ", as that ends at microseconds"
-            hint += "; or round it to six digits in a table.query, which suits an incrementalOutputExpr better"
+            hint += "; or cut off the further digits, with jdbcOptions.truncateToMicroseconds = true"
         raise DataError(message, store.origin, hint) from None
 
 
