@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import duckdb
+import uvloop
 from deltalake import write_deltalake
 from harness import MILLPOND
 from websockets.sync.client import connect
@@ -36,14 +37,14 @@ def measure(bench):
     for stored in (1000, bench.sized(1_000_000)):
         with server(bench, stored) as (pid, url):
             port = urlsplit(url).port
-            sent = asyncio.run(send(port, 1, 5))
+            sent = uvloop.run(send(port, 1, 5))
             before = cpu_seconds(pid)
-            alone = asyncio.run(send(port, 1, max(bench.sized(200), 5)))
+            alone = uvloop.run(send(port, 1, max(bench.sized(200), 5)))
             costs.append((cpu_seconds(pid) - before) / alone)
             before, start = cpu_seconds(pid), time.perf_counter()
-            together = asyncio.run(send(port, CLIENTS, max(bench.sized(25), 1)))
+            together = uvloop.run(send(port, CLIENTS, max(bench.sized(25), 1)))
             rate, cost = together / (time.perf_counter() - start), (cpu_seconds(pid) - before) / together
-            [found] = asyncio.run(ask(port, [{"query": "{ Overall { readings } }"}]))
+            [found] = uvloop.run(ask(port, [{"query": "{ Overall { readings } }"}]))
             if found["Overall"] != [{"readings": stored + sent + alone + together}]:
                 raise SystemExit(f"wrong count: {found}")
         print(f"  {stored:>9,} stored  one client {costs[-1] * 1000:5.1f} ms of CPU each", end="")

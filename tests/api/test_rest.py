@@ -160,6 +160,7 @@ def test_check_points_at_a_wrong_operation(api, text):
     assert message in found.message
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_server_is_told_from_a_refused_mutation(api):
     api.script("CREATE TABLE Note (body STRING); Numbers := SELECT CAST(body AS INT) AS n FROM Note;").start()
     assert post(api, "/rest/mutations/Note", {"body": "x"}).status_code == 400

@@ -97,6 +97,7 @@ def test_windows_close_and_rows_age_by_the_clock(api, eventually):
     assert rows(api, "Open", "n") == []
 
 
+@pytest.mark.slow
 def test_a_run_closes_windows_by_the_clock_with_no_new_input(api):
     api.script("""
         CREATE TABLE Beat (n INT NOT NULL, ts TIMESTAMP_LTZ(3) NOT NULL METADATA FROM 'timestamp');
@@ -109,6 +110,7 @@ def test_a_run_closes_windows_by_the_clock_with_no_new_input(api):
         assert project.sql("SELECT n FROM Sums")["n"].to_pylist() == expected
 
 
+@pytest.mark.slow
 def test_a_folder_and_mutations_share_a_window(api, eventually):
     api.write("in/a.json", [{"v": 1, "t": "2024-01-01T00:00:01Z"}]).script(f"""{READINGS}
         CREATE TABLE Ev (v INT, t TIMESTAMP_LTZ(3), WATERMARK FOR t AS t) WITH ('connector' = 'filesystem',
@@ -276,6 +278,7 @@ def test_a_lookup_that_comes_late_changes_no_closed_window(api):
     assert rows(api, "Sums", "v") == rows(api.start(), "Sums", "v") == [(2,)]
 
 
+@pytest.mark.slow
 def test_a_window_over_two_streams_waits_for_both(api):
     api.script(f"""{READINGS}{READINGS.replace("Reading", "Other")}
         _Both := SELECT v, t FROM Reading UNION ALL SELECT v, t FROM Other;

@@ -79,6 +79,16 @@ def test_tables_over_several_streams_only_gain_rows(scripts):
 
 
 @pytest.mark.slow
+def test_a_row_is_late_although_the_reference_time_stands_still(scripts):
+    scripts.write(f"{SOURCES}_Both := {WINDOWS['Both'][0]}; Sums := {TENS.format('_Both', 't')} GROUP BY window_end;")
+    deliveries = [([("x", 1, 1)], [("x", 0, 15)]), ([("x", 0, 12)], []), ([], [("x", 2, 2)])]
+    for number, (a, b) in enumerate(deliveries):
+        deliver(scripts, number, A=a, B=b)
+        run_at(scripts, 0)
+    assert scripts.rows("Sums") == [(10, 1)]
+
+
+@pytest.mark.slow
 def test_an_idle_stream_holds_no_other_back(scripts):
     scripts.package(engines={"flink": {"config": {"table.exec.source.idle-timeout": "90 s"}}})
     scripts.write(f"""{SOURCES}{VERSIONS}_Both := {WINDOWS["Both"][0]};

@@ -80,6 +80,15 @@ def last_arrival(contents: Contents) -> int:
     return engine.rows(engine.select(rows, trees.call("max", trees.column(ARRIVAL))))[0][0] or 0
 
 
+def _next_millisecond(lake: Lake, log: Contents) -> int:
+    """The run's time. If that has not moved on, a time after all logs' rows, as windows compare their arrivals."""
+    now = int(lake.now.timestamp() * 1000)
+    if now > last_arrival(log) // 1000:
+        return now
+    logs = (id_ for id_, store in lake.pipeline.data_objects.items() if isinstance(store, LogTable))
+    return max(last_arrival(lake.open(id_)) for id_ in logs) // 1000 + 1
+
+
 class IntakeAction(ScriptAction):
     """Appends what is new in an unbounded source to its log, each row with its arrival."""
 
@@ -101,7 +110,7 @@ class IntakeAction(ScriptAction):
             values[WATERMARK] = trees.cast(exp.Null(), BIGINT)
         if step.context.phase == "Exec":
             log = step.lake.open(self.output_id)
-            first = max(int(step.lake.now.timestamp() * 1000), last_arrival(log) // 1000 + 1) * 1000
+            first = _next_millisecond(step.lake, log) * 1000
             values[ARRIVAL] = trees.cast(
                 fill("row_number() OVER (ORDER BY $0) + $1", values[ARRIVAL], first - 1), BIGINT
             )
