@@ -1,5 +1,6 @@
-"""How a load grows: with 30 loads of history behind it, and with ten times the rows under a 4 GB limit."""
+"""How a load grows: with 30 loads of history behind it, and with ten times the rows, also in little memory."""
 
+from dataclasses import replace
 from functools import partial
 
 from customers import deliver, millpond_project, snapshot
@@ -17,7 +18,7 @@ def history(bench, name, rows, loads, *, shuffled=()):
             run(command, folder)
     restore(folder / "history", folder / "saved")
     prepare = partial(restore, folder / "saved", folder / "history")
-    return Contender(name, command, folder, prepare, environment={"MILLPOND_MEMORY_LIMIT": "3GB"})
+    return Contender(name, command, folder, prepare)
 
 
 def measure(bench):
@@ -28,7 +29,10 @@ def measure(bench):
         history(bench, "after 30 loads", rows, 30),
         history(bench, "10x the rows", 10 * rows, 1),
         history(bench, "in no order", rows, 1, shuffled=(0, 1)),
-        history(bench, "10x the rows, in no order", 10 * rows, 1, shuffled=(0, 1)),
         history(bench, "10x, the second in no order", 10 * rows, 1, shuffled=(1,)),
+        history(bench, "10x the rows, in no order", 10 * rows, 1, shuffled=(0, 1)),
     ]
+    contenders.append(
+        replace(contenders[-1], name="  with a limit of 3GB", environment={"MILLPOND_MEMORY_LIMIT": "3GB"})
+    )
     bench.race(f"Historize {rows:,} rows, 2% churn", contenders)
