@@ -152,12 +152,28 @@ def test_only_the_ranges_that_differ_are_fetched_and_the_cursor_stays_small(lake
 
 
 @pytest.mark.slow
-def test_rows_that_another_tool_has_deleted_from_an_append_stay_deleted(lake, sqlite, monkeypatch):
+@pytest.mark.parametrize("target", ["", MERGE])
+def test_edits_by_another_tool_stand_when_their_range_is_read_again(lake, sqlite, monkeypatch, target):
+    monkeypatch.setattr(ranges, "MOST_RANGES", 1)
+    sqlite.sql("create table sales (id int primary key, v text)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
+    add(lake, target)
+    load(lake, sqlite, *((id_, "a") for id_ in (1, 2, 3, 4, 9)))
+    DeltaTable(lake.root / "out").delete("id = 2")
+    DeltaTable(lake.root / "out").update({"v": "'mended'"}, predicate="id = 4")
+    sqlite.sql("delete from sales where id = 3")
+    load(lake, sqlite, (5, "late"))
+    assert lake.delta() == [(1, "a"), (3, "a"), (4, "mended"), (5, "late"), (9, "a")]
+
+
+@pytest.mark.slow
+def test_an_append_stops_when_it_cannot_tell_a_deleted_row_from_a_late_one(lake, sqlite, monkeypatch):
     monkeypatch.setattr(ranges, "MOST_RANGES", 1)
     sqlite.sql("create table sales (id int primary key, v text)")
     out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 0", INCREMENTAL)
     load(lake, sqlite, *((id_, "a") for id_ in range(1, 6)))
     DeltaTable(lake.root / "out").delete("id = 2")
+    DeltaTable(lake.root / "out").vacuum(0, dry_run=False, enforce_retention_duration=False)
     sqlite.sql("delete from sales where id = 3")
     assert "if no row came late, run with --accept-changes" in lake.failure()
     assert lake.cli("run", "--accept-changes").status == 0

@@ -242,6 +242,10 @@ class Contents(ABC):
         """The files that are new since a cursor, to be read as rows or as bytes. None unless it is a folder."""
         return None
 
+    def removed_by_others(self) -> Sequence[Frame]:
+        """The rows that other tools have deleted or updated, as they were before, as far as its past reaches."""
+        return ()
+
     def differing_rows(self, earlier: Contents) -> tuple[Frame | None, Frame | None]:
         """Its own rows and those of an earlier state of it, less any that both are known to share."""
         return self.read(), earlier.read()

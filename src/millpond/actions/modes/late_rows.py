@@ -111,8 +111,12 @@ class LateRows:
         return [self.end_of_chain] if self.end_of_chain else [o for o in declared if o in self.step.outputs] or declared
 
     def _stored(self, id_: str) -> Frame | None:
+        """The rows that an output was given. One that another tool has deleted or updated since is not late."""
         contents = self.step.lake.open(id_)
-        return contents.read() if contents.exists else None
+        if not contents.exists or not (rows := contents.read()):
+            return None
+        removed = [unmatched(self._engine, one, rows, rows.schema.names) for one in contents.removed_by_others()]
+        return self._engine.union([rows, *removed]) if removed else rows
 
     def _key(self, id_: str, *frames: Frame) -> Sequence[str]:
         """The primary key of an output, or else the input's, if all these frames have it."""

@@ -8,13 +8,19 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from millpond.diagnostics import RunError
-from millpond.stores.tables.delta.format.commits import commit_actions
+from millpond.engines import Frame
+from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.difference import minus
+from millpond.stores.tables.delta.format.commits import Action, commit_actions
 from millpond.stores.tables.delta.reader import DeltaReader
 from millpond.stores.tables.delta.tracking.changes import require_files
 from millpond.stores.tables.delta.tracking.marks import runs_of_commit
 from millpond.stores.tables.delta.writes.pending import listing
 from millpond.stores.tables.past import PastVersion
 from millpond.stores.tracking.restoring import PastIsGoneError
+
+_EDITS = ("DELETE", "UPDATE", "MERGE")
+"""The operations by which other tools change rows. Millpond logs none of its own under these names."""
 
 
 class DeltaPast:
@@ -28,9 +34,24 @@ class DeltaPast:
         with suppress(PastIsGoneError):
             yield from map(self._version, range(self._table.log.version, -1, -1))
 
+    def removed_by_others(self) -> Iterator[Frame]:
+        """The rows that each edit by another tool has taken out, back to the first whose files are gone."""
+        table = self._table
+        engine = table.lake.engine
+        with suppress(PastIsGoneError):
+            for number in range(table.log.version, 0, -1):
+                if table.schema and self._info(number).get("operation") in _EDITS:
+                    came, went = self.at(number).differing_rows(self.at(number - 1))
+                    if went:
+                        went = conform(engine, went, table.schema)
+                        yield minus(engine, went, conform(engine, came, table.schema)) if came else went
+
+    def _info(self, number: int) -> Action:
+        return next((action for _, action in commit_actions(self._table.folder, number, "commitInfo")), {})
+
     def _version(self, number: int) -> PastVersion:
         folder = self._table.folder
-        info = next((action for _, action in commit_actions(folder, number, "commitInfo")), {})
+        info = self._info(number)
         milliseconds = info.get("inCommitTimestamp") or info.get("timestamp") or self._file_times[f"{number:020}.json"]
         run = None
         with suppress(RunError):  # Upkeep may have deleted the marks of an old version.

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from millpond.diagnostics import ProjectError, RunError
+from millpond.engines import Frame
 from millpond.sql.types import Schema
 from millpond.stores.change import Change
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
@@ -101,6 +102,11 @@ class DeltaSnapshot(DeltaReader):
         from millpond.stores.tables.delta.history import DeltaPast
 
         return DeltaPast(self)
+
+    def removed_by_others(self) -> Sequence[Frame]:
+        from millpond.stores.tables.delta.history import DeltaPast
+
+        return list(DeltaPast(self).removed_by_others())
 
     @property
     def can_purge(self) -> bool:
