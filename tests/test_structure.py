@@ -14,8 +14,8 @@ SOURCE = Path(millpond.__file__).parent
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    """Imports inside functions count. Those under TYPE_CHECKING do not."""
-    graph = grimp.build_graph("millpond", exclude_type_checking_imports=True, cache_dir=None)
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    graph = grimp.build_graph("millpond", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) - {module} for module in sorted(graph.modules)}
     assert "millpond.project.checks" in imports["millpond.project.project"]  # An import inside a function is seen.
     try:

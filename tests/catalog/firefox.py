@@ -2,11 +2,11 @@
 
 import json
 import re
-import subprocess
 import time
 from contextlib import contextmanager
 from itertools import count
 
+from watchdog import watched_process
 from websockets.sync.client import connect
 
 ENTER = "\ue007"
@@ -34,7 +34,7 @@ def started(program, profile):
     (profile / "user.js").write_text("\n".join(lines))
     log = profile / "output.log"
     command = [program, "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0"]
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+    with log.open("w") as output, watched_process(command, stdout=output, stderr=output) as process:
         try:
             address = _eventually(lambda: re.search(r"listening on (ws://\S+)\n", log.read_text()), 2 * _PATIENCE)
             assert address, log.read_text()

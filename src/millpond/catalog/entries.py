@@ -168,7 +168,8 @@ class Catalog:
         ]
 
     def _entries(self, elements: Mapping[str, Connection | DataObject | Action]) -> dict[str, CatalogEntry]:
-        entries, taken = {}, set[str]()
+        entries = {}
+        taken = set[str]()
         for id_ in sorted(elements, key=lambda id_: (id_.lower(), id_)):
             name = id_[:200]
             while name.lower() in taken:  # Many file systems do not tell letter case apart.

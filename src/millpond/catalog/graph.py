@@ -74,9 +74,12 @@ def lay_out(count: int, links: Sequence[Link]) -> GraphLayout:
         ranking_type="minimize" if is_small else "up",
         transpose=is_small,
     )
-    layout, top, linked = GraphLayout({}, {}), 0.0, {node for link in links for node in link}
+    layout = GraphLayout({}, {})
+    top = 0.0
+    linked = {node for link in links for node in link}
     for positions, _, _, pieces in sorted(parts, key=lambda part: -len(part[0])):
-        start, first = max(x for _, (x, _) in positions), max(y for _, (_, y) in positions)
+        start = max(x for _, (x, _) in positions)
+        first = max(y for _, (_, y) in positions)
         points = {int(n): (round((first - y) / _UNIT), round(top + (start - x) / _UNIT, 2)) for n, (x, y) in positions}
         layout.points.update({node: point for node, point in points.items() if node in linked})
         following = {int(source): int(target) for source, target in pieces or ()}

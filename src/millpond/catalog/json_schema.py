@@ -136,7 +136,13 @@ def _value(shape: ValueShape) -> Schema:
 
 def _letters(word: str) -> list[str]:
     """JSON Schema has no flag for letter case, and allows no needless escapes."""
-    return [f"[{c.lower()}{c.upper()}]" if c.isalpha() else c if c.isalnum() else f"\\u{ord(c):04x}" for c in word]
+    return [_letter(character) for character in word]
+
+
+def _letter(character: str) -> str:
+    if character.isalpha():
+        return f"[{character.lower()}{character.upper()}]"
+    return character if character.isalnum() else f"\\u{ord(character):04x}"
 
 
 def _any_case(words: Iterable[str]) -> str:

@@ -35,10 +35,12 @@ def _branches(lineage: Lineage, root: str, direction: Direction, edges: set[Edge
     def below(node: str, level: int) -> list[tuple[Edge, int]]:
         return [(edge, level) for edge in reversed(lineage.next_to(node, direction)) if edge in edges]
 
-    seen, pending = {root}, below(root, 1)
+    seen = {root}
+    pending = below(root, 1)
     while pending:
         edge, level = pending.pop()
-        node, notes = far_end(edge, direction), [edge.action, _NOTES.get(edge.kind)]
+        node = far_end(edge, direction)
+        notes = [edge.action, _NOTES.get(edge.kind)]
         further = below(node, level + 1)
         if node in seen and further:
             notes.append("see above")

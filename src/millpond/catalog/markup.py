@@ -68,7 +68,8 @@ def _markdown() -> MarkdownIt:
 
 def _image(renderer: RendererHTML, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
     """Embedded, as an SVG then runs no script. One from the web becomes a link, so that the site calls nobody."""
-    address, text = str(tokens[index].attrs["src"]), tokens[index].content
+    address = str(tokens[index].attrs["src"])
+    text = tokens[index].content
     if re.match(r"https?:|//", address, re.IGNORECASE):
         return str(Markup('<a href="{}">{}</a>').format(address, text or address))
     data = address if address.startswith("data:") else env.get("embed", lambda _: None)(address)
@@ -79,7 +80,8 @@ class Descriptions:
     """The texts in `metadata`, and the files `description/<section>/<id>.md`."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._folder = root, root / "description"
+        self._root = root
+        self._folder = root / "description"
         self._files = DescriptionFiles(root)
         self.warnings: list[Diagnostic] = []
 

@@ -132,7 +132,8 @@ class Options:
             yield ReferencePage(title.lower().replace(" ", "-"), title, doc, kind, blocks)
 
     def _shape(self, annotation: Any, metadata: tuple[Any, ...] = ()) -> ValueShape:
-        origin, arguments = get_origin(annotation), get_args(annotation)
+        origin = get_origin(annotation)
+        arguments = get_args(annotation)
         if origin in (Union, UnionType):
             return self._shape(next(one for one in arguments if one is not NoneType), metadata)
         if origin is Annotated:
@@ -180,7 +181,8 @@ class Options:
         for name in dict.fromkeys([*(name for name, _ in documented), *class_.model_fields]):
             if name in class_.model_fields and name not in _INTERNAL:
                 info = class_.model_fields[name]
-                key, shape = info.alias or name, self._shape(info.annotation, tuple(info.metadata))
+                key = info.alias or name
+                shape = self._shape(info.annotation, tuple(info.metadata))
                 doc = docs.get(name) or (self.blocks[shape.name].doc if shape.form == "block" else "")
                 older = tuple(old for old, new in moved.items() if new == key)
                 yield Option(key, shape, doc, info.is_required(), _default(info.default), older)

@@ -28,9 +28,12 @@ _NOT_SETTINGS = {"written", "id", "reason", "metadata"}
 def without_credentials(text: str) -> str:
     """For code and prose, where `a.token = b.token` is no secret, and `token = 'abc'` is."""
     text = _SIGN_IN.sub(lambda match: (match[1] or match[2]) + MASK, mask_credentials(text))
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for match in _ASSIGNMENT.finditer(text):
-        key, quote, value = match[1], match[2][0], match[2][1:-1]
+        key = match[1]
+        quote = match[2][0]
+        value = match[2][1:-1]
         if match.start() >= position and value and not value.startswith("${") and mask_value(key, value) == MASK:
             pieces += [text[position : match.end()], quote + MASK + quote]
             position = match.end(2)
@@ -84,11 +87,13 @@ class SettingsRedactor:
 
     def settings(self, block: Settings) -> dict[str, Any]:
         """Those that the project has set, as plain data under today's keys."""
-        written, shown = block.written.values if block.written else {}, dict[str, Any]()
+        written = block.written.values if block.written else {}
+        shown = dict[str, Any]()
         element = block.written.element if block.written else ""
         for field, info in type(block).model_fields.items():
             if field in block.model_fields_set and field not in _NOT_SETTINGS:
-                value, key = getattr(block, field), info.alias or field
+                value = getattr(block, field)
+                key = info.alias or field
                 if field == "own_settings":  # Nothing tells which of the keys of a user's own type are secret.
                     shown |= {own: MASK for own in value if own not in shown}
                 elif field.endswith("_cmd"):  # Nor which of a program's arguments.

@@ -43,7 +43,8 @@ def reference_pages() -> dict[str, str]:
 
 def _page(topic: ReferencePage) -> Iterator[str]:
     yield from (f"# {topic.title}", topic.doc)
-    types, common = [block for block in topic.blocks if block.kind], list[Option]()
+    types = [block for block in topic.blocks if block.kind]
+    common = list[Option]()
     if len(types) > 1:
         yield ", ".join(f"[{block.name}](#{block.name.lower()})" for block in types)
         common = [option for option in types[0].options if all(option in block.options for block in types)]

@@ -24,7 +24,10 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X
 
 class CatalogServer(ThreadingHTTPServer):
     def __init__(self, project: Project, port: int, runs: int, report: Callable[[Iterable[Diagnostic]], None]) -> None:
-        self._project, self._runs, self.report, self._lock = project, runs, report, Lock()
+        self._project = project
+        self._runs = runs
+        self.report = report
+        self._lock = Lock()
         self._site: Site = {}
         self._declared: object = None
         self._present: object = None

@@ -32,7 +32,8 @@ _VERSION = 1
 
 
 def site_of(catalog: Catalog) -> Site:
-    options, made = describe(), datetime.now(UTC)
+    options = describe()
+    made = datetime.now(UTC)
     site: Site = {}
 
     @cache

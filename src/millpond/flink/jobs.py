@@ -15,8 +15,8 @@ from millpond.flink.tables import create_table, literal, table_options
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import FlinkCatalog, Stored, Translated, View
 from millpond.sql.flink.syntax.tokens import Place
+from millpond.sqrl.compiled import Script
 from millpond.sqrl.declarations import Declaration
-from millpond.sqrl.script import Script
 
 if TYPE_CHECKING:
     from millpond.sqrl.external import Sink
@@ -111,7 +111,8 @@ class _JobWriter:
         return job
 
     def _configure(self) -> None:
-        job, package = self._job, self._script.package
+        job = self._job
+        package = self._script.package
         # Flink has no temporal join in batch mode.
         has_versions = any(re.search(r"(?i)\bFOR\s+SYSTEM_TIME\b", sql) for sql, _ in (*job.definitions, *job.inserts))
         job.settings = {"pipeline.name": job.name, "table.local-time-zone": self._script.time_zone}
@@ -123,7 +124,8 @@ class _JobWriter:
         for key, value in job.settings.items():
             if names_secret(key):
                 remember_secret(value)
-        jars, origin = package.get("engines", "flink", "jars", default=[]), package.origin("engines", "flink", "jars")
+        jars = package.get("engines", "flink", "jars", default=[])
+        origin = package.origin("engines", "flink", "jars")
         if not isinstance(jars, list):
             raise ProjectError("'engines.flink.jars' must be a list in [ ]", origin)
         job.jars = [package.folder / str(name) for name in jars]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from millpond.run.check.memory import CheckMemory
     from millpond.run.sandbox.folders import Sandbox
     from millpond.run.workspace import Workspace
-    from millpond.sqrl.script import Script
+    from millpond.sqrl.compiled import Script
     from millpond.stores.store import Lake
 
 EngineName = Literal["duckdb", "spark"]

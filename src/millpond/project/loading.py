@@ -14,7 +14,7 @@ from millpond.render import Tree
 from millpond.sql.types import Schema
 
 if TYPE_CHECKING:
-    from millpond.sqrl.script import Script
+    from millpond.sqrl.compiled import Script
     from millpond.stores.store import Lake
 
 

@@ -430,7 +430,7 @@ class Project(ProjectDeclarations):
         """Writes the definitions of the data files that scripts import. Gives their names, and warnings."""
         if not self.scripts:
             return [], []
-        from millpond.sqrl.discovery import write_discovered
+        from millpond.sqrl.discovered_files import write_discovered
 
         return write_discovered(self.scripts, self.data_paths())
 

@@ -60,7 +60,8 @@ class ActionRun:
         self.published: list[str] = []
 
     def execute(self) -> ActionResult:
-        run, action = self._run, self._action
+        run = self._run
+        action = self._action
         if not run.verdicts:
             return self._execute()
         with run.stop.at_once():
@@ -74,7 +75,8 @@ class ActionRun:
             run.verdicts.forget_stamps()
 
     def _execute(self) -> ActionResult:
-        run, action = self._run, self._action
+        run = self._run
+        action = self._action
         read = [id_ for id_ in action.inputs if id_ in run.lake.pipeline.writers]
         with locking(run.state, action.outputs, read, run.stop) if run.recorder else nullcontext():
             refuse_during_erasure(run.state, run.profile, action.outputs)
@@ -100,7 +102,9 @@ class ActionRun:
 
     def _step(self) -> Step:
         """The step with the user's partition values and freshly opened inputs."""
-        run, action, lake = self._run, self._action, self._lake
+        run = self._run
+        action = self._action
+        lake = self._lake
         columns = lake.store(action.main_input(lake)).partition_columns if action.inputs else ()
         values = restricted(run.planner.request.partition_values, columns)
         return Step(lake, action, run.context, values, preview=run.recorder is None)
@@ -115,7 +119,8 @@ class ActionRun:
         return self._opened(step)
 
     def _reason_to_skip(self) -> str | None:
-        action, planner = self._action, self._run.planner
+        action = self._action
+        planner = self._run.planner
         if not (condition := action.execution_condition):
             return None
         step = self._opened(self._step())
@@ -131,7 +136,8 @@ class ActionRun:
 
     def _sub_feed(self, step: Step, views: Sequence[InputState]) -> SubFeed:
         """What a condition sees of an input, given how it looks to each output."""
-        run, id_ = self._run, views[0].id
+        run = self._run
+        id_ = views[0].id
         asked = restricted(run.planner.request.partition_values, views[0].contents.store.partition_columns)
         if run.is_start(id_):
             return SubFeed(False, True, asked)
@@ -144,7 +150,8 @@ class ActionRun:
 
     def _absent_input(self, step: Step) -> str | None:
         """An input that this run has not filled yet. Raises for any other that is missing, or lacks a partition."""
-        action, mode = self._action, self._action.mode
+        action = self._action
+        mode = self._action.mode
         for id_ in action.inputs:
             contents = step.source(id_)
             if id_ in action.optional_inputs:
@@ -163,7 +170,8 @@ class ActionRun:
         return None
 
     def _run_programs(self, step: Step) -> ActionResult:
-        action, planner = self._action, self._run.planner
+        action = self._action
+        planner = self._run.planner
         work = planner.plan_program(step, action, is_forced=bool(action.execution_condition))
         if work.provenance is None or action.stage(step) is None:
             return ActionResult(action.id, "skipped", reason="not run in a preview" if work.provenance else work.reason)
@@ -172,14 +180,16 @@ class ActionRun:
         return ActionResult(action.id, "succeeded", reason=work.reason, work=work.amount)
 
     def _settle_sends(self, step: Step) -> None:
-        run, action = self._run, self._action
+        run = self._run
+        action = self._action
         sinks = {id_: run.lake.open(id_) for id_ in action.outputs if isinstance(run.lake.store(id_), Recipient)}
         for state in run.planner.states(step, action, sinks).values():
             settle_sends(run.state, state)
 
     def _round(self, step: Step, outputs: Sequence[str]) -> list[str]:
         """Plans, stages and publishes. Gives the outputs that have more to do."""
-        run, action = self._run, self._action
+        run = self._run
+        action = self._action
         with run.stop.at_once():
             # Each output is opened once, so that its write conflicts with any other since its mark was read.
             targets = {id_: self._run.lake.open(id_) for id_ in outputs}
@@ -201,7 +211,8 @@ class ActionRun:
             # Quarantines are first, so that no cursor passes a bad row before that is stored. The main output is last,
             # but for those that the action reads: an output that has to catch up needs them as they were.
             main = action.main_output(self._lake)
-            first, last = action.quarantine_ids, action.recursive_inputs
+            first = action.quarantine_ids
+            last = action.recursive_inputs
             writes.sort(key=lambda one: (one.output not in first, one.output in last, one.output == main))
             self._note(planned, evaluations, writes)
             if run.recorder is None:
@@ -218,7 +229,8 @@ class ActionRun:
         return due, [evaluate(step, self._action, group, is_start=is_start) for group in alike(due)]
 
     def _plan(self, step: Step, targets: Mapping[str, Contents]) -> list[Planned]:
-        planner, is_first = self._run.planner, self._work is None and not self._is_repeated
+        planner = self._run.planner
+        is_first = self._work is None and not self._is_repeated
         planned = []
         for state in planner.states(step, self._action, targets).values():
             if not is_first:
@@ -260,7 +272,8 @@ class ActionRun:
         from millpond.run.preview import differences
 
         for write in writes:
-            target, staged = write.state.contents, write.staged
+            target = write.state.contents
+            staged = write.staged
             self._run.planner.unpublished[write.output][write.mark.action] = write.mark
             if write.written:
                 self._differences.setdefault(write.output, [])
@@ -332,7 +345,9 @@ class ActionRun:
                 self._run.put_off[id_] = write.mark.action
 
     def _result(self) -> ActionResult:
-        id_, work, warnings = self._action.id, self._work, tuple(dict.fromkeys(self.warnings))
+        id_ = self._action.id
+        work = self._work
+        warnings = tuple(dict.fromkeys(self.warnings))
         assert work
         if self._metrics is None:
             unread = "nothing new" if work.position else "no input files"
@@ -344,7 +359,8 @@ class ActionRun:
             reason += f"; kept {counted(kept, 'partition')}"
         if not any(write.staged for write in self._writes):
             reason += "; the result is unchanged"
-        metrics, outputs = dict(self._metrics), self._written
+        metrics = dict(self._metrics)
+        outputs = self._written
         return ActionResult(
             id_, "succeeded", 0, metrics, (), warnings, reason, outputs, self._differences, work=work.amount
         )

@@ -14,7 +14,8 @@ from millpond.stores.tracking.versions import key_of
 
 def keep_house(run: Run, id_: str, writer: str, values: Sequence[PartitionValues] = ()) -> list[str]:
     """Gives the readers for which it has spared partitions. `writer` names the mark of the write that it follows."""
-    lake, mode = run.lake, run.lake.store(id_).housekeeping_mode
+    lake = run.lake
+    mode = run.lake.store(id_).housekeeping_mode
     if mode is None:
         return []
     accumulating = cache(lambda: AccumulatingReaders(run, id_))

@@ -62,7 +62,8 @@ def launch(workspace: Workspace, options: RunOptions, observer: Observer) -> Run
     )
     options = replace(options, reference_time=options.reference_time or switch)
     launcher = _Launcher(workspace, options, observer)
-    now, choice = reference_time(options.reference_time), EngineChoice(options.engine, options.remote, options.master)
+    now = reference_time(options.reference_time)
+    choice = EngineChoice(options.engine, options.remote, options.master)
     if options.test == "config":
         return RunResult(now)
     with workspace.lake(now, choice, for_checking=True) as lake:
@@ -113,7 +114,8 @@ class _Launcher:
             self._verdicts = Verdicts(lake, self._workspace.state, self._workspace.profile)
 
     def check(self, lake: Lake) -> None:
-        options, context = self._options, replace(self._context, reference_time=lake.now)
+        options = self._options
+        context = replace(self._context, reference_time=lake.now)
         findings = check_pipeline(
             lake, to_run=self.selected, context=context, rebuilding=options.full_refresh, verdicts=self._verdicts
         )
@@ -139,7 +141,8 @@ class _Launcher:
             refuse_errors([error for errors in self._broken.values() for error in errors])
 
     def once(self, lake: Lake) -> RunResult:
-        options, state = self._options, self._workspace.state
+        options = self._options
+        state = self._workspace.state
         if options.preview:
             return self._attempt(lake, None, max(next_id(state), _least_id(lake, self.selected)))
         with recording(state, self._workspace.profile, options, _least_id(lake, self.selected), self.stop) as recorder:
@@ -175,7 +178,8 @@ class _Launcher:
         return result
 
     def _attempt(self, lake: Lake, recorder: Recorder | None, run_id: int) -> RunResult:
-        options, earlier = self._options, recorder.earlier if recorder else None
+        options = self._options
+        earlier = recorder.earlier if recorder else None
         attempt, start = (earlier.attempts + 1, earlier.first_reference_time) if earlier else (1, None)
         result = RunResult(lake.now, {}, run_id if recorder else None, attempt)
         context = replace(self._context, reference_time=lake.now, run_id=run_id, attempt_id=attempt, run_start=start)

@@ -44,7 +44,8 @@ def require_partitions(step: Step, contents: Contents) -> None:
     if not wanted or type(contents).partitions is Contents.partitions:
         return
     step.lake.require(contents)
-    there, typing = contents.partitions(), contents.typing()
+    there = contents.partitions()
+    typing = contents.typing()
     matchers = {size: parts.matcher(restricted(there, leading[:size]), typing) for size in set(map(len, wanted))}
     if missing := expected(step, store.id, [one for one in wanted if not matchers[len(one)](one)]):
         shown = first_few([*map(parts.describe, missing)], _SHOWN, "; ")

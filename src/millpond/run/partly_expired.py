@@ -30,7 +30,9 @@ def sparing(state: OutputState, work: Work) -> Work:
     if not (work.is_kept_unless_written and work.provenance and work.replacement):
         return work
     earlier = state.previous.row_counts if state.previous and keeps_partitions(state) else {}
-    counted, spared, blocked = {}, set[str](), set[str]()
+    counted = {}
+    spared = set[str]()
+    blocked = set[str]()
     for one in state.inputs.values():
         before = earlier.get(one.address)
         keys = _keys(state, one) if before or _may_expire_in_part(one) else None
@@ -122,7 +124,8 @@ def _frozen(
     input_: InputState, keys: Mapping[str, trees.Node], before: RowCounts, now: Mapping[str, int]
 ) -> tuple[dict[str, int], set[str]]:
     """The groups that have lost input rows, each with the number that it had, and those of them that have new ones."""
-    frozen, left = dict(before.frozen), before.rows
+    frozen = dict(before.frozen)
+    left = before.rows
     if selection := _remaining(input_, before):
         is_all_gone = selection.files is not None and not selection.files
         if is_all_gone and not input_.contents.store.partition_columns:

@@ -40,7 +40,8 @@ class Recorder:
         self.id = run_id
         self.earlier = read_run(state, run_id, is_held=True)
         self.token = self.earlier.token if self.earlier else uuid4().hex
-        self._path, self._file = record_path(state, run_id), file
+        self._path = record_path(state, run_id)
+        self._file = file
 
     def add(self, event: str, **facts: Any) -> None:
         # The line break comes first, in case the line before was cut short.

@@ -145,13 +145,16 @@ def _entries(lines: list[bytes]) -> Iterator[Any]:
 
 
 def _attempted(record: RunRecord | None, run_id: int, entry: dict[str, Any]) -> RunRecord:
-    time, reference = datetime.fromisoformat(entry["time"]), datetime.fromisoformat(entry["reference_time"])
+    time = datetime.fromisoformat(entry["time"])
+    reference = datetime.fromisoformat(entry["reference_time"])
     record = record or RunRecord(run_id, entry["token"], entry["scope"], entry["engine"], time, reference, reference)
     record.profile = entry.get("profile")
     record.key = entry.get("key")
     record.attempts += 1
     record.history.append(AttemptRecord(record.attempts, time, time))
-    record.reference_time, record.state, record.ended = reference, "killed", None
+    record.reference_time = reference
+    record.state = "killed"
+    record.ended = None
     return record
 
 
@@ -168,7 +171,8 @@ def _apply(record: RunRecord, entry: dict[str, Any]) -> None:
     elif entry["event"] == "refusal":
         record.refusal = entry["errors"]
     elif entry["event"] == "end":
-        record.state, record.ended = entry["state"], datetime.fromisoformat(entry["time"])
+        record.state = entry["state"]
+        record.ended = datetime.fromisoformat(entry["time"])
         attempt.ended = record.ended
     elif entry["event"] == "rollback":
         record.state = "rolled back"

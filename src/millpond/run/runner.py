@@ -73,7 +73,8 @@ class Runner:
     def _together(self, actions: list[Runnable], parallelism: int) -> None:
         from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-        by_id, stop = {action.id: action for action in actions}, self._run.stop
+        by_id = {action.id: action for action in actions}
+        stop = self._run.stop
         graph = TopologicalSorter({id_: by_id.keys() & self._pipeline.predecessors(id_) for id_ in by_id})
         graph.prepare()
         running: set[Future[ActionResult]] = set()
@@ -107,7 +108,8 @@ class Runner:
         return None
 
     def _execute(self, action: Runnable, *, is_repeated: bool = False) -> ActionResult:
-        run, start = self._run, time.perf_counter()
+        run = self._run
+        start = time.perf_counter()
         if run.stop.is_asked:
             return ActionResult(action.id, "cancelled", reason="interrupted")
         self._observer.started(action.id, run.lake.engine.progress)

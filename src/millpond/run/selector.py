@@ -42,7 +42,8 @@ def select(pipeline: Pipeline, selector: str | None) -> set[str]:
     for term in _terms(selector):
         match = _TERM.fullmatch(term)
         assert match
-        operator, prefix = match[1], _prefix(match[2] or "feeds")
+        operator = match[1]
+        prefix = _prefix(match[2] or "feeds")
         if not (matched := _matching(pipeline, prefix, match[3])):
             values = {value for action in pipeline.actions.values() for value in _PREFIXES[prefix][0](pipeline, action)}
             if prefix == "feeds" and match[3] in pipeline.actions:

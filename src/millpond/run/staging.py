@@ -51,7 +51,8 @@ class Write:
     @property
     def may_be_lost(self) -> bool:
         """Whether it only spares work: without it, the next run would compute the same rows and change nothing."""
-        state, work = self.state, self.work
+        state = self.state
+        work = self.work
         if self.staged or not self.written or state.previous is None or state.is_adopted or state.damage:
             return False
         if self.mark.provenance.get("notes", {}) != state.previous.notes:
@@ -146,7 +147,8 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
             if work.position and not work.rebuild and (has_moved or _is_worth_noting(state, work)):
                 evaluated.writes += mark_alone(state, work, choice.cursor if has_moved else None)
         return evaluated
-    evaluated.metrics, evaluated.afterwards = outputs.metrics, outputs.afterwards
+    evaluated.metrics = outputs.metrics
+    evaluated.afterwards = outputs.afterwards
     evaluated.warnings += outputs.warnings
     for state, work in planned:
         chosen = after_choice(state, work, choice.step) if work.position else work
@@ -213,8 +215,10 @@ def _subset(step: Step, id_: str, partitions: Sequence[PartitionValues] | None) 
 
 
 def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, cursor: Any) -> Write:
-    action, store = state.action, state.store
-    staged, measures = outputs.staged[store.id], outputs.measures.get(store.id, {})
+    action = state.action
+    store = state.store
+    staged = outputs.staged[store.id]
+    measures = outputs.measures.get(store.id, {})
     replaces: Replaces = "nothing"
     if store.id in step.replacements or action.replaces(store):
         replaces = saving.replaces(step, store, action.save_mode(store))

@@ -17,15 +17,15 @@ from millpond.run.results import Observer
 from millpond.run.selector import select
 from millpond.run.workspace import Workspace
 
-Standing = Literal["source", "current", "unknown", "behind", "stopped", "missing"]
-_BY_WEIGHT: tuple[Standing, ...] = ("current", "unknown", "behind", "stopped")
+TableState = Literal["source", "current", "unknown", "behind", "stopped", "missing"]
+_BY_WEIGHT: tuple[TableState, ...] = ("current", "unknown", "behind", "stopped")
 
 
 @dataclass(frozen=True)
 class DataStatus:
     """Where one data object stands."""
 
-    state: Standing
+    state: TableState
     """`unknown` says that only a run can tell, as an input such as a database has no version."""
     reason: str
     age: Age
@@ -75,10 +75,10 @@ def status(workspace: Workspace, options: RunOptions) -> LakeStatus:
 
 def status_from(pipeline: Pipeline, forecast: RunPlan, found: Mapping[str, Age], now: datetime) -> LakeStatus:
     """The status of the data objects whose ages were found, going by what a run would do."""
-    standings = _standings(pipeline, forecast)
+    states = _action_states(pipeline, forecast)
     result = LakeStatus(now)
     for id_, age in found.items():
-        writers = (standings[one] for one in pipeline.writers.get(id_, ()) if one in standings)
+        writers = (states[one] for one in pipeline.writers.get(id_, ()) if one in states)
         state, reason = max(writers, key=lambda one: _BY_WEIGHT.index(one[0]), default=("source", ""))
         if not age.exists and state != "stopped":
             result.data_objects[id_] = DataStatus("missing", age.problem or "", age)
@@ -102,13 +102,13 @@ def _data_objects(pipeline: Pipeline, feed: str | None) -> list[str]:
     return list(dict.fromkeys(used if feed else [*used, *pipeline.data_objects]))
 
 
-def _standings(pipeline: Pipeline, forecast: RunPlan) -> dict[str, tuple[Standing, str]]:
+def _action_states(pipeline: Pipeline, forecast: RunPlan) -> dict[str, tuple[TableState, str]]:
     """For each action, what its plan says of its outputs."""
-    found: dict[str, tuple[Standing, str]] = {}
+    found: dict[str, tuple[TableState, str]] = {}
     for id_, planned in forecast.actions.items():
         before = {one: found[one][0] for one in pipeline.predecessors(id_) if one in found}
-        state = _standing(planned, set(before.values()))
-        doubtful = [one for one, standing in before.items() if standing == "unknown"]
+        state = _action_state(planned, set(before.values()))
+        doubtful = [one for one, state_before in before.items() if state_before == "unknown"]
         if state == "current":
             found[id_] = state, ""
         elif state == "unknown" and doubtful:  # The plan's reason takes it that their outputs will change.
@@ -118,7 +118,7 @@ def _standings(pipeline: Pipeline, forecast: RunPlan) -> dict[str, tuple[Standin
     return found
 
 
-def _standing(planned: PlannedAction, before: set[Standing]) -> Standing:
+def _action_state(planned: PlannedAction, before: set[TableState]) -> TableState:
     if planned.stops or "stopped" in before:
         return "stopped"
     if planned.work == "none":

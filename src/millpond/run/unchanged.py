@@ -28,7 +28,8 @@ class Reduced(NamedTuple):
 
 def reduced(contents: Contents, staged: Staged, replaces: Replaces, replacement: Replacement) -> Reduced:
     """Compares a staged overwrite with the rows that it replaces, if it is small enough for that to pay."""
-    store, limit = contents.store, replacement.compared_rows
+    store = contents.store
+    limit = replacement.compared_rows
     if limit == 0 or not contents.exists or not store.keeps_marks or store.is_drained:
         return Reduced(staged)
     if staged.files is not None:
@@ -64,16 +65,20 @@ def _is_same(contents: Contents, staged: Staged, replacement: Replacement) -> bo
 
 
 def _by_partition(contents: Contents, staged: Staged, replaces: Replaces, replacement: Replacement) -> Reduced:
-    engine, columns, typing = contents.lake.engine, contents.store.partition_columns, contents.typing()
+    engine = contents.lake.engine
+    columns = contents.store.partition_columns
+    typing = contents.typing()
     written = staged.partitions()
     going = list(filter(parts.replaced_partitions(replaces, written, contents.store.id, typing), contents.partitions()))
     if not going:
         is_idle = not written and contents.columns() == staged.after().columns()
         return Reduced(None if is_idle else staged)
-    old, new = contents.read(Selection(going)), staged.written()
+    old = contents.read(Selection(going))
+    new = staged.written()
     if not old or old.schema != new.schema:
         return Reduced(staged)
-    before, after = _compared(engine, old, replacement.stamps), _compared(engine, new, replacement.stamps)
+    before = _compared(engine, old, replacement.stamps)
+    after = _compared(engine, new, replacement.stamps)
     gained = partitions_in(engine, minus(engine, after, before), columns)
     lost = partitions_in(engine, minus(engine, before, after), columns)
     differs = parts.matcher([*gained, *lost], typing)

@@ -15,12 +15,12 @@ from millpond.model.secrets import Secret
 from millpond.render import Tree
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sql.types import Schema
+from millpond.sqrl.compiled import Script
 from millpond.sqrl.compiler import Compiler
 from millpond.sqrl.exports import ExportAction
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
 from millpond.sqrl.packages import Package, read_packages
-from millpond.sqrl.script import Script
 from millpond.sqrl.tables import Namespace, TableCompiler
 from millpond.sqrl.units import Units
 from millpond.stores.views import view_name
@@ -63,7 +63,8 @@ def add_scripts(
 
 def _in_time_zone(pipeline: Pipeline, package: Package) -> Pipeline:
     """A run has one zone, and scripts need ANSI mode."""
-    options, origin = pipeline.options, package.origin(*_ZONE)
+    options = pipeline.options
+    origin = package.origin(*_ZONE)
     if not options.ansi:
         raise ProjectError("scripts cannot run with ANSI mode turned off", options.origin_of("spark_options"))
     if (zone := str(package.get(*_ZONE, default=options.time_zone))) == options.time_zone:
@@ -81,7 +82,9 @@ def _in_time_zone(pipeline: Pipeline, package: Package) -> Pipeline:
 
 class _Assembly:
     def __init__(self, pipeline: Pipeline, files: ScriptFiles, columns_of: ColumnsOf) -> None:
-        self._pipeline, self._files, self._columns_of = pipeline, files, columns_of
+        self._pipeline = pipeline
+        self._files = files
+        self._columns_of = columns_of
         package = files.package
         if not (main := package.get("script", "main")):
             raise ProjectError(
@@ -101,7 +104,8 @@ class _Assembly:
 
     def compile(self) -> Pipeline:
         self._compiler.run(self._main, self._files.root, Namespace(), Preface())
-        script, units = self.script, self._units
+        script = self.script
+        units = self._units
         for id_ in self._tables.sinks.keys() & units.by_id.keys():  # A sink is read only if a query does so.
             units.by_id[id_].is_wanted = False
             script.queries.pop(self._tables.of[id_].name, None)
@@ -123,7 +127,8 @@ class _Assembly:
         return pipeline
 
     def _roots(self) -> Iterator[str]:
-        script, units = self.script, self._units
+        script = self.script
+        units = self._units
         for function in (*script.queries.values(), *script.subscriptions.values(), *script.tests.values()):
             yield from function.reads
         for table in script.tables.values():
@@ -139,7 +144,8 @@ class _Assembly:
 
     def _name_mutations(self) -> None:
         """Those of a namespace go by their own names too."""
-        given, self.script.mutations = self.script.mutations, {}
+        given = self.script.mutations
+        self.script.mutations = {}
         self._mutated = [self.script.tables[name].data_object for name in given]
         for mutation in given.values():
             if self.script.mutations.setdefault(mutation.name, mutation) is not mutation:

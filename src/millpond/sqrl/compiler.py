@@ -60,7 +60,9 @@ class Compiler:
     """Compiles a script's statements in order, following its imports."""
 
     def __init__(self, tables: TableCompiler, columns_of: Callable[[str, Place], Schema]) -> None:
-        self.tables, self.files, self.script = tables, tables.files, tables.script
+        self.tables = tables
+        self.files = tables.files
+        self.script = tables.script
         self.diagnostics: list[Diagnostic] = []
         self._columns_of = columns_of
         self._python = PythonImports(tables)
@@ -102,7 +104,8 @@ class Compiler:
             space.catalog.tables.setdefault(name, None)
 
     def _statement(self, statement: Statement, reading: _Reading) -> None:
-        preface, space = statement.preface.under(reading.preface), reading.space
+        preface = statement.preface.under(reading.preface)
+        space = reading.space
         self.diagnostics += warnings_of(statement.preface)
         if isinstance(statement, Mistaken):
             raise ProjectError(statement.diagnostics)
@@ -280,7 +283,8 @@ class Compiler:
         self.tables.declare(name, declaration, reading.space, preface, statement.at)
 
     def _import_data_object(self, statement: Import, space: Namespace, preface: Preface) -> None:
-        id_, at = statement.path[-1], statement.at
+        id_ = statement.path[-1]
+        at = statement.at
         columns = []
         for name, type_ in self._columns_of(id_, at):
             if not (own := f.from_spark(type_)):
@@ -302,8 +306,11 @@ class Compiler:
             sink.add(export, result)
 
     def _sink(self, path: Sequence[str], at: Place, reading: _Reading) -> Sink | None:
-        space, name, sinks = reading.space, ".".join(path), self.tables.sinks
-        stored, declaration = space.catalog.tables.get(name, False), space.declarations.get(name)
+        space = reading.space
+        name = ".".join(path)
+        sinks = self.tables.sinks
+        stored = space.catalog.tables.get(name, False)
+        declaration = space.declarations.get(name)
         if stored is None:
             raise AlreadyReportedError
         if declaration and "connector" not in declaration.table.options:

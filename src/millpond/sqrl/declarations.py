@@ -64,7 +64,8 @@ class Declaration:
         return replace(self, table=replace(self.table, columns=_merged(given, self.table.columns)))
 
     def check(self) -> None:
-        table, seen = self.table, set()
+        table = self.table
+        seen = set()
         if not self.stored:
             hint = "list them, name a file with LIKE, or put a .schema.yml or .avsc of the same name beside it"
             raise table.at.error(f"the table '{table.name}' has no columns", hint)
@@ -79,7 +80,8 @@ class Declaration:
 
 
 def _merged(inherited: Sequence[n.ColumnDefinition], own: Sequence[n.ColumnDefinition]) -> list[n.ColumnDefinition]:
-    replacing, names = {column.name: column for column in own}, {column.name for column in inherited}
+    replacing = {column.name: column for column in own}
+    names = {column.name for column in inherited}
     return [*(replacing.get(c.name, c) for c in inherited), *(c for c in own if c.name not in names)]
 
 
@@ -111,7 +113,8 @@ def declare(table: CreateTable, file: str, files: ScriptFiles, earlier: Mapping[
 
 def _with_schema_file(declaration: Declaration, file: str, files: ScriptFiles) -> Declaration:
     stem = file[: -len(TABLE_FILE)]
-    yaml, avro = files.find(f"{stem}.schema.yml"), files.find(f"{stem}.avsc")
+    yaml = files.find(f"{stem}.schema.yml")
+    avro = files.find(f"{stem}.avsc")
     if yaml and avro:
         raise declaration.table.at.error(f"both {yaml} and {avro} give its columns", "remove one")
     if avro:
@@ -134,7 +137,8 @@ def retyped(type_: f.Type, old: str, new: str) -> f.Type:
 
 
 def _inherit(declaration: Declaration, parent: Declaration) -> Declaration:
-    own, other = declaration.table, parent.table
+    own = declaration.table
+    other = parent.table
 
     def kept(part: str) -> bool:
         return part not in own.excluded

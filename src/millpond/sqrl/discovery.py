@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import posixpath
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from millpond import hocon, sql
+from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.flink import types as f
@@ -22,9 +21,6 @@ from millpond.stores.files.formats.packing import open_text
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.selection import StoredFile
 from millpond.stores.store import Lake
-
-if TYPE_CHECKING:
-    from millpond.sqrl.script import Script
 
 _NULL, _BOOLEAN, _WHOLE, _LONG, _FRACTION, _TIME, _TEXT, _COMMA, _OTHER_TIME = (1 << bit for bit in range(9))
 _KIND = f"""CASE WHEN $0 IS NULL THEN {_NULL}
@@ -84,7 +80,8 @@ def _is_readable(files: ScriptFiles, name: str, row: f.Type, tried: f.FlinkColum
     from millpond.stores.files.formats.csv import CsvFileDataObject
 
     schema = sql.spark_ddl(f.schema(tried if field.name == tried.name else field for field in row.fields))
-    store, engine = CsvFileDataObject(id=name, path=str(files.path(name)), schema=schema), files.lake.engine
+    store = CsvFileDataObject(id=name, path=str(files.path(name)), schema=schema)
+    engine = files.lake.engine
     try:
         rows = store.open(files.lake).read()
         return bool(rows and engine.rows(engine.select(rows, fill("max($0)", column(tried.name)))))
@@ -94,7 +91,8 @@ def _is_readable(files: ScriptFiles, name: str, row: f.Type, tried: f.FlinkColum
 
 def _kinds(engine: Engine, rows: Frame, places: Sequence[Node]) -> dict[int, int]:
     """All values go into one column, as a test for each place would take longer to compile than to run."""
-    place, values = column("pos"), column("col")
+    place = column("pos")
+    values = column("col")
     lists = engine.select(rows, fill("posexplode(array($*))", *places))
     cells = engine.select(lists, place, fill("explode($0)", values))
     query = trees.select(cells, own(place), fill("bit_or($0)", fill(_KIND, values, *_SHAPES)))
@@ -117,7 +115,8 @@ def _as_text(lake: Lake, path: Path, name: str) -> tuple[Frame, f.Type]:
 def _first_records(path: Path, name: str) -> list[Any]:
     with open_text(SourceFile(str(path), name, StoredFile(name, 0, 0)), "utf-8") as file:
         text = file.read(_ORDER_SAMPLE)
-    records, end = [], 0
+    records = []
+    end = 0
     with suppress(ValueError, RecursionError):  # The sample ends inside a record.
         while (start := text.find("{", end)) >= 0:
             record, end = json.JSONDecoder().raw_decode(text, start)
@@ -184,48 +183,3 @@ def table_text(name: str, columns: Sequence[f.FlinkColumn]) -> str:
     body = ",\n  ".join(lines)
     settings = ",\n  ".join(f"'{key}' = '{value}'" for key, value in options.items())
     return f"CREATE TABLE {f.quoted(file.partition('.')[0])} (\n  {body}\n) WITH (\n  {settings}\n);\n"
-
-
-def write_discovered(scripts: Sequence[Script], data_paths: Iterable[Path] = ()) -> tuple[list[str], list[Diagnostic]]:
-    """Writes a definition beside each data file that has none. Gives their names, and a warning for each failure.
-
-    Files that a definition names already are passed over, as are those under the `data_paths` of data objects.
-    """
-    texts = {name: text for script in scripts for name, text in script.discovered.items()}
-    sources = [script.files for script in scripts if script.files]
-    written: list[str] = []
-    warnings: list[Diagnostic] = []
-    try:
-        undefined = list(_undefined(sources[0], list(data_paths))) if sources else []
-    except ProjectError as error:  # No script in use imports the unreadable file, so the run can go on.
-        undefined = []
-        warnings += [replace(found, severity="warning") for found in error.diagnostics]
-    for name in undefined:
-        try:
-            if table_file(name) not in texts:
-                texts[table_file(name)] = table_text(name, discover(sources[0], name, None))
-        except ProjectError as error:
-            warnings += [replace(found, severity="warning") for found in error.diagnostics]
-    for files in sources:
-        files.close()
-    for name, text in texts.items():
-        try:
-            with sources[0].path(name).open("x", encoding="utf-8") as file:
-                file.write(text)
-            written.append(name)
-        except FileExistsError:
-            pass
-        except OSError as error:
-            warnings.append(Diagnostic(f"cannot write {name}: {error.strerror}", severity="warning"))
-    return written, warnings
-
-
-def _undefined(files: ScriptFiles, data_paths: Sequence[Path]) -> Iterator[str]:
-    candidates = [name for name in files.tree.find() if not name.startswith("tests/") and files.may_discover(name)]
-    definitions = files.tree.find(".sqrl", TABLE_FILE) if candidates else ()
-    named = "\n".join(hocon.read_source(files.path(name), name).text for name in definitions)
-    for name in candidates:
-        path = files.path(name)
-        is_taken = any(path.is_relative_to(folder) or path.match(str(folder)) for folder in data_paths)
-        if not is_taken and not re.search(rf"[/`']{re.escape(posixpath.basename(name))}", named):
-            yield name

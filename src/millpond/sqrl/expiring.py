@@ -23,7 +23,8 @@ class PastExpiredRecordsMode(DataObjectStateIncrementalMode):
         except RunError as error:  # With any other cause, the second try fails too.
             [id_] = action.inputs
             topic = step.lake.store(id_)
-            options = {**vars(topic)["options"], "failOnDataLoss": Secret("false", self.origin)}
+            given = topic.optional_setting("options", dict) or {}
+            options = {**given, "failOnDataLoss": Secret("false", self.origin)}
             lenient = topic.model_copy(update={"options": options}).open(step.lake)
             choice = super().choose(replace(step, sources={id_: lenient}), action, position)
             choice.warnings += [replace(found, hint=_HINT, severity="warning") for found in error.diagnostics]

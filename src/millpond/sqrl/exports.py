@@ -31,7 +31,8 @@ GONE = "_gone"
 """Their last column, which marks a key that has ceased to exist."""
 FILE = "_file"
 """For a row that comes from a folder, its file, as far as the query tells."""
-_DIGEST, _COPY = "_digest", "_copy"
+_DIGEST = "_digest"
+_COPY = "_copy"
 _GONE_FILE = ""
 """In place of the file of a row that is known to have outlived it."""
 
@@ -84,7 +85,8 @@ class ExportAction(Runnable):
         )
         rows = _rows_only(engine, remembered.written())
         sent = _rows_only(engine, sent)
-        new, gone = _without(engine, rows, sent, (_DIGEST, _COPY)), _without(engine, sent, rows, (_DIGEST, _COPY))
+        new = _without(engine, rows, sent, (_DIGEST, _COPY))
+        gone = _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept:
             unsent = (SkippedWrite(sink), remembered if self.folders else SkippedWrite(memory))

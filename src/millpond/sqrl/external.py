@@ -137,7 +137,8 @@ class Sink:
 
     def sources(self, export: Export, result: Translated) -> dict[str, f.FlinkColumn]:
         """The query's columns go to the sink's by position, or for an EXPORT by name where it has those names."""
-        wanted, given = self.declaration.physical, {x.name: x for x in result.shape.columns}
+        wanted = self.declaration.physical
+        given = {x.name: x for x in result.shape.columns}
         names = export.columns or [x.name for x in wanted]
         if unknown := [name for name in names if name not in [x.name for x in self.declaration.stored]]:
             raise export.target_at.error(f"'{self.declaration.table.name}' has no column '{unknown[0]}'")
@@ -186,7 +187,8 @@ class Sink:
         connector = connector_for(self.declaration, self.id, files)
         if not (store := connector.store(written=True)):
             return
-        origin, encoding = self.queries[0][0].at.origin, connector.encoding()
+        origin = self.queries[0][0].at.origin
+        encoding = connector.encoding()
         folders = units.folders_behind(self.reads) if self._only_inserts else []
         branches = [self._rows(*pair, with_file=bool(folders)) for pair in self.queries]
         tree = reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), branches)

@@ -18,7 +18,8 @@ def import_library(statement: Import, space: Namespace) -> None:
     from millpond.sql.flink.rules.libraries import LIBRARIES
     from millpond.sql.flink.rules.registry import names_in
 
-    library, name = ".".join(statement.path[1:-1]), statement.path[-1].lower()
+    library = ".".join(statement.path[1:-1])
+    name = statement.path[-1].lower()
     if library not in LIBRARIES:
         raise statement.at.error(
             f"unknown library '{library or name}'",

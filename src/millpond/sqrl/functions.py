@@ -69,7 +69,8 @@ def check(function: Function, translated: Translated, session: sql.Session) -> N
 
 
 def _parameters(definitions: Sequence[n.ColumnDefinition], preface: Preface) -> list[FunctionParameter]:
-    parameters, seen = [], set()
+    parameters = []
+    seen = set()
     for given in definitions:
         if given.name.lower() in seen:
             raise given.at.error(f"there is an argument '{given.name}' already")
@@ -77,10 +78,8 @@ def _parameters(definitions: Sequence[n.ColumnDefinition], preface: Preface) -> 
         if given.metadata and not given.metadata.startswith(_CLAIM):
             raise given.at.error(f"an argument cannot come from '{given.metadata}'", "name a claim, as in 'auth.sub'")
         if given.type:
-            claim, doc = (
-                given.metadata and given.metadata[len(_CLAIM) :],
-                given.doc or preface.argument_docs.get(given.name),
-            )
+            claim = given.metadata and given.metadata[len(_CLAIM) :]
+            doc = given.doc or preface.argument_docs.get(given.name)
             parameters.append(FunctionParameter(given.name, given.type, "claim" if claim else "argument", claim, doc))
     return parameters
 
@@ -92,10 +91,12 @@ def documented(columns: Sequence[f.FlinkColumn], preface: Preface) -> tuple[f.Fl
 def endpoint_of(name: str, table: ScriptTable, stored: Stored, preface: Preface, at: Place) -> Function:
     """All rows of a table, or those that match the arguments which a hint asks for."""
     types = {column.name: column.type for column in table.columns}
-    arguments, tests = [], list[n.Expression]()
+    arguments = []
+    tests = list[n.Expression]()
     for hint in ("query_by_all", "query_by_any"):
         for key in preface.columns(hint, list(types)):
-            is_optional, given = hint == "query_by_any", n.ParameterReference(at, key)
+            is_optional = hint == "query_by_any"
+            given = n.ParameterReference(at, key)
             arguments.append(n.ColumnDefinition(at, key, types[key].or_null(is_optional)))
             equal = n.FunctionCall(at, "=", [n.Name(at, [key]), given])
             tests.append(

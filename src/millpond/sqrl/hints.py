@@ -59,7 +59,8 @@ def preface_of(token: Token) -> Preface:
     for comment in token.comments:
         if comment.text.startswith("/*+"):
             for name, arguments, at in _hints(comment):
-                preface.hints[name], preface.places[name] = arguments, at
+                preface.hints[name] = arguments
+                preface.places[name] = at
     if len(clashing := [name for name in preface.hints if name in _ENDPOINTS]) > 1:
         raise preface.places[clashing[1]].error(f"the hints {' and '.join(clashing)} exclude each other")
     _read_doc(preface, doc_of(token) or "")
@@ -67,13 +68,15 @@ def preface_of(token: Token) -> Preface:
 
 
 def _hints(comment: Token) -> Iterator[tuple[str, tuple[str, ...], Place]]:
-    position, end = 3, len(comment.text[:-2].rstrip())
+    position = 3
+    end = len(comment.text[:-2].rstrip())
     while position < end:
         match = _HINT.match(comment.text, position, end)
         at = comment.at._replace(offset=comment.at.offset + (match.start(1) if match else position))
         if not match:
             raise at.error("syntax error in a hint", "write hints as in /*+ no_query, primary_key(a, b) */")
-        name, position = match[1].lower(), match.end()
+        name = match[1].lower()
+        position = match.end()
         arguments = tuple(filter(None, (word.strip(" \t\r\n`'") for word in (match[2] or "").split(","))))
         if name not in (*_KNOWN, *_TUNING) and (meant := suggest(name, (*_KNOWN, *_TUNING))):
             raise at.error(f"unknown hint '{match[1]}'", meant)

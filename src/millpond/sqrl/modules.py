@@ -58,7 +58,8 @@ class ScriptFiles:
             lake.scratch.close()
 
     def _mounts(self) -> Iterator[tuple[tuple[str, ...], Location]]:
-        package, config = self.package, self.root.config
+        package = self.package
+        config = self.root.config
         for alias, given in package.get("dependencies", default={}).items():
             written = str(given.get("folder", given.get("name", alias)))
             folder = written if self.path(package.name_of(written)).is_dir() else written.replace(".", "/")

@@ -111,6 +111,7 @@ def _type_of(annotation: ast.expr) -> f.Type | None:
             item = _type_of(inner)
             return item and f.array(item)
         case ast.Subscript(ast.Name("dict" | "Dict"), ast.Tuple([first, second])):
-            key, value = _type_of(first), _type_of(second)
+            key = _type_of(first)
+            value = _type_of(second)
             return f.Type("MAP", items=(key, value)) if key and value else None
     return None

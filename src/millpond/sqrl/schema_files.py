@@ -47,7 +47,8 @@ def _yaml_row(block: Any, text: Text) -> tuple[f.FlinkColumn, ...]:
 def _yaml_type(column: Mapping[str, Any], text: Text) -> f.Type:
     nullable = "not_null" not in column.get("tests", ())
     if "columns" in column:
-        row, cardinality = f.row(_yaml_row(column, text)), column.get("cardinality")
+        row = f.row(_yaml_row(column, text))
+        cardinality = column.get("cardinality")
         is_one = isinstance(cardinality, dict) and cardinality.get("max") == "1"
         return (row if is_one else f.array(row.or_null(False))).or_null(nullable)
     written = str(column.get("type", ""))

@@ -110,7 +110,8 @@ def _defined_name(tokens: list[Token]) -> str | None:
 def _append(parsed: list[Statement], statement: Statement | None) -> None:
     if not isinstance(statement, _AddedColumn):
         return parsed.extend(filter(None, [statement]))
-    table, last = statement.path[:-1], parsed[-1] if parsed else None
+    table = statement.path[:-1]
+    last = parsed[-1] if parsed else None
     if isinstance(last, Mistaken):
         return None
     if not isinstance(last, Definition) or last.path != table or isinstance(last.query, n.Latest):
@@ -122,7 +123,8 @@ def _append(parsed: list[Statement], statement: Statement | None) -> None:
 
 class _Parser(QueryParser):
     def statement(self) -> Statement | None:
-        preface, at = preface_of(self.peek()), self.at
+        preface = preface_of(self.peek())
+        at = self.at
         statement: Statement | None
         if any(token.key == ":=" for token in self.tokens) and not self.sees_keyword():
             statement = self._definition(preface)
@@ -152,7 +154,8 @@ class _Parser(QueryParser):
 
     def _path(self) -> list[str]:
         """Its parts may hold `-`, and start with a digit."""
-        parts, end = [""], self.at.offset
+        parts = [""]
+        end = self.at.offset
         while (token := self.peek()).kind != "end" and token.at.offset == end:
             pieces = [token.value] if token.kind == "quoted" else token.text.split(".")
             if token.kind == "symbol" and token.text not in ".-*":
@@ -164,14 +167,16 @@ class _Parser(QueryParser):
         return parts
 
     def _definition(self, preface: Preface) -> Statement:
-        at, path = self.at, self.dotted_name()
+        at = self.at
+        path = self.dotted_name()
         parameters = self.enclosed(self._column) if self.sees("(") else None
         returns = tuple(self.enclosed(self._result_column)) if self.accept("RETURNS") else None
         self.expect(":=")
         if len(path) > 2:
             raise at.error("a name has two parts at most: a table and one of its fields")
         self.postgres = returns is not None
-        subscribes, start = self.accept("SUBSCRIBE"), self.at
+        subscribes = self.accept("SUBSCRIBE")
+        start = self.at
         if self.accept("DISTINCT"):
             source = n.TableReference(at=self.at, parts=self.dotted_name())
             self.expect("ON")
@@ -206,7 +211,8 @@ class _Parser(QueryParser):
         overwrite = self.accept("OVERWRITE")
         if not self.accept("INTO") and not overwrite:
             raise self.unexpected("INTO")
-        target, path = self.at, list(self.dotted_name())
+        target = self.at
+        path = list(self.dotted_name())
         columns = self.enclosed(self.name) if self.sees("(") and not self.sees_query() else []
         return Export(at, self.query(), path, target, columns, by_position=True, overwrite=overwrite)
 
@@ -220,7 +226,8 @@ class _Parser(QueryParser):
                 raise self.unexpected("TABLE, VIEW or FUNCTION")
             raise self.at.error(f"CREATE {word} is not supported", _REFUSED[word])
         self.accept("IF", "NOT", "EXISTS")
-        at, name = self.at, self.name()
+        at = self.at
+        name = self.name()
         if kind == "VIEW":
             names = self.enclosed(self.name) if self.sees("(") else []
             self.expect("AS")
@@ -238,7 +245,8 @@ class _Parser(QueryParser):
     def _create_function(self) -> CreateFunction:
         """Its language and jars do not matter, as the project supplies Python for it."""
         self.accept("IF", "NOT", "EXISTS")
-        at, name = self.at, self.name()
+        at = self.at
+        name = self.name()
         self.expect("AS")
         statement = CreateFunction(at, name, self.string())
         if self.accept("LANGUAGE") and not self.one_of("JAVA", "SCALA", "PYTHON"):

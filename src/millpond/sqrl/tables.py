@@ -16,13 +16,14 @@ from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.syntax.tokens import Place
 from millpond.sqrl import external, functions
 from millpond.sqrl.actions import Plan
+from millpond.sqrl.compiled import Script
 from millpond.sqrl.connectors import connector_for
 from millpond.sqrl.connectors.connector import Connector
 from millpond.sqrl.declarations import Declaration
 from millpond.sqrl.external import Sink
 from millpond.sqrl.hints import Preface
 from millpond.sqrl.modules import ScriptFiles
-from millpond.sqrl.script import Function, Script, ScriptTable
+from millpond.sqrl.script import Function, ScriptTable
 from millpond.sqrl.statements import Definition
 from millpond.sqrl.unbounded import UnboundedSource, idle_timeout
 from millpond.sqrl.units import Unit, Units, schemas_read, stored_schema
@@ -50,7 +51,10 @@ class Namespace:
 
 class TableCompiler:
     def __init__(self, script: Script, files: ScriptFiles, units: Units, session: Session) -> None:
-        self.script, self.files, self.units, self.session = script, files, units, session
+        self.script = script
+        self.files = files
+        self.units = units
+        self.session = session
         self.sinks: dict[str, Sink] = {}
         """By the id of their table."""
         self.of: dict[str, ScriptTable] = {}
@@ -64,7 +68,8 @@ class TableCompiler:
         )
 
     def define(self, statement: Definition, space: Namespace, preface: Preface) -> None:
-        name, at = statement.path[-1], statement.at
+        name = statement.path[-1]
+        at = statement.at
         view = View(name, statement.query, space.catalog, tuple(statement.parameters or ()), statement.returns)
         if len(statement.path) == 2:
             self._relate(statement, view, space, preface)
@@ -94,7 +99,8 @@ class TableCompiler:
         return base.name if base.relationships or not (base.name.startswith("_") or "." in base.name) else None
 
     def _relate(self, statement: Definition, view: View, space: Namespace, preface: Preface) -> None:
-        (owner, name), at = statement.path, statement.at
+        (owner, name) = statement.path
+        at = statement.at
         stored = space.catalog.tables.get(owner, False)
         if stored is None:
             return
@@ -113,11 +119,13 @@ class TableCompiler:
         parent.relationships[name] = replace(self._function(view, preface, at, parent), kind="relationship")
 
     def _derive(self, name: str, view: View, preface: Preface, at: Place) -> Stored:
-        result, query = translate(view), view.query
+        result = translate(view)
+        query = view.query
         source = view.catalog.tables.get(".".join(query.source.parts)) if isinstance(query, n.Latest) else None
         stored = Stored(name, self.units.new_id(name), result.shape, versions_of(query, source), view)
         stored, table = self.record(_with_traits(stored, result), preface, at)
-        table.limit, table.base = result.limit, self._base(result) or name
+        table.limit = result.limit
+        table.base = self._base(result) or name
         plan = Plan({"": result.tree}, schemas_read(result), definition=(result.definition,), closings=result.closings)
         build = partial(self.units.table, table, plan, list(result.reads))
         self.units.by_id[table.data_object] = Unit(list(result.reads), build, table, result.lacking)
@@ -129,15 +137,19 @@ class TableCompiler:
         shape = replace(stored.shape, columns=functions.documented(stored.shape.columns, preface))
         if key := preface.columns("primary_key", names):
             is_unique = bool(shape.key) and set(shape.key) <= set(key) and not stored.collapses
-            stored, shape = replace(stored, collapses=not is_unique), replace(shape, key=key)
+            stored = replace(stored, collapses=not is_unique)
+            shape = replace(shape, key=key)
         stored, id_ = replace(stored, shape=shape), stored.data_object
         if shape.extra and id_ in self.units.read_outside:
             stored = replace(stored, data_object=self.units.new_id(f"{id_}-ordered"))
         table = ScriptTable(
             stored.name, shape.columns, stored.data_object, stored_schema(stored), shape.key, shape.order
         )
-        table.event_time, table.base = shape.event_time, stored.name
-        table.hints, table.doc, table.origin = preface.hints, preface.doc, at.origin
+        table.event_time = shape.event_time
+        table.base = stored.name
+        table.hints = preface.hints
+        table.doc = preface.doc
+        table.origin = at.origin
         self.script.tables[table.name] = self.of[table.data_object] = table
         if table.data_object != id_:
             self.units.add_plain_copy(id_, table)
@@ -244,7 +256,8 @@ class TableCompiler:
         self, name: str, id_: str, changes: Stored, declaration: Declaration, preface: Preface, at: Place
     ) -> Stored:
         """The last row of each key."""
-        key, time = [n.Name(at, [part]) for part in declaration.key], changes.shape.event_time
+        key = [n.Name(at, [part]) for part in declaration.key]
+        time = changes.shape.event_time
         query = n.Latest(n.TableReference([name], at=at), key, [], at=at)
         view = View(name, query, FlinkCatalog({name: changes}))
         result = translate(view)

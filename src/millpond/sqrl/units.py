@@ -52,7 +52,8 @@ class Units:
     def new_id(self, name: str) -> str:
         """Ids have to differ in more than letter case, and names in scripts need not."""
         plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name.replace(".", "-"))
-        id_, number = plain, 1
+        id_ = plain
+        number = 1
         while view_name(id_) in self.taken:
             number += 1
             id_ = f"{plain}-{number}"

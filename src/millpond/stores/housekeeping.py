@@ -28,7 +28,8 @@ class _PerPartition(HousekeepingMode):
         """Each partition's position, and the value of an expression for it."""
         if not store.partition_columns:
             raise ProjectError(f"'{store.id}' has no partitions to keep house in", self.origin, "give it 'partitions'")
-        engine, names = lake.embedded, store.partition_columns
+        engine = lake.embedded
+        names = store.partition_columns
         maps = (
             trees.call("map", *(trees.literal(text) for name in names for text in (name, parts.value_of(one, name))))
             for one in partitions
@@ -44,7 +45,8 @@ class _PerPartition(HousekeepingMode):
         return plan
 
     def _values(self, contents: Contents, field: str, facts: Facts) -> Iterator[tuple[PartitionValues, Any]]:
-        lake, partitions = contents.lake, contents.partitions()
+        lake = contents.lake
+        partitions = contents.partitions()
         for position, value in lake.embedded.rows(self._plan(lake, contents.store, field, partitions, facts)):
             if value is None:
                 message = f"this is null for {parts.describe(partitions[position])}; no partition was changed"
@@ -130,7 +132,8 @@ class PartitionArchiveCompactionMode(_PerPartition):
         return len(scattered) < len(due)
 
     def _archive(self, contents: Contents, facts: Facts, is_awaited: Callable[[PartitionValues], bool]) -> bool:
-        engine, names = contents.lake.engine, [name.lower() for name in contents.store.partition_columns]
+        engine = contents.lake.engine
+        names = [name.lower() for name in contents.store.partition_columns]
         moves: dict[tuple[str | None, ...], list[PartitionValues]] = defaultdict(list)
         staying = []
         typing = contents.typing()

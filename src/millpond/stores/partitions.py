@@ -74,7 +74,8 @@ def condition(wanted: Sequence[PartitionValues], typing: Typing) -> trees.Node:
     """What `matcher` asks, of a row that has the columns of `typing`. Never null."""
 
     def has(name: str, text: str | None) -> trees.Node:
-        value, field = typing.value(name, text), typing.schema.find(name) if typing.schema else None
+        value = typing.value(name, text)
+        field = typing.schema.find(name) if typing.schema else None
         given = trees.literal(value)
         if field and isinstance(value, str | Decimal) and field.type not in INTEGERS:
             given = trees.try_cast(trees.literal(text), field.type)
@@ -118,7 +119,8 @@ def per_file(values: Sequence[str | None]) -> trees.Node:
 
 def as_text(schema: Schema, column: str) -> trees.Node:
     """A time in the hour that comes twice a year carries its offset, if it would otherwise be read as the other."""
-    value, field = trees.column(column), schema.find(column)
+    value = trees.column(column)
+    field = schema.find(column)
     text = trees.cast(value.copy(), STRING)
     if not field or field.type != TIMESTAMP:
         return text

@@ -242,6 +242,10 @@ class Contents(ABC):
         """The files that are new since a cursor, to be read as rows or as bytes. None unless it is a folder."""
         return None
 
+    def clone_to(self, path: Path) -> None:
+        """Copies its files and marks to a place on this machine. Only a folder of files and a Delta table can."""
+        raise NotImplementedError
+
     def removed_by_others(self) -> Sequence[Frame]:
         """The rows that other tools have deleted or updated, as they were before, as far as its past reaches."""
         return ()

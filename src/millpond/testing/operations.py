@@ -24,7 +24,8 @@ from millpond.api.transport.auth import UnauthorizedError, Verifier
 from millpond.api.transport.package_auth import tokens_of
 from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, RunError, Source
 from millpond.render import Tree
-from millpond.sqrl.script import Function, Script
+from millpond.sqrl.compiled import Script
+from millpond.sqrl.script import Function
 from millpond.testing.cases import Rows
 from millpond.testing.script_run import ScriptRun
 

@@ -14,7 +14,7 @@ from millpond.testing.cases import Case, CaseResult, SuiteResult
 from millpond.testing.suite import run_cases
 
 if TYPE_CHECKING:
-    from millpond.sqrl.script import Script
+    from millpond.sqrl.compiled import Script
 
 SCRIPT_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 """What `NOW()` gives in the tests of a script. Mutations arrive then, so it has to be later than any test data."""

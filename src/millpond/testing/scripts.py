@@ -16,7 +16,8 @@ from millpond.api.schema.service import service_of, switch
 from millpond.diagnostics import MillpondError, ProjectError, RunError
 from millpond.run.workspace import Workspace
 from millpond.sql.flink.types import Type
-from millpond.sqrl.script import Function, Script
+from millpond.sqrl.compiled import Script
+from millpond.sqrl.script import Function
 from millpond.testing.cases import Case, Rows, Snapshot
 from millpond.testing.comparison import differences
 from millpond.testing.script_run import ScriptRun, run_script

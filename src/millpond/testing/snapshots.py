@@ -51,5 +51,6 @@ def _text(value: Any, margin: str) -> str:
 def value_text(value: Any) -> str:
     if not isinstance(value, float):
         return json_text(value)
-    # Eight places would leave little or nothing of a small number.
-    return f"{value:.8g}" if 0 < abs(value) < 1e-4 else repr(value) if abs(value) >= 1e16 else f"{rounded(value):f}"
+    if 0 < abs(value) < 1e-4:  # Eight places would leave little or nothing of it.
+        return f"{value:.8g}"
+    return repr(value) if abs(value) >= 1e16 else f"{rounded(value):f}"

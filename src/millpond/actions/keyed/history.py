@@ -295,7 +295,9 @@ class HistoryLoad:
 
     def _stage_timeline(self, versions: VersionChanges, *, reaches_back: bool = False) -> WriteResult:
         engine = self._engine
-        closed, superseded, opened = versions.closed, versions.superseded, versions.opened
+        closed = versions.closed
+        superseded = versions.superseded
+        opened = versions.opened
         inserted = engine.count(opened) + engine.count(superseded)
         keys = Keys(engine.materialize(versions.replaced)) if reaches_back else None
         return self._stage_versions(closed, opened, superseded, inserted, engine.count(closed), keys)

@@ -89,7 +89,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         if not self._applies(step, position):
             return Choice(step)
-        id_, engine = action.main_input(step.lake), step.engine
+        id_ = action.main_input(step.lake)
+        engine = step.engine
         source = step.source(id_)
         if not source.exists and id_ in step.lake.pipeline.writers:
             return Choice(None)
@@ -209,7 +210,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
 
     def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Reads what the asked partitions had given up to the cursor, which stays. The next run brings the rest."""
-        id_, engine = action.main_input(step.lake), step.engine
+        id_ = action.main_input(step.lake)
+        engine = step.engine
         source = step.source(id_)
         choice = Choice(step, dict(position.cursor))
         if not action.appends_any(step.lake) or not (rows := step.lake.read(source)):

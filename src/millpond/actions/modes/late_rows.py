@@ -65,7 +65,8 @@ class LateRows:
 
     def find(self) -> Frame | Doubt | None:
         """The rows to load once more. None if the outputs have them all."""
-        action, lake = self.action, self.step.lake
+        action = self.action
+        lake = self.step.lake
         has_only_gained = self.arrived is not None and self._engine.count(self.arrived) == self.gained
         if self.end_of_chain:
             store = lake.store(self.end_of_chain)
@@ -175,7 +176,8 @@ class LateRows:
 
     def _differing(self, rows: Frame) -> Frame | None:
         """For a merge, to which it does no harm to get too many rows."""
-        engine, id_ = self._engine, self._outputs[0]
+        engine = self._engine
+        id_ = self._outputs[0]
         if len(self._outputs) > 1 or not (stored := self._stored(id_)):
             return rows
         made = self._comparable(self._unexpired(id_, self._transformed(rows)[id_]), stored)
@@ -284,7 +286,8 @@ class LateRows:
         """Whether the transformers have added this column, and given it the run's time or id in every row."""
         if self.passed.schema.find(field.name):
             return False
-        context, value = self.step.context, trees.column(field.name)
+        context = self.step.context
+        value = trees.column(field.name)
         stamps = [trees.literal(str(context.run_id))]
         stamps += [trees.cast(trees.literal(self.step.lake.now), type_) for type_ in (t.TIMESTAMP, t.DATE)]
         if field.type not in (*t.DATETIMES, t.STRING) and "run" not in field.name.lower():
@@ -328,7 +331,8 @@ def _are_equal(engine: Engine, rows: Frame, others: Frame) -> bool:
 
 def _not_older(engine: Engine, rows: Frame, others: Frame, key: Sequence[str], column: str) -> Frame:
     """The rows for whose key `others` has no greater value. Null is below every value."""
-    own, other = trees.column(column, "rows"), trees.column(column, "others")
+    own = trees.column(column, "rows")
+    other = trees.column(column, "others")
     is_unset = trees.all_of([trees.is_null(own.copy()), trees.not_(trees.is_null(other.copy()))])
     is_older = trees.any_of([exp.LT(this=own, expression=other), is_unset])
     on = trees.all_of([trees.same_key(key, "rows", "others"), is_older])

@@ -61,23 +61,33 @@ class Column(Emulated):
     def _call(self, function: str, *arguments: Any) -> Column:
         return _call(function, "cv", self, *arguments)
 
-    __add__, __radd__ = partialmethod(_binary, exp.Add), partialmethod(_binary, exp.Add, swap=True)
-    __sub__, __rsub__ = partialmethod(_binary, exp.Sub), partialmethod(_binary, exp.Sub, swap=True)
-    __mul__, __rmul__ = partialmethod(_binary, exp.Mul), partialmethod(_binary, exp.Mul, swap=True)
-    __truediv__, __rtruediv__ = partialmethod(_binary, exp.Div), partialmethod(_binary, exp.Div, swap=True)
-    __mod__, __pow__, __neg__ = (
-        partialmethod(_binary, exp.Mod),
-        partialmethod(_call, "pow"),
-        partialmethod(_call, "negative"),
-    )
-    __eq__, __ne__ = partialmethod(_binary, exp.EQ), partialmethod(_binary, exp.NEQ)
-    __lt__, __le__ = partialmethod(_binary, exp.LT), partialmethod(_binary, exp.LTE)
-    __gt__, __ge__ = partialmethod(_binary, exp.GT), partialmethod(_binary, exp.GTE)
-    __and__, __or__ = partialmethod(_binary, exp.And), partialmethod(_binary, exp.Or)
-    eqNullSafe, like = partialmethod(_binary, exp.NullSafeEQ), partialmethod(_binary, exp.Like)
-    isNull, isNotNull = partialmethod(_call, "isnull"), partialmethod(_call, "isnotnull")
-    rlike, contains = partialmethod(_call, "regexp_like"), partialmethod(_call, "contains")
-    startswith, endswith = partialmethod(_call, "startswith"), partialmethod(_call, "endswith")
+    __add__ = partialmethod(_binary, exp.Add)
+    __radd__ = partialmethod(_binary, exp.Add, swap=True)
+    __sub__ = partialmethod(_binary, exp.Sub)
+    __rsub__ = partialmethod(_binary, exp.Sub, swap=True)
+    __mul__ = partialmethod(_binary, exp.Mul)
+    __rmul__ = partialmethod(_binary, exp.Mul, swap=True)
+    __truediv__ = partialmethod(_binary, exp.Div)
+    __rtruediv__ = partialmethod(_binary, exp.Div, swap=True)
+    __mod__ = partialmethod(_binary, exp.Mod)
+    __pow__ = partialmethod(_call, "pow")
+    __neg__ = partialmethod(_call, "negative")
+    __eq__ = partialmethod(_binary, exp.EQ)
+    __ne__ = partialmethod(_binary, exp.NEQ)
+    __lt__ = partialmethod(_binary, exp.LT)
+    __le__ = partialmethod(_binary, exp.LTE)
+    __gt__ = partialmethod(_binary, exp.GT)
+    __ge__ = partialmethod(_binary, exp.GTE)
+    __and__ = partialmethod(_binary, exp.And)
+    __or__ = partialmethod(_binary, exp.Or)
+    eqNullSafe = partialmethod(_binary, exp.NullSafeEQ)
+    like = partialmethod(_binary, exp.Like)
+    isNull = partialmethod(_call, "isnull")
+    isNotNull = partialmethod(_call, "isnotnull")
+    rlike = partialmethod(_call, "regexp_like")
+    contains = partialmethod(_call, "contains")
+    startswith = partialmethod(_call, "startswith")
+    endswith = partialmethod(_call, "endswith")
     substr = partialmethod(_call, "substr")
 
     def __invert__(self) -> Column:
@@ -108,7 +118,8 @@ class Column(Emulated):
             lambda resolve: exp.Ordered(this=self.value(resolve), desc=descending, nulls_first=not descending)
         )
 
-    asc, desc = partialmethod(_ordered, False), partialmethod(_ordered, True)
+    asc = partialmethod(_ordered, False)
+    desc = partialmethod(_ordered, True)
 
     def ordering(self, resolve: Resolve) -> Node:
         node = self.build(resolve)
@@ -142,7 +153,8 @@ class Cases(Column):
 
 class Window(Emulated):
     def __init__(self, keys: tuple[Column, ...] = (), order: tuple[Column, ...] = ()) -> None:
-        self.keys, self.order = keys, order
+        self.keys = keys
+        self.order = order
 
     def partitionBy(self, *columns: Any) -> Window:
         return Window(tuple(map(col, flattened(columns))), self.order)

@@ -34,7 +34,8 @@ class SparkSession(Emulated):
 
 class DataFrame(Emulated):
     def __init__(self, session: SparkSession, frame: Frame, kept: Mapping[str, object] = {}) -> None:
-        self._session, self._frame = session, frame
+        self._session = session
+        self._frame = frame
         # As in Spark, `df.x` means that very column, and not a later one of its name.
         self._identities = {name.lower(): kept.get(name.lower()) or object() for name in frame.schema.names}
         if len(self._identities) < len(self.columns):
@@ -185,7 +186,8 @@ class DataFrame(Emulated):
 
 class GroupedData(Emulated):
     def __init__(self, rows: DataFrame, keys: Sequence[Any]) -> None:
-        self._rows, self._keys = rows, keys
+        self._rows = rows
+        self._keys = keys
 
     def agg(self, *columns: Any) -> DataFrame:
         rows = self._rows
@@ -200,5 +202,7 @@ class GroupedData(Emulated):
     def _each(self, function: str, first: str, *more: str) -> DataFrame:
         return self.agg(*(expr(f"{function}(`{name}`)").alias(f"{function}({name})") for name in (first, *more)))
 
-    sum, avg = partialmethod(_each, "sum"), partialmethod(_each, "avg")
-    min, max = partialmethod(_each, "min"), partialmethod(_each, "max")
+    sum = partialmethod(_each, "sum")
+    avg = partialmethod(_each, "avg")
+    min = partialmethod(_each, "min")
+    max = partialmethod(_each, "max")

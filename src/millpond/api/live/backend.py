@@ -29,8 +29,9 @@ from millpond.diagnostics import ProjectError, refuse_errors
 from millpond.engines.choice import EngineChoice
 from millpond.run.options import reference_time
 from millpond.run.workspace import Workspace
+from millpond.sqrl.compiled import Script
 from millpond.sqrl.logs import LogTable
-from millpond.sqrl.script import Mutation, Script
+from millpond.sqrl.script import Mutation
 from millpond.stores.store import Lake
 
 _EXPORT_PAUSE_SECONDS = 2

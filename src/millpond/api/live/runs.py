@@ -47,12 +47,12 @@ def export_pipeline(pipeline: Pipeline, ids: Sequence[str]) -> Pipeline:
 class BackgroundRun:
     """Runs a part of the pipeline, whose cursors and memories keep it from handling a row twice."""
 
-    def __init__(self, workspace: Workspace, turn: threading.RLock) -> None:
-        """Runs that share `turn` wait for each other."""
+    def __init__(self, workspace: Workspace, lock: threading.RLock) -> None:
+        """Runs that share `lock` wait for each other."""
         self._workspace = workspace
-        self._turn = turn
-        plans = {id_: vars(action)["query"] for id_, action in workspace.pipeline.actions.items()}
-        self._timed: dict[str, Plan] = {id_: plan for id_, plan in plans.items() if plan.reads_clock}
+        self._lock = lock
+        plans = {id_: action.optional_setting("query", Plan) for id_, action in workspace.pipeline.actions.items()}
+        self._timed = {id_: plan for id_, plan in plans.items() if plan and plan.reads_clock}
         for id_, action in workspace.pipeline.actions.items():
             if isinstance(action, IntakeAction) and action.rows_per_second:
                 self._timed[id_] = action.query
@@ -81,5 +81,5 @@ class BackgroundRun:
             first += self._timed if CLOCK in changed else ()
         if ids := set(reachable(first, pipeline.successors)):
             selector = f"ids:{'|'.join(map(re.escape, sorted(ids)))}"
-            with self._turn:
+            with self._lock:
                 launch(self._workspace, RunOptions(selector, name="serve", reference_time=now), Observer())

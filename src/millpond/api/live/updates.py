@@ -45,7 +45,8 @@ def appending(id_: str, rows: str) -> Update:
 
 def replacing(id_: str, rows: str) -> Update:
     """Gives a table the rows of a query. Those that it has already count as neither added nor removed."""
-    table, following = identifier(id_), identifier(NEXT + id_)
+    table = identifier(id_)
+    following = identifier(NEXT + id_)
     return Update(
         [_create(NEXT + id_, rows)],
         _create(REMOVED + id_, f"FROM {table} EXCEPT ALL FROM {following}"),

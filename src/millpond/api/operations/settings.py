@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from millpond.api.schema.service import switch
 from millpond.diagnostics import Origin, ProjectError, Source, suggest
+from millpond.sqrl.compiled import Script
 from millpond.sqrl.packages import Package
-from millpond.sqrl.script import Script
 
 _API = ("compiler", "api")
 _PROTOCOLS = ("GRAPHQL", "REST", "MCP")

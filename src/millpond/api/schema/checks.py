@@ -14,7 +14,7 @@ from millpond.api.transport.package_auth import tokens_of
 from millpond.diagnostics import Diagnostic, ProjectError
 from millpond.model import Pipeline
 from millpond.sql.types import UNKNOWN, Schema, holds
-from millpond.sqrl.script import Script
+from millpond.sqrl.compiled import Script
 
 
 def schema_text(script: Script) -> str:

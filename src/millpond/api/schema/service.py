@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from millpond.diagnostics import ProjectError, Source
 from millpond.model.graph import reachable
 from millpond.sql.types import Schema
+from millpond.sqrl.compiled import Script
 from millpond.sqrl.packages import Package
-from millpond.sqrl.script import Function, Mutation, Script, ScriptTable
+from millpond.sqrl.script import Function, Mutation, ScriptTable
 
 DEFAULT_LIMIT = 10
 MAX_ROWS = 100_000

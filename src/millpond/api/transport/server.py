@@ -16,7 +16,7 @@ from millpond import hocon
 from millpond.api.live.backend import Backend, start_backend
 from millpond.diagnostics import ProjectError, RunError, import_extra
 from millpond.run.workspace import Workspace
-from millpond.sqrl.script import Script
+from millpond.sqrl.compiled import Script
 
 MAX_CONNECTIONS = 1000
 _GRACE_SECONDS = 5

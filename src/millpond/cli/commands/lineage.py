@@ -28,15 +28,20 @@ def run(args: Namespace) -> int:
     lineage = Lineage(found)
     show(found.errors)
     if args.node:
-        node, both = lineage.find(args.node), args.upstream == args.downstream
+        node = lineage.find(args.node)
+        both = args.upstream == args.downstream
         sides: tuple[Direction, ...] = ("upstream", "downstream")
         walks = {side: lineage.walk(node, side, args.depth) for side in sides if both or getattr(args, side)}
-        nodes, edges = [node], [edge for walk in walks.values() for edge in walk]
-        lists, plain = {str(side): walk for side, walk in walks.items()}, text.as_tree(lineage, node, walks)
+        nodes = [node]
+        edges = [edge for walk in walks.values() for edge in walk]
+        lists = {str(side): walk for side, walk in walks.items()}
+        plain = text.as_tree(lineage, node, walks)
     else:
-        node, nodes = None, list(found.pipeline.data_objects)
+        node = None
+        nodes = list(found.pipeline.data_objects)
         edges = [edge for edge in lineage.edges if edge.kind == "data"]
-        lists, plain = {"edges": lineage.edges}, text.as_list(edges)
+        lists = {"edges": lineage.edges}
+        plain = text.as_list(edges)
     if args.format == "json":
         print(text.as_json(lineage, node, lists))
     else:

@@ -75,7 +75,8 @@ def _show(deploy_home: DeployHome, name: str | None) -> None:
     from millpond.cli.tables import format_table
     from millpond.deploy.schedule.status import current_release, is_running, status
 
-    release, schedules = current_release(deploy_home), status(deploy_home, name)
+    release = current_release(deploy_home)
+    schedules = status(deploy_home, name)
     state = "running" if is_running(deploy_home) else "not running"
     print(
         f"Release {release.commit[:12]} ({release.subject}), profile {deploy_home.profile}; the scheduler is {state}\n"

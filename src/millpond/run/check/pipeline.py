@@ -67,7 +67,8 @@ def check_pipeline(
     checker.rebuilding = rebuilding
     checker.assumed = assumed or {}
     checker.verdicts = verdicts
-    pipeline, ids = lake.pipeline, lake.pipeline.actions if to_run is None else to_run
+    pipeline = lake.pipeline
+    ids = lake.pipeline.actions if to_run is None else to_run
     try:
         actions = pipeline.in_order(ids)
     except CycleError:  # The pipeline reports it.
@@ -143,7 +144,8 @@ class _Checker:
         before = len(self.findings.diagnostics)
         finds_work = isinstance(action, Runnable) and bool(action.mode and action.mode.finds_work)
         inputs = {id_: self._input(id_, in_part=finds_work) for id_ in action.inputs}
-        step, outputs = Step(self.lake, action, self.context), dict[str, Frame]()
+        step = Step(self.lake, action, self.context)
+        outputs = dict[str, Frame]()
         if isinstance(action, Runnable):
             inputs |= {id_: self._recursive_input(id_) for id_ in action.recursive_inputs}
             is_usable = all(id_ in self.usable for id_ in (*inputs, *action.outputs))
@@ -171,7 +173,8 @@ class _Checker:
             if self.findings.columns[id_] is None:
                 is_blameless = is_wrong or any(self._unknown_sources.get(input_, "") is None for input_ in inputs)
                 moves_files = isinstance(action, Runnable) and action.needs_of_inputs == "read files"
-                self._unknown_sources[id_] = None if is_blameless else id_ if moves_files else source or id_
+                blamed = source if source and not moves_files else id_
+                self._unknown_sources[id_] = None if is_blameless else blamed
         self.findings.of_action[action.id] = self.findings.diagnostics[before:]
         if rests_on:
             self.findings.assumptions |= {str(found): rests_on for found in self.findings.diagnostics[before:]}
@@ -207,7 +210,8 @@ class _Checker:
 
     def _check_running(self, step: Step, action: Runnable, inputs: Mapping[str, Frame]) -> Step:
         """Its mode and its conditions. Gives the step as the mode will narrow it."""
-        mode, before = action.mode, len(self.findings.diagnostics)
+        mode = action.mode
+        before = len(self.findings.diagnostics)
         with self._reporting(action):
             self.report(action.check(self.lake))
         if mode and action.inputs:
@@ -247,7 +251,8 @@ class _Checker:
         return frame
 
     def _input(self, id_: str, *, in_part: bool) -> Frame:
-        columns, store = self.findings.columns, self.usable.get(id_)
+        columns = self.findings.columns
+        store = self.usable.get(id_)
         if id_ not in columns:
             columns[id_] = (store.declared_schema(self.lake) or self._stored_columns(store, in_part)) if store else None
             if columns[id_] is None and id_ in self.assumed:

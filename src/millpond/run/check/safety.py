@@ -13,11 +13,12 @@ from millpond.stores.store import Store
 
 
 def unsafe_writes(step: Step, action: Runnable) -> Iterator[Diagnostic]:
-    mode, lake = action.mode, step.lake
+    mode = action.mode
+    lake = step.lake
     increments = increments_of(step, action)
     if mode and increments:
         for store in map(lake.store, action.outputs):
-            if not store.can("write rows") and "save_mode" not in store.__dict__:  # Such as a web service.
+            if not store.can("write rows") and "save_mode" not in type(store).model_fields:  # Such as a web service.
                 if not mode.consumes:
                     message = f"'{store.id}' cannot keep a cursor, so it would be sent every file on every run"
                     yield Diagnostic(message, mode.origin, "use a FileIncrementalMoveMode")
@@ -27,7 +28,8 @@ def unsafe_writes(step: Step, action: Runnable) -> Iterator[Diagnostic]:
 
 
 def _loses_earlier_rows(step: Step, action: Runnable, store: Store, increments: Sequence[str]) -> str | None:
-    mode, saving = action.mode, action.save_mode(store)
+    mode = action.mode
+    saving = action.save_mode(store)
     assert mode
     if saving in ("Append", "Merge") or run_id_column(store):
         return None
@@ -37,7 +39,8 @@ def _loses_earlier_rows(step: Step, action: Runnable, store: Store, increments: 
     if store.id in action.recursive_inputs and (mode.consumes or not store.partition_columns):
         return None
     if mode.end_of_chain and is_stage(action, store.id):
-        pipeline, end = step.lake.pipeline, step.lake.store(mode.end_of_chain)
+        pipeline = step.lake.pipeline
+        end = step.lake.store(mode.end_of_chain)
         writers = (pipeline.actions[id_] for id_ in pipeline.writers.get(end.id, ()))
         is_lost = not end.partition_columns and any(isinstance(one, Runnable) and one.replaces(end) for one in writers)
         return (

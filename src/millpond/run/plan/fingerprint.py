@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from millpond.actions.base import Runnable
@@ -15,6 +15,9 @@ from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, Tra
 from millpond.run.plan.definitions.python_code import ProjectPython, PythonDigest
 from millpond.run.plan.definitions.settings import Describer, Side
 from millpond.stores.store import Lake, Store
+
+if TYPE_CHECKING:
+    from millpond.sqrl.actions import Plan
 
 _COLUMN_DIGITS = 6
 _STATEMENTS = ("pre_write_sql", "post_write_sql")
@@ -152,8 +155,8 @@ class _Definition:
         reads = self._results([output] if output in outputs else outputs)
         describer = self._describer()
         settings: list[object] = [describer.block(action), self._programs(describer)]
-        if action.type in ("ScriptAction", "ExportAction"):
-            settings += [describer.expression(f"{name}()") for name in vars(action)["query"].python_functions]
+        if plan := _script_plan(action):
+            settings += [describer.expression(f"{name}()") for name in plan.python_functions]
         zone = ""
         if action.needs_of_inputs == "read rows":
             options = lake.pipeline.options
@@ -184,10 +187,10 @@ class _Definition:
             from millpond.run.plan.definitions.transformers import TransformerChain
 
             return TransformerChain(self._lake, action, self._describer).results(transformers, inputs, outputs)
-        if action.type in ("ScriptAction", "ExportAction"):
+        if plan := _script_plan(action):
             from millpond.run.plan.definitions.scripts import script_derivation
 
-            return [script_derivation(vars(action)["query"], inputs)]
+            return [script_derivation(plan, inputs)]
         return sorted(inputs.values(), key=lambda rows: rows.exact)
 
     def _input(self, id_: str) -> Derivation:
@@ -251,3 +254,12 @@ def _fingerprint(rows: Derivation, zone: str, encoding: str) -> Fingerprint:
         "format": encoding,
     }
     return Fingerprint(rows.exact, {key: value for key, value in parts.items() if value}, inputs, rows.traits, names)
+
+
+def _script_plan(action: Runnable) -> Plan | None:
+    """The query of a script's table or export. No other action has to import the code for scripts."""
+    if action.type not in ("ScriptAction", "ExportAction"):
+        return None
+    from millpond.sqrl.actions import Plan
+
+    return action.optional_setting("query", Plan)

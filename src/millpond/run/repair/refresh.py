@@ -59,14 +59,18 @@ def spared_actions(lake: Lake, selected: Collection[str]) -> Iterator[Diagnostic
 
 def refuse_dropping(action: Runnable, contents: Contents, staged: Staged) -> None:
     """Raises if a rebuild lacks keys that are stored or, where there is no key, has fewer rows or files."""
-    store, engine = contents.store, contents.lake.engine
+    store = contents.store
+    engine = contents.lake.engine
     after = staged.after()
     if staged.files is not None:
-        lost, what = len(contents.listing() or ()) - len(after.listing() or ()), "file"
+        lost = len(contents.listing() or ()) - len(after.listing() or ())
+        what = "file"
     elif not store.can("read rows") or not (old := contents.read()):
         return
     else:
-        new, key, what = after.read() or staged.written(), store.primary_key, "row"
+        new = after.read() or staged.written()
+        key = store.primary_key
+        what = "row"
         has_key = bool(key) and all(old.schema.find(name) == new.schema.find(name) for name in key)
         if has_key and not action.appends(store):
             lost = engine.count(unmatched(engine, old, new, key))

@@ -92,7 +92,8 @@ class SandboxActionRun(ActionRun):
         for side, ids in (("read", action.inputs), ("write", action.outputs)):
             for store in map(self._lake.store, ids):
                 for field in STATEMENTS:
-                    if side in field and vars(store).get(field):
+                    statement = store.optional_setting(field, str)
+                    if side in field and statement:
                         yield store.problem(field, "a sandbox does not run this statement", None, "warning")
 
     def _step(self) -> Step:

@@ -6,27 +6,18 @@ versions and cursors which readers have stored hold for the clone too.
 
 from __future__ import annotations
 
-import os
 import posixpath
-import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from millpond.run.stand_ins import local_stand_in
 from millpond.stores.change import Change
-from millpond.stores.files.base import FileContents, FileStore
-from millpond.stores.files.folders import MAX_DEPTH, Folder
-from millpond.stores.files.manifest import Manifest
-from millpond.stores.files.reader import has_part_name
+from millpond.stores.files.base import FileStore
 from millpond.stores.selection import EVERYTHING, Selection
 from millpond.stores.store import Contents, Lake, Store
 from millpond.stores.tables.base import TableStore
-from millpond.stores.tables.delta.format.log import is_absolute
 from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
-from millpond.stores.tables.delta.tracking import marks
-from millpond.stores.tables.delta.writes import pending
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
 
@@ -59,13 +50,10 @@ def clone(lake: Lake, store: Store, folder: Path) -> None:
     """Fills an empty folder with a clone of what a data object holds now."""
     if clone_kind(store) == "outbox" or not (stored := store.open(lake)).exists:
         return
-    path = _data_path(lake, store, folder)
-    if isinstance(stored, DeltaSnapshot):
-        _clone_delta(stored, path)
-    elif isinstance(stored, FileContents):
-        _clone_files(stored, path.parent if stored.folder.only else path)
-    else:
+    if clone_kind(store) == "rows":
         _copy_rows(stored, open_clone(lake, store, folder))
+    else:
+        stored.clone_to(_data_path(lake, store, folder))
 
 
 def _data_path(lake: Lake, store: Store, folder: Path) -> Path:
@@ -73,45 +61,6 @@ def _data_path(lake: Lake, store: Store, folder: Path) -> Path:
     if isinstance(store, FileStore):
         return folder / "data" / (posixpath.basename(str(store.location(lake)).rstrip("/")) or "files")
     return folder / "data"
-
-
-def _clone_delta(table: DeltaSnapshot, target: Path) -> None:
-    """The log is listed first, as the files that it names are there before it does."""
-    source = table.folder
-    names = []
-    for inner in ("_delta_log", "_delta_log/_sidecars", marks.FOLDER):
-        names += [f"{inner}/{file.name}" for file in pending.listing(source, inner)]
-    # The listing adds replaced files and deletion vectors, which a reader of changes needs.
-    data = {file.name for file in source.files(MAX_DEPTH)}
-    data |= {file.name for file in table.files if not is_absolute(file.name)}
-    _link(source, [*names, *sorted(data)], target)
-
-
-def _clone_files(stored: FileContents, target: Path) -> None:
-    source = stored.folder
-    target.mkdir(parents=True, exist_ok=True)
-    is_local = isinstance(source.location, Path)
-    linked = [file.name for file in stored.files if has_part_name(file) and is_local]
-    _link(source, linked, target)
-    # A file with a name of the user's choice may be overwritten in place.
-    copied = [file for file in stored.files if not (has_part_name(file) and is_local)]
-    for file, path in zip(copied, source.local([file.name for file in copied]), strict=True):
-        copy = target / file.name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
-        os.utime(copy, ns=(file.modified_ns, file.modified_ns))
-    if stored.manifest != Manifest():
-        (target / Manifest.name_in(source)).write_text(stored.manifest.text(), "utf-8")
-
-
-def _link(source: Folder, names: Sequence[str], target: Path) -> None:
-    for name, path in zip(names, source.local(names), strict=True):
-        link = target / name
-        link.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            link.hardlink_to(path)
-        except OSError:  # It is on another disk, or belongs to another user.
-            shutil.copy2(path, link)
 
 
 def _copy_rows(stored: Contents, table: Contents) -> None:

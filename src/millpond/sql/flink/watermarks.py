@@ -22,8 +22,11 @@ from millpond.sql.flink.streams import (
 from millpond.sql.flink.terms import Refusal, Term, fill, spark_cast
 from millpond.sql.trees import Node, named, own
 
-_MOMENT, _IS_ROW, _THEN = "_mp_moment", "_mp_is_row", "_mp_then"
-_MARK, _ACTIVE_UNTIL = "_mp_mark", "_mp_active"
+_MOMENT = "_mp_moment"
+_IS_ROW = "_mp_is_row"
+_THEN = "_mp_then"
+_MARK = "_mp_mark"
+_ACTIVE_UNTIL = "_mp_active"
 
 
 def watermark_of(streams: Sequence[Stream], translation: Translation) -> Node:

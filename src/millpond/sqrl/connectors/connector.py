@@ -48,7 +48,9 @@ class Connector:
     """As a sink, it can replace rows by their key."""
 
     def __init__(self, declaration: Declaration, id_: str, files: ScriptFiles) -> None:
-        self.declaration, self.table, self.files = declaration, declaration.table, files
+        self.declaration = declaration
+        self.table = declaration.table
+        self.files = files
         self.name = self.table.options["connector"][0]
         self.id = f"{id_}-{self.name.removesuffix('system')}"
         self.connections: list[Connection] = []

@@ -78,15 +78,14 @@ class DataGen(Connector):
         )
 
     def _random(self, name: str, type_: f.Type, seed: str) -> Node:
-        kind, option = type_.kind, f"fields.{name}"
+        kind = type_.kind
+        option = f"fields.{name}"
         if kind in f.NUMBERS:
             most = (
                 2 ** _BITS[kind] - 1 if kind in _BITS else min(10 ** (type_.precision - type_.scale or 9) - 1, 10**18)
             )
-            low, high = (
-                self._number(f"{option}.min", -most if kind in _BITS else 0),
-                self._number(f"{option}.max", most),
-            )
+            low = self._number(f"{option}.min", -most if kind in _BITS else 0)
+            high = self._number(f"{option}.max", most)
             if low > high:
                 raise place_of(self.declaration, f"{option}.min").error(f"the min of '{name}' is above its max")
             if kind in _BITS:

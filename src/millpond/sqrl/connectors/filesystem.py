@@ -118,7 +118,8 @@ class FileSystem(Connector):
 
     def path(self, written: bool) -> str:
         """A source is a part of the project. A sink is data, which a release keeps apart from its files."""
-        files, at = self.files, place_of(self.declaration, "path")
+        files = self.files
+        at = place_of(self.declaration, "path")
         if "path" not in self.table.options and self.declaration.data_file and not written:
             return str(files.path(self.declaration.data_file))
         path = self.required("path")

@@ -55,7 +55,8 @@ class Kafka(Connector):
         if self._is_debezium and (self.has_keys or not declaration.key):
             raise self.table.at.error("the format debezium-json needs the connector kafka and a PRIMARY KEY")
         listed = [name.strip() for name in (self.option("key.fields") or "").split(";") if name.strip()]
-        names, columns = declaration.key if self.has_keys else listed, {x.name: x for x in declaration.physical}
+        names = declaration.key if self.has_keys else listed
+        columns = {x.name: x for x in declaration.physical}
         if unknown := [name for name in names if name not in columns]:
             raise place_of(declaration, "key.fields").error(f"the key names an unknown column '{unknown[0]}'")
         self._key = [columns[name] for name in names]

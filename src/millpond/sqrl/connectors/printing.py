@@ -45,7 +45,8 @@ class _Output(Contents):
 
 class _Lines(Staged):
     def __init__(self, output: _Output, rows: Frame) -> None:
-        self._output, self._rows = output, rows
+        self._output = output
+        self._rows = rows
 
     def written(self) -> Frame:
         return self._rows
@@ -54,7 +55,8 @@ class _Lines(Staged):
         return self._output
 
     def publish(self, mark: Mark | None) -> None:
-        engine, label = self._output.lake.engine, self._output.store.label
+        engine = self._output.lake.engine
+        label = self._output.store.label
         columns = map(trees.column, self._rows.schema.names)
         line = fill("concat($0, to_json(struct($*)), '\\n')", f"{label}> " if label else "", *columns)
         for batch in engine.to_arrow(engine.select(self._rows, trees.named(line, "line"))):

@@ -42,7 +42,8 @@ def wider(one: t.DataType, other: t.DataType, *, stored: bool = False, is_rewrit
     if isinstance(one, t.ArrayType) and isinstance(other, t.ArrayType):
         return t.ArrayType(element) if (element := widen(one.element, other.element)) else None
     if isinstance(one, t.MapType) and isinstance(other, t.MapType):
-        key, value = wider(one.key, other.key), widen(one.value, other.value)
+        key = wider(one.key, other.key)
+        value = widen(one.value, other.value)
         return t.MapType(key, value) if key and value else None
     if isinstance(one, t.StructType) and isinstance(other, t.StructType):
         fields = []

@@ -25,7 +25,8 @@ def read_schema(settings: Settings, field: str, pipeline: Pipeline) -> Schema | 
     text = settings.text_of(field)
     if not (match := _PROVIDER.match(text.value)):
         return sql.parse_schema(text)
-    value, origin = text.value[match.end() :], text.locate(match.end())
+    value = text.value[match.end() :]
+    origin = text.locate(match.end())
     if match[1].lower() == "ddl":
         return sql.parse_schema(Text(value, lambda index: text.locate(index + match.end())))
     if match[1].lower() in _JVM_PROVIDERS:

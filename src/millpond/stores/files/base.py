@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from millpond.diagnostics import ProjectError
@@ -90,3 +91,8 @@ class FileContents(FolderReader):
         now = self.reopened()
         if now.manifest.expects_files and {file.name for file in now.files} <= set(names):
             publish_manifest(now, now.manifest._replace(expects_files=False, was_consumed=True))
+
+    def clone_to(self, path: Path) -> None:
+        from millpond.stores.files.cloning import clone_files
+
+        clone_files(self, path)

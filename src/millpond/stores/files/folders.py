@@ -63,7 +63,8 @@ class Folder:
         """The name of the one file that the location names, if it does."""
         with self._reporting():
             found = self._disk.entry(self._place[1])
-        return posixpath.basename(self._place[1]) if (not found.is_folder if found else self._may_be_file) else None
+        is_file = not found.is_folder if found else self._may_be_file
+        return posixpath.basename(self._place[1]) if is_file else None
 
     @cached_property
     def _base(self) -> str:

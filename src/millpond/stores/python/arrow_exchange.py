@@ -58,7 +58,8 @@ def to_python(lake: Lake, frame: Frame, function: Callable[..., Any]) -> pa.Tabl
     """A frame as Arrow, for a user's function: a stream if its first parameter is annotated with one, else a table."""
     from inspect import signature
 
-    reader, first = lake.engine.to_arrow(frame), next(iter(signature(function).parameters.values()), None)
+    reader = lake.engine.to_arrow(frame)
+    first = next(iter(signature(function).parameters.values()), None)
     return reader if first and "RecordBatchReader" in str(first.annotation) else reader.read_all()
 
 

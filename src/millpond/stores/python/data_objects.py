@@ -88,7 +88,8 @@ class _Python(Contents):
     def __init__(self, store: Store, lake: Lake, code: NamesPython, options: Mapping[str, Any]) -> None:
         super().__init__(store, lake)
         self.running: Callable[[], AbstractContextManager[None]] = code.running
-        self._code, self._options = code, options
+        self._code = code
+        self._options = options
 
     @property
     def exists(self) -> bool:

@@ -44,5 +44,6 @@ def _dealt(lake: Lake, rows: Frame, ranges: Sequence[Range]) -> list[Frame]:
         return trees.when(is_later, number(middle, end), number(first, middle))
 
     numbered = lake.engine.select(rows, exp.Star(), trees.named(number(0, len(ranges)), _SLICE))
-    frames, nothing = by_folder(lake, numbered, [_SLICE]), lake.engine.empty(rows.schema)
+    frames = by_folder(lake, numbered, [_SLICE])
+    nothing = lake.engine.empty(rows.schema)
     return [frames.get(folder_of({_SLICE: str(index)}, [_SLICE]), nothing) for index in range(len(ranges))]

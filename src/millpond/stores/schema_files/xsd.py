@@ -28,10 +28,12 @@ _Within = tuple[Element, ...]
 class Xsd:
     def __init__(self, path: Path, find: Callable[[Path], Path], max_recursion: int, *, plural_arrays: bool) -> None:
         """`find` vouches for an included file."""
-        self._max_recursion, self._suffix = max_recursion, "s" * plural_arrays
+        self._max_recursion = max_recursion
+        self._suffix = "s" * plural_arrays
         self._named: dict[tuple[str, str], Element] = {}
         self._fields_made = 0
-        pending, seen = [path], {path}
+        pending = [path]
+        seen = {path}
         while pending:
             file = pending.pop()
             try:
@@ -56,7 +58,8 @@ class Xsd:
         return found
 
     def _fields(self, node: Element, within: _Within, *, many: bool) -> Iterator[t.Field]:
-        kind, many = _kind(node), many or node.get("maxOccurs", "1") not in ("0", "1")
+        kind = _kind(node)
+        many = many or node.get("maxOccurs", "1") not in ("0", "1")
         if (reference := node.get("ref")) and kind in ("element", "attribute", "group", "attributeGroup"):
             if reference.startswith("xml:"):
                 yield t.Field(f"_{reference}", t.STRING)
@@ -67,7 +70,8 @@ class Xsd:
             raise ValueError(f"it unfolds to more than {MAX_FIELDS:,} fields; give a lower maxRecursion")
         if within.count(node) >= self._max_recursion:
             return
-        within, name = (*within, node), node.get("name", "")
+        within = (*within, node)
+        name = node.get("name", "")
         if kind in ("element", "attribute"):
             type_ = self._type(node, within)
             if kind == "attribute":
@@ -109,7 +113,8 @@ class Xsd:
         restriction = next((child for child in node if _kind(child) == "restriction"), None)
         if restriction is None or not (base := restriction.get("base")):
             return t.STRING
-        type_, facets = self._named_type(base, within), {_kind(facet): facet.get("value", "") for facet in restriction}
+        type_ = self._named_type(base, within)
+        facets = {_kind(facet): facet.get("value", "") for facet in restriction}
         if isinstance(type_, t.DecimalType) and "fractionDigits" in facets:
             digits = min(int(facets.get("totalDigits", 38)), 38)
             return t.DecimalType(digits, min(int(facets["fractionDigits"]), digits))

@@ -137,7 +137,8 @@ class _Service(Contents):
 
 class _Upload(Staged):
     def __init__(self, service: _Service, files: Sequence[LooseFile]) -> None:
-        self._service, self._files = service, files
+        self._service = service
+        self._files = files
         self.files = len(files)
 
     def written(self) -> Frame:

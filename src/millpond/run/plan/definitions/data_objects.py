@@ -5,6 +5,7 @@ from __future__ import annotations
 from urllib.parse import parse_qsl, urlsplit
 
 from millpond.diagnostics.masking import names_secret
+from millpond.model import Settings
 from millpond.run.plan.definitions.derivation import Derivation, InputDigest, OpenColumn, derive, digest
 from millpond.run.plan.definitions.settings import Describer
 from millpond.stores.columns.schemas import read_schema
@@ -51,15 +52,16 @@ def _url_parameters(store: Store) -> list[tuple[str, str]]:
 
 
 def _goes_by_position(store: Store) -> bool:
-    settings = vars(store)
-    if csv := settings.get("csv_options"):
-        return bool(csv.enforce_schema or not csv.header)
-    return "excel_options" in settings and not settings["excel_options"].use_header
+    if csv := store.optional_setting("csv_options", Settings):
+        return bool(csv.optional_setting("enforce_schema", bool) or not csv.optional_setting("header", bool))
+    excel = store.optional_setting("excel_options", Settings)
+    return excel is not None and not excel.optional_setting("use_header", bool)
 
 
 def _schema_decides_rows(store: Store) -> bool:
     """Whether one more column may make rows bad, or multiply them."""
-    settings = vars(store)
+    csv = store.optional_setting("csv_options", Settings)
+    if csv and csv.optional_setting("mode", str) == "DROPMALFORMED":
+        return True
     switches = ("flatten", "treat_missing_columns_as_corrupt", "treat_superfluous_columns_as_corrupt")
-    drops_rows = "csv_options" in settings and settings["csv_options"].mode == "DROPMALFORMED"
-    return drops_rows or any(map(settings.get, switches))
+    return any(store.optional_setting(name, bool) for name in switches)

@@ -184,7 +184,7 @@ def _connector(node: exp.Connector, scope: Scope) -> Value:
     parts = [part.sql for part in conditions]
     # Outside a filter DuckDB evaluates both sides, so `b <> 0 AND a / b > 1` would fail where Spark does not.
     repeatable = not any(part.is_volatile or len(part.sql) > _REPEATABLE_LENGTH for part in conditions[:-1])
-    if repeatable and any("error(" in part for part in parts[1:]) and not only_filters(node):
+    if repeatable and any(part.may_fail for part in conditions[1:]) and not only_filters(node):
         early = " ".join(f"WHEN {part} = {decided} THEN {decided}" for part in parts[:-1])
         return Value(t.BOOLEAN, f"(CASE {early} ELSE {f' {word} '.join(parts)} END)")
     return Value(t.BOOLEAN, f"({f' {word} '.join(parts)})")

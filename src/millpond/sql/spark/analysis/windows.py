@@ -67,7 +67,7 @@ def over_clause(window: exp.Expr, scope: Scope, function: str, *, needs_order: b
 
 def _key(key: Value, scope: Scope) -> str:
     """DuckDB takes no volatile key, and to DuckDB whatever can fail is volatile. Such a key is computed beforehand."""
-    if not key.is_volatile and "error(" not in key.sql:
+    if not key.is_volatile and not key.may_fail:
         return key.sql
     known = next((step.column for step in scope.block.steps if step.sql == key.sql), None)
     column = column_value(key.type, known) if known and not key.is_volatile else scope.add_step(key)

@@ -26,6 +26,7 @@ SPARK_HINT = "run it on Spark, with `--engine spark`"
 _PLACEHOLDER = re.compile(r"\$(\d+)")
 _CONTROL = re.compile(r"([\x00-\x04])")
 _PYTHON_CALL = re.compile(rf"{QUOTED}|\b_mp_(\w+)\(")
+_FAILURE = re.compile(rf"{QUOTED}|(\berror\()")
 _ATOM = r"\x01\d+_|_v\w+|-?[\d.]+|\(-\d+\)|'[^']*'|NULL|true|false"
 _SIMPLE = re.compile(rf"{_ATOM}|CAST\((?:{_ATOM}) AS [A-Z]+(?:\(\d+,\d+\))?\)")
 _REPEATABLE_LENGTH = 60
@@ -59,6 +60,11 @@ class Value(NamedTuple):
     @property
     def is_column(self) -> bool:
         return self.sql == self.column
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether its SQL raises an error of ours for some rows. A string that reads like that does not count."""
+        return any(_FAILURE.findall(self.sql))
 
     def computed_from(self, operands: Iterable[Value]) -> Value:
         """This value, with all that the operands depend on added. A literal depends on nothing."""

@@ -98,7 +98,8 @@ class Disk(ABC):
         level = [""]
         while level:
             listings = self.each(lambda prefix: self.entries(f"{folder}/{prefix}".rstrip("/") or "/"), level)
-            prefixes, level = level, []
+            prefixes = level
+            level = []
             for prefix, entries in zip(prefixes, listings, strict=True):
                 yield prefix, [entry for entry in entries if not entry.is_folder]
                 level += [f"{prefix}{e.name}/" for e in entries if e.is_folder and enters(prefix + e.name)]

@@ -39,7 +39,9 @@ class JournalState(NamedTuple):
 
 class Journal:
     def __init__(self, disk: Disk, base: str, name: str, shown: str) -> None:
-        self._disk, self._base, self._shown = disk, base, shown
+        self._disk = disk
+        self._base = base
+        self._shown = shown
         self.path = f"{base}/{name}"
 
     def state(self) -> JournalState:
@@ -60,7 +62,8 @@ class Journal:
         """Completes the last write, if need be, and gives its number."""
         number, record, _ = self.state()
         if record:
-            disk, marker = self._disk, f"{self.path}/{record.marker}"
+            disk = self._disk
+            marker = f"{self.path}/{record.marker}"
             folders = {posixpath.dirname(f"{self._base}/{name}") for name in record.add}
             disk.sync([self.path])  # No file moves before the record is safe, and the record stays until all have.
             disk.each(disk.make_folder, folders)
@@ -82,9 +85,11 @@ class Journal:
         confirm: Callable[[], None],
     ) -> None:
         """`upload` is given the path at which to put each new file."""
-        disk, number = self._disk, self.finish() + 1
+        disk = self._disk
+        number = self.finish() + 1
         record = JournalEntry(f"{number}-{uuid4().hex}", new, sorted(set(remove) - set(new)))
-        parked, marker = self.parked(record), f"{self.path}/{record.marker}"
+        parked = self.parked(record)
+        marker = f"{self.path}/{record.marker}"
         disk.make_folder(self.path)
         try:
             disk.write(marker, b"")

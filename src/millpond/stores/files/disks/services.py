@@ -182,7 +182,8 @@ def connect(lake: Lake, address: StorageUrl) -> tuple[Disk, str]:
 
 def _webhdfs(lake: Lake, address: StorageUrl) -> Any:
     authority = _first(lake, _NAME_NODE) if address.scheme == "hdfs" else address.authority
-    node, is_secure = urlsplit(f"//{authority}"), address.scheme == "swebhdfs"
+    node = urlsplit(f"//{authority}")
+    is_secure = address.scheme == "swebhdfs"
     is_kerberos = (_first(lake, "hadoop.security.authentication") or "").lower() == "kerberos"
     import_extra("requests_kerberos" if is_kerberos else "requests", extra="kerberos" if is_kerberos else "hdfs")
     return import_extra("fsspec.implementations.webhdfs", extra="hdfs").WebHDFS(
@@ -196,7 +197,8 @@ def _webhdfs(lake: Lake, address: StorageUrl) -> Any:
 
 def url_problems(lake: Lake, url: str, origin: Origin | None, *, is_delta: bool = False) -> Iterator[Diagnostic]:
     """What can be told without the network, and without looking up a secret."""
-    address, options = StorageUrl.of(url), _options(lake)
+    address = StorageUrl.of(url)
+    options = _options(lake)
     schemes = _DELTA_SCHEMES if is_delta else SCHEMES
     if address.scheme not in schemes:
         what = "a Delta table" if is_delta else "files"

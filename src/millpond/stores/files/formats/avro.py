@@ -66,7 +66,8 @@ class AvroFileDataObject(FileStore):
             for file, own in zip(files, columns, strict=True)
         ]
         schema = self.without_partitions(united(told, schema))
-        folder, own = lake.scratch.folder(), [self.without_partitions(columns) for _, columns in told]
+        folder = lake.scratch.folder()
+        own = [self.without_partitions(columns) for _, columns in told]
         paths = lake.engine.each(lambda n: park(folder, own[n], _records(files[n])), range(len(files)))
         return [Batch(files, lake.engine.read_parquet(paths, schema, numbered=True))]
 

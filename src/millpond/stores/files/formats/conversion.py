@@ -100,7 +100,8 @@ def convert(
     def explain(message: str) -> MillpondError | None:
         if not (match := re.search(rf"{raw.name}#(\d+)<(.*?)>{raw.name}", message, re.DOTALL)):
             return None
-        (path, type_), value = leaves[int(match[1])], match[2]
+        (path, type_) = leaves[int(match[1])]
+        value = match[2]
         place = engine.run_task(partial(locate, path, value))
         problem = f"{f'{place}: ' if place else ''}column '{path}': '{value[:200]}' does not fit the type {type_}"
         return DataError(problem, origin, _hint(type_, value, engine.session.time_zone))
@@ -207,7 +208,8 @@ def _plain_number(text: Node, style: Style) -> Node:
 
 def _number(text: Node, type_: t.DataType, *, is_materialized: bool) -> Node:
     """`is_materialized` means that a point is known to be the decimal separator."""
-    plain, length = trees.try_cast(text.copy(), type_), call("length", text.copy())
+    plain = trees.try_cast(text.copy(), type_)
+    length = call("length", text.copy())
     if type_ in t.INTEGERS:
         whole = trees.try_cast(call("regexp_replace", text.copy(), literal(r"\.0+\z"), literal("")), type_)
         may_be_thousands = matches(text, r"^\s*[+-]?[1-9]\d{0,2}\.000\z")
@@ -313,7 +315,8 @@ _GUESSES: Sequence[tuple[t.DataType, str]] = (
 
 def infer(engine: Engine, texts: Iterable[tuple[Frame, ValueFormats]], names: Sequence[str]) -> t.Schema:
     """For each column of text, the first type that holds every one of its values; `VOID` if it has none."""
-    fitting, filled = {name: list(_GUESSES) for name in names}, set()
+    fitting = {name: list(_GUESSES) for name in names}
+    filled = set()
     for text, formats in texts:
         # Most guesses fail on the first rows, and then cost nothing on the rest.
         first = engine.derive(trees.select(text).limit(1000, copy=False), text)
@@ -333,6 +336,7 @@ def _counts(name: str, guesses: Sequence[tuple[t.DataType, str]], formats: Value
     value = trees.column(name)
     counts = [call("count", trees.when(is_filled(value), value.copy()))]
     for type_, shape in guesses:
-        parsed, text = parse(value, type_, formats, name), _plain_number(value, formats.style(name))
+        parsed = parse(value, type_, formats, name)
+        text = _plain_number(value, formats.style(name))
         counts.append(call("count", trees.when(matches(text, shape), parsed) if shape else parsed))
     return counts

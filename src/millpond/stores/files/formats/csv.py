@@ -93,7 +93,8 @@ class CsvFileDataObject(FileStore):
             first = Inspector(self.csv_options, schema.names).layout(files[0])
             repeated = {name.lower() for name in self.partitions} & {n.lower() for n in (first.names if first else ())}
             schema = Schema((*schema, *(field for field in declared if field.name.lower() in repeated)))
-        inspector, origin = Inspector(self.csv_options, schema.names if schema else None), self.origin_of("schema_")
+        inspector = Inspector(self.csv_options, schema.names if schema else None)
+        origin = self.origin_of("schema_")
         if not (groups := self._grouped(lake, inspector, files, schema, around)):
             return []
         texts = {kind: self._text(lake, inspector, kind, members) for kind, members in groups.items()}
@@ -118,13 +119,17 @@ class CsvFileDataObject(FileStore):
     def _grouped(
         self, lake: Lake, inspector: Inspector, files: Sequence[SourceFile], schema: Schema | None, around: Surroundings
     ) -> dict[_Kind, list[Member]]:
-        options, is_embedded = self.csv_options, lake.engine is lake.embedded
-        known, other = schema.names if schema else None, "the schema"
+        options = self.csv_options
+        is_embedded = lake.engine is lake.embedded
+        known = schema.names if schema else None
+        other = "the schema"
         if not known:
             if not (first := next(((file, found) for file in files if (found := inspector.layout(file))), None)):
                 return {}
-            known, other = list(first[1].names), first[0].shown
-        copies, sample = lake.scratch.folder(), max(SAMPLE_VALUES // len(files), 200)
+            known = list(first[1].names)
+            other = first[0].shown
+        copies = lake.scratch.folder()
+        sample = max(SAMPLE_VALUES // len(files), 200)
         matched: dict[CsvLayout, CsvLayout] = {}
 
         def examine(file: SourceFile, *, is_sampled: bool) -> tuple[_Kind, Member, FileSpellings | None] | None:
@@ -133,10 +138,13 @@ class CsvFileDataObject(FileStore):
                 return None
             if layout not in matched:
                 matched[layout] = layout._replace(names=self._matched(layout, known, file, other))
-            layout, path, null = matched[layout], file.path, options.null_value if file.is_written else ""
+            layout = matched[layout]
+            path = file.path
+            null = options.null_value if file.is_written else ""
             # A cluster passes over the empty line that stands for the null of a single column.
             if not is_clean or (file.is_written and len(known) == 1 and not is_embedded):
-                path, is_clean = str(fresh_path(copies, ".csv")), False
+                path = str(fresh_path(copies, ".csv"))
+                is_clean = False
                 null = null or (copies.name if file.is_written else "")
                 inspector.normalize(file, layout, Path(path), null)
             spellings = None
@@ -183,7 +191,8 @@ class CsvFileDataObject(FileStore):
         return lake.engine.select(text, *columns, trees.column(FILE_NUMBER), where=is_row)
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
-        options, syntax = self.csv_options, self.csv_options.syntax()
+        options = self.csv_options
+        syntax = self.csv_options.syntax()
         text = as_text(lake.engine, rows, options.declared, lambda _: True)
         is_standard = (
             syntax.escape == syntax.quote != ""
@@ -291,7 +300,8 @@ def _first_fault(inspector: Inspector, members: Sequence[Member]) -> DataError |
 
 def _respell(options: CsvOptions, path: Path, target: Path) -> None:
     """Writes standard CSV again in a form that engines do not write, or not alike."""
-    standard, syntax = syntax_of(), options.syntax()
+    standard = syntax_of()
+    syntax = options.syntax()
     with path.open(encoding="utf-8", newline="") as lines:
         try:
             with target.open("w", encoding=options.character_set, newline="") as out:

@@ -51,7 +51,8 @@ class Inspector:
     """For the files of one read."""
 
     def __init__(self, options: CsvOptions, names: Sequence[str] | None) -> None:
-        self.options, self._names = options, names
+        self.options = options
+        self._names = names
         self._by_header: dict[bytes, CsvLayout] = {}
 
     def inspect(self, file: SourceFile, *, thorough: bool) -> tuple[CsvLayout | None, bool]:
@@ -84,7 +85,9 @@ class Inspector:
 
     def _is_rest_clean(self, raw: IO[bytes], start: bytes, layout: CsvLayout, file: SourceFile, thorough: bool) -> bool:
         """A cluster is spared a pass by one task, unless only that can tell."""
-        syntax, is_crlf, chunk = layout.syntax, b"\r" in start, b""
+        syntax = layout.syntax
+        is_crlf = b"\r" in start
+        chunk = b""
         if not thorough and syntax.escape == syntax.quote and not self.options.comment:
             if not raw.seekable():
                 return True
@@ -97,17 +100,21 @@ class Inspector:
         return not chunk or self._is_clean(chunk, layout, file)
 
     def layout(self, file: SourceFile) -> CsvLayout | None:
-        options, skipped = self.options, 0 if file.is_written else self.options.skip_rows or 0
+        options = self.options
+        skipped = 0 if file.is_written else self.options.skip_rows or 0
         with open_text(file, options.character_set) as text:
             lines = list(islice(_lines(text, file), skipped, skipped + 4 * headers.SAMPLE_ROWS))
         if lines and "\0" in lines[0]:
             raise wrong_encoding(file, options.character_set)
         delimiters = [options.separator] if options.separator else list(_DELIMITERS)
         if lines and not file.is_written and (announced := _SEP_LINE.fullmatch(lines[0])):
-            delimiters, lines, skipped = [announced[1]], lines[1:], skipped + 1
+            delimiters = [announced[1]]
+            lines = lines[1:]
+            skipped = skipped + 1
         samples = {delimiter: self._sample(file, lines, skipped, delimiter) for delimiter in delimiters}
         delimiter = self._choose(samples, file)
-        syntax, rows = options.syntax(delimiter), samples[delimiter]
+        syntax = options.syntax(delimiter)
+        rows = samples[delimiter]
         if not rows and not (file.is_written and lines):
             next(self.records(file, syntax, skipped), None)  # A first row that is malformed says so here.
             if not any(line.strip(f' \t\r\n\x1a"{_DELIMITERS}') for line in lines if line[:1] != options.comment):
@@ -143,7 +150,8 @@ class Inspector:
         return CsvLayout(syntax, skipped, cells is not None, *header, is_padded, is_regular)
 
     def _sample(self, file: SourceFile, lines: Sequence[str], skipped: int, delimiter: str) -> list[CellRow]:
-        syntax, rows = self.options.syntax(delimiter), []
+        syntax = self.options.syntax(delimiter)
+        rows = []
         comment = "" if file.is_written else self.options.comment or ""
         with suppress(MalformedError):
             for line, record in syntax.records(lines, file.shown, comment, skipped + 1):
@@ -202,11 +210,11 @@ class Inspector:
 
     def normalize(self, file: SourceFile, layout: CsvLayout, target: Path, null: str) -> None:
         """Writes its rows as UTF-8 with doubled quotes and no header."""
-        delimiter, quote, count = layout.syntax.delimiter, layout.syntax.quote, len(layout.names) - 1
-        plain, is_whole = (
-            self.options.model_copy(update={"escape": None}).syntax(delimiter),
-            layout.positions[-1] == count,
-        )
+        delimiter = layout.syntax.delimiter
+        quote = layout.syntax.quote
+        count = len(layout.names) - 1
+        plain = self.options.model_copy(update={"escape": None}).syntax(delimiter)
+        is_whole = layout.positions[-1] == count
         with target.open("w", encoding="utf-8", newline="") as out:
             for line, record in self.data(file, layout):
                 if not is_whole or null or (quote and quote in record) or record.count(delimiter) != count:
@@ -240,7 +248,8 @@ def _is_all_crlf(data: bytes) -> bool:
 @cache
 def _habits(syntax: Syntax) -> Callable[[bytes], bool]:
     """Finds rows of blanks and delimiters alone, and blanks beside quotes, on which engines disagree."""
-    d, q = syntax.delimiter.encode(), syntax.quote.encode()
+    d = syntax.delimiter.encode()
+    q = syntax.quote.encode()
     empty_row = re.compile(rb"\n[ \t\x1a%s]+\r?(?:\n|\Z)" % re.escape(d)).search
     marks = (d + b" " + q, d + b"  " + q, q + b" " + d, q + b" " + q) if q else ()
 

@@ -71,7 +71,8 @@ class CsvOptions(TextOptions):
         for field in ("quote", "escape", "comment"):
             if len((getattr(self, field) or "").encode()) > 1:
                 yield self.problem(field, f"'{field}' must be one ASCII character")
-        field, separator = "sep" if self.sep else "delimiter", self.separator
+        field = "sep" if self.sep else "delimiter"
+        separator = self.separator
         if separator is not None and not 1 <= len(separator.encode()) <= 4:
             yield self.problem(field, f"'{field}' must have 1 to 4 bytes")
         elif set(separator or ",") & {self.quote, self.escape, "\n", "\r"}:

@@ -17,7 +17,9 @@ class MalformedError(DataError):
 class Syntax:
     def __init__(self, delimiter: str, quote: str, escape: str) -> None:
         """A doubled quote is understood whatever `escape` is. An empty `quote` turns quoting off."""
-        self.delimiter, self.quote, self.escape = delimiter, quote, escape
+        self.delimiter = delimiter
+        self.quote = quote
+        self.escape = escape
         d, q, e = map(re.escape, (delimiter, quote or "\0", escape or "\0"))
         pad = "" if delimiter == " " else " *+"
         bare = f"[^{d}]*+" if len(delimiter) == 1 else f"(?:(?!{d}).)*+"
@@ -35,7 +37,9 @@ class Syntax:
 
     def records(self, lines: Iterable[str], place: str, comment: str = "", first: int = 1) -> Iterator[tuple[int, str]]:
         """Each with the line that it starts on, and without its line end."""
-        quote, start, size = self.quote, 0, 0
+        quote = self.quote
+        start = 0
+        size = 0
         pending: list[str] = []
         for number, line in enumerate(lines, first):
             text = line.rstrip("\r\n")
@@ -45,7 +49,8 @@ class Syntax:
                 if not quote or quote not in text:
                     yield number, text
                     continue
-                start, size = number, 0
+                start = number
+                size = 0
             rest = quote + text if pending else text
             if self._is_whole(rest):
                 yield start, "".join((*pending, text))
@@ -63,26 +68,31 @@ class Syntax:
     def split(self, record: str, null: str = "") -> list[str | None]:
         if not self.quote or self.quote not in record:
             return [None if value in ("", null) else value for value in record.split(self.delimiter)]
-        return [
-            self._unquoted(quoted) if is_quoted else None if bare in ("", null) else bare
-            for is_quoted, quoted, bare in self._fields(record + self.delimiter)
-        ]
+        values: list[str | None] = []
+        for is_quoted, quoted, bare in self._fields(record + self.delimiter):
+            if is_quoted:
+                values.append(self._unquoted(quoted))
+            else:
+                values.append(None if bare in ("", null) else bare)
+        return values
 
     def _unquoted(self, text: str) -> str:
         return self._unescape(r"\1\2", text) if self.quote in text or self.escape in text else text
 
     def join(self, values: Sequence[str | None], null: str = "", *, quote_all: bool = False) -> str:
-        return self.delimiter.join(
-            null
-            if value is None
-            else self._quoted(value)
-            if quote_all or value == null or self._needs_quotes(value)
-            else value
-            for value in values
-        )
+        fields = []
+        for value in values:
+            if value is None:
+                fields.append(null)
+            elif quote_all or value == null or self._needs_quotes(value):
+                fields.append(self._quoted(value))
+            else:
+                fields.append(value)
+        return self.delimiter.join(fields)
 
     def _quoted(self, value: str) -> str:
-        quote, escape = self.quote, self.escape
+        quote = self.quote
+        escape = self.escape
         if not quote:
             if self.delimiter in value or "\n" in value or "\r" in value:
                 raise DataError(f"'{value[:200]}' cannot be written without quotes", hint="set the option quote")

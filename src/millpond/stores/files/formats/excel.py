@@ -90,7 +90,8 @@ class _Table:
     """The cells of one file, between its title and its row limit."""
 
     def __init__(self, file: SourceFile, options: ExcelOptions, known: Sequence[str] | None) -> None:
-        self.file, self._options = file, options
+        self.file = file
+        self._options = options
         end = options.end_column and column_number(options.end_column) + 1
         self._sheet = Sheet(file, options.sheet_name, slice(column_number(options.start_column or "A"), end or None))
         self._first = (options.num_lines_to_skip or 0) + 1
@@ -99,7 +100,8 @@ class _Table:
         self.header = self._header(top, known) if top else Header((), ())
 
     def _header(self, top: Sequence[CellRow], known: Sequence[str] | None) -> Header:
-        options, shown = self._options, self.file.shown
+        options = self._options
+        shown = self.file.shown
         if not options.use_header:
             names = tuple(known or (f"_c{n}" for n in range(len(top[0].cells))))
             return Header(names, tuple(range(len(names))))
@@ -113,7 +115,8 @@ class _Table:
         return Header(names, positions)
 
     def rows(self) -> Iterator[tuple[int, list[Any]]]:
-        positions, empty = self.header.positions, "" if self._options.treat_empty_values_as_nulls else None
+        positions = self.header.positions
+        empty = "" if self._options.treat_empty_values_as_nulls else None
         for line, cells in islice(self._sheet.rows(self._first), self._options.row_limit):
             count = sum(cell is not None and not (isinstance(cell, str) and not cell.strip()) for cell in cells)
             values = [cells[position] if position < len(cells) else None for position in positions]
@@ -189,7 +192,8 @@ class ExcelFileDataObject(FileStore):
         self, folder: Path, schema: t.Schema | None, source: SourceSpellings | None, files: Sequence[SourceFile]
     ) -> tuple[list[_Copy], dict[str, set[t.DataType]]]:
         """The cells of each file as text in a Parquet file, and the kinds of each column's cells."""
-        parked, kinds = [], dict[str, set[t.DataType]]()
+        parked = []
+        kinds = dict[str, set[t.DataType]]()
         for file in files:
             table = _Table(file, self.excel_options, schema.names if schema else list(kinds))
             if not (names := table.header.names):
@@ -208,7 +212,8 @@ class ExcelFileDataObject(FileStore):
         """Of the cells that were typed as text."""
         if not schema or table.file.is_written:
             return None
-        options, names = self.excel_options, [name.lower() for name in table.header.names]
+        options = self.excel_options
+        names = [name.lower() for name in table.header.names]
         declared = Declared(
             options.date_format,
             options.timestamp_format,
@@ -240,7 +245,9 @@ class ExcelFileDataObject(FileStore):
         return None
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
-        options, zone, scratch = self.excel_options, lake.engine.session.time_zone, lake.scratch.folder()
+        options = self.excel_options
+        zone = lake.engine.session.time_zone
+        scratch = lake.scratch.folder()
 
         def write(path: Path, schema: t.Schema, records: Iterator[Record]) -> None:
             header = schema.names if options.use_header else None

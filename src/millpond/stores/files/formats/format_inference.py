@@ -177,7 +177,8 @@ class ColumnSpellings:
 def _time_pattern(text: str | None) -> str | None:
     if not (match := _TIME.fullmatch(text or "")):
         return None if text else ""
-    end = f"{match[2]}a" if match[3] else f"{match[4]}XXX" if match[5] is not None else ""
+    zone = "" if match[5] is None else f"{match[4]}XXX"
+    end = f"{match[2]}a" if match[3] else zone
     return f"'{match[1]}'{'h' if match[3] else 'H'}:mm[:ss[.SSSSSS]]{end}"
 
 

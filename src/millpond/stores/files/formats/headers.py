@@ -48,11 +48,13 @@ def title_rows(rows: Sequence[CellRow]) -> tuple[int, bool]:
     index = next((index for index, row in enumerate(rows) if len(filled(row.cells)) == width), 0)
     if not 0 < index <= MAX_TITLE_ROWS or index == len(rows) - 1:
         return 0, True
-    (line, header), below = rows[index], [row.cells for row in rows[index + 1 :]]
+    (line, header) = rows[index]
+    below = [row.cells for row in rows[index + 1 :]]
     is_set_apart = line - rows[index - 1].line > 1
 
     def is_title(cells: Cells) -> bool:
-        count, first = len(filled(cells)), next(n for n, cell in enumerate(header) if filled([cell]))
+        count = len(filled(cells))
+        first = next(n for n, cell in enumerate(header) if filled([cell]))
         is_unnamed_index = count == width - 1 and len(cells) == len(header) and not filled(cells[first : first + 1])
         is_narrow = count * 2 <= width
         return not is_unnamed_index and (is_narrow or (len(cells) < len(header) and is_set_apart))

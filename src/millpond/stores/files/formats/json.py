@@ -89,7 +89,8 @@ class JsonFileDataObject(KeyedFileStore):
             return []
         if not is_declared:
             found = around.settle(found, partial(self._infer_others, lake))
-        schema, groups = self.without_partitions(found), dict[ValueFormats, list[SourceFile]]()
+        schema = self.without_partitions(found)
+        groups = dict[ValueFormats, list[SourceFile]]()
         types = {name: type_ for name, type_ in leaf_types(schema).items() if type_ in t.DATETIMES}
         declared = self.json_options.declared._replace(decimal_separator=None)
         sampled = [file for file in files if types and not file.is_written]
@@ -145,7 +146,8 @@ class JsonFileDataObject(KeyedFileStore):
 
     def _readable(self, lake: Lake, files: Sequence[SourceFile]) -> dict[str, str]:
         """For the path of each file, itself or that of a copy in plain UTF-8."""
-        encoding, paths = self.json_options.character_set, {file.path: file.path for file in files}
+        encoding = self.json_options.character_set
+        paths = {file.path: file.path for file in files}
         if odd := [
             file for file in files if not (is_in_utf8(file, encoding) and engines_read(file, packed_with(file.path)))
         ]:

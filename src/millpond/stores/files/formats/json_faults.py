@@ -30,13 +30,16 @@ class _Scanner:
     """Reads value after value, holding little more than one of them."""
 
     def __init__(self, text: IO[str]) -> None:
-        self._text, self._buffer, self._at = text, "", 0
+        self._text = text
+        self._buffer = ""
+        self._at = 0
         self._decoder = json.JSONDecoder(object_pairs_hook=_unique)
         self.line = 1
 
     def _more(self) -> bool:
         more = self._text.read(max(_CHUNK, len(self._buffer) - self._at))
-        self._buffer, self._at = self._buffer[self._at :] + more, 0
+        self._buffer = self._buffer[self._at :] + more
+        self._at = 0
         return bool(more)
 
     def advance(self, to: int) -> None:
@@ -124,9 +127,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _require_shape(value: Any, type_: t.DataType, path: str) -> None:
-    expected = list if isinstance(type_, t.ArrayType) else dict if isinstance(type_, t.StructType | t.MapType) else None
-    if value is None or expected is None:
+    if value is None or not isinstance(type_, t.ArrayType | t.StructType | t.MapType):
         return
+    expected = list if isinstance(type_, t.ArrayType) else dict
     if not isinstance(value, expected):
         raise _FaultError(f"column '{path}': {json.dumps(value)[:200]} is not {_KINDS[expected]}")
     if isinstance(type_, t.StructType) and isinstance(value, dict):

@@ -24,7 +24,9 @@ _WIDENING = ("UBIGINT", "BIGINT", "HUGEINT", "DOUBLE")
 
 
 def is_deeper(structure: Any, depth: int) -> bool:
-    inner = structure.values() if isinstance(structure, dict) else structure if isinstance(structure, list) else ()
+    if not isinstance(structure, dict | list):
+        return depth < 0
+    inner = structure.values() if isinstance(structure, dict) else structure
     return depth < 0 or any(is_deeper(item, depth - 1) for item in inner)
 
 

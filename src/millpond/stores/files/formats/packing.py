@@ -47,7 +47,9 @@ def engines_read(file: SourceFile, codec: str | None) -> bool:
 
 class _Unpacked(io.RawIOBase):
     def __init__(self, stream: Any, file: SourceFile, codec: str) -> None:
-        self._stream, self._file, self._codec = stream, file, codec
+        self._stream = stream
+        self._file = file
+        self._codec = codec
         self._limit = self._left = max(MAX_UNPACKED_BYTES, file.stored.size * MAX_UNPACKED_RATIO)
 
     def readable(self) -> bool:

@@ -103,7 +103,9 @@ class RawFileDataObject(FileStore):
         numbered = t.Schema((*(schema or own), t.Field(FILE_NUMBER, t.INT)))
         is_whole = self._format != "text" or self.options.wholetext
         batch_rows = max(1, 2**26 // max(file.stored.size for file in files)) if is_whole else 64
-        folder, location, name = lake.scratch.folder(), self.location(lake), own.names[0]
+        folder = lake.scratch.folder()
+        location = self.location(lake)
+        name = own.names[0]
 
         def records(numbers: Sequence[int]) -> Iterator[Record]:
             for number in numbers:

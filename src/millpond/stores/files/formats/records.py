@@ -34,7 +34,9 @@ def park(folder: Path, schema: Schema, records: Iterable[Record], batch_rows: in
 
     from millpond.engines.arrow import arrow_schema
 
-    path, columns, pending = fresh_path(folder, ".parquet"), arrow_schema(schema), iter(records)
+    path = fresh_path(folder, ".parquet")
+    columns = arrow_schema(schema)
+    pending = iter(records)
     with pq.ParquetWriter(path, columns, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
         while batch := list(islice(pending, batch_rows)):
             try:
@@ -50,7 +52,8 @@ def write_each(
     lake: Lake, rows: Frame, folder: Path, output: WriteOptions, extension: str, write: Write
 ) -> list[WrittenFile]:
     """Has `write` make a file for each partition or, on a cluster, for each file in which the engine gives the rows."""
-    engine, written = lake.engine, []
+    engine = lake.engine
+    written = []
     if engine is not lake.embedded:
         return _write_on_cluster(lake, rows, folder, output, extension, write)
     for prefix, part in by_folder(lake, rows, output.partitions).items():
@@ -94,7 +97,8 @@ def _batches(paths: Sequence[str], schema: Schema) -> Iterator[pa.RecordBatch]:
 def _written(
     write: Write, folder: Path, extension: str, schema: Schema, batches: Iterable[pa.RecordBatch]
 ) -> WrittenFile:
-    path, sizes = folder / f"part-{uuid4().hex}{extension}", list[int]()
+    path = folder / f"part-{uuid4().hex}{extension}"
+    sizes = list[int]()
 
     def records() -> Iterator[Record]:
         for batch in batches:

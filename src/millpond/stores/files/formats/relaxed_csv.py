@@ -33,7 +33,8 @@ from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.store import Lake
 
-_RECORD, _FAULT = "_mp_record", "_mp_fault"
+_RECORD = "_mp_record"
+_FAULT = "_mp_fault"
 
 
 class RelaxedCsvOptions(CsvOptions):
@@ -74,7 +75,8 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         options = self.csv_options
         columns = Schema(tuple(field for field in schema if field.name.lower() not in self._extras))
         is_strict = options.mode == "FAILFAST" or (options.mode == "PERMISSIVE" and columns == schema)
-        inspector, folder = Inspector(options, columns.names), lake.scratch.folder()
+        inspector = Inspector(options, columns.names)
+        folder = lake.scratch.folder()
         sample = max(SAMPLE_VALUES // len(files), 200)
 
         def copy(file: SourceFile) -> tuple[FileSpellings, Member] | None:
@@ -93,7 +95,8 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
             groups.setdefault(source.formats(spellings), []).append(member)
         batches = []
         for formats, members in groups.items():
-            paths, names = [member.path for member in members], (*columns.names, _RECORD, _FAULT)
+            paths = [member.path for member in members]
+            names = (*columns.names, _RECORD, _FAULT)
             text = lake.engine.read_csv(paths, names, CsvDialect(header=False), numbered=True)
             values = [
                 trees.named(cleaned(trees.column(n), options, False, options.null_value), n) for n in columns.names
@@ -111,7 +114,8 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         """Writes its rows in the columns of the schema, each followed by its text and its fault."""
         file, layout, path = member
         positions = dict(zip(layout.names, layout.positions, strict=True))
-        missing, extra = [n for n in names if n not in positions], [n for n in layout.names if n not in names]
+        missing = [n for n in names if n not in positions]
+        extra = [n for n in layout.names if n not in names]
         if len(missing) == len(names):
             raise DataError(f"{file.shown}: the header has none of the schema's columns", self.origin_of("schema_"))
         of_file = None
@@ -124,7 +128,8 @@ class RelaxedCsvFileDataObject(CsvFileDataObject):
         wanted = [positions.get(name, -1) for name in names]
         with Path(path).open("w", encoding="utf-8", newline="") as out:
             for line, record in inspector.data(file, layout):
-                cells, fault = layout.syntax.split(record), of_file
+                cells = layout.syntax.split(record)
+                fault = of_file
                 if layout.is_padded:
                     cells = [(cell or "").lstrip(" ") or None for cell in cells]
                 try:

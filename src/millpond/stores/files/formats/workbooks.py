@@ -21,7 +21,9 @@ from millpond.stores.files.source_files import SourceFile
 
 MAX_CELLS = 50_000_000
 MAX_UNPACKED_BYTES = 2 * 2**30
-MAX_ROWS, MAX_COLUMNS, MAX_TEXT = 1_048_576, 16_384, 32_767
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_TEXT = 32_767
 """Excel's own."""
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
 _FIRST_TRUE_YEAR = 1901  # Excel takes 1900 for a leap year, and has no earlier one.
@@ -36,7 +38,8 @@ class Sheet:
     """Held in memory as a whole, which its reader cannot avoid."""
 
     def __init__(self, file: SourceFile, name: str | None, columns: slice) -> None:
-        calamine, self._columns = import_extra("python_calamine", extra="excel"), columns
+        calamine = import_extra("python_calamine", extra="excel")
+        self._columns = columns
         try:
             _require_size(file)
             with Path(file.path).open("rb") as stream, calamine.CalamineWorkbook.from_filelike(stream) as book:
@@ -124,7 +127,8 @@ def write_workbook(
 ) -> None:
     xlsxwriter = import_extra("xlsxwriter", extra="excel")
     book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True})
-    sheet, local = book.add_worksheet(name), ZoneInfo(zone)
+    sheet = book.add_worksheet(name)
+    local = ZoneInfo(zone)
     styles = {date: book.add_format({"num_format": "yyyy-mm-dd"})}
     styles[datetime] = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
     for column, title in enumerate(header or ()):

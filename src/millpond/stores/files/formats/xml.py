@@ -111,7 +111,8 @@ class XmlFileDataObject(KeyedFileStore):
     def decode(
         self, lake: Lake, files: Sequence[SourceFile], schema: t.Schema | None, around: Surroundings
     ) -> list[Batch]:
-        options, engine = self.xml_options, lake.engine
+        options = self.xml_options
+        engine = lake.engine
         if self.flatten and (nested := read_schema(self, "schema_", lake.pipeline)):
             schema = self.without_partitions(nested)
         is_declared = schema is not None
@@ -120,7 +121,8 @@ class XmlFileDataObject(KeyedFileStore):
             if not (found := self._inferred(engine, files)).fields:
                 return []
             schema = around.settle(found, partial(self._inferred, engine), self._reshaped)
-        text, folder = fields_with_leaves(schema), lake.scratch.folder()
+        text = fields_with_leaves(schema)
+        folder = lake.scratch.folder()
 
         def detect(file: SourceFile) -> FileSpellings:
             values = () if file.is_written else ((name, element.text) for name, element in self._leaves(file))
@@ -136,7 +138,8 @@ class XmlFileDataObject(KeyedFileStore):
             groups[source.formats(spellings)][path] = file
         batches = []
         for formats, parked in groups.items():
-            paths, group = list(parked), list(parked.values())
+            paths = list(parked)
+            group = list(parked.values())
             raw = engine.read_parquet(paths, text, numbered=True)
             if is_declared and not all(file.is_written for file in group):
                 check = RenameCheck(self, schema, around, partial(self._inferred, engine))
@@ -209,7 +212,8 @@ class XmlFileDataObject(KeyedFileStore):
         return None
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:
-        options, tag = self.xml_options, self.row_tag or self.xml_options.row_tag
+        options = self.xml_options
+        tag = self.row_tag or self.xml_options.row_tag
 
         def write(path: Path, schema: t.Schema, records: Iterator[Record]) -> None:
             with path.open("w", encoding=options.character_set, errors="xmlcharrefreplace", newline="") as file:
@@ -228,7 +232,9 @@ class XmlFileDataObject(KeyedFileStore):
             return f'<{name} xsi:nil="true" {_XSI}/>'
         if isinstance(value, str):
             return f"<{name}>{value.translate(_ESCAPES)}</{name}>"
-        prefix, attributes, content = self.xml_options.attribute_prefix, "", ""
+        prefix = self.xml_options.attribute_prefix
+        attributes = ""
+        content = ""
         for key, inner in value.items():
             if inner is None:
                 continue

@@ -51,8 +51,12 @@ class RowReader:
         null: str | None,
     ) -> None:
         """With no `prefix`, attributes are left out."""
-        self._file, self._tag, self._prefix = file, row_tag, prefix
-        self._trims, self._drops_namespaces, self._null = trims, drops_namespaces, null
+        self._file = file
+        self._tag = row_tag
+        self._prefix = prefix
+        self._trims = trims
+        self._drops_namespaces = drops_namespaces
+        self._null = null
         self._open: list[tuple[XmlElement, list[str] | None]] = []
         self._rows: list[XmlElement] = []
         self._outside: Counter[str] = Counter()
@@ -60,18 +64,21 @@ class RowReader:
         self._row_start = 0
         self._parser = parser = expat.ParserCreate()
         parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._text
         parser.ExternalEntityRefHandler = parser.SkippedEntityHandler = self._refuse_entity
 
     def rows(self, encoding: str | None) -> Iterator[XmlElement]:
         """Without an `encoding`, the file's own declaration holds."""
-        has_rows, is_blank = False, True
+        has_rows = False
+        is_blank = True
         source: Any = open_text(self._file, encoding) if encoding else open_bytes(self._file)
         with source as stream:
             while chunk := stream.read(_CHUNK):
                 self._parse(partial(self._parser.Parse, chunk))
-                is_blank, has_rows = is_blank and chunk.isspace(), has_rows or bool(self._rows)
+                is_blank = is_blank and chunk.isspace()
+                has_rows = has_rows or bool(self._rows)
                 if self._open and self._parser.CurrentByteIndex - self._row_start > MAX_ROW_BYTES:
                     self._fail(f"the row is larger than {MAX_ROW_BYTES // 2**20} MiB")
                 yield from self._rows
@@ -109,7 +116,8 @@ class RowReader:
             self._row_start = self._parser.CurrentByteIndex
         elif len(self._open) == MAX_DEPTH:
             self._fail(f"elements are nested more than {MAX_DEPTH} deep")
-        element, is_nil = XmlElement(self._local(name), self._parser.CurrentLineNumber), False
+        element = XmlElement(self._local(name), self._parser.CurrentLineNumber)
+        is_nil = False
         for key, value in attributes.items():
             if key.endswith(":nil"):
                 is_nil = value in ("true", "1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from millpond.diagnostics import ProjectError, RunError
@@ -102,6 +103,11 @@ class DeltaSnapshot(DeltaReader):
         from millpond.stores.tables.delta.history import DeltaPast
 
         return DeltaPast(self)
+
+    def clone_to(self, path: Path) -> None:
+        from millpond.stores.tables.delta.cloning import clone_table
+
+        clone_table(self, path)
 
     def removed_by_others(self) -> Sequence[Frame]:
         from millpond.stores.tables.delta.history import DeltaPast

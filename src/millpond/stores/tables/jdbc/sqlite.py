@@ -101,7 +101,8 @@ class SqliteSession(DatabaseSession):
         if writing:
             path.parent.mkdir(parents=True, exist_ok=True)
         # A reader does not ask for `ro`, with which it could not undo the write of a process that was killed.
-        mode = options["mode"] if options["mode"] in ("ro", "rw") else "rwc" if writing else "rw"
+        usual_mode = "rwc" if writing else "rw"
+        mode = options["mode"] if options["mode"] in ("ro", "rw") else usual_mode
         connection = self.module.connect(
             f"{path.as_uri()}?mode={mode}" if writing or path.exists() else ":memory:",
             timeout=options["wait"] / 1000,
