@@ -20,6 +20,8 @@ PARTITION_LIST = ArrayType(MapType(STRING, STRING))
 
 @dataclass(frozen=True)
 class RunContext:
+    """The facts of a run that users' expressions can read, such as its id and its reference time."""
+
     reference_time: datetime
     feed: str = ""
     application: str = ""

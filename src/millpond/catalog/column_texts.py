@@ -12,6 +12,8 @@ from millpond.sql.types import ArrayType, DataType, MapType, StructType
 
 
 class ColumnText(NamedTuple):
+    """The description of a column, and the column that it is inherited from."""
+
     html: Markup
     inherited_from: str | None
     """The column for which it was written, if that is another."""

@@ -35,6 +35,8 @@ _SHOWN_APART = ("type", "transformers", "constraints", "expectations", "inputId"
 
 
 class ColumnEntry(NamedTuple):
+    """One column, as its data object's page shows it."""
+
     name: str
     node: str
     type: str
@@ -59,6 +61,8 @@ class StepEntry(NamedTuple):
 
 @dataclass(eq=False)
 class CatalogEntry:
+    """One element, as its page shows it."""
+
     element: Element
     url: str
     description: Description

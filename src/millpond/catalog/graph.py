@@ -23,6 +23,8 @@ Point = tuple[int, float]
 
 
 class GraphLayout(NamedTuple):
+    """Where the nodes of a graph lie, and where its edges bend."""
+
     points: dict[int, Point]
     bends: dict[Link, list[Point]]
 

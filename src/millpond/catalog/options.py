@@ -59,6 +59,8 @@ class ValueShape(NamedTuple):
 
 
 class Option(NamedTuple):
+    """One key of the configuration."""
+
     key: str
     shape: ValueShape
     doc: str
@@ -74,6 +76,8 @@ class Option(NamedTuple):
 
 @dataclass
 class OptionGroup:
+    """The options of one type or block."""
+
     name: str
     doc: str
     kind: str = ""
@@ -106,6 +110,8 @@ ROOTS: dict[str, tuple[type[Settings], str]] = {
 
 
 class Options:
+    """All groups of options."""
+
     def __init__(self) -> None:
         self.blocks: dict[str, OptionGroup] = {}
         self.families: dict[str, list[OptionGroup]] = {}

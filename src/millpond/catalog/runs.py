@@ -44,6 +44,8 @@ class ActionEntry(NamedTuple):
 
 @dataclass
 class RunEntry:
+    """One run, as the catalog shows it."""
+
     record: RunRecord
     action_runs: list[ActionEntry]
 
@@ -146,6 +148,8 @@ def _fate(record: RunRecord, attempt: AttemptRecord, action: ActionRecord, outpu
 
 
 class Deployment(NamedTuple):
+    """The releases and schedules of one profile."""
+
     profile: str
     releases: dict[str, list[Release]]
     """By target, the newest first."""

@@ -14,6 +14,8 @@ from millpond.run.sandbox.folders import Sandbox
 
 @dataclass
 class SandboxEntry:
+    """One sandbox, as the catalog shows it."""
+
     name: str
     last_run: datetime | None = None
     diffs: dict[str, TableDiff] = field(default_factory=dict)

@@ -23,6 +23,8 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X
 
 
 class CatalogServer(ThreadingHTTPServer):
+    """The HTTP server behind `millpond catalog`."""
+
     def __init__(self, project: Project, port: int, runs: int, report: Callable[[Iterable[Diagnostic]], None]) -> None:
         self._project = project
         self._runs = runs

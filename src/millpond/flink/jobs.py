@@ -33,6 +33,8 @@ _KEEP_NOTHING = ("print", "blackhole")
 
 
 class JobStatement(NamedTuple):
+    """One statement of Flink SQL, with the place in the script that it comes from."""
+
     sql: str
     origin: Origin | None
     """The line of the script that it was made from."""

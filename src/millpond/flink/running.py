@@ -40,6 +40,8 @@ class JobRecord:
 
 @dataclass(frozen=True)
 class FlinkOptions:
+    """What a user can ask of a run on Flink."""
+
     remote: str | None = None
     """The REST address of a cluster. Without one, Flink runs on this machine."""
     full_refresh: bool = False

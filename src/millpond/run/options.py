@@ -17,6 +17,8 @@ MAX_PARALLELISM = 256
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The arguments of one run."""
+
     feed: str | None = None
     """A feed selector; without it, every action runs."""
     name: str | None = None

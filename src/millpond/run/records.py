@@ -20,6 +20,8 @@ RunState = Literal["running", "succeeded", "failed", "interrupted", "killed", "r
 
 
 class ActionRecord(NamedTuple):
+    """What a run's record says of one action."""
+
     id: str
     state: State
     attempt: int
@@ -53,6 +55,8 @@ class AttemptRecord:
 
 @dataclass
 class RunRecord:
+    """What is recorded of one run, over all its attempts."""
+
     id: int
     token: str
     """Unique among all runs anywhere. It is in the marks that the run publishes."""

@@ -33,6 +33,8 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class ActionResult:
+    """What became of one action in a run."""
+
     id: str
     state: State
     seconds: float = 0
@@ -67,6 +69,8 @@ class ActionResult:
 
 @dataclass(frozen=True)
 class RunResult:
+    """What became of a run, and of each of its actions."""
+
     reference_time: datetime
     actions: dict[str, ActionResult] = field(default_factory=dict)
     """By id, in the order in which they ended."""

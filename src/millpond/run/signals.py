@@ -17,6 +17,8 @@ _WATCH_SECONDS = 0.1
 
 
 class StopSignal:
+    """Tells a run that it has been asked to stop, and decides when that may interrupt it."""
+
     def __init__(self) -> None:
         self.is_asked = False
         self._signals = 0

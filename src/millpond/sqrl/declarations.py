@@ -27,6 +27,8 @@ _IDLE_OPTIONS = {
 
 @dataclass(frozen=True)
 class Declaration:
+    """A CREATE TABLE with all its columns and options."""
+
     table: CreateTable
     folder: str
     """That of the file which has it."""

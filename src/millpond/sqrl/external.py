@@ -122,6 +122,8 @@ def _is_by_file(result: Translated) -> bool:
 
 @dataclass(eq=False)
 class Sink:
+    """A declared table that a script writes to, with the queries that fill it."""
+
     declaration: Declaration
     id: str
     """That of its table, from which the ids of its elements are made."""

@@ -23,6 +23,8 @@ _ENTRY = re.compile(r"[-*]?\s*`?(\w+)`?\s*:\s*(.*)")
 
 @dataclass
 class Preface:
+    """The hints and the documentation of one statement."""
+
     hints: dict[str, tuple[str, ...]] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
     doc: str | None = None

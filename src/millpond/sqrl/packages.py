@@ -53,6 +53,8 @@ _SCRIPT_ARGUMENTS = {".sqrl": "main", ".graphqls": "graphql"}
 
 @dataclass(frozen=True)
 class Package:
+    """The merged settings of a script's package files."""
+
     settings: hocon.Object
     folder: Path
     """What its relative paths start from."""

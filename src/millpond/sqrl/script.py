@@ -25,6 +25,8 @@ Hints = Mapping[str, tuple[str, ...]]
 
 
 class FunctionParameter(NamedTuple):
+    """One parameter of a table function, and where its value comes from."""
+
     name: str
     type: Type
     source: Literal["argument", "parent", "claim"] = "argument"

@@ -32,12 +32,16 @@ class Statement:
 
 @dataclass
 class Import(Statement):
+    """An IMPORT statement."""
+
     path: list[str]
     alias: str | None
 
 
 @dataclass
 class Export(Statement):
+    """An EXPORT or INSERT statement."""
+
     query: n.QueryNode
     path: list[str]
     target_at: Place
@@ -48,6 +52,8 @@ class Export(Statement):
 
 @dataclass
 class Definition(Statement):
+    """A statement that defines a table or a function with `:=`."""
+
     path: tuple[str, ...]
     query: n.QueryNode
     parameters: list[n.ColumnDefinition] | None = None
@@ -57,6 +63,8 @@ class Definition(Statement):
 
 @dataclass
 class CreateTable(Statement):
+    """A CREATE TABLE statement."""
+
     name: str
     columns: list[n.ColumnDefinition] = field(default_factory=list)
     key: list[tuple[str, Place]] = field(default_factory=list)
@@ -71,12 +79,16 @@ class CreateTable(Statement):
 
 @dataclass
 class CreateFunction(Statement):
+    """A CREATE FUNCTION statement."""
+
     name: str
     class_name: str
 
 
 @dataclass
 class Mistaken(Statement):
+    """A statement that could not be parsed, with its diagnostics."""
+
     diagnostics: list[Diagnostic]
     name: str | None
     """What it would have defined."""

@@ -50,6 +50,8 @@ class Namespace:
 
 
 class TableCompiler:
+    """Compiles a script's definitions and declarations, one after another."""
+
     def __init__(self, script: Script, files: ScriptFiles, units: Units, session: Session) -> None:
         self.script = script
         self.files = files

@@ -47,6 +47,8 @@ class Typing(NamedTuple):
 
 
 class StoredFile(NamedTuple):
+    """A file as a listing gives it."""
+
     name: str
     """Its path within the data object."""
     size: int
@@ -85,6 +87,8 @@ class Range:
 
 @dataclass(frozen=True)
 class Selection:
+    """The partitions, ranges of values or files of a data object that are to be read."""
+
     partitions: Sequence[PartitionValues] = ()
     """Any of these; with none, everything. A value that names only some partition columns covers all of the others."""
     ranges: Sequence[Range] = ()

@@ -23,6 +23,8 @@ class Rows(list[Any]):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A result that a test compares with a stored file."""
+
     name: str
     """Its file is `<name>.snapshot` in the folder of its case."""
     body: Any
@@ -49,6 +51,8 @@ def _sortable(value: Any) -> tuple[int, Any]:
 
 @dataclass(frozen=True)
 class Case:
+    """One test, and the function that runs it."""
+
     name: str
     origin: Origin | None
     folder: Path
@@ -59,6 +63,8 @@ class Case:
 
 @dataclass(frozen=True)
 class CaseResult:
+    """What became of one test."""
+
     name: str
     state: Literal["passed", "failed", "updated"]
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -69,6 +75,8 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class SuiteResult:
+    """What became of all tests."""
+
     outcomes: list[CaseResult] = field(default_factory=list)
 
     @property

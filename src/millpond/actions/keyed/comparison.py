@@ -17,12 +17,16 @@ _PRESENT = "_mp_present"
 
 
 class KeyRangeRows(NamedTuple):
+    """The stored rows and the snapshot's rows of one range of keys."""
+
     old: Frame
     new: Frame
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The rows in which a snapshot differs from a table, and how many were added, changed or gone."""
+
     old: Frame
     """Stored rows that changed or are gone."""
     new: Frame

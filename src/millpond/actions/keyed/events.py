@@ -17,6 +17,8 @@ _KNOWN = ("insert", "update_postimage", "update_after", "update", "create", "rea
 
 
 class Events(NamedTuple):
+    """The column in which a change feed says what happened to each row, and how to read it."""
+
     column: str
     deleted_value: str | None = None
     """None for the words of Delta's and Iceberg's change feeds."""

@@ -15,6 +15,8 @@ from millpond.sql.types import Schema
 
 
 class QuarantinedKeys(NamedTuple):
+    """The keys of the rows that went to a quarantine, and whether all of them are known."""
+
     frames: list[Frame]
     """In the types of the table."""
     are_complete: bool

@@ -15,6 +15,8 @@ _HORIZON = "historizationUpperHorizonTimestamp"
 
 
 class Stamps(NamedTuple):
+    """The names of a history's validity columns, and the time at which current versions end."""
+
     captured: str
     delimited: str
     end: datetime

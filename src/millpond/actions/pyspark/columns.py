@@ -38,6 +38,8 @@ def unsupported(what: str) -> NoReturn:
 
 
 class Emulated:
+    """The base of the classes that stand in for PySpark's own."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -45,6 +47,8 @@ class Emulated:
 
 
 class Column(Emulated):
+    """Stands in for PySpark's `Column`."""
+
     def __init__(self, build: Callable[[Resolve], Node], *, is_named: bool = False) -> None:
         self.build = build
         self.is_named = is_named
@@ -136,6 +140,8 @@ class Column(Emulated):
 
 
 class Cases(Column):
+    """A column made with `when`, to which more branches can be added."""
+
     def __init__(self, branches: tuple[tuple[Column, Column], ...], default: Column | None = None) -> None:
         def build(resolve: Resolve) -> Node:
             ifs = [exp.If(this=condition.value(resolve), true=then.value(resolve)) for condition, then in branches]
@@ -152,6 +158,8 @@ class Cases(Column):
 
 
 class Window(Emulated):
+    """Stands in for PySpark's `Window`."""
+
     def __init__(self, keys: tuple[Column, ...] = (), order: tuple[Column, ...] = ()) -> None:
         self.keys = keys
         self.order = order

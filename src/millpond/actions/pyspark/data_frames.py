@@ -24,6 +24,8 @@ _JOINS = {
 
 
 class SparkSession(Emulated):
+    """Stands in for PySpark's `SparkSession`."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.views: dict[str, Frame] = {}
@@ -33,6 +35,8 @@ class SparkSession(Emulated):
 
 
 class DataFrame(Emulated):
+    """Stands in for PySpark's `DataFrame`."""
+
     def __init__(self, session: SparkSession, frame: Frame, kept: Mapping[str, object] = {}) -> None:
         self._session = session
         self._frame = frame
@@ -185,6 +189,8 @@ class DataFrame(Emulated):
 
 
 class GroupedData(Emulated):
+    """Stands in for what PySpark's `groupBy` gives."""
+
     def __init__(self, rows: DataFrame, keys: Sequence[Any]) -> None:
         self._rows = rows
         self._keys = keys

@@ -33,6 +33,8 @@ class _Runtime(NamedTuple):
 
 
 class SparkContext(Emulated):
+    """Stands in for PySpark's `SparkContext`."""
+
     def __getattr__(self, name: str) -> Any:
         raise ProjectError("scripts have no SparkContext, as Spark Connect offers none", hint="use `session`")
 

@@ -14,6 +14,8 @@ _MAX_ERRORS = 20
 
 
 class InvalidRequestError(Exception):
+    """A request that does not parse, does not fit the schema, or is beyond a limit."""
+
     def __init__(self, *errors: g.GraphQLError | str) -> None:
         self.errors = [g.GraphQLError(error) if isinstance(error, str) else error for error in errors]
 

@@ -33,6 +33,8 @@ _CACHED_LENGTH = 10_000
 
 @dataclass(frozen=True)
 class Request:
+    """One GraphQL operation, with its variables and the caller's claims."""
+
     document: g.DocumentNode
     operation: g.OperationDefinitionNode
     variables: dict[str, Any] = field(default_factory=dict)
@@ -85,6 +87,8 @@ def refusal(error: InvalidRequestError) -> Response:
 
 
 class Executor:
+    """Answers queries, mutations and subscriptions."""
+
     def __init__(
         self,
         service: Service,

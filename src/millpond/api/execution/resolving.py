@@ -43,6 +43,8 @@ class Level:
 
 
 class ResultRow:
+    """One row of a result, as the resolver holds it."""
+
     __slots__ = ("level", "position", "values")
 
     def __init__(self, values: Sequence[Any], level: Level, position: int) -> None:
@@ -63,6 +65,8 @@ class Event(NamedTuple):
 
 
 class Resolver:
+    """Gives the values of the fields of one request."""
+
     def __init__(self, service: Service, reader: Reader, append: Append, claims: Claims) -> None:
         self._service = service
         self._reader = reader

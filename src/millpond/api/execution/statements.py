@@ -29,6 +29,8 @@ _PLACEHOLDER = re.compile(rf'"?{_PARAMETER}(\d+)"?\([^()]*\)')
 
 
 class Bound(NamedTuple):
+    """SQL with placeholders, and the values for them."""
+
     text: str
     values: dict[str, Any]
 

@@ -26,6 +26,8 @@ _Versions = tuple[Mapping[str, str], Mapping[str, str] | None]
 
 @dataclass(eq=False)
 class Subscriber:
+    """One caller's subscription, with the function that delivers rows to it."""
+
     function: Function
     call: Call
     deliver: Callable[[Delivery], None]
@@ -33,6 +35,8 @@ class Subscriber:
 
 
 class Publisher:
+    """Keeps the subscribers, and sends each the new rows that it has asked for."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._subscribers: dict[Subscriber, None] = {}

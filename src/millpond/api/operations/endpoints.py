@@ -18,6 +18,8 @@ from millpond.diagnostics import ProjectError
 
 @dataclass(frozen=True)
 class Endpoints:
+    """Whether a server offers GraphQL, and which operations it offers through REST and MCP."""
+
     has_graphql: bool
     rest: Sequence[StoredOperation]
     mcp: Sequence[StoredOperation]

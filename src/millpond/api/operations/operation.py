@@ -17,6 +17,8 @@ _CHOICES = {"rest": ("NONE", "GET", "POST"), "mcp": ("NONE", "TOOL", "RESOURCE")
 
 
 class OperationVariable(NamedTuple):
+    """One variable of a stored operation."""
+
     type: Any
     default: g.ValueNode | None
     description: str | None
@@ -33,6 +35,8 @@ class OperationVariable(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredOperation:
+    """A named GraphQL operation that REST and MCP can offer."""
+
     name: str
     description: str | None
     document: g.DocumentNode

@@ -19,6 +19,8 @@ _MAX_DEPTH = 15
 
 @dataclass(frozen=True)
 class OperationSettings:
+    """A package's settings for protocols and stored operations."""
+
     protocols: frozenset[str] = frozenset(_PROTOCOLS)
     """It has `GRAPHQL` only if callers may send operations of their own."""
     generates: bool = True

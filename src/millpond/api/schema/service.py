@@ -30,6 +30,8 @@ class LimitExceeded(BaseException):
 
 @dataclass
 class Service:
+    """The queries, subscriptions and mutations that an API offers, and the tables behind them."""
+
     queries: dict[str, Function] = field(default_factory=dict)
     subscriptions: dict[str, Function] = field(default_factory=dict)
     mutations: dict[str, Mutation] = field(default_factory=dict)

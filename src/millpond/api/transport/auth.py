@@ -22,10 +22,12 @@ _VARIABLE = re.compile(r"\$\{\{?(\w+)\}\}?")
 
 
 class UnauthorizedError(Exception):
-    pass
+    """A request whose token is missing or not valid."""
 
 
 class Key(NamedTuple):
+    """A key with which tokens are verified."""
+
     algorithm: str
     text: str
     """A secret or a public key in PEM."""
@@ -43,6 +45,8 @@ class KeyAddress(NamedTuple):
 
 @dataclass(frozen=True)
 class Tokens:
+    """The rules that a caller's token has to meet."""
+
     keys: Sequence[Key]
     issuers: Sequence[str] = ()
     audiences: Sequence[str] = ()
@@ -51,6 +55,8 @@ class Tokens:
 
 
 class Verifier:
+    """Checks a token, and gives its claims."""
+
     def __init__(self, tokens: Tokens) -> None:
         self._jwt = import_extra("jwt", extra="serve")
         self._tokens = tokens

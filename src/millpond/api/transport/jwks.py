@@ -53,6 +53,8 @@ def _is_loopback(host: str) -> bool:
 
 
 class KeySet:
+    """The keys that were last fetched from an identity provider."""
+
     def __init__(self, url: str, algorithm: str | None, origin: Origin | None) -> None:
         """Fetches the keys, so that a wrong address stops the server from starting."""
         import asyncio  # `check` imports this module, and needs no event loop.

@@ -24,6 +24,8 @@ _GRACE_SECONDS = 5
 
 @dataclass(frozen=True)
 class ServeOptions:
+    """What a user can ask of `millpond serve`."""
+
     host: str = "127.0.0.1"
     port: int = 8888
     """0 takes a free one."""
@@ -50,6 +52,8 @@ class ServeOptions:
 
 
 class Server(NamedTuple):
+    """The address of a running server, and whether it asks for no token."""
+
     url: str
     is_open_to_all: bool
     """Other machines can reach it, and it asks for no token."""

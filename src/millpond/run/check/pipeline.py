@@ -36,6 +36,8 @@ _MOST_FILES_TO_PEEK_AT = 200
 
 @dataclass
 class Findings:
+    """What a check has found: diagnostics, and the columns of each data object."""
+
     diagnostics: list[Diagnostic] = field(default_factory=list)
     columns: dict[str, Schema | None] = field(default_factory=dict)
     """By data object, as they will be after a run. None where that cannot be known yet."""

@@ -22,6 +22,8 @@ _SETTINGS = ("kind", "start", "end", "min", "max", "length", "max-past", "null-r
 
 
 class DataGen(Connector):
+    """Makes up rows."""
+
     known = ("number-of-rows", "rows-per-second", *(f"fields.*.{name}" for name in _SETTINGS))
 
     def store(self, *, written: bool) -> None:

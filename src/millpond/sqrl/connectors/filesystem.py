@@ -35,6 +35,8 @@ _CSV_OPTIONS = {
 
 
 class FileSystem(Connector):
+    """Reads or writes a file or a folder."""
+
     known = (
         *("path", "format", "source.monitor-interval", "source.report-statistics", "auto-compaction", "compaction.*"),
         *(f"{format_}.{name}" for format_ in ("csv", "flexible-csv") for name in (*_CSV_OPTIONS, "skip-header")),

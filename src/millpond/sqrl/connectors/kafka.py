@@ -38,6 +38,8 @@ _MOST_PARTITIONS = 2**16
 
 
 class Kafka(Connector):
+    """Reads or writes a topic."""
+
     known = (
         *("topic", "format", "value.format", "key.format", "key.fields", "value.fields-include", "properties.*"),
         *("scan.startup.mode", "scan.topic-partition-discovery.interval", "scan.bounded.mode", "*json.*"),

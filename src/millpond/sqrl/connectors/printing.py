@@ -64,6 +64,8 @@ class _Lines(Staged):
 
 
 class BlackHole(Connector):
+    """A sink that keeps nothing."""
+
     delivery: Delivery = "log"
 
     def store(self, *, written: bool) -> DataObject | None:
@@ -73,6 +75,8 @@ class BlackHole(Connector):
 
 
 class Print(BlackHole):
+    """A sink that prints its rows."""
+
     known = ("print-identifier",)
 
     def store(self, *, written: bool) -> DataObject:

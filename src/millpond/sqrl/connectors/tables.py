@@ -27,6 +27,8 @@ class _Table(Connector):
 
 
 class Jdbc(_Table):
+    """Reads or writes a table of a database."""
+
     known = ("url", "table-name", "username", "password", "driver", "connection.*", "scan.*", "compatible-mode")
 
     def store(self, *, written: bool) -> DataObject:
@@ -39,6 +41,8 @@ class Jdbc(_Table):
 
 
 class Iceberg(_Table):
+    """Reads or writes an Iceberg table."""
+
     known = (
         *("catalog-name", "catalog-type", "catalog-impl", "catalog-database", "catalog-table", "io-impl"),
         *(*_CATALOG_OPTIONS, "s3.secret-access-key", "format-version", "write.*", "commit.*", "upsert-enabled"),

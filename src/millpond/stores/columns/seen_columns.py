@@ -20,6 +20,8 @@ _NO_BEARING = ("metadata", "constraints", "expectations", "schema_min")
 
 
 class SeenColumns(NamedTuple):
+    """The columns that a run has last seen in a data object."""
+
     schema: Schema
     is_current: bool
     """Whether the data object and the actions that write it are still declared as they were then."""

@@ -44,6 +44,8 @@ _WRITING = {
 
 
 class Client:
+    """Opens the consumers and producers of one cluster, and explains their failures."""
+
     def __init__(self, store: KafkaTopicSettings, lake: Lake) -> None:
         self.store = store
         self.settings = store.settings(lake)

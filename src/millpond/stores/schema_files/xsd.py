@@ -26,6 +26,8 @@ _Within = tuple[Element, ...]
 
 
 class Xsd:
+    """Reads the columns that an XML Schema describes."""
+
     def __init__(self, path: Path, find: Callable[[Path], Path], max_recursion: int, *, plural_arrays: bool) -> None:
         """`find` vouches for an included file."""
         self._max_recursion = max_recursion

@@ -25,6 +25,8 @@ _KEPT_RECORDS = 10
 
 
 class JournalEntry(NamedTuple):
+    """The files that one switch adds and removes."""
+
     marker: str
     add: Sequence[str]
     remove: Sequence[str]
@@ -38,6 +40,8 @@ class JournalState(NamedTuple):
 
 
 class Journal:
+    """Records a switch of several files beforehand, so that the next reader can finish it."""
+
     def __init__(self, disk: Disk, base: str, name: str, shown: str) -> None:
         self._disk = disk
         self._base = base

@@ -28,6 +28,8 @@ _UNSUPPORTED = {
 
 
 class LocalDisk(Disk):
+    """Reads and writes this machine's files."""
+
     def entry(self, path: str) -> DirectoryEntry | None:
         file = Path(path)
         return _entry(file) if file.exists() else None

@@ -73,6 +73,8 @@ class Bucket(_Fsspec):
 
 
 class AzureContainer(Bucket):
+    """A container of Azure's blob storage."""
+
     def rename(self, path: str, to: str) -> None:
         """Azure may answer a request to copy before the copy is done, and then still needs the source."""
         from fsspec.asyn import sync

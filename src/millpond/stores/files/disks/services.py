@@ -28,6 +28,8 @@ _AWS_REGION = re.compile(r"[.-]([a-z]{2}(?:-[a-z]+)+-\d+)\.(?:vpce\.)?amazonaws\
 
 
 class StorageUrl(NamedTuple):
+    """The parts of an object store's URL."""
+
     scheme: str
     authority: str
     path: str

@@ -19,6 +19,8 @@ TIMEOUT_SECONDS = 60
 
 
 class SftpDisk(Disk):
+    """Reads and writes the files of an SFTP server."""
+
     def __init__(self, client: SSHClient) -> None:
         weakref.finalize(self, client.close)
         self._sftp = client.open_sftp()

@@ -35,6 +35,8 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
 class CsvLayout(NamedTuple):
+    """How one CSV file is laid out: its syntax, its header and the positions of its columns."""
+
     syntax: Syntax
     skipped_lines: int
     """Above the header, or above the first row."""

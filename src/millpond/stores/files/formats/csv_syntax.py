@@ -11,10 +11,12 @@ from millpond.engines.duckdb.engine import MAX_CSV_LINE_BYTES
 
 
 class MalformedError(DataError):
-    pass
+    """CSV text that cannot be split into records."""
 
 
 class Syntax:
+    """The delimiter, quote and escape of CSV text, by which it is split and joined."""
+
     def __init__(self, delimiter: str, quote: str, escape: str) -> None:
         """A doubled quote is understood whatever `escape` is. An empty `quote` turns quoting off."""
         self.delimiter = delimiter

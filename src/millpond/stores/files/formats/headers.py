@@ -17,11 +17,15 @@ Cells = Sequence[str | None]
 
 
 class CellRow(NamedTuple):
+    """The cells of one row, with its line number."""
+
     line: int
     cells: Cells
 
 
 class Header(NamedTuple):
+    """The names of a file's columns, and their positions."""
+
     names: tuple[str, ...]
     positions: tuple[int, ...]
     """Where these columns are in a row. Any other cell must be empty."""

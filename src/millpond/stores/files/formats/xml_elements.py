@@ -30,6 +30,8 @@ _LEAF_SHAPES: dict[t.DataType, re.Pattern[str]] = {
 
 @dataclass(slots=True)
 class XmlElement:
+    """One element, with its line and its children."""
+
     name: str
     line: int
     text: str | None = None

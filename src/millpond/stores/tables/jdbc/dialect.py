@@ -20,6 +20,8 @@ _MICROSECOND_DIGITS = 6
 
 @dataclass(frozen=True)
 class DatabaseColumn:
+    """A column of a database's table, with its type there and in Spark SQL."""
+
     name: str
     native: str
     """Its type in the database's words."""
@@ -86,6 +88,8 @@ DIGITS = r"(?:\((?P<digits>\d)\))?"
 
 @dataclass(frozen=True)
 class Dialect:
+    """The types and the pieces of SQL of one kind of database."""
+
     name: str
     natives: Sequence[Native]
     """The first that matches counts."""

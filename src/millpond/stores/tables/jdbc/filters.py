@@ -25,6 +25,8 @@ _SIGNS: dict[type, str] = {exp.EQ: "=", exp.GT: ">", exp.GTE: ">=", exp.LT: "<",
 
 
 class Need(NamedTuple):
+    """The columns and the rows of a table that a query needs."""
+
     columns: frozenset[str] | None = None
     """In lower case; None for all."""
     condition: str | None = None
@@ -42,6 +44,8 @@ def any_of(conditions: Iterable[str | None]) -> str | None:
 
 
 class Filters:
+    """Writes conditions in a database's own SQL."""
+
     def __init__(self, dialect: Dialect, columns: Sequence[DatabaseColumn], typing: Typing) -> None:
         self._dialect = dialect
         self._typing = typing

@@ -36,6 +36,8 @@ class TableFetch:
 
 
 class RemoteFrame(Frame):
+    """A frame whose rows are still in the database."""
+
     def __init__(self, schema: Schema, source: TableFetch, need: Need) -> None:
         self._source = source
         self._need = need

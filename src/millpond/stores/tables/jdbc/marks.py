@@ -22,6 +22,8 @@ NAME = "millpond_marks"
 
 
 class MarkRow:
+    """Reads and writes the row that holds one table's marks."""
+
     def __init__(self, session: DatabaseSession, table: TableName, id_: str, revision: str | None = None) -> None:
         self._session = session
         self._id = id_

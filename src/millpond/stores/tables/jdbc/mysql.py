@@ -114,6 +114,8 @@ _NO_SUCH_TABLE = 1146
 
 
 class MysqlSession(DatabaseSession):
+    """A connection to MySQL or MariaDB."""
+
     dialect = DIALECT
     driver = "pymysql"
     extra = "mysql"

@@ -97,6 +97,8 @@ _LARGE = {"CLOB": "DB_TYPE_LONG", "NCLOB": "DB_TYPE_LONG_NVARCHAR", "BLOB": "DB_
 
 
 class OracleSession(DatabaseSession):
+    """A connection to Oracle."""
+
     dialect = DIALECT
     driver = "oracledb"
     extra = "oracle"

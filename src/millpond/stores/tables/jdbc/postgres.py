@@ -148,6 +148,8 @@ _BATCH_BYTES = 8 * 2**20
 
 
 class PostgresSession(DatabaseSession):
+    """A connection to PostgreSQL."""
+
     dialect = DIALECT
     driver = "adbc_driver_postgresql"
     extra = "postgres"

@@ -75,6 +75,8 @@ _PLAIN_NUMBER = r"^(0|-?[1-9]\d{0,17}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9])$"
 
 
 class SqliteSession(DatabaseSession):
+    """A connection to a SQLite file."""
+
     dialect = DIALECT
     driver = "sqlite3"
 

@@ -131,6 +131,8 @@ _UTF8 = 65001
 
 
 class SqlServerSession(DatabaseSession):
+    """A connection to SQL Server."""
+
     dialect = DIALECT
     driver = "mssql_python"
     extra = "sqlserver"

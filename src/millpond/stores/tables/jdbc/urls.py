@@ -14,6 +14,8 @@ _FLAGS = {"": True, "true": True, "yes": True, "1": True, "false": False, "no": 
 
 
 class UrlError(Exception):
+    """A `jdbc:` URL that cannot be used."""
+
     def __init__(self, message: str, hint: str | None = None, *, is_lacking: bool = False) -> None:
         self.message = message
         self.hint = hint
@@ -23,6 +25,8 @@ class UrlError(Exception):
 
 @dataclass(frozen=True)
 class DatabaseUrl:
+    """A parsed `jdbc:` URL."""
+
     options: dict[str, Any] = field(default_factory=dict)
     """In the native driver's words."""
     user: str | None = None

@@ -26,6 +26,8 @@ _INDEXED_COLUMNS = 6
 
 
 class DatabaseWriter:
+    """Inserts, deletes and updates the rows of one table."""
+
     def __init__(self, table: DatabaseReader, session: DatabaseSession, columns: Sequence[DatabaseColumn]) -> None:
         self._table = table
         self._session = session
