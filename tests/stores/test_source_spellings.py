@@ -274,3 +274,43 @@ def test_a_count_of_days_is_converted_as_the_hint_says(lake):
     assert formula in refusal(lake, content, 'schema = "k int, v date"')
     read(lake, content, 'schema = "k int, v double"')
     assert lake.sql(f"select {formula.replace('COLUMN', 'v')} from src") == [(date(2024, 3, 15),)]
+
+
+@pytest.mark.parametrize(
+    ("type_", "good", "text"),
+    [("date", "2024-01-31", "00.00.0000"), ("timestamp", "2024-01-31", "0000-00-00 00:00:00"), ("int", "5", "n/a")],
+)
+def test_a_placeholder_is_named_as_the_null_value(lake, type_, good, text):
+    content, schema = f"k;v\n1;{good}\n2;{text}\n", f'schema = "k int, v {type_}"'
+    assert "option nullValue" in refusal(lake, content, schema)
+    rows = read(lake, content, f'{schema}, csvOptions.nullValue = "{text}"')
+    assert [(key, value is None) for key, value in rows] == [(1, False), (2, True)]
+
+
+@pytest.mark.parametrize(
+    ("type_", "text", "cause", "conversion", "value"),
+    [
+        ("date", "Total", "a line of totals", "try_cast(v as date)", None),
+        ("date", "30.02.2024", "no such day", "try_to_timestamp(v, 'dd.MM.yyyy')", None),
+        ("decimal(9,2)", "1,234.50 CR", "its mark", "to_number(replace(v, ' CR'), '9,999.99')", Decimal("1234.50")),
+        ("double", "12,5%", "its unit", "double(translate(v, ',%', '.'))", 12.5),
+    ],
+)
+def test_what_no_option_can_load_is_converted_in_a_transformer(lake, type_, text, cause, conversion, value):
+    content = f"k;v\n1;{text}\n"
+    message = refusal(lake, content, f'schema = "k int, v {type_}"')
+    assert cause in message and "as a string" in message
+    read(lake, content, 'schema = "k int, v string"')
+    assert lake.sql(f"select {conversion} from src") == [(value,)]
+
+
+def test_a_fraction_that_is_too_long_needs_another_type_and_no_separator(lake):
+    content = "k;v\n1;1.234,567\n"
+    assert "a type that holds it" in refusal(lake, content, 'schema = "k int, v decimal(9,2)"')
+    assert read(lake, content, 'schema = "k int, v decimal(9,3)"') == [(1, Decimal("1234.567"))]
+
+
+def test_a_date_that_can_be_read_in_two_ways_says_so(lake):
+    content, schema = "k;v\n1;01/02/2024\n", 'schema = "k int, v date"'
+    assert "the day or the month first" in refusal(lake, content, schema)
+    assert read(lake, content, f'{schema}, csvOptions.dateFormat = "dd/MM/yyyy"') == [(1, date(2024, 2, 1))]

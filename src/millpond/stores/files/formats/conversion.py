@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
@@ -24,6 +22,7 @@ from millpond.stores.files.formats.format_inference import (
     ValueFormats,
     is_number,
 )
+from millpond.stores.files.formats.misfit_hints import misfit_hint
 
 _DATE = r"^\s*\d{4}-\d\d?-\d\d?"
 _ONLY_A_DATE = _DATE + r"([ T]00:00(:00(\.0+)?)?Z?)?\s*\z"
@@ -104,7 +103,7 @@ def convert(
         value = match[2]
         place = engine.run_task(partial(locate, path, value))
         problem = f"{f'{place}: ' if place else ''}column '{path}': '{value[:200]}' does not fit the type {type_}"
-        return DataError(problem, origin, _hint(type_, value, engine.session.time_zone))
+        return DataError(problem, origin, misfit_hint(type_, value, engine.session.time_zone))
 
     columns = []
     for name, type_ in schema:
@@ -231,43 +230,6 @@ def _number(text: Node, type_: t.DataType, *, is_materialized: bool) -> Node:
 
 def matches(text: Node, pattern: str) -> Node:
     return call("regexp_like", text.copy(), literal(pattern))
-
-
-def _is_skipped(value: str, zone: str) -> bool:
-    """Whether it spells a time of day in the night in which clocks go forward, as far as that can be told here."""
-    if found := re.match(r"\s*(\d+)\D(\d+)\D(\d+)\D+(\d+):(\d+)", value):
-        one, two, three, hour, minute = map(int, found.groups())
-        for year, month, day in ((one, two, three), (three, two, one), (three, one, two)):
-            with suppress(ValueError, OverflowError):
-                time = datetime(year, month, day, hour, minute, tzinfo=ZoneInfo(zone))
-                if time.astimezone(UTC).astimezone(time.tzinfo) != time:
-                    return True
-    return False
-
-
-def _hint(type_: t.DataType, value: str, zone: str) -> str:
-    if type_ in _SHAPES and re.search(r":\d\d\.\d{6}0*[1-9]", value):
-        return "a timestamp holds microseconds: set the option truncateToMicroseconds = true, or read it as a string"
-    if type_ == t.TIMESTAMP and _is_skipped(value, zone):
-        return f"the clocks of {zone} skip this time: correct it, or make the column a timestamp_ntz"
-    if type_ in _SHAPES and re.fullmatch(r"\s*\d{5}([.,]\d+)?\s*", value):
-        return (
-            "if it is a spreadsheet's count of days, read it as a number, and convert it in a transformer "
-            "with date_add(date '1899-12-30', int(COLUMN))"
-        )
-    if type_ in _SHAPES and re.match(r"\s*\d\d?\W?\w+\W\d\d(\s|\Z)", value):
-        option = "dateFormat" if type_ == t.DATE else "timestampFormat"
-        return (
-            f"set the option {option} to the file's pattern, such as dd.MM.yy or yy/MM/dd, if all its years are from "
-            "2000 on; otherwise read it as a string, and add the century in a transformer"
-        )
-    if type_ in _SHAPES:
-        option = "dateFormat" if type_ == t.DATE else "timestampFormat"
-        time = "" if type_ == t.DATE else " HH:mm:ss"
-        return f"set the option {option} to the file's pattern, such as dd/MM/yyyy{time} or MM/dd/yyyy{time}"
-    if is_number(type_) and re.fullmatch(r"\D*[\d\s']*(,[\d.,]*|\.\d{3})\D*|\s*\(?\d[\d\s'.]*[)+-]\s*", value):
-        return 'set the option decimalSeparator to "," or ".", as the file means it'
-    return "correct the value, or give the column a type that holds it in 'schema'"
 
 
 def as_text(

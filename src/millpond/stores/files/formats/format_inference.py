@@ -27,7 +27,7 @@ _POINT_OR_GROUP = re.compile(POINT_OR_GROUP)
 _CURRENCY = (
     "[$€£¥₹]|R\\$|zł|kr|Fr\\.|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|INR|JPY|MXN|NOK|NZD|PLN|SEK|SGD|USD|ZAR"
 )
-_AMOUNT = re.compile(
+AMOUNT = re.compile(
     rf"[(+−-]?(?P<before>{_CURRENCY})?{BLANK}*[(+−-]?(?P<digits>[\d,].*?){BLANK}*[)+-]?{BLANK}*(?P<after>{_CURRENCY})?[)+-]?"
 )
 """As ledgers write it: with a currency, with its sign last, or in brackets."""
@@ -122,7 +122,7 @@ class ColumnSpellings:
         # In a typed column, a value that fits no spelling is for the conversion to report.
         if self.may_be_number and not value.isdecimal() and not self._see_number(value):
             self.may_be_number = self.is_typed
-            if self.is_typed and (amount := _AMOUNT.fullmatch(value)) and self._see_number(amount["digits"]):
+            if self.is_typed and (amount := AMOUNT.fullmatch(value)) and self._see_number(amount["digits"]):
                 self.has_ledger_signs = True
                 if self.type not in t.INTEGERS:  # Beside a count or an id, a currency is a mistake.
                     self.currencies.update(filter(None, amount.group("before", "after")))
