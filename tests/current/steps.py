@@ -190,12 +190,12 @@ def kill(scenario):
         [(status, shown)] = scenario.processes.run(command, kill_at=moment)
         assert status in (0, -9) or (status == 1 and scenario.may_stop), shown
     else:
-        with _dying_at(moment), suppress(Killed, millpond.RunFailedError):
+        with dying_at(moment), suppress(Killed, millpond.RunFailedError):
             scenario.lake.project().run(reference_time=time)
     scenario.forget_taken_files()
 
 
-def _dying_at(moment):
+def dying_at(moment):
     """A moment is just before or just after an output is published. From then on, nothing is."""
     left = moment
 

@@ -1,7 +1,7 @@
 """Actions with a cursor, and those that accumulate, take each delivery once."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from current.projects import (
@@ -18,6 +18,7 @@ from current.projects import (
     in_keyed_stores,
     in_partitioned_stores,
     incremental,
+    planned,
     remove,
     rows,
     run_or_refresh,
@@ -28,6 +29,7 @@ from current.projects import (
     table,
     worked,
 )
+from current.steps import Killed, dying_at
 from deltalake import DeltaTable
 
 import millpond
@@ -291,3 +293,14 @@ def test_compaction_and_vacuum_wait_for_a_history(lake):
         send(lake, f"src/{day}.csv", (1, day))
         lake.run(day)
     assert rows(lake, "out") == [(1, day) for day in range(1, 28)]
+
+
+@pytest.mark.parametrize("moment", range(4))
+def test_the_plan_is_empty_after_the_retry_of_a_killed_run_that_takes_files_away(lake, moment):
+    declare(lake, source(), table("log", APPEND), copy("src", "log", "deleteDataAfterRead = true"))
+    send(lake, "src/a.csv", (1, 10))
+    with dying_at(moment), suppress(Killed):
+        lake.run()
+    lake.run()
+    assert (rows(lake, "log"), len(lake.files("src"))) == ([(1, 10)], 0)
+    assert planned(lake) == {"to_log": "none"}

@@ -130,7 +130,7 @@ def _must_skip_rows(state: OutputState, mode: ExecutionMode) -> bool:
 def _waits_for_files(state: OutputState, mode: ExecutionMode) -> bool:
     """Whether a mode that takes its files away has none, and has already forgotten the last ones."""
     has_files = any(one.version or not one.is_versioned for one in _deliveries(state, mode))
-    return mode.consumes and not has_files and not state.cursor
+    return mode.consumes and not has_files and not any(state.cursor.values())
 
 
 def _has_nothing_new(state: OutputState, mode: ExecutionMode) -> bool:
