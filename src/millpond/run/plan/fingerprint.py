@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 from millpond.actions.base import Runnable
 from millpond.actions.rows.save_modes import SaveModeMergeOptions
 from millpond.run.plan.definitions.data_objects import declared_columns, input_derivation, quarantining
-from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, Trait, derive, digest
+from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, StepNotes, Trait, derive, digest
 from millpond.run.plan.definitions.python_code import ProjectPython, PythonDigest
 from millpond.run.plan.definitions.settings import Describer, Side
+from millpond.run.plan.kinds import kind_of
 from millpond.stores.store import Lake, Store
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Fingerprint:
 
     digest: str
     parts: Mapping[str, str] = field(default_factory=dict, compare=False)
-    """Its time `zone`, and the digests of its `sql`, `python`, `format`, `columns`, and `core` without those."""
+    """Its time `zone`, and digests of its `sql`, `python`, `files`, `format`, `columns`, and `core` without those."""
     inputs: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By the digest of its place, the digest of how each input is read."""
     traits: frozenset[Trait] = field(default=frozenset(), compare=False)
@@ -95,6 +96,8 @@ class Fingerprint:
             return "its SQL changed"
         if "python" in changed:
             return "its Python changed"
+        if "files" in changed:
+            return "a file that its Python reads changed"
         if "zone" in changed:
             return "the SQL time zone changed"
         if self.inputs.keys() != earlier.inputs.keys():
@@ -174,7 +177,19 @@ class _Definition:
             describer.notes.python += writing.notes.python
             describer.notes.traits |= writing.notes.traits
         rows = derive(reads, describer.notes, (settings, encoding), settings, columns)
-        return _fingerprint(rows, zone, encoding)
+        files_read = self._files_read(rows, output)
+        if files_read:
+            rows = derive([rows], StepNotes(), files_read, files_read)
+        return _fingerprint(rows, zone, encoding, files_read)
+
+    def _files_read(self, rows: Derivation, output: str | None) -> str:
+        """A digest of the files that its Python names. Like a lookup, they count only for a derived output."""
+        if "python" not in rows.traits or not output or kind_of(self._lake, self._action, output) != "derived":
+            return ""
+        from millpond.run.plan.definitions.named_files import named_file_digests
+
+        files = named_file_digests(self._lake.root, rows.texts)
+        return digest(files)[:8] if files else ""
 
     def _describer(self, side: Side | None = None) -> Describer:
         return Describer(self._lake.pipeline, self._shared.python, side)
@@ -237,7 +252,7 @@ class _Definition:
         return found
 
 
-def _fingerprint(rows: Derivation, zone: str, encoding: str) -> Fingerprint:
+def _fingerprint(rows: Derivation, zone: str, encoding: str, files_read: str) -> Fingerprint:
     inputs: dict[str, str] = {}
     names = {column.digest[:_COLUMN_DIGITS]: column.name for column in rows.columns if column.may_replace}
     for id_, place, settings in rows.inputs:
@@ -250,6 +265,7 @@ def _fingerprint(rows: Derivation, zone: str, encoding: str) -> Fingerprint:
         "columns": "".join(column.digest[:_COLUMN_DIGITS] for column in rows.columns),
         "sql": digest(rows.sql)[:8] if rows.sql else "",
         "python": digest(sorted(set(rows.python)))[:8] if rows.python else "",
+        "files": files_read,
         "zone": zone,
         "format": encoding,
     }

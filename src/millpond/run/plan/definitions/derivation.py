@@ -41,6 +41,8 @@ class StepNotes:
     sql: list[str] = field(default_factory=list)
     python: list[str] = field(default_factory=list)
     traits: set[Trait] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+    """The strings in its Python and in the options of that, which may name files that it reads."""
 
 
 class Derivation(NamedTuple):
@@ -54,6 +56,7 @@ class Derivation(NamedTuple):
     sql: tuple[str, ...] = ()
     python: tuple[str, ...] = ()
     traits: frozenset[Trait] = frozenset()
+    texts: frozenset[str] = frozenset()
 
     def closing(self, columns: Sequence[OpenColumn]) -> Derivation:
         """The same, for a next step to which it matters whether these columns are there."""
@@ -87,4 +90,5 @@ def derive(
         sql=(*dict.fromkeys(text for read in reads for text in read.sql), *notes.sql),
         python=(*dict.fromkeys(code for read in reads for code in read.python), *notes.python),
         traits=frozenset(notes.traits).union(*(read.traits for read in reads)),
+        texts=frozenset(notes.texts).union(*(read.texts for read in reads)),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ class PythonDigest(NamedTuple):
 
     digest: str
     words: frozenset[str] = frozenset()
+    texts: frozenset[str] = frozenset()
+    """Its strings, and the folders of its files within the project."""
 
 
 class _Module(NamedTuple):
@@ -70,7 +73,8 @@ class ProjectPython:
                 pending += module.imports
         imported = sorted((path.relative_to(self._root).as_posix(), one.digest) for path, one in found.items())
         words = first.own.words.union(*(one.words for one in found.values()))
-        return PythonDigest(digest(first.own.digest, imported), words)
+        texts = first.own.texts.union(*(one.texts for one in found.values()))
+        return PythonDigest(digest(first.own.digest, imported), words, texts)
 
     def _module(self, path: Path) -> _Module:
         if path not in self._modules:
@@ -84,7 +88,10 @@ class ProjectPython:
     def _read(self, tree: ast.Module, folder: Path) -> _Module:
         text = " ".join(_tokens(tree))
         imports = [path for name, level in _imports(tree) for path in self._files(name, level, folder)]
-        return _Module(PythonDigest(digest(text), frozenset(_WORD.findall(text.lower()))), imports)
+        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        strings = [value for value in constants if isinstance(value, str)]
+        texts = frozenset([*strings, os.path.relpath(folder, self._root)])
+        return _Module(PythonDigest(digest(text), frozenset(_WORD.findall(text.lower())), texts), imports)
 
     def _files(self, name: str, level: int, folder: Path) -> Iterator[Path]:
         """The files of the project that importing this name may run: the module, and the packages on the way."""

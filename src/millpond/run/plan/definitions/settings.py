@@ -119,13 +119,14 @@ class Describer:
             code = self.python.named(function.python_name)
         else:
             code = self.python.script(function, "python_file", "python_code")
-        self._note_python(code)
+        self._note_python(code._replace(texts=code.texts.union(function.options.values())))
         return digest(code.digest, sorted(function.options.items()))
 
     def _note_python(self, code: PythonDigest) -> None:
         self.notes.python.append(code.digest)
         if not self._side:  # What a data object's Python gives shows in its version.
             self.notes.traits.add("python")
+            self.notes.texts |= code.texts
             if code.words & _CLOCK_WORDS:
                 self.notes.traits.add("clock")
 

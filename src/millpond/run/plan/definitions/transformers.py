@@ -99,6 +99,7 @@ class TransformerChain:
         """The definition of a transformer that is not looked into."""
         settings = describer.block(transformer)
         if isinstance(transformer, WithOptions):
+            describer.notes.texts.update(transformer.options.values())
             options = sorted(transformer.runtime_options.items())
             settings += [(name, describer.run_expression(text)) for name, text in options]
         if transformer.is_script:
