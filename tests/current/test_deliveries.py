@@ -304,3 +304,12 @@ def test_the_plan_is_empty_after_the_retry_of_a_killed_run_that_takes_files_away
     lake.run()
     assert (rows(lake, "log"), len(lake.files("src"))) == ([(1, 10)], 0)
     assert planned(lake) == {"to_log": "none"}
+
+
+def test_the_plan_is_empty_once_a_whole_run_has_followed_a_narrowed_one(lake):
+    daily(lake, mode=STATE)
+    send_day(lake, 1, (1, 10))
+    lake.run(partition_values=[{"day": "1"}])
+    assert worked(lake.run()) == []
+    assert planned(lake) == {"to_stg": "none"}
+    assert rows(lake, "stg") == [(1, 10)]

@@ -189,7 +189,10 @@ def _is_worth_noting(state: OutputState, work: Work) -> bool:
     """Whether an output whose mode has found no rows has nevertheless moved on."""
     if work.skips_rows or state.is_adopted or state.edit or state.damage:
         return True
-    return bool(state.previous and work.provenance and work.provenance.inputs != state.previous.inputs)
+    if not (state.previous and work.provenance):
+        return False
+    is_whole_again = state.previous.is_partial and not work.provenance.is_partial
+    return is_whole_again or work.provenance.inputs != state.previous.inputs
 
 
 def _narrowed(step: Step, planned: Sequence[Planned]) -> Step:
