@@ -197,6 +197,22 @@ def test_a_merge_takes_days_in_order_and_the_newest_value_outlives_a_correction(
     assert rows(lake, "out") == [(1, 2), (2, 7)]
 
 
+@pytest.mark.parametrize("values", [[], [{"day": "9"}]])
+@pytest.mark.parametrize("type_", ["CopyAction", "DeduplicateAction", HISTORIZE])
+def test_the_newest_value_outlives_a_backfill_of_an_earlier_day(lake, type_, values):
+    saving = MERGE if type_ == "CopyAction" else KEY
+    daily(lake, table("out", saving), copy("stg", "out", type_=type_), mode="")
+    send_day(lake, 9, (1, 1), (2, 1))
+    lake.run(1)
+    send_day(lake, 10, (1, 2))
+    lake.run(2)
+    send_day(lake, 9, (1, 7), (2, 7))
+    lake.run(3, partition_values=values)
+    current = "out where year(dl_ts_delimited) = 9999" if type_ == HISTORIZE else "out"
+    assert rows(lake, current) == [(1, 2), (2, 7)]
+    assert set(planned(lake).values()) == {"none"}
+
+
 @pytest.mark.both_engines
 def test_a_history_takes_pending_days_one_at_a_time(lake):
     daily(lake, table("out", KEY), copy("stg", "out", type_=HISTORIZE, sql="select id, n from stg"))

@@ -10,7 +10,7 @@ from millpond.actions.step import restricted
 from millpond.diagnostics.wording import counted
 from millpond.run.plan.inputs import InputState, outdated
 from millpond.run.plan.kinds import is_filled_by_partition
-from millpond.run.plan.provenance import InputRecord, Provenance
+from millpond.run.plan.provenance import STALE, InputRecord, Provenance
 from millpond.run.plan.rebuilding import fresh_start, is_reproducible, loss_by_replacement, reason_to_spare, worst
 from millpond.run.plan.staleness import OutputState, changed
 from millpond.run.plan.work import Amount, StoppedError, Work, named, nothing
@@ -184,7 +184,7 @@ def _taken_whole(
 
 def _next_partitions(state: OutputState, pieces: Sequence[InputState], values: Sequence[PartitionValues]) -> Work:
     """Takes the pending partitions in order: all at once, or the first where a later one may replace its rows."""
-    pending = {one.id: one.among(one.pending, state.selected(one, values)) for one in pieces}
+    pending = {one.id: _due(state, one, values) for one in pieces}
     records: dict[str, InputRecord] = {}
     if state.leading_appends:
         for one in pieces:
@@ -209,7 +209,7 @@ def _next_partitions(state: OutputState, pieces: Sequence[InputState], values: S
         taken = [key for key in pending[one.id] if key in now]
         accepted = [key for key in one.pending if one.id in records and key not in pending[one.id]]
         records[one.id] = one.taken([*taken, *one.among(accepted, state.selected(one, values))], exact=state.appends)
-        if not state.leading_appends and not values:
+        if not state.leading_appends:
             records[one.id] = outdated(records[one.id], _to_repeat(state, one, now))
         read = taken if state.leading_appends and not _are_joined(state, pieces) else now
         reads[one.id] = [values_of(key) for key in read if key in one.version]
@@ -223,6 +223,13 @@ def _next_partitions(state: OutputState, pieces: Sequence[InputState], values: S
     batch = restricted([values_of(key) for key in now], columns)
     amount: Amount = "changes" if state.previous or values else "all"
     return Work(amount, reason, provenance, batch, reads, has_more=has_more, time=time)
+
+
+def _due(state: OutputState, input_: InputState, values: Sequence[PartitionValues]) -> list[str]:
+    """The pending partitions that the values select, and those that have to come again after a correction."""
+    selected = set(input_.among(input_.pending, state.selected(input_, values)))
+    repeats = not state.leading_appends and not state.is_adopted
+    return [key for key in input_.pending if key in selected or (repeats and input_.record.version.get(key) == STALE)]
 
 
 def _are_joined(state: OutputState, pieces: Sequence[InputState]) -> bool:
