@@ -314,3 +314,11 @@ def test_a_date_that_can_be_read_in_two_ways_says_so(lake):
     content, schema = "k;v\n1;01/02/2024\n", 'schema = "k int, v date"'
     assert "the day or the month first" in refusal(lake, content, schema)
     assert read(lake, content, f'{schema}, csvOptions.dateFormat = "dd/MM/yyyy"') == [(1, date(2024, 2, 1))]
+
+
+@pytest.mark.both_engines
+def test_each_of_many_columns_gets_the_type_of_its_own_values(lake):
+    kinds = [("1", "2", 2), ("1", "2,5", 2.5), ("007", "8", "8"), ("", "31.01.2024", date(2024, 1, 31))] * 10
+    lines = [[f"c{number}" for number in range(len(kinds))], [kind[0] for kind in kinds], [kind[1] for kind in kinds]]
+    rows = read(lake, "".join(";".join(line) + "\n" for line in lines), "csvOptions.inferSchema = true")
+    assert [(value, type(value)) for value in rows[1]] == [(kind[2], type(kind[2])) for kind in kinds]

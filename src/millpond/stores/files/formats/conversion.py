@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
@@ -124,9 +124,13 @@ def leaf_name(path: str) -> str:
     return path.replace("[]", "").rpartition(".")[2]
 
 
+def style_at(formats: ValueFormats, path: str) -> Style:
+    return formats.style(path if path.lower() in dict(formats.found) else leaf_name(path))
+
+
 def parse(text: Node, type_: t.DataType, formats: ValueFormats, path: str, zone: str = "UTC") -> Node:
     """Null where the text is no exact value of the type. `zone` is the session's."""
-    style = formats.style(path if path.lower() in dict(formats.found) else leaf_name(path))
+    style = style_at(formats, path)
     if type_ in _SHAPES:
         declared = formats.declared.pattern(type_)
         if formats.declared.truncates and not declared:
@@ -139,7 +143,7 @@ def parse(text: Node, type_: t.DataType, formats: ValueFormats, path: str, zone:
         is_kept = call("coalesce", local.eq(trees.cast(value.copy(), t.TIMESTAMP_NTZ)), literal(True))
         return trees.when(is_kept, value)
     if is_number(type_):
-        return _number(_plain_number(text, style), type_, is_materialized=style.separator in (".", ","))
+        return _number(plain_number(text, style), type_, is_materialized=style.separator in (".", ","))
     if type_ == t.BINARY:
         return call("try_to_binary", text.copy(), literal("base64"))
     return trees.try_cast(text.copy(), type_)
@@ -187,7 +191,7 @@ def _by_pattern(text: Node, type_: t.DataType, pattern: str, *, is_declared: boo
     return trees.when(trees.all_of(checks), trees.cast(local, type_))
 
 
-def _plain_number(text: Node, style: Style) -> Node:
+def plain_number(text: Node, style: Style) -> Node:
     if style.currency:
         currency = re.escape(style.currency)
         text = _replaced(text, rf"^\s*([(+−-]?){currency}{BLANK}*|{BLANK}*{currency}([)+-]?)\s*\z", "$1$2")
@@ -261,44 +265,3 @@ def as_text(
         for (name, given), (_, type_) in zip(rows.schema, target, strict=True)
     ]
     return rows if target == rows.schema else engine.select(rows, *columns)
-
-
-_NUMBER = r"^-?(0|[1-9]\d*)"  # A leading zero marks a code, not a number.
-_GUESSES: Sequence[tuple[t.DataType, str]] = (
-    (t.INT, _NUMBER + r"\z"),
-    (t.BIGINT, _NUMBER + r"\z"),
-    (t.DecimalType(38, 0), _NUMBER + r"\z"),
-    (t.DOUBLE, _NUMBER + r"(\.\d+)?([eE][+-]?\d+)?\z"),
-    (t.BOOLEAN, r"^(true|false|True|False|TRUE|FALSE)\z"),
-    (t.DATE, ""),
-    (t.TIMESTAMP, ""),
-)
-
-
-def infer(engine: Engine, texts: Iterable[tuple[Frame, ValueFormats]], names: Sequence[str]) -> t.Schema:
-    """For each column of text, the first type that holds every one of its values; `VOID` if it has none."""
-    fitting = {name: list(_GUESSES) for name in names}
-    filled = set()
-    for text, formats in texts:
-        # Most guesses fail on the first rows, and then cost nothing on the rest.
-        first = engine.derive(trees.select(text).limit(1000, copy=False), text)
-        for frame in (first, text):
-            open_ = [name for name in names if fitting[name]]
-            counts = [count for name in open_ for count in _counts(name, fitting[name], formats)]
-            answers = iter(engine.rows(engine.select(frame, *counts))[0] if counts else ())
-            for name in open_:
-                if total := next(answers):
-                    filled.add(name)
-                fitting[name] = [guess for guess in fitting[name] if next(answers) == total]
-    types = {name: fitting[name][0][0] if fitting[name] else t.STRING for name in filled}
-    return t.Schema(tuple(t.Field(name, types.get(name, t.VOID)) for name in names))
-
-
-def _counts(name: str, guesses: Sequence[tuple[t.DataType, str]], formats: ValueFormats) -> list[Node]:
-    value = trees.column(name)
-    counts = [call("count", trees.when(is_filled(value), value.copy()))]
-    for type_, shape in guesses:
-        parsed = parse(value, type_, formats, name)
-        text = _plain_number(value, formats.style(name))
-        counts.append(call("count", trees.when(matches(text, shape), parsed) if shape else parsed))
-    return counts

@@ -16,7 +16,7 @@ from millpond.sql.trees import call, literal
 from millpond.sql.types import BINARY, BOOLEAN, STRING, UNKNOWN, DecimalType, Field, Primitive, Schema
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats import headers
-from millpond.stores.files.formats.conversion import as_text, convert, infer, is_filled
+from millpond.stores.files.formats.conversion import as_text, convert, is_filled
 from millpond.stores.files.formats.csv_layout import SMALL_FILE_BYTES, CsvLayout, Inspector
 from millpond.stores.files.formats.csv_options import CsvOptions
 from millpond.stores.files.formats.csv_syntax import syntax_of
@@ -29,6 +29,7 @@ from millpond.stores.files.formats.format_inference import (
 )
 from millpond.stores.files.formats.packing import is_utf8
 from millpond.stores.files.formats.source_spellings import SourceSpellings, source_spellings
+from millpond.stores.files.formats.type_inference import infer
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.files.writes import rewrite
