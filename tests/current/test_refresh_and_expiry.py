@@ -72,6 +72,19 @@ def test_a_refresh_of_one_day_leaves_the_others_and_readers_catch_up(lake, store
     assert rows(lake, "stg") == rows(lake, "out") == [(1, 1), (2, 100)]
 
 
+@pytest.mark.parametrize(("factor", "due"), [(1, "none"), (100, "changes")])
+def test_a_refresh_of_one_day_leaves_the_others_due_only_after_an_edit(lake, factor, due):
+    daily(lake, mode="", sql="select id, n * 1 as n, day from src")
+    for day in (1, 2):
+        send_day(lake, day, (day, 1))
+    lake.run()
+    edit(lake, "n * 1", f"n * {factor}")
+    lake.run(full_refresh=True, partition_values=[{"day": "2"}])
+    assert lake.project().plan().actions["to_stg"].work == due
+    lake.run()
+    assert rows(lake, "stg") == [(1, factor), (2, factor)]
+
+
 def cleared(lake, store, stg=""):
     daily(lake, mode="", store=store, stg=stg, sql="select id, n, day from src")
     send_day(lake, 1, (1, 1))

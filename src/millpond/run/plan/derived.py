@@ -31,7 +31,10 @@ def plan_derived(state: OutputState) -> Work:
     mapping = state.mapping
     if state.narrowing and not (mapping and selects_groups(mapping, state.narrowing)):
         return _narrowed(state, cause)
-    work = plan_by_groups(state, mapping, cause) if mapping else _whole(state, cause or _cause_in_inputs(state))
+    if mapping:
+        work = plan_by_groups(state, mapping, cause, is_outdated=bool(cause and _cause_in_output(state)))
+    else:
+        work = _whole(state, cause or _cause_in_inputs(state))
     has_news = any(one.has_news for one in state.inputs.values())
     return incremental(state, work) if work.amount == "all" and has_news and not cause else work
 
@@ -42,6 +45,11 @@ def _cause_to_rebuild(state: OutputState) -> str | None:
         return "it has no provenance yet" if state.contents.exists else "it does not exist yet"
     if state.request.full_refresh:
         return "--full-refresh"
+    return _cause_in_output(state)
+
+
+def _cause_in_output(state: OutputState) -> str | None:
+    """Why none of the stored rows can be relied on. Unlike a refresh, this outlasts a run of just some partitions."""
     if state.is_adopted:
         return "it has no provenance yet"
     if state.edit:

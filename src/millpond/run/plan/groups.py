@@ -28,12 +28,13 @@ from millpond.stores.selection import PartitionValues
 from millpond.stores.tracking.versions import key_of, values_of
 
 
-def plan_by_groups(state: OutputState, mapping: PartitionMapping, cause: str | None) -> Work:
+def plan_by_groups(state: OutputState, mapping: PartitionMapping, cause: str | None, *, is_outdated: bool) -> Work:
     """Replaces the groups of partitions whose input has changed, and never one whose input has partly expired.
 
-    `cause` says why every group has to be computed, if that is so.
+    `cause` says why every group has to be computed, if that is so. With `is_outdated`, it still holds in the next run
+    for the groups that this one leaves out.
     """
-    planner = _GroupPlanner(state, mapping, cause)
+    planner = _GroupPlanner(state, mapping, cause, is_outdated=is_outdated)
     planner.choose_groups()
     return planner.work()
 
@@ -41,12 +42,13 @@ def plan_by_groups(state: OutputState, mapping: PartitionMapping, cause: str | N
 class _GroupPlanner:
     """Decides which groups are computed, which stored partitions go, and what is recorded of each input."""
 
-    def __init__(self, state: OutputState, mapping: PartitionMapping, cause: str | None) -> None:
+    def __init__(self, state: OutputState, mapping: PartitionMapping, cause: str | None, *, is_outdated: bool) -> None:
         self._state = state
         self._mapping = mapping
         self._groups = _Groups(state, mapping)
         self._lookups = [one for id_, one in state.inputs.items() if id_ not in mapping.inputs]
         self._cause = cause
+        self._is_outdated = is_outdated
         self._is_limited = bool(state.asked) and selects_groups(mapping, state.asked)
         """Whether the user's partition values leave some groups out."""
         self._live: set[str] = set()
@@ -121,7 +123,9 @@ class _GroupPlanner:
             dropped = set() if self._frozen else set(one.expired).intersection(groups.members(one, self._due))
             version = {key: token for key, token in record.version.items() if key not in dropped}
             record = replace(record, version=version)
-            if self._cause:  # The groups that this run leaves out are due in the next.
+            if (
+                self._is_outdated or self._cause_for_all_groups()
+            ):  # The groups that this run leaves out are due in the next.
                 record = outdated(record, groups.members(one, self._live - self._due - self._frozen))
             records[one.id] = record
         return records
