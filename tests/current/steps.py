@@ -51,6 +51,7 @@ def correct(scenario):
     scenario.write(path, [first._replace(n=109 - first.n), *others])
     scenario.model.load_day(first.day)
     scenario.may_stop.add("appended")
+    return first.day
 
 
 @step(2)
@@ -157,6 +158,18 @@ def run_some(scenario):
 def run_one_day(scenario):
     day = scenario.random.choice(scenario.model.rows_in("drops")).day
     scenario.run(scenario.random.choice([None, ["stg"]]), partition_values=[{"day": str(day)}])
+
+
+@step(2)
+def backfill_one_day(scenario):
+    """A file is corrected, and just its day is run, or rebuilt."""
+    scenario.settle()
+    day = correct(scenario)
+    values = [{"day": str(day)}]
+    if scenario.random.random() < 0.5:
+        scenario.run(partition_values=values)
+    else:
+        scenario.run(["stg"], full_refresh=True, partition_values=values)
 
 
 @step(1)
