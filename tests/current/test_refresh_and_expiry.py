@@ -85,6 +85,18 @@ def test_a_refresh_of_one_day_leaves_the_others_due_only_after_an_edit(lake, fac
     assert rows(lake, "stg") == [(1, factor), (2, factor)]
 
 
+@pytest.mark.parametrize("values", [[], [{"day": "1"}]])
+@pytest.mark.parametrize("mode", ["", STATE, DIFF], ids=["derived", "state", "diff"])
+def test_a_refresh_takes_a_corrected_file_into_a_partition_that_is_overwritten(lake, mode, values):
+    daily(lake, mode=mode)
+    for day in (1, 2):
+        send_day(lake, day, (day, 1))
+    lake.run()
+    send_day(lake, 1, (1, 50))
+    lake.run(full_refresh=True, partition_values=values)
+    assert rows(lake, "stg") == [(1, 50), (2, 1)]
+
+
 def cleared(lake, store, stg=""):
     daily(lake, mode="", store=store, stg=stg, sql="select id, n, day from src")
     send_day(lake, 1, (1, 1))

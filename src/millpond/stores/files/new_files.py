@@ -124,7 +124,11 @@ class NewFiles(FileIncrement):
         return Diagnostic(message, None, hint, "warning")
 
     def lost(self) -> list[PartitionValues]:
-        gone = (one for one in self._absentees.left.values() if one.name not in self.waiting)
+        # Where a correction replaces a file's rows anyway, a rebuild loses nothing by it.
+        corrected = set() if self._use.keeps_rows else {file.name for file in self.present}
+        gone = (
+            one for one in self._absentees.left.values() if one.name not in self.waiting and one.name not in corrected
+        )
         return list({one.place: one.partition for one in gone}.values())
 
     def cursor(self, *, redone: Sequence[PartitionValues] = ()) -> dict[str, Any]:
