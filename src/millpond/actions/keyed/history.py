@@ -38,7 +38,7 @@ from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys
 from millpond.stores.columns.evolution import conform
-from millpond.stores.rows.slices import is_slow_to_slice, sliced
+from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, Range
 from millpond.stores.store import Contents
 
@@ -191,7 +191,7 @@ class HistoryLoad:
     def _compare(self, rows: Frame, keys: Frame) -> Comparison:
         """Finds the rows that differ from the current versions.
 
-        A table and a snapshot that are both in the order of their key are joined range by range, in flat memory.
+        A whole table that is stored in the order of its key is joined range by range, in memory that stays flat.
         """
         engine = self._engine
         contents = self._contents
@@ -200,8 +200,6 @@ class HistoryLoad:
         closable = self._rules.closable
         if closable is None:
             ranges = contents.slices(self._key[0], current)
-            if is_slow_to_slice(engine, rows, ranges):
-                ranges = [None]
             stored = (stored_rows(contents, schema, current.narrowed(range_)) for range_ in ranges)
             parts = list(map(KeyRangeRows, stored, sliced(contents.lake, rows, ranges)))
             return compare(

@@ -23,17 +23,9 @@ def sliced(lake: Lake, rows: Frame, ranges: Sequence[Range | None]) -> list[Fram
     engine = lake.engine
     if not (given := list(filter(None, ranges))):
         return [rows]
-    if is_slow_to_slice(engine, rows, given):
+    if len(given) > _FEW_RANGES and engine.count(rows) > (engine.slice_rows or 0) and _is_shuffled(engine, rows, given):
         return _dealt(lake, rows, given)
     return [engine.select(rows, where=range_.condition()) for range_ in given]
-
-
-def is_slow_to_slice(engine: Engine, rows: Frame, ranges: Sequence[Range | None]) -> bool:
-    """Whether the rows are so many, and so out of order, that slicing them means writing them all once more."""
-    given = list(filter(None, ranges))
-    return (
-        len(given) > _FEW_RANGES and engine.count(rows) > (engine.slice_rows or 0) and _is_shuffled(engine, rows, given)
-    )
 
 
 def _is_shuffled(engine: Engine, rows: Frame, ranges: Sequence[Range]) -> bool:
