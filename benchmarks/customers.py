@@ -22,7 +22,7 @@ def snapshot(rows: int, day: int, *, changed: float = 0.01, shuffled: bool = Fal
             'city ' || i % 5000 AS city, (hash(i + 1) % 1000000 / 100)::decimal(12, 2) AS amount,
             (i % 100 + {changes})::int AS score, DATE '2020-01-01' + (i % 1500)::int AS signup, i % 3 = 0 AS active
         FROM range({rows + step * day}) t(i) WHERE i >= {rows} OR hash(-i) % 200 >= {day}
-        {"ORDER BY hash(i)" if shuffled else ""}"""
+        {f"ORDER BY hash(hash(i) // 2 + {day})" if shuffled else ""}"""
 
 
 def deliver(query: str, path: Path) -> None:
