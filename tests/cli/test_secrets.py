@@ -65,7 +65,7 @@ def ours(table): raise millpond.MillpondError(table["name"][0].as_py())
 FAILURES = {
     "a file": (
         {"source": 'type = CsvFileDataObject, schema = "id int, name int"'},
-        "src/a b.csv:2: column 'name': '***' does not fit the type int\n  hint: correct the value",
+        "src/a b.csv:2: column 'name': '***' does not fit the type int\n  hint: if it stands for no value",
     ),
     "a cast": ({"sql": "select cast(name as int) id from src"}, "a value cannot be cast to its new type"),
     "raise_error": ({"sql": "select id from src where raise_error(name) is null"}, "a value was refused"),

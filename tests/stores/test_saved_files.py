@@ -164,7 +164,7 @@ def test_spellings_that_the_file_proves(lake, type_, values, first):
         ("date", ["13/02/2024", "02/13/2024"], "dateFormat"),
         ("date", ["01.02.99"], "dateFormat"),
         ("date", ["01.02.2024 10:00"], "dateFormat"),
-        ("date", ["30.02.2024"], "dateFormat"),
+        ("date", ["30.02.2024"], "no such day"),
         ("double", ["1,234"], "decimalSeparator"),
         ("double", ["1,5", "2.5"], "decimalSeparator"),
         ("int", ["1.000"], "decimalSeparator"),
