@@ -18,11 +18,12 @@ _STORES = {
     "sqlite": "type = JdbcTableDataObject, connectionId = db, table.name = {0}",
     "iceberg": "type = IcebergTableDataObject, connectionId = ice, table.name = {0}",
 }
+_ICEBERG = pytest.param("iceberg", marks=pytest.mark.slow)
 
-in_every_store = pytest.mark.parametrize("store", list(_STORES))
-in_partitioned_stores = pytest.mark.parametrize("store", ["delta", "parquet", "iceberg"])
+in_every_store = pytest.mark.parametrize("store", ["delta", "parquet", "sqlite", _ICEBERG])
+in_partitioned_stores = pytest.mark.parametrize("store", ["delta", "parquet", _ICEBERG])
 in_versioned_stores = in_partitioned_stores
-in_keyed_stores = pytest.mark.parametrize("store", ["delta", "sqlite", "iceberg"])
+in_keyed_stores = pytest.mark.parametrize("store", ["delta", "sqlite", _ICEBERG])
 
 
 def _block(path, *settings):

@@ -1,6 +1,6 @@
 """Random queries over tables that change at random: a table that takes in changes equals its whole query.
 
-`MILLPOND_SEEDS=200` runs more seeds.
+It runs with --all, and `MILLPOND_SEEDS=200` runs more seeds.
 """
 
 import os
@@ -97,6 +97,7 @@ class Sources:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_table_that_takes_in_changes_equals_its_whole_query(lake, seed):
     chance = random.Random(seed)
     sources = Sources(lake.root / "lake", chance)

@@ -1,6 +1,6 @@
 """Whatever happens to a project, a full run makes every table current.
 
-MILLPOND_SEEDS sets how many projects are tried, such as 500 for a long run.
+MILLPOND_SEEDS sets how many projects are tried, such as 500 for a long run. It runs with --all.
 """
 
 import os
@@ -36,6 +36,7 @@ def play(lake, seed, steps, processes=None):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.slow
 def test_a_full_run_makes_every_table_current(lake, seed):
     play(lake, seed, STEPS)
 

@@ -101,6 +101,7 @@ def damage(root, chance):
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES)
+@pytest.mark.slow
 def test_rules_agree_with_the_schema(namespace):
     """On documents of this version, of its neighbours, and damaged ones."""
     files, chance, family = xsd_files(), random.Random(namespace), namespace.split(":")[2]

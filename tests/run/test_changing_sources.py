@@ -56,6 +56,7 @@ def values(lake, expression):
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("write", WRITES)
+@pytest.mark.slow
 def test_a_renamed_column_fails_until_it_is_mapped_or_let_go(lake, write, table):
     configure(lake, "", write, table)
     deliver(lake, {"id": 1, "qty": 5})

@@ -124,6 +124,7 @@ READERS = {
 
 @pytest.mark.parametrize("middle", [delta, pytest.param(parquet, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", READERS)
+@pytest.mark.slow
 def test_each_kind_of_reader_goes_on_with_no_row_lost_or_doubled(lake, case, middle):
     out, mode = READERS[case]
     declare(

@@ -58,6 +58,7 @@ def loaded(lake, columns="id"):
         "select id, ts + 1 as later from src where id != 9",
     ],
 )
+@pytest.mark.slow
 def test_a_deletion_does_not_hide_a_late_row(lake, source, sql):
     declare(lake, source.declaration, delta("out", APPEND, ""), copy("src", "out", ABOVE % "", sql))
     source.load((1, 10, "a"), (2, 20, "a"))

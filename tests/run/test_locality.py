@@ -347,6 +347,7 @@ def random_query(chance, depth):
     return template.format(source(), source(), **{name: chance.choice(words) for name, words in CHOICES.items()})
 
 
+@pytest.mark.slow
 def test_the_union_over_partitions_equals_the_whole(planned):
     chance = random.Random(14)
     template = planned("select * from a")

@@ -116,6 +116,7 @@ def outcome(lake):
 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
+@pytest.mark.slow
 def test_a_run_does_the_same_with_and_without_the_cache(built, change, tmp_path_factory):
     change(built)
     kept = shutil.copytree(built.root, tmp_path_factory.mktemp("kept") / "project")

@@ -22,6 +22,7 @@ def differences(ours, sparks):
 
 
 @pytest.mark.parametrize(("topic", "mode"), [(topic, mode) for topic in TOPICS for mode in read_cases(topic)[0]])
+@pytest.mark.slow
 def test_recorded_cases(topic, mode):
     recorded = read_answers(topic)
     expected = {sql: recorded[sql][mode] for sql in read_cases(topic)[1]}

@@ -89,6 +89,7 @@ def agrees(ours, flinks):
 
 
 @pytest.mark.parametrize("topic", QUERIES)
+@pytest.mark.slow
 def test_values_and_types(scripts, topic):
     recorded = flink_answers.recorded()
     cases = [case for case in flink_answers.cases(topic) if case not in REFUSED]

@@ -63,6 +63,7 @@ def test_after_a_refusal_only_the_rest_is_posted(lake, web):
         (["", hang_up], AGAIN, "abbcd"),
     ],
 )
+@pytest.mark.slow
 def test_a_post_with_no_answer_needs_a_choice(lake, web, answers, choice, sent):
     post(lake, web)
     web.answers["/in"] = [*answers, ""]

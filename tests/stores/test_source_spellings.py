@@ -165,6 +165,7 @@ BATCHES = {
 
 @pytest.mark.parametrize(("type_", "first", "second", "values"), BATCHES.values(), ids=list(BATCHES))
 @pytest.mark.parametrize("known_from", ["the table", "other files"])
+@pytest.mark.slow
 def test_a_batch_takes_the_types_of_its_source(lake, type_, first, second, values, known_from):
     settings = "csvOptions.inferSchema = true" if type_ == "Csv" else ""
     if known_from == "the table":

@@ -52,6 +52,7 @@ def test_the_next_days_are_loaded_once(released, name):
 
 
 @pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.can_run_twice])
+@pytest.mark.slow
 def test_a_first_run_with_nothing_new_changes_no_row(released, name):
     lake, scenario = released(name), SCENARIOS[name]
     run(lake, scenario, RELEASED_DAYS, hour=12)
