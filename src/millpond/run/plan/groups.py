@@ -64,7 +64,9 @@ class _GroupPlanner:
         """Sorts the groups by what is to be done with them. Raises if a frozen one has new input."""
         state = self._state
         groups = self._groups
-        self._cause = self._cause or self._cause_for_all_groups()
+        if cause := self._cause_for_all_groups():
+            self._cause = self._cause or cause
+            self._is_outdated = True
         self._live = {group for one in groups.inputs for group in groups.of(one, one.version)}
         expired = {group for one in groups.inputs for group in groups.of(one, one.expired)}
         touched = {group for one in groups.inputs for group in groups.of(one, [*one.pending, *one.deleted])}
@@ -123,9 +125,7 @@ class _GroupPlanner:
             dropped = set() if self._frozen else set(one.expired).intersection(groups.members(one, self._due))
             version = {key: token for key, token in record.version.items() if key not in dropped}
             record = replace(record, version=version)
-            if (
-                self._is_outdated or self._cause_for_all_groups()
-            ):  # The groups that this run leaves out are due in the next.
+            if self._is_outdated:  # The groups that this run leaves out are due in the next.
                 record = outdated(record, groups.members(one, self._live - self._due - self._frozen))
             records[one.id] = record
         return records

@@ -125,6 +125,7 @@ def leaf_name(path: str) -> str:
 
 
 def style_at(formats: ValueFormats, path: str) -> Style:
+    """How a column, or a field inside one, spells its dates and numbers."""
     return formats.style(path if path.lower() in dict(formats.found) else leaf_name(path))
 
 
@@ -192,6 +193,7 @@ def _by_pattern(text: Node, type_: t.DataType, pattern: str, *, is_declared: boo
 
 
 def plain_number(text: Node, style: Style) -> Node:
+    """The text with a decimal point and its sign first, and without a currency or thousands separators."""
     if style.currency:
         currency = re.escape(style.currency)
         text = _replaced(text, rf"^\s*([(+−-]?){currency}{BLANK}*|{BLANK}*{currency}([)+-]?)\s*\z", "$1$2")
