@@ -173,17 +173,63 @@ def test_a_restored_source_is_compared_once_and_not_loaded_again(lake, mode, mon
     assert ids(lake, "out") == [1, 2]
 
 
-@pytest.mark.server
 @pytest.mark.parametrize("mode", READERS.values(), ids=list(READERS))
-def test_a_correction_within_one_second_arrives_from_sftp(lake, request, mode):
-    connection, folder = place("sftp", request)
-    source = csv("src", f'connectionId = server, path = "{folder}", {BY_DAY}')
-    declare(lake, connection + "\n", source, delta("out", BY_DAY), copy("src", "out", mode))
-    now = int(time.time())
+def test_a_correction_of_a_file_that_spark_wrote_arrives(lake, mode):
+    declare(lake, csv("src", BY_DAY), delta("out", BY_DAY), copy("src", "out", mode))
     for id_ in (1, 2):
-        correct(lake, f"{folder}/d=1/a.csv", id_, now)
+        correct(lake, "src/d=1/part-00000-0a1b2c3d-1111-2222-3333-444455556666-c000.csv", id_, second=id_)
+        lake.run()
+    assert ids(lake, "out") == [2]
+
+
+def test_an_edit_of_a_written_file_passes_downstream(lake):
+    declare(lake, csv("src"), csv("mid"), delta("out"), copy("src", "mid"), copy("mid", "out"))
+    arrive(lake, "src/a.csv", 1)
+    lake.run()
+    (file,) = (lake.root / "mid").glob("part-*")
+    file.write_text(file.read_text().replace("1", "2"))
+    lake.run()
+    assert ids(lake, "out") == [2]
+
+
+def from_sftp(lake, request, mode, *, trusts_times=False, output=BY_DAY):
+    connection, folder = place("sftp", request)
+    connection += f"\nconnections.server.trustFileTimes = {str(trusts_times).lower()}\n"
+    source = csv("src", f'connectionId = server, path = "{folder}", {BY_DAY}')
+    declare(lake, connection, source, delta("out", output), copy("src", "out", mode))
+    return folder
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("is_fresh", [False, True], ids=["an old file", "within one second, with trusted times"])
+@pytest.mark.parametrize("mode", READERS.values(), ids=list(READERS))
+def test_a_correction_that_keeps_size_and_time_arrives_from_sftp(lake, request, mode, is_fresh, monkeypatch):
+    monkeypatch.setattr("millpond.stores.files.tokens._CHEAP_TO_READ", 0)
+    folder = from_sftp(lake, request, mode, trusts_times=is_fresh)
+    second = int(time.time()) if is_fresh else 1
+    for id_ in (1, 2):
+        correct(lake, f"{folder}/d=1/a.csv", id_, second)
         lake.run()
     assert (ids(lake, "out"), states(lake.run())) == ([2], {"to-out": "skipped"})
+
+
+@pytest.mark.server
+@pytest.mark.parametrize(("trusts_times", "expected"), [(False, ["a.csv", "b.csv", "c.csv"]), (True, ["c.csv"])])
+def test_loaded_files_on_sftp_are_fetched_once_to_compare_and_not_loaded_again(
+    lake, request, monkeypatch, trusts_times, expected
+):
+    from millpond.stores.files.disks.ssh import SftpDisk
+
+    folder = from_sftp(lake, request, NEW, trusts_times=trusts_times, output=APPEND)
+    for id_, name in enumerate(["d=1/a.csv", "d=2/b.csv"], 1):
+        correct(lake, f"{folder}/{name}", id_)
+        lake.run(partition_values=[{"d": str(id_)}])
+    correct(lake, f"{folder}/d=2/c.csv", 3)
+    fetched = []
+    get = SftpDisk.get
+    monkeypatch.setattr(SftpDisk, "get", lambda disk, path, to: (fetched.append(path[-5:]), get(disk, path, to)))
+    lake.run()
+    assert (sorted(fetched), ids(lake, "out")) == (expected, [1, 2, 3])
 
 
 @pytest.mark.server

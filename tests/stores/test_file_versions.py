@@ -97,13 +97,13 @@ def test_added_files_are_growth_unless_an_earlier_one_changed(lake, folder, name
     assert folder().changes(since)[:4] == ([], [WHOLE], [], False)
 
 
-def test_a_copy_of_written_files_has_the_version_of_the_preview(lake, folder):
+def test_a_copy_of_written_files_is_unchanged_since_the_preview(lake, folder):
     staged = stage(folder("partitions = [day]"), id=[1, 2], day=[1, 2])
     assert sorted(map(key_of, staged.partitions())) == [DAY_1, DAY_2]
-    previewed = staged.after().version()
+    previewed = remembered(staged.after())
     staged.publish(MARK)
     shutil.copytree(lake.root / "data", lake.root / "copy", copy_function=shutil.copyfile)
-    assert folder("partitions = [day]", "copy").version() == previewed
+    assert differing(folder("partitions = [day]", "copy"), previewed) == []
     stage(folder("partitions = [day]"), Partitions(also=[{"day": "1"}]), id=[3], day=[3]).publish(MARK)
     assert folder("partitions = [day]").changes(previewed)[:3] == ([DAY_3], [], [DAY_1])
 

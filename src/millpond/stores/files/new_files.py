@@ -24,10 +24,9 @@ from millpond.stores.files.cut_rows import (
     may_continue,
 )
 from millpond.stores.files.deliveries import TAKEN, Absentees, Delivery
-from millpond.stores.files.disks.stamps import is_unsure
+from millpond.stores.files.disks.stamps import as_stored, is_unsure
 from millpond.stores.files.file_content import beginning_digests, creation_time
 from millpond.stores.files.reader import FolderReader
-from millpond.stores.files.tokens import has_unique_name
 from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
 from millpond.stores.tracking.increments import FileIncrement, FileUse
@@ -296,12 +295,11 @@ def _is_as_loaded(file: StoredFile, entry: Sequence[Any] | None) -> bool:
     if not entry or (file.size, file.modified_ns) != (entry[0], entry[1]):
         return False
     loaded = Delivery(file.name, file.partition, *entry)
-    return loaded.digest is None or file.stamp == (loaded.stamp or "") or has_unique_name(file)
+    return not is_unsure(file.stamp) and (loaded.digest is None or file.stamp == (loaded.stamp or ""))
 
 
 def _is_as_listed(now: StoredFile, listed: StoredFile) -> bool:
-    has_same_stamp = now.stamp == listed.stamp or is_unsure(listed.stamp) or has_unique_name(listed)
-    return now[:3] == listed[:3] and has_same_stamp
+    return now[:3] == listed[:3] and (now.stamp == listed.stamp or is_unsure(listed.stamp))
 
 
 def _typing(source: FolderReader) -> Typing:
@@ -321,4 +319,5 @@ def _examine(pair: tuple[StoredFile, Path], *, is_in_place: bool, has_lines: boo
     digest = beginning_digests(path, [file.size])[file.size]
     created = creation_time(path) if is_in_place else None
     opening = first_line_if_unfinished(path) if has_lines else None
-    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created, file.stamp, opening)
+    stamp = as_stored(file.stamp)
+    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created, stamp, opening)

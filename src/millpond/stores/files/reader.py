@@ -36,6 +36,8 @@ from millpond.stores.tracking.versions import WHOLE, Changes, Version
 
 _Batch = tuple[Sequence[SourceFile], Frame]
 _PART = re.compile(r"(?:^|/)part-(?:\d{5}|[0-9a-f]{32})[^/]*\Z")
+_UNIQUE_PART = re.compile(r"(?:^|/)part-(?:\d{5}-)?[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}[^/]*\Z")
+"""No delivery comes under such a name twice."""
 _LONGEST_PAUSE_NS = 24 * 3600 * 10**9
 """A file that has not changed for this long is not looked at for writers, which spares most of a large folder."""
 
@@ -56,10 +58,16 @@ class FolderReader(Contents):
     def files(self) -> list[StoredFile]:
         """The data files, listed once."""
         files = self._listed()
-        if self.store.id in self.lake.pipeline.writers and isinstance(self.folder.location, Path):
-            # Each of our writes links the files that stay into a new folder, which changes their stamps.
-            return [file._replace(stamp="") for file in files]
-        return files
+        if not isinstance(self.folder.location, Path):
+            return files
+        # Each write of this project, or of another, links the files that stay into a new folder, and so restamps them.
+        return [
+            file._replace(stamp="") if self._is_output or _UNIQUE_PART.search(file.name) else file for file in files
+        ]
+
+    @cached_property
+    def _is_output(self) -> bool:
+        return self.store.id in self.lake.pipeline.writers
 
     def _listed(self) -> list[StoredFile]:
         options = self.store.file_options
@@ -81,7 +89,7 @@ class FolderReader(Contents):
     @cached_property
     def arriving(self) -> Mapping[str, str]:
         """The names of the files that are not complete yet, each with the reason."""
-        if self.is_staged or self.store.id in self.lake.pipeline.writers:
+        if self.is_staged or self._is_output:
             return {}
         now = time.time_ns()
         if settle_time := parse_duration(self.store.settle_time or ""):
@@ -185,7 +193,8 @@ class FolderReader(Contents):
         return self._version.version()
 
     def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
-        return self._version.tokens(keys, exact=exact)
+        # A copy of the project gives its outputs new times, and must not pass for a rebuild of them.
+        return self._version.tokens(keys, exact=exact or self._is_output)
 
     def changes(self, since: Version) -> Changes:
         return self._version.changes(since)

@@ -79,6 +79,8 @@ class SFtpFileRefConnection(FileConnection):
     """The keys of trusted servers."""
     ignore_host_key_verification: bool = False
     """Trust whatever answers. Anyone on the way can then read the password and the files."""
+    trust_file_times: bool = False
+    """A file with the same size and time as before counts as unchanged. Without it, each run fetches it to compare."""
     proxy: SftpProxy | None = None
     """A proxy to go through."""
     max_parallel_connections: int = 1
@@ -121,7 +123,7 @@ class SFtpFileRefConnection(FileConnection):
                 client.load_system_host_keys(str(known_hosts))
             tunnel = self.proxy and self.proxy.tunnel(self.host, self.port)
             client.connect(self.host, self.port, sock=tunnel, timeout=TIMEOUT_SECONDS, **self._credentials(lake))
-            return SftpDisk(client)
+            return SftpDisk(client, trusts_times=self.trust_file_times)
         except BaseException as error:
             client.close()
             if isinstance(error, paramiko.BadHostKeyException):

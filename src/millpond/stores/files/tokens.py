@@ -21,8 +21,6 @@ from millpond.stores.tracking.versions import WHOLE, Changes, Version, key_of
 
 _CHEAP_TO_READ = 256 * 2**20
 """The content of local files is always remembered, if that takes reading no more than so many bytes."""
-_UNIQUE_NAME = re.compile(r"(?:^|/)part-(?:\d{5}-)?[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}[^/]*\Z")
-"""An engine never writes such a name twice, so the name stands for the content."""
 _TOKEN = re.compile(r"(\d+)-(\w+)-(\w+)(?:-(\w+))?")
 
 
@@ -39,7 +37,7 @@ class _Token(NamedTuple):
     @classmethod
     def of(cls, files: Sequence[StoredFile]) -> _Token:
         names = _digest(f"{file.name}\0{file.size}" for file in files)
-        times = _digest(f"{file.modified_ns} {file.stamp}" for file in _rewritable(files))
+        times = _digest(f"{file.modified_ns} {file.stamp}" for file in files)
         return cls(len(files), names, times)
 
     @classmethod
@@ -75,26 +73,24 @@ class FolderVersion:
     def tokens(self, keys: Collection[str], *, exact: bool) -> Version:
         """The tokens of these partitions, with their content if that is asked for or is cheap to read."""
         # A remote file is fetched for this only where a later listing would not show a correction.
-        known = {key for key in keys if self._is_local or not self._needs_fetching(key) or self._is_unsure(key)}
-        files = _rewritable(file for key in known for file in self._partitions[key])
-        if not exact and sum(file.size for file in self._unread(files)) > _CHEAP_TO_READ:
-            known = set()
-        else:
-            self._read(files)
+        known = {key for key in keys if self._is_unsure(key) or not self._unread(self._partitions[key])}
+        if self._is_local and (exact or sum(file.size for file in self._unread(self._files(keys))) <= _CHEAP_TO_READ):
+            known = set(keys)
+        self._read(self._files(known))
         contents = {key: self._content(self._partitions[key]) for key in known}
         return {key: str(self._tokens[key]._replace(content=contents.get(key))) for key in keys}
 
     def _is_unsure(self, key: str) -> bool:
-        return any(is_unsure(file.stamp) for file in _rewritable(self._partitions[key]))
+        return any(is_unsure(file.stamp) for file in self._partitions[key])
 
-    def _needs_fetching(self, key: str) -> bool:
-        return bool(self._unread(_rewritable(self._partitions[key])))
+    def _files(self, keys: Iterable[str]) -> list[StoredFile]:
+        return [file for key in keys for file in self._partitions[key]]
 
     def changes(self, since: Version) -> Changes:
         """Reads a file only where nothing but its time or stamp differs from a token that knows the content."""
         earlier = {key: _Token.parse(since[key]) for key in self._partitions if key in since}
         touched = [key for key, token in earlier.items() if token and _needs_content(self._tokens[key], token)]
-        self._read(_rewritable(file for key in touched for file in self._partitions[key]))
+        self._read(self._files(touched))
         changed = [
             key for key, token in earlier.items() if not self._matches(self._partitions[key], self._tokens[key], token)
         ]
@@ -110,7 +106,7 @@ class FolderVersion:
         changes = self.changes(since)
         if changes.removed or not changes.only_grew:
             return None
-        added = [file for key in changes.added for file in self._partitions[key]]
+        added = self._files(changes.added)
         for key in changes.changed:
             earlier = {file.name for file in self._earlier_files(self._partitions[key], _Token.parse(since[key]))}
             added += [file for file in self._partitions[key] if file.name not in earlier]
@@ -135,13 +131,12 @@ class FolderVersion:
         return next((some for some in candidates if self._matches(some, _Token.of(some), earlier)), ())
 
     def _content(self, files: Sequence[StoredFile]) -> str | None:
-        """None if names say it all, or if a file cannot be read as it was listed."""
-        rewritable = _rewritable(files)
-        self._read(rewritable)
-        digests = [self._contents[file.name] for file in rewritable]
+        """None if there are no files, or if one cannot be read as it was listed."""
+        self._read(files)
+        digests = [self._contents[file.name] for file in files]
         if not digests or None in digests:
             return None
-        return _digest(f"{file.name}\0{digest}" for file, digest in zip(rewritable, digests, strict=True))
+        return _digest(f"{file.name}\0{digest}" for file, digest in zip(files, digests, strict=True))
 
     def _unread(self, files: Sequence[StoredFile]) -> list[StoredFile]:
         """Those whose content is not known without reading them."""
@@ -184,15 +179,6 @@ def by_partition(files: Sequence[StoredFile], *, is_partitioned: bool) -> dict[s
 
 def _needs_content(now: _Token, earlier: _Token) -> bool:
     return now.names == earlier.names and now.times != earlier.times and earlier.content is not None
-
-
-def has_unique_name(file: StoredFile) -> bool:
-    """Whether an engine has given it a name under which no other content will come."""
-    return "part-" in file.name and bool(_UNIQUE_NAME.search(file.name))
-
-
-def _rewritable(files: Iterable[StoredFile]) -> list[StoredFile]:
-    return [file for file in files if not has_unique_name(file)]
 
 
 def _digest(texts: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from millpond.stores.files.disks.disk import DirectoryEntry, Disk
-from millpond.stores.files.disks.stamps import stamp_by_seconds
+from millpond.stores.files.disks.stamps import stamp_by_seconds, unsure_stamp
 
 if TYPE_CHECKING:
     from paramiko import SFTPAttributes, SSHClient
@@ -21,7 +21,9 @@ TIMEOUT_SECONDS = 60
 class SftpDisk(Disk):
     """Reads and writes the files of an SFTP server."""
 
-    def __init__(self, client: SSHClient) -> None:
+    def __init__(self, client: SSHClient, *, trusts_times: bool) -> None:
+        """The protocol tells only a file's size and time, and an upload can keep both."""
+        self._trusts_times = trusts_times
         weakref.finalize(self, client.close)
         self._sftp = client.open_sftp()
         self._channel = self._sftp.sock
@@ -34,7 +36,7 @@ class SftpDisk(Disk):
 
     def entry(self, path: str) -> DirectoryEntry | None:
         with suppress(FileNotFoundError):
-            return _entry(posixpath.basename(path), self._sftp.stat(path or "/"))
+            return self._entry(posixpath.basename(path), self._sftp.stat(path or "/"))
         return None
 
     def entries(self, folder: str) -> list[DirectoryEntry]:
@@ -43,7 +45,9 @@ class SftpDisk(Disk):
         except FileNotFoundError:
             return []
         found = (
-            self.entry(f"{folder}/{item.filename}") if stat.S_ISLNK(item.st_mode or 0) else _entry(item.filename, item)
+            self.entry(f"{folder}/{item.filename}")
+            if stat.S_ISLNK(item.st_mode or 0)
+            else self._entry(item.filename, item)
             for item in listed
             if "/" not in item.filename
         )
@@ -86,8 +90,7 @@ class SftpDisk(Disk):
         with suppress(FileNotFoundError):
             self._sftp.remove(path)
 
-
-def _entry(name: str, found: SFTPAttributes) -> DirectoryEntry:
-    modified_ns = (found.st_mtime or 0) * 10**9
-    is_folder = stat.S_ISDIR(found.st_mode or 0)
-    return DirectoryEntry(name, found.st_size or 0, modified_ns, is_folder, stamp_by_seconds(modified_ns))
+    def _entry(self, name: str, found: SFTPAttributes) -> DirectoryEntry:
+        modified_ns = (found.st_mtime or 0) * 10**9
+        stamp = stamp_by_seconds(modified_ns) if self._trusts_times else unsure_stamp()
+        return DirectoryEntry(name, found.st_size or 0, modified_ns, stat.S_ISDIR(found.st_mode or 0), stamp)

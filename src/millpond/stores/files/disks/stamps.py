@@ -17,13 +17,13 @@ def local_stamp(status: os.stat_result) -> str:
     """No program can set the time of the last change back. A `chmod` or a copy moves it too, so content decides."""
     changed_ns = status.st_ctime_ns
     if changed_ns % _SECOND_NS == 0 and abs(time.time_ns() - changed_ns) < _COARSE_CLOCK_NS:
-        return _unsure()
+        return unsure_stamp()
     return f"{changed_ns:x}.{status.st_ino:x}"
 
 
 def stamp_by_seconds(modified_ns: int) -> str:
     """For a server that tells only whole seconds, within which a fresh file may be written once more."""
-    return _unsure() if abs(time.time_ns() - modified_ns) < _SERVER_CLOCK_NS else ""
+    return unsure_stamp() if abs(time.time_ns() - modified_ns) < _SERVER_CLOCK_NS else ""
 
 
 def is_unsure(stamp: str) -> bool:
@@ -31,5 +31,10 @@ def is_unsure(stamp: str) -> bool:
     return stamp.startswith(_UNSURE)
 
 
-def _unsure() -> str:
+def unsure_stamp() -> str:
     return f"{_UNSURE}{time.time_ns():x}"
+
+
+def as_stored(stamp: str) -> str:
+    """All unsure stamps are stored alike, so that a cursor stays the same while its files do."""
+    return _UNSURE if is_unsure(stamp) else stamp
