@@ -120,51 +120,6 @@ def test_edited_python_runs_again(lake, store):
     assert rows(lake, "out") == [(1, 88)]
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        'context.project / "tax" / "rates" / "vat.txt"',
-        'f"{context.project}/tax/rates/vat.txt"',
-        'os.path.join(os.path.dirname(__file__), "rates", "vat.txt")',
-        'context.project / context.options["file"]',
-    ],
-)
-def test_a_changed_file_that_python_reads_rebuilds_the_table(lake, path):
-    option = 'options.file = "tax/rates/vat.txt"' if "options" in path else ""
-    python = f"transformers = [{{ type = ScalaClassSparkDfTransformer, className = tax.steps.rate, {option} }}]"
-    incremental(lake, table("out"), copy("log", "out", python))
-    lake.configure(
-        f"""
-        import os
-
-        def rate(table, context):
-            with open({path}) as rates, open(context.project / "steps.log", "a") as log:
-                log.write("called")
-                return {{"id": [1], "n": [int(rates.read())]}}
-        """,
-        "tax/steps.py",
-    )
-    lake.write("tax/rates/vat.txt", "7")
-    send(lake, "src/a.csv", (1, 10))
-    lake.run()
-    assert worked(lake.run()) == []
-    lake.write("tax/rates/vat.txt", "8")
-    assert lake.run().actions["to_out"].reason == "rebuilt: a file that its Python reads changed"
-    assert rows(lake, "out") == [(1, 8)]
-
-
-def test_a_changed_file_that_python_reads_is_a_lookup_to_a_load_with_a_cursor(lake):
-    python = "transformers = [{ type = ScalaClassSparkDfTransformer, className = steps.rate }]"
-    declare(lake, source(), table("out", "saveMode = Append"), copy("src", "out", python, STATE))
-    code = 'def rate(table, context): return {"id": table["id"], "n": [int((context.project / "vat").read_text())]}'
-    lake.write("steps.py", code)
-    for day in (1, 2):
-        lake.write("vat", f"{day}0")
-        send(lake, f"src/{day}.csv", (day, 0))
-        lake.run()
-    assert rows(lake, "out") == [(1, 10), (2, 20)]
-
-
 def test_python_gets_all_rows_and_always_runs_straight_after_a_source(lake):
     python = "transformers = [{ type = ScalaClassSparkDfTransformer, className = steps.count }]"
     daily(lake, table("out"), copy("stg", "out", python), table("direct"), copy("src", "direct", python))

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from millpond.actions.base import Runnable
 from millpond.actions.rows.save_modes import SaveModeMergeOptions
 from millpond.run.plan.definitions.data_objects import declared_columns, input_derivation, quarantining
-from millpond.run.plan.definitions.derivation import Derivation, OpenColumn, StepNotes, Trait, derive, digest
+from millpond.run.plan.definitions.derivation import (
+    Derivation,
+    OpenColumn,
+    OutsideRead,
+    StepNotes,
+    Trait,
+    derive,
+    digest,
+)
 from millpond.run.plan.definitions.python_code import ProjectPython, PythonDigest
 from millpond.run.plan.definitions.settings import Describer, Side
 from millpond.run.plan.kinds import kind_of
@@ -49,6 +57,8 @@ class Fingerprint:
     traits: frozenset[Trait] = field(default=frozenset(), compare=False)
     names: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By digest, the id of each input and the name of each column that may replace another. It is not stored."""
+    unwatched: tuple[OutsideRead, ...] = field(default=(), compare=False)
+    """What its Python reads that may differ in each run. It is not stored."""
 
     @property
     def uses_python(self) -> bool:
@@ -97,7 +107,7 @@ class Fingerprint:
         if "python" in changed:
             return "its Python changed"
         if "files" in changed:
-            return "a file that its Python reads changed"
+            return "something that its Python reads changed"
         if "zone" in changed:
             return "the SQL time zone changed"
         if self.inputs.keys() != earlier.inputs.keys():
@@ -177,19 +187,15 @@ class _Definition:
             describer.notes.python += writing.notes.python
             describer.notes.traits |= writing.notes.traits
         rows = derive(reads, describer.notes, (settings, encoding), settings, columns)
-        files_read = self._files_read(rows, output)
-        if files_read:
-            rows = derive([rows], StepNotes(), files_read, files_read)
-        return _fingerprint(rows, zone, encoding, files_read)
+        # Like a lookup, what its Python reads counts only for a derived output.
+        if not rows.outside or not output or kind_of(lake, action, output) != "derived":
+            return _fingerprint(rows, zone, encoding, "")
+        from millpond.run.plan.definitions.python_reads import digest_of
 
-    def _files_read(self, rows: Derivation, output: str | None) -> str:
-        """A digest of the files that its Python names. Like a lookup, they count only for a derived output."""
-        if "python" not in rows.traits or not output or kind_of(self._lake, self._action, output) != "derived":
-            return ""
-        from millpond.run.plan.definitions.named_files import named_file_digests
-
-        files = named_file_digests(self._lake.root, rows.texts)
-        return digest(files)[:8] if files else ""
+        if watched := digest_of(rows.outside):
+            rows = derive([rows], StepNotes(), watched, watched)
+        unwatched = sorted(read for read in rows.outside if not read.is_watched)
+        return replace(_fingerprint(rows, zone, encoding, watched), unwatched=tuple(unwatched))
 
     def _describer(self, side: Side | None = None) -> Describer:
         return Describer(self._lake.pipeline, self._shared.python, side)

@@ -109,6 +109,8 @@ class OutputState:
         """Whether each run, or each day's, writes partitions of its own."""
         if run_id_column(self.lake.store(self.leading_output)):
             return True
+        if any(read.kind == "clock" for read in self.fingerprint.unwatched):
+            return bool(self.lake.store(self.leading_output).partition_columns)
         return self.fingerprint.may_use_clock and self.locality.is_dated_by_run
 
     @property
@@ -118,6 +120,8 @@ class OutputState:
             return "its executionCondition holds"
         if self.fingerprint.uses_python and (not self.inputs or any(one.is_source for one in self.inputs.values())):
             return "its Python reads a source"
+        if unwatched := self.fingerprint.unwatched:
+            return f"its Python {unwatched[0].what}"
         return self.locality.reason_for_every_run if self.fingerprint.may_use_clock else None
 
     @property

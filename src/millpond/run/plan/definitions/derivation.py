@@ -34,6 +34,19 @@ class InputDigest(NamedTuple):
     settings: str
 
 
+class OutsideRead(NamedTuple):
+    """Something that Python reads besides the rows that it is given."""
+
+    kind: Literal["file", "pattern", "variable", "clock", "unseen"]
+    what: str
+    """A path or a name. For the last two kinds, words that follow "its Python"."""
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a plan can tell that it has not changed."""
+        return self.kind not in ("clock", "unseen")
+
+
 @dataclass
 class StepNotes:
     """What was found in the definition of one step."""
@@ -41,8 +54,7 @@ class StepNotes:
     sql: list[str] = field(default_factory=list)
     python: list[str] = field(default_factory=list)
     traits: set[Trait] = field(default_factory=set)
-    texts: set[str] = field(default_factory=set)
-    """The strings in its Python and in the options of that, which may name files that it reads."""
+    outside: set[OutsideRead] = field(default_factory=set)
 
 
 class Derivation(NamedTuple):
@@ -56,7 +68,7 @@ class Derivation(NamedTuple):
     sql: tuple[str, ...] = ()
     python: tuple[str, ...] = ()
     traits: frozenset[Trait] = frozenset()
-    texts: frozenset[str] = frozenset()
+    outside: frozenset[OutsideRead] = frozenset()
 
     def closing(self, columns: Sequence[OpenColumn]) -> Derivation:
         """The same, for a next step to which it matters whether these columns are there."""
@@ -90,5 +102,5 @@ def derive(
         sql=(*dict.fromkeys(text for read in reads for text in read.sql), *notes.sql),
         python=(*dict.fromkeys(code for read in reads for code in read.python), *notes.python),
         traits=frozenset(notes.traits).union(*(read.traits for read in reads)),
-        texts=frozenset(notes.texts).union(*(read.texts for read in reads)),
+        outside=frozenset(notes.outside).union(*(read.outside for read in reads)),
     )

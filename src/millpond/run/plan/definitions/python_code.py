@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from millpond.model import Settings
 from millpond.model.user_blocks import code_of
 from millpond.model.user_code import find_user_file
-from millpond.run.plan.definitions.derivation import digest
+from millpond.run.plan.definitions.derivation import OutsideRead, digest
+
+if TYPE_CHECKING:
+    from millpond.run.plan.definitions.python_reads import PythonFile
 
 _WITHOUT_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
 _WORD = re.compile(r"\w+")
@@ -23,8 +25,10 @@ class PythonDigest(NamedTuple):
 
     digest: str
     words: frozenset[str] = frozenset()
-    texts: frozenset[str] = frozenset()
-    """Its strings, and the folders of its files within the project."""
+    files: tuple[PythonFile, ...] = ()
+    """Its own, and then those that it imports. An installed package has none."""
+    entry: str | None = None
+    """The function or class that is called, unless it runs as a script."""
 
 
 class _Module(NamedTuple):
@@ -40,15 +44,17 @@ class ProjectPython:
         self._modules: dict[Path, _Module] = {}
         self._named: dict[str, PythonDigest] = {}
         self._scripts: dict[tuple[str | None, str | None], PythonDigest] = {}
+        self._reads: dict[object, set[OutsideRead]] = {}
 
     def named(self, name: str) -> PythonDigest:
         """A function or a class. One from an installed package is known by its name alone."""
         if name not in self._named:
             if path := find_user_file(self._root, name):
                 found = self.file(path)
-                self._named[name] = found._replace(digest=digest(name.rpartition(".")[2], found.digest))
+                entry = name.rpartition(".")[2]
+                self._named[name] = found._replace(digest=digest(entry, found.digest), entry=entry)
             else:
-                self._named[name] = PythonDigest(digest(name))
+                self._named[name] = PythonDigest(digest(name), entry=name)
         return self._named[name]
 
     def file(self, path: Path) -> PythonDigest:
@@ -59,9 +65,21 @@ class ProjectPython:
         """The Python that a block gives in a file or inline, which can import from the project's folder."""
         key = getattr(block, file_field), getattr(block, code_field)
         if key not in self._scripts:
-            tree = code_of(block, file_field, code_field).parse()
-            self._scripts[key] = self._with_imports(self._read(tree, self._root))
+            code = code_of(block, file_field, code_field)
+            path = Path(code.name) if key[0] else None
+            self._scripts[key] = self._with_imports(self._read(code.parse(), self._root, path))
         return self._scripts[key]
+
+    def reads(self, code: PythonDigest, options: Mapping[str, object]) -> set[OutsideRead]:
+        """What the code reads besides its rows, when it is given these options."""
+        from millpond.run.plan.definitions.python_reads import reads_of
+
+        if not code.files:
+            return {OutsideRead("unseen", f"is the installed {code.entry}")} if code.entry else set()
+        key = (code.files, code.entry, str(options))
+        if key not in self._reads:
+            self._reads[key] = reads_of(code.files, code.entry, self._root, options)
+        return self._reads[key]
 
     def _with_imports(self, first: _Module) -> PythonDigest:
         found: dict[Path, PythonDigest] = {}
@@ -73,25 +91,26 @@ class ProjectPython:
                 pending += module.imports
         imported = sorted((path.relative_to(self._root).as_posix(), one.digest) for path, one in found.items())
         words = first.own.words.union(*(one.words for one in found.values()))
-        texts = first.own.texts.union(*(one.texts for one in found.values()))
-        return PythonDigest(digest(first.own.digest, imported), words, texts)
+        files = (*first.own.files, *(file for one in found.values() for file in one.files))
+        return PythonDigest(digest(first.own.digest, imported), words, files)
 
     def _module(self, path: Path) -> _Module:
         if path not in self._modules:
             source = path.read_bytes()
             try:
-                self._modules[path] = self._read(ast.parse(source), path.parent)
+                self._modules[path] = self._read(ast.parse(source), path.parent, path)
             except (SyntaxError, ValueError):  # The run reports it, if it does import the file.
                 self._modules[path] = _Module(PythonDigest(digest(source)), [])
         return self._modules[path]
 
-    def _read(self, tree: ast.Module, folder: Path) -> _Module:
+    def _read(self, tree: ast.Module, folder: Path, path: Path | None) -> _Module:
+        from millpond.run.plan.definitions.python_reads import PythonFile
+
         text = " ".join(_tokens(tree))
-        imports = [path for name, level in _imports(tree) for path in self._files(name, level, folder)]
-        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-        strings = [value for value in constants if isinstance(value, str)]
-        texts = frozenset([*strings, os.path.relpath(folder, self._root)])
-        return _Module(PythonDigest(digest(text), frozenset(_WORD.findall(text.lower())), texts), imports)
+        imports = [(name, found) for name, level in _imports(tree) for found in self._files(name, level, folder)]
+        file = PythonFile(tree, path, frozenset(name.partition(".")[0] for name, _ in imports))
+        own = PythonDigest(digest(text), frozenset(_WORD.findall(text.lower())), (file,))
+        return _Module(own, [found for _, found in imports])
 
     def _files(self, name: str, level: int, folder: Path) -> Iterator[Path]:
         """The files of the project that importing this name may run: the module, and the packages on the way."""

@@ -63,6 +63,7 @@ class Describer:
         options = pipeline.options
         functions: dict[str, PythonFunction | JvmFunction] = {**options.python_udfs, **options.spark_udfs}
         self._functions = {name.lower(): function for name, function in functions.items()}
+        self._spellings = {name.lower(): name for name in functions}
 
     def block(self, block: Settings, without: Collection[str] = ()) -> list[Any]:
         """The type of a block, and those of its settings that count and differ from their defaults."""
@@ -76,7 +77,9 @@ class Describer:
         if isinstance(block, Typed):
             described["type"] = "own" if isinstance(block, OwnType) else type(block).__name__
         if isinstance(block, NamesPython):
-            described["python"] = self.code(self.python.named(block.python_name))
+            options = block.optional_setting("options", dict) or {}
+            options = options | (block.optional_setting("own_settings", dict) or {})
+            described["python"] = self.code(self.python.named(block.python_name), options)
         if isinstance(block, OwnType):
             ours = {field.alias for field in type(block).model_fields.values()}
             own = {key: value for key, value in (block.own_settings or {}).items() if key not in ours}
@@ -105,10 +108,10 @@ class Describer:
                 bound[index] = f"{name}@{self._function(name)}"
         return bound
 
-    def code(self, code: PythonDigest) -> str:
+    def code(self, code: PythonDigest, options: Mapping[str, object] = {}) -> str:
         """Python that the step runs, with the users' functions that its own SQL may call."""
         called = [self._function(name) for name in sorted(self._functions.keys() & code.words)]
-        self._note_python(code)
+        self._note_python(code, options)
         if not self._side and "partition_values" in code.words:
             self.notes.traits.add("partition values")
         return digest(code.digest, called)
@@ -118,15 +121,15 @@ class Describer:
         if isinstance(function, JvmFunction):
             code = self.python.named(function.python_name)
         else:
-            code = self.python.script(function, "python_file", "python_code")
-        self._note_python(code._replace(texts=code.texts.union(function.options.values())))
+            code = self.python.script(function, "python_file", "python_code")._replace(entry=self._spellings[name])
+        self._note_python(code, function.options)
         return digest(code.digest, sorted(function.options.items()))
 
-    def _note_python(self, code: PythonDigest) -> None:
+    def _note_python(self, code: PythonDigest, options: Mapping[str, object]) -> None:
         self.notes.python.append(code.digest)
         if not self._side:  # What a data object's Python gives shows in its version.
             self.notes.traits.add("python")
-            self.notes.texts |= code.texts
+            self.notes.outside |= self.python.reads(code, options)
             if code.words & _CLOCK_WORDS:
                 self.notes.traits.add("clock")
 

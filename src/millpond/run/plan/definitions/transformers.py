@@ -99,11 +99,11 @@ class TransformerChain:
         """The definition of a transformer that is not looked into."""
         settings = describer.block(transformer)
         if isinstance(transformer, WithOptions):
-            describer.notes.texts.update(transformer.options.values())
             options = sorted(transformer.runtime_options.items())
             settings += [(name, describer.run_expression(text)) for name, text in options]
         if transformer.is_script:
-            settings.append(describer.code(describer.python.script(transformer, "file", "code")))
+            script = describer.python.script(transformer, "file", "code")
+            settings.append(describer.code(script, transformer.optional_setting("options", dict) or {}))
         return settings
 
     def _query(self, transformer: WithOptions, code: str, frames: Frames, built_in: Mapping[str, str]) -> Derivation:
