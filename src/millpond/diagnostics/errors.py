@@ -51,6 +51,10 @@ class DataError(RunError):
     """The data breaks a rule."""
 
 
+class SharedKeyError(DataError):
+    """Rows that are written by key have the same one."""
+
+
 class WriteConflictError(RunError):
     """Another writer changed the data first."""
 

@@ -12,7 +12,7 @@ from typing import Any
 from millpond.actions.base import Runnable
 from millpond.actions.conditions import SubFeed, check_metrics, may_run
 from millpond.actions.step import Step, restricted
-from millpond.diagnostics import Diagnostic
+from millpond.diagnostics import Diagnostic, SharedKeyError
 from millpond.diagnostics.wording import counted
 from millpond.run.derived_columns import let_columns_follow
 from millpond.run.housekeeping import keep_house
@@ -25,6 +25,7 @@ from millpond.run.plan.recursion import refuse_parted_outputs
 from millpond.run.plan.sends import settle_sends
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.tracing import input_columns
+from millpond.run.plan.whole_partitions import one_at_a_time
 from millpond.run.plan.work import AMOUNTS, StoppedError, Work, nothing
 from millpond.run.recording import Recorder
 from millpond.run.repair.cut_rows import rebuilt_without_cut_row
@@ -34,6 +35,7 @@ from millpond.run.shared import Run
 from millpond.run.staging import Evaluated, Planned, Write, alike, evaluate, mark_alone
 from millpond.stores import partitions as parts
 from millpond.stores.files.cut_rows import CutRowError
+from millpond.stores.selection import PartitionValues
 from millpond.stores.store import Contents
 from millpond.stores.tracking.marks import Mark, moves_cursor
 from millpond.stores.tracking.sending import Recipient, SendLog
@@ -52,6 +54,8 @@ class ActionRun:
         self._lake.stand_ins = dict(run.lake.stand_ins)
         self._work: Work | None = None
         """The largest work of the first round, which the result reports."""
+        self._queues: dict[str, Sequence[PartitionValues]] = {}
+        """By output, the partitions that its mode has put off to the next rounds."""
         self._metrics: Counter[str] | None = None
         self._written: dict[str, Written] = {}
         self._writes: list[Write] = []
@@ -203,6 +207,12 @@ class ActionRun:
             except CutRowError as cut:
                 planned = [(state, rebuilt_without_cut_row(run.planner, state, cut)) for state, _ in planned]
                 due, evaluations = self._evaluate(step, planned, is_start=is_start)
+            except SharedKeyError:
+                if not any(work.main_input for _, work in planned):
+                    raise
+                planned = [(state, one_at_a_time(work)) for state, work in planned]
+                due, evaluations = self._evaluate(step, planned, is_start=is_start)
+            self._queues = {id_: queue for one in evaluations for id_, queue in one.queues.items()}
             if not due and action.metrics_fail_condition and self._metrics is None:
                 check_metrics(step, action.text_of("metrics_fail_condition"), {}, skipped=True)
             writes = [write for one in evaluations for write in one.writes]
@@ -219,7 +229,7 @@ class ActionRun:
                 self._preview(writes)
         if run.recorder:
             self._publish(evaluations, writes, run.recorder)
-        return [write.output for write in writes if write.work.has_more]
+        return [write.output for write in writes if write.work.has_more] or list(self._queues)
 
     def _evaluate(
         self, step: Step, planned: Sequence[Planned], *, is_start: bool
@@ -234,7 +244,8 @@ class ActionRun:
         planned = []
         for state in planner.states(step, self._action, targets).values():
             if not is_first:
-                state = replace(state, request=replace(state.request, full_refresh=False))
+                request = replace(state.request, full_refresh=False)
+                state = replace(state, request=request, queue=self._queues.get(state.store.id, ()))
             elif self._action.execution_condition:
                 state = replace(state, is_forced=True)
             try:

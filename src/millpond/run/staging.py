@@ -18,11 +18,11 @@ from millpond.run.changed_rows import on_changed_rows
 from millpond.run.check.increments import refuse_partial_results
 from millpond.run.partly_expired import sparing, with_changed_counts
 from millpond.run.plan.completion import Effect, completed
-from millpond.run.plan.cursors import after_choice
 from millpond.run.plan.incremental import NotIncrementalError
 from millpond.run.plan.staleness import OutputState
+from millpond.run.plan.whole_partitions import after_choice
 from millpond.run.plan.work import Work
-from millpond.run.repair.refresh import Emptied, refuse_dropping
+from millpond.run.repair.refresh import Emptied, refuse_doubled_keys, refuse_dropping
 from millpond.run.results import Written
 from millpond.run.unchanged import Reduced, reduced
 from millpond.sql.types import Schema
@@ -76,6 +76,8 @@ class Evaluated:
     take_files: list[Callable[[], Sequence[str]]] = field(default_factory=list)
     """Called once every output has what was read."""
     afterwards: list[Callable[[], object]] = field(default_factory=list)
+    queues: dict[str, Sequence[PartitionValues]] = field(default_factory=dict)
+    """By output, the partitions that follow in later rounds."""
 
 
 Planned = tuple[OutputState, Work]
@@ -141,6 +143,7 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
         with suppress(CutRowError) if state.request.accept_changes else nullcontext():
             confirm()
     evaluated = Evaluated(warnings=list(choice.warnings), take_files=choice.afterwards)
+    evaluated.queues = {state.store.id: choice.queue for state, _ in planned if choice.queue}
     if outputs is None or choice.step is None:
         for state, work in planned:
             has_moved = bool(choice.cursor) and choice.cursor != state.cursor and (work.skips_rows or not choice.step)
@@ -151,7 +154,7 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
     evaluated.afterwards = outputs.afterwards
     evaluated.warnings += outputs.warnings
     for state, work in planned:
-        chosen = after_choice(state, work, choice.step) if work.position else work
+        chosen = after_choice(state, work, choice.step, choice.queue) if work.position else work
         evaluated.writes.append(_write(choice.step, state, chosen, outputs, choice.cursor))
     return evaluated
 
@@ -169,15 +172,20 @@ def _evaluate_increment(step: Step, state: OutputState, work: Work) -> Evaluated
     staged = outputs.staged[state.store.id]
     is_idle = _is_idle(state, staged, "nothing")
     written = [] if is_idle else _partitions(staged, state)
-    emptied: list[PartitionValues] = []
-    if staged.removed and state.store.partition_columns:
-        is_left = parts.matcher(staged.after().partitions(), state.contents.typing())
-        emptied = [values for values in state.contents.partitions() if not is_left(values)]
+    emptied = _emptied(state, staged) if staged.removed else []
     effect = Effect(Partitions(None, also=emptied), written, (), bool(staged.removed), not is_idle)
     mark = Mark(state.mark_name, state.run, None, completed(state, work, effect).to_json())
     measures = Written((), outputs.measures.get(state.store.id, {}))
     write = Write(state, work, None if is_idle else staged, mark, effect, measures)
     return Evaluated([write], outputs.metrics, outputs.warnings, afterwards=outputs.afterwards)
+
+
+def _emptied(state: OutputState, staged: Staged) -> list[PartitionValues]:
+    """The partitions whose last rows a write by key deletes, or moves to another."""
+    if not (state.store.partition_columns and state.contents.exists):
+        return []
+    is_left = parts.matcher(staged.after().partitions(), state.contents.typing())
+    return [values for values in state.contents.partitions() if not is_left(values)]
 
 
 def _digest(columns: Mapping[str, Schema]) -> str:
@@ -227,6 +235,8 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
         replaces = saving.replaces(step, store, action.save_mode(store))
     if work.rebuild and work.rebuild.lost_input != "no":
         refuse_dropping(action, state.contents, staged)
+    if work.rebuild and work.rebuild.replaces != "everything" and action.save_mode(store) == "Merge":
+        refuse_doubled_keys(action, state.contents, staged)
     left = Reduced(staged)
     if isinstance(staged, saving.SkippedWrite):
         left = Reduced(None)
@@ -237,6 +247,8 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
     written = _partitions(left.staged, state)
     may_empty = bool(measures.get("rows_deleted"))
     changes_rows = left.staged is not None and (bool(written) or may_empty or replaces != "nothing")
+    if work.main_input and left.staged and replaces == "nothing" and not state.appends:
+        replaces = Partitions(None, also=_emptied(state, staged))  # Otherwise the mode would miss them, and redo them.
     effect = Effect(replaces, written, left.unchanged, may_empty, changes_rows)
     provenance = completed(state, work, effect)
     if store.id in outputs.notes:

@@ -31,7 +31,7 @@ from millpond.actions.keyed.stamps import Stamps
 from millpond.actions.keyed.timeline import DELETED, TIME, Timeline, VersionChanges
 from millpond.actions.keyed.unversioned import Unversioned
 from millpond.actions.rows.saving import WriteResult
-from millpond.diagnostics import DataError, RunError
+from millpond.diagnostics import DataError, RunError, SharedKeyError
 from millpond.engines import Frame, trees
 from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
@@ -321,7 +321,7 @@ class HistoryLoad:
         if self._rules.check_input_unique and (
             keys := describe_keys(self._engine, repeated_keys(self._engine, self._incoming, self._key))
         ):
-            raise DataError(f"the input has several rows of a key: {keys}", action.origin_of("check_input_unique"))
+            raise SharedKeyError(f"the input has several rows of a key: {keys}", action.origin_of("check_input_unique"))
 
     def _refuse_cut_snapshot(self, changes: Comparison, old: Frame, present: Frame) -> None:
         """Fails if a snapshot with rows lacks most of the keys that it may close. `old` are the versions to close."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from millpond.diagnostics import DataError, Origin
+from millpond.diagnostics import Origin, SharedKeyError
 from millpond.engines import Engine, Frame, trees
 from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
@@ -99,7 +99,7 @@ def one_per_key(
     conflicts = repeated_keys(engine, variants, key)
     if shown := describe_keys(engine, only(engine, conflicts, (name for name in key if not name.startswith("_mp_")))):
         tie = " and a place in their order" if order else ""
-        raise DataError(f"the input has rows that differ but share a key{tie}: {shown}", origin, hint)
+        raise SharedKeyError(f"the input has rows that differ but share a key{tie}: {shown}", origin, hint)
     return engine.materialize(
         engine.union([outside(engine, frame, repeated, key), first(copies, "row_number", key[:1])])
     )

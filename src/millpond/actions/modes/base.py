@@ -30,6 +30,12 @@ class Position:
     """For a mode that takes whole partitions: those of the main input that are new or corrected."""
     deleted: Sequence[PartitionValues] = ()
     """Likewise, those that a rollback or a delete has removed."""
+    repeats: Sequence[PartitionValues] = ()
+    """Likewise, those taken before that come again after an earlier one, so that their rows stay the newest."""
+    queue: Sequence[PartitionValues] = ()
+    """Likewise, those that it has chosen in this run and not taken yet."""
+    one_at_a_time: bool = False
+    """Whether partitions give other rows when they are read together."""
     rebuilds: bool = False
     """Whether the outputs are to be made from nothing, as under `--full-refresh`."""
     accepts_changes: bool = False
@@ -49,6 +55,8 @@ class Choice:
     """Called between staging and publishing. Raises if what was read is not what the cursor says."""
     afterwards: list[Callable[[], Sequence[str]]] = field(default_factory=list)
     """Called once every output has what was read. Gives the names of the files that it has taken away."""
+    queue: Sequence[PartitionValues] = ()
+    """The partitions that follow in this run, once those of the step are published."""
 
 
 class ExecutionMode(Typed):

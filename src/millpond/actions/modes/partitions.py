@@ -119,17 +119,13 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         source = step.source(action.main_input(step.lake))
         columns = self._columns(step, action)
         due = [*position.pending, *position.deleted]
+        if position.queue:
+            return _in_order(step, action, position, position.queue, columns)
         if not self._applies(step, position):
             given = [one for one in step.partition_values if any(map(parts.matcher([one], source.typing()), due))]
             if step.partition_values and not given and not position.rebuilds:
                 return Choice(None)
-            return Choice(
-                _replacing(
-                    replace(step, partition_values=step.partition_values if position.rebuilds else given),
-                    action,
-                    columns,
-                )
-            )
+            return _in_order(step, action, position, step.partition_values if position.rebuilds else given, columns)
         there = restricted(source.partitions(), columns)
         target = step.lake.open(self.compared(step, action))
         stored = restricted([*target.partitions(), *target.archived()], columns) if target.exists else []
@@ -143,8 +139,10 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         written, read = self._narrow(step, there, stored, found, limited=not position.rebuilds)
         if not written:
             return Choice(None)
-        subsets = {} if read == written else _wider(step, action, read)
-        return Choice(_replacing(replace(step, partition_values=written, subsets=subsets), action, columns))
+        if read == written:
+            return _in_order(step, action, position, written, columns)
+        wider = replace(step, partition_values=written, subsets=_wider(step, action, read))
+        return Choice(_replacing(wider, action, columns))
 
     def _columns(self, step: Step, action: LakeAction) -> list[str]:
         source = step.lake.store(action.main_input(step.lake))
@@ -194,6 +192,20 @@ class PartitionDiffMode(Comparing, ExecutionMode):
         frame = plan(engine, self.text_of(setting), row, PARTITION_LIST)
         selected = [] if step.context.phase == "Init" else engine.rows(frame)[0][0]
         return parts.distinct(dict(one) for one in selected or () if one)
+
+
+def _in_order(
+    step: Step, action: LakeAction, position: Position, chosen: Sequence[PartitionValues], columns: Sequence[str]
+) -> Choice:
+    """Takes the chosen partitions and those that have to be repeated after them: all at once, or just the first."""
+    values = list(chosen)
+    if values and (position.repeats or position.one_at_a_time):
+        is_chosen = parts.matcher(chosen, step.source(action.main_input(step.lake)).typing())
+        repeats = restricted([one for one in position.repeats if not is_chosen(one)], list(values[0]))
+        first = min(map(parts.order, values))
+        values = sorted([*values, *(one for one in repeats if parts.order(one) > first)], key=parts.order)
+    count = 1 if position.one_at_a_time else len(values)
+    return Choice(_replacing(replace(step, partition_values=values[:count]), action, columns), queue=values[count:])
 
 
 def _replacing(step: Step, action: LakeAction, columns: Sequence[str]) -> Step:

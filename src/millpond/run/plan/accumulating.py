@@ -216,7 +216,7 @@ def _next_partitions(state: OutputState, pieces: Sequence[InputState], values: S
     reads |= {id_: None for id_ in state.inputs if id_ not in reads}
     is_mixed = bool(state.previous and (state.previous.is_mixed or state.edit))
     provenance = state.after(records, is_mixed=is_mixed)
-    time = _time_of_load(state) if state.action.keeps_history else None
+    time = time_of_load(state) if state.action.keeps_history else None
     if time:
         provenance = replace(provenance, loaded_at=time.isoformat())
     has_more = not state.leading_appends and (len(now) < len(due) or any(_to_repeat(state, one, now) for one in pieces))
@@ -281,7 +281,7 @@ def _to_repeat(state: OutputState, input_: InputState, now: Sequence[str]) -> li
     return later
 
 
-def _time_of_load(state: OutputState) -> datetime:
+def time_of_load(state: OutputState) -> datetime:
     """Each partition's versions start just after those of the one before it in this run."""
     now = state.lake.now
     previous = state.previous

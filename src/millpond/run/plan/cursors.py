@@ -7,25 +7,22 @@ from dataclasses import replace
 from typing import Any
 
 from millpond.actions.modes.base import ExecutionMode, Position
-from millpond.actions.step import Step, restricted
-from millpond.diagnostics.wording import counted
 from millpond.run.plan.accumulating import input_was_rebuilt, no_longer_fits
 from millpond.run.plan.inputs import InputState
 from millpond.run.plan.kinds import writers_of
 from millpond.run.plan.provenance import InputRecord, Provenance
 from millpond.run.plan.rebuilding import fresh_start, is_reproducible, loss_by_replacement, reason_to_spare, worst
 from millpond.run.plan.staleness import OutputState, changed
-from millpond.run.plan.work import Amount, StoppedError, Work, named, nothing
-from millpond.stores import partitions as parts
+from millpond.run.plan.whole_partitions import by_partitions, with_partitions
+from millpond.run.plan.work import Amount, StoppedError, Work, nothing
 from millpond.stores.selection import PartitionValues
-from millpond.stores.tracking.versions import compare, values_of
 
 
 def plan_cursor(state: OutputState) -> Work:
     mode = state.action.mode
     assert mode
     if mode.redoes_partitions:
-        state = _by_partitions(state)
+        state = by_partitions(state)
     if cause := _cause_to_rebuild(state, mode):
         start = fresh_start(state)
         cursor = mode.cursor_without(state.step, state.action, state.cursor, start.partition_values)
@@ -135,7 +132,7 @@ def _waits_for_files(state: OutputState, mode: ExecutionMode) -> bool:
 
 def _has_nothing_new(state: OutputState, mode: ExecutionMode) -> bool:
     previous = state.previous
-    if previous is None or state.is_adopted or not mode.goes_by_versions:
+    if previous is None or state.is_adopted or state.queue or not mode.goes_by_versions:
         return False
     if mode.redoes_partitions:
         main = state.inputs[state.action.main_input(state.lake)]
@@ -175,85 +172,5 @@ def _going_on(state: OutputState, mode: ExecutionMode, position: Position, value
     if state.previous is None:
         why = "it has no cursor yet"
     amount: Amount = "changes" if state.previous or values or state.contents.exists else "all"
-    if not mode.redoes_partitions:
-        return Work(amount, f"new rows: {why}", provenance, values, position=position)
-    main = deliveries[0]
-    _refuse_doubling(state, main)
-    pending = [values_of(key) for key in main.pending]
-    position = replace(position, pending=pending, deleted=[values_of(key) for key in main.deleted])
-    count = len(main.among([*main.pending, *main.deleted], state.selected(main, values)))
-    reason = f"{counted(count, 'partition') if count else 'new partitions'}: {why}"
-    return Work(amount, reason, provenance, values, position=position, main_input=main)
-
-
-def after_choice(state: OutputState, work: Work, step: Step) -> Work:
-    """The work once a mode that takes whole partitions has chosen those of the step."""
-    main = work.main_input
-    values = step.partition_values
-    if main is None or work.provenance is None:
-        return work
-    record = main.taken(main.among([*main.version, *main.deleted], state.selected(main, values)), exact=True)
-    provenance = replace(work.provenance, inputs={**work.provenance.inputs, main.address: record})
-    if work.rebuild or not values:
-        return replace(work, provenance=provenance)
-    why = work.reason.partition(": ")[2]
-    return replace(work, provenance=provenance, reason=f"{counted(len(values), 'partition')}: {why}")
-
-
-def _by_partitions(state: OutputState) -> OutputState:
-    """The state with the main input's partitions held against those that the output has."""
-    lake = state.lake
-    action = state.action
-    main = state.inputs[action.main_input(lake)]
-    if not main.is_versioned and not main.is_forecast and main.is_source:
-        version = main.contents.partition_checksums()
-        changes = compare(version, main.record.version)
-        main = replace(main, version=version, changes=changes, expired=changes.removed)
-    shared = [name for name in state.store.partition_columns if _has_column(main, name)]
-    if shared and state.contents.exists and not state.is_quarantine:
-        main = _held_against_output(state, main, shared)
-    return replace(state, inputs={**state.inputs, main.id: main})
-
-
-def _has_column(input_: InputState, name: str) -> bool:
-    return name.lower() in map(str.lower, input_.contents.store.partition_columns)
-
-
-def _held_against_output(state: OutputState, main: InputState, columns: Sequence[str]) -> InputState:
-    """A partition that the output lacks is loaded again. With no record, one that it has counts as loaded."""
-    contents = state.contents
-    previous = state.previous
-    there = restricted([*contents.partitions(), *contents.archived(), *contents.expired()], columns)
-    is_there = parts.matcher(there, contents.typing())
-    if previous is None:
-        loaded = [key for key in main.version if is_there(values_of(key))]
-        record = main.taken(loaded)
-        return replace(main, record=record, changes=main.changes._replace(added=sorted(main.version.keys() - loaded)))
-    had_rows = parts.matcher(restricted([*map(values_of, previous.partitions)], columns), contents.typing())
-    pending = set(main.pending)
-    unchanged = (key for key in main.version if key not in pending)
-    missing = [key for key in unchanged if had_rows(values_of(key)) and not is_there(values_of(key))]
-    if not missing:
-        return main
-    version = {key: token for key, token in main.record.version.items() if key not in set(missing)}
-    changes = main.changes._replace(added=[*main.changes.added, *missing])
-    return replace(main, record=replace(main.record, version=version), changes=changes)
-
-
-def _refuse_doubling(state: OutputState, main: InputState) -> None:
-    """A corrected partition is replaced. That cannot be done where its rows lie among others."""
-    if not main.changes.changed or state.request.accept_changes:
-        return
-    is_archived = parts.matcher(state.contents.archived(), state.contents.typing())
-    is_replaceable = state.is_only_writer and bool(state.store.partition_columns)
-    stuck = [
-        key
-        for key in main.changes.changed
-        if is_archived(values_of(key)) or (state.appends and not is_replaceable and not state.is_quarantine)
-    ]
-    if stuck:
-        message = (
-            f"{named(stuck)} of '{main.id}' changed after it was loaded, and loading it again would double its rows"
-        )
-        hint = f"to rebuild '{state.store.id}', run with --full-refresh; to keep it as it is, with --accept-changes"
-        raise StoppedError(message, state.action.origin, hint)
+    work = Work(amount, f"new rows: {why}", provenance, values, position=position)
+    return with_partitions(state, work, position, why) if mode.redoes_partitions else work

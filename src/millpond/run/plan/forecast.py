@@ -157,4 +157,5 @@ def _written(state: OutputState, work: Work) -> list[PartitionValues]:
         main = state.inputs[state.action.main_input(state.lake)]
         pending = main.among([*main.pending, *main.deleted], state.selected(main, values))
         values = [values_of(key) for key in pending] if main.is_versioned else []
-    return [] if work.has_more else restricted(values, state.store.partition_columns)
+    is_open = work.has_more or (work.position and work.position.repeats)
+    return [] if is_open else restricted(values, state.store.partition_columns)

@@ -41,6 +41,8 @@ class OutputState:
     """An `executionCondition` wants the action to run, whether or not anything has changed."""
     is_adopted: bool = False
     """The output holds rows from before it had a provenance, and `previous` is worked out from what is there."""
+    queue: Sequence[PartitionValues] = ()
+    """The partitions that its mode has chosen in this run, and that still wait for their turn."""
 
     @property
     def lake(self) -> Lake:

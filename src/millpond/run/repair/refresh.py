@@ -9,6 +9,8 @@ from millpond.actions.base import Runnable
 from millpond.diagnostics import Diagnostic
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
+from millpond.quality.showing import describe_keys
+from millpond.quality.terms import repeated_keys
 from millpond.run.plan.rebuilding import FORCE_HINT, reason_to_spare
 from millpond.run.plan.work import StoppedError
 from millpond.sql.types import Schema
@@ -79,3 +81,16 @@ def refuse_dropping(action: Runnable, contents: Contents, staged: Staged) -> Non
     if lost > 0:
         message = f"--full-refresh would drop {counted(lost, what)} of '{store.id}' whose input may be gone"
         raise StoppedError(message, action.origin, FORCE_HINT)
+
+
+def refuse_doubled_keys(action: Runnable, contents: Contents, staged: Staged) -> None:
+    """Raises if the rebuilt partitions of a table with a key bring one that a partition which stays has too."""
+    store = contents.store
+    engine = contents.lake.engine
+    is_apart = set(map(str.lower, store.partition_columns)).issubset(map(str.lower, store.primary_key))
+    if is_apart or not (rows := staged.after().read()):
+        return
+    if keys := describe_keys(engine, repeated_keys(engine, rows, store.primary_key)):
+        message = f"a refresh of some partitions of '{store.id}' would give it a second row of these keys: {keys}"
+        hint = "rebuild all of it, with --full-refresh and no partition values; add --force if some input is gone"
+        raise StoppedError(message, action.origin, hint)
