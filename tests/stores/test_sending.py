@@ -1,10 +1,12 @@
 """Web services and Python sinks get nothing twice, whatever became of an earlier run."""
 
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
+from file_servers import s3_bucket
 
 INCREMENTAL = "executionMode.type = DataObjectStateIncrementalMode"
 AGAIN = ("-o", "dataObjects.sink.idempotent=true")
@@ -131,3 +133,64 @@ def test_two_sinks_of_one_class_each_get_every_row_once(lake):
     lake.write("src/2.csv", "id\n2\n")
     lake.run()
     assert lines(lake, "x") == lines(lake, "y") == ["1", "2"]
+
+
+def after_a_table(lake, table):
+    lake.write("sinks.py", SINK)
+    lake.configure(f"""
+        dataObjects.src {{ type = CsvFileDataObject, path = src, partitions = [day], schema = "id int" }}
+        dataObjects.log {{ partitions = [day], saveMode = Append, {table} }}
+        dataObjects.sink {{ type = sinks.Sink, to = x, saveMode = Append }}
+        actions.load {{ type = CopyAction, inputId = src, outputId = log, {INCREMENTAL} }}
+        actions.send {{ type = CopyAction, inputId = log, outputId = sink, {INCREMENTAL} }}
+    """)
+
+
+def test_a_sink_after_a_source_gets_each_row_once_whatever_the_state_folder(lake):
+    python_sinks(lake, sink="x")
+    for day, state in enumerate(["one", "two", "one", "three"]):
+        lake.write(f"src/{day}.csv", f"id\n{day}\n")
+        assert lake.cli("run", "--state-path", state).status == 0
+    assert lines(lake, "x") == ["0", "1", "2", "3"]
+
+
+def test_files_are_posted_once_although_the_state_folder_is_lost(lake, web):
+    post(lake, web, mode="")
+    web.answers["/in"] = ""
+    lake.run()
+    shutil.rmtree(lake.root / ".millpond")
+    lake.run()
+    assert bodies(web) == "abc"
+
+
+@pytest.mark.parametrize("type_", ["DeltaLakeTableDataObject, table.name = log", "ParquetFileDataObject"])
+@pytest.mark.parametrize("disk", ["local", pytest.param("s3", marks=pytest.mark.server)])
+def test_the_table_before_a_sink_is_all_that_has_to_outlast_a_machine(lake, type_, disk, monkeypatch):
+    path = f"s3a://{s3_bucket(monkeypatch).name}/log" if disk == "s3" else "log"
+    after_a_table(lake, f'path = "{path}", type = {type_}')
+    for day in (1, 2, 3):
+        lake.write(f"src/day={day}/a.csv", f"id\n{day}\n")
+        lake.run()
+        for folder in lake.root.glob(".millpond*"):
+            shutil.rmtree(folder)
+    assert (lines(lake, "x"), lake.sql("select id from log")) == (["1", "2", "3"], [(1,), (2,), (3,)])
+
+
+def test_archived_rows_are_not_sent_again(lake):
+    archive = "archivePartitionExpression = \"map('day', 'old')\""
+    housekeeping = f"housekeepingMode {{ type = PartitionArchiveCompactionMode, {archive} }}"
+    after_a_table(lake, f"path = log, type = ParquetFileDataObject, {housekeeping}")
+    for day in (1, 2, 3):
+        lake.write(f"src/day={day}/a.csv", f"id\n{day}\n")
+        lake.run()
+    assert lake.sql("select distinct day from log") == [("old",)]
+    assert lines(lake, "x") == ["1", "2", "3"]
+
+
+def test_a_sink_works_where_no_copy_of_its_mark_can_be_kept(lake):
+    python_sinks(lake, sink="x")
+    lake.write(".millpond-sent", "a file in the way")
+    for day in (1, 2):
+        lake.write(f"src/{day}.csv", f"id\n{day}\n")
+        assert "only the state folder knows what 'sink' was sent" in lake.cli("run").err
+    assert lines(lake, "x") == ["1", "2"]

@@ -333,7 +333,7 @@ class ActionRun:
         elif store.keeps_marks:
             contents.publish_mark(mark)
         if not store.keeps_marks:
-            self._run.planner.state_marks.publish_for(contents, mark)
+            self.warnings += self._run.planner.state_marks.publish_for(contents, mark)
             SendLog.of(self._lake, store, mark).discard()
 
     def _forget_files(self, taken: Collection[str]) -> None:

@@ -75,7 +75,7 @@ class AccumulatingReaders:
         if state.store.keeps_marks:
             state.contents.publish_mark(mark)
         else:
-            run.planner.state_marks.publish(state.store.address(run.lake), mark)
+            run.planner.state_marks.publish_for(state.contents, mark)
 
 
 def _takes_deliveries(action: Runnable, id_: str) -> bool:

@@ -1,7 +1,7 @@
 """Marks that are kept in the state folder. Losing them causes work to be redone.
 
-They are those of outputs that cannot hold one, such as a web service, and newer provenances for results that turned out
-to equal the stored rows, which are worth no commit.
+They are those of programs, and newer provenances for results that turned out to equal the stored rows, which are worth
+no commit. Those of sinks that cannot hold one, such as a web service, are here too, and have copies among the data.
 """
 
 from __future__ import annotations
@@ -10,13 +10,20 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from millpond.diagnostics import Diagnostic, RunError
 from millpond.run.recording import replace_file
 from millpond.stores.files.disks.syncing import sync
 from millpond.stores.store import Contents
 from millpond.stores.tracking.marks import Mark, decode_marks, encode_marks
 
+if TYPE_CHECKING:
+    from millpond.stores.tracking.receipts import Receipts
+
 _UNCHANGED = "unchanged:"
+_COUNT = "published"
+"""In the filed provenance of a sink: how often its mark was published, which tells the newest copy."""
 
 
 class StateMarks:
@@ -37,22 +44,38 @@ class StateMarks:
 
     def read_for(self, contents: Contents) -> dict[str, Mark]:
         """The marks of an output that cannot hold any."""
-        marks = self.read(contents.store.address(contents.lake))
-        owner = _owner(contents, marks)
-        return {name: mark._replace(action=name) for name, mark in _named(marks, owner).items()}
+        marks = self._newest(contents)
+        own = _named(marks, _owner(contents, marks))
+        return {name: _uncounted(mark)._replace(action=name) for name, mark in own.items()}
 
-    def publish_for(self, contents: Contents, mark: Mark) -> None:
-        """Outputs may share an address, as two of one Python class do, so each mark is filed under its output's id."""
-        address = contents.store.address(contents.lake)
-        stored = self.read(address)
+    def publish_for(self, contents: Contents, mark: Mark) -> list[Diagnostic]:
+        """Stores the mark of such an output. Gives a warning if no copy of it could be kept."""
+        stored = self._newest(contents)
         owner = _owner(contents, stored)
+        own = _named(stored, owner)
+        count = 1 + max(map(_count, own.values()), default=0)
+        own[mark.action] = mark._replace(provenance={**(mark.provenance or {}), _COUNT: count})
+        # Outputs may share an address, as two of one Python class do, so each mark is filed under its output's id.
         marks = {name: one for name, one in stored.items() if not name.startswith(f"{owner}|")}
-        for name, one in {**_named(stored, owner), mark.action: mark}.items():
+        for name, one in own.items():
             filed = f"{contents.store.id}|{name}"
             marks[filed] = one._replace(action=filed)
-        path = self._path(address)
+        path = self._path(contents.store.address(contents.lake))
         replace_file(path, encode_marks(marks))
         sync([path, path.parent])
+        try:
+            _receipts(contents).write(marks)
+        except (RunError, OSError) as error:
+            cause = error.diagnostics[0].message if isinstance(error, RunError) else error.strerror
+            message = f"only the state folder knows what '{contents.store.id}' was sent, as a copy failed: {cause}"
+            return [Diagnostic(message, contents.store.origin, severity="warning")]
+        return []
+
+    def _newest(self, contents: Contents) -> dict[str, Mark]:
+        marks = self.read(contents.store.address(contents.lake))
+        for copy in _receipts(contents).read():
+            marks |= {name: one for name, one in copy.items() if name not in marks or _count(one) > _count(marks[name])}
+        return marks
 
     def note_unchanged(self, address: str, stored: Mark, mark: Mark) -> None:
         """Remembers that the rows which were published with `stored` also fit the provenance of `mark`."""
@@ -68,6 +91,21 @@ class StateMarks:
 
     def _path(self, address: str) -> Path:
         return self._folder / f"{hashlib.sha256(address.encode()).hexdigest()[:32]}.json"
+
+
+def _receipts(contents: Contents) -> Receipts:
+    from millpond.stores.tracking.receipts import Receipts
+
+    return Receipts(contents.lake, contents.store)
+
+
+def _count(mark: Mark) -> int:
+    return int((mark.provenance or {}).get(_COUNT, 0))
+
+
+def _uncounted(mark: Mark) -> Mark:
+    provenance = {key: value for key, value in (mark.provenance or {}).items() if key != _COUNT}
+    return mark._replace(provenance=provenance or None)
 
 
 def _owner(contents: Contents, marks: Mapping[str, Mark]) -> str:

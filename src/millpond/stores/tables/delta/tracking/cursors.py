@@ -27,6 +27,8 @@ def oldest_cursor(log: Log) -> int | None:
 
 def _cursors(lake: Lake, id_: str) -> Iterator[dict[str, Any]]:
     """Those of any input, as this one may have had another id when it was read."""
+    from millpond.stores.tracking.receipts import Receipts
+
     pipeline = lake.pipeline
     store = lake.store(id_)
     alike = (one for one in pipeline.data_objects.values() if isinstance(one, type(store)))
@@ -34,9 +36,9 @@ def _cursors(lake: Lake, id_: str) -> Iterator[dict[str, Any]]:
     readers = (pipeline.actions[reader] for name in names for reader in pipeline.readers.get(name, ()))
     with_mode = (reader for reader in readers if getattr(reader, "execution_mode", None))
     for output in {output for reader in with_mode for output in reader.outputs}:
-        if not lake.store(output).keeps_marks:
-            continue
-        for mark in lake.open(output).marks().values():
+        target = lake.store(output)
+        copies = [lake.open(output).marks()] if target.keeps_marks else Receipts(lake, target).read()
+        for mark in (mark for marks in copies for mark in marks.values()):
             entries = mark.cursor.items() if isinstance(mark.cursor, dict) else ()
             yield from (cursor for key, cursor in entries if key.startswith("state/") and isinstance(cursor, dict))
 
