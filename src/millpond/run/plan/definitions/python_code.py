@@ -14,7 +14,7 @@ from millpond.model.user_code import find_user_file
 from millpond.run.plan.definitions.derivation import OutsideRead, digest
 
 if TYPE_CHECKING:
-    from millpond.run.plan.definitions.python_reads import PythonFile
+    from millpond.run.plan.definitions.python_reads import ParsedPython
 
 _WITHOUT_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
 _WORD = re.compile(r"\w+")
@@ -25,7 +25,7 @@ class PythonDigest(NamedTuple):
 
     digest: str
     words: frozenset[str] = frozenset()
-    files: tuple[PythonFile, ...] = ()
+    files: tuple[ParsedPython, ...] = ()
     """Its own, and then those that it imports. An installed package has none."""
     entry: str | None = None
     """The function or class that is called, unless it runs as a script."""
@@ -104,11 +104,11 @@ class ProjectPython:
         return self._modules[path]
 
     def _read(self, tree: ast.Module, folder: Path, path: Path | None) -> _Module:
-        from millpond.run.plan.definitions.python_reads import PythonFile
+        from millpond.run.plan.definitions.python_reads import ParsedPython
 
         text = " ".join(_tokens(tree))
         imports = [(name, found) for name, level in _imports(tree) for found in self._files(name, level, folder)]
-        file = PythonFile(tree, path, frozenset(name.partition(".")[0] for name, _ in imports))
+        file = ParsedPython(tree, path, frozenset(name.partition(".")[0] for name, _ in imports))
         own = PythonDigest(digest(text), frozenset(_WORD.findall(text.lower())), (file,))
         return _Module(own, [found for _, found in imports])
 

@@ -48,7 +48,7 @@ _LOOKUPS = {"globals", "getattr", "vars"}
 """With these, code may call a function that it never names."""
 
 
-class PythonFile(NamedTuple):
+class ParsedPython(NamedTuple):
     """A file of the project, or Python inside the configuration."""
 
     tree: ast.Module
@@ -58,7 +58,7 @@ class PythonFile(NamedTuple):
 
 
 def reads_of(
-    files: Sequence[PythonFile], entry: str | None, root: Path, options: Mapping[str, object]
+    files: Sequence[ParsedPython], entry: str | None, root: Path, options: Mapping[str, object]
 ) -> set[OutsideRead]:
     """What the function or class `entry` of the first file reads. With None, all of that file counts."""
     reads: set[OutsideRead] = set()
@@ -105,7 +105,7 @@ def _declared(tree: ast.Module) -> list[str] | None:
     return None
 
 
-def _reached(files: Sequence[PythonFile], entry: str | None) -> list[list[ast.stmt]]:
+def _reached(files: Sequence[ParsedPython], entry: str | None) -> list[list[ast.stmt]]:
     """The statements of each file, less the functions and classes that nothing on the way from `entry` names."""
     unnamed: dict[ast.stmt, str] = {
         statement: statement.name
@@ -141,7 +141,7 @@ def _names_in(statement: ast.stmt) -> Iterator[str]:
 class _Reader:
     """Goes through the names that one file uses."""
 
-    def __init__(self, file: PythonFile, texts: Texts, root: Path) -> None:
+    def __init__(self, file: ParsedPython, texts: Texts, root: Path) -> None:
         self._texts = texts
         self._place = f" ({file.path.relative_to(root).as_posix()}:{{}})" if file.path else ""
         self._imported: dict[str, str] = {"open": "builtins.open", "exec": "exec", "eval": "eval"}
