@@ -1,5 +1,6 @@
 """Lists that change while they are read, and records that come late."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -124,6 +125,114 @@ def test_looking_back_is_bounded_and_repeats_no_edited_record(lake, web):
     assert lake.run().actions["load"].state == "skipped"
     assert ids(lake) == list(range(1501))
     assert web.requests[1].path.endswith("since=996")
+
+
+CURSOR = 'incremental { parameter = since, path = v }, schema = "id int"'
+
+
+def unix_ago(minutes):
+    return int((datetime.now(UTC) - timedelta(minutes=minutes)).timestamp() * 1000)
+
+
+@pytest.mark.parametrize("time", [ago, unix_ago])
+@pytest.mark.slow
+def test_the_look_back_holds_however_busy_the_api_is(lake, web, time):
+    records = [{"id": id_, "v": time(50 - id_ / 100)} for id_ in range(3000)]
+    serve(web, since(records, with_ties=True))
+    declare(lake, web, CURSOR, INCREMENTAL)
+    lake.run()
+    records.append({"id": 3000, "v": time(55)})
+    lake.run()
+    assert lake.run().actions["load"].state == "skipped"
+    assert ids(lake) == list(range(3001))
+
+
+def test_the_cursor_holds_only_the_records_of_the_look_back(lake, web):
+    serve(web, lambda _: [{"id": id_, "v": ago(id_ / 10)} for id_ in range(10_000)])
+    declare(lake, web, CURSOR, INCREMENTAL)
+    with opened_lake(lake) as stores:
+        assert len(json.dumps(stores.open("api").increment(None).cursor)) < 600 * 30
+
+
+@pytest.mark.parametrize(
+    ("values", "late", "look_back"), [([ago(300), ago(120), ago(10)], ago(180), 14400), (range(0, 3000, 2), 5, 1500)]
+)
+def test_a_declared_look_back_reaches_further(lake, web, values, late, look_back):
+    records = [{"id": id_, "v": value} for id_, value in enumerate(values)]
+    serve(web, since(records, with_ties=True))
+    declare(lake, web, f"{CURSOR}, incrementalLookBack = {look_back}", INCREMENTAL)
+    lake.run()
+    records.append({"id": len(records), "v": late})
+    lake.run()
+    assert ids(lake) == list(range(len(records)))
+
+
+def counting(records, error=lambda: 0):
+    """Pages of two, with the number of the records that were asked for."""
+
+    def answer(query):
+        found = since(records, with_ties=True)(query)
+        return {"data": found[at(query) :][:2], "total": len(found) + ("since" not in query and error())}
+
+    return answer
+
+
+def days(*numbers):
+    return [{"id": number, "v": f"2024-01-{10 + number}"} for number in numbers]
+
+
+COUNTED = f"{CURSOR}, {OFFSET}, recordsPath = data"
+
+
+@pytest.mark.parametrize("way", ["refresh", "go on", "merge"])
+@pytest.mark.slow
+def test_the_total_shows_a_record_from_before_the_look_back(lake, web, way):
+    records = days(0, 2, 3, 4, 5)
+    serve(web, counting(records))
+    merging = "}, dataObjects.out { saveMode = Merge, table.primaryKey = [id]" if way == "merge" else ""
+    declare(lake, web, COUNTED, INCREMENTAL + merging)
+    lake.run()
+    records += days(6)
+    web.requests.clear()
+    lake.run()
+    assert sum("since" not in request.path for request in web.requests) == 1
+    records += days(1, 7)
+    if way != "merge":
+        assert "'api' has 1 more record behind its cursor" in lake.failure()
+    if way == "go on":
+        declare(lake, web, f"{COUNTED}, verifyPassedRows = false", INCREMENTAL)
+    assert lake.cli("run", *["--full-refresh"] * (way == "refresh")).status == 0
+    declare(lake, web, COUNTED, INCREMENTAL + merging)
+    records += days(8)
+    lake.run()
+    assert ids(lake) == [id_ for id_ in range(9) if id_ != 1 or way != "go on"]
+
+
+@pytest.mark.slow
+def test_updates_deletes_and_a_wrong_total_are_no_missed_records(lake, web):
+    records = days(0, 1, 2)
+    errors = [0]
+    serve(web, counting(records, lambda: errors[-1]))
+    declare(lake, web, COUNTED, INCREMENTAL)
+    lake.run()
+    records[:2] = []
+    records.append({"id": 0, "v": "2024-01-13"})
+    lake.run()
+    for number, error in [(4, -1), (5, 0), (6, 50), (7, 50)]:
+        errors.append(error)
+        records += days(number)
+        lake.run()
+    assert ids(lake) == [0, 0, 1, 2, 4, 5, 6, 7]
+
+
+def test_paging_that_reaches_more_records_does_not_leave_them_behind_the_cursor(lake, web):
+    serve(web, counting(days(3, 2, 1, 0)))
+    declare(lake, web, f"{CURSOR}, recordsPath = data, paging.by = None", INCREMENTAL)
+    lake.run()
+    declare(lake, web, COUNTED, INCREMENTAL)
+    assert "2 more records behind its cursor" in lake.failure()
+    lake.run(full_refresh=True)
+    assert ids(lake) == [0, 1, 2, 3]
 
 
 def test_a_cursor_of_the_first_release_goes_on(lake, web):

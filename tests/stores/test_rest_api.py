@@ -85,6 +85,129 @@ def test_a_list_that_may_be_incomplete_is_not_published(lake, web, settings, ans
     assert not (lake.root / "out").exists()
 
 
+MORE = [
+    {"total": 5},
+    {"total": "5"},
+    {"page": 1, "total_pages": 3},
+    {"meta": {"total_count": 5}},
+    {"meta": {"pagination": {"pageCount": 2}}},
+    {"meta": {"current_page": 1, "last_page": 3}},
+    {"totalResults": 5},
+    {"@odata.count": 5},
+    {"total": {"value": 5, "relation": "eq"}},
+    {"isLast": False},
+    {"last": False},
+    {"done": False},
+    {"IsTruncated": True},
+    {"nextRecordsUrl": "/more"},
+    {"next_offset": "9"},
+    {"additional_data": {"pagination": {"more_items_in_collection": True}}},
+    {"continuationToken": "x"},
+    {"paging": {"cursors": {"after": "x"}}},
+    {"offset": "itr1/rec2"},
+    {"cursor": "x"},
+    {"links": [{"rel": "next", "href": "/more"}]},
+]
+MORE_IN_HEADERS = [
+    {"X-Total-Count": 5},
+    {"X-WP-TotalPages": 3},
+    {"Content-Range": "0-1/5"},
+    {"x-ms-continuationtoken": "x"},
+    {"X-Next-Page": 9},
+]
+NO_MORE = [
+    {"total": 2, "count": 2, "total_pages": 1, "offset": 0, "limit": 100},
+    {"total": 99.5},
+    {"total": "120.00"},
+    {"total": 700},
+    {"total": 756, "currency": "EUR"},
+    {"total_amount": 900, "summary": {"total": 900}, "author": {"count": 7}},
+    {"total": 900, "has_more": False, "cursor": "x"},
+    {"count": 900, "next": None},
+    {"pageInfo": {"hasNextPage": False, "endCursor": "x"}},
+    {"isLast": True, "continuationToken": None, "offset": "0"},
+    {"offset": "+02:00", "nextSyncToken": "x", "next_cursor": 0},
+]
+PRICED = [{"id": 0, "cents": 300}, {"id": 1, "cents": 400}]
+
+
+@pytest.mark.slow
+def test_an_answer_that_shows_more_is_refused_until_paging_is_declared(lake, web):
+    declare(lake, web, "recordsPath = data")
+    for headers, around in [*(({}, one) for one in MORE), *((one, {}) for one in MORE_IN_HEADERS)]:
+        serve(web, lambda _, answer=(200, headers, {"data": PRICED, **around}): answer)
+        assert "set paging.by = None" in lake.failure(), (headers, around)
+    declare(lake, web, "recordsPath = data, paging.by = None")
+    lake.run()
+    assert ids(lake) == [0, 1]
+
+
+def test_what_only_looks_like_more_is_loaded(lake, web):
+    declare(lake, web, "recordsPath = data")
+    project = lake.project()
+    for around in NO_MORE:
+        serve(web, lambda _, around=around: {"data": PRICED, **around})
+        assert project.sql("select id from api")["id"].to_pylist() == [0, 1], around
+    serve(web, lambda _: {"data": PRICED, "paging": {"cursors": {"after": "x"}}})
+    declare(lake, web, "recordsPath = data, paging { by = Link, path = paging.next }")
+    assert lake.sql("select count(*) from api") == [(2,)]
+    serve(web, lambda _: {"id": 1, "total": 50, "done": False})
+    declare(lake, web, 'recordsPath = "$"')
+    assert lake.sql("select total from api") == [(50,)]
+
+
+def test_links_that_end_before_the_total_are_refused(lake, web):
+    def serve_with(total, growth=0):
+        def answer(query):
+            status, headers, body = PAGINGS[""](query)
+            return status, headers, {**body, "total_count": total + growth * at(query)}
+
+        serve(web, answer)
+
+    declare(lake, web, "recordsPath = data")
+    for growth in (0, 1):
+        serve_with(5, growth)
+        assert lake.sql("select count(*) from api") == [(5,)]
+    serve_with(9)
+    assert "set paging.by = Link" in lake.failure()
+    declare(lake, web, "recordsPath = data, paging.by = Link")
+    lake.run()
+    assert ids(lake) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "setting", ["queryParameters.region", "queryParameters.projectKey", "additionalHeaders.Region"]
+)
+def test_a_filter_among_the_parameters_is_an_edit_and_a_new_key_is_none(lake, web, monkeypatch, setting):
+    def answer(query):
+        is_filtered = "eu" in (*query.values(), web.requests[-1].headers["Region"])
+        return [{"id": id_} for id_ in range(int(query.get("since", 0)), 4) if id_ > 1 or not is_filtered]
+
+    def configure(key, more):
+        monkeypatch.setenv(f"KEY_{key}", key)
+        keys = f"""queryParameters {{ appid = {key}, api_key = {key}, odd = "###ENV#KEY_{key}###" }}
+            additionalHeaders {{ Authorization = {key}, X-Shop-Key = {key}, User-Agent = {key} }}"""
+        declare(lake, web, f"incremental {{ parameter = since, path = id }}, {keys}, {more}", INCREMENTAL)
+
+    serve(web, answer)
+    for key in ("key-4711", "key-0815"):
+        configure(key, f"{setting} = eu")
+        lake.run()
+    configure("key-0815", "")
+    assert "--full-refresh" in lake.failure()
+    assert lake.cli("run", "--full-refresh").status == 0
+    assert ids(lake) == [0, 1, 2, 3]
+
+
+@pytest.mark.slow
+def test_a_parameter_that_counts_is_still_not_shown(lake, web):
+    declare(lake, web, "queryParameters.odd = swordfish, additionalHeaders.Odd = swordfish")
+    assert lake.cli("catalog", "--out", "site").status == 0
+    pages = [path.read_bytes() for path in (lake.root / "site").rglob("*") if path.is_file()]
+    assert any(b"queryParameters" in one for one in pages)
+    assert not any(b"swordfish" in one for one in (*pages, lake.cli("config").out.encode()))
+
+
 @pytest.mark.both_engines
 def test_values_arrive_as_they_were_sent(lake, web):
     body = '\ufeff{"a.b": {"x": [], "rows": [\r\n{"n": 123456789012345678.91, "s": "é\\n]", "tags": [1]}]}}'

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import Field as Setting
 
@@ -22,13 +22,16 @@ from millpond.stores.selection import EVERYTHING, Selection, StoredFile
 from millpond.stores.store import Ability, Contents, Lake
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.web.base import WebStore
-from millpond.stores.web.paging import Incremental, Paging
+from millpond.stores.web.paging import UNDECLARED, Incremental, Paging
 
 if TYPE_CHECKING:
+    import httpx
+
     from millpond.stores.web.cursor import CursorTracker, Since
     from millpond.stores.web.http import HttpSession
+    from millpond.stores.web.pages import PageWalk
+    from millpond.stores.web.seams import ApiPage
 
-_BY_LINK_HEADER = Paging.model_construct(by="Link")
 _MOST_READS = 4
 Tracker = TypeVar("Tracker", bound="CursorTracker | None")
 
@@ -45,7 +48,7 @@ class ApiRequest(NamedTuple):
 class ApiStore(WebStore):
     """A web service whose answers are records in JSON."""
 
-    ignored_settings = "allow_shifting_pages"
+    ignored_settings = "allow_shifting_pages incremental_look_back verify_passed_rows"
     schema_settings = "schema_"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows"})
     default_headers: ClassVar[Mapping[str, str]] = {"Accept": "application/json"}
@@ -56,6 +59,13 @@ class ApiStore(WebStore):
     """The fields to read and their types, as DDL or `PROVIDER#file`. Without it, they follow from each load."""
     allow_shifting_pages: bool = False
     """Do not make sure that offsets and numbered pages join up. A list that changes may then lose or repeat records."""
+    incremental_look_back: Annotated[int, Setting(ge=0, le=10**9)] | None = None
+    """How far back an incremental load looks for late records: in seconds for a time, else as a number of records.
+
+    The default is 3600 for a time, and otherwise 1000.
+    """
+    verify_passed_rows: bool = True
+    """Where the API gives the number of all its records, ask for that in each load, to find out if some were missed."""
 
     @property
     @abstractmethod
@@ -104,7 +114,14 @@ class RestApiDataObject(ApiStore):
         parameters = {}
         if self.incremental and (value := since.value or self.incremental.initial_value):
             parameters[self.incremental.parameter] = value
-        return ApiRequest(parameters, self.paging or _BY_LINK_HEADER, self.records_path, self.records_may_be_missing)
+        return ApiRequest(parameters, self.paging or UNDECLARED, self.records_path, self.records_may_be_missing)
+
+
+class _Download(NamedTuple, Generic[Tracker]):
+    file: SourceFile
+    tracker: Tracker
+    total_place: str | None
+    """Where the answers gave just the number of records that came."""
 
 
 class _ApiContents(Contents):
@@ -121,34 +138,60 @@ class _ApiContents(Contents):
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
         # A second download would cost requests, and could give other rows.
         if not self._whole or not Path(self._whole.path).exists():
-            self._whole, _ = self._download(lambda: None)
+            with self.store.session(self.lake.secrets) as session:
+                self._whole = self._download(session, lambda: None).file
         if not self._whole.stored.size:
             return self.lake.engine.empty(schema) if (schema := self.columns()) else None
         return self._rows(self._whole, selection)
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
-        from millpond.stores.web.cursor import CursorTracker, opened
+        from millpond.stores.web.cursor import CursorTracker, Since, opened
+        from millpond.stores.web.tally import Tally, paging_digest
 
         store = self.store
         stored = opened(cursor, store)
         if store.sends_ties:
             stored["sends_ties"] = True
-        start = partial(CursorTracker, store, store.cursor_path or "", stored)
-        file, tracker = self._download(start)
-        if tracker.may_lack_ties:
-            file, tracker = self._download(partial(start, from_floor=True))
-        return Increment(self._rows(file, selection), tracker.cursor()) if file.stored.size else None
+        start = partial(CursorTracker, store, store.cursor_path or "", stored, store.incremental_look_back)
+        paging = paging_digest(store.request(self.lake, Since()).paging)
+        tally = Tally(*stored["tally"]) if stored.get("tally") and store.verify_passed_rows else None
+        with store.session(self.lake.secrets) as session:
+            # It is asked for first, so that a record which comes meanwhile does not look like a missed one.
+            total = self._total(session, tally.total_place) if tally and tally.total_place else 0
+            found = self._download(session, start)
+            if found.tracker.may_lack_ties:
+                found = self._download(session, partial(start, from_floor=True))
+            new = found.tracker.new
+            if tally and tally.paging == paging and total <= tally.loaded + new:
+                tally = tally._replace(loaded=tally.loaded + new)
+            elif tally or (new and store.verify_passed_rows):
+                # A total may be a guess, so only the whole list tells.
+                whole = self._download(session, partial(start, from_start=True)) if cursor else found
+                if tally:
+                    tally.refuse_missed(store, whole.tracker.records - whole.tracker.new)
+                tally = Tally(whole.tracker.records, whole.total_place, paging)
+        if not found.file.stored.size:
+            return None
+        return Increment(self._rows(found.file, selection), {**found.tracker.cursor(), "tally": tally and list(tally)})
 
-    def _download(self, start: Callable[[], Tracker]) -> tuple[SourceFile, Tracker]:
+    def _total(self, session: HttpSession, place: str) -> int:
+        """The number of all records, from the first page of the whole list. 0 if that does not tell."""
+        from millpond.stores.web.cursor import Since
+
+        walk, url = self._walk(session, Since())
+        return dict(walk.totals(next(walk.pages(url)))).get(place, 0)
+
+    def _download(self, session: HttpSession, start: Callable[[], Tracker]) -> _Download[Tracker]:
         """Reads the list, and again from its first page if it shifts. `start` gives the tracker for one read."""
+        from millpond.stores.web.cursor import Since
         from millpond.stores.web.seams import ShiftedListError
 
         store = self.store
-        with store.session(self.lake.secrets) as session:
-            for _ in range(_MOST_READS):
-                tracker = start()
-                with suppress(ShiftedListError):
-                    return self._write(self._texts(session, tracker)), tracker
+        for _ in range(_MOST_READS):
+            tracker = start()
+            walk, url = self._walk(session, Since() if tracker is None else tracker.since)
+            with suppress(ShiftedListError):
+                return _Download(self._write(_texts(walk.pages(url), tracker)), tracker, walk.total_place)
         message = f"the records of '{store.id}' moved between its pages in each of {_MOST_READS} reads"
         hint = (
             "ask for larger pages or for the oldest records first, or page by a cursor; to take the pages as they"
@@ -156,21 +199,17 @@ class _ApiContents(Contents):
         )
         raise RunError(message, store.origin_of("paging"), hint)
 
-    def _texts(self, session: HttpSession, tracker: CursorTracker | None) -> Iterator[str]:
-        """The records to take from each page."""
-        from millpond.stores.web.cursor import Since
+    def _walk(self, session: HttpSession, since: Since) -> tuple[PageWalk, httpx.URL]:
+        """With the address of its first page."""
         from millpond.stores.web.http import with_parameters
         from millpond.stores.web.pages import PageWalk
 
         store = self.store
-        request = store.request(self.lake, tracker.since if tracker else Since())
+        request = store.request(self.lake, since)
         walk = PageWalk(
             store, session, request.paging, request.records_path, request.may_lack_records, store.allow_shifting_pages
         )
-        for page in walk.pages(with_parameters(session.home, request.parameters)):
-            yield tracker.new_records(page) if tracker else page.text
-        if tracker:
-            yield tracker.late_ties()
+        return walk, with_parameters(session.home, request.parameters)
 
     def _write(self, pages: Iterator[str]) -> SourceFile:
         """Writes one array with a line for each page, so that a message about a line names the page."""
@@ -196,3 +235,11 @@ class _ApiContents(Contents):
         [batch] = reader.decode(self.lake, [file], self.columns(), around)
         columns = (trees.column(name) for name in batch.rows.schema.names if name != FILE_NUMBER)
         return self.lake.engine.select(batch.rows, *columns, where=selection.condition())
+
+
+def _texts(pages: Iterator[ApiPage], tracker: CursorTracker | None) -> Iterator[str]:
+    """The records to take from each page."""
+    for page in pages:
+        yield tracker.new_records(page) if tracker else page.text
+    if tracker:
+        yield tracker.late_ties()

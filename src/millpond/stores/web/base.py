@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
 
 from millpond.diagnostics import Diagnostic, RunError
 from millpond.model import Secret, Secrets
@@ -16,6 +16,7 @@ from millpond.stores.environment import without_secrets
 from millpond.stores.store import Lake, Store
 from millpond.stores.web.network import Proxy, Timeouts, address_problems
 from millpond.stores.web.oauth import OAuthClient, OAuthTokens
+from millpond.stores.web.request_parts import with_plain_filters
 
 if TYPE_CHECKING:
     from millpond.stores.web.http import HttpSession
@@ -24,19 +25,17 @@ if TYPE_CHECKING:
 class WebStore(Store):
     """A data object that is reached over HTTP."""
 
-    ignored_settings = (
-        "additional_headers query_parameters timeouts auth_mode follow_redirects proxy retries retry_wait_ms "
-        "max_requests_per_second"
-    )
+    ignored_settings = "timeouts auth_mode follow_redirects proxy retries retry_wait_ms max_requests_per_second"
+    reading_settings = "additional_headers query_parameters"
     can_be_replaced: ClassVar[bool] = False
     address_field: ClassVar[str] = "url"
     """The setting that holds its address."""
     default_headers: ClassVar[Mapping[str, str]] = {}
 
-    additional_headers: Mapping[str, Secret] = {}
+    additional_headers: Mapping[str, Secret | str] = {}
     """Headers to send. Like credentials, they go only to the service's own host."""
-    query_parameters: Mapping[str, Secret] = {}
-    """Credentials that go into the query of each request to that host, such as an API key."""
+    query_parameters: Mapping[str, Secret | str] = {}
+    """Added to the query of each request to that host, such as an API key or a filter."""
     timeouts: Timeouts = Timeouts.model_construct()
     """How long to wait."""
     auth_mode: AuthMode | None = None
@@ -51,6 +50,11 @@ class WebStore(Store):
     """The first wait before a repeat. It doubles each time, and a longer `Retry-After` wins."""
     max_requests_per_second: PositiveFloat | None = None
     """A rate limit for each action that uses it. `0.5` is one request in two seconds."""
+
+    @field_validator("additional_headers", "query_parameters")
+    @classmethod
+    def _count_filters(cls, values: Mapping[str, Secret | str], info: ValidationInfo) -> Mapping[str, Secret | str]:
+        return with_plain_filters(values, are_headers=info.field_name == "additional_headers")
 
     @property
     def endpoint(self) -> str:
@@ -114,5 +118,8 @@ class WebStore(Store):
             raise RunError(f"'{self.id}' was given a link that is no address: {error}", self.origin) from error
 
 
-def _revealed(values: Mapping[str, Secret], secrets: Secrets) -> dict[str, str]:
-    return {name: secrets.reveal(value, credential=value.is_reference) for name, value in values.items()}
+def _revealed(values: Mapping[str, Secret | str], secrets: Secrets) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else secrets.reveal(value, credential=value.is_reference)
+        for name, value in values.items()
+    }

@@ -18,12 +18,11 @@ from millpond.diagnostics import DataError, refuse_newer
 from millpond.stores.store import Store
 from millpond.stores.web.documents import MISSING, item_texts, plain_path, value_at
 from millpond.stores.web.http import server_time
-from millpond.stores.web.recent import RecentRecords, order
+from millpond.stores.web.recent import LookBack, RecentRecords, order
 from millpond.stores.web.seams import ApiPage
 
-VERSION = 2
+VERSION = 3
 _LAG = timedelta(minutes=1)
-_LOOK_BACK = timedelta(hours=1)
 _WESTERNMOST_ZONE = timedelta(hours=12)
 
 
@@ -43,7 +42,7 @@ def opened(cursor: Any, store: Store) -> dict[str, Any]:
     if not cursor:
         return empty
     refuse_newer(cursor["version"], VERSION, f"the cursor in '{store.id}'")
-    if cursor["version"] == VERSION:
+    if cursor["version"] > 1:
         return dict(cursor)
     recent = {} if cursor["value"] is None else {cursor["value"]: cursor["seen"]}
     return {**empty, "floor": cursor["value"], "recent": recent, "ahead": cursor["seen"]}
@@ -52,25 +51,41 @@ def opened(cursor: Any, store: Store) -> dict[str, Any]:
 class CursorTracker:
     """Tells the new records of one read from those that were loaded before, and moves the cursor past them."""
 
-    def __init__(self, store: Store, path: str, cursor: dict[str, Any], *, from_floor: bool = False) -> None:
+    def __init__(
+        self,
+        store: Store,
+        path: str,
+        cursor: dict[str, Any],
+        look_back: int | None,
+        *,
+        from_floor: bool = False,
+        from_start: bool = False,
+    ) -> None:
         """`cursor` is one that `opened` gave."""
         self._store = store
+        self._look_back = LookBack(look_back)
+        self._size_to_trim = 0
+        self.records = 0
+        """How many the read has had so far."""
+        self.new = 0
+        """How many of those no earlier load has taken."""
         self._path = plain_path(path)
         self._before = RecentRecords.from_json(cursor["floor"], cursor["recent"])
         self._recent = RecentRecords.from_json(cursor["floor"], cursor["recent"])
         self._highest = order(self._before.highest)
         self._floor = order(self._before.floor)
         self._was_ahead = bool(cursor["ahead"])
-        self._loaded = frozenset(cursor["ahead"]).union(*cursor["recent"].values())
+        self._loaded = self._before.digests().union(cursor["ahead"])
         self._sends_ties: bool | None = cursor["sends_ties"]
         """Whether the API takes "since" as "from" and not as "after", once that has shown."""
         self._is_second_read = from_floor
         is_floor = (from_floor or cursor["has_room"] or self._sends_ties is False) and self._floor != self._highest
         self.since = Since(self._before.floor if is_floor else self._before.highest, is_floor, len(self._loaded))
+        if from_start:
+            self.since = Since()
         self._ahead: set[str] = set()
         self._sent_again: defaultdict[Any, dict[str, str]] = defaultdict(dict)
         """By known value below the highest, the texts of the records of this read, by digest."""
-        self._began: datetime | None = None
         self._settled: datetime | None = None
         self._kind = None if self._highest is None else _kind(self._highest)
 
@@ -82,6 +97,7 @@ class CursorTracker:
 
     def cursor(self) -> dict[str, Any]:
         """JSON that says how far the pages so far reach."""
+        self._recent.trim(self._settled, self._look_back)
         return {
             "version": VERSION,
             "floor": self._recent.floor,
@@ -93,20 +109,24 @@ class CursorTracker:
 
     def new_records(self, page: ApiPage) -> str:
         """The text of those records of a page that no earlier load has taken."""
-        self._began = self._began or server_time(page.response)
+        self._look_back = self._look_back._replace(now=self._look_back.now or server_time(page.response))
+        self.records += len(page.records)
         values = [value_at(record, self._path) for record in page.records]
         keys = [self._key(value, page) for value in values]
         if not keys:
             return ""
         self._advance(page.records, values, keys)
         if not self._was_ahead and (self._highest is None or min(keys) > self._highest):
+            self.new += len(keys)
             return page.text
         if order(self.since.value) in keys:
             self._sends_ties = True
         elif self._is_second_read and self._highest in keys:
             self._sends_ties = False
         records = zip(item_texts(page.text), page.records, keys, strict=True)
-        return ",".join(text for text, record, key in records if self._is_new(text, record, key))
+        texts = [text for text, record, key in records if self._is_new(text, record, key)]
+        self.new += len(texts)
+        return ",".join(texts)
 
     def late_ties(self) -> str:
         """After the last page: the text of the records that have joined others at a value below the highest.
@@ -120,6 +140,7 @@ class CursorTracker:
                 texts += [text for digest, text in sent.items() if digest not in self._loaded]
             elif key in self._recent.ties and sent.keys() - known:
                 self._recent.ties[key].digests.intersection_update(sent)
+        self.new += len(texts)
         return ",".join(texts)
 
     def _is_new(self, text: str, record: Any, key: Any) -> bool:
@@ -133,7 +154,7 @@ class CursorTracker:
 
     def _advance(self, records: list[Any], values: list[Any], keys: list[Any]) -> None:
         ceiling = self._time_before(_LAG, keys[0])
-        self._settled = self._time_before(_LOOK_BACK, keys[0])
+        self._settled = self._time_before(self._look_back.span, keys[0])
         # Of the times that have settled, only two can matter: as the highest value, and as the floor.
         least = sorted({key for key in keys if self._settled and key <= self._settled})[-2:][:1]
         floor = order(self._recent.floor)
@@ -144,13 +165,15 @@ class CursorTracker:
                 self._ahead.add(_digest(record))
             elif floor is None or key > floor or key in self._recent.ties:
                 self._recent.add(key, value, _digest(record))
-        self._recent.trim(self._settled)
+        if len(self._recent.ties) >= self._size_to_trim:  # To sort them for each page would take quadratic time.
+            self._recent.trim(self._settled, self._look_back)
+            self._size_to_trim = 2 * len(self._recent.ties)
 
     def _time_before(self, span: timedelta, key: Any) -> datetime | None:
         """The latest time that surely lay so far back when the first page was made. None if the key is no time."""
-        if not isinstance(key, datetime) or not self._began:
+        if not isinstance(key, datetime) or not self._look_back.now:
             return None
-        passed = self._began - span
+        passed = self._look_back.now - span
         return passed if key.tzinfo else (passed - _WESTERNMOST_ZONE).astimezone(UTC).replace(tzinfo=None)
 
     def _key(self, value: Any, page: ApiPage) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,17 +16,13 @@ from millpond.stores.web.base import WebStore
 from millpond.stores.web.documents import MISSING, JsonAnswer, parse_answer, paths_in, plain_path, value_at
 from millpond.stores.web.http import HttpSession, StatusError, with_parameters
 from millpond.stores.web.links import header_link
-from millpond.stores.web.paging import Paging
+from millpond.stores.web.paging import UNDECLARED, Paging
 from millpond.stores.web.seams import ApiPage, confirm, continues, names_position
+from millpond.stores.web.signs import Signs, Total, is_set
 
 MAX_PAGES = 1_000_000
 MAX_PAGE_BYTES = 256 * 2**20
-_SIGN_OF_MORE = re.compile(
-    r"(?:^|[._-])(?:next[._-]?(?:page)?[._-]?(?:link|url|uri|href|token|cursor|offset|after)?|has_?(?:more|next)\w*)$",
-    re.IGNORECASE,
-)
 _REFUSALS = (400, 404, 416, 422)
-_MORE_HEADERS = ("X-Next-Page", "X-Next-Cursor", "X-Next-Link")
 
 
 @dataclass
@@ -40,6 +35,8 @@ class PageWalk:
     records_path: str | None
     may_lack_records: bool = False
     allows_shifts: bool = False
+    total_place: str | None = None
+    """After the last page: where the answers gave just the number of records that came."""
     _takes_any_offset: bool = True
 
     def pages(self, first: httpx.URL) -> Iterator[ApiPage]:
@@ -48,7 +45,7 @@ class PageWalk:
         url = self._numbered(first, pages=0, records=0) if paging.by in ("Offset", "PageNumber") else first
         asked = {xxh3_64_intdigest(str(url).encode())}
         count = 0
-        whole = None
+        whole = opening = None
         for number in range(1, MAX_PAGES + 1):
             if whole and (overlapping := self._overlapping(first, whole, count)):
                 whole = overlapping
@@ -56,18 +53,29 @@ class PageWalk:
             else:
                 page = whole = self._after(whole, url, number)
             count += len(page.records)
+            opening = opening or page
             yield page
             following = self._following(first, page, count)
             digest = xxh3_64_intdigest(str(following).encode())
             # A feed that has nothing more to give hands back the place that it was asked for.
             if following is None or (following == url and not page.records):
                 self._check_end(page, count)
+                if paging is UNDECLARED:
+                    self._check_undeclared_end(opening, page, count)
+                totals = (*self.totals(opening), *self.totals(page))
+                self.total_place = next((total.place for total in totals if total.records == count), None)
                 return
             if digest in asked:
                 raise self._error(number, f"the pages lead back to {following}")
             asked.add(digest)
             url = following
         raise self._error(MAX_PAGES, "there are more pages than Millpond reads", "ask for larger pages")
+
+    def totals(self, page: ApiPage) -> list[Total]:
+        """What a page gives as the number of all records, or may."""
+        if (declared := self._total(page)) is not None:
+            return [Total("paging.totalPath", declared)]
+        return list(Signs(page, self.records_path).totals())
 
     def _overlapping(self, first: httpx.URL, earlier: ApiPage, count: int) -> ApiPage | None:
         """The page from the last record of the earlier one on, which shows at no cost that the two join up."""
@@ -147,7 +155,7 @@ class PageWalk:
 
     def _following(self, first: httpx.URL, page: ApiPage, count: int) -> httpx.URL | None:
         paging = self.paging
-        if paging.by == "None" or (paging.has_more_path and not _is_set(self._has_more(page))):
+        if paging.by == "None" or (paging.has_more_path and not is_set(self._has_more(page))):
             return None
         if paging.by in ("Offset", "PageNumber"):
             # A short page is not the last one: servers lower the size that they were asked for.
@@ -190,28 +198,30 @@ class PageWalk:
             raise self._error(page.number, f"the pages end after {counted(count, 'record')} of {total:,}")
         if paging.has_more_path:
             has_more = self._has_more(page)
-            if page.records and _is_set(has_more) and not paging.total_path:
+            if page.records and is_set(has_more) and not paging.total_path:
                 raise self._error(page.number, "it says that there is more, but not where", "correct paging")
             is_unsure = has_more is MISSING
         else:
             is_unsure = paging.by in ("Link", "Cursor") and self._pointer(page) is MISSING
-        if is_unsure and page.records and (sign := self._sign_of_more(page)):
-            hint = "say in paging how to get them, or set paging.by = None to read one page"
-            raise self._error(page.number, f"{sign} shows that there are more pages", hint)
+        if is_unsure and page.records and (sign := Signs(page, self.records_path).of_next_page()):
+            raise self._unread(page, sign)
 
-    def _sign_of_more(self, page: ApiPage) -> str | None:
-        response = page.response
-        if header_link(response):
-            return "the header Link"
-        signs = [f"the header {name}" for name in _MORE_HEADERS if response.headers.get(name)]
-        for path, value in paths_in(page.content):
-            if _SIGN_OF_MORE.search(path) and _is_set(value):
-                signs.append(f"'{path}'")
-        return next(iter(signs), None)
+    def _check_undeclared_end(self, first: ApiPage, last: ApiPage, count: int) -> None:
+        """With no word from the project on how the list ends, a cursor or a higher count is a sign of more too."""
+        signs = Signs(last, self.records_path)
+        sign = signs.of_longer_list(last.number, count) if count else None
+        if last.number == 1:
+            if sign := sign or (signs.of_cursor() if count else signs.of_next_page()):
+                raise self._unread(last, sign)
+        # A list that has grown or shrunk meanwhile has the higher count on only one of them.
+        elif sign and Signs(first, self.records_path).of_longer_list(last.number, count):
+            problem = f"the links end after {counted(count, 'record')}, and {sign} shows that there are more"
+            hint = "ask for fewer records at a time; if the Link header does lead to all, set paging.by = Link"
+            raise self._error(last.number, problem, hint)
+
+    def _unread(self, page: ApiPage, sign: str) -> RunError:
+        hint = "say in paging how to get them; if there are none, or one page is enough, set paging.by = None"
+        return self._error(page.number, f"{sign} shows that there are more pages", hint)
 
     def _error(self, number: int, problem: str, hint: str | None = None) -> RunError:
         return RunError(f"'{self.store.id}', page {number}: {problem}", self.store.origin_of("paging"), hint)
-
-
-def _is_set(value: Any) -> bool:
-    return bool(value) and value is not MISSING and value != "false"

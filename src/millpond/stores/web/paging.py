@@ -53,6 +53,10 @@ class Paging(Settings):
             yield self.problem("by", "paging by PageNumber needs the number of the first page", hint)
 
 
+UNDECLARED = Paging.model_construct(by="Link")
+"""Where a project says nothing of pages."""
+
+
 class Incremental(Settings):
     """How to ask for the records that are new or have changed."""
 

@@ -2,16 +2,44 @@
 
 from __future__ import annotations
 
+import json
 import re
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-MOST_RECORDS = 1000
-"""How many are kept below the highest value."""
+_SECONDS = 3600
+_RECORDS = 1000
+_UNIX_UNITS = (1, 10**3, 10**6, 10**9)
+_MOST_PLAIN_VALUES = 20
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _ID = re.compile(r"[0-9A-Za-z]+")
+
+
+class LookBack(NamedTuple):
+    """How far below the highest value a record may still come, as of one read."""
+
+    declared: int | None = None
+    """Seconds for times, and records for other values."""
+    now: datetime | None = None
+    """By the server's clock."""
+
+    @property
+    def span(self) -> timedelta:
+        return timedelta(seconds=_SECONDS if self.declared is None else self.declared)
+
+    @property
+    def records(self) -> int:
+        return _RECORDS if self.declared is None else self.declared
+
+    def is_recent_unix_time(self, key: Any) -> bool:
+        if not self.now or isinstance(key, str | datetime):
+            return False
+        start, end = (self.now - self.span).timestamp(), self.now.timestamp() + _SECONDS
+        return any(start * unit < key <= end * unit for unit in _UNIX_UNITS)
 
 
 class Tie(NamedTuple):
@@ -31,11 +59,19 @@ class RecentRecords:
     """By their value, in the form in which it is compared."""
 
     @classmethod
-    def from_json(cls, floor: str | None, ties: dict[str, list[str]]) -> RecentRecords:
+    def from_json(cls, floor: str | None, stored: dict[str, list[str]] | str) -> RecentRecords:
+        ties = json.loads(zlib.decompress(b64decode(stored))) if isinstance(stored, str) else stored
         return cls(floor, {order(value): Tie(value, set(digests)) for value, digests in ties.items()})
 
-    def to_json(self) -> dict[str, list[str]]:
-        return {tie.spelling: sorted(tie.digests) for tie in self.ties.values()}
+    def to_json(self) -> dict[str, list[str]] | str:
+        """Many values are packed, as each commit holds them."""
+        ties = {self.ties[key].spelling: sorted(self.ties[key].digests) for key in sorted(self.ties)}
+        if len(ties) <= _MOST_PLAIN_VALUES:
+            return ties
+        return b64encode(zlib.compress(json.dumps(ties, separators=(",", ":")).encode())).decode()
+
+    def digests(self) -> set[str]:
+        return {digest for tie in self.ties.values() for digest in tie.digests}
 
     @property
     def highest(self) -> str | None:
@@ -44,14 +80,15 @@ class RecentRecords:
     def add(self, key: Any, value: Any, digest: str) -> None:
         self.ties.setdefault(key, Tie(str(value), set())).digests.add(digest)
 
-    def trim(self, settled: datetime | None) -> None:
-        """Raises the floor past what no record can come before any more, and past what there is no room for."""
+    def trim(self, settled: datetime | None, look_back: LookBack) -> None:
+        """Raises the floor past what no record can come before any more, and past what the look-back leaves."""
         keys = sorted(self.ties)[:-1]
         count = sum(len(self.ties[key].digests) for key in keys)
         for key in keys:
             size = len(self.ties[key].digests)
-            may_grow = size > 1 and not isinstance(key, datetime)
-            if count <= MOST_RECORDS and (may_grow or self._has_room_before(key, settled)):
+            is_time = isinstance(key, datetime)
+            is_within = is_time or count <= look_back.records or look_back.is_recent_unix_time(key)
+            if is_within and ((size > 1 and not is_time) or self._has_room_before(key, settled)):
                 break
             self.floor = self.ties.pop(key).spelling
             count -= size
