@@ -1,5 +1,6 @@
 import gzip
 from datetime import UTC, datetime
+from decimal import Decimal
 
 
 def types(script, name):
@@ -22,6 +23,29 @@ def test_types_come_from_every_row(scripts):
         "event_time": "TIMESTAMP_LTZ(3) NOT NULL",
     }
     assert scripts.rows("rows")[-1][:2] == (1.5, "007")
+
+
+def test_a_number_that_a_double_would_change_gets_a_type_that_holds_it(scripts):
+    columns = {
+        "money": ("12345678901234567.89", "-1.125", "DECIMAL(20, 3)"),
+        "fine": ("0.1234567890123456789", "7", "DECIMAL(20, 19)"),
+        "vast": (f"{'9' * 30}.{'1' * 10}", "1.5", "STRING"),
+        "computed": ("0.30000000000000004", "-12345678.12345679", "DOUBLE"),
+        "padded": ("1.500000000000000000", "0.00000000000000000001", "DOUBLE"),
+        "scientific": ("1.000000000000000056e-01", "1e30", "DOUBLE"),
+    }
+    rows = [{name: values[row] for name, values in columns.items()} for row in (0, 1)]
+    lines = ("{" + ", ".join(f'"{name}": {value}' for name, value in row.items()) + "}\n" for row in rows)
+    scripts.lake.write("a.jsonl", "".join(lines))
+    text = "".join(";".join(line) + "\n" for line in (columns, *(row.values() for row in rows)))
+    scripts.lake.write("b.csv", text)
+    scripts.lake.write("c.csv", "id;money\n1;12345678901234567,89\n2;1,5\n")
+    scripts.run("CREATE TABLE A LIKE `a.jsonl`; CREATE TABLE B LIKE `b.csv`; CREATE TABLE C LIKE `c.csv`;")
+    for table in "AB":
+        assert types(scripts.script, table) == {name: f"{one[2]} NOT NULL" for name, one in columns.items()}
+        assert scripts.rows(table)[0][:2] == (Decimal(rows[0]["money"]), Decimal(rows[0]["fine"]))
+    assert scripts.rows("B")[0][2] == rows[0]["vast"]
+    assert scripts.rows("C")[0] == (1, Decimal("12345678901234567.89"))
 
 
 def test_csv_as_people_save_it(scripts):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from millpond import sql
 from millpond.diagnostics import DataError, Diagnostic, MillpondError, Origin, ProjectError
@@ -41,6 +41,8 @@ _SHAPES = (
 )
 _SPELLED = ((_WHOLE | _COMMA, f.DOUBLE), (_OTHER_TIME, f.TIMESTAMP_LTZ))
 """What a column of CSV may be in another spelling, which only the reader can tell."""
+_MOST_SAFE_CHARACTERS = 15
+"""A double holds every number of so many digits."""
 _ORDER_SAMPLE = 2**18
 _TYPES = (
     (_BOOLEAN, f.BOOLEAN),
@@ -48,6 +50,14 @@ _TYPES = (
     (_WHOLE | _FRACTION, f.DOUBLE),  # A double cannot hold every long number.
     (_TIME, f.TIMESTAMP_LTZ),
 )
+
+
+class _Found(NamedTuple):
+    """What all values at one place are."""
+
+    kinds: int = 0
+    exact: f.Type | None = None
+    """If a double would change one of their numbers, the type that holds them all."""
 
 
 def is_csv(name: str) -> bool:
@@ -65,12 +75,13 @@ def discover(files: ScriptFiles, name: str, origin: Origin | None) -> tuple[f.Fl
         raise ProjectError(placed) from None
     if not found:
         raise ProjectError(f"cannot discover a table in {name}: it holds no record", origin)
-    kinds = (found.get(place, 0) for place in range(len(places)))
+    kinds = (found.get(place, _Found()) for place in range(len(places)))
     columns = [field._replace(type=_decided(field.type, kinds)) for field in row.fields]
     for index, field in enumerate(columns if is_csv(name) else ()):
         for allowed, type_ in _SPELLED if field.type.kind == "STRING" else ():
-            if (values := found[index] & ~_NULL) and not values & ~allowed:
-                tried = field._replace(type=type_.or_null(field.type.nullable))
+            if (values := found[index].kinds & ~_NULL) and not values & ~allowed:
+                fitting = (found[index].exact or type_) if type_ == f.DOUBLE else type_
+                tried = field._replace(type=fitting.or_null(field.type.nullable))
                 columns[index] = tried if _is_readable(files, name, row, tried) else field
     return tuple(columns)
 
@@ -89,14 +100,52 @@ def _is_readable(files: ScriptFiles, name: str, row: f.Type, tried: f.FlinkColum
         return False
 
 
-def _kinds(engine: Engine, rows: Frame, places: Sequence[Node]) -> dict[int, int]:
+def _kinds(engine: Engine, rows: Frame, places: Sequence[Node]) -> dict[int, _Found]:
     """All values go into one column, as a test for each place would take longer to compile than to run."""
     place = column("pos")
     values = column("col")
     lists = engine.select(rows, fill("posexplode(array($*))", *places))
     cells = engine.select(lists, place, fill("explode($0)", values))
-    query = trees.select(cells, own(place), fill("bit_or($0)", fill(_KIND, values, *_SHAPES)))
-    return dict(engine.rows(engine.derive(query.group_by(own(place), copy=False), cells)))
+
+    def by_place(cells: Frame, *measures: Node) -> list[tuple[Any, ...]]:
+        query = trees.select(cells, own(place), *measures).group_by(own(place), copy=False)
+        return engine.rows(engine.derive(query, cells))
+
+    kinds = by_place(cells, fill("bit_or($0)", fill(_KIND, values, *_SHAPES)), fill("max(length($0))", values))
+    found = {number: _Found(kind) for number, kind, _ in kinds}
+    long = [
+        number
+        for number, kind, length in kinds
+        if kind & (_FRACTION | _COMMA) and not kind & _TEXT and length > _MOST_SAFE_CHARACTERS
+    ]
+    if long:
+        text = trees.named(fill("lower(replace(trim($0), ',', '.'))", values), "col")
+        numbers = engine.select(
+            cells, place, text, where=fill("array_contains($0, $1)", fill("array($*)", *long), place)
+        )
+        for number, is_changed, whole, scale in by_place(numbers, *_digit_measures(values)):
+            if is_changed:
+                exact = f.decimal(whole + scale, scale) if whole + scale <= f.MAX_DIGITS else f.STRING
+                found[number] = found[number]._replace(exact=exact)
+    return found
+
+
+def _digit_measures(text: Node) -> list[Node]:
+    """Whether a double would change a number, and the most digits before and after the point.
+
+    A number with an exponent was a double when it was written, however many digits that gave.
+    """
+
+    def significant(number: Node) -> Node:
+        return fill("regexp_replace(regexp_replace($0, $1, ''), $2, '')", number, r"[eE].*|[-.]", r"^0+|0+\z")
+
+    back = fill("CAST(try_cast($0 AS double) AS string)", text)
+    exponent = fill("coalesce(try_cast(regexp_extract($0, $1, 1) AS int), 0)", text, r"e\+?(-?\d+)")
+    return [
+        fill("bool_or(NOT contains($0, 'e') AND $1 <> $2)", text, significant(text), significant(back)),
+        fill("max(length(regexp_extract($0, $1, 1)) + $2)", text, r"(\d+)", exponent),
+        fill("max(length(regexp_extract($0, $1, 1)) - $2)", text, r"\.(\d+)", exponent),
+    ]
 
 
 def _as_text(lake: Lake, path: Path, name: str) -> tuple[Frame, f.Type]:
@@ -105,7 +154,7 @@ def _as_text(lake: Lake, path: Path, name: str) -> tuple[Frame, f.Type]:
     if is_csv(name):
         from millpond.stores.files.formats.csv import CsvFileDataObject as Format
     else:
-        from millpond.sqrl.json_lines import JsonLines as Format  # type: ignore[assignment]
+        from millpond.sqrl.json_lines import JsonLinesAsText as Format  # type: ignore[assignment]
     rows = Format.model_validate({"id": name, "path": str(path), **settings}).open(lake).read()
     if not rows or not (row := f.from_spark(rows.schema)):
         raise DataError("it holds no record")
@@ -149,11 +198,12 @@ def _places(value: Node, type_: f.Type, depth: int) -> Iterator[Node]:
             yield fill(f"coalesce(flatten(transform($0, item{depth} -> $1)), array())", value, texts)
 
 
-def _decided(type_: f.Type, found: Iterator[int]) -> f.Type:
-    kinds = next(found)
+def _decided(type_: f.Type, found: Iterator[_Found]) -> f.Type:
+    kinds, exact = next(found)
     if type_.kind == "STRING":
         values = kinds & ~_NULL
         type_ = next((fitting for allowed, fitting in _TYPES if values and not values & ~allowed), f.STRING)
+        type_ = type_ if values & ~(_WHOLE | _LONG | _FRACTION) else exact or type_
         return type_.or_null(bool(kinds & _NULL) or not values)
     fields = tuple(field._replace(type=_decided(field.type, found)) for field in type_.fields)
     items = tuple(_decided(item, found) for item in type_.items)
