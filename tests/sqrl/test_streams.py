@@ -1,11 +1,13 @@
 """Unbounded sources in a run."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
 
 import millpond
+from millpond.run.action_run import ActionRun
 
 FOLDER = "'connector' = 'filesystem', 'format' = 'json', 'path' = 'in'"
 MONITORED = f"{FOLDER}, 'source.monitor-interval' = '1 sec'"
@@ -146,6 +148,7 @@ def test_a_table_with_the_engine_iceberg_is_kept_there(scripts):
         assert table.scan().to_arrow().to_pylist() == [{"id": 7, "n": total}]
 
 
+@pytest.mark.slow
 def test_a_topic_is_kept_beyond_its_retention(scripts, kafka):
     address, producer = kafka
 
@@ -155,14 +158,85 @@ def test_a_topic_is_kept_beyond_its_retention(scripts, kafka):
             producer.flush()
 
     script = f"""CREATE TABLE Ev (id BIGINT) WITH ('connector' = 'kafka', 'topic' = 'expiring', 'format' = 'json',
-        'properties.bootstrap.servers' = '{address}', 'properties.auto.offset.reset' = '%s');{ARCHIVE}"""
-    send([1, 2], 0)
-    scripts.run(script % "none")
-    send(range(3, 12), 900_000)  # The broker keeps 5 MB.
+        'properties.bootstrap.servers' = '{address}', 'properties.auto.offset.reset' = 'earliest');{ARCHIVE}"""
+    for first in (0, 3, 6):  # The broker keeps 5 MB, so these expire only once they have been taken in.
+        send(range(first, first + 3), 900_000)
+        scripts.run(script)
+    assert archived(scripts) == list(range(9))
+    send(range(9, 18), 900_000)
+    refused = scripts.lake.cli("run")
+    assert refused.status == 1
+    assert "expired unread" in refused.err and "run once with --accept-changes" in refused.err
+    accepted = scripts.lake.cli("run", "--accept-changes")
+    assert accepted.status == 0 and "expired unread" in accepted.err
+    send([18], 0)
+    ids = [id_ for (id_,) in scripts.run().rows("Ev")]
+    assert (ids[:9], ids[-4:], archived(scripts)) == (list(range(9)), [15, 16, 17, 18], ids)
+    send(range(19, 28), 900_000)
     with pytest.raises(millpond.MillpondError, match="expired unread"):
         scripts.run()
-    ids = [id_ for (id_,) in scripts.run(script % "earliest").rows("Ev")]
-    assert (ids[:2], ids[-1], archived(scripts)) == ([1, 2], 11, ids)
+
+
+@pytest.mark.parametrize(
+    ("options", "query"),
+    [(MONITORED, "id FROM Ev"), (FOLDER, "id FROM Ev"), (MONITORED, "MAX(id) FROM Ev GROUP BY id")],
+)
+@pytest.mark.parametrize("failing", [1, 2])
+@pytest.mark.slow
+def test_a_sink_gets_no_row_twice_after_its_memory_could_not_be_written(scripts, monkeypatch, options, query, failing):
+    store = ActionRun._store
+
+    def store_all_but_memory(self, contents, *arguments):
+        if contents.store.id.endswith("-sent"):
+            raise OSError("the disk is full")
+        store(self, contents, *arguments)
+
+    scripts.write(f"CREATE TABLE Ev (id BIGINT) WITH ({options});{ARCHIVE.replace('id FROM Ev', query)}")
+    for id_ in (1, 2, 3, 4):
+        scripts.records(f"in/{id_}.json", {"id": id_})
+        with monkeypatch.context() as patch:
+            if id_ == failing:
+                patch.setattr(ActionRun, "_store", store_all_but_memory)
+            assert scripts.lake.cli("run").status == (id_ == failing)
+        assert archived(scripts) == list(range(1, id_ + 1))
+
+
+def test_a_run_says_how_many_rows_came_too_late_for_a_table(scripts):
+    def windows(name, size):
+        return f"""{name} := SELECT COUNT(*) AS n FROM TABLE(TUMBLE(TABLE Ev, DESCRIPTOR(t), INTERVAL '1' {size}))
+            GROUP BY window_start, window_end;"""
+
+    def deliver(name, *times):
+        scripts.records(f"in/{name}.json", *({"t": f"2024-05-01 {time}"} for time in times))
+        done = scripts.lake.cli("run")
+        assert done.status == 0
+        return [line.partition("warning: ")[2] for line in done.err.splitlines() if "too late" in line]
+
+    source = f"CREATE TABLE Ev (t TIMESTAMP(3), WATERMARK FOR t AS t - INTERVAL '5' MINUTE) WITH ({MONITORED});"
+    scripts.write("\n".join([source, windows("Hourly", "HOUR"), windows("Daily", "DAY")]))
+    assert deliver("a", "10:20:00", "09:10:00") == []
+    assert deliver("b", "09:30:00", "09:59:59.999", "10:00:00") == [
+        "2 rows of 'Ev-log' came too late for the closed windows of 'Hourly'"
+    ]
+    assert deliver("c", "11:30:00") == []
+    assert sorted(scripts.lake.sql("select n from Hourly")) == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("type_", "whole", "fraction"),
+    [
+        ("TIME(3)", "10:00:00.000", "10:00:00.750"),
+        ("ROW<a ARRAY<TIME>, n INT>", {"a": ["10:00:00", None], "n": 1}, {"a": [None, "10:00:00.750"]}),
+        ("MAP<STRING, TIME>", {"a": "10:00:00"}, {"a": "10:00:00.750"}),
+    ],
+)
+def test_a_time_of_day_loses_no_fraction(scripts, type_, whole, fraction):
+    scripts.records("in/a.json", {"t": whole}, {"t": None})
+    script = f"CREATE TABLE Ev (t %s) WITH ({FOLDER});"
+    assert "'10:00:00'" in str(scripts.run(script % type_).rows("Ev"))
+    scripts.records("in/a.json", {"t": fraction})
+    assert "10:00:00.750 has a fraction of a second" in scripts.lake.failure()
+    assert "10:00:00.750" in str(scripts.run(script % re.sub(r"TIME(\(3\))?", "STRING", type_)).rows("Ev"))
 
 
 def test_bad_records_go_to_the_topic_that_the_script_names(scripts, kafka):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import InstanceOf
 from sqlglot import exp
@@ -33,12 +33,22 @@ FILE = "_file"
 """For a row that comes from a folder, its file, as far as the query tells."""
 _DIGEST = "_digest"
 _COPY = "_copy"
+_NOTE = "sent"
 _GONE_FILE = ""
 """In place of the file of a row that is known to have outlived it."""
 
 
+class _Summary(NamedTuple):
+    """Of all rows that a sink with no key has been given. It is committed with them."""
+
+    rows: int
+    digest: int
+    arrival: int
+    """The last."""
+
+
 class ExportAction(Runnable):
-    """The sink is published before the memory of it: after a crash between the two, rows are sent again."""
+    """The sink is published before the memory of it: if the notes of the two differ, a run has ended between them."""
 
     ignored_settings = "input_ids output_ids query encoding folders"
     remembers_rows: ClassVar[bool] = True
@@ -85,17 +95,40 @@ class ExportAction(Runnable):
         )
         rows = _rows_only(engine, remembered.written())
         sent = _rows_only(engine, sent)
+        unremembered = self._unremembered(step, sink)
+        rewrites = False
+        if unremembered:
+            earlier = engine.select(rows, where=fill("$0 <= $1", trees.column(ARRIVAL), unremembered.arrival))
+            if _summary(engine, earlier) == unremembered:
+                sent = earlier
+            elif self.delivery == "table" and not self.folders and (present := sink.read()):
+                rewrites = engine.count(present) == unremembered.rows
         new = _without(engine, rows, sent, (_DIGEST, _COPY))
         gone = _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
-        if not any(counts.values()) and is_kept:
+        if not any(counts.values()) and is_kept and not unremembered:
             unsent = (SkippedWrite(sink), remembered if self.folders else SkippedWrite(memory))
             return StagedOutputs(dict(zip(self.output_ids, unsent, strict=True)), {"inserted": 0})
-        given, replaces = self._change(engine, sink, rows, sent, new, gone if counts["deleted"] else None)
+        replaces: Replaces
+        if rewrites:
+            given, replaces = self._encoded(engine, rows), "everything"
+        else:
+            given, replaces = self._change(engine, sink, rows, sent, new, gone if counts["deleted"] else None)
         given = conform(engine, given, sink.accept(given.schema, replacing=replaces == "everything"))
-        return StagedOutputs(
-            dict(zip(self.output_ids, (sink.stage(Change(given, replaces)), remembered), strict=True)), counts
-        )
+        staged = (sink.stage(Change(given, replaces)), remembered)
+        note = {_NOTE: list(_summary(engine, rows))} if self._adds_rows else {}
+        notes = dict.fromkeys(self.output_ids, note)
+        return StagedOutputs(dict(zip(self.output_ids, staged, strict=True)), counts, notes=dict(notes))
+
+    @property
+    def _adds_rows(self) -> bool:
+        """Whether a row that is sent again is there twice."""
+        return not self.key and self.delivery != "overwrite"
+
+    def _unremembered(self, step: Step, sink: Contents) -> _Summary | None:
+        """What the sink was last given, if the memory does not know of that."""
+        in_sink, in_memory = (step.notes.get(id_, {}).get(_NOTE) for id_ in self.output_ids)
+        return _Summary(*in_sink) if self._adds_rows and in_sink and in_sink != in_memory and sink.exists else None
 
     def _with_outliving(self, engine: Engine, given: Frame, memory: Frame, files: Frame) -> Frame:
         """The query's rows, and those that were sent from files which have been cleared away since.
@@ -169,6 +202,12 @@ def _files(engine: Engine, folders: Sequence[Frame]) -> Frame:
         name = fill("concat($0, $1)", f"{number}/" if len(folders) > 1 else "", file_of(trees.column(ARRIVAL)))
         names.append(engine.select(rows, trees.named(name, FILE)))
     return engine.cache(distinct(engine, engine.union(names)))
+
+
+def _summary(engine: Engine, rows: Frame) -> _Summary:
+    digest = fill("coalesce(sum(CAST(conv(substr($0, 1, 7), 16, 10) AS bigint)), 0)", trees.column(_DIGEST))
+    arrival = fill("coalesce(max($0), 0)", trees.column(ARRIVAL))
+    return _Summary(*map(int, engine.rows(engine.select(rows, trees.count_all(), digest, arrival))[0]))
 
 
 def _rows_only(engine: Engine, memory: Frame) -> Frame:

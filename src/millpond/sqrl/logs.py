@@ -9,13 +9,14 @@ from pydantic import InstanceOf
 from sqlglot import exp
 
 from millpond import sql
-from millpond.actions.base import Step
+from millpond.actions.base import StagedOutputs, Step
 from millpond.diagnostics import Diagnostic, MillpondError, Origin
 from millpond.engines import Frame, trees
 from millpond.sql.flink.catalog import ARRIVAL, MADE, WATERMARK
 from millpond.sql.flink.terms import fill
 from millpond.sql.types import BIGINT, Schema
 from millpond.sqrl.actions import Plan, ScriptAction
+from millpond.sqrl.lateness import late_rows
 from millpond.sqrl.units import delta_settings
 from millpond.stores.columns.evolution import conform, fits, trimmed
 from millpond.stores.store import Contents, Lake
@@ -92,12 +93,23 @@ def _next_millisecond(lake: Lake, log: Contents) -> int:
 class IntakeAction(ScriptAction):
     """Appends what is new in an unbounded source to its log, each row with its arrival."""
 
-    ignored_settings = "watermark rows_per_second"
+    ignored_settings = "watermark times rows_per_second"
 
     watermark: InstanceOf[Plan] | None = None
     """From the log to the source's watermark, if that follows its rows."""
+    times: InstanceOf[Plan] | None = None
+    """Likewise, to what tells whether each row was late."""
     rows_per_second: float | None = None
     """For a source that makes up its rows, and so has no input."""
+
+    def stage(self, step: Step) -> StagedOutputs | None:
+        outputs = super().stage(step)
+        if outputs and self.times:
+            log = self.output_id
+            rows = conform(step.engine, outputs.staged[log].written(), self.times.columns[log])
+            times = self.times.frame(step.engine, {log: rows}, self.origin)
+            outputs.warnings += late_rows(step.engine, step.lake.pipeline, log, times)
+        return outputs
 
     def transform(self, step: Step, inputs: Mapping[str, Frame], mistakes: list[Diagnostic]) -> dict[str, Frame]:
         if self.rows_per_second:

@@ -15,6 +15,7 @@ from millpond.model import ActionMetadata, Element
 from millpond.model.settings import SettingOrigins
 from millpond.sql.flink import types as f
 from millpond.sql.flink.catalog import ARRIVAL, MADE, RETRACTED, WATERMARK, FlinkCatalog, Stored, Stream, TableShape
+from millpond.sql.flink.rules.times import local_milliseconds
 from millpond.sql.flink.streams import milliseconds
 from millpond.sql.flink.syntax import nodes as n
 from millpond.sql.flink.terms import Term, fill
@@ -23,8 +24,9 @@ from millpond.sql.types import BIGINT, Field, Schema
 from millpond.sqrl.actions import Plan
 from millpond.sqrl.connectors.connector import Connector, select
 from millpond.sqrl.declarations import Declaration
-from millpond.sqrl.expiring import PastExpiredRecordsMode
+from millpond.sqrl.expiring import TopicIntakeMode
 from millpond.sqrl.external import DECLARED, declared_rows, with_computed_columns
+from millpond.sqrl.lateness import LOCAL_TIME, TIME
 from millpond.sqrl.logs import IntakeAction, log_table
 from millpond.sqrl.packages import Package
 from millpond.sqrl.script import Mutation, ScriptTable
@@ -82,10 +84,17 @@ class UnboundedSource:
         self._units.by_id[id_] = Unit([source], partial(self._units.table, own, plan, [source]), own)
         return own
 
-    def _watermark(self, source: str) -> exp.Query:
+    @property
+    def _time(self) -> Term:
         shape = self.result.shape
-        time = next(Term(column(name), type_) for name, type_, _ in shape.columns if name == shape.event_time)
-        return select(source, {_MARK.name: fill("max($0 - $1)", milliseconds(time), self._delay or 0)})
+        return next(Term(column(name), type_) for name, type_, _ in shape.columns if name == shape.event_time)
+
+    def _watermark(self, source: str) -> exp.Query:
+        return select(source, {_MARK.name: fill("max($0 - $1)", milliseconds(self._time), self._delay or 0)})
+
+    def _times(self, source: str) -> exp.Query:
+        times = {TIME: milliseconds(self._time), LOCAL_TIME: local_milliseconds(self._time)}
+        return select(source, {**times, WATERMARK: column(WATERMARK)})
 
     def mutation_elements(self, mutation: Mutation, table: ScriptTable) -> list[Element]:
         return self._from_log(table, mutation.stored, {DECLARED: _everything(self.log)})
@@ -94,7 +103,7 @@ class UnboundedSource:
         store = connector.store(written=written)
         stores = [store] if store else []
         steps = declared_rows(connector)
-        watermark = None
+        watermark = times = None
         if self._is_changelog:
             assert isinstance(store, Store)
             records = store.declared_schema(connector.files.lake)
@@ -109,6 +118,7 @@ class UnboundedSource:
             if self.watermark_id:
                 marking = {**from_log, "_rows": self.result.tree, "": self._watermark("_rows")}
                 watermark = Plan(marking, {self.log: schema}, definition=())
+                times = replace(watermark, steps={**marking, "": self._times("_rows")})
         lacking = tuple(dict.fromkeys(connector.lacking))
         origins = SettingOrigins(table.origin)
         intake = IntakeAction(
@@ -120,10 +130,10 @@ class UnboundedSource:
             output_id=self.log,
             query=Plan(steps, connector.columns(), lacking, definition=(connector.definition(),), reads_connector=True),
             watermark=watermark,
+            times=times,
             rows_per_second=connector.rows_per_second,
         )
-        goes_on = "kafka" in connector.name and connector.option("properties.auto.offset.reset") != "none"
-        kind = PastExpiredRecordsMode if goes_on else DataObjectStateIncrementalMode
+        kind = TopicIntakeMode if "kafka" in connector.name else DataObjectStateIncrementalMode
         mode = kind.model_construct(type="DataObjectStateIncrementalMode", written=origins)
         intake = intake.model_copy(update={"execution_mode": mode if store else None, "on_change": "forward"})
         return [*connector.connections, *stores, stored[0], intake, *stored[1:]]
