@@ -84,6 +84,30 @@ def test_a_rollback_and_a_copy(lake):
     assert analyst(lake, "select id from out", "bi/all.duckdb") == [(1,)]
 
 
+@pytest.mark.parametrize("state_path", [None, "elsewhere/state"])
+def test_the_views_outlast_the_state_folder(lake, state_path):
+    declare(lake, csv("src"), delta("out"), copy("src", "out"))
+    arrive(lake, "src/a.csv", 1)
+    lake.run(0)
+    lake.project().views()
+    lake.project().views("bi/all.duckdb", copy=True)
+    shutil.rmtree(lake.root / ".millpond")
+    arrive(lake, "src/a.csv", 2)
+    lake.project(state_path=state_path).run()
+    assert analyst(lake, "select id from out") == analyst(lake, "select id from out", "bi/all.duckdb") == [(2,)]
+
+
+def test_the_test_of_a_script_leaves_the_views_alone(lake):
+    declare(lake, csv("src"), delta("out"), copy("src", "out"))
+    lake.write("report.sqrl", "IMPORT dataObjects.out AS O;\n/*+test */\nTotal := SELECT SUM(id) AS n FROM O;")
+    arrive(lake, "src/a.csv", 1)
+    lake.run(0)
+    lake.project().views()
+    arrive(lake, "src/a.csv", 2)
+    assert lake.cli("test", "--update").status == 0
+    assert analyst(lake, "select id from out") == [(1,)]
+
+
 def test_other_files_are_never_replaced(lake):
     declare(lake, csv("src"), delta("out"), copy("src", "out"))
     arrive(lake, "src/a.csv", 1)

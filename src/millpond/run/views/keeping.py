@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, refuse_newer
+from millpond.diagnostics import Diagnostic, MillpondError, ProjectError, RunError, refuse_newer
 from millpond.engines.choice import EngineChoice
 from millpond.engines.locks import locked
 from millpond.run.options import reference_time
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from millpond.run.views.database import ViewsResult, ViewsWriter
 
 VERSION = 1
-_FOLDER = "views"
+_FOLDER = ".millpond-views"
+_TEST_FOLDER = "millpond-test-"
 
 
 class _Request(TypedDict):
@@ -44,7 +45,7 @@ def write_views(workspace: Workspace, path: Path, *, copies_all: bool) -> ViewsR
 
 def refresh_views(workspace: Workspace) -> list[Diagnostic]:
     """Rewrites the profile's files whose tables have changed, and forgets those that are deleted. Gives warnings."""
-    if not (workspace.state / _FOLDER).is_dir():
+    if not _folder(workspace).is_dir():
         return []
     problems = []
     try:
@@ -83,11 +84,22 @@ def _writer(workspace: Workspace, path: Path, *, copies_all: bool) -> Iterator[V
         yield ViewsWriter(lake, path, copies_all=copies_all)
 
 
+def _folder(workspace: Workspace) -> Path:
+    """The list lies with the data, to outlast the state folder. A sandbox or a test must not rewrite those files."""
+    is_trial = workspace.sandbox or workspace.state.parent.name.startswith(_TEST_FOLDER)
+    return (workspace.state if is_trial else workspace.base) / _FOLDER
+
+
 @contextmanager
 def _requests(workspace: Workspace) -> Iterator[dict[str, _Request]]:
     """By the path of each file. What the block changes is stored, and other processes wait for it to end."""
-    path = workspace.state / _FOLDER / "files.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = _folder(workspace) / "files.json"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not (ignore := path.with_name(".gitignore")).exists():
+            ignore.write_text("*\n")
+    except OSError as error:
+        raise RunError(f"cannot keep the list of files of views in {path.parent}: {error.strerror}") from error
     with locked(path.parent):
         try:
             stored = json.loads(path.read_text("utf-8"))
