@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from millpond.diagnostics import Diagnostic, Origin, ProjectError, suggest
 from millpond.model.elements import Action, Connection, DataObject, Element, Reference
 from millpond.model.global_options import Global
+from millpond.model.graph import components
 from millpond.model.secrets import Secret, Secrets
 
 _DATA_OBJECT_FIELDS = ("input_id", "input_ids", "output_id", "output_ids", "recursive_input_ids")
+
+
+class Overlap(NamedTuple):
+    """A written data object whose data another one reads."""
+
+    id: str
+    kind: Literal["same", "inside", "part", "possible"]
+    """The other names the same place, or a place inside it, or one of which it is a part. Or only the data can tell."""
+    path: str = ""
+    """From its folder to the place inside it."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,8 @@ class Pipeline:
     actions: dict[str, Action] = field(default_factory=dict)
     confined: bool = False
     """Whether the project is untrusted: checking it must run none of its code, and read nothing outside `root`."""
+    overlaps: Mapping[str, Sequence[Overlap]] | None = None
+    """By a data object that is read, the others through which its data is written. None until that is worked out."""
 
     def __post_init__(self) -> None:
         """Adds to each action's outputs the quarantines of the data objects that it checks."""
@@ -83,12 +97,47 @@ class Pipeline:
         return dict(index)
 
     def predecessors(self, action_id: str) -> list[str]:
-        """The ids of the actions that write what this action reads."""
+        """The ids of the actions that write what this action reads, under any id."""
+        return [*self._writers_by_id(action_id), *self._writers_by_place.get(action_id, ())]
+
+    def _writers_by_id(self, action_id: str) -> list[str]:
         return [id_ for input_ in self.actions[action_id].inputs for id_ in self.writers.get(input_, ())]
 
     def successors(self, action_id: str) -> list[str]:
-        """The ids of the actions that read what this action writes."""
-        return [id_ for output in self.actions[action_id].outputs for id_ in self.readers.get(output, ())]
+        """The ids of the actions that read what this action writes, under any id."""
+        by_id = (id_ for output in self.actions[action_id].outputs for id_ in self.readers.get(output, ()))
+        return [*by_id, *self._readers_by_place.get(action_id, ())]
+
+    def overlaps_of(self, id_: str) -> Sequence[Overlap]:
+        """The other data objects through which the data of this one is written."""
+        return self.overlaps.get(id_, ()) if self.overlaps else ()
+
+    @cached_property
+    def _writers_by_place(self) -> dict[str, list[str]]:
+        """Leaves out those that would form a cycle: a second id is how a project reads what its last run wrote."""
+        found: dict[str, list[str]] = {}
+        if not self.overlaps:
+            return found
+        # The surer kinds come first, so that a cycle through a doubtful overlap does not undo them.
+        for kinds in (("same", "inside"), ("part",), ("possible",)):
+            more = {id_: self._writers_through(action, kinds) for id_, action in self.actions.items()}
+            if any(more.values()):
+                cycle = components({id_: [*self._writers_by_id(id_), *found.get(id_, ()), *more[id_]] for id_ in more})
+                for id_, writers in more.items():
+                    found.setdefault(id_, []).extend(one for one in writers if cycle[one] != cycle[id_])
+        return found
+
+    def _writers_through(self, action: Action, kinds: Sequence[str]) -> list[str]:
+        written = (one.id for id_ in action.inputs for one in self.overlaps_of(id_) if one.kind in kinds)
+        return [writer for id_ in written for writer in self.writers.get(id_, ())]
+
+    @cached_property
+    def _readers_by_place(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for reader, writers in self._writers_by_place.items():
+            for writer in writers:
+                found[writer].append(reader)
+        return dict(found)
 
     def in_order(self, action_ids: Iterable[str]) -> list[Action]:
         """Sorts these actions so that each comes after those that it reads from. Raises `CycleError`."""

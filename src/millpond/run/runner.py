@@ -15,6 +15,7 @@ from millpond.model.graph import reachable
 from millpond.run.action_run import ActionRun
 from millpond.run.housekeeping import keep_house
 from millpond.run.locks import locking
+from millpond.run.places import located
 from millpond.run.plan.kinds import kind_of
 from millpond.run.results import ActionResult, Observer, RunResult
 from millpond.run.shared import Run
@@ -29,7 +30,7 @@ class Runner:
         self._run = run
         self._result = result
         self._observer = observer
-        self._pipeline = run.lake.pipeline
+        self._pipeline = located(run.lake)
         self._earlier = run.recorder.earlier.actions if run.recorder and run.recorder.earlier else {}
         self._causes: dict[str, str] = {}
         """For each action that failed or was cancelled, the one that failed."""
@@ -131,7 +132,17 @@ class Runner:
             if run.recorder and not run.stop.is_asked:
                 run.lake.engine.release()
                 run.lake.scratch.release()
+        if not run.recorder:
+            result = replace(result, warnings=(*result.warnings, *self._unseen_in_preview(action)))
         return replace(result, seconds=time.perf_counter() - start)
+
+    def _unseen_in_preview(self, action: Runnable) -> Iterator[Diagnostic]:
+        """What a preview has staged stands in only for the id under which it would be written."""
+        for id_ in action.inputs:
+            for one in self._pipeline.overlaps_of(id_):
+                if one.kind != "possible" and one.id in self._run.lake.stand_ins:
+                    message = f"'{action.id}' reads '{id_}' as it is, without what the run would write to '{one.id}'"
+                    yield Diagnostic(message, action.origin, "try it with --sandbox NAME", "warning")
 
     def _end(self, result: ActionResult) -> None:
         self._result.actions[result.id] = result

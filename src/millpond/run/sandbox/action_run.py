@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from millpond.actions.base import Runnable
 from millpond.actions.step import Step
-from millpond.diagnostics import Diagnostic
+from millpond.diagnostics import Diagnostic, RunError
 from millpond.run.action_run import ActionRun
 from millpond.run.plan.forecast import forecast
 from millpond.run.plan.planner import Planner
@@ -38,6 +38,7 @@ class SandboxActionRun(ActionRun):
         if not action.stages_outputs:
             return ActionResult(action.id, "skipped", reason="programs are not run in a sandbox")
         with self._run.stop.at_once():
+            self._refuse_unserved_inputs()
             if reason := self._reason_to_rest():
                 return ActionResult(action.id, "skipped", reason=reason)
             for id_ in action.outputs:
@@ -47,6 +48,22 @@ class SandboxActionRun(ActionRun):
             return super().execute()
         except StoppedError as stop:
             return self._go_on(stop)
+
+    def _refuse_unserved_inputs(self) -> None:
+        """Raises if it would read stored data that the sandbox has written anew under another id."""
+        action = self._action
+        lake = self._lake
+        before = set(lake.pipeline.predecessors(action.id))
+        for id_ in action.inputs:
+            if id_ in self._outboxes or self._tables.holds(id_):
+                continue
+            overlaps = self._tables.overlaps(lake, id_)
+            written = [one.id for one in overlaps if not before.isdisjoint(lake.pipeline.writers[one.id])]
+            if written and not self._tables.serving(lake, lake.store(id_)):
+                message = f"'{id_}' reads data of '{written[0]}', and cannot see the sandbox's version of that"
+                leaving_out = f"-f 'ids:.*,-startFromActionIds:{action.id}'"
+                hint = f"let '{action.id}' read '{written[0]}' itself, or leave it out with {leaving_out}"
+                raise RunError(message, lake.store(id_).origin, hint)
 
     def _reason_to_rest(self) -> str | None:
         """Why the outputs can stay as they are. Whatever is in doubt is left to the run itself."""
@@ -86,9 +103,10 @@ class SandboxActionRun(ActionRun):
     def _departures(self) -> Iterator[Diagnostic]:
         """Warns of what may make the result differ from that of a real run."""
         action = self._action
-        for id_ in filter(self._tables.holds, self._outboxes):
-            message = f"'{action.id}' reads '{id_}' as it is, without what the sandbox would send there"
-            yield Diagnostic(message, action.origin, severity="warning")
+        for id_ in self._outboxes:
+            if self._tables.holds(id_) or self._tables.overlaps(self._lake, id_):
+                message = f"'{action.id}' reads '{id_}' as it is, without what the sandbox would send there"
+                yield Diagnostic(message, action.origin, severity="warning")
         for side, ids in (("read", action.inputs), ("write", action.outputs)):
             for store in map(self._lake.store, ids):
                 for field in STATEMENTS:

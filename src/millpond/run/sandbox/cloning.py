@@ -10,6 +10,7 @@ import posixpath
 from pathlib import Path
 from typing import Any, Literal
 
+from millpond.model.pipeline import Overlap
 from millpond.run.stand_ins import local_stand_in
 from millpond.stores.change import Change
 from millpond.stores.files.base import FileStore
@@ -20,6 +21,8 @@ from millpond.stores.tables.delta.snapshot import DeltaSnapshot
 from millpond.stores.tables.delta.table import DeltaLakeTableDataObject
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
+from millpond.stores.tracking.row_changes import RowChanges
+from millpond.stores.tracking.versions import Version
 
 CloneKind = Literal["delta", "files", "rows", "outbox"]
 """A clone of a Delta table or a folder, a copy of another table's rows, or what would be sent to anything else."""
@@ -44,6 +47,27 @@ def open_clone(lake: Lake, store: Store, folder: Path) -> Contents:
         return _CopiedTable(stand_in, lake, path, {})
     assert isinstance(stand_in, Store)
     return stand_in.open(lake)
+
+
+def clone_serves(lake: Lake, store: Store, overlap: Overlap) -> bool:
+    """Whether the clone of another data object has all that this one reads, in a form that it can read."""
+    written = lake.store(overlap.id)
+    kind = clone_kind(store)
+    if overlap.kind == "part" or kind == "outbox" or kind != clone_kind(written):
+        return False
+    if kind != "files":
+        return overlap.kind == "same"
+    cloned = {file.name for file in written.open(lake).listing() or ()}
+    names = (file.name for file in store.open(lake).listing() or ())
+    return overlap.path in cloned or all(posixpath.join(overlap.path, name) in cloned for name in names)
+
+
+def open_within_clone(lake: Lake, store: Store, overlap: Overlap, folder: Path) -> Contents:
+    """Opens a data object in the clone of another, which serves it."""
+    if clone_kind(store) != "files":
+        return open_clone(lake, store, folder)
+    path = _data_path(lake, lake.store(overlap.id), folder) / overlap.path
+    return store.model_copy(update={"path": str(path), "connection_id": None}).open(lake)
 
 
 def clone(lake: Lake, store: Store, folder: Path) -> None:
@@ -73,6 +97,10 @@ def _copy_rows(stored: Contents, table: Contents) -> None:
 
 class _CopiedTable(DeltaSnapshot):
     """A Delta table in the place of a data object of another type, whose cursors mean nothing to it."""
+
+    def row_changes(self, since: Version) -> RowChanges | None:
+        """A reader of a database table records no version, which does not mean that it has read no rows."""
+        return super().row_changes(since) if since else None
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
         if cursor and not (isinstance(cursor, dict) and {"table", "read"} <= cursor.keys()):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import shutil
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from millpond.diagnostics import MillpondError
 from millpond.model.graph import reachable
+from millpond.model.pipeline import Overlap
+from millpond.run.places import located
 from millpond.run.plan.definitions.derivation import digest
 from millpond.run.plan.fingerprint import fingerprint_of
 from millpond.run.plan.kinds import writers_of
 from millpond.run.recording import replace_file
-from millpond.run.sandbox.cloning import clone, clone_kind, open_clone
+from millpond.run.sandbox.cloning import clone, clone_kind, clone_serves, open_clone, open_within_clone
 from millpond.run.sandbox.folders import Sandbox
 from millpond.stores.store import Contents, Lake, Store
 
@@ -46,7 +49,18 @@ class SandboxTables:
         """The sandbox's version of a data object, or else the stored one."""
         if self.holds(store.id):
             return open_clone(lake, store, self.sandbox.table_folder(store.id))
+        if one := self.serving(lake, store):
+            return open_within_clone(lake, store, one, self.sandbox.table_folder(one.id))
         return store.open(lake)
+
+    def overlaps(self, lake: Lake, id_: str) -> list[Overlap]:
+        """Those of the sandbox's tables whose data a data object reads under its own id."""
+        return [one for one in located(lake).overlaps_of(id_) if one.kind != "possible" and self.holds(one.id)]
+
+    def serving(self, lake: Lake, store: Store) -> Overlap | None:
+        """The table of another id in which the sandbox has all of a data object's data, if there is one."""
+        found = self.overlaps(lake, store.id)
+        return found[0] if len(found) == 1 and clone_serves(lake, store, found[0]) else None
 
     def add(self, lake: Lake, id_: str) -> None:
         """Gives the sandbox its own version of a data object, unless it has one."""
@@ -78,18 +92,22 @@ class SandboxTables:
     def catch_up(self, lake: Lake) -> None:
         """Discards the tables that are out of date and those made from them, so that they start afresh."""
         sandbox = self.sandbox
-        pipeline = lake.pipeline
+        pipeline = located(lake)
         sandbox.remove_drafts()
         definitions = {id_: _definition(lake, id_) for id_ in pipeline.writers}
         earlier = self._earlier_definitions()
         edited = [id_ for id_, definition in definitions.items() if earlier.get(id_) != definition]
         outdated = [id_ for id_ in sandbox.tables if not self._is_current(lake, id_)]
 
-        def made_from(id_: str) -> list[str]:
-            return [output for reader in pipeline.readers.get(id_, ()) for output in pipeline.actions[reader].outputs]
+        made_from: dict[str, list[str]] = defaultdict(list)
+        for action in pipeline.actions.values():
+            for input_ in action.inputs:
+                for id_ in (input_, *(one.id for one in pipeline.overlaps_of(input_))):
+                    made_from[id_] += action.outputs
 
         # The causes go last, so that the next run still finds them if this one is killed.
-        following = set(reachable([*edited, *outdated], made_from)).intersection(sandbox.tables).difference(outdated)
+        reached = reachable([*edited, *outdated], made_from.__getitem__)
+        following = set(reached).intersection(sandbox.tables).difference(outdated)
         for id_ in (*sorted(following), *outdated):
             sandbox.discard(id_)
         replace_file(sandbox.folder / _DEFINITIONS, json.dumps(definitions))
