@@ -233,3 +233,23 @@ def test_check_points_at_the_mistake(lake, settings, at, message):
     [error] = lake.errors()
     assert message in error.message.lower()
     assert error.origin.line_text[error.column - 1 :].startswith(at)
+
+
+def test_a_key_is_unique_across_loads_with_the_scope_all(lake):
+    unique = "expectations = [{ type = UniqueKeyExpectation, name = unique, scope = All }]"
+    lake.one_action(target=f"{KEYED}, saveMode = Append, {unique}")
+    lake.deliver({"id": [1]})
+    lake.run(0)
+    lake.deliver({"id": [1, 2]})
+    assert "'unique' of 'out' is 0.6666, but should be = 1\n    id=1" in lake.failure(1)
+    assert lake.delta() == [(1,)]
+
+
+def test_a_previewed_refresh_applies_a_new_constraint_to_old_rows(lake):
+    lake.one_action()
+    lake.deliver(ROWS)
+    lake.run(0)
+    lake.one_action(target=f"{KEYED}, {POSITIVE}")
+    result = lake.cli("run", "--full-refresh", "--preview")
+    assert (result.status, lake.version()) == (1, 0)
+    assert "1 row of 'out' breaks the constraint 'positive'" in result.err
