@@ -191,3 +191,12 @@ def test_a_sandbox_runs_that_reader_once_it_reads_the_written_id(lake):
     declare(lake, UNSERVED["a query"], delta("report"), copy("written", "report", sql="select id from written"))
     lake.run(1, sandbox="try")
     assert lake.project().in_sandbox("try").sql("select id from report order by id")["id"].to_pylist() == [1, 2]
+
+
+@pytest.mark.parametrize("path", ["s3://[bucket/t", "loop", " "])
+def test_a_bad_path_does_not_stop_other_actions(lake, path):
+    (lake.root / "loop").symlink_to("loop")
+    declare(lake, LOAD, delta("written"), at("seen", path), REPORT)
+    arrive(lake, "src/d=1/a.csv", 1)
+    lake.run(0, feed="ids:to-written")
+    assert ids(lake, "written") == [1]

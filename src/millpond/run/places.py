@@ -49,7 +49,8 @@ def _overlaps(lake: Lake) -> dict[str, list[Overlap]]:
 
 def _places(lake: Lake) -> Iterator[_Place]:
     for store in lake.pipeline.data_objects.values():
-        with suppress(ProjectError):  # The check reports it.
+        # A bad path concerns only the actions that use it.
+        with suppress(ProjectError, ValueError, OSError, RuntimeError):
             if isinstance(store, Store) and (place := _place(lake, store)):
                 yield place
 
