@@ -61,6 +61,17 @@ def test_the_reader_follows_the_writer(lake, case, parallelism):
     assert ids(lake, "report") == [1, 2]
 
 
+@pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
+def test_a_plan_and_a_selector_follow_the_place(lake, case):
+    loaded(lake, case)
+    project = lake.project()
+    assert project.pipeline.predecessors("to-report") == ["to-written"]
+    for feed in ("startFromActionIds:to-written", "endWithActionIds:to-report"):
+        actions = project.plan(feed).actions
+        assert list(actions) == ["to-written", "to-report"]
+        assert actions["to-report"].work != "none"
+
+
 def test_a_link_names_the_same_place(lake):
     (lake.root / "link").symlink_to("written")
     loaded(lake, LOAD + delta("written") + delta("seen", "path = link"))

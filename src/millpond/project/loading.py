@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from millpond.diagnostics import Diagnostic, refuse_errors
@@ -60,7 +61,17 @@ def load_project(
         diagnostics += found
         pipeline, of_inputs = _with_inputs(pipeline)  # Queries may read the tables of scripts too.
     warnings = [warning for file in files for warning in file.warnings]
+    pipeline = _with_overlaps(pipeline, checking_lake)
     return Loaded(pipeline, scripts, [*warnings, *diagnostics, *of_inputs, *pipeline.problems()])
+
+
+def _with_overlaps(pipeline: Pipeline, checking_lake: Callable[[Pipeline], AbstractContextManager[Lake]]) -> Pipeline:
+    from millpond.run.places import located
+
+    # Opening a lake would load the project's functions, and no path needs them.
+    options = pipeline.options.model_copy(update={"python_udfs": {}, "spark_udfs": {}})
+    with checking_lake(replace(pipeline, options=options, overlaps=None)) as lake:
+        return replace(pipeline, overlaps=located(lake).overlaps)
 
 
 def _with_inputs(pipeline: Pipeline) -> tuple[Pipeline, list[Diagnostic]]:

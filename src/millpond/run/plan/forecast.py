@@ -82,6 +82,9 @@ def forecast(
 
 def _planned(lake: Lake, planner: Planner, action: Runnable, context: RunContext) -> PlannedAction:
     sources = {id_: lake.open(id_) for id_ in action.inputs}
+    for id_ in action.inputs:
+        if any(one.id in planner.foreseen for one in lake.pipeline.overlaps_of(id_)):
+            planner.foreseen[id_] = ()
     step = Step(lake, action, context, preview=True, sources=sources)
     if not action.stages_outputs:
         work = planner.plan_program(step, action)
