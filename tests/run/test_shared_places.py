@@ -9,7 +9,6 @@ import pytest
 from run_projects import APPEND, BY_DAY, NEW, arrive, breakable, copy, csv, declare, delta, ids, states
 
 import millpond
-from millpond.run.places import located
 
 DATABASE = "".join(f'connections.{id_} {{ type = JdbcTableConnection, url = "jdbc:sqlite:t.db" }}\n' for id_ in "ab")
 RECURSIVE = f"{BY_DAY}, csvOptions.recursiveFileLookup = true"
@@ -83,7 +82,7 @@ def test_urls_name_the_same_place_in_any_spelling(lake):
     declare(lake, LOAD, at("written", "s3a://bucket/t/"), at("seen", "s3://bucket/t"), REPORT)
     project = lake.project()
     with project.checking_lake(project.pipeline) as opened:
-        assert located(opened).predecessors("to-report") == ["to-written"]
+        assert opened.pipeline.predecessors("to-report") == ["to-written"]
 
 
 @pytest.mark.parametrize("parallelism", [1, 3])
@@ -140,7 +139,7 @@ def test_a_long_chain(lake):
     declare(lake, *steps)
     project = lake.project()
     with project.checking_lake(project.pipeline) as opened:
-        pipeline = located(opened)
+        pipeline = opened.pipeline
     assert [one.id for one in pipeline.in_order(pipeline.actions)] == [f"to-w{n}" for n in reversed(range(1000))]
 
 

@@ -189,7 +189,7 @@ def test_archived_rows_are_not_sent_again(lake):
 
 def test_a_sink_works_where_no_copy_of_its_mark_can_be_kept(lake):
     python_sinks(lake, sink="x")
-    lake.write(".millpond-sent", "a file in the way")
+    lake.write(".millpond-data", "a file in the way")
     for day in (1, 2):
         lake.write(f"src/{day}.csv", f"id\n{day}\n")
         assert "only the state folder knows what 'sink' was sent" in lake.cli("run").err

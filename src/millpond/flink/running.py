@@ -13,6 +13,7 @@ from millpond.diagnostics.errors import refuse_newer
 from millpond.engines.locks import try_lock
 from millpond.flink.client import submit
 from millpond.flink.jobs import CHECKPOINTS, FlinkJob
+from millpond.stores.lasting import lasting_folder, make_lasting_folder
 
 _FORMAT = 1
 _ENDED = ("FINISHED", "FAILED", "CANCELED")
@@ -28,7 +29,7 @@ _LOCAL = {
 
 @dataclass
 class JobRecord:
-    """What the state folder remembers of a job."""
+    """What is remembered of a job."""
 
     fingerprint: str
     generation: int = 1
@@ -50,15 +51,15 @@ class FlinkOptions:
     """Flink plans the job and does not start it."""
 
 
-def run_job(job: FlinkJob, state: Path, options: FlinkOptions, tell: Callable[[str], None]) -> None:
-    """Waits for the job's end, unless it is a stream on a cluster."""
+def run_job(job: FlinkJob, base: Path, options: FlinkOptions, tell: Callable[[str], None]) -> None:
+    """Waits for the job's end, unless it is a stream on a cluster. `base` is where relative data paths start."""
     settings = {**_LOCAL, **job.settings} if options.remote is None else _for_cluster(job, options.remote)
     if options.dry_run:
         for _ in submit(job, {"settings": settings}):
             tell(f"Flink accepts {job.name}")
         return
-    folder = state / "flink" / job.name
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = lasting_folder(base, f"flink/{job.name}")
+    make_lasting_folder(folder)
     with (folder / "lock").open("w") as lock:
         states = _states_on_cluster(job, options.remote) if options.remote else {}
         if not try_lock(lock) or any(state not in _ENDED for state in states.values()):

@@ -42,8 +42,8 @@ class Pipeline:
     actions: dict[str, Action] = field(default_factory=dict)
     confined: bool = False
     """Whether the project is untrusted: checking it must run none of its code, and read nothing outside `root`."""
-    overlaps: Mapping[str, Sequence[Overlap]] | None = None
-    """By a data object that is read, the others through which its data is written. None until that is worked out."""
+    overlaps: Mapping[str, Sequence[Overlap]] = field(default_factory=dict)
+    """By a data object that is read, the others through which its data is written."""
 
     def __post_init__(self) -> None:
         """Adds to each action's outputs the quarantines of the data objects that it checks."""
@@ -110,7 +110,7 @@ class Pipeline:
 
     def overlaps_of(self, id_: str) -> Sequence[Overlap]:
         """The other data objects through which the data of this one is written."""
-        return self.overlaps.get(id_, ()) if self.overlaps else ()
+        return self.overlaps.get(id_, ())
 
     @cached_property
     def _writers_by_place(self) -> dict[str, list[str]]:

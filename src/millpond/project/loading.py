@@ -66,12 +66,12 @@ def load_project(
 
 
 def _with_overlaps(pipeline: Pipeline, checking_lake: Callable[[Pipeline], AbstractContextManager[Lake]]) -> Pipeline:
-    from millpond.run.places import located
+    from millpond.run.places import overlaps_in
 
     # Opening a lake would load the project's functions, and no path needs them.
     options = pipeline.options.model_copy(update={"python_udfs": {}, "spark_udfs": {}})
-    with checking_lake(replace(pipeline, options=options, overlaps=None)) as lake:
-        return replace(pipeline, overlaps=located(lake).overlaps)
+    with checking_lake(replace(pipeline, options=options)) as lake:
+        return replace(pipeline, overlaps=overlaps_in(lake))
 
 
 def _with_inputs(pipeline: Pipeline) -> tuple[Pipeline, list[Diagnostic]]:

@@ -34,4 +34,4 @@ def run_on_flink(project: Project, options: FlinkOptions, tell: Callable[[str], 
     if others:
         names = ", ".join(each.name for each in (job, *others))
         raise ProjectError(f"a Flink job is one script, and there are several: {names}", hint="name one of them")
-    run_job(job, project.state, options, tell)
+    run_job(job, project.base, options, tell)

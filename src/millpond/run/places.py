@@ -6,12 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from millpond.diagnostics import ProjectError
-from millpond.model import Pipeline
 from millpond.model.pipeline import Overlap
 from millpond.stores.environment import without_secrets
 from millpond.stores.files.settings import FileSettings
@@ -32,14 +30,8 @@ class _Place(NamedTuple):
     """Whether other places can lie inside it."""
 
 
-def located(lake: Lake) -> Pipeline:
-    """The lake's pipeline, which from now on knows its overlaps. They depend on where the lake's paths start."""
-    if lake.pipeline.overlaps is None:
-        lake.pipeline = replace(lake.pipeline, overlaps=_overlaps(lake))
-    return lake.pipeline
-
-
-def _overlaps(lake: Lake) -> dict[str, list[Overlap]]:
+def overlaps_in(lake: Lake) -> dict[str, list[Overlap]]:
+    """By a data object that is read, the others through which its data is written."""
     pipeline = lake.pipeline
     places = list(_places(lake))
     written = _Written([place for place in places if place.store.id in pipeline.writers])

@@ -15,7 +15,6 @@ from millpond.model.graph import reachable
 from millpond.run.action_run import ActionRun
 from millpond.run.housekeeping import keep_house
 from millpond.run.locks import locking
-from millpond.run.places import located
 from millpond.run.plan.kinds import kind_of
 from millpond.run.results import ActionResult, Observer, RunResult
 from millpond.run.shared import Run
@@ -30,7 +29,7 @@ class Runner:
         self._run = run
         self._result = result
         self._observer = observer
-        self._pipeline = located(run.lake)
+        self._pipeline = run.lake.pipeline
         self._earlier = run.recorder.earlier.actions if run.recorder and run.recorder.earlier else {}
         self._causes: dict[str, str] = {}
         """For each action that failed or was cancelled, the one that failed."""

@@ -32,6 +32,8 @@ class Workspace:
     """Whose runs these are. Profiles share a state folder, but never resume or undo each other's runs."""
     sandbox: Sandbox | None = None
     """Its tables take the place of the stored ones, and `state` is its folder."""
+    is_test: bool = False
+    """Its outputs are throwaway, though `base` may be the project's."""
 
     @contextmanager
     def lake(self, now: datetime, choice: EngineChoice, *, for_checking: bool = False) -> Iterator[Lake]:

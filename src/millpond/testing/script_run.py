@@ -87,7 +87,7 @@ def _run_in_scratch(
             raise ProjectError(f"a script's test does not run '{id_}', a {action.type}", action.origin, hint)
         moves_files = isinstance(action, Runnable) and isinstance(action.execution_mode, FileIncrementalMoveMode)
         chosen[id_] = action.model_copy(update={"execution_mode": None}) if moves_files else action
-    workspace = Workspace(replace(pipeline, data_objects=objects), workspace.base, folder / ".state")
+    workspace = Workspace(replace(pipeline, data_objects=objects), workspace.base, folder / ".state", is_test=True)
     launch(
         replace(workspace, pipeline=replace(workspace.pipeline, actions=chosen)),
         RunOptions(reference_time=now),

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from millpond.diagnostics import Diagnostic, suggest
 from millpond.engines.scratch import nearest_existing
-from millpond.run.places import located
 from millpond.stores.store import Lake, Store
 
 _HINT = 'give it a folder of its own, such as path = "~{id}"'
 
 
 def overlapping_locations(lake: Lake, stores: Mapping[str, Store]) -> Iterator[Diagnostic]:
-    pipeline = located(lake)
+    pipeline = lake.pipeline
     locations = {id_: location for id_, store in stores.items() if (location := store.location(lake))}
     files = {origin.file for element in pipeline.elements() if (origin := element.origin)}
     project_folders = {lake.root, *lake.root.parents, lake.base, *((lake.root / file).parent for file in files)}

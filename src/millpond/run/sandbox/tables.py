@@ -12,7 +12,6 @@ from typing import NamedTuple
 from millpond.diagnostics import MillpondError
 from millpond.model.graph import reachable
 from millpond.model.pipeline import Overlap
-from millpond.run.places import located
 from millpond.run.plan.definitions.derivation import digest
 from millpond.run.plan.fingerprint import fingerprint_of
 from millpond.run.plan.kinds import writers_of
@@ -55,7 +54,7 @@ class SandboxTables:
 
     def overlaps(self, lake: Lake, id_: str) -> list[Overlap]:
         """Those of the sandbox's tables whose data a data object reads under its own id."""
-        return [one for one in located(lake).overlaps_of(id_) if one.kind != "possible" and self.holds(one.id)]
+        return [one for one in lake.pipeline.overlaps_of(id_) if one.kind != "possible" and self.holds(one.id)]
 
     def serving(self, lake: Lake, store: Store) -> Overlap | None:
         """The table of another id in which the sandbox has all of a data object's data, if there is one."""
@@ -92,7 +91,7 @@ class SandboxTables:
     def catch_up(self, lake: Lake) -> None:
         """Discards the tables that are out of date and those made from them, so that they start afresh."""
         sandbox = self.sandbox
-        pipeline = located(lake)
+        pipeline = lake.pipeline
         sandbox.remove_drafts()
         definitions = {id_: _definition(lake, id_) for id_ in pipeline.writers}
         earlier = self._earlier_definitions()

@@ -14,13 +14,12 @@ from millpond.engines.locks import locked
 from millpond.run.options import reference_time
 from millpond.run.recording import replace_file
 from millpond.run.workspace import Workspace
+from millpond.stores.lasting import lasting_folder, make_lasting_folder
 
 if TYPE_CHECKING:
     from millpond.run.views.database import ViewsResult, ViewsWriter
 
 VERSION = 1
-_FOLDER = ".millpond-views"
-_TEST_FOLDER = "millpond-test-"
 
 
 class _Request(TypedDict):
@@ -86,8 +85,7 @@ def _writer(workspace: Workspace, path: Path, *, copies_all: bool) -> Iterator[V
 
 def _folder(workspace: Workspace) -> Path:
     """The list lies with the data, to outlast the state folder. A sandbox or a test must not rewrite those files."""
-    is_trial = workspace.sandbox or workspace.state.parent.name.startswith(_TEST_FOLDER)
-    return (workspace.state if is_trial else workspace.base) / _FOLDER
+    return lasting_folder(workspace.state if workspace.sandbox or workspace.is_test else workspace.base, "views")
 
 
 @contextmanager
@@ -95,9 +93,7 @@ def _requests(workspace: Workspace) -> Iterator[dict[str, _Request]]:
     """By the path of each file. What the block changes is stored, and other processes wait for it to end."""
     path = _folder(workspace) / "files.json"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not (ignore := path.with_name(".gitignore")).exists():
-            ignore.write_text("*\n")
+        make_lasting_folder(path.parent)
     except OSError as error:
         raise RunError(f"cannot keep the list of files of views in {path.parent}: {error.strerror}") from error
     with locked(path.parent):

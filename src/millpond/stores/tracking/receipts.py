@@ -1,7 +1,7 @@
 """Copies of the marks of a sink that cannot hold any, kept with the data that it was sent.
 
 They outlast the state folder. One lies in each input that the project writes to a folder, on any file system. For a
-sink with no such input, it lies in a hidden folder beside the project's local data.
+sink with no such input, it lies beside the project's local data.
 """
 
 from __future__ import annotations
@@ -10,21 +10,20 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from millpond.stores.files.folders import Folder, open_folder
+from millpond.stores.files.folders import Folder, LocalFolder, open_folder
 from millpond.stores.files.settings import FileSettings
+from millpond.stores.lasting import lasting_folder, make_lasting_folder
 from millpond.stores.store import Lake, Store
 from millpond.stores.tracking.marks import Mark, decode_marks, encode_marks
-
-_FOLDER = ".millpond-sent"
 
 
 class Receipts:
     """The copies for one sink."""
 
     def __init__(self, lake: Lake, sink: Store) -> None:
-        self._name = f"{_FOLDER}-{hashlib.sha256(sink.address(lake).encode()).hexdigest()[:32]}.json"
+        self._name = f".millpond-sent-{hashlib.sha256(sink.address(lake).encode()).hexdigest()[:32]}.json"
         self._inputs = list(_written_inputs(lake, sink))
-        self._local = open_folder(lake, lake.base / _FOLDER)
+        self._local = LocalFolder(lake, lasting_folder(lake.base, "sent"))
 
     def read(self) -> Iterator[dict[str, Mark]]:
         """The marks in each copy."""
@@ -35,8 +34,8 @@ class Receipts:
 
     def write(self, marks: Mapping[str, Mark]) -> None:
         folders = [folder for folder in self._inputs if folder.exists()]
-        if not folders and not self._local.exists():
-            self._local.add_note(self._local.staging(), ".gitignore", "*\n")
+        if not folders:
+            make_lasting_folder(self._local.path)
         for folder in folders or [self._local]:
             folder.add_note(folder.staging(), self._name, encode_marks(marks))
             folder.sync([self._name, ""])

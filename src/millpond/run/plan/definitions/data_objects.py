@@ -46,7 +46,7 @@ def quarantining(store: Store, describer: Describer) -> list[object]:
 
 def _url_parameters(store: Store) -> list[tuple[str, str]]:
     """The parameters of a web service's URL, which its address leaves out, less those that are credentials."""
-    url = store.optional_setting("url", str)
+    url = store.optional_setting("url", str) or store.optional_setting("base_url", str)
     parameters = parse_qsl(urlsplit(url).query, keep_blank_values=True) if url else []
     return [(key, value) for key, value in parameters if not names_secret(key) and key.lower() not in _SIGNATURES]
 
