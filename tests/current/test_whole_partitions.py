@@ -1,6 +1,8 @@
 """Under `PartitionDiffMode`, the rows do not depend on which partitions came together, or in which order."""
 
-from contextlib import suppress
+import os
+from contextlib import nullcontext, suppress
+from random import Random
 
 import pytest
 from current.projects import (
@@ -143,3 +145,23 @@ def test_a_join_of_two_daily_inputs_pairs_the_same_day_however_they_arrive(lake,
         if day == 2 or not together:
             lake.run()
     assert lake.sql("select day, n from out") == [("1", 1), ("2", 2)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MILLPOND_SEEDS", "3"))))
+def test_each_key_ends_with_the_row_of_its_last_day(lake, seed):
+    random = Random(seed)
+    type_ = WRITERS[seed % len(WRITERS)]
+    by_key(lake, type_)
+    days = {}
+    for number in range(1, 9):
+        for day in random.sample(range(8, 13), random.randint(1, 2)):
+            days.setdefault(day, {}).update(dict.fromkeys(random.sample(range(5), 2), number))
+            send_day(lake, day, *days[day].items())
+        values = [{"day": str(day)}] if random.random() < 0.3 else []
+        with dying_at(random.randrange(5)) if random.random() < 0.3 else nullcontext(), suppress(Killed):
+            lake.run(2 * number, partition_values=values)
+        if number == 8 or random.random() < 0.5:
+            lake.run(2 * number + 1)
+            newest = {key: n for day in sorted(days) for key, n in days[day].items()}
+            assert (current(lake, type_), planned(lake)) == (sorted(newest.items()), {"to_out": "none"})
