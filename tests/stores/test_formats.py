@@ -66,6 +66,31 @@ def test_a_cover_sheet_is_not_taken_for_the_table(lake):
     assert found == [dict.fromkeys("tu", datetime(2024, 2, 1, 10, tzinfo=UTC))]
 
 
+def test_sheets_with_the_same_header_are_not_passed_over(lake):
+    book = openpyxl.Workbook()
+    book.active.title = "Jan"
+    sheets = {"Jan": [["id", "v"], [1, 5]], "Sums": [["total", "total"], [9, 9]], "Blank": [["id", "v"]], "Empty": []}
+    sheets |= {"Old": [["id", "v"], [0, 0]], "Notes": [["id", "text"], [1, "x"]]}
+    for name, rows in sheets.items():
+        sheet = book[name] if name in book else book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book["Old"].sheet_state = "hidden"
+    book.save(lake.write("src/a.xlsx", ""))
+    assert read(lake, "Excel") == [{"id": 1, "v": 5}]
+    book.create_sheet("Feb")
+    for row in (["February"], [], ["V", "ID"], [6.5, 2]):
+        book["Feb"].append(row)
+    book.save(lake.write("src/a.xlsx", ""))
+    message = refusal(lake, "Excel")
+    assert "the sheets 'Jan', 'Feb' have the same header" in message and 'or to "*"' in message
+    assert read(lake, "Excel", "excelOptions.sheetName = Jan") == [{"id": 1, "v": 5}]
+    assert read(lake, "Excel", 'excelOptions.sheetName = "*"') == [{"id": 1, "v": 5}, {"id": 2, "v": 6.5}]
+    assert "a.xlsx[Feb]:4: column 'v'" in refusal(
+        lake, "Excel", 'excelOptions.sheetName = "*", schema = "id int, v int"'
+    )
+
+
 def test_workbooks_are_united_by_name(lake):
     workbook(lake, [["a", "b"], [1, "x"]])
     workbook(lake, [["C", "A"], [time(9, 30), 2]], "src/b.xlsx")

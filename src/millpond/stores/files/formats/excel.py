@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
@@ -35,12 +36,14 @@ from millpond.stores.files.formats.headers import CellRow, Header
 from millpond.stores.files.formats.records import Record, park, write_each
 from millpond.stores.files.formats.source_spellings import SourceSpellings, source_spellings
 from millpond.stores.files.formats.text_options import pattern_problems
-from millpond.stores.files.formats.workbooks import Sheet, cell_text, column_number, write_workbook
+from millpond.stores.files.formats.workbooks import Sheet, cell_text, column_number, read_sheets, write_workbook
 from millpond.stores.files.settings import FileOptions
 from millpond.stores.files.source_files import Batch, SourceFile
 from millpond.stores.files.surroundings import Surroundings
 from millpond.stores.store import Lake
 
+_ALL_SHEETS = "*"
+"""No sheet can have this name."""
 _USUAL_TIMESTAMP = Style(("dd-MM-yyyy HH:mm:ss",))
 _KINDS: dict[type, t.DataType] = {float: t.DOUBLE, int: t.DOUBLE, bool: t.BOOLEAN, date: t.DATE, datetime: t.TIMESTAMP}
 
@@ -52,7 +55,7 @@ class ExcelOptions(FileOptions):
     reading_settings = "row_limit infer_schema decimal_separator truncate_to_microseconds treat_empty_values_as_nulls"
 
     sheet_name: str | None = None
-    """Without it, the first visible sheet."""
+    """Without it, the first visible sheet. `"*"` adds the visible ones that have the same header."""
     num_lines_to_skip: int | None = Setting(default=None, ge=0)
     """Rows above the header. Without it, a title is passed over where it is certain to be one."""
     start_column: str | None = Setting(default=None, pattern=r"^[A-Za-z]{1,3}$")
@@ -87,17 +90,52 @@ class ExcelOptions(FileOptions):
 
 
 class _Table:
-    """The cells of one file, between its title and its row limit."""
+    """The rows of one file: those of one sheet, or of all that have the same header."""
 
     def __init__(self, file: SourceFile, options: ExcelOptions, known: Sequence[str] | None) -> None:
         self.file = file
-        self._options = options
+        self._takes_all = takes_all = options.sheet_name == _ALL_SHEETS
         end = options.end_column and column_number(options.end_column) + 1
-        self._sheet = Sheet(file, options.sheet_name, slice(column_number(options.start_column or "A"), end or None))
+        columns = slice(column_number(options.start_column or "A"), end or None)
+        sheets = read_sheets(file, None if takes_all else options.sheet_name, columns)
+        first = next(sheets)
+        if first.width < 2:
+            sheets = iter(others := list(sheets))
+            if table := next((one.name for one in others if one.width > 1), None):
+                message = f"{file.shown}: the sheet '{first.name}' may be a cover, with the table on '{table}'"
+                raise DataError(message, hint="set the option sheetName")
+        self._parts = [_SheetRows(file, first, options, known)]
+        self.header = self._parts[0].header
+        for sheet in sheets if takes_all or options.use_header else ():
+            with suppress(DataError):  # Then it has no such header.
+                part = _SheetRows(file, sheet, options, known or self.header.names)
+                if part.has_rows and sorted(part.header.names) == sorted(self.header.names):
+                    self._parts.append(part)
+        if len(self._parts) > 1 and not takes_all:
+            names = ", ".join(f"'{part.name}'" for part in self._parts)
+            hint = f'set the option sheetName to one of them, or to "{_ALL_SHEETS}" for the rows of all'
+            raise DataError(f"{file.shown}: the sheets {names} have the same header", hint=hint)
+
+    def rows(self) -> Iterator[tuple[str, list[Any]]]:
+        """Each with its place."""
+        for part in self._parts:
+            shown = f"{self.file.shown}[{part.name}]" if self._takes_all else self.file.shown
+            yield from part.rows(shown, self.header.names)
+
+
+class _SheetRows:
+    """The cells of one sheet, between its title and its row limit."""
+
+    def __init__(self, file: SourceFile, sheet: Sheet, options: ExcelOptions, known: Sequence[str] | None) -> None:
+        self.file = file
+        self.name = sheet.name
+        self._options = options
+        self._sheet = sheet
         self._first = (options.num_lines_to_skip or 0) + 1
         texts = (CellRow(line, list(map(cell_text, cells))) for line, cells in self._sheet.rows(self._first))
         top = list(islice((row for row in texts if headers.filled(row.cells)), headers.SAMPLE_ROWS))
         self.header = self._header(top, known) if top else Header((), ())
+        self.has_rows = any(row.line >= self._first for row in top)
 
     def _header(self, top: Sequence[CellRow], known: Sequence[str] | None) -> Header:
         options = self._options
@@ -114,19 +152,19 @@ class _Table:
         headers.header_of(CellRow(top[index].line, names), (), shown)
         return Header(names, positions)
 
-    def rows(self) -> Iterator[tuple[int, list[Any]]]:
-        positions = self.header.positions
+    def rows(self, shown: str, names: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
+        positions = [self.header.positions[self.header.names.index(name)] for name in names]
         empty = "" if self._options.treat_empty_values_as_nulls else None
         for line, cells in islice(self._sheet.rows(self._first), self._options.row_limit):
             count = sum(cell is not None and not (isinstance(cell, str) and not cell.strip()) for cell in cells)
             values = [cells[position] if position < len(cells) else None for position in positions]
             if count > len(values) - values.count(None):
-                message = f"{self.file.shown}:{line}: the row has a value in a column that has no name"
+                message = f"{shown}:{line}: the row has a value in a column that has no name"
                 raise DataError(message, hint="name the column, or set the option endColumn")
             if self.file.is_written:
-                yield line, values
+                yield f"{shown}:{line}", values
             elif count:
-                yield line, [None if value == empty else value for value in values]
+                yield f"{shown}:{line}", [None if value == empty else value for value in values]
 
 
 class _Copy(NamedTuple):
@@ -238,10 +276,10 @@ class ExcelFileDataObject(FileStore):
 
     def _locate(self, files: Sequence[SourceFile], known: Sequence[str], column: str, value: str) -> str | None:
         for table in (_Table(file, self.excel_options, known) for file in files):
-            for line, values in table.rows():
+            for place, values in table.rows():
                 cell = dict(zip(table.header.names, values, strict=True)).get(column)
                 if value in (cell_text(cell), cell_text(cell, as_shown=True)):
-                    return f"{table.file.shown}:{line}"
+                    return place
         return None
 
     def encode(self, lake: Lake, rows: Frame, folder: Path, output: WriteOptions) -> list[WrittenFile]:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from functools import partial, reduce
+from functools import reduce
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -34,35 +34,37 @@ def column_number(letters: str) -> int:
     return reduce(lambda number, letter: number * 26 + ord(letter) - ord("A") + 1, letters.upper(), 0) - 1
 
 
+def read_sheets(file: SourceFile, name: str | None, columns: slice) -> Iterator[Sheet]:
+    """The sheet of this name, or else the visible ones. There is at least one."""
+    calamine = import_extra("python_calamine", extra="excel")
+    try:
+        _require_size(file)
+        with Path(file.path).open("rb") as stream, calamine.CalamineWorkbook.from_filelike(stream) as book:
+            sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+            visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
+            named = [s.name for s in sheets if s.name.strip().lower() == (name or "").strip().lower()]
+            if not (chosen := named[:1] if name else visible):
+                hint = suggest(name or "", book.sheet_names, listing="its sheets are")
+                raise DataError(f"{file.shown} has no sheet '{name or ''}'", hint=hint)
+            for one in chosen:
+                yield Sheet(file, one, book.get_sheet_by_name(one, load_merged_cells=False), columns)
+    except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
+        raise DataError(f"{file.shown} cannot be read as a workbook: {error}") from error
+
+
 class Sheet:
     """Held in memory as a whole, which its reader cannot avoid."""
 
-    def __init__(self, file: SourceFile, name: str | None, columns: slice) -> None:
-        calamine = import_extra("python_calamine", extra="excel")
+    def __init__(self, file: SourceFile, name: str, cells: Any, columns: slice) -> None:
+        self.name = name
+        self.width: int = cells.width
+        self._sheet = cells
         self._columns = columns
-        try:
-            _require_size(file)
-            with Path(file.path).open("rb") as stream, calamine.CalamineWorkbook.from_filelike(stream) as book:
-                sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
-                visible = (s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible)
-                named = (s.name for s in sheets if s.name.strip().lower() == (name or "").strip().lower())
-                if not (chosen := next(named if name else visible, None)):
-                    hint = suggest(name or "", book.sheet_names, listing="its sheets are")
-                    raise DataError(f"{file.shown} has no sheet '{name or ''}'", hint=hint)
-                load = partial(book.get_sheet_by_name, load_merged_cells=False)
-                self._sheet = load(chosen)
-                if not name and self._sheet.width < 2:
-                    wider = (other for other in visible if load(other).width > 1)
-                    if table := next(wider, None):
-                        message = f"{file.shown}: the sheet '{chosen}' may be a cover, with the table on '{table}'"
-                        raise DataError(message, hint="set the option sheetName")
-            self._padded: dict[int, dict[int, int]] = {}
-            """By line and column, the digits with which a number is shown."""
-            for address, width in padded_cells(file.path, chosen):
-                letters = address.rstrip("0123456789")
-                self._padded.setdefault(int(address[len(letters) :]), {})[column_number(letters)] = width
-        except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
-            raise DataError(f"{file.shown} cannot be read as a workbook: {error}") from error
+        self._padded: dict[int, dict[int, int]] = {}
+        """By line and column, the digits with which a number is shown."""
+        for address, width in padded_cells(file.path, name):
+            letters = address.rstrip("0123456789")
+            self._padded.setdefault(int(address[len(letters) :]), {})[column_number(letters)] = width
 
     def rows(self, first: int) -> Iterator[tuple[int, list[Any]]]:
         if self._sheet.start is None:
