@@ -1,5 +1,6 @@
 """Under a declared schema, a key that the source has renamed fails the load, and one that is optional does not."""
 
+import gzip
 import io
 import json
 
@@ -91,3 +92,43 @@ def test_large_files_are_parsed_once_and_refused_alike(lake, monkeypatch):
     faults = {'{"id": 1.5}': "column 'id'", '{"id": ': "malformed JSON", '{"error": 1}': "the record has none"}
     for record, problem in faults.items():
         assert f"src/a.json:2: {problem}" in refusal(lake, f'{{"id": 1}}\n{record}', settings, "Json")
+
+
+@pytest.mark.both_engines
+def test_a_key_that_is_renamed_within_a_file_stops_an_increment_until_the_schema_has_both(lake):
+    lake.one_action(NEW, source='type = JsonFileDataObject, schema = "id int, amount int"', target=TABLE)
+    lake.write("src/a.json", '{"id": 1, "amount": 5}')
+    lake.run()
+    lake.write("src/b.json", document("Json", {"id": 2, "amount": 6}, {"id": 3, "total": 7}))
+    assert "lacks the column 'amount' from some record on, and has 'total'" in lake.failure()
+    source = 'type = JsonFileDataObject, schema = "id int, amount int, total int"'
+    lake.one_action(NEW, source=source, target=TABLE, sql="select id, coalesce(amount, total) amount from src")
+    lake.run(accept_changes=True)
+    assert lake.delta() == [(1, 5), (2, 6), (3, 7)]
+
+
+@pytest.mark.parametrize("form", ["lines", "array", "gzip"])
+def test_a_nested_key_that_is_renamed_far_into_the_only_file_is_missed(lake, form):
+    records = [{"id": id_, "a": {"amount" if id_ < 3000 else "total": 5}} for id_ in range(6000)]
+    text = json.dumps(records, indent=1) if form == "array" else document("Json", *records)
+    content = gzip.compress(text.encode()) if form == "gzip" else text
+    schema = 'schema = "id int, a struct<amount: int>"'
+    assert 'allowMissingColumns = ["a.amount"]' in refusal(lake, content, schema, "Json")
+    assert len(read(lake, content, f'{schema}, allowMissingColumns = ["a.amount"]', "Json")) == 6000
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        [{"mail": "a"}, {"phone": "b"}],
+        [{"mail": "a"}, {"phone": "b"}] * 20,
+        [{"mail": "a"}] * 20 + [{"visits": 3}] * 20,
+        [{"mail": "a"}] * 20 + [{}] * 20 + [{"phone": "b"}],
+        [{"mail": "a"}] * 20 + [{"mail": "a", "phone": "b"}, {"phone": "b"}],
+    ],
+    ids=["few", "in turn", "another type", "with neither", "with both"],
+)
+def test_records_of_several_shapes_in_one_file_are_no_rename(lake, rest):
+    content = document("Json", *({"id": id_, **more} for id_, more in enumerate(rest)))
+    expected = [(id_, more.get("mail")) for id_, more in enumerate(rest)]
+    assert read(lake, content, 'schema = "id int, mail string"', "Json") == expected

@@ -25,6 +25,7 @@ from millpond.stores.files.formats.format_inference import (
 )
 from millpond.stores.files.formats.json_faults import first_fault
 from millpond.stores.files.formats.json_types import has_empty_key, is_deeper, leaf_count, record_type
+from millpond.stores.files.formats.key_switches import successors
 from millpond.stores.files.formats.packing import engines_read, is_in_utf8, is_utf8, open_text, packed_with
 from millpond.stores.files.formats.renamed_keys import KeyedFileStore, RenameCheck, find_gaps
 from millpond.stores.files.formats.source_spellings import source_spellings
@@ -111,7 +112,17 @@ class JsonFileDataObject(KeyedFileStore):
                     raw = lake.engine.cache(raw)
                 gaps = find_gaps(lake.engine, group, raw, schema)
                 self._require_known_keys(lake, gaps.with_empty_records, schema)
-                RenameCheck(self, schema, around, partial(self._keys, lake)).run(lake.engine, files, gaps)
+                check = RenameCheck(self, schema, around, partial(self._keys, lake))
+                check.run(lake.engine, files, gaps)
+                check.run_within_files(
+                    lake.engine,
+                    files,
+                    gaps,
+                    lambda file, names: lake.engine.run_task(
+                        partial(successors, file._replace(path=paths[file.path]), names)
+                    ),
+                    lambda file, keys: lake.engine.read_json([paths[file.path]], fields_with_leaves(keys)),
+                )
             batches.append(Batch(group, self._rows(lake, group, raw, schema, formats)))
         return batches
 

@@ -19,6 +19,9 @@ _MOST_FILES = 20
 _BYTES_FOR_KEYS = 32 * 2**20
 _STORED_ROWS = 1000
 _ALIKE = 0.8
+_NEARLY_ALL = 0.9
+_LONG_RUN = 10
+"""A key that so many records have, one after the other, does not look optional."""
 
 KeyPath = tuple[str, ...]
 """The names that lead to a field, in lower case. Arrays on the way do not count."""
@@ -40,6 +43,8 @@ class Gaps(NamedTuple):
     """By field, the files in which it is null throughout."""
     with_empty_records: Sequence[SourceFile]
     """The files with a record in which every column is null."""
+    partly_lacking: Mapping[KeyPath, Sequence[SourceFile]]
+    """By field, the files in which only some records have a value in it."""
 
 
 def find_gaps(engine: Engine, files: Sequence[SourceFile], raw: Frame, schema: t.Schema) -> Gaps:
@@ -47,19 +52,22 @@ def find_gaps(engine: Engine, files: Sequence[SourceFile], raw: Frame, schema: t
     paths = list(_paths(schema))
     is_empty = trees.all_of(trees.is_null(trees.column(name)) for name in schema.names)
     flags = [_flag(is_empty), *(_has_value(raw.schema, path) for path in paths)]
-    query = trees.select(raw, trees.column(FILE_NUMBER), *(trees.call("max", flag) for flag in flags))
+    query = trees.select(
+        raw, trees.column(FILE_NUMBER), trees.count_all(), *(trees.call("sum", flag) for flag in flags)
+    )
     query = query.group_by(trees.column(FILE_NUMBER), copy=False)
     lacking: dict[KeyPath, list[SourceFile]] = {}
+    partly_lacking: dict[KeyPath, list[SourceFile]] = {}
     with_empty_records = []
-    for number, has_empty_record, *filled in sorted(engine.rows(engine.derive(query, raw))):
+    for number, records, has_empty_record, *filled in sorted(engine.rows(engine.derive(query, raw))):
         if (file := files[number]).is_written:
             continue
         if has_empty_record:
             with_empty_records.append(file)
-        for path, is_filled in zip(paths, filled, strict=True):
-            if not is_filled:
-                lacking.setdefault(path, []).append(file)
-    return Gaps(lacking, with_empty_records)
+        for path, count in zip(paths, filled, strict=True):
+            if count != records:
+                (partly_lacking if count else lacking).setdefault(path, []).append(file)
+    return Gaps(lacking, with_empty_records, partly_lacking)
 
 
 class RenameCheck:
@@ -77,18 +85,67 @@ class RenameCheck:
         self._declared = _paths(schema)
         self._around = around
         self._infer = infer
-        self._keys: dict[tuple[str, ...], Mapping[KeyPath, str]] = {}
+        self._schemas: dict[tuple[str, ...], t.Schema | None] = {}
 
     def run(self, engine: Engine, files: Sequence[SourceFile], gaps: Gaps) -> None:
         """Raises for the first key that seems to be renamed. `files` are all that are being read."""
-        allowed = tuple(f"{path.lower()}." for path in self._store.allow_missing_columns)
         for path, lacking in gaps.lacking.items():
-            if "*." in allowed or f"{'.'.join(path)}.".startswith(allowed) or not self._new_keys(path, lacking):
+            if self._is_optional(path) or not self._new_keys(path, lacking):
                 continue
             others = self._keys_beside(path, files, lacking)
             if self._new_keys(path, lacking, others):
                 was_there = bool(others) or any(_is_always_filled(engine, rows, path) for rows in self._around.loaded())
                 self._judge(path, lacking, others, was_there=was_there)
+
+    def run_within_files(
+        self,
+        engine: Engine,
+        files: Sequence[SourceFile],
+        gaps: Gaps,
+        successors: Callable[[SourceFile, Collection[str]], Mapping[str, Collection[str]]],
+        read: Callable[[SourceFile, t.Schema], Frame],
+    ) -> None:
+        """Likewise for a key that gives way to another within a file. `successors` is a quick look for those."""
+        suspects: dict[str, tuple[SourceFile, list[KeyPath]]] = {}
+        for path, some in gaps.partly_lacking.items():
+            # The files after a rename lack the field throughout, so it is in the newest that has any.
+            newest = sorted(some, key=lambda file: file.stored.modified_ns)[-_MOST_FILES:]
+            for file in () if self._is_optional(path) else newest:
+                suspects.setdefault(file.path, (file, []))[1].append(path)
+        for file, paths in suspects.values():
+            later = successors(file, {path[-1] for path in paths})
+            pairs = [(path, (*path[:-1], name)) for path in paths for name in sorted(later.get(path[-1], ()))]
+            if not (pairs := [pair for pair in pairs if pair[1] not in self._declared]):
+                continue
+            if not (schema := self._schema_of([file])):
+                continue
+            for path, new in pairs:
+                if _have_like_types(schema, path, new) and self._gives_way(
+                    engine, files, file, read(file, schema), path, new
+                ):
+                    what = f"{file.shown} lacks the column '{self._declared[path]}' from some record on"
+                    raise self._refusal(what, path, _paths(schema)[new])
+
+    def _gives_way(
+        self, engine: Engine, files: Sequence[SourceFile], file: SourceFile, rows: Frame, path: KeyPath, new: KeyPath
+    ) -> bool:
+        """Whether nearly each record has just one of the two keys, and there is a second sign."""
+        old_flag, new_flag = (_has_value(rows.schema, one) for one in (path, new))
+        has_parent = _has_value(rows.schema, path[:-1]) if path[:-1] else trees.literal(1)
+        flags = (has_parent, old_flag, new_flag, old_flag.copy() * new_flag.copy())
+        [counts] = engine.rows(engine.select(rows, *(trees.call("sum", flag) for flag in flags)))
+        records, before, after, both = (int(count or 0) for count in counts)
+        if both or not after or before + after < records * _NEARLY_ALL:
+            return False
+        if _are_alike(fold(path[-1]), fold(new[-1])):
+            return True
+        others = self._keys_beside(path, files, [file])
+        is_required = any(_is_always_filled(engine, rows, path) for rows in self._around.loaded())
+        return new not in others and (bool(others) or is_required or before >= _LONG_RUN)
+
+    def _is_optional(self, path: KeyPath) -> bool:
+        allowed = tuple(f"{path.lower()}." for path in self._store.allow_missing_columns)
+        return "*." in allowed or f"{'.'.join(path)}.".startswith(allowed)
 
     def _judge(
         self, path: KeyPath, lacking: Sequence[SourceFile], others: Collection[KeyPath], *, was_there: bool
@@ -102,15 +159,18 @@ class RenameCheck:
             new = [key for key in alike if key in keys] or (self._new_keys(path, [file], others) if was_there else [])
             if path in keys or not new:
                 continue
-            old_name = self._declared[path]
-            new_name = keys[new[0]][:200]
-            message = f"{file.shown} lacks the column '{old_name}', and has '{new_name}', which the schema lacks"
-            listed = ", ".join(f'"{name}"' for name in (*self._store.allow_missing_columns, old_name))
-            hint = (
-                f"if it was renamed, add '{new_name}' to 'schema', and take either of the two with coalesce in a "
-                f"transformer; if it is optional, give '{self._store.id}' allowMissingColumns = [{listed}]"
-            )
-            raise DataError(message, self._store.origin_of("schema_"), hint)
+            raise self._refusal(f"{file.shown} lacks the column '{self._declared[path]}'", path, keys[new[0]])
+
+    def _refusal(self, what: str, path: KeyPath, new_name: str) -> DataError:
+        new_name = new_name[:200]
+        listed = ", ".join(f'"{name}"' for name in (*self._store.allow_missing_columns, self._declared[path]))
+        hint = (
+            f"if it was renamed, add '{new_name}' to 'schema', and take either of the two with coalesce in a "
+            f"transformer; if it is optional, give '{self._store.id}' allowMissingColumns = [{listed}]"
+        )
+        return DataError(
+            f"{what}, and has '{new_name}', which the schema lacks", self._store.origin_of("schema_"), hint
+        )
 
     def _new_keys(self, path: KeyPath, files: Sequence[SourceFile], known: Collection[KeyPath] = ()) -> list[KeyPath]:
         """The undeclared keys that these files have in the object in which the field belongs."""
@@ -126,12 +186,30 @@ class RenameCheck:
         return {key for keys in found if path in keys for key in keys}
 
     def _keys_of(self, files: Sequence[SourceFile]) -> Mapping[KeyPath, str]:
-        if (name := tuple(file.path for file in files)) not in self._keys:
-            self._keys[name] = {}
+        return _paths(schema) if (schema := self._schema_of(files)) else {}
+
+    def _schema_of(self, files: Sequence[SourceFile]) -> t.Schema | None:
+        if (name := tuple(file.path for file in files)) not in self._schemas:
+            self._schemas[name] = None
             with suppress(DataError):  # What keeps a schema from being inferred is no fault under a declared one.
-                if files and (schema := self._infer(files)):
-                    self._keys[name] = _paths(schema)
-        return self._keys[name]
+                self._schemas[name] = self._infer(files) if files else None
+        return self._schemas[name]
+
+
+def _have_like_types(schema: t.Schema, *paths: KeyPath) -> bool:
+    """Whether there are such fields, and all hold numbers or values of one other kind."""
+    kinds = set[object]()
+    for path in paths:
+        type_: t.DataType = schema
+        for name in path:
+            while isinstance(type_, t.ArrayType):
+                type_ = type_.element
+            if not isinstance(type_, t.StructType) or not (field := type_.find(name)):
+                return False
+            type_ = field.type
+        is_number = type_ in (*t.INTEGERS, t.DOUBLE) or isinstance(type_, t.DecimalType)
+        kinds.add(t.DOUBLE if is_number else type(type_) if isinstance(type_, t.StructType | t.ArrayType) else type_)
+    return len(kinds) == 1 and all(path in _paths(schema) for path in paths)
 
 
 def _paths(schema: t.Schema) -> dict[KeyPath, str]:
