@@ -14,6 +14,10 @@ _REPLACED = "//"
 """In a key of the cursor, it follows the name under which other content has come since. No path holds it."""
 TAKEN = f"{_REPLACED}taken"
 """Follows the name of a file that was taken away although its writer may not have finished it."""
+PACKED = "z"
+"""Begins the form of a packed file."""
+_PACKED_NAME = re.compile(r"\.(gz|bz2|xz|zst|zip)\Z", re.IGNORECASE)
+_LINE_END_BYTES = (1, 2, 4)
 _MOST_COMPARED_BY_NAME = 20
 _SERIAL = re.compile(r"[0-9a-f]{8}[0-9a-f-]*|\d+", re.IGNORECASE)
 
@@ -31,6 +35,12 @@ class Delivery(NamedTuple):
     stamp: str | None = None
     first_line: str | None = None
     """For a text file whose last line has no line end, what tells its rest from the next delivery."""
+    form: str | None = None
+    """How it is saved, unless as plain text with LF."""
+
+    @property
+    def is_packed(self) -> bool:
+        return (self.form or "").startswith(PACKED)
 
     @property
     def name(self) -> str:
@@ -45,7 +55,7 @@ class Delivery(NamedTuple):
         return tuple(self.partition.items())
 
     def entry(self) -> list[Any]:
-        return list(self[2:] if self.first_line else self[2:-1])
+        return list(self[2:] if self.form else self[2:-1] if self.first_line else self[2:-2])
 
     def replaced(self) -> Delivery:
         """As it is remembered once its name belongs to other content."""
@@ -102,6 +112,25 @@ class Absentees:
             if is_rotated or (has_no_other_sign and _looks_renamed(file.name, one.name)):
                 found.append(one)
         return [one for one in found if one and one.digest and one.size <= file.size]
+
+    def in_other_forms(self, file: Delivery, sizes: Mapping[str, int]) -> list[Delivery]:
+        """Those that the file may be, packed, unpacked or saved again. The next delivery of the same form has none."""
+        bare = _PACKED_NAME.sub("", file.name)
+        found = [self.left.get(name) for name in (file.name, bare, f"{bare}.gz")]
+        if file.is_packed:
+            for one in self._newest_first[file.place][:_MOST_COMPARED_BY_NAME]:
+                is_rotated = one.key in sizes and _extends(file.name, one.name)
+                if not one.is_packed and (is_rotated or posixpath.splitext(one.key)[0] == bare):
+                    found.append(one)
+        known = {one.key: one for one in found if one and one.digest and one.key in self.left}
+        return [one for one in known.values() if _is_other_form(file, one)]
+
+
+def _is_other_form(file: Delivery, old: Delivery) -> bool:
+    if old.is_packed:
+        return old.form != PACKED and old.name != file.name
+    has_lost_line_end = not old.first_line and old.size - file.size in _LINE_END_BYTES
+    return file.form != old.form or has_lost_line_end
 
 
 def _extends(name: str, old: str) -> bool:

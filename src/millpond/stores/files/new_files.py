@@ -27,6 +27,7 @@ from millpond.stores.files.deliveries import TAKEN, Absentees, Delivery
 from millpond.stores.files.disks.stamps import as_stored, is_unsure
 from millpond.stores.files.file_content import beginning_digests, creation_time
 from millpond.stores.files.reader import FolderReader
+from millpond.stores.files.resaved import form_of, loaded_part
 from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.selection import PartitionValues, Selection, StoredFile, Typing
 from millpond.stores.tracking.increments import FileIncrement, FileUse
@@ -65,9 +66,18 @@ class NewFiles(FileIncrement):
         self._notes = list(self.waiting.values())
         self._grown: dict[str, int] = {}
         """By name, how many first bytes have been loaded."""
+        self._resaved: dict[str, str] = {}
+        """By the name of each file that has grown and changed its form, the path of a copy of what has been loaded."""
         same = self._recognise() if unknown and self._absent else set()
         self.new = [file for file in unknown if file.name not in same]
+        self.replaced = [file for file in self.new if file.name in known and not self._has_grown(file)]
         self.warnings = self._notes
+
+    def _has_grown(self, file: StoredFile) -> bool:
+        return file.name in self._grown or file.name in self._resaved
+
+    def pass_over(self, file: StoredFile) -> None:
+        self.new = [one for one in self.new if one.name != file.name]
 
     @cached_property
     def _absentees(self) -> Absentees:
@@ -77,9 +87,15 @@ class NewFiles(FileIncrement):
     def _is_local(self) -> bool:
         return isinstance(self._source.folder.location, Path)
 
+    @property
+    def _knows_forms(self) -> bool:
+        return self._use.as_rows and not self._use.consumes
+
     def _examined(self, files: Sequence[StoredFile]) -> list[Delivery]:
         source = self._source
-        examine = partial(_examine, is_in_place=self._is_local, has_lines=source.store.has_lines)
+        examine = partial(
+            _examine, is_in_place=self._is_local, has_lines=source.store.has_lines, has_form=self._knows_forms
+        )
         pairs = list(zip(files, self._paths([file.name for file in files]), strict=True))
         return source.lake.engine.each(examine, pairs) if files else []
 
@@ -101,7 +117,8 @@ class NewFiles(FileIncrement):
         for file, old in sorted(pairs, key=lambda pair: pair[0].created_ns != pair[1].created_ns):
             if file.name not in earlier and old.key in absentees.left and digests[file.name][old.size] == old.digest:
                 earlier[file.name] = absentees.left.pop(old.key)
-        same = set()
+        others = [file for file in self._arrivals if file.name not in earlier]
+        same = self._recognise_forms(others, sizes) if self._knows_forms else set()
         for file in self._arrivals:
             old = earlier.get(file.name, file)
             # Where rows replace others, a return to an earlier content has to undo the correction.
@@ -114,6 +131,26 @@ class NewFiles(FileIncrement):
                 same.add(file.name)
             else:
                 self._grown[file.name] = old.size
+        return same
+
+    def _recognise_forms(self, files: Sequence[Delivery], sizes: Mapping[str, int]) -> set[str]:
+        """Does the same for files that have been packed, unpacked or saved again."""
+        source = self._source
+        absentees = self._absentees
+        if not (pairs := [(file, old) for file in files for old in absentees.in_other_forms(file, sizes)]):
+            return set()
+        listed = {file.name: file for file in self.present}
+        opened = source.sources([listed[file.name] for file, _ in pairs])
+        work = [(one, old) for one, (_, old) in zip(opened, pairs, strict=True)]
+        found = source.lake.engine.each(partial(loaded_part, source.lake.scratch.folder()), work)
+        same = set()
+        for (file, old), part in zip(pairs, found, strict=True):
+            if not part or file.name in same or file.name in self._resaved or not absentees.left.pop(old.key, None):
+                continue
+            if part is True:
+                same.add(file.name)
+            else:
+                self._resaved[file.name] = str(part)
         return same
 
     def _rename_note(self, file: Delivery, old: Delivery) -> Diagnostic:
@@ -202,7 +239,7 @@ class NewFiles(FileIncrement):
     def _refuse_cut_rows(self) -> None:
         """Raises if a file has grown, and shows that the last row that was loaded of it was not whole."""
         source = self._source
-        if not self._use.as_rows or not self._use.keeps_rows or not self._grown or not source.store.has_lines:
+        if not self._use.as_rows or not self._use.keeps_rows or not source.store.has_lines:
             return
         cut = [name for name, path in self._beginnings.items() if ends_in_mid_line(Path(path))]
         if not cut or not self._with_beginnings:
@@ -238,20 +275,23 @@ class NewFiles(FileIncrement):
     @cached_property
     def _beginnings(self) -> dict[str, str]:
         """By the name of each file that has grown, the path of a copy of what has been loaded of it."""
+        if not self._grown:
+            return self._resaved
         lake = self._source.lake
         folder = lake.scratch.folder()
         sizes = list(zip(self._paths(list(self._grown)), self._grown.values(), strict=True))
-        return dict(zip(self._grown, lake.engine.each(lambda one: copy_beginning(*one, folder), sizes), strict=True))
+        copies = lake.engine.each(lambda one: copy_beginning(*one, folder), sizes)
+        return dict(zip(self._grown, copies, strict=True)) | self._resaved
 
     @cached_property
     def _with_beginnings(self) -> tuple[Frame, Frame] | None:
         """The rows of the new files, and those of them that were loaded before a file grew. None without such."""
         source = self._source
-        if not self._grown or not (rows := source.read(Selection(self._partitions, files=self.new))):
+        if not self._beginnings or not (rows := source.read(Selection(self._partitions, files=self.new))):
             return None
         earlier = copy(source)
         earlier.staged_paths = {**source.staged_paths, **self._beginnings}
-        old = earlier.read(Selection(files=[file for file in self.new if file.name in self._grown]))
+        old = earlier.read(Selection(files=[file for file in self.new if self._has_grown(file)]))
         return (rows, conform(source.lake.engine, old, rows.schema)) if old else None
 
     def _paths(self, names: Sequence[str]) -> list[Path]:
@@ -314,10 +354,11 @@ def _delivery(source: FolderReader, key: str, entry: Sequence[Any]) -> Delivery:
     return found._replace(partition=partition or {})
 
 
-def _examine(pair: tuple[StoredFile, Path], *, is_in_place: bool, has_lines: bool) -> Delivery:
+def _examine(pair: tuple[StoredFile, Path], *, is_in_place: bool, has_lines: bool, has_form: bool) -> Delivery:
     file, path = pair
     digest = beginning_digests(path, [file.size])[file.size]
     created = creation_time(path) if is_in_place else None
     opening = first_line_if_unfinished(path) if has_lines else None
     stamp = as_stored(file.stamp)
-    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created, stamp, opening)
+    form = form_of(path) if has_form else None
+    return Delivery(file.name, file.partition, file.size, file.modified_ns, digest, created, stamp, opening, form)

@@ -41,6 +41,8 @@ class FileIncrement(ABC):
     """All selected files, whether they have been read before or not."""
     new: Sequence[StoredFile]
     """Those that have not been read as they are now."""
+    replaced: Sequence[StoredFile]
+    """The new ones that have taken the name of a loaded file, and do not begin with its rows."""
     waiting: Mapping[str, Diagnostic]
     """By name, a warning for each selected file that is still arriving. It is neither present nor new."""
     warnings: Sequence[Diagnostic]
@@ -52,6 +54,10 @@ class FileIncrement(ABC):
 
         `redone` are partitions that are made anew from the files that they have now, so that none of theirs is lost.
         """
+
+    @abstractmethod
+    def pass_over(self, file: StoredFile) -> None:
+        """Counts one of the replaced files as loaded. Call it before asking for rows."""
 
     @abstractmethod
     def lost(self) -> list[PartitionValues]:
