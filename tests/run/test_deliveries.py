@@ -304,7 +304,7 @@ def test_a_cursor_forgets_some_partitions_and_keeps_its_place_in_the_others(lake
 
 
 def test_a_file_that_is_written_anew_each_day_is_appended_whole(lake):
-    declare(lake, csv("src"), delta("out", APPEND), copy("src", "out", NEW))
+    declare(lake, csv("src"), delta("out", APPEND, key=""), copy("src", "out", NEW))
     for rows in ((1, 2), (1, 3), (1, 2)):
         arrive(lake, "src/stock.csv", *rows)
         lake.run()
@@ -313,7 +313,7 @@ def test_a_file_that_is_written_anew_each_day_is_appended_whole(lake):
 
 @pytest.mark.parametrize(("mode", "values"), [("Append", ["a", "b"]), ("Merge", ["a"])])
 def test_an_earlier_content_that_is_put_back_undoes_a_merge(lake, mode, values):
-    declare(lake, csv("src"), delta("out", f"saveMode = {mode}"), copy("src", "out", NEW))
+    declare(lake, csv("src"), delta("out", f"saveMode = {mode}", "id" * (mode == "Merge")), copy("src", "out", NEW))
     for value, second in (("a", 1), ("b", 2), ("a", 1)):
         os.utime(arrive(lake, "src/a.csv", 1, value=value), (second, second))
         lake.run()

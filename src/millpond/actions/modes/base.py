@@ -99,6 +99,10 @@ class ExecutionMode(Typed):
         """The inputs that it narrows by other means than partition values."""
         return []
 
+    def compares_first_load(self, step: Step, action: LakeAction) -> bool:
+        """Whether it leaves out, by itself, the rows that another tool has put into an output with no marks."""
+        return False
+
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         """Finds mistakes in its settings, or raises them as a `ProjectError`. `step.sources` is empty."""
         return iter(())

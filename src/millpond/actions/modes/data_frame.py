@@ -15,6 +15,7 @@ from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, overwritten_partitions
+from millpond.actions.modes.first_load import FirstLoad
 from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import InputSubset, Step, restricted
@@ -51,7 +52,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     finds_work: ClassVar[bool] = True
     starts_from_output: ClassVar[bool] = True
 
-    ignored_settings = "ignore_corrections"
+    ignored_settings = "ignore_corrections load_missing_rows"
 
     compare_col: str
     """A column that grows, such as an id or the time of the last change."""
@@ -59,6 +60,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
     """Read everything unless this holds. It sees the run, `givenPartitionValues` and `isStartNode`."""
     ignore_corrections: bool = False
     """Let an append keep a row as it was loaded, and not stop, when it changes under the same key and `compareCol`."""
+    load_missing_rows: bool = False
+    """Let the first run of an append load the rows that the output lacks between its lowest and highest value."""
 
     @property
     def cursor_kind(self) -> str:
@@ -119,6 +122,12 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         late = None
         if cursor and has_started and not is_as_before:
             late = self._late(step, action, rows, trees.not_(is_fresh), arrivals, cursor, gained)
+        elif not cursor and has_started and not self.end_of_chain:
+            assert isinstance(action, Runnable)
+            first = FirstLoad(step, action, id_, position, choice, self.origin)
+            late = first.gaps(
+                self.compare_col, engine.select(rows, where=trees.not_(is_fresh)), fills=self.load_missing_rows
+            )
         pieces += [late] if late else []
         if high is not None and not fresh:
             reached |= {"type": _kind(high), "high": str(high)}
@@ -177,7 +186,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if arrivals.is_known and not (arrived and engine.count(arrived)):
             return None
         passed = engine.select(rows, where=is_passed.copy())
-        late = LateRows(step, action, self.compare_col, passed, arrived, gained, self.end_of_chain)
+        late = LateRows(step, action, self.compare_col, passed, arrived, gained, end_of_chain=self.end_of_chain)
         # Release 0.1.0 passed over corrections, so its outputs may differ in many rows.
         if "digest" in cursor and not (self.ignore_corrections or self.end_of_chain):
             self._refuse_correction(late)

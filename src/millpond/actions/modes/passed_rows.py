@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlglot import exp
@@ -10,9 +11,12 @@ from sqlglot import exp
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice, Position
 from millpond.actions.modes.late_rows import Doubt, LateRows
+from millpond.actions.modes.reused_ids import has_reused_ids
 from millpond.actions.step import Step
-from millpond.diagnostics import Diagnostic, Origin, RunError
+from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
+from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
+from millpond.stores.rows.difference import minus, unmatched
 from millpond.stores.tables.jdbc.passed import PassedRowsError
 
 
@@ -39,7 +43,42 @@ class CatchUp:
                 choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
             else:
                 raise self._refusal(found) from self.error
-        return self.step.engine.materialize(self.step.engine.union(pieces))
+        rows = self.step.engine.materialize(self.step.engine.union(pieces))
+        if passed.changed and not self.action.recursive_inputs:
+            with suppress(DataError):  # A row that is not loaded need not get through the transformers.
+                self._judge_changes(minus(self.step.engine, passed.changed, rows), choice)
+        return rows
+
+    def _judge_changes(self, rows: Frame, choice: Choice) -> None:
+        """Says how many of these rows an append has in another state. Raises if some seem to be new ones."""
+        passed = self.error.passed
+        engine = self.step.engine
+        lake = self.step.lake
+        late = self._late(rows)
+        if not (appended := [id_ for id_ in late.outputs if self.action.appends(lake.store(id_))]):
+            return
+        late = replace(late, ignored=late.random_columns())
+        made = late.transformed(rows)
+        for id_ in appended:
+            if not (stored := late.stored(id_)):
+                continue
+            own = late.comparable(late.unexpired(id_, made[id_]), stored)
+            if not (count := engine.count(late.not_quarantined(unmatched(engine, own, stored, own.schema.names)))):
+                continue
+            is_asked = not (self.position.accepts_changes or passed.is_first_check)
+            if is_asked and passed.top and has_reused_ids(replace(late, passed=passed.top), id_):
+                raise self._reuse_refusal(id_) from self.error
+            message = f"left out {counted(count, 'changed row')} of '{self.id_}', which '{id_}' has as first appended"
+            choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
+
+    def _reuse_refusal(self, output: str) -> RunError:
+        message = f"the newest ids of '{self.id_}' seem to have been used again, for other rows than '{output}' has"
+        hint = (
+            f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes, which keeps the old rows"
+            " too if the key has a column that tells them from the new ones; or, to keep only what the source has now,"
+            " run with --full-refresh --force; or, if the rows were only updated, run with --accept-changes"
+        )
+        return RunError(message, self.origin, hint)
 
     @property
     def _has_restarted(self) -> bool:
@@ -66,15 +105,18 @@ class CatchUp:
 
     def _compared(self, rows: Frame | None, gained: int | None = None, **facts: Any) -> Frame | Doubt | None:
         """Those of these rows that the outputs lack. `facts` are further fields of `LateRows`."""
-        passed = self.error.passed
         if not rows:
             return None
         if self.action.recursive_inputs:
             return Doubt("the action reads its own output, so none can be compared")
+        return self._late(rows, gained, **facts).find()
+
+    def _late(self, rows: Frame, gained: int | None = None, **facts: Any) -> LateRows:
+        passed = self.error.passed
         is_plain = isinstance(passed.value, exp.Column)
         column = passed.value.name if is_plain else ""
         facts |= {"input_id": self.id_, "unique": passed.key, "value": None if is_plain else passed.value}
-        return LateRows(self.step, self.action, column, rows, None, gained, **facts).find()
+        return LateRows(self.step, self.action, column, rows, None, gained, **facts)
 
     def _refusal(self, doubt: Doubt) -> RunError:
         message = f"cannot tell which rows are new: {self.error.diagnostics[0].message}, and {doubt.reason}"

@@ -9,13 +9,17 @@ from typing import Any, ClassVar, Literal
 from millpond.actions.base import Runnable
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use, overwritten_partitions
+from millpond.actions.modes.first_load import FirstLoad
 from millpond.actions.modes.passed_rows import CatchUp
+from millpond.actions.modes.replaced_files import guard_keys
 from millpond.actions.modes.shrinking import every_partition, shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
 from millpond.model import Local
 from millpond.model.durations import parse_duration
+from millpond.stores.files.base import FileStore
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
+from millpond.stores.store import Store
 from millpond.stores.tables.jdbc.passed import PassedRowsError
 from millpond.stores.tracking.increments import FileIncrement, Increment
 from millpond.stores.tracking.restoring import PastIsGoneError
@@ -29,6 +33,10 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     def increments(self, step: Step, action: LakeAction) -> list[str]:
         return [] if self.recomputes else _followed(step, action)
+
+    def compares_first_load(self, step: Step, action: LakeAction) -> bool:
+        is_of_rows = action.needs_of_inputs == "read rows" and not action.recursive_inputs
+        return is_of_rows and all(_keeps_types(step.lake.store(id_)) for id_ in action.declared_outputs)
 
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         if not _followed(step, action):
@@ -63,7 +71,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     def choose(self, step: Step, action: LakeAction, position: Position) -> Choice:
         choice = Choice(None, dict(position.cursor))
-        assert choice.cursor is not None
+        assert isinstance(action, Runnable) and choice.cursor is not None
         follows_losses = self.recomputes or bool(overwritten_partitions(step, action))
         subsets = dict.fromkeys(_followed(step, action), NOTHING)
         folders: dict[str, FileIncrement] = {}
@@ -78,6 +86,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                 folders[id_] = files
                 choice.warnings += files.warnings
                 shrunk += files.lost() if self.recomputes else []
+                if use.as_rows and not position.accepts_changes:
+                    guard_keys(step, action, id_, files, self.origin)
                 if files.new:
                     choice.confirm.append(files.confirm)
                     only_added = use.as_rows and (use.appends or action.keeps_history)
@@ -91,6 +101,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                         every_partition(step, action, id_) if follows_losses and error.passed.has_lost_rows else []
                     )
                 shrunk += shrunk_partitions(step, action, id_, choice) if follows_losses else []
+            if not position.cursor and self.compares_first_load(step, action):
+                subsets[id_] = FirstLoad(step, action, id_, position, choice, self.origin).without_stored(subsets[id_])
 
         redone: Sequence[PartitionValues] = []
         if shrunk or any(subset is not NOTHING for subset in subsets.values()):
@@ -189,6 +201,11 @@ class SparkStreamingMode(DataObjectStateIncrementalMode):
         if self.output_mode != "append" and action.appends_any(step.lake):
             message = f"outputMode = {self.output_mode} gives the whole result each time, which would be appended again"
             yield self.problem("output_mode", message, "set the output's saveMode to Overwrite or Merge")
+
+
+def _keeps_types(store: Store) -> bool:
+    """In a text file, another tool may have spelled an equal value otherwise."""
+    return store.can("read rows") and (not isinstance(store, FileStore) or ".parquet" in store.extensions)
 
 
 def _followed(step: Step, action: LakeAction) -> list[str]:

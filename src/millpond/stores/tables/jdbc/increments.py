@@ -22,6 +22,7 @@ from millpond.engines import Frame, trees
 from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
 from millpond.stores.change import Keys
+from millpond.stores.rows.difference import unmatched
 from millpond.stores.rows.pending import matching
 from millpond.stores.selection import Range, Selection
 from millpond.stores.tables.jdbc.hashed import HashedRows
@@ -116,9 +117,23 @@ class _Reading:
         else:
             moved = self._moved(engine.union([recent, reread]), self._floor, self._ranges, differing)
         has_fallen = self._high is not None and (greatest is None or greatest < self._high)
-        return self._outcome(above, near, far, moved, has_fallen=has_fallen)
+        top = self._top(recent, near, far)
+        return self._outcome(above, near, far, moved, top, has_fallen=has_fallen)
 
-    def _outcome(self, above: Frame, near: _Findings, far: _Findings, moved: Any, *, has_fallen: bool) -> Increment:
+    def _top(self, recent: Frame, near: _Findings, far: _Findings) -> Frame | None:
+        """The rows that may have changed, and are above all passed rows that have not."""
+        engine = self._engine
+        if self._type in t.DATETIMES or not (changed := [one for one in (near.changed, far.changed) if one]):
+            return None
+        unchanged = recent
+        for others in filter(None, [near.changed, near.new]):
+            unchanged = unmatched(engine, unchanged, others, self._key or self._schema.names)
+        is_top = _is_above(self._greatest(unchanged, self._high))
+        return self._any(*(engine.select(one, where=is_top.copy()) for one in changed))
+
+    def _outcome(
+        self, above: Frame, near: _Findings, far: _Findings, moved: Any, top: Frame | None, *, has_fallen: bool
+    ) -> Increment:
         engine = self._engine
         reused = None
         if self._peak is not None:
@@ -133,6 +148,7 @@ class _Reading:
         found = PassedRows(
             rest=rest,
             changed=changed,
+            top=top,
             doubtful=self._any(near.doubtful, far.doubtful),
             gained=None if near.doubtful else far.gained,
             scope=far.scope,

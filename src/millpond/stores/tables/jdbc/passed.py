@@ -18,6 +18,8 @@ class PassedRows:
     """The rows that are certainly new, and the cursor that comes after the whole reading."""
     changed: Frame | None
     """Holds every other row that is new or has been updated, and may hold unchanged ones."""
+    top: Frame | None
+    """Those of them that no unchanged row is above, where the values are no times. Only their ids can be reused."""
     doubtful: Frame | None
     """Holds every other row whose key and value are new, and all rows that share a value with one."""
     gained: int | None

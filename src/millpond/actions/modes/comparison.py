@@ -1,0 +1,164 @@
+"""Puts what an action makes of some input rows beside what its outputs hold."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+
+from millpond.actions.base import Runnable
+from millpond.actions.step import NOTHING, InputSubset, Step
+from millpond.engines import Engine, Frame, trees
+from millpond.sql import types as t
+from millpond.stores import partitions as parts
+from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.difference import minus, unmatched
+
+_SAMPLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class OutputComparison:
+    """Compares what the action makes of the rows with what is stored, so that its transformers hide nothing."""
+
+    step: Step
+    action: Runnable
+    column: str
+    """The `compareCol`, or empty if no plain column grows."""
+    passed: Frame
+    """The input's rows that may have been loaded: all of them, or all that have certain values."""
+    _: KW_ONLY
+    end_of_chain: str | None = None
+    """Compare the rows, as they are, with this data object."""
+    trusts_keys: bool = True
+    """False where a new row may have the key of an old one."""
+    input_id: str | None = None
+    """The input that the rows are of, unless that is the main one."""
+    unique: Sequence[str] = ()
+    """Columns that tell the rows of the input apart, where it can vouch for that."""
+    ignored: Collection[str] = ()
+    """Columns of the outputs, in lower case, that are not compared."""
+
+    @property
+    def engine(self) -> Engine:
+        return self.step.engine
+
+    @property
+    def input_(self) -> str:
+        return self.input_id or self.action.main_input(self.step.lake)
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        declared = list(self.action.declared_outputs)
+        return [self.end_of_chain] if self.end_of_chain else [o for o in declared if o in self.step.outputs] or declared
+
+    def stored(self, id_: str) -> Frame | None:
+        """The rows that an output was given. One that another tool has deleted or updated since is not late."""
+        contents = self.step.lake.open(id_)
+        if not contents.exists or not (rows := contents.read()):
+            return None
+        removed = [unmatched(self.engine, one, rows, rows.schema.names) for one in contents.removed_by_others()]
+        return self.engine.union([rows, *removed]) if removed else rows
+
+    def key(self, id_: str, *frames: Frame) -> Sequence[str]:
+        """The primary key of an output, or else the input's, if all these frames have it."""
+        if not self.trusts_keys:
+            return ()
+        keys = (*(self.step.lake.store(one).primary_key for one in (id_, self.input_)), self.unique)
+        return next((key for key in keys if key and all(frame.schema.find(n) for frame in frames for n in key)), ())
+
+    def transformed(self, rows: Frame) -> Mapping[str, Frame]:
+        if self.end_of_chain:
+            return {self.end_of_chain: rows}
+        mode = self.action.mode
+        subsets = dict.fromkeys(mode.increments(self.step, self.action) if mode else (), NOTHING)
+        step = replace(self.step, subsets=subsets | {self.input_: InputSubset(rows=rows)}, is_increment=True)
+        return self.action.plan(step, self.action.read_inputs(step) or {})
+
+    def not_quarantined(self, rows: Frame) -> Frame:
+        for held in filter(None, map(self.stored, self.action.quarantine_ids)):
+            if shared := shared_columns(rows, held):
+                rows = minus(self.engine, rows, held, shared)
+        return rows
+
+    def comparable(self, made: Frame, stored: Frame) -> Frame:
+        """In the stored types, and without the columns that differ from run to run or with a file's name."""
+        engine = self.engine
+        file_column = getattr(self.step.lake.store(self.input_), "filename_column", None) or ""
+        unlike = {*self.ignored, file_column.lower(), *made.columns_from_file_metadata()}
+        made = engine.materialize(made)
+        fields = [one for one in map(stored.schema.find, made.schema.names) if one]
+        if self.end_of_chain:
+            fields = [one for one in fields if one.name.lower() in map(str.lower, shared_columns(made, stored))]
+        fields = [one for one in fields if one.name.lower() not in unlike and not self._is_stamp(made, one)]
+        if not fields:
+            return engine.empty(t.Schema(()))
+        schema = t.Schema(tuple(fields))
+        return conform(engine, only(engine, made, schema.names), schema)
+
+    def _is_stamp(self, made: Frame, field: t.Field) -> bool:
+        """Whether the transformers have added this column, and given it the run's time or id in every row."""
+        if self.passed.schema.find(field.name):
+            return False
+        context = self.step.context
+        value = trees.column(field.name)
+        stamps = [trees.literal(str(context.run_id))]
+        stamps += [trees.cast(trees.literal(self.step.lake.now), type_) for type_ in (t.TIMESTAMP, t.DATE)]
+        if field.type not in (*t.DATETIMES, t.STRING) and "run" not in field.name.lower():
+            return False
+        text = trees.cast(value, t.STRING)
+        is_stamp = trees.any_of(trees.same(text.copy(), trees.cast(stamp, t.STRING)) for stamp in stamps)
+        return not self.engine.count(self.engine.select(made, where=trees.not_(is_stamp)))
+
+    def unexpired(self, id_: str, made: Frame) -> Frame:
+        """What housekeeping has taken out of a partition is not missing."""
+        contents = self.step.lake.open(id_)
+        gone = [*contents.expired(), *contents.archived()] if contents.exists else []
+        if not gone or not all(map(made.schema.find, contents.store.partition_columns)):
+            return made
+        return self.engine.select(made, where=trees.not_(parts.condition(gone, contents.typing(made.schema))))
+
+    def is_stamped(self, made: Frame) -> bool:
+        """Whether the transformers have given these rows the run's time or id."""
+        return any(self._is_stamp(made, field) for field in made.schema.fields)
+
+    def labels(self, made: Frame) -> list[str]:
+        """The columns that the transformers add with one value for all rows, such as a formatted date."""
+        added = (name for name in made.schema.names if not self.passed.schema.find(name))
+        return [name for name in added if _count_distinct(self.engine, made, [name]) == 1]
+
+    def random_columns(self) -> set[str]:
+        """The columns, in lower case, that get other values each time that the same rows are transformed."""
+        engine = self.engine
+        sample = self.passed
+        if not engine.with_files(sample):  # The transformers may ask for a row's file, which a sample has lost.
+            sample = engine.materialize(engine.derive(trees.select(sample).limit(_SAMPLE_ROWS, copy=False), sample))
+        first, second = self.transformed(sample), self.transformed(sample)
+        found = set()
+        for id_ in self.outputs:
+            if added := [name for name in first[id_].schema.names if not self.passed.schema.find(name)]:
+                one, other = (engine.cache(only(engine, made[id_], added)) for made in (first, second))
+                found |= {name.lower() for name in added if engine.count(unmatched(engine, one, other, [name]))}
+        return found
+
+
+def only(engine: Engine, rows: Frame, names: Sequence[str]) -> Frame:
+    return engine.select(rows, *map(trees.column, {name.lower(): name for name in names}.values()))
+
+
+def shared_columns(rows: Frame, others: Frame) -> list[str]:
+    return [name for name, type_ in rows.schema if (other := others.schema.find(name)) and other.type == type_]
+
+
+def matched(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str]) -> Frame:
+    return minus(engine, rows, unmatched(engine, rows, others, columns))
+
+
+def has_repeats(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:
+    return _count_distinct(engine, rows, columns) < engine.count(rows)
+
+
+def _count_distinct(engine: Engine, rows: Frame, columns: Sequence[str]) -> int:
+    fields = filter(None, map(rows.schema.find, dict.fromkeys(map(str.lower, columns))))
+    values = (trees.named(trees.comparable(trees.column(name), type_), name) for name, type_ in fields)
+    return engine.count(engine.derive(trees.select(rows, *values).distinct(copy=False), rows))
