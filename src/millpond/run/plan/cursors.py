@@ -112,6 +112,8 @@ def _must_skip_rows(state: OutputState, mode: ExecutionMode) -> bool:
     inputs = _deliveries(state, mode)
     if previous is None or not state.leading_appends or mode.redoes_partitions or mode.recomputes:
         return False
+    if state.mark is None and mode.compares_first_load(state.step, state.action):
+        return False
     if not mode.consumes and any(map(_was_rebuilt, inputs)):
         return state.request.accept_changes
     stored = state.mark.cursor if state.mark else None
