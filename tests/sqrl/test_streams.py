@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 import pytest
@@ -177,13 +178,8 @@ def test_a_topic_is_kept_beyond_its_retention(scripts, kafka):
         scripts.run()
 
 
-@pytest.mark.parametrize(
-    ("options", "query"),
-    [(MONITORED, "id FROM Ev"), (FOLDER, "id FROM Ev"), (MONITORED, "MAX(id) FROM Ev GROUP BY id")],
-)
-@pytest.mark.parametrize("failing", [1, 2])
-@pytest.mark.slow
-def test_a_sink_gets_no_row_twice_after_its_memory_could_not_be_written(scripts, monkeypatch, options, query, failing):
+@contextmanager
+def failing_memory(monkeypatch):
     store = ActionRun._store
 
     def store_all_but_memory(self, contents, *arguments):
@@ -191,14 +187,39 @@ def test_a_sink_gets_no_row_twice_after_its_memory_could_not_be_written(scripts,
             raise OSError("the disk is full")
         store(self, contents, *arguments)
 
+    with monkeypatch.context() as patch:
+        patch.setattr(ActionRun, "_store", store_all_but_memory)
+        yield
+
+
+@pytest.mark.parametrize(
+    ("options", "query"),
+    [(MONITORED, "id FROM Ev"), (FOLDER, "id FROM Ev"), (MONITORED, "MAX(id) FROM Ev GROUP BY id")],
+)
+@pytest.mark.parametrize("failing", [1, 2])
+@pytest.mark.slow
+def test_a_sink_gets_no_row_twice_after_its_memory_could_not_be_written(scripts, monkeypatch, options, query, failing):
     scripts.write(f"CREATE TABLE Ev (id BIGINT) WITH ({options});{ARCHIVE.replace('id FROM Ev', query)}")
     for id_ in (1, 2, 3, 4):
         scripts.records(f"in/{id_}.json", {"id": id_})
-        with monkeypatch.context() as patch:
-            if id_ == failing:
-                patch.setattr(ActionRun, "_store", store_all_but_memory)
+        with failing_memory(monkeypatch) if id_ == failing else nullcontext():
             assert scripts.lake.cli("run").status == (id_ == failing)
         assert archived(scripts) == list(range(1, id_ + 1))
+
+
+@pytest.mark.slow
+def test_a_sink_whose_rows_are_in_doubt_stops_the_run(scripts, monkeypatch):
+    scripts.write(f"CREATE TABLE Ev (id BIGINT) WITH ({FOLDER});{ARCHIVE}")
+    scripts.records("in/1.json", {"id": 1})
+    scripts.run()
+    scripts.records("in/2.json", {"id": 2})
+    with failing_memory(monkeypatch):
+        assert scripts.lake.cli("run").status == 1
+    scripts.records("in/2.json", {"id": 3})
+    assert "was sent rows that were not noted" in scripts.lake.cli("run").err
+    assert archived(scripts) == [1, 2]
+    assert [scripts.lake.cli("run", "--accept-changes").status, scripts.lake.cli("run").status] == [0, 0]
+    assert archived(scripts) == [1, 2, 3]
 
 
 def test_a_run_says_how_many_rows_came_too_late_for_a_table(scripts):

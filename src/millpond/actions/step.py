@@ -59,6 +59,8 @@ class Step:
     """The input holds only what is new, chosen by other means than partition values."""
     preview: bool = False
     """Nothing will be published, so nothing else may be changed either."""
+    accepts_changes: bool = False
+    """It goes on where it would stop and ask, as under `--accept-changes`."""
     only: Sequence[str] | None = None
     """The outputs to be published, if not all: after a crash between two of them, they catch up separately."""
     sources: Mapping[str, Contents] = field(default_factory=dict)

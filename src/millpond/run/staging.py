@@ -129,8 +129,7 @@ def evaluate(step: Step, action: Runnable, planned: Sequence[Planned], *, is_sta
             step.lake.stand_ins[state.store.id] = Emptied(state.contents, work.rebuild.replaces)
     choice = Choice(step)
     if action.mode:
-        accepts_changes = planned[0][0].request.accept_changes
-        position = replace(first.position or Position(), is_start=is_start, accepts_changes=accepts_changes)
+        position = replace(first.position or Position(), is_start=is_start)
         choice = action.mode.choose(step, action, position)
     outputs = None
     if choice.step and not first.skips_rows:
@@ -211,6 +210,7 @@ def _narrowed(step: Step, planned: Sequence[Planned]) -> Step:
         step,
         context=replace(step.context, reference_time=work.time) if work.time else step.context,
         partition_values=work.partition_values,
+        accepts_changes=planned[0][0].request.accept_changes,
         only=[state.store.id for state, _ in planned],
         subsets={id_: _subset(step, id_, partitions) for id_, partitions in work.reads.items()},
         replacements=replacements,

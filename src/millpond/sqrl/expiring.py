@@ -37,7 +37,7 @@ class TopicIntakeMode(DataObjectStateIncrementalMode):
                     losses.append(Diagnostic(f"topic {cursor['topic']}, partition {number}: {what}", self.origin))
             if not losses:
                 raise
-        if not position.accepts_changes:
+        if not step.accepts_changes:
             raise RunError([*losses[:-1], replace(losses[-1], hint=_HINT)])
         moved = {**position.cursor, self._key(id_): {**cursor, "offsets": offsets}}
         choice = super().choose(step, action, replace(position, cursor=moved))

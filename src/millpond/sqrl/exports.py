@@ -95,14 +95,14 @@ class ExportAction(Runnable):
         )
         rows = _rows_only(engine, remembered.written())
         sent = _rows_only(engine, sent)
-        unremembered = self._unremembered(step, sink)
         rewrites = False
-        if unremembered:
+        if unremembered := self._unremembered(step, sink):
             earlier = engine.select(rows, where=fill("$0 <= $1", trees.column(ARRIVAL), unremembered.arrival))
             if _summary(engine, earlier) == unremembered:
                 sent = earlier
-            elif self.delivery == "table" and not self.folders and (present := sink.read()):
-                rewrites = engine.count(present) == unremembered.rows
+            elif not (rewrites := self._holds_only(sink, unremembered)) and not step.accepts_changes:
+                message = f"'{sink.store.id}' was sent rows that were not noted, and their table has changed since"
+                raise RunError(message, self.origin, "to go on, which may send those again, run with --accept-changes")
         new = _without(engine, rows, sent, (_DIGEST, _COPY))
         gone = _without(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
@@ -129,6 +129,11 @@ class ExportAction(Runnable):
         """What the sink was last given, if the memory does not know of that."""
         in_sink, in_memory = (step.notes.get(id_, {}).get(_NOTE) for id_ in self.output_ids)
         return _Summary(*in_sink) if self._adds_rows and in_sink and in_sink != in_memory and sink.exists else None
+
+    def _holds_only(self, sink: Contents, given: _Summary) -> bool:
+        """Whether the sink has no other rows than those that it was given, so that it can be written anew."""
+        present = sink.read() if self.delivery == "table" and not self.folders else None
+        return present is not None and sink.lake.engine.count(present) == given.rows
 
     def _with_outliving(self, engine: Engine, given: Frame, memory: Frame, files: Frame) -> Frame:
         """The query's rows, and those that were sent from files which have been cleared away since.

@@ -38,8 +38,6 @@ class Position:
     """Whether partitions give other rows when they are read together."""
     rebuilds: bool = False
     """Whether the outputs are to be made from nothing, as under `--full-refresh`."""
-    accepts_changes: bool = False
-    """Whether to go on with the stored rows where it would stop, as under `--accept-changes`."""
 
 
 @dataclass

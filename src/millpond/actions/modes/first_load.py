@@ -76,7 +76,7 @@ class FirstLoad:
         found = (
             f"'{output}' was filled by other means, and has {counted(equal + conflicts, 'row')} of '{self.id_}' already"
         )
-        if not self.position.accepts_changes and (isinstance(lacking, Doubt) or not is_sure):
+        if not self.step.accepts_changes and (isinstance(lacking, Doubt) or not is_sure):
             raise self._refusal(found + (f", {conflicts:,} with other values" if conflicts else ""), lacking)
         if isinstance(lacking, Doubt):
             self._warn(f"{found}; all count as loaded, as {lacking.reason}")
@@ -124,7 +124,7 @@ class FirstLoad:
             found += ", and its transformers hide which those are"
         else:
             ways += "; to load them, set loadMissingRows = true on the executionMode"
-        if not self.position.accepts_changes:
+        if not self.step.accepts_changes:
             raise RunError(found, self.origin, ways)
         self._warn(found)
         return None

@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from millpond.actions.base import Runnable
-from millpond.actions.modes.base import Choice, Position
+from millpond.actions.modes.base import Choice
 from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.modes.reused_ids import has_reused_ids
 from millpond.actions.step import Step
@@ -28,7 +28,6 @@ class CatchUp:
     action: Runnable
     id_: str
     error: PassedRowsError
-    position: Position
     origin: Origin | None
 
     def rows(self, choice: Choice) -> Frame:
@@ -38,7 +37,7 @@ class CatchUp:
         for found in self._for_append() if self.action.appends_any(self.step.lake) else self._for_keyed_write():
             if not isinstance(found, Doubt):
                 pieces += [found] if found else []
-            elif self.position.accepts_changes or (passed.is_first_check and not passed.has_restarted):
+            elif self.step.accepts_changes or (passed.is_first_check and not passed.has_restarted):
                 message = f"the rows that the cursor of '{self.id_}' has passed count as loaded, though {found.reason}"
                 choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
             else:
@@ -65,7 +64,7 @@ class CatchUp:
             own = late.comparable(late.unexpired(id_, made[id_]), stored)
             if not (count := engine.count(late.not_quarantined(unmatched(engine, own, stored, own.schema.names)))):
                 continue
-            is_asked = not (self.position.accepts_changes or passed.is_first_check)
+            is_asked = not (self.step.accepts_changes or passed.is_first_check)
             if is_asked and passed.top and has_reused_ids(replace(late, passed=passed.top), id_):
                 raise self._reuse_refusal(id_) from self.error
             message = f"left out {counted(count, 'changed row')} of '{self.id_}', which '{id_}' has as first appended"
@@ -82,7 +81,7 @@ class CatchUp:
 
     @property
     def _has_restarted(self) -> bool:
-        return self.error.passed.has_restarted and not self.position.accepts_changes
+        return self.error.passed.has_restarted and not self.step.accepts_changes
 
     def _for_append(self) -> list[Frame | Doubt | None]:
         passed = self.error.passed

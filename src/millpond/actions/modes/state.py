@@ -86,7 +86,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                 folders[id_] = files
                 choice.warnings += files.warnings
                 shrunk += files.lost() if self.recomputes else []
-                if use.as_rows and not position.accepts_changes:
+                if use.as_rows and not step.accepts_changes:
                     guard_keys(step, action, id_, files, self.origin)
                 if files.new:
                     choice.confirm.append(files.confirm)
@@ -96,7 +96,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                 try:
                     subsets[id_] = self._new_rows(step, action, id_, choice, rebuilds=position.rebuilds)
                 except PassedRowsError as error:
-                    subsets[id_] = self._caught_up(step, action, id_, error, position, choice)
+                    subsets[id_] = self._caught_up(step, action, id_, error, choice)
                     shrunk += (
                         every_partition(step, action, id_) if follows_losses and error.passed.has_lost_rows else []
                     )
@@ -131,10 +131,10 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         return InputSubset(selection, found.rows)
 
     def _caught_up(
-        self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, position: Position, choice: Choice
+        self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, choice: Choice
     ) -> InputSubset:
         assert isinstance(action, Runnable) and choice.cursor is not None
-        rows = CatchUp(step, action, id_, error, position, self.origin).rows(choice)
+        rows = CatchUp(step, action, id_, error, self.origin).rows(choice)
         choice.cursor[self._key(id_)] = error.passed.rest.cursor
         return InputSubset(EVERYTHING, rows) if step.engine.count(rows) else NOTHING
 
