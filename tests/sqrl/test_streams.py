@@ -1,7 +1,6 @@
 """Unbounded sources in a run."""
 
 import json
-import re
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
@@ -241,23 +240,6 @@ def test_a_run_says_how_many_rows_came_too_late_for_a_table(scripts):
     ]
     assert deliver("c", "11:30:00") == []
     assert sorted(scripts.lake.sql("select n from Hourly")) == [(1,), (2,)]
-
-
-@pytest.mark.parametrize(
-    ("type_", "whole", "fraction"),
-    [
-        ("TIME(3)", "10:00:00.000", "10:00:00.750"),
-        ("ROW<a ARRAY<TIME>, n INT>", {"a": ["10:00:00", None], "n": 1}, {"a": [None, "10:00:00.750"]}),
-        ("MAP<STRING, TIME>", {"a": "10:00:00"}, {"a": "10:00:00.750"}),
-    ],
-)
-def test_a_time_of_day_loses_no_fraction(scripts, type_, whole, fraction):
-    scripts.records("in/a.json", {"t": whole}, {"t": None})
-    script = f"CREATE TABLE Ev (t %s) WITH ({FOLDER});"
-    assert "'10:00:00'" in str(scripts.run(script % type_).rows("Ev"))
-    scripts.records("in/a.json", {"t": fraction})
-    assert "10:00:00.750 has a fraction of a second" in scripts.lake.failure()
-    assert "10:00:00.750" in str(scripts.run(script % re.sub(r"TIME(\(3\))?", "STRING", type_)).rows("Ev"))
 
 
 def test_bad_records_go_to_the_topic_that_the_script_names(scripts, kafka):

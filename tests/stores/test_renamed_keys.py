@@ -108,7 +108,7 @@ def test_a_key_that_is_renamed_within_a_file_stops_an_increment_until_the_schema
 
 
 @pytest.mark.parametrize("form", ["lines", "array", "gzip"])
-def test_a_nested_key_that_is_renamed_far_into_the_only_file_is_missed(lake, form):
+def test_a_nested_key_that_is_renamed_far_into_the_only_file_is_refused(lake, form):
     records = [{"id": id_, "a": {"amount" if id_ < 3000 else "total": 5}} for id_ in range(6000)]
     text = json.dumps(records, indent=1) if form == "array" else document("Json", *records)
     content = gzip.compress(text.encode()) if form == "gzip" else text

@@ -8,6 +8,8 @@ from urllib.parse import parse_qsl
 import pytest
 from json_apis import INCREMENTAL, at, declare, ids, serve
 
+without_engine = pytest.mark.duckdb_only("it is about requests and answers, which no engine sees")
+
 
 def page(offset):
     """Two of five records, whatever size is asked for."""
@@ -132,6 +134,7 @@ PRICED = [{"id": 0, "cents": 300}, {"id": 1, "cents": 400}]
 
 
 @pytest.mark.slow
+@without_engine
 def test_an_answer_that_shows_more_is_refused_until_paging_is_declared(lake, web):
     declare(lake, web, "recordsPath = data")
     for headers, around in [*(({}, one) for one in MORE), *((one, {}) for one in MORE_IN_HEADERS)]:
@@ -142,6 +145,7 @@ def test_an_answer_that_shows_more_is_refused_until_paging_is_declared(lake, web
     assert ids(lake) == [0, 1]
 
 
+@without_engine
 def test_what_only_looks_like_more_is_loaded(lake, web):
     declare(lake, web, "recordsPath = data")
     project = lake.project()
@@ -156,6 +160,7 @@ def test_what_only_looks_like_more_is_loaded(lake, web):
     assert lake.sql("select total from api") == [(50,)]
 
 
+@without_engine
 def test_links_that_end_before_the_total_are_refused(lake, web):
     def serve_with(total, growth=0):
         def answer(query):
@@ -178,6 +183,7 @@ def test_links_that_end_before_the_total_are_refused(lake, web):
 @pytest.mark.parametrize(
     "setting", ["queryParameters.region", "queryParameters.projectKey", "additionalHeaders.Region"]
 )
+@without_engine
 def test_a_filter_among_the_parameters_is_an_edit_and_a_new_key_is_none(lake, web, monkeypatch, setting):
     def answer(query):
         is_filtered = "eu" in (*query.values(), web.requests[-1].headers["Region"])
@@ -200,6 +206,7 @@ def test_a_filter_among_the_parameters_is_an_edit_and_a_new_key_is_none(lake, we
 
 
 @pytest.mark.slow
+@without_engine
 def test_a_parameter_that_counts_is_still_not_shown(lake, web):
     declare(lake, web, "queryParameters.odd = swordfish, additionalHeaders.Odd = swordfish")
     assert lake.cli("catalog", "--out", "site").status == 0

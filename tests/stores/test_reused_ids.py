@@ -50,11 +50,14 @@ def test_fewer_rows_than_were_deleted_are_noticed_too(lake, sqlite, source, sql)
 
 def test_one_reused_id_is_noticed(lake, sqlite):
     sqlite.sql(
-        "create table sales (id integer primary key, v text)", "insert into sales (v) values ('a'), ('b'), ('c')"
+        "create table sales (id integer primary key, v text, n int)",
+        "insert into sales (v, n) values ('a', 1), ('b', 2), ('c', 3)",
     )
     out_of(lake, sqlite, "incrementalOutputExpr = id", INCREMENTAL)
     lake.run()
-    sqlite.sql("delete from sales where id = 3", "insert into sales (v) values ('new')")
+    sqlite.sql("update sales set v = 'C' where id = 3")
+    assert "left out 1 changed row" in lake.cli("run").err
+    sqlite.sql("delete from sales where id = 3", "insert into sales (v, n) values ('new', 4)")
     assert STOP in lake.failure()
 
 

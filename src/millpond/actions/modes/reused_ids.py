@@ -53,7 +53,7 @@ def _sign(old: _Row, new: _Row, names: Sequence[str], telling: Sequence[str]) ->
     count = len(differing & own)
     if 2 * count <= len(own):
         return 2 * (is_most and len(differing) > 2)
-    return 2 if count > 1 or is_most else 1
+    return 2 if count > 1 or (is_most and len(differing) > 1) else 1
 
 
 def _tells_apart(values: Sequence[Any]) -> bool:

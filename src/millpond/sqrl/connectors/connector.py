@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any, ClassVar, Literal, TypeVar
 
 from sqlglot import exp
@@ -17,10 +16,10 @@ from millpond.diagnostics.masking import remember_secret
 from millpond.model import Connection, DataObject, Element
 from millpond.model.building import Builder
 from millpond.sql.flink import types as f
-from millpond.sql.flink.casts import coerce, each
+from millpond.sql.flink.casts import coerce
 from millpond.sql.flink.catalog import ARRIVAL
 from millpond.sql.flink.terms import Term, fill, spark_cast
-from millpond.sql.trees import Node, column, identifier, member, named
+from millpond.sql.trees import Node, column, identifier, named
 from millpond.sql.types import Schema
 from millpond.sqrl.declarations import Declaration, place_of, retyped
 from millpond.sqrl.modules import ScriptFiles
@@ -185,24 +184,7 @@ def select(source: str | exp.Expr, values: Mapping[str, Term | Node], where: Nod
 
 
 def as_declared(value: Node, type_: f.Type) -> Node:
-    """A time of day arrives as text, with any number of digits. It is held in whole seconds, and must lose none."""
-    if not type_.holds("TIME"):
-        return spark_cast(value, type_)
-    cut = fill("filter($0, one -> one RLIKE $1)", _times_in(value, type_, 0), r":\d\d\.\d*[1-9]")
-    problem = " has a fraction of a second, which a TIME cannot hold here; declare its column as STRING"
-    failure = spark_cast(fill("raise_error(concat(element_at($0, 1), $1))", cut, problem), type_)
-    whole = coerce(Term(value, retyped(type_, "TIME", "STRING")), type_)
-    return fill("CASE WHEN size($0) > 0 THEN $1 ELSE $2 END", cut, failure, whole)
-
-
-def _times_in(value: Node, type_: f.Type, depth: int) -> Node:
-    """An array of the texts that stand for a TIME in a value."""
-    if type_.kind == "TIME":
-        return fill("array(CAST($0 AS string))", value)
-    parts = [_times_in(member(value, x.name), x.type, depth) for x in type_.fields if x.type.holds("TIME")]
-    lists = ["$0"] if type_.kind == "ARRAY" else ["map_keys($0)", "map_values($0)"]
-    for template, item in zip(lists, type_.items, strict=False):
-        if item.holds("TIME"):
-            inner = each(fill(template, value), depth, partial(_times_in, type_=item, depth=depth + 1))
-            parts.append(fill("coalesce(flatten($0), array())", inner))
-    return fill("concat($*)", *parts)
+    """A time of day arrives as text, with any number of digits."""
+    if type_.holds("TIME"):
+        return coerce(Term(value, retyped(type_, "TIME", "STRING")), type_).node
+    return spark_cast(value, type_)

@@ -15,6 +15,8 @@ from millpond.stores.files.source_files import SourceFile
 _KEY = re.compile(r'"([^"\\]{1,200})"\s*:')
 _END_BYTES = 2**15
 _CHUNK = 2**20
+_MOST_NEW_KEYS = 20
+"""So many that come after one are no new name for it, but data, such as ids."""
 
 
 def successors(file: SourceFile, names: Collection[str]) -> dict[str, set[str]]:
@@ -31,7 +33,8 @@ def successors(file: SourceFile, names: Collection[str]) -> dict[str, set[str]]:
             stream.seek(max(stream.tell(), Path(file.path).stat().st_size - _END_BYTES))
         keys += _keys(_end(stream))
     last = {key: place for place, key in enumerate(keys)}
-    return {name: later for name in steady if (later := set(keys[last[name] :]) - set(keys[: last[name] + 1]))}
+    later = {name: set(keys[last[name] :]) - set(keys[: last[name] + 1]) for name in steady}
+    return {name: new for name, new in later.items() if 0 < len(new) <= _MOST_NEW_KEYS}
 
 
 def _keys(text: bytes) -> list[str]:

@@ -120,9 +120,10 @@ class RenameCheck:
             if not (schema := self._schema_of([file])):
                 continue
             for path, new in pairs:
-                if _have_like_types(schema, path, new) and self._gives_way(
-                    engine, files, file, read(file, schema), path, new
-                ):
+                if not _have_like_types(schema, path, new):
+                    continue
+                columns = t.Schema(tuple(field for field in schema if field.name.lower() in (path[0], new[0])))
+                if self._gives_way(engine, files, file, read(file, columns), path, new):
                     what = f"{file.shown} lacks the column '{self._declared[path]}' from some record on"
                     raise self._refusal(what, path, _paths(schema)[new])
 

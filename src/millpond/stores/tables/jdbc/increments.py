@@ -123,7 +123,8 @@ class _Reading:
     def _top(self, recent: Frame, near: _Findings, far: _Findings) -> Frame | None:
         """The rows that may have changed, and are above all passed rows that have not."""
         engine = self._engine
-        if self._type in t.DATETIMES or not (changed := [one for one in (near.changed, far.changed) if one]):
+        changed = [one for one in (near.changed, far.changed) if one]
+        if not changed or self._type in t.DATETIMES or not self._table.dialect.reuses_ids:
             return None
         unchanged = recent
         for others in filter(None, [near.changed, near.new]):

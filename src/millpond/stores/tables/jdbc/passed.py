@@ -19,7 +19,7 @@ class PassedRows:
     changed: Frame | None
     """Holds every other row that is new or has been updated, and may hold unchanged ones."""
     top: Frame | None
-    """Those of them that no unchanged row is above, where the values are no times. Only their ids can be reused."""
+    """Those of them whose ids the database may have used again, as no unchanged row is above them."""
     doubtful: Frame | None
     """Holds every other row whose key and value are new, and all rows that share a value with one."""
     gained: int | None
