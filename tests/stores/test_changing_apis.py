@@ -159,15 +159,15 @@ def test_the_cursor_holds_only_the_records_of_the_look_back(lake, web):
 
 
 @pytest.mark.parametrize(
-    ("values", "late", "look_back"), [([ago(300), ago(120), ago(10)], ago(180), 14400), (range(0, 3000, 2), 5, 1500)]
+    ("spelled", "values", "late", "look_back"), [(ago, [300, 120, 10], 180, 14400), (int, range(0, 3000, 2), 5, 1500)]
 )
 @without_engine
-def test_a_declared_look_back_reaches_further(lake, web, values, late, look_back):
-    records = [{"id": id_, "v": value} for id_, value in enumerate(values)]
+def test_a_declared_look_back_reaches_further(lake, web, spelled, values, late, look_back):
+    records = [{"id": id_, "v": spelled(value)} for id_, value in enumerate(values)]
     serve(web, since(records, with_ties=True))
     declare(lake, web, f"{CURSOR}, incrementalLookBack = {look_back}", INCREMENTAL)
     lake.run()
-    records.append({"id": len(records), "v": late})
+    records.append({"id": len(records), "v": spelled(late)})
     lake.run()
     assert ids(lake) == list(range(len(records)))
 
