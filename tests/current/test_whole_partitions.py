@@ -52,6 +52,7 @@ def test_the_newest_value_outlives_a_correction_of_an_earlier_day(lake, type_, v
 
 
 @pytest.mark.both_engines
+@pytest.mark.duckdb_only("the planner orders the days", but="CopyAction")
 @pytest.mark.parametrize("type_", WRITERS)
 def test_days_that_share_a_key_are_taken_in_order_also_if_one_is_late(lake, type_):
     by_key(lake, type_)

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 SIZE = 3
 
-without_engine = pytest.mark.duckdb_only("records are chosen before any engine sees them")
+pytestmark = pytest.mark.duckdb_only("records are chosen before any engine sees them")
 
 
 def linked(records, query):
@@ -138,7 +138,6 @@ def unix_ago(minutes):
 
 @pytest.mark.parametrize("time", [ago, unix_ago])
 @pytest.mark.slow
-@without_engine
 def test_the_look_back_holds_however_busy_the_api_is(lake, web, time):
     records = [{"id": id_, "v": time(50 - id_ / 100)} for id_ in range(3000)]
     serve(web, since(records, with_ties=True))
@@ -150,7 +149,6 @@ def test_the_look_back_holds_however_busy_the_api_is(lake, web, time):
     assert ids(lake) == list(range(3001))
 
 
-@without_engine
 def test_the_cursor_holds_only_the_records_of_the_look_back(lake, web):
     serve(web, lambda _: [{"id": id_, "v": ago(id_ / 10)} for id_ in range(10_000)])
     declare(lake, web, CURSOR, INCREMENTAL)
@@ -161,7 +159,6 @@ def test_the_cursor_holds_only_the_records_of_the_look_back(lake, web):
 @pytest.mark.parametrize(
     ("spelled", "values", "late", "look_back"), [(ago, [300, 120, 10], 180, 14400), (int, range(0, 3000, 2), 5, 1500)]
 )
-@without_engine
 def test_a_declared_look_back_reaches_further(lake, web, spelled, values, late, look_back):
     records = [{"id": id_, "v": spelled(value)} for id_, value in enumerate(values)]
     serve(web, since(records, with_ties=True))
@@ -191,7 +188,6 @@ COUNTED = f"{CURSOR}, {OFFSET}, recordsPath = data"
 
 @pytest.mark.parametrize("way", ["refresh", "go on", "merge"])
 @pytest.mark.slow
-@without_engine
 def test_the_total_shows_a_record_from_before_the_look_back(lake, web, way):
     records = days(0, 2, 3, 4, 5)
     serve(web, counting(records))
@@ -215,7 +211,6 @@ def test_the_total_shows_a_record_from_before_the_look_back(lake, web, way):
 
 
 @pytest.mark.slow
-@without_engine
 def test_updates_deletes_and_a_wrong_total_are_no_missed_records(lake, web):
     records = days(0, 1, 2)
     errors = [0]
@@ -232,7 +227,6 @@ def test_updates_deletes_and_a_wrong_total_are_no_missed_records(lake, web):
     assert ids(lake) == [0, 0, 1, 2, 4, 5, 6, 7]
 
 
-@without_engine
 def test_paging_that_reaches_more_records_does_not_leave_them_behind_the_cursor(lake, web):
     serve(web, counting(days(3, 2, 1, 0)))
     declare(lake, web, f"{CURSOR}, recordsPath = data, paging.by = None", INCREMENTAL)

@@ -28,7 +28,7 @@ class Sink:
             os._exit(9)
 """
 
-without_engine = pytest.mark.duckdb_only("marks are kept without the engine")
+pytestmark = pytest.mark.duckdb_only("sends and their marks are noted without the engine")
 
 
 def post(lake, web, settings="", mode="executionMode.type = FileIncrementalMoveMode"):
@@ -148,7 +148,6 @@ def after_a_table(lake, table):
     """)
 
 
-@without_engine
 def test_a_sink_after_a_source_gets_each_row_once_whatever_the_state_folder(lake):
     python_sinks(lake, sink="x")
     for day, state in enumerate(["one", "two", "one", "three"]):
@@ -157,7 +156,6 @@ def test_a_sink_after_a_source_gets_each_row_once_whatever_the_state_folder(lake
     assert lines(lake, "x") == ["0", "1", "2", "3"]
 
 
-@without_engine
 def test_files_are_posted_once_although_the_state_folder_is_lost(lake, web):
     post(lake, web, mode="")
     web.answers["/in"] = ""
@@ -169,7 +167,6 @@ def test_files_are_posted_once_although_the_state_folder_is_lost(lake, web):
 
 @pytest.mark.parametrize("type_", ["DeltaLakeTableDataObject, table.name = log", "ParquetFileDataObject"])
 @pytest.mark.parametrize("disk", ["local", pytest.param("s3", marks=pytest.mark.server)])
-@without_engine
 def test_the_table_before_a_sink_is_all_that_has_to_outlast_a_machine(lake, type_, disk, monkeypatch):
     path = f"s3a://{s3_bucket(monkeypatch).name}/log" if disk == "s3" else "log"
     after_a_table(lake, f'path = "{path}", type = {type_}')
@@ -181,7 +178,6 @@ def test_the_table_before_a_sink_is_all_that_has_to_outlast_a_machine(lake, type
     assert (lines(lake, "x"), lake.sql("select id from log")) == (["1", "2", "3"], [(1,), (2,), (3,)])
 
 
-@without_engine
 def test_archived_rows_are_not_sent_again(lake):
     archive = "archivePartitionExpression = \"map('day', 'old')\""
     housekeeping = f"housekeepingMode {{ type = PartitionArchiveCompactionMode, {archive} }}"
@@ -193,7 +189,6 @@ def test_archived_rows_are_not_sent_again(lake):
     assert lines(lake, "x") == ["1", "2", "3"]
 
 
-@without_engine
 def test_a_sink_works_where_no_copy_of_its_mark_can_be_kept(lake):
     python_sinks(lake, sink="x")
     lake.write(".millpond-data", "a file in the way")
