@@ -247,7 +247,7 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
     written = _partitions(left.staged, state)
     may_empty = bool(measures.get("rows_deleted"))
     changes_rows = left.staged is not None and (bool(written) or may_empty or replaces != "nothing")
-    if work.main_input and left.staged and replaces == "nothing" and not state.appends:
+    if work.main_input and left.staged and staged.removed != 0 and replaces == "nothing" and not state.appends:
         replaces = Partitions(None, also=_emptied(state, staged))  # Otherwise the mode would miss them, and redo them.
     effect = Effect(replaces, written, left.unchanged, may_empty, changes_rows)
     provenance = completed(state, work, effect)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from millpond.actions.base import Runnable
+from millpond.actions.keyed.keys import among
 from millpond.actions.modes.comparison import OutputComparison, has_repeats, matched, only
 from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Origin, RunError
-from millpond.engines import Engine, Frame, trees
+from millpond.engines import Engine, Frame
 from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import unmatched
 from millpond.stores.selection import Selection
@@ -71,5 +72,4 @@ def _shares_a_key(engine: Engine, made: Frame, stored: Frame, key: Sequence[str]
         return False
     old = only(engine, stored, key)
     new = conform(engine, only(engine, made, key), old.schema)
-    query = trees.join(trees.select(new, alias="new"), "LEFT SEMI", old, "old", trees.same_key(key, "new", "old"))
-    return bool(engine.count(engine.derive(query, new, old)))
+    return bool(engine.count(among(engine, new, old, key)))

@@ -274,8 +274,13 @@ def _to_repeat(state: OutputState, input_: InputState, now: Sequence[str]) -> li
     key = {name.lower() for name in state.lake.store(state.leading_output).primary_key}
     if key.issuperset(map(str.lower, columns)) or state.action.recursive_inputs or WHOLE in now:
         return []
-    last = max(parts.order(values_of(one)) for one in now)
-    later = [one for one in input_.record.version if one in input_.version and parts.order(values_of(one)) > last]
+    return taken_after(state, input_, max(map(values_of, now), key=parts.order))
+
+
+def taken_after(state: OutputState, input_: InputState, partition: PartitionValues) -> list[str]:
+    """The partitions after this one that were taken in and are still there. Of whole snapshots, only the last."""
+    start = parts.order(partition)
+    later = [one for one in input_.record.version if one in input_.version and parts.order(values_of(one)) > start]
     if later and state.action.takes_whole_snapshots:
         return [key_of(max(map(values_of, later), key=parts.order))]
     return later

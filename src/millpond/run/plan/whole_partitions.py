@@ -8,12 +8,13 @@ from dataclasses import replace
 from millpond.actions.modes.base import Position
 from millpond.actions.step import Step, restricted
 from millpond.diagnostics.wording import counted
-from millpond.run.plan.accumulating import time_of_load
+from millpond.run.plan.accumulating import taken_after, time_of_load
 from millpond.run.plan.inputs import InputState, outdated
 from millpond.run.plan.staleness import OutputState
 from millpond.run.plan.work import StoppedError, Work, named
 from millpond.stores import partitions as parts
 from millpond.stores.selection import PartitionValues
+from millpond.stores.store import Store
 from millpond.stores.tracking.versions import compare, values_of
 
 
@@ -49,24 +50,18 @@ def _later_partitions(state: OutputState, main: InputState, due: Sequence[str]) 
     """Those taken before that may hold newer rows of the due ones' keys, and so have to come again after them."""
     action = state.action
     output = state.lake.store(state.leading_output)
-    shared = {name.lower() for name in output.partition_columns if _has_column(main, name)}
+    shared = set(map(str.lower, _shared_columns(output, main)))
     is_by_key = action.save_mode(output) == "Merge" and not shared.issubset(map(str.lower, output.primary_key))
     has_own_order = action.recursive_inputs or action.optional_setting("source_timestamp_column", str)
     if not (is_by_key or action.takes_whole_snapshots) or has_own_order:
         return []
     starts = state.queue or [values_of(key) for key in due if key in main.version]
-    if not starts:
-        return []
-    first = min(map(parts.order, starts))
-    later = [key for key in main.record.version if key in main.version and parts.order(values_of(key)) > first]
-    if later and action.takes_whole_snapshots:
-        return [max(later, key=lambda key: parts.order(values_of(key)))]
-    return later
+    return taken_after(state, main, min(starts, key=parts.order)) if starts else []
 
 
 def _joins_across_partitions(state: OutputState, main: InputState) -> bool:
     """Whether rows of one input's partition would meet those of another's, if both partitions were read together."""
-    columns = [name for name in state.lake.store(state.leading_output).partition_columns if _has_column(main, name)]
+    columns = _shared_columns(state.lake.store(state.leading_output), main)
     inputs = (state.inputs[id_] for id_ in state.action.filtered_inputs)
     ids = [one.id for one in inputs if columns and _has_column(one, columns[0])]
     if len(ids) < 2 or state.locality.is_opaque or not state.locality.joins(ids):
@@ -99,10 +94,15 @@ def by_partitions(state: OutputState) -> OutputState:
         version = main.contents.partition_checksums()
         changes = compare(version, main.record.version)
         main = replace(main, version=version, changes=changes, expired=changes.removed)
-    shared = [name for name in state.store.partition_columns if _has_column(main, name)]
+    shared = _shared_columns(state.store, main)
     if shared and state.contents.exists and not state.is_quarantine:
         main = _held_against_output(state, main, shared)
     return replace(state, inputs={**state.inputs, main.id: main})
+
+
+def _shared_columns(output: Store, input_: InputState) -> list[str]:
+    """The partition columns that both have."""
+    return [name for name in output.partition_columns if _has_column(input_, name)]
 
 
 def _has_column(input_: InputState, name: str) -> bool:

@@ -23,13 +23,14 @@ from millpond.run.plan.definitions.python_texts import NotSpelledOutError, Texts
 
 _DECLARATION = "MILLPOND_READS"
 
-_COMPUTING_PACKAGES = """
+_COMPUTING_NAMES = """
     __future__ abc array ast base64 binascii bisect builtins bz2 calendar cmath codecs collections contextlib copy csv
     dataclasses datetime dateutil decimal difflib enum fnmatch fractions functools gzip hashlib heapq hmac html io
     ipaddress itertools json logging lzma math millpond numbers numpy operator os pandas pathlib pickle polars pprint
     pyarrow pydantic pyspark pytz random re secrets signal statistics string struct sys textwrap threading time tomllib
     traceback types typing unicodedata urllib.parse uuid warnings yaml zlib zoneinfo
 """
+_COMPUTING_PACKAGES = frozenset(_COMPUTING_NAMES.split())
 """They reach outside only through the names below."""
 _READER = re.compile(
     r"(read|scan|open)(_\w+)?|load|loadtxt|genfromtxt|fromfile|memmap|memory_map|input_stream|dataset|listdir|scandir"
@@ -224,7 +225,7 @@ class _Reader:
 
 def _only_computes(name: str) -> bool:
     parts = name.split(".")
-    return name == "urllib" or not {parts[0], ".".join(parts[:2])}.isdisjoint(_COMPUTING_PACKAGES.split())
+    return name == "urllib" or parts[0] in _COMPUTING_PACKAGES or ".".join(parts[:2]) in _COMPUTING_PACKAGES
 
 
 def _is_get(user: ast.AST) -> bool:
