@@ -65,8 +65,6 @@ def test_restarted_ids_stop_an_append_and_the_hint_leads_on(lake, database, way_
     database.sql("create table sales (id int, v text)")
     out_of(lake, database, "incrementalOutputExpr = id", INCREMENTAL, "name = sales, primaryKey = [id]")
     load(lake, database, (1, "old"), (2, "old"))
-    database.sql("update sales set v = 'updated' where id = 1")
-    assert load(lake, database) == "skipped"
     database.sql("delete from sales", "insert into sales values (1, 'new')")
     assert "the incrementalOutputExpr of 'src' has begun again" in lake.failure()
     add(lake, MERGE if way_out == "merge" else "")

@@ -88,15 +88,21 @@ def play(lake, database, seed, cursor, mode, key, runs):
     epoch = 0
     for _ in range(runs):
         has_restarted = sales.change()
+        place = slice(2 if cursor == "at" else 1)
+        is_corrected = any(
+            row != (old := before.get(row[0], row)) and row[place] == old[place] for row in sales.rows.values()
+        )
         epoch += has_restarted
         try:
             lake.run()
         except MillpondError as error:
-            assert mode == "append" and (has_restarted or not key), str(error)
+            assert mode == "append" and (has_restarted or is_corrected or not key), str(error)
             assert "run with --full-refresh --force" in str(error)
             assert lake.cli("run", "--full-refresh", "--force").status == 0
             expected = {}
             before = {}
+        else:
+            assert mode == "merge" or not is_corrected
         for id_, at, v in sales.rows.values():
             if mode == "merge":
                 expected[id_] = (id_, at, v)

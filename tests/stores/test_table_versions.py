@@ -11,8 +11,8 @@ from opened_lakes import opened_lake
 from pyiceberg.table.snapshots import Operation
 
 from millpond.stores.change import Change, Partitions
-from millpond.stores.tables.jdbc.passed import PassedRowsError
 from millpond.stores.tracking.marks import Mark
+from millpond.stores.tracking.passed import PassedRowsError
 from millpond.stores.tracking.versions import WHOLE, key_of
 
 pytestmark = pytest.mark.duckdb_only("marks and versions come from metadata")

@@ -1,4 +1,4 @@
-"""Decides which of the rows that a database's cursor has passed an action must still be given."""
+"""Decides which of the rows that the cursor of a database or an API has passed an action must still be given."""
 
 from __future__ import annotations
 
@@ -11,27 +11,27 @@ from sqlglot import exp
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice
 from millpond.actions.modes.late_rows import Doubt, LateRows
-from millpond.actions.modes.reused_ids import has_reused_ids
 from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
 from millpond.stores.rows.difference import minus, unmatched
-from millpond.stores.tables.jdbc.passed import PassedRowsError
+from millpond.stores.tracking.passed import PassedRowsError
 
 
 @dataclass(frozen=True)
 class CatchUp:
-    """Compares what a database table has reported with the outputs of an action."""
+    """Compares what the input has reported with the outputs of an action."""
 
     step: Step
     action: Runnable
     id_: str
     error: PassedRowsError
     origin: Origin | None
+    ignores_corrections: bool
 
     def rows(self, choice: Choice) -> Frame:
-        """The table's new rows, and those below its cursor that the outputs lack. Raises if they cannot be told."""
+        """The input's new rows, and those below its cursor that the outputs lack. Raises if they cannot be told."""
         passed = self.error.passed
         pieces = [passed.rest.rows]
         for found in self._for_append() if self.action.appends_any(self.step.lake) else self._for_keyed_write():
@@ -43,14 +43,13 @@ class CatchUp:
             else:
                 raise self._refusal(found) from self.error
         rows = self.step.engine.materialize(self.step.engine.union(pieces))
-        if passed.changed and not self.action.recursive_inputs:
+        if passed.changed and not (self.ignores_corrections or self.action.recursive_inputs):
             with suppress(DataError):  # A row that is not loaded need not get through the transformers.
-                self._judge_changes(minus(self.step.engine, passed.changed, rows), choice)
+                self._refuse_corrections(minus(self.step.engine, passed.changed, rows), choice)
         return rows
 
-    def _judge_changes(self, rows: Frame, choice: Choice) -> None:
-        """Says how many of these rows an append has in another state. Raises if some seem to be new ones."""
-        passed = self.error.passed
+    def _refuse_corrections(self, rows: Frame, choice: Choice) -> None:
+        """Raises if an append has one of these rows in another state. It may as well be a new row with an old id."""
         engine = self.step.engine
         lake = self.step.lake
         late = self._late(rows)
@@ -64,18 +63,19 @@ class CatchUp:
             own = late.comparable(late.unexpired(id_, made[id_]), stored)
             if not (count := engine.count(late.not_quarantined(unmatched(engine, own, stored, own.schema.names)))):
                 continue
-            is_asked = not (self.step.accepts_changes or passed.is_first_check)
-            if is_asked and passed.top and has_reused_ids(replace(late, passed=passed.top), id_):
-                raise self._reuse_refusal(id_) from self.error
-            message = f"left out {counted(count, 'changed row')} of '{self.id_}', which '{id_}' has as first appended"
+            changed = f"{counted(count, 'changed row')} of '{self.id_}'"
+            if not (self.step.accepts_changes or self.error.passed.is_first_check):
+                raise self._correction_refusal(changed, id_) from self.error
+            message = f"left out {changed}, which '{id_}' has as first appended"
             choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
 
-    def _reuse_refusal(self, output: str) -> RunError:
-        message = f"the newest ids of '{self.id_}' seem to have been used again, for other rows than '{output}' has"
+    def _correction_refusal(self, changed: str, output: str) -> RunError:
+        message = f"'{output}' is appended to, and an append cannot take {changed} behind the cursor"
         hint = (
-            f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes, which keeps the old rows"
-            " too if the key has a column that tells them from the new ones; or, to keep only what the source has now,"
-            " run with --full-refresh --force; or, if the rows were only updated, run with --accept-changes"
+            f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes (if ids were used again,"
+            " put a column in the key that tells new rows from old ones); or, to keep only what the source has now,"
+            " run with --full-refresh --force; or, to keep rows as they were first loaded, set ignoreCorrections ="
+            " true on the executionMode"
         )
         return RunError(message, self.origin, hint)
 

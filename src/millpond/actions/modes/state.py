@@ -20,8 +20,8 @@ from millpond.model.durations import parse_duration
 from millpond.stores.files.base import FileStore
 from millpond.stores.selection import EVERYTHING, PartitionValues, Selection
 from millpond.stores.store import Store
-from millpond.stores.tables.jdbc.passed import PassedRowsError
 from millpond.stores.tracking.increments import FileIncrement, Increment
+from millpond.stores.tracking.passed import PassedRowsError
 from millpond.stores.tracking.restoring import PastIsGoneError
 
 
@@ -30,6 +30,11 @@ class DataObjectStateIncrementalMode(ExecutionMode):
 
     finds_work: ClassVar[bool] = True
     tracks_files: ClassVar[bool] = True
+
+    ignored_settings = "ignore_corrections"
+
+    ignore_corrections: bool = False
+    """Let an append keep a row as it was loaded, and not stop, when a database or an API changes it in place."""
 
     def increments(self, step: Step, action: LakeAction) -> list[str]:
         return [] if self.recomputes else _followed(step, action)
@@ -134,7 +139,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, choice: Choice
     ) -> InputSubset:
         assert isinstance(action, Runnable) and choice.cursor is not None
-        rows = CatchUp(step, action, id_, error, self.origin).rows(choice)
+        rows = CatchUp(step, action, id_, error, self.origin, self.ignore_corrections).rows(choice)
         choice.cursor[self._key(id_)] = error.passed.rest.cursor
         return InputSubset(EVERYTHING, rows) if step.engine.count(rows) else NOTHING
 

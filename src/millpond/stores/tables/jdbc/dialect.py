@@ -118,8 +118,6 @@ class Dialect:
     fold: Callable[[str], str] = str
     """What becomes of a name that is written without quotes."""
     ignores_case: bool = False
-    reuses_ids: bool = False
-    """Whether it may count on from the greatest id that is left, and so give that of a deleted row again."""
     name_parts: int = 2
     """How many of table, schema and catalog it has."""
     is_a_file: bool = False

@@ -22,15 +22,14 @@ from millpond.engines import Frame, trees
 from millpond.engines.arrow import arrow_type
 from millpond.sql import types as t
 from millpond.stores.change import Keys
-from millpond.stores.rows.difference import unmatched
 from millpond.stores.rows.pending import matching
 from millpond.stores.selection import Range, Selection
 from millpond.stores.tables.jdbc.hashed import HashedRows
-from millpond.stores.tables.jdbc.passed import PassedRows, PassedRowsError
 from millpond.stores.tables.jdbc.ranges import CONTENT, VALUE, Ranges
 from millpond.stores.tables.jdbc.reader import DatabaseReader
 from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, digests_of, next_blocks, unseen
 from millpond.stores.tracking.increments import Increment
+from millpond.stores.tracking.passed import PassedRows, PassedRowsError
 
 VERSION = 2
 """Version 1 has all digests in one text, and not in blocks, and has no checksums."""
@@ -117,24 +116,9 @@ class _Reading:
         else:
             moved = self._moved(engine.union([recent, reread]), self._floor, self._ranges, differing)
         has_fallen = self._high is not None and (greatest is None or greatest < self._high)
-        top = self._top(recent, near, far)
-        return self._outcome(above, near, far, moved, top, has_fallen=has_fallen)
+        return self._outcome(above, near, far, moved, has_fallen=has_fallen)
 
-    def _top(self, recent: Frame, near: _Findings, far: _Findings) -> Frame | None:
-        """The rows that may have changed, and are above all passed rows that have not."""
-        engine = self._engine
-        changed = [one for one in (near.changed, far.changed) if one]
-        if not changed or self._type in t.DATETIMES or not self._table.dialect.reuses_ids:
-            return None
-        unchanged = recent
-        for others in filter(None, [near.changed, near.new]):
-            unchanged = unmatched(engine, unchanged, others, self._key or self._schema.names)
-        is_top = _is_above(self._greatest(unchanged, self._high))
-        return self._any(*(engine.select(one, where=is_top.copy()) for one in changed))
-
-    def _outcome(
-        self, above: Frame, near: _Findings, far: _Findings, moved: Any, top: Frame | None, *, has_fallen: bool
-    ) -> Increment:
+    def _outcome(self, above: Frame, near: _Findings, far: _Findings, moved: Any, *, has_fallen: bool) -> Increment:
         engine = self._engine
         reused = None
         if self._peak is not None:
@@ -149,7 +133,6 @@ class _Reading:
         found = PassedRows(
             rest=rest,
             changed=changed,
-            top=top,
             doubtful=self._any(near.doubtful, far.doubtful),
             gained=None if near.doubtful else far.gained,
             scope=far.scope,
@@ -161,7 +144,9 @@ class _Reading:
             key=self._key,
         )
         store = self._table.store
-        raise PassedRowsError(store.id, store.origin_of("incremental_output_expr"), found)
+        raise PassedRowsError(
+            f"the incrementalOutputExpr of '{store.id}'", store.origin_of("incremental_output_expr"), found
+        )
 
     def _near(self, rows: Frame) -> _Findings:
         """Compares the rows from the floor up to the cursor, and those with null, with their digests."""

@@ -32,7 +32,6 @@ _IN_UTC = "COMMENT 'UTC'"
 _TEXT = "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
 DIALECT = Dialect(
     name="MySQL",
-    reuses_ids=True,  # After a restart, before MySQL 8.0 and MariaDB 10.2.4.
     natives=(
         Native(r"tinyint\(1\)|boolean", t.BOOLEAN),
         Native(r"bit\(1\)", t.BOOLEAN, "{} + 0"),

@@ -24,7 +24,6 @@ _WAIT_MS = 600_000
 # The order is that of https://www.sqlite.org/datatype3.html#determination_of_column_affinity
 DIALECT = Dialect(
     name="SQLite",
-    reuses_ids=True,
     natives=(
         Native(r"bool(ean)?", t.BOOLEAN),
         Native(r"date", t.DATE, compared="date({})"),
