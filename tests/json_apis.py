@@ -40,3 +40,13 @@ def ids(lake):
 
 def at(query):
     return int(query.get("at", 0))
+
+
+def since(records, *, with_ties):
+    def answer(query):
+        if "since" not in query:
+            return records
+        start = type(records[0]["v"])(query["since"])
+        return [one for one in records if one["v"] > start or (with_ties and one["v"] == start)]
+
+    return answer

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from json_apis import INCREMENTAL, at, declare, ids, serve
+from json_apis import INCREMENTAL, at, declare, ids, serve, since
 from opened_lakes import opened_lake
 from xxhash import xxh3_64_hexdigest
 
@@ -81,16 +81,6 @@ def ago(minutes):
     return (datetime.now(UTC) - timedelta(minutes=minutes)).isoformat()
 
 
-def since(records, *, with_ties):
-    def answer(query):
-        if "since" not in query:
-            return records
-        start = type(records[0]["v"])(query["since"])
-        return [one for one in records if one["v"] > start or (with_ties and one["v"] == start)]
-
-    return answer
-
-
 LATE = {  # The values of the records that each load finds new.
     "a tie of numbers": [[1, 2, 3], [3], [3, 4], [4]],
     "a tie of days": [["2024-01-01", "2024-01-02"], ["2024-01-02"], ["2024-01-03"], ["2024-01-03"]],
@@ -149,11 +139,12 @@ def test_the_look_back_holds_however_busy_the_api_is(lake, web, time):
     assert ids(lake) == list(range(3001))
 
 
-def test_the_cursor_holds_only_the_records_of_the_look_back(lake, web):
+@pytest.mark.parametrize(("verifies", "each"), [("false", 0), ("true", 8)])
+def test_the_cursor_holds_little_of_the_records_before_the_look_back(lake, web, verifies, each):
     serve(web, lambda _: [{"id": id_, "v": ago(id_ / 10)} for id_ in range(10_000)])
-    declare(lake, web, CURSOR, INCREMENTAL)
+    declare(lake, web, f"{CURSOR}, verifyPassedRows = {verifies}", INCREMENTAL)
     with opened_lake(lake) as stores:
-        assert len(json.dumps(stores.open("api").increment(None).cursor)) < 600 * 30
+        assert len(json.dumps(stores.open("api").increment(None).cursor)) < 600 * 30 + 10_000 * each
 
 
 @pytest.mark.parametrize(
@@ -169,80 +160,22 @@ def test_a_declared_look_back_reaches_further(lake, web, spelled, values, late, 
     assert ids(lake) == list(range(len(records)))
 
 
-def counting(records, error=lambda: 0):
-    """Pages of two, with the number of the records that were asked for."""
-
-    def answer(query):
-        found = since(records, with_ties=True)(query)
-        return {"data": found[at(query) :][:2], "total": len(found) + ("since" not in query and error())}
-
-    return answer
-
-
-def days(*numbers):
-    return [{"id": number, "v": f"2024-01-{10 + number}"} for number in numbers]
-
-
-COUNTED = f"{CURSOR}, {OFFSET}, recordsPath = data"
-
-
-@pytest.mark.parametrize("way", ["refresh", "go on", "merge"])
-@pytest.mark.slow
-def test_the_total_shows_a_record_from_before_the_look_back(lake, web, way):
-    records = days(0, 2, 3, 4, 5)
-    serve(web, counting(records))
-    merging = "}, dataObjects.out { saveMode = Merge, table.primaryKey = [id]" if way == "merge" else ""
-    declare(lake, web, COUNTED, INCREMENTAL + merging)
-    lake.run()
-    records += days(6)
-    web.requests.clear()
-    lake.run()
-    assert sum("since" not in request.path for request in web.requests) == 1
-    records += days(1, 7)
-    if way != "merge":
-        assert "'api' has 1 more record behind its cursor" in lake.failure()
-    if way == "go on":
-        declare(lake, web, f"{COUNTED}, verifyPassedRows = false", INCREMENTAL)
-    assert lake.cli("run", *["--full-refresh"] * (way == "refresh")).status == 0
-    declare(lake, web, COUNTED, INCREMENTAL + merging)
-    records += days(8)
-    lake.run()
-    assert ids(lake) == [id_ for id_ in range(9) if id_ != 1 or way != "go on"]
-
-
-@pytest.mark.slow
-def test_updates_deletes_and_a_wrong_total_are_no_missed_records(lake, web):
-    records = days(0, 1, 2)
-    errors = [0]
-    serve(web, counting(records, lambda: errors[-1]))
-    declare(lake, web, COUNTED, INCREMENTAL)
-    lake.run()
-    records[:2] = []
-    records.append({"id": 0, "v": "2024-01-13"})
-    lake.run()
-    for number, error in [(4, -1), (5, 0), (6, 50), (7, 50)]:
-        errors.append(error)
-        records += days(number)
-        lake.run()
-    assert ids(lake) == [0, 0, 1, 2, 4, 5, 6, 7]
-
-
-def test_paging_that_reaches_more_records_does_not_leave_them_behind_the_cursor(lake, web):
-    serve(web, counting(days(3, 2, 1, 0)))
-    declare(lake, web, f"{CURSOR}, recordsPath = data, paging.by = None", INCREMENTAL)
-    lake.run()
-    declare(lake, web, COUNTED, INCREMENTAL)
-    assert "2 more records behind its cursor" in lake.failure()
-    lake.run(full_refresh=True)
-    assert ids(lake) == [0, 1, 2, 3]
-
-
-def test_a_cursor_of_the_first_release_goes_on(lake, web):
+def test_a_cursor_of_version_1_goes_on(lake, web):
     records = [{"id": 0, "v": 1}, {"id": 1, "v": 5}, {"id": 2, "v": 5}, {"id": 3, "v": 7}]
     serve(web, lambda _: records)
-    declare(lake, web, 'incremental { parameter = since, path = v }, schema = "id int"', INCREMENTAL)
+    declare(lake, web, f"{CURSOR}, verifyPassedRows = false", INCREMENTAL)
     cursor = {"version": 1, "value": "5", "seen": [xxh3_64_hexdigest(b'{"id": 1, "v": 5}')]}
     with opened_lake(lake) as stores:
         found = stores.open("api").increment(cursor)
         assert stores.engine.rows(found.rows) == [(2,), (3,)]
         assert stores.open("api").increment(found.cursor) is None
+
+
+@pytest.mark.parametrize("schema", ["", ', schema = "id int, v int"'])
+def test_the_newest_record_does_not_come_again_for_a_field_that_is_not_loaded(lake, web, schema):
+    records = [{"id": 0, "v": 1}, {"id": 1, "v": 5}]
+    serve(web, since(records, with_ties=True))
+    declare(lake, web, f"incremental {{ parameter = since, path = v }} {schema}", INCREMENTAL)
+    lake.run()
+    records[1]["views"] = 7
+    assert lake.run().actions["load"].state == "skipped"

@@ -83,7 +83,7 @@ class LateRows(OutputComparison):
 
     def _newest(self, rows: Frame) -> Frame:
         """Leaves out a row if the input has a newer one of its key, which it would otherwise overwrite."""
-        if not (key := self.key(self.outputs[0], rows)):
+        if not (key := self.key(self.outputs[0], rows)) or not (self.column or self.value):
             return rows
         if self.unique and set(map(str.lower, self.unique)) <= set(map(str.lower, key)):
             return rows

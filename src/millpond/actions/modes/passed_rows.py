@@ -112,9 +112,8 @@ class CatchUp:
 
     def _late(self, rows: Frame, gained: int | None = None, **facts: Any) -> LateRows:
         passed = self.error.passed
-        is_plain = isinstance(passed.value, exp.Column)
-        column = passed.value.name if is_plain else ""
-        facts |= {"input_id": self.id_, "unique": passed.key, "value": None if is_plain else passed.value}
+        column = passed.value.name if isinstance(passed.value, exp.Column) else ""
+        facts |= {"input_id": self.id_, "unique": passed.key, "value": None if column else passed.value}
         return LateRows(self.step, self.action, column, rows, None, gained, **facts)
 
     def _refusal(self, doubt: Doubt) -> RunError:

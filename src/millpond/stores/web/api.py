@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field as Setting
 
-from millpond.diagnostics import Diagnostic, RunError
+from millpond.diagnostics import Diagnostic
 from millpond.engines import FILE_NUMBER, Frame, trees
+from millpond.model.durations import parse_duration
 from millpond.sql.types import Schema
 from millpond.stores.columns.schemas import lacking_providers, read_schema
 from millpond.stores.files.formats.json import JsonFileDataObject
@@ -25,15 +24,8 @@ from millpond.stores.web.base import WebStore
 from millpond.stores.web.paging import UNDECLARED, Incremental, Paging
 
 if TYPE_CHECKING:
-    import httpx
-
-    from millpond.stores.web.cursor import CursorTracker, Since
-    from millpond.stores.web.http import HttpSession
-    from millpond.stores.web.pages import PageWalk
-    from millpond.stores.web.seams import ApiPage
-
-_MOST_READS = 4
-Tracker = TypeVar("Tracker", bound="CursorTracker | None")
+    from millpond.stores.web.cursor import Since
+    from millpond.stores.web.record_file import RecordFile
 
 
 class ApiRequest(NamedTuple):
@@ -48,7 +40,7 @@ class ApiRequest(NamedTuple):
 class ApiStore(WebStore):
     """A web service whose answers are records in JSON."""
 
-    ignored_settings = "allow_shifting_pages incremental_look_back verify_passed_rows"
+    ignored_settings = "allow_shifting_pages incremental_look_back verify_passed_rows verify_every"
     schema_settings = "schema_"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows"})
     default_headers: ClassVar[Mapping[str, str]] = {"Accept": "application/json"}
@@ -65,7 +57,15 @@ class ApiStore(WebStore):
     The default is 3600 for a time, and otherwise 1000.
     """
     verify_passed_rows: bool = True
-    """Where the API gives the number of all its records, ask for that in each load, to find out if some were missed."""
+    """Have incremental loads compare the whole list with what was loaded, to find records that were dated back."""
+    verify_every: str = "20 hours"
+    """The time after which an incremental load makes that comparison again. With `0 seconds`, each one does."""
+
+    @property
+    def verify_interval(self) -> timedelta:
+        duration = parse_duration(self.verify_every)
+        assert duration
+        return duration.length
 
     @property
     @abstractmethod
@@ -82,12 +82,17 @@ class ApiStore(WebStore):
     def declared_schema(self, lake: Lake) -> Schema | None:
         return read_schema(self, "schema_", lake.pipeline)
 
+    def problems(self) -> Iterator[Diagnostic]:
+        yield from super().problems()
+        if not parse_duration(self.verify_every) or self.verify_interval < timedelta():
+            yield self.problem("verify_every", f"'{self.verify_every}' is no length of time", 'such as "7 days"')
+
     def lacks(self) -> Iterator[Diagnostic]:
         yield from super().lacks()
         yield from lacking_providers(self, "schema_")
 
     def open(self, lake: Lake) -> Contents:
-        return _ApiContents(self, lake)
+        return ApiContents(self, lake)
 
 
 class RestApiDataObject(ApiStore):
@@ -117,16 +122,11 @@ class RestApiDataObject(ApiStore):
         return ApiRequest(parameters, self.paging or UNDECLARED, self.records_path, self.records_may_be_missing)
 
 
-class _Download(NamedTuple, Generic[Tracker]):
-    file: SourceFile
-    tracker: Tracker
-    total_place: str | None
-    """Where the answers gave just the number of records that came."""
+class ApiContents(Contents):
+    """The records that an API gives, as rows."""
 
-
-class _ApiContents(Contents):
     store: ApiStore
-    _whole: SourceFile | None = None
+    _whole: RecordFile | None = None
 
     @property
     def exists(self) -> bool:
@@ -136,110 +136,48 @@ class _ApiContents(Contents):
         return self.store.declared_schema(self.lake)
 
     def read(self, selection: Selection = EVERYTHING) -> Frame | None:
+        from millpond.stores.web.downloads import Downloads
+
         # A second download would cost requests, and could give other rows.
-        if not self._whole or not Path(self._whole.path).exists():
+        if not self._whole or not self._whole.path.exists():
             with self.store.session(self.lake.secrets) as session:
-                self._whole = self._download(session, lambda: None).file
-        if not self._whole.stored.size:
+                self._whole = Downloads(self.store, self.lake, session).all_records().file
+        if not self._whole.has_records:
             return self.lake.engine.empty(schema) if (schema := self.columns()) else None
-        return self._rows(self._whole, selection)
+        return self.rows_of([self._whole], selection)[0]
 
     def increment(self, cursor: Any, selection: Selection = EVERYTHING) -> Increment | None:
-        from millpond.stores.web.cursor import CursorTracker, Since, opened
-        from millpond.stores.web.tally import Tally, paging_digest
+        from millpond.stores.web.increments import ApiReading
 
+        return ApiReading(self, cursor, selection).increment()
+
+    def keep_whole(self, file: RecordFile) -> None:
+        """Lets `read` use a download of all records."""
+        self._whole = file
+
+    def rows_of(self, files: Sequence[RecordFile], selection: Selection) -> list[Frame]:
+        """The rows of each file, with the same columns. If none has records, the whole list gives those."""
         store = self.store
-        stored = opened(cursor, store)
-        if store.sends_ties:
-            stored["sends_ties"] = True
-        start = partial(CursorTracker, store, store.cursor_path or "", stored, store.incremental_look_back)
-        paging = paging_digest(store.request(self.lake, Since()).paging)
-        tally = Tally(*stored["tally"]) if stored.get("tally") and store.verify_passed_rows else None
-        with store.session(self.lake.secrets) as session:
-            # It is asked for first, so that a record which comes meanwhile does not look like a missed one.
-            total = self._total(session, tally.total_place) if tally and tally.total_place else 0
-            found = self._download(session, start)
-            if found.tracker.may_lack_ties:
-                found = self._download(session, partial(start, from_floor=True))
-            new = found.tracker.new
-            if tally and tally.paging == paging and total <= tally.loaded + new:
-                tally = tally._replace(loaded=tally.loaded + new)
-            elif tally or (new and store.verify_passed_rows):
-                # A total may be a guess, so only the whole list tells.
-                whole = self._download(session, partial(start, from_start=True)) if cursor else found
-                if tally:
-                    tally.refuse_missed(store, whole.tracker.records - whole.tracker.new)
-                tally = Tally(whole.tracker.records, whole.total_place, paging)
-        if not found.file.stored.size:
-            return None
-        return Increment(self._rows(found.file, selection), {**found.tracker.cursor(), "tally": tally and list(tally)})
-
-    def _total(self, session: HttpSession, place: str) -> int:
-        """The number of all records, from the first page of the whole list. 0 if that does not tell."""
-        from millpond.stores.web.cursor import Since
-
-        walk, url = self._walk(session, Since())
-        return dict(walk.totals(next(walk.pages(url)))).get(place, 0)
-
-    def _download(self, session: HttpSession, start: Callable[[], Tracker]) -> _Download[Tracker]:
-        """Reads the list, and again from its first page if it shifts. `start` gives the tracker for one read."""
-        from millpond.stores.web.cursor import Since
-        from millpond.stores.web.seams import ShiftedListError
-
-        store = self.store
-        for _ in range(_MOST_READS):
-            tracker = start()
-            walk, url = self._walk(session, Since() if tracker is None else tracker.since)
-            with suppress(ShiftedListError):
-                return _Download(self._write(_texts(walk.pages(url), tracker)), tracker, walk.total_place)
-        message = f"the records of '{store.id}' moved between its pages in each of {_MOST_READS} reads"
-        hint = (
-            "ask for larger pages or for the oldest records first, or page by a cursor; to take the pages as they"
-            " come, with records missing or repeated, set allowShiftingPages = true"
-        )
-        raise RunError(message, store.origin_of("paging"), hint)
-
-    def _walk(self, session: HttpSession, since: Since) -> tuple[PageWalk, httpx.URL]:
-        """With the address of its first page."""
-        from millpond.stores.web.http import with_parameters
-        from millpond.stores.web.pages import PageWalk
-
-        store = self.store
-        request = store.request(self.lake, since)
-        walk = PageWalk(
-            store, session, request.paging, request.records_path, request.may_lack_records, store.allow_shifting_pages
-        )
-        return walk, with_parameters(session.home, request.parameters)
-
-    def _write(self, pages: Iterator[str]) -> SourceFile:
-        """Writes one array with a line for each page, so that a message about a line names the page."""
-        path = self.lake.scratch.folder() / "pages.json"
-        has_records = False
-        with path.open("w", encoding="utf-8") as file:
-            for text in pages:
-                if text:
-                    file.write("," if has_records else "[")
-                    file.write(text.replace("\n", " ").replace("\r", " "))
-                    has_records = True
-                file.write("\n")
-            file.write("]")
-        size = path.stat().st_size if has_records else 0
-        return SourceFile(str(path), f"{self.store.id}, page", StoredFile(path.name, size, 0))
-
-    def _rows(self, file: SourceFile, selection: Selection) -> Frame:
-        store = self.store
+        engine = self.lake.engine
+        sources = {file: self._source_file(file) for file in files if file.has_records}
+        if not sources:
+            whole = self.read(selection)
+            assert whole
+            return [engine.empty(whole.schema) for _ in files]
         reader = JsonFileDataObject.model_construct(
-            id=store.id, written=store.written, path=file.path, allow_missing_columns=("*",)
+            id=store.id, written=store.written, path=str(files[0].path), allow_missing_columns=("*",)
         )
         around = Surroundings(self.lake, store.id, list, lambda _: [], is_increment=store.has_increments)
-        [batch] = reader.decode(self.lake, [file], self.columns(), around)
-        columns = (trees.column(name) for name in batch.rows.schema.names if name != FILE_NUMBER)
-        return self.lake.engine.select(batch.rows, *columns, where=selection.condition())
+        rows = {}
+        for batch in reader.decode(self.lake, list(sources.values()), self.columns(), around):
+            names = [name for name in batch.rows.schema.names if name != FILE_NUMBER]
+            for number, source in enumerate(batch.files):
+                is_own = trees.same(trees.column(FILE_NUMBER), trees.literal(number))
+                own = engine.select(batch.rows, where=is_own) if len(batch.files) > 1 else batch.rows
+                rows[source.path] = engine.select(own, *map(trees.column, names), where=selection.condition())
+        nothing = engine.empty(next(iter(rows.values())).schema)
+        return [rows[str(file.path)] if file.has_records else nothing for file in files]
 
-
-def _texts(pages: Iterator[ApiPage], tracker: CursorTracker | None) -> Iterator[str]:
-    """The records to take from each page."""
-    for page in pages:
-        yield tracker.new_records(page) if tracker else page.text
-    if tracker:
-        yield tracker.late_ties()
+    def _source_file(self, file: RecordFile) -> SourceFile:
+        stored = StoredFile(file.path.name, file.path.stat().st_size, 0)
+        return SourceFile(str(file.path), f"{self.store.id}, page", stored)

@@ -10,18 +10,20 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
 from millpond.diagnostics import DataError, refuse_newer
 from millpond.stores.store import Store
-from millpond.stores.web.documents import MISSING, item_texts, plain_path, value_at
+from millpond.stores.web.documents import MISSING, item_texts, value_at
 from millpond.stores.web.http import server_time
 from millpond.stores.web.recent import LookBack, RecentRecords, order
 from millpond.stores.web.seams import ApiPage
 
-VERSION = 3
+VERSION = 4
+"""Versions before 4 have no digests of all loaded records."""
 _LAG = timedelta(minutes=1)
 _WESTERNMOST_ZONE = timedelta(hours=12)
 
@@ -34,6 +36,8 @@ class Since(NamedTuple):
     """The records that have this very value are not needed."""
     repeats: int = 0
     """How many of the needed ones have been loaded before."""
+    ignores_limit: bool = False
+    """All records are needed, also beyond the most that one load may take."""
 
 
 def opened(cursor: Any, store: Store) -> dict[str, Any]:
@@ -52,24 +56,16 @@ class CursorTracker:
     """Tells the new records of one read from those that were loaded before, and moves the cursor past them."""
 
     def __init__(
-        self,
-        store: Store,
-        path: str,
-        cursor: dict[str, Any],
-        look_back: int | None,
-        *,
-        from_floor: bool = False,
-        from_start: bool = False,
+        self, store: Store, path: str, cursor: dict[str, Any], look_back: int | None, *, from_floor: bool = False
     ) -> None:
         """`cursor` is one that `opened` gave."""
         self._store = store
         self._look_back = LookBack(look_back)
         self._size_to_trim = 0
-        self.records = 0
-        """How many the read has had so far."""
-        self.new = 0
-        """How many of those no earlier load has taken."""
-        self._path = plain_path(path)
+        self._path = path
+        self._fields = set(cursor.get("fields") or ())
+        """The keys, in lower case, by which a record is known. It does not come again for a change in another."""
+        self._seen_fields: set[str] = set()
         self._before = RecentRecords.from_json(cursor["floor"], cursor["recent"])
         self._recent = RecentRecords.from_json(cursor["floor"], cursor["recent"])
         self._highest = order(self._before.highest)
@@ -81,8 +77,6 @@ class CursorTracker:
         self._is_second_read = from_floor
         is_floor = (from_floor or cursor["has_room"] or self._sends_ties is False) and self._floor != self._highest
         self.since = Since(self._before.floor if is_floor else self._before.highest, is_floor, len(self._loaded))
-        if from_start:
-            self.since = Since()
         self._ahead: set[str] = set()
         self._sent_again: defaultdict[Any, dict[str, str]] = defaultdict(dict)
         """By known value below the highest, the texts of the records of this read, by digest."""
@@ -105,28 +99,25 @@ class CursorTracker:
             "ahead": sorted(self._ahead),
             "has_room": self._recent.has_room(self._settled),
             "sends_ties": self._sends_ties,
+            "fields": sorted(self._fields or {*map(str.lower, self._seen_fields)}),
         }
 
     def new_records(self, page: ApiPage) -> str:
         """The text of those records of a page that no earlier load has taken."""
         self._look_back = self._look_back._replace(now=self._look_back.now or server_time(page.response))
-        self.records += len(page.records)
         values = [value_at(record, self._path) for record in page.records]
         keys = [self._key(value, page) for value in values]
         if not keys:
             return ""
         self._advance(page.records, values, keys)
         if not self._was_ahead and (self._highest is None or min(keys) > self._highest):
-            self.new += len(keys)
             return page.text
         if order(self.since.value) in keys:
             self._sends_ties = True
         elif self._is_second_read and self._highest in keys:
             self._sends_ties = False
         records = zip(item_texts(page.text), page.records, keys, strict=True)
-        texts = [text for text, record, key in records if self._is_new(text, record, key)]
-        self.new += len(texts)
-        return ",".join(texts)
+        return ",".join(text for text, record, key in records if self._is_new(text, record, key))
 
     def late_ties(self) -> str:
         """After the last page: the text of the records that have joined others at a value below the highest.
@@ -140,17 +131,41 @@ class CursorTracker:
                 texts += [text for digest, text in sent.items() if digest not in self._loaded]
             elif key in self._recent.ties and sent.keys() - known:
                 self._recent.ties[key].digests.intersection_update(sent)
-        self.new += len(texts)
         return ",".join(texts)
+
+    def take_if_passed(self, record: Any) -> bool:
+        """After the last page: counts a record from another read as loaded, unless the next load will be sent it."""
+        value = value_at(record, self._path)
+        if (key := order(value)) is None or _kind(key) != self._kind:
+            return True
+        if self._reached is None or key > self._reached:
+            return False
+        self._remember(key, value, record, order(self._recent.floor))
+        return True
+
+    @cached_property
+    def _reached(self) -> Any:
+        return order(self._recent.highest)
+
+    def _remember(self, key: Any, value: Any, record: Any, floor: Any) -> None:
+        if floor is None or key > floor or key in self._recent.ties:
+            self._recent.add(key, value, self._digest(record))
+
+    def _digest(self, record: dict[str, Any]) -> str:
+        if self._fields:
+            record = {key: value for key, value in record.items() if key.lower() in self._fields}
+        else:
+            self._seen_fields.update(record)
+        return xxh3_64_hexdigest(json.dumps(record, sort_keys=True).encode())
 
     def _is_new(self, text: str, record: Any, key: Any) -> bool:
         if key != self._highest:
             if self._floor is not None and key <= self._floor:
                 return False
             if key in self._before.ties:
-                self._sent_again[key][_digest(record)] = text
+                self._sent_again[key][self._digest(record)] = text
                 return False
-        return _digest(record) not in self._loaded
+        return self._digest(record) not in self._loaded
 
     def _advance(self, records: list[Any], values: list[Any], keys: list[Any]) -> None:
         ceiling = self._time_before(_LAG, keys[0])
@@ -162,9 +177,9 @@ class CursorTracker:
             if least and key < least[0]:
                 continue
             if ceiling and key > ceiling:
-                self._ahead.add(_digest(record))
-            elif floor is None or key > floor or key in self._recent.ties:
-                self._recent.add(key, value, _digest(record))
+                self._ahead.add(self._digest(record))
+            else:
+                self._remember(key, value, record, floor)
         if len(self._recent.ties) >= self._size_to_trim:  # To sort them for each page would take quadratic time.
             self._recent.trim(self._settled, self._look_back)
             self._size_to_trim = 2 * len(self._recent.ties)
@@ -194,7 +209,3 @@ def _kind(key: Any) -> str:
     if isinstance(key, datetime):
         return "a time with a zone" if key.tzinfo else "a time without a zone"
     return f"a text of {len(key)} characters" if isinstance(key, str) else "a number"
-
-
-def _digest(record: Any) -> str:
-    return xxh3_64_hexdigest(json.dumps(record, sort_keys=True).encode())

@@ -69,6 +69,12 @@ def item_texts(items: str) -> Iterator[str]:
         yield items[start:end]
 
 
+def parse_items(items: str) -> list[Any]:
+    """Several values that have commas between them."""
+    values: list[Any] = _DECODER.decode(f"[{items}]")
+    return values
+
+
 def plain_path(path: str) -> str:
     """Without the `$` with which JSONPath starts."""
     return "" if path == "$" else path.removeprefix("$.")

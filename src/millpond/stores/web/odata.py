@@ -91,7 +91,7 @@ class ODataDataObject(ApiStore):
             filters.append(f"{self.cursor_path} {'gt' if since.is_floor else 'ge'} {literal}")
         if filters:
             parameters["$filter"] = " and ".join(filters)
-        if self.max_record_count:
+        if self.max_record_count and not since.ignores_limit:
             parameters["$top"] = self.max_record_count + since.repeats
             if self.cursor_path:
                 parameters["$orderby"] = self.cursor_path

@@ -27,7 +27,8 @@ from millpond.stores.selection import Range, Selection
 from millpond.stores.tables.jdbc.hashed import HashedRows
 from millpond.stores.tables.jdbc.ranges import CONTENT, VALUE, Ranges
 from millpond.stores.tables.jdbc.reader import DatabaseReader
-from millpond.stores.tables.jdbc.seen import DIGEST_LETTERS, digests_of, next_blocks, unseen
+from millpond.stores.tables.jdbc.seen import digests_of, unseen
+from millpond.stores.tracking.digest_blocks import DIGEST_LETTERS, next_blocks
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.passed import PassedRows, PassedRowsError
 

@@ -1,0 +1,65 @@
+"""Many short digests in a cursor, in numbered blocks.
+
+A block stays as it is while its rows do, so that a store which keeps marks as patches writes only what has changed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+DIGEST_BYTES = 6
+DIGEST_LETTERS = 8
+"""The length of a digest in base 64."""
+_BLOCK_LETTERS = 1024 * DIGEST_LETTERS
+
+
+def with_digests(blocks: Mapping[str, str], digests: str) -> dict[str, str]:
+    """The blocks, and further ones for these digests."""
+    first = max(map(int, blocks), default=-1) + 1
+    starts = enumerate(range(0, len(digests), _BLOCK_LETTERS), first)
+    return {**blocks, **{str(number): digests[start : start + _BLOCK_LETTERS] for number, start in starts}}
+
+
+def next_blocks(blocks: Mapping[str, str], digests: str) -> dict[str, str]:
+    """Blocks that hold just these digests, each as often as it is given, and differ little from the earlier ones."""
+    old = "".join(blocks.values())
+    stays = ~surplus(old, digests)
+    kept = {}
+    start = 0
+    for name, block in blocks.items():
+        end = start + len(block) // DIGEST_LETTERS
+        kept[name] = chosen(block, stays[start:end])
+        start = end
+    added = with_digests(kept, chosen(digests, surplus(digests, old)))
+    return {name: block for name, block in added.items() if block}
+
+
+def chosen(digests: str, flags: NDArray[np.bool_]) -> str:
+    """The digests whose flag is set."""
+    return _numbers(digests)[flags].tobytes().decode()
+
+
+def surplus(digests: str, others: str) -> NDArray[np.bool_]:
+    """For each digest, whether it is the nth copy of one that `others` has fewer than n times."""
+    import numpy as np
+
+    values = _numbers(digests)
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    known = np.sort(_numbers(others))
+    earlier_copies = np.arange(len(values)) - np.searchsorted(ordered, ordered)
+    known_copies = np.searchsorted(known, ordered, "right") - np.searchsorted(known, ordered)
+    flags = np.empty(len(values), np.bool_)
+    flags[order] = earlier_copies >= known_copies
+    return flags
+
+
+def _numbers(digests: str) -> NDArray[np.uint64]:
+    import numpy as np
+
+    return np.frombuffer(digests.encode(), np.uint64)
