@@ -1,4 +1,4 @@
-"""A loaded file that is saved again gives nothing, and one that is corrected doubles no key."""
+"""A loaded file that is saved again gives nothing, and one that is corrected doubles no row."""
 
 import bz2
 import gzip
@@ -105,3 +105,37 @@ def test_a_key_that_repeats_already_stops_no_delivery(lake):
         arrive(lake, "src/events.csv", *rows)
         lake.run()
     assert ids(lake, "out") == [1, 1, 1, 2, 3]
+
+
+@pytest.mark.parametrize("way_out", ["merge", "rebuild", "accept"])
+def test_with_no_key_a_file_that_mostly_repeats_its_rows_stops_and_the_hint_leads_on(lake, way_out):
+    appending(lake)
+    arrive(lake, "src/a.csv", *range(12))
+    lake.run()
+    arrive(lake, "src/a.csv", 20, *range(1, 12))
+    assert "a.csv of 'src' has changed since it was loaded, and would double 11 rows of 'out'" in lake.failure()
+    if way_out == "merge":
+        appending(lake, "id", mode="saveMode = Merge")
+    flags = ["--full-refresh", "--force"] if way_out == "rebuild" else ["--accept-changes"]
+    assert lake.cli("run", *flags).status == 0
+    earlier = {"merge": [0], "rebuild": [], "accept": range(12)}[way_out]
+    assert ids(lake, "out") == sorted([*earlier, 20, *range(1, 12)])
+
+
+@pytest.mark.parametrize(
+    ("sql", "deliveries"),
+    [
+        (None, [range(3), [9, 1, 2]]),
+        (None, [range(30), range(18, 48)]),
+        (None, [[0, *range(12)], [20, *range(12)], [21, *range(12)]]),
+        ("select *, now() loaded from src", [range(12), [20, *range(1, 12)]]),
+        ("select *, date_format(now(), 'yyyyMMdd') loaded from src", [range(12), [20, *range(1, 12)]]),
+    ],
+    ids=["few rows", "mostly new", "repeats already", "stamp", "label"],
+)
+def test_with_no_key_other_replaced_files_are_appended_whole(lake, sql, deliveries):
+    appending(lake, sql=sql)
+    for day, rows in enumerate(deliveries):
+        arrive(lake, "src/a.csv", *rows)
+        lake.run(day)
+    assert ids(lake, "out") == sorted(id_ for rows in deliveries for id_ in rows)

@@ -1,4 +1,4 @@
-"""Keeps an append from doubling its keys with a loaded file that has been corrected."""
+"""Keeps an append from doubling its rows with a loaded file that has been corrected."""
 
 from __future__ import annotations
 
@@ -15,33 +15,63 @@ from millpond.stores.rows.difference import unmatched
 from millpond.stores.selection import Selection
 from millpond.stores.tracking.increments import FileIncrement
 
+_FEWEST_REPEATS = 10
+"""Fewer rows may be the same in two deliveries by chance."""
 
-def guard_keys(step: Step, action: Runnable, id_: str, files: FileIncrement, origin: Origin | None) -> None:
-    """Raises for a correction, and passes over a file with no news. Only a declared key tells these from a delivery."""
+
+def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncrement, origin: Origin | None) -> None:
+    """Raises for a file that seems to be a correction, and passes over one that has no news under a declared key."""
     lake = step.lake
     stores = [store for store in map(lake.store, action.declared_outputs) if store.id in step.outputs]
     appended = [store for store in stores if action.appends(store) and not run_id_column(store)]
-    keyed = [store.id for store in appended if store.primary_key or lake.store(id_).primary_key]
-    if not (files.replaced and keyed) or action.recursive_inputs:
+    if not (files.replaced and appended) or action.recursive_inputs:
         return
+    keyed = [store.id for store in appended if store.primary_key or lake.store(id_).primary_key]
     source = step.source(id_)
     for file in files.replaced:
         if not (rows := source.read(Selection(files=[file]))):
             continue
         comparison = OutputComparison(step, action, "", rows, input_id=id_)
+        changed = f"{file.name} of '{id_}' has changed since it was loaded"
         news = {output: has for output in keyed if (has := _has_news(comparison, output)) is not None}
         if len(news) == len(stores) and not any(news.values()):
             files.pass_over(file)
         elif news:
             output = next(iter(news))
             owner = output if lake.store(output).primary_key else id_
-            message = f"{file.name} of '{id_}' has changed since it was loaded, and would double keys of '{output}'"
-            hint = (
-                f"if it is a correction, give '{output}' a primaryKey and saveMode = Merge and run with"
-                " --accept-changes, or rebuild it with --full-refresh --force; if it is a new delivery, to be"
-                f" appended whole, run with --accept-changes, or take the primaryKey from '{owner}'"
-            )
-            raise RunError(message, origin, hint)
+            hint = f"{_hint(output)}, or take the primaryKey from '{owner}'"
+            raise RunError(f"{changed}, and would double keys of '{output}'", origin, hint)
+        for output in (store.id for store in appended if store.id not in keyed):
+            if count := _repeated_rows(comparison, output):
+                raise RunError(f"{changed}, and would double {count:,} rows of '{output}'", origin, _hint(output))
+
+
+def _hint(output: str) -> str:
+    return (
+        f"if it is a correction, give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes, or"
+        " rebuild it with --full-refresh --force; if it is a new delivery, to be appended whole, run with"
+        " --accept-changes"
+    )
+
+
+def _repeated_rows(comparison: OutputComparison, output: str) -> int:
+    """How many of the rows the output has already, if that is most of them and it has no such repeats yet. Else 0."""
+    engine = comparison.engine
+    contents = comparison.step.lake.open(output)
+    if not contents.exists or not (stored := contents.read()):
+        return 0
+    whole = comparison.transformed(comparison.passed)[output]
+    if not _shares_a_key(engine, whole, stored, [name for name in whole.schema.names if stored.schema.find(name)][:1]):
+        return 0
+    if comparison.is_stamped(whole := engine.materialize(whole)):
+        return 0
+    made = comparison.comparable(whole, stored)
+    if not (names := made.schema.names) or has_repeats(engine, made, names):
+        return 0
+    earlier = engine.materialize(among(engine, only(engine, stored, names), made, names))
+    count = engine.count(earlier)
+    is_most = count >= _FEWEST_REPEATS and 2 * count > engine.count(made)
+    return count if is_most and not has_repeats(engine, earlier, names) else 0
 
 
 def _has_news(comparison: OutputComparison, output: str) -> bool | None:

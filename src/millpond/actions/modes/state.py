@@ -11,7 +11,7 @@ from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use, overwritten_partitions
 from millpond.actions.modes.first_load import FirstLoad
 from millpond.actions.modes.passed_rows import CatchUp
-from millpond.actions.modes.replaced_files import guard_keys
+from millpond.actions.modes.replaced_files import guard_corrections
 from millpond.actions.modes.shrinking import every_partition, shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import NOTHING, InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError
@@ -92,7 +92,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                 choice.warnings += files.warnings
                 shrunk += files.lost() if self.recomputes else []
                 if use.as_rows and not step.accepts_changes:
-                    guard_keys(step, action, id_, files, self.origin)
+                    guard_corrections(step, action, id_, files, self.origin)
                 if files.new:
                     choice.confirm.append(files.confirm)
                     only_added = use.as_rows and (use.appends or action.keeps_history)
