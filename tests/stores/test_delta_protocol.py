@@ -127,6 +127,18 @@ def test_partition_values_of_other_writers(lake, type_, text, expected):
     assert lake.query("select p from out")["p"].to_pylist() == [expected]
 
 
+@pytest.mark.duckdb_only("the values are parsed before any engine sees them")
+def test_a_timestamp_partition_of_spark_needs_its_zone(lake):
+    files = [("a.parquet", {"id": [1]}, {"partitionValues": {"p": "2024-01-01 01:00:00"}})]
+    info = {"commitInfo": {"engineInfo": "Apache-Spark/3.5.1 Delta-Lake/3.2.0"}}
+    foreign_table(lake, [field("id", "long"), field("p", "timestamp")], files, partitions=["p"], extra=[info])
+    lake.one_action()
+    refused = lake.cli("sql", "select p from out").err
+    assert "Spark has logged the partition '2024-01-01 01:00:00' of 'out' without saying in which time zone" in refused
+    lake.configure(refused.partition("as in ")[2], "zone.conf")
+    assert lake.query("select p from out")["p"].to_pylist() == [datetime(2024, 1, 1, 1, tzinfo=UTC)]
+
+
 def invariant(text):
     return {"delta.invariants": json.dumps({"expression": {"expression": text}})}
 

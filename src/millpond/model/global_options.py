@@ -37,6 +37,10 @@ class SparkSettings(Settings):
         return self._option(_TIME_ZONE, "UTC")
 
     @property
+    def sets_time_zone(self) -> bool:
+        return _TIME_ZONE in self.spark_options
+
+    @property
     def ansi(self) -> bool:
         return self._option(_ANSI, "true").lower() != "false"
 

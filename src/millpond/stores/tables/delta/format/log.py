@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +14,23 @@ from urllib.parse import unquote
 
 from millpond.diagnostics import RunError, WriteConflictError
 from millpond.engines import RowMask
-from millpond.sql.types import Schema
+from millpond.sql.types import TIMESTAMP, Schema
 from millpond.stores.files.folders import Folder, open_folder
 from millpond.stores.partitions import partition_of
 from millpond.stores.tables.delta.format import vectors
 from millpond.stores.tables.delta.format.columns import DeltaColumns, metadata_of
-from millpond.stores.tables.delta.format.commits import LOG, Action, commit_name, commit_text
+from millpond.stores.tables.delta.format.commits import LOG, Action, commit_actions, commit_name, commit_text
 from millpond.stores.tables.delta.format.entries import NextCommit, actions_of
+from millpond.stores.tables.delta.format.partition_values import lacks_zone
 from millpond.stores.tables.delta.format.protocol import COLUMN_MAPPING, TableProtocol
 from millpond.stores.tables.delta.format.state import is_in_log, read_state, remember
 from millpond.stores.tables.delta.format.statistics import DataFile
+from millpond.stores.tracking.restoring import PastIsGoneError
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
 
+_SPARK = re.compile("Spark|Databricks")
 _ABSOLUTE = re.compile(r"/|[a-z][a-z0-9+.-]*:/")
 
 
@@ -61,7 +65,29 @@ class Log:
 
     @cached_property
     def files(self) -> list[DataFile]:
+        self._require_writers_zone()
         return sorted(map(self.data_file, self.state.adds.values()), key=lambda file: file.name)
+
+    def _require_writers_zone(self) -> None:
+        """Spark logs a timestamp partition in its session's zone, and not which that was."""
+        columns = self.columns
+        partitions = filter(None, map(columns.schema.find, self.partition_columns))
+        names = [columns.physical_names[name.lower()] for name, type_ in partitions if type_ == TIMESTAMP]
+        if not names or self.folder.lake.pipeline.options.sets_time_zone:
+            return
+        logged = ((add.get("partitionValues") or {}).get(name) for add in self.state.adds.values() for name in names)
+        if (text := next((text for text in logged if text and lacks_zone(text)), None)) and self._spark_has_written():
+            message = f"Spark has logged the partition '{text}' of '{self.id}' without saying in which time zone"
+            hint = 'name the zone of that Spark, as in global.sparkOptions { "spark.sql.session.timeZone" = UTC }'
+            raise RunError(message, hint=hint)
+
+    def _spark_has_written(self) -> bool:
+        with suppress(PastIsGoneError):
+            for version in range(self.version, -1, -1):
+                for _, info in commit_actions(self.folder, version, "commitInfo"):
+                    if _SPARK.search(info.get("engineInfo") or ""):
+                        return True
+        return False
 
     def data_file(self, action: Action) -> DataFile:
         """The file that an `add` or `remove` action of this table is about."""

@@ -67,6 +67,13 @@ def logged_partition_text(text: str, type_: DataType, time_zone: str) -> str | N
     return text.lower() if type_ == BOOLEAN else text
 
 
+def lacks_zone(text: str) -> bool:
+    """Whether a logged timestamp depends on its writer's time zone."""
+    with suppress(ValueError):
+        return not (_SIX_PLACES.fullmatch(text) or datetime.fromisoformat(text).tzinfo)
+    return False
+
+
 def partition_text(value: Any) -> str | None:
     """A partition value as a Delta log writes it."""
     if isinstance(value, datetime) and value.tzinfo:
