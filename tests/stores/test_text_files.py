@@ -128,6 +128,22 @@ def test_json_decimals_do_not_pass_through_a_double(lake):
     assert found == [(Decimal("12345678901234567.891"),)]
 
 
+def test_json_numbers_that_are_read_as_text_keep_every_digit(lake):
+    content = (
+        r'{"S": 12345678901234567.89, "o": [{"l": [1.5, null, -0.1234567890123456789]}], "d": 0.30000000000000004,'
+        r' "note": "\"s\": 0.1234567890123456789"}'
+    )
+    found = rows(lake, "json", content, 'schema = "s string, o array<struct<l:array<string>>>, d double, note string"')
+    nested = [{"l": ["1.5", None, "-0.1234567890123456789"]}]
+    assert found == [("12345678901234567.89", nested, 0.30000000000000004, '"s": 0.1234567890123456789')]
+
+
+@pytest.mark.duckdb_only("the test above shows that Spark is given the same digits")
+def test_a_long_json_number_is_not_rounded_into_an_integer(lake):
+    source(lake, "json", '{"n": 1234567890123456.01}', 'schema = "n bigint"')
+    assert "src/a.json:1: column 'n': '1234567890123456.01' does not fit" in lake.failure()
+
+
 @pytest.mark.parametrize("type_", ["Csv", "Json", "Parquet"])
 def test_what_is_written_reads_back_the_same(lake, type_):
     lake.one_action(target=f"type = {type_}FileDataObject")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,8 +26,9 @@ from millpond.stores.files.formats.format_inference import (
 from millpond.stores.files.formats.json_faults import first_fault
 from millpond.stores.files.formats.json_types import has_empty_key, is_deeper, leaf_count, record_type
 from millpond.stores.files.formats.key_switches import successors
+from millpond.stores.files.formats.long_numbers import may_lack_digits, quoted_copy
 from millpond.stores.files.formats.packing import engines_read, is_in_utf8, is_utf8, open_text, packed_with
-from millpond.stores.files.formats.renamed_keys import KeyedFileStore, RenameCheck, find_gaps
+from millpond.stores.files.formats.renamed_keys import Gaps, KeyedFileStore, RenameCheck, find_gaps
 from millpond.stores.files.formats.source_spellings import source_spellings
 from millpond.stores.files.formats.text_options import TextOptions
 from millpond.stores.files.source_files import Batch, SourceFile
@@ -106,28 +107,39 @@ class JsonFileDataObject(KeyedFileStore):
             groups.setdefault(by_path.get(file.path, ValueFormats(declared)), []).append(file)
         batches = []
         for formats, group in groups.items():
-            raw = self._raw(lake, group, [paths[file.path] for file in group], schema)
+            raw = self._raw(lake, group, paths, schema)
             if is_declared and not all(file.is_written for file in group):
                 if sum(file.stored.size for file in group) in _WORTH_CACHING:
                     raw = lake.engine.cache(raw)
-                gaps = find_gaps(lake.engine, group, raw, schema)
+                gaps = find_gaps(lake.engine, group, raw, schema, may_lack_digits(schema))
                 self._require_known_keys(lake, gaps.with_empty_records, schema)
                 check = RenameCheck(self, schema, around, partial(self._keys, lake))
-                check.run(lake.engine, files, gaps)
-                check.run_within_files(
-                    lake.engine,
-                    files,
-                    gaps,
-                    lambda file, names: lake.engine.run_task(
-                        partial(successors, file._replace(path=paths[file.path]), names)
-                    ),
-                    lambda file, keys: lake.engine.read_json([paths[file.path]], fields_with_leaves(keys)),
-                )
+                self._refuse_renames(lake, files, paths, gaps, check)
+                if gaps.flagged:
+                    copy = partial(_exact_copy, lake.scratch.folder(), self.json_options.character_set, schema)
+                    copies = zip(
+                        (file.path for file in gaps.flagged), lake.engine.each(copy, gaps.flagged), strict=True
+                    )
+                    raw = self._raw(lake, group, paths | dict(copies), schema)
             batches.append(Batch(group, self._rows(lake, group, raw, schema, formats)))
         return batches
 
-    def _raw(self, lake: Lake, files: Sequence[SourceFile], paths: Sequence[str], schema: t.Schema) -> Frame:
+    def _refuse_renames(
+        self, lake: Lake, files: Sequence[SourceFile], paths: Mapping[str, str], gaps: Gaps, check: RenameCheck
+    ) -> None:
         engine = lake.engine
+        check.run(engine, files, gaps)
+        check.run_within_files(
+            engine,
+            files,
+            gaps,
+            lambda file, names: engine.run_task(partial(successors, file._replace(path=paths[file.path]), names)),
+            lambda file, keys: engine.read_json([paths[file.path]], fields_with_leaves(keys)),
+        )
+
+    def _raw(self, lake: Lake, files: Sequence[SourceFile], readable: Mapping[str, str], schema: t.Schema) -> Frame:
+        engine = lake.engine
+        paths = [readable[file.path] for file in files]
         raw = engine.read_json(paths, fields_with_leaves(schema, _as_read), numbered=True)
         raw.explain = lambda message: engine.run_task(partial(self._explain, files, paths, schema, message))
         return raw
@@ -237,6 +249,10 @@ def _plain_copy(folder: Path, encoding: str, file: SourceFile) -> str:
     with open_text(file, encoding) as text, fresh_path(folder, ".json").open("w", encoding="utf-8") as out:
         shutil.copyfileobj(text, out)
     return out.name
+
+
+def _exact_copy(folder: Path, encoding: str, schema: t.Schema, file: SourceFile) -> str:
+    return quoted_copy(folder, schema, _plain_copy(folder, encoding, file))
 
 
 def _as_read(type_: t.DataType) -> t.DataType:

@@ -45,13 +45,24 @@ class Gaps(NamedTuple):
     """The files with a record in which every column is null."""
     partly_lacking: Mapping[KeyPath, Sequence[SourceFile]]
     """By field, the files in which only some records have a value in it."""
+    flagged: Sequence[SourceFile]
+    """The files with a record that meets the further condition."""
 
 
-def find_gaps(engine: Engine, files: Sequence[SourceFile], raw: Frame, schema: t.Schema) -> Gaps:
-    """Looks at the numbered rows of these files. One that Millpond or Spark wrote has no gaps."""
+def find_gaps(
+    engine: Engine, files: Sequence[SourceFile], raw: Frame, schema: t.Schema, condition: trees.Node | None = None
+) -> Gaps:
+    """Looks at the numbered rows of these files. One that Millpond or Spark wrote has no gaps.
+
+    A further `condition` is tested in the same pass.
+    """
     paths = list(_paths(schema))
     is_empty = trees.all_of(trees.is_null(trees.column(name)) for name in schema.names)
-    flags = [_flag(is_empty), *(_has_value(raw.schema, path) for path in paths)]
+    flags = [
+        _flag(is_empty),
+        _flag(condition or trees.literal(False)),
+        *(_has_value(raw.schema, path) for path in paths),
+    ]
     query = trees.select(
         raw, trees.column(FILE_NUMBER), trees.count_all(), *(trees.call("sum", flag) for flag in flags)
     )
@@ -59,15 +70,18 @@ def find_gaps(engine: Engine, files: Sequence[SourceFile], raw: Frame, schema: t
     lacking: dict[KeyPath, list[SourceFile]] = {}
     partly_lacking: dict[KeyPath, list[SourceFile]] = {}
     with_empty_records = []
-    for number, records, has_empty_record, *filled in sorted(engine.rows(engine.derive(query, raw))):
+    flagged = []
+    for number, records, has_empty_record, is_flagged, *filled in sorted(engine.rows(engine.derive(query, raw))):
         if (file := files[number]).is_written:
             continue
         if has_empty_record:
             with_empty_records.append(file)
+        if is_flagged:
+            flagged.append(file)
         for path, count in zip(paths, filled, strict=True):
             if count != records:
                 (partly_lacking if count else lacking).setdefault(path, []).append(file)
-    return Gaps(lacking, with_empty_records, partly_lacking)
+    return Gaps(lacking, with_empty_records, partly_lacking, flagged)
 
 
 class RenameCheck:
