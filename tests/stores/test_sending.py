@@ -178,6 +178,25 @@ def test_the_table_before_a_sink_is_all_that_has_to_outlast_a_machine(lake, type
     assert (lines(lake, "x"), lake.sql("select id from log")) == (["1", "2", "3"], [(1,), (2,), (3,)])
 
 
+@pytest.mark.server
+def test_a_sink_after_a_source_outlasts_the_machine_if_the_lake_does(lake, monkeypatch):
+    python_sinks(lake, sink="x")
+    bucket = s3_bucket(monkeypatch).name
+    delta = "type = DeltaLakeTableDataObject"
+    for day, tables in enumerate(["mn", "mn", "amn", "mn"]):
+        declared = (
+            f'dataObjects.{id_} {{ {delta}, path = "s3a://{bucket}/{id_}", table.name = {id_} }}\n'
+            f"actions.copy-{id_} {{ type = CopyAction, inputId = src, outputId = {id_} }}\n"
+            for id_ in tables
+        )
+        lake.configure("".join(declared), "tables.conf")
+        lake.write(f"src/{day}.csv", f"id\n{day}\n")
+        assert lake.cli("run", *["-f", "ids:to-x"] * (day == 0)).status == 0
+        for folder in lake.root.glob(".millpond*"):
+            shutil.rmtree(folder)
+    assert (lines(lake, "x"), lake.sql("select count(*) from m")) == (["0", "1", "2", "3"], [(4,)])
+
+
 def test_archived_rows_are_not_sent_again(lake):
     archive = "archivePartitionExpression = \"map('day', 'old')\""
     housekeeping = f"housekeepingMode {{ type = PartitionArchiveCompactionMode, {archive} }}"
@@ -194,5 +213,5 @@ def test_a_sink_works_where_no_copy_of_its_mark_can_be_kept(lake):
     lake.write(".millpond-data", "a file in the way")
     for day in (1, 2):
         lake.write(f"src/{day}.csv", f"id\n{day}\n")
-        assert "only the state folder knows what 'sink' was sent" in lake.cli("run").err
+        assert "only this machine knows what 'sink' was sent" in lake.cli("run").err
     assert lines(lake, "x") == ["1", "2"]

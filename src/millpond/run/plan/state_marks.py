@@ -67,13 +67,13 @@ class StateMarks:
             _receipts(contents).write(marks)
         except (RunError, OSError) as error:
             cause = error.diagnostics[0].message if isinstance(error, RunError) else error.strerror
-            message = f"only the state folder knows what '{contents.store.id}' was sent, as a copy failed: {cause}"
+            message = f"only this machine knows what '{contents.store.id}' was sent, as a copy failed: {cause}"
             return [Diagnostic(message, contents.store.origin, severity="warning")]
         return []
 
     def _newest(self, contents: Contents) -> dict[str, Mark]:
         marks = self.read(contents.store.address(contents.lake))
-        for copy in _receipts(contents).read():
+        for copy in _receipts(contents).read(is_known=bool(marks)):
             marks |= {name: one for name, one in copy.items() if name not in marks or _count(one) > _count(marks[name])}
         return marks
 
