@@ -35,7 +35,8 @@ def without(schema: Schema, names: Iterable[str]) -> Schema:
 
 
 def only(engine: Engine, frame: Frame, names: Iterable[str], where: trees.Node | None = None) -> Frame:
-    return engine.select(frame, *map(trees.column, names), where=where)
+    """The frame with just these columns, each once."""
+    return engine.select(frame, *map(trees.column, {name.lower(): name for name in names}.values()), where=where)
 
 
 def extended(engine: Engine, frame: Frame, values: dict[str, trees.Node], where: trees.Node | None = None) -> Frame:

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 
 from millpond.actions.base import Runnable
+from millpond.actions.keyed.keys import only
 from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
@@ -140,10 +141,6 @@ class OutputComparison:
                 one, other = (engine.cache(only(engine, made[id_], added)) for made in (first, second))
                 found |= {name.lower() for name in added if engine.count(unmatched(engine, one, other, [name]))}
         return found
-
-
-def only(engine: Engine, rows: Frame, names: Sequence[str]) -> Frame:
-    return engine.select(rows, *map(trees.column, {name.lower(): name for name in names}.values()))
 
 
 def shared_columns(rows: Frame, others: Frame) -> list[str]:

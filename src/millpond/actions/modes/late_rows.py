@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from millpond.actions.modes.comparison import OutputComparison, matched, only, shared_columns
+from millpond.actions.keyed.keys import only
+from millpond.actions.modes.comparison import OutputComparison, matched, shared_columns
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.stores.columns.evolution import conform

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from millpond.actions.base import Runnable
-from millpond.actions.keyed.keys import among
-from millpond.actions.modes.comparison import OutputComparison, has_repeats, matched, only
+from millpond.actions.keyed.keys import among, only
+from millpond.actions.modes.comparison import OutputComparison, has_repeats, matched
 from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Origin, RunError
 from millpond.engines import Engine, Frame
+from millpond.sql.types import Primitive
 from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import unmatched
 from millpond.stores.selection import Selection
@@ -61,14 +62,15 @@ def _repeated_rows(comparison: OutputComparison, output: str) -> int:
     if not contents.exists or not (stored := contents.read()):
         return 0
     whole = comparison.transformed(comparison.passed)[output]
-    if not _shares_a_key(engine, whole, stored, [name for name in whole.schema.names if stored.schema.find(name)][:1]):
+    plain = [name for name, type_ in whole.schema if isinstance(type_, Primitive) and stored.schema.find(name)]
+    if plain and not _shares_a_key(engine, whole, stored, plain[:1]):
         return 0
     if comparison.is_stamped(whole := engine.materialize(whole)):
         return 0
     made = comparison.comparable(whole, stored)
     if not (names := made.schema.names) or has_repeats(engine, made, names):
         return 0
-    earlier = engine.materialize(among(engine, only(engine, stored, names), made, names))
+    earlier = engine.materialize(matched(engine, only(engine, stored, names), made, names))
     count = engine.count(earlier)
     is_most = count >= _FEWEST_REPEATS and 2 * count > engine.count(made)
     return count if is_most and not has_repeats(engine, earlier, names) else 0

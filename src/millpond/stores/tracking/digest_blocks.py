@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    Flags = NDArray[np.bool_]
+
 DIGEST_BYTES = 6
 DIGEST_LETTERS = 8
 """The length of a digest in base 64."""
@@ -39,12 +41,12 @@ def next_blocks(blocks: Mapping[str, str], digests: str) -> dict[str, str]:
     return {name: block for name, block in added.items() if block}
 
 
-def chosen(digests: str, flags: NDArray[np.bool_]) -> str:
+def chosen(digests: str, flags: Flags) -> str:
     """The digests whose flag is set."""
     return _numbers(digests)[flags].tobytes().decode()
 
 
-def surplus(digests: str, others: str) -> NDArray[np.bool_]:
+def surplus(digests: str, others: str) -> Flags:
     """For each digest, whether it is the nth copy of one that `others` has fewer than n times."""
     import numpy as np
 

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import httpx
 
 from millpond.diagnostics import RunError
 from millpond.stores.store import Lake
+from millpond.stores.web.api_settings import ApiSettings
 from millpond.stores.web.cursor import CursorTracker, Since
 from millpond.stores.web.http import HttpSession, with_parameters
 from millpond.stores.web.pages import PageWalk
 from millpond.stores.web.record_file import RecordFile
 from millpond.stores.web.seams import ApiPage, ShiftedListError
-
-if TYPE_CHECKING:
-    from millpond.stores.web.api import ApiStore
 
 _MOST_READS = 4
 Tracker = TypeVar("Tracker", bound=CursorTracker | None)
@@ -37,7 +35,7 @@ class Download(NamedTuple, Generic[Tracker]):
 class Downloads:
     """The reads of one API in one session."""
 
-    store: ApiStore
+    store: ApiSettings
     lake: Lake
     session: HttpSession
 

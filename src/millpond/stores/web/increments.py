@@ -6,7 +6,7 @@ the digests of what was loaded: after an interval, and at once if the API's tota
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from millpond.stores.selection import Selection
 from millpond.stores.tracking.digest_blocks import chosen, next_blocks, surplus, with_digests
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.passed import PassedRows, PassedRowsError
+from millpond.stores.web.api_reader import ApiReader
 from millpond.stores.web.cursor import CursorTracker, Since, opened
 from millpond.stores.web.documents import plain_path, value_at
 from millpond.stores.web.downloads import Download, Downloads
@@ -23,7 +24,7 @@ from millpond.stores.web.loaded import LoadedRecords, digests_of, paging_digest
 from millpond.stores.web.record_file import RecordFile
 
 if TYPE_CHECKING:
-    from millpond.stores.web.api import ApiContents
+    from millpond.stores.tracking.digest_blocks import Flags
 
 _ID = "id"
 
@@ -31,7 +32,7 @@ _ID = "id"
 class ApiReading:
     """One look at an API, from a cursor."""
 
-    def __init__(self, api: ApiContents, cursor: Any, selection: Selection) -> None:
+    def __init__(self, api: ApiReader, cursor: Any, selection: Selection) -> None:
         self._api = api
         self._store = api.store
         self._selection = selection
@@ -99,28 +100,30 @@ class ApiReading:
         blocks = next_blocks(old_blocks, chosen(now, is_late | ~is_unknown))
         cursor = _moved(new.tracker, self._as_of_now(blocks, fields, whole))
 
-        schema = self._api.columns()
-        has_ids = is_late.any() and (not schema or schema.find(_ID)) and _has_unique_ids(file)
-        if is_late.any() and not has_ids:
-            is_late |= surplus(listed, taken) & list(self._shares_a_value(file, is_late))
-        late = file.only(is_late) if is_late.any() else file._replace(has_records=False)
         self._api.keep_whole(file)
+        late, key = self._late_records(file, is_late, is_passed=surplus(listed, taken))
         rest, changed = self._api.rows_of([new.file, late], self._selection)
         column = changed.schema.find(self._path)
         return PassedRows(
             rest=Increment(rest, cursor),
             value=trees.column(column.name) if column else None,
-            key=[_ID] if has_ids else [],
+            key=key,
             changed=changed if late.has_records else None,
             doubtful=changed if late.has_records else None,
             has_lost_rows=bool(surplus(known, listed).any()),
             is_first_check=not loaded,
         )
 
-    def _shares_a_value(self, file: RecordFile, flags: Any) -> Iterator[bool]:
-        """For each record, whether it has the cursor's value of a flagged one."""
-        values = {repr(value_at(record, self._path)) for record in compress(file.records(), flags)}
-        return (repr(value_at(record, self._path)) in values for record in file.records())
+    def _late_records(self, file: RecordFile, is_late: Flags, *, is_passed: Flags) -> tuple[RecordFile, list[str]]:
+        """With the key that tells them apart. Without one, those that share their values have to be counted too."""
+        if not is_late.any():
+            return file._replace(has_records=False), []
+        schema = self._api.columns()
+        if (not schema or schema.find(_ID)) and _has_unique_ids(file):
+            return file.only(is_late), [_ID]
+        values = {repr(value_at(record, self._path)) for record in compress(file.records(), is_late)}
+        is_tied = [repr(value_at(record, self._path)) in values for record in file.records()]
+        return file.only(is_late | (is_passed & is_tied)), []
 
     def _fields(self, file: RecordFile) -> list[str]:
         schema = self._api.columns()

@@ -11,7 +11,8 @@ from millpond.diagnostics import Diagnostic
 from millpond.stores.auth import AuthMode
 from millpond.stores.setting_checks import missing_columns
 from millpond.stores.store import Lake
-from millpond.stores.web.api import ApiRequest, ApiStore
+from millpond.stores.web.api import ApiStore
+from millpond.stores.web.api_settings import ApiRequest
 from millpond.stores.web.oauth import OAuthClient
 from millpond.stores.web.paging import Paging
 
