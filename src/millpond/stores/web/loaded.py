@@ -5,6 +5,7 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
@@ -12,6 +13,9 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 from millpond.stores.tracking.digest_blocks import DIGEST_BYTES, DIGEST_LETTERS
 from millpond.stores.web.paging import Paging
 from millpond.stores.web.record_file import RecordFile
+
+_MOST_LAYOUTS = 1000
+"""Records mostly have the same keys, so how those are spelled is worked out once."""
 
 
 class LoadedRecords(NamedTuple):
@@ -38,11 +42,15 @@ class LoadedRecords(NamedTuple):
 
 def digests_of(file: RecordFile, fields: Sequence[str]) -> str:
     """A digest of each record in turn. A key that is null is as good as none."""
-    known = set(fields)
+
+    @lru_cache(_MOST_LAYOUTS)
+    def spelled(keys: tuple[str, ...]) -> list[str]:
+        by_field = {key.lower(): key for key in keys}
+        return [by_field.get(field, field) for field in fields]
+
     digests = bytearray()
     for record in file.records():
-        values = sorted(item for item in record.items() if item[1] is not None and item[0].lower() in known)
-        digests += xxh3_64_digest(repr(values).encode())[:DIGEST_BYTES]
+        digests += xxh3_64_digest(repr([*map(record.get, spelled(tuple(record)))]).encode())[:DIGEST_BYTES]
     return b64encode(digests).decode()
 
 
