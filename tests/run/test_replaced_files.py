@@ -127,7 +127,7 @@ def test_with_no_key_a_file_that_mostly_repeats_its_rows_stops_and_the_hint_lead
     [
         (None, [range(3), [9, 1, 2]]),
         (None, [range(30), range(18, 48)]),
-        (None, [[0, *range(12)], [20, *range(12)], [21, *range(12)]]),
+        (None, [[0, 1, 2, *range(12)], [20, *range(12)], [21, *range(12)]]),
         ("select *, now() loaded from src", [range(12), [20, *range(1, 12)]]),
         ("select *, date_format(now(), 'yyyyMMdd') loaded from src", [range(12), [20, *range(1, 12)]]),
     ],
@@ -139,3 +139,12 @@ def test_with_no_key_other_replaced_files_are_appended_whole(lake, sql, deliveri
         arrive(lake, "src/a.csv", *rows)
         lake.run(day)
     assert ids(lake, "out") == sorted(id_ for rows in deliveries for id_ in rows)
+
+
+@pytest.mark.parametrize(("key", "sql"), [("id", None), ("", None), ("", "select *, uuid() token from src")])
+def test_a_repeated_line_or_a_random_column_does_not_hide_a_correction(lake, key, sql):
+    appending(lake, key, sql)
+    arrive(lake, "src/a.csv", 5, *range(20))
+    lake.run()
+    arrive(lake, "src/a.csv", 30, 6, *range(1, 20))
+    assert "a.csv of 'src' has changed since it was loaded, and would double" in lake.failure()

@@ -139,12 +139,12 @@ def test_the_look_back_holds_however_busy_the_api_is(lake, web, time):
     assert ids(lake) == list(range(3001))
 
 
-@pytest.mark.parametrize(("verifies", "each"), [("false", 0), ("true", 8)])
+@pytest.mark.parametrize(("verifies", "each"), [("false", 0), ("true", 16)])
 def test_the_cursor_holds_little_of_the_records_before_the_look_back(lake, web, verifies, each):
     serve(web, lambda _: [{"id": id_, "v": ago(id_ / 10)} for id_ in range(10_000)])
     declare(lake, web, f"{CURSOR}, verifyPassedRows = {verifies}", INCREMENTAL)
     with opened_lake(lake) as stores:
-        assert len(json.dumps(stores.open("api").increment(None).cursor)) < 600 * 30 + 10_000 * each
+        assert len(json.dumps(stores.open("api").increment(None).cursor)) < 600 * 40 + 10_000 * each
 
 
 @pytest.mark.parametrize(

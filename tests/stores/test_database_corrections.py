@@ -84,7 +84,114 @@ def test_deletes_and_changes_to_a_column_that_is_not_loaded_stop_nothing(lake, s
 def test_a_row_that_an_update_lets_through_the_filter_is_not_missed(lake, sqlite):
     loaded(lake, sqlite, sql="select * from src where state = 'paid' or id = 1")
     sqlite.sql("update sales set state = 'paid' where id = 5")
-    assert STOP in lake.failure()
-    add(lake, "dataObjects.out { saveMode = Merge, table.primaryKey = [id] }")
-    assert lake.cli("run", "--accept-changes").status == 0
+    lake.run()
     assert lake.delta(columns=["id"]) == [(1,), (5,)]
+
+
+def large(lake, sqlite, sql, settings="", columns="id integer primary key, v text, n int"):
+    """So many rows that old ones share their checksums."""
+    sqlite.sql(
+        f"create table sales ({columns})",
+        "with recursive s(i) as (select 1 union all select i + 1 from s where i < 1500)"
+        " insert into sales select i, 'a', i from s",
+    )
+    lake.write("labels/a.csv", "v,label\na,One\n")
+    redeclare(lake, sqlite, sql, settings)
+    lake.run(0)
+
+
+def redeclare(lake, sqlite, sql, settings=""):
+    out_of(lake, sqlite, "incrementalOutputExpr = id")
+    text = (lake.root / "lake.conf").read_text().partition("actions.load")[0]
+    lake.configure(f"""{text}
+        dataObjects.labels {{ type = CsvFileDataObject, path = labels }}
+        dataObjects.out.allowSchemaEvolution = true
+        actions.load {{
+          type = CustomDataFrameAction, inputIds = [src, labels], outputIds = [out], inputIdsToIgnoreFilter = [labels]
+          {INCREMENTAL}, transformers = [{{ type = SQLDfsTransformer, code.out = "{sql}" }}]
+        }}
+        {settings}
+    """)
+
+
+JOINED = "select id, v, n, label from src left join labels using (v)"
+DATED = "select *, date_format(current_date(), 'yyyyMMdd') day from src"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "alteration"),
+    [
+        (DATED, DATED, None),
+        (JOINED, JOINED, None),
+        ("select * from src", "select * from src", "alter table sales add column c text default 'EUR'"),
+        ("select id, v from src", "select id, v, n from src", None),
+        ("select id k, v, n from src", "select id k, upper(v) v, n from src", None),
+    ],
+    ids=["date", "lookup", "added in the source", "added in the query", "edit"],
+)
+@pytest.mark.slow
+def test_old_rows_that_would_be_transformed_otherwise_today_are_no_corrections(lake, sqlite, before, after, alteration):
+    large(lake, sqlite, before)
+    lake.write("labels/a.csv", "v,label\na,Uno\n")
+    redeclare(lake, sqlite, after)
+    sqlite.sql(*filter(None, [alteration]), "insert into sales (id, v) values (1501, 'a')")
+    assert lake.cli("run", *["--accept-changes"] * ("upper" in after)).status == 0
+    sqlite.sql("delete from sales where id = 50", "insert into sales (id, v) values (1502, 'a')")
+    lake.run(2)
+    assert lake.sql("select count(*) from out") == [(1502,)]
+
+
+@pytest.mark.parametrize("sql", [DATED, JOINED, "select id k, n amount from src", "select id, 2 * n twice from src"])
+@pytest.mark.slow
+def test_a_delete_does_not_hide_the_update_beside_it(lake, sqlite, sql):
+    large(lake, sqlite, sql)
+    sqlite.sql("delete from sales where id = 50", "update sales set n = 0 where id in (49, 51)")
+    assert "an append cannot take 2 changed rows" in lake.failure(1)
+
+
+@pytest.mark.slow
+def test_with_no_key_a_date_of_the_load_makes_no_row_look_late(lake, sqlite):
+    large(lake, sqlite, DATED, columns="id int, v text, n int")
+    sqlite.sql("delete from sales where id = 50", "insert into sales values (1501, 'a', 0)")
+    lake.run(1)
+    assert lake.sql("select count(*) from out") == [(1501,)]
+
+
+@pytest.mark.slow
+def test_a_quarantined_row_that_is_fixed_in_the_source_is_appended(lake, sqlite):
+    settings = """
+        dataObjects.bad { type = DeltaLakeTableDataObject, path = bad, table.name = bad, saveMode = Append }
+        dataObjects.out.constraints = [{ name = odd, expression = "n not in (7, 8)", quarantineId = bad }]
+    """
+    large(lake, sqlite, "select * from src", settings)
+    sqlite.sql("update sales set n = 0 where id = 7")
+    lake.run(1)
+    assert lake.sql("select id from out where id between 6 and 9") == [(6,), (7,), (9,)]
+    assert lake.sql("select id from bad") == [(7,), (8,)]
+
+
+@pytest.mark.parametrize("mode", [INCREMENTAL, "executionMode { type = DataFrameIncrementalMode, compareCol = id }"])
+@pytest.mark.slow
+def test_a_merge_beside_an_append_is_not_left_stale(lake, sqlite, mode):
+    def declare(*actions):
+        out_of(lake, sqlite, "incrementalOutputExpr = id", table="name = sales, primaryKey = [id]")
+        text = (lake.root / "lake.conf").read_text().partition("actions.load")[0]
+        text += "dataObjects.now = ${dataObjects.out} { path = now, table.primaryKey = [id], saveMode = Merge }"
+        code = {"out": "select id from src", "now": "select * from src"}
+        for name, outputs in zip(["load", "merge"], actions, strict=False):
+            queries = ", ".join(f'code.{id_} = "{code[id_]}"' for id_ in outputs)
+            text += f"""
+                actions.{name} {{ type = CustomDataFrameAction, inputIds = [src], outputIds = {list(outputs)}, {mode}
+                  transformers = [{{ type = SQLDfsTransformer, {queries} }}] }}""".replace("'", "")
+        lake.configure(text)
+
+    sqlite.sql("create table sales (id int primary key, n int)", "insert into sales values (1, 0), (2, 0), (3, 0)")
+    declare(["out", "now"])
+    lake.run()
+    sqlite.sql("update sales set n = 9 where id = 1")
+    assert "write 'now' in an action of its own" in lake.failure()
+    add(lake, IGNORING)
+    assert "'now' is not appended to, and would miss corrections too" in lake.cli("check").err
+    declare(["out"], ["now"])
+    lake.run()
+    assert (lake.delta(), lake.delta("now")) == ([(1,), (2,), (3,)], [(1, 9), (2, 0), (3, 0)])

@@ -144,14 +144,101 @@ def test_records_with_no_id_are_counted(lake, web):
     assert lake.delta(columns=["n"]) == [(1,), (1,), (2,), (3,), (4,), (5,)]
 
 
+def query(sql):
+    return f', transformers = [{{ type = SQLDfTransformer, code = "{sql}" }}]'
+
+
+@pytest.mark.parametrize("path", ["v", "meta.v"])
+@pytest.mark.parametrize("event", ["id", "event"])
+@pytest.mark.parametrize("sql", ["select * from api", "select sku product, n from api"])
 @pytest.mark.slow
-def test_an_older_version_that_comes_late_does_not_replace_a_newer_one(lake, web):
+def test_an_older_version_that_comes_late_does_not_replace_a_newer_one(lake, web, path, event, sql):
+    def version(number, sku, n=0):
+        return {event: number, "sku": sku, "n": n, "v": record(number)["v"], "meta": {"v": record(number)["v"]}}
+
+    records = [version(number, number) for number in (3, 4, 5)]
+    serve(web, since(records, with_ties=True))
+    key = "product" if "product" in sql else "sku"
+    merging = INCREMENTAL + query(sql) + MERGE.replace("[id]", f"[{key}]")
+    declare(lake, web, f'incremental {{ parameter = since, path = "{path}" }}', merging)
+    lake.run(0)
+    records += [version(0, 3, n=1), version(1, 1)]
+    lake.run(1)
+    assert lake.delta(columns=[key, "n"]) == [(1, 0), (3, 0), (4, 0), (5, 0)]
+
+
+@pytest.mark.slow
+def test_a_late_version_needs_the_cursors_field_to_be_put_in_order(lake, web):
     records = served(web, 3, 4, 5)
-    declare(lake, web, TYPED, INCREMENTAL + MERGE)
+    merging = INCREMENTAL + query("select id, n from api") + MERGE
+    declare(lake, web, f'{CURSOR}, schema = "id int, n int"', merging)
     lake.run(0)
     records += [record(3, day=0, n=1), record(1)]
+    assert "add the field of its cursor to the schema of 'api'" in lake.failure(1)
+    declare(lake, web, TYPED, merging)
     lake.run(1)
-    assert lake.delta(columns=["id", "n"]) == [(1, 0), (3, 0), (4, 0), (5, 0)]
+    assert lake.delta() == [(1, 0), (3, 0), (4, 0), (5, 0)]
+
+
+@pytest.mark.parametrize(("name", "setting"), [("Id", ""), ("sku", "primaryKey = [sku]")])
+@pytest.mark.slow
+def test_a_key_tells_a_late_record_from_a_change_whatever_the_transformers(lake, web, name, setting):
+    records = [{name: number, "v": record(number)["v"], "n": 0} for number in range(4)]
+    serve(web, since(records, with_ties=True))
+    action = f"{INCREMENTAL}, executionMode.ignoreCorrections = true"
+    declare(lake, web, f"{CURSOR}\n{setting}", action + query(f"select explode(array({name}, -{name})) id from api"))
+    lake.run(0)
+    records[1][name] = 9
+    records[0]["n"] = records[3]["n"] = 1
+    lake.run(1)
+    assert ids(lake) == [-9, -3, -2, -1, 0, 0, 1, 2, 3, 9]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.slow
+def test_a_change_in_what_is_not_loaded_does_not_double_the_newest_record(lake, web, has_ids):
+    records = [{"id" if has_ids else "sku": n, "n": n, "v": record(n)["v"], "owner": {"link": 0}} for n in range(3)]
+    serve(web, since(records, with_ties=True))
+    declare(lake, web, CURSOR, INCREMENTAL + query("select n id, v from api"))
+    for day in (0, 0, 1, 1):
+        lake.run(day)
+        for one in records:
+            one["owner"]["link"] += 1
+    assert ids(lake) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("day", [None, 7], ids=["in place", "restored"])
+@pytest.mark.slow
+def test_a_record_that_changes_and_changes_back_ends_as_it_is(lake, web, day):
+    records = served(web, 0, 1, 2)
+    declare(lake, web, TYPED, INCREMENTAL + MERGE)
+    for version, on_day in [(record(2), 0), (record(2, day, n=1), 0), (record(2), 1)]:
+        records[2] = version
+        lake.run(on_day)
+        assert lake.delta(columns=["id", "n"]) == [(0, 0), (1, 0), (2, version["n"])]
+
+
+@pytest.mark.parametrize("spelled", [int, str])
+@pytest.mark.slow
+def test_records_that_leave_the_list_and_come_back_are_not_new(lake, web, spelled):
+    records = served(web, *range(6))
+    declare(lake, web, TYPED, INCREMENTAL)
+    lake.run(0)
+    del records[:5]
+    lake.run(1)
+    records[:0] = [{**record(number), "id": spelled(number)} for number in range(5)]
+    lake.run(2)
+    assert ids(lake) == list(range(6))
+
+
+@pytest.mark.slow
+def test_a_merge_takes_a_field_that_one_record_gains(lake, web):
+    records = served(web, 0, 1, 2)
+    declare(lake, web, CURSOR, f"{INCREMENTAL}{MERGE}, allowSchemaEvolution = true")
+    lake.run(0)
+    records[0]["cancelled"] = True
+    lake.run(1)
+    assert lake.delta(columns=["id", "cancelled"]) == [(0, True), (1, None), (2, None)]
 
 
 @pytest.mark.slow
@@ -223,22 +310,28 @@ def test_records_that_earlier_settings_passed_over_arrive(lake, web, before):
 @pytest.mark.slow
 def test_after_any_changes_a_comparison_leaves_each_record_there_once(lake, web, seed, mode):
     chance = random.Random(seed)
-    records = [{"id": id_, "v": 100 + id_, "n": 0} for id_ in range(5)]
+    key = chance.choice(["id", "sku"])
+    records = [{key: number, "v": 100 + number, "n": 0} for number in range(5)]
     serve(web, since(records, with_ties=chance.random() < 0.5))
-    declare(lake, web, f"{CURSOR}, incrementalLookBack = 2", INCREMENTAL + mode)
+    settings = f"{CURSOR}, incrementalLookBack = 2" + ", primaryKey = [sku]" * (key == "sku" and not mode)
+    declare(lake, web, settings, INCREMENTAL + mode.replace("[id]", f"[{key}]"))
     versions = set()
-    for day in range(6):
-        lake.run(day)
-        versions |= {(one["id"], one["v"], one["n"]) for one in records}
-        newest = {id_: (id_, v, n) for id_, v, n in sorted(versions, key=lambda version: version[2])}
-        assert lake.delta(columns=["id", "v", "n"]) == sorted(newest.values() if mode else versions)
-        for step in range(4 * day + 1, 4 * day + 5):
-            value = chance.choice([chance.randint(90, 105 + step), max(one["v"] for one in records) + step % 3])
+    for step in range(15):
+        listed = {(one[key], one["v"], one["n"]) for one in records}
+        versions |= listed
+        lake.run(step // 3)
+        rows = lake.delta(columns=[key, "v", "n"])
+        assert len(set(rows)) == len(rows) and versions.issuperset(rows)
+        assert step % 3 or listed.issubset(rows)
+        for number in (2 * step + 10, 2 * step + 11):
+            value = chance.choice([chance.randint(90, 105 + step), max(one["v"] for one in records) + number % 3])
             old = chance.choice(records)
-            change = chance.choice(["insert", "insert", "update", "delete"])
+            change = chance.choice(["insert", "update", "update", "delete"])
             if change == "insert" or len(records) < 3:
-                records.append({"id": 10 + step, "v": value, "n": step})
+                records.append({key: number, "v": value, "n": 0})
             elif change == "delete":
                 records.remove(old)
-            elif mode or not any(version[:2] == (old["id"], value) for version in versions):
-                old |= {"v": value, "n": step}
+            elif mode:
+                old |= {"v": chance.choice([value, old["v"]]), "n": chance.randint(0, 1)}
+            elif not any(version[:2] == (old[key], value) for version in versions):
+                old |= {"v": value, "n": number}

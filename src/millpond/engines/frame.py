@@ -82,6 +82,22 @@ class Frame:
                     found[frame].add(name.lower())
         return found[self]
 
+    def sources_in(self, root: Frame) -> dict[str, set[str | None]] | None:
+        """For each column, those of an ancestor that it is computed from, all in lower case. None is any other frame's.
+
+        Gives None if no queries lead back to that frame, as after Python code.
+        """
+        found: dict[Frame, dict[str, set[str | None]]] = {}
+        for frame in self.ancestry():
+            if frame is root or not frame.query:
+                found[frame] = {name.lower(): {name.lower() if frame is root else None} for name in frame.schema.names}
+            else:
+                found[frame] = {
+                    name.lower(): set().union(*(found[frame.inputs[table]][one.lower()] for table, one in sources))
+                    for name, sources in frame.query.lineage.items()
+                }
+        return found[self] if root in found else None
+
     def ancestry(self) -> list[Frame]:
         """This frame and all that it is made from, each after its inputs."""
         ordered: dict[Frame, None] = {}

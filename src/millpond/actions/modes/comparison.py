@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from millpond.actions.base import Runnable
 from millpond.actions.keyed.keys import only
@@ -16,6 +17,8 @@ from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import minus, unmatched
 
 _SAMPLE_ROWS = 100
+_FEW_REPEATS = 0.9
+"""The least share of distinct rows."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class OutputComparison:
     """Columns that tell the rows of the input apart, where it can vouch for that."""
     ignored: Collection[str] = ()
     """Columns of the outputs, in lower case, that are not compared."""
+    ignores_random: bool = False
+    """Whether the same holds for those that get other values each time."""
+    ignores_labels: bool = False
+    """Likewise, those that are computed from no column, such as a formatted date."""
 
     @property
     def engine(self) -> Engine:
@@ -62,11 +69,45 @@ class OutputComparison:
         return self.engine.union([rows, *removed]) if removed else rows
 
     def key(self, id_: str, *frames: Frame) -> Sequence[str]:
-        """The primary key of an output, or else the input's, if all these frames have it."""
+        """The primary key of an output, or else the input's by any name, if all these frames have it."""
         if not self.trusts_keys:
             return ()
         keys = (*(self.step.lake.store(one).primary_key for one in (id_, self.input_)), self.unique)
-        return next((key for key in keys if key and all(frame.schema.find(n) for frame in frames for n in key)), ())
+        candidates = chain(keys, (self._renamed(id_, key) for key in keys[1:] if key))
+        return next((one for one in candidates if one and all(f.schema.find(n) for f in frames for n in one)), ())
+
+    def _renamed(self, id_: str, key: Sequence[str]) -> list[str]:
+        """What the transformers call these columns of the input. Empty unless they pass on all of them."""
+        names = [next(self.copies(id_, name), "") for name in key]
+        return names if all(names) else []
+
+    def copies(self, id_: str, column: str) -> Iterator[str]:
+        """The columns that the transformers make for an output with just the values of a column of the input."""
+        made = self._made[id_]
+        for name, sources in self.sources(id_).items():
+            if sources == {column.lower()}:
+                own, given = _as_text(self.engine, made, name), _as_text(self.engine, self.passed, column)
+                if not self.engine.count(unmatched(self.engine, own, given, own.schema.names)):
+                    yield name
+
+    def sources(self, id_: str) -> Mapping[str, set[str | None]]:
+        """As `Frame.sources_in` gives them for an output. After Python code, only the names can tell."""
+        made = self._made[id_]
+        names = map(str.lower, made.schema.names)
+        return made.sources_in(self.passed) or {
+            name: {name if self.passed.schema.find(name) else None} for name in names
+        }
+
+    @cached_property
+    def _made(self) -> Mapping[str, Frame]:
+        return self.transformed(self.passed)
+
+    @cached_property
+    def _unsteady(self) -> set[str]:
+        found = self._random_columns() if self.ignores_random else set()
+        for id_ in self.outputs if self.ignores_labels else ():
+            found |= {name for name, sources in self.sources(id_).items() if not sources}
+        return found
 
     def transformed(self, rows: Frame) -> Mapping[str, Frame]:
         if self.end_of_chain:
@@ -86,7 +127,7 @@ class OutputComparison:
         """In the stored types, and without the columns that differ from run to run or with a file's name."""
         engine = self.engine
         file_column = getattr(self.step.lake.store(self.input_), "filename_column", None) or ""
-        unlike = {*self.ignored, file_column.lower(), *made.columns_from_file_metadata()}
+        unlike = {*self.ignored, *self._unsteady, file_column.lower(), *made.columns_from_file_metadata()}
         made = engine.materialize(made)
         fields = [one for one in map(stored.schema.find, made.schema.names) if one]
         if self.end_of_chain:
@@ -128,7 +169,7 @@ class OutputComparison:
         added = (name for name in made.schema.names if not self.passed.schema.find(name))
         return [name for name in added if _count_distinct(self.engine, made, [name]) == 1]
 
-    def random_columns(self) -> set[str]:
+    def _random_columns(self) -> set[str]:
         """The columns, in lower case, that get other values each time that the same rows are transformed."""
         engine = self.engine
         sample = self.passed
@@ -143,12 +184,21 @@ class OutputComparison:
         return found
 
 
+def _as_text(engine: Engine, rows: Frame, column: str) -> Frame:
+    return engine.select(rows, trees.named(trees.cast(trees.column(column), t.STRING), "text"))
+
+
 def shared_columns(rows: Frame, others: Frame) -> list[str]:
     return [name for name, type_ in rows.schema if (other := others.schema.find(name)) and other.type == type_]
 
 
 def matched(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str]) -> Frame:
     return minus(engine, rows, unmatched(engine, rows, others, columns))
+
+
+def repeats_often(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:
+    """Whether so many rows share these columns with another that it cannot be a slip."""
+    return _count_distinct(engine, rows, columns) < _FEW_REPEATS * engine.count(rows)
 
 
 def has_repeats(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, overwritten_partitions
+from millpond.actions.modes.corrections import check_ignoring, own_action_hint
 from millpond.actions.modes.first_load import FirstLoad
 from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
@@ -76,6 +77,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
 
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
         yield from filter(None, [self.unknown_alternative(step)])
+        if self.ignore_corrections:
+            yield from check_ignoring(step.lake, action, self.origin_of("ignore_corrections"))
         if action.needs_of_inputs != "read rows":
             yield Diagnostic(f"a {action.type} reads no rows", self.origin, "use a DataObjectStateIncrementalMode")
         self._applies(step, Position())
@@ -215,6 +218,9 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
                 f"give '{output}' saveMode = Merge and run with --accept-changes, or rebuild it with --full-refresh"
                 " --force; to keep the rows as they were loaded, set ignoreCorrections = true on the executionMode"
             )
+            if not late.action.appends(late.step.lake.store(output)):
+                message = f"rows of '{output}' have other values now, which the append beside it cannot take"
+                hint = own_action_hint(output)
             raise RunError(message, self.origin, hint)
 
     def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:

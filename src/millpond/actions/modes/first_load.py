@@ -139,7 +139,7 @@ class FirstLoad:
 
     def _late(self, column: str, rows: Frame) -> LateRows:
         late = LateRows(self.step, self.action, column, rows, None, None, has_updates=False, input_id=self.id_)
-        return replace(late, ignored=late.random_columns())
+        return replace(late, ignores_random=True)
 
     def _warn(self, message: str) -> None:
         self.choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))

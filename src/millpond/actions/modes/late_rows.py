@@ -23,6 +23,8 @@ class Doubt(NamedTuple):
     """Why the late rows cannot be told, as the end of a sentence."""
 
     reason: str
+    hint: str | None = None
+    """A way out that only this doubt has."""
 
 
 class _Gap(NamedTuple):
@@ -42,6 +44,8 @@ class LateRows(OutputComparison):
     """How many more rows are not above the cursor than when it was set, if that is known."""
     has_updates: bool = True
     """False where all of the rows are known to have been inserted."""
+    has_corrections: bool = False
+    """True where rows are known to have changed, so that one which went to a quarantine may be good now."""
     value: trees.Node | None = None
     """What grows, where that is no plain column."""
     scope: trees.Node | None = None
@@ -57,17 +61,32 @@ class LateRows(OutputComparison):
             return self._lacking(self._suspects if store.mode == "Append" else self._newest(self._suspects))
         if action.appends_any(lake):
             return self._without_stored_keys(self._suspects) if has_only_gained else self._lacking(self._suspects)
-        if action.keeps_history:
-            return self._suspects if has_only_gained else self._without_quarantined(self._newest(self._suspects))
-        if action.replaces(lake.store(self.outputs[0])):
+        if action.keeps_history and has_only_gained:
             return self._suspects
-        return self._differing(self._newest(self._suspects))
+        if not action.keeps_history and action.replaces(lake.store(self.outputs[0])):
+            return self._suspects
+        if isinstance(newest := self.newest(), Doubt):
+            return newest
+        return self._without_quarantined(newest) if action.keeps_history else self._differing(newest)
+
+    def newest(self) -> Frame | Doubt:
+        """For a write by key: those of the rows that would not overwrite a newer one."""
+        engine = self.engine
+        rows = self._suspects
+        if self.column or self.value:
+            return self._newest(rows)
+        if (key := self._shared_key(rows)) and (every := self.step.source(self.input_).read()):
+            others = minus(engine, only(engine, every, key), only(engine, rows, key))
+            if engine.count(matched(engine, rows, others, key)):
+                hint = f"add the field of its cursor to the schema of '{self.input_}'"
+                return Doubt("no column says whether they are newer than other rows of their keys", hint)
+        return rows
 
     def corrected_output(self) -> str | None:
-        """An appended output that has one of the rows by its key and `compareCol`, but with other values."""
+        """Where some output is appended: one that has a row by its key and `compareCol`, but with other values."""
         engine = self.engine
-        for id_ in self.outputs:
-            stored = self.stored(id_) if self.action.appends(self.step.lake.store(id_)) else None
+        for id_ in self.outputs if self.action.appends_any(self.step.lake) else ():
+            stored = self.stored(id_)
             if not stored or not self.key(id_, stored):
                 continue
             made = self.comparable(self.transformed(self._suspects)[id_], stored)
@@ -82,11 +101,18 @@ class LateRows(OutputComparison):
     def _suspects(self) -> Frame:
         return self.arrived or self.passed
 
+    def _shared_key(self, rows: Frame) -> Sequence[str]:
+        """The input's columns that make the output's key, unless no two of its rows can have the same."""
+        id_ = self.outputs[0]
+        key = self.step.lake.store(id_).primary_key
+        if not key or not all(map(rows.schema.find, key)):
+            sources = set().union(*(self.sources(id_).get(name.lower(), {None}) for name in key))
+            key = sorted(filter(None, sources)) if sources and None not in sources else self.key(id_, rows)
+        return () if self.unique and set(map(str.lower, self.unique)) <= set(map(str.lower, key)) else key
+
     def _newest(self, rows: Frame) -> Frame:
         """Leaves out a row if the input has a newer one of its key, which it would otherwise overwrite."""
-        if not (key := self.key(self.outputs[0], rows)) or not (self.column or self.value):
-            return rows
-        if self.unique and set(map(str.lower, self.unique)) <= set(map(str.lower, key)):
+        if not (key := self._shared_key(rows)):
             return rows
         source = self.step.source(self.input_)
         every = source.read() or self.passed
@@ -112,7 +138,7 @@ class LateRows(OutputComparison):
         return unmatched(self.engine, rows, stored, [*key, self.column])
 
     def _without_quarantined(self, rows: Frame) -> Frame:
-        """For a history, which passes over a row that it has, while its quarantine would take one again."""
+        """For a write that passes over a row that it has, while its quarantine would take one again."""
         engine = self.engine
         id_ = self.outputs[0]
         for held in filter(None, map(self.stored, self.action.quarantine_ids)):
@@ -128,7 +154,11 @@ class LateRows(OutputComparison):
         id_ = self.outputs[0]
         if len(self.outputs) > 1 or not (stored := self.stored(id_)):
             return rows
-        made = self.comparable(self.unexpired(id_, self.transformed(rows)[id_]), stored)
+        made = self.unexpired(id_, self.transformed(rows)[id_])
+        may_evolve = getattr(self.step.lake.store(id_), "allow_schema_evolution", False)
+        if may_evolve and not all(map(stored.schema.find, made.schema.names)):
+            return self._without_quarantined(rows)
+        made = self.comparable(made, stored)
         if not made.schema.fields or not (key := self.key(id_, rows, made)):
             return rows
         missing = engine.materialize(self.not_quarantined(unmatched(engine, made, stored, made.schema.names)))
@@ -166,6 +196,8 @@ class LateRows(OutputComparison):
         if not made.schema.fields:
             return Doubt(f"'{id_}' has no column to know them by")
         has_column = bool(made.schema.find(self.column))
+        if self.has_corrections:
+            made = self.not_quarantined(made)
         if key := self.key(id_, made):
             made = only(engine, made, [*key, self.column] if has_column else key)
         missing = (
@@ -173,7 +205,7 @@ class LateRows(OutputComparison):
             if key
             else minus(engine, made, stored, made.schema.names)
         )
-        gap = _Gap(engine.materialize(self.not_quarantined(missing)), stored)
+        gap = _Gap(engine.materialize(missing if self.has_corrections else self.not_quarantined(missing)), stored)
         if not (count := engine.count(gap.rows)):
             return gap
         names = made.schema.names

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sqlglot import exp
 
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice
+from millpond.actions.modes.corrections import count_corrections, outputs_beside_an_append, own_action_hint
 from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
-from millpond.stores.rows.difference import minus, unmatched
+from millpond.stores.rows.difference import minus
 from millpond.stores.tracking.passed import PassedRowsError
 
 
@@ -33,8 +34,10 @@ class CatchUp:
     def rows(self, choice: Choice) -> Frame:
         """The input's new rows, and those below its cursor that the outputs lack. Raises if they cannot be told."""
         passed = self.error.passed
+        engine = self.step.engine
+        appends = self.action.appends_any(self.step.lake)
         pieces = [passed.rest.rows]
-        for found in self._for_append() if self.action.appends_any(self.step.lake) else self._for_keyed_write():
+        for found in self._for_append() if appends else self._for_keyed_write():
             if not isinstance(found, Doubt):
                 pieces += [found] if found else []
             elif self.step.accepts_changes or (passed.is_first_check and not passed.has_restarted):
@@ -42,31 +45,44 @@ class CatchUp:
                 choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
             else:
                 raise self._refusal(found) from self.error
-        rows = self.step.engine.materialize(self.step.engine.union(pieces))
-        if passed.changed and not (self.ignores_corrections or self.action.recursive_inputs):
-            with suppress(DataError):  # A row that is not loaded need not get through the transformers.
-                self._refuse_corrections(minus(self.step.engine, passed.changed, rows), choice)
+        rows = engine.materialize(engine.union(pieces))
+        if not (appends and passed.changed) or self.ignores_corrections or self.action.recursive_inputs:
+            return rows
+        with suppress(DataError):  # A row that is not loaded need not get through the transformers.
+            rows = self._with_never_appended(rows)
+            self._refuse_corrections(rows, choice)
         return rows
 
-    def _refuse_corrections(self, rows: Frame, choice: Choice) -> None:
-        """Raises if an append has one of these rows in another state. It may as well be a new row with an old id."""
+    def _with_never_appended(self, rows: Frame) -> Frame:
+        """An update can get a row through a filter or a constraint that has kept it out so far."""
         engine = self.step.engine
-        lake = self.step.lake
-        late = self._late(rows)
-        if not (appended := [id_ for id_ in late.outputs if self.action.appends(lake.store(id_))]):
-            return
-        late = replace(late, ignored=late.random_columns())
-        made = late.transformed(rows)
-        for id_ in appended:
-            if not (stored := late.stored(id_)):
-                continue
-            own = late.comparable(late.unexpired(id_, made[id_]), stored)
-            if not (count := engine.count(late.not_quarantined(unmatched(engine, own, stored, own.schema.names)))):
+        if not (updated := self.error.passed.updated) or self.error.passed.has_restarted:
+            return rows
+        found = self._compared(self._left_out(updated, rows), has_corrections=True)
+        return engine.materialize(engine.union([rows, found])) if isinstance(found, Frame) else rows
+
+    def _left_out(self, rows: Frame | None, taken: Frame) -> Frame | None:
+        engine = self.step.engine
+        rest = rows and engine.materialize(minus(engine, rows, taken))
+        return rest if rest and engine.count(rest) else None
+
+    def _refuse_corrections(self, taken: Frame, choice: Choice) -> None:
+        """Raises if an output has a row in another state. That may as well be a new row with an old id."""
+        passed = self.error.passed
+        updated = self._left_out(passed.updated, taken)
+        others = self._left_out(passed.changed, self.step.engine.union([taken, *filter(None, [updated])]))
+        parts = [(self._late(rows), rows is updated) for rows in (updated, others) if rows]
+        beside = outputs_beside_an_append(self.step.lake, self.action)
+        for id_ in sorted(parts[0][0].outputs if parts else (), key=lambda id_: id_ not in beside):
+            if not (count := sum(count_corrections(late, id_, is_sure=is_sure) for late, is_sure in parts)):
                 continue
             changed = f"{counted(count, 'changed row')} of '{self.id_}'"
-            if not (self.step.accepts_changes or self.error.passed.is_first_check):
+            if id_ in beside and not passed.is_first_check:
+                message = f"'{id_}' needs {changed} behind the cursor, which the append beside it cannot take"
+                raise RunError(message, self.origin, own_action_hint(id_)) from self.error
+            if not (self.step.accepts_changes or passed.is_first_check):
                 raise self._correction_refusal(changed, id_) from self.error
-            message = f"left out {changed}, which '{id_}' has as first appended"
+            message = f"left out {changed}, so '{id_}' stays as it was first loaded"
             choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
 
     def _correction_refusal(self, changed: str, output: str) -> RunError:
@@ -85,10 +101,10 @@ class CatchUp:
 
     def _for_append(self) -> list[Frame | Doubt | None]:
         passed = self.error.passed
-        found = []
+        found: list[Frame | Doubt | None] = [passed.late]
         if self._has_restarted:
             found.append(self._compared(passed.changed, trusts_keys=False))
-            if isinstance(found[0], Doubt):
+            if isinstance(found[-1], Doubt):
                 return [Doubt("they may be updates of loaded rows")]
         else:
             found.append(self._compared(passed.doubtful, passed.gained, scope=passed.scope))
@@ -100,7 +116,12 @@ class CatchUp:
         """Also for overwritten partitions, and for outputs that are computed anew."""
         passed = self.error.passed
         mode = self.action.mode
-        return [passed.changed if mode and mode.recomputes else self._compared(passed.changed), passed.reused]
+        if mode and mode.recomputes:
+            return [passed.changed, passed.reused, passed.late]
+        # An action that knows the source's own clock puts a late row in its place.
+        takes_any = getattr(self.action, "source_timestamp_column", None) or self.action.recursive_inputs
+        late = self._late(passed.late).newest() if passed.late and not takes_any else passed.late
+        return [self._compared(passed.changed), passed.reused, late]
 
     def _compared(self, rows: Frame | None, gained: int | None = None, **facts: Any) -> Frame | Doubt | None:
         """Those of these rows that the outputs lack. `facts` are further fields of `LateRows`."""
@@ -114,14 +135,16 @@ class CatchUp:
         passed = self.error.passed
         column = passed.value.name if isinstance(passed.value, exp.Column) else ""
         facts |= {"input_id": self.id_, "unique": passed.key, "value": None if column else passed.value}
+        facts |= dict.fromkeys(["ignores_random", "ignores_labels"], self.action.appends_any(self.step.lake))
         return LateRows(self.step, self.action, column, rows, None, gained, **facts)
 
     def _refusal(self, doubt: Doubt) -> RunError:
         message = f"cannot tell which rows are new: {self.error.diagnostics[0].message}, and {doubt.reason}"
         output = self.action.main_output(self.step.lake)
         ways = ["to keep only what the source has now, run with --full-refresh --force"]
-        if not self.action.recursive_inputs:
-            ways.insert(0, f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes")
+        if doubt.hint or not self.action.recursive_inputs:
+            merging = f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes"
+            ways.insert(0, doubt.hint or merging)
         if self._has_restarted:
             ways.append("if the rows were only updated, run with --accept-changes")
         else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from millpond.actions.base import Runnable
 from millpond.actions.keyed.keys import among, only
-from millpond.actions.modes.comparison import OutputComparison, has_repeats, matched
+from millpond.actions.modes.comparison import OutputComparison, matched, repeats_often
 from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Origin, RunError
 from millpond.engines import Engine, Frame
@@ -32,7 +32,7 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
     for file in files.replaced:
         if not (rows := source.read(Selection(files=[file]))):
             continue
-        comparison = OutputComparison(step, action, "", rows, input_id=id_)
+        comparison = OutputComparison(step, action, "", rows, input_id=id_, ignores_random=True)
         changed = f"{file.name} of '{id_}' has changed since it was loaded"
         news = {output: has for output in keyed if (has := _has_news(comparison, output)) is not None}
         if len(news) == len(stores) and not any(news.values()):
@@ -40,7 +40,7 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
         elif news:
             output = next(iter(news))
             owner = output if lake.store(output).primary_key else id_
-            hint = f"{_hint(output)}, or take the primaryKey from '{owner}'"
+            hint = f"{_hint(output)}, and take the primaryKey from '{owner}' if keys may repeat"
             raise RunError(f"{changed}, and would double keys of '{output}'", origin, hint)
         for output in (store.id for store in appended if store.id not in keyed):
             if count := _repeated_rows(comparison, output):
@@ -68,12 +68,12 @@ def _repeated_rows(comparison: OutputComparison, output: str) -> int:
     if comparison.is_stamped(whole := engine.materialize(whole)):
         return 0
     made = comparison.comparable(whole, stored)
-    if not (names := made.schema.names) or has_repeats(engine, made, names):
+    if not (names := made.schema.names) or repeats_often(engine, made, names):
         return 0
     earlier = engine.materialize(matched(engine, only(engine, stored, names), made, names))
     count = engine.count(earlier)
     is_most = count >= _FEWEST_REPEATS and 2 * count > engine.count(made)
-    return count if is_most and not has_repeats(engine, earlier, names) else 0
+    return count if is_most and not repeats_often(engine, earlier, names) else 0
 
 
 def _has_news(comparison: OutputComparison, output: str) -> bool | None:
@@ -93,7 +93,7 @@ def _has_news(comparison: OutputComparison, output: str) -> bool | None:
     # A label may tell one delivery from the next.
     earlier = engine.materialize(matched(engine, stored, made, [*key, *comparison.labels(made)]))
     # Where keys repeat already, they are not meant to be unique.
-    if not engine.count(earlier) or has_repeats(engine, earlier, key) or has_repeats(engine, made, key):
+    if not engine.count(earlier) or repeats_often(engine, earlier, key) or repeats_often(engine, made, key):
         return None
     return bool(engine.count(comparison.not_quarantined(unmatched(engine, made, earlier, made.schema.names))))
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from millpond.actions.base import Runnable
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use, overwritten_partitions
+from millpond.actions.modes.corrections import check_ignoring
 from millpond.actions.modes.first_load import FirstLoad
 from millpond.actions.modes.passed_rows import CatchUp
 from millpond.actions.modes.replaced_files import guard_corrections
@@ -44,6 +45,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         return is_of_rows and all(_keeps_types(step.lake.store(id_)) for id_ in action.declared_outputs)
 
     def check(self, step: Step, action: LakeAction) -> Iterator[Diagnostic]:
+        if self.ignore_corrections:
+            yield from check_ignoring(step.lake, action, self.origin_of("ignore_corrections"))
         if not _followed(step, action):
             hint = "use files, a Delta table, a Kafka topic, or a database table with an incrementalOutputExpr"
             yield Diagnostic(f"no input of '{action.id}' can tell what is new", self.origin, hint)

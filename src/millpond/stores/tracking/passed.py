@@ -21,8 +21,12 @@ class PassedRows:
     """What grows, if the rows have it."""
     key: Sequence[str] = ()
     """The source's primary key, as declared or as the source has it."""
+    late: Frame | None = None
+    """Further rows that are certainly new, but may be older than loaded ones."""
     changed: Frame | None = None
     """Holds every other row that is new or has been updated, and may hold unchanged ones."""
+    updated: Frame | None = None
+    """Those of them that have certainly changed under their key and value, or share a checksum with such a row."""
     doubtful: Frame | None = None
     """Holds every other row whose key and value are new and, with no key, all rows that share a value with one."""
     gained: int | None = None

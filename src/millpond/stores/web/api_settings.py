@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
@@ -13,6 +13,7 @@ from millpond.diagnostics import Diagnostic
 from millpond.model.durations import parse_duration
 from millpond.sql.types import Schema
 from millpond.stores.columns.schemas import lacking_providers, read_schema
+from millpond.stores.setting_checks import missing_columns
 from millpond.stores.store import Ability, Lake
 from millpond.stores.web.base import WebStore
 from millpond.stores.web.paging import Paging
@@ -33,7 +34,7 @@ class ApiRequest(NamedTuple):
 class ApiSettings(WebStore):
     """A web service whose answers are records in JSON."""
 
-    ignored_settings = "allow_shifting_pages incremental_look_back verify_passed_rows verify_every"
+    ignored_settings = "primary_key_ allow_shifting_pages incremental_look_back verify_passed_rows verify_every"
     schema_settings = "schema_"
     abilities: ClassVar[frozenset[Ability]] = frozenset({"read rows"})
     default_headers: ClassVar[Mapping[str, str]] = {"Accept": "application/json"}
@@ -42,6 +43,8 @@ class ApiSettings(WebStore):
 
     schema_: str | None = Setting(default=None, alias="schema")
     """The fields to read and their types, as DDL or `PROVIDER#file`. Without it, they follow from each load."""
+    primary_key_: tuple[str, ...] = Setting(default=(), alias="primaryKey")
+    """The fields that tell records apart, by which an incremental load knows a changed one. The default is `id`."""
     allow_shifting_pages: bool = False
     """Do not make sure that offsets and numbered pages join up. A list that changes may then lose or repeat records."""
     incremental_look_back: Annotated[int, Setting(ge=0, le=10**9)] | None = None
@@ -53,6 +56,10 @@ class ApiSettings(WebStore):
     """Have incremental loads compare the whole list with what was loaded, to find records that were dated back."""
     verify_every: str = "20 hours"
     """The time after which an incremental load makes that comparison again. With `0 seconds`, each one does."""
+
+    @property
+    def primary_key(self) -> Sequence[str]:
+        return self.primary_key_
 
     @property
     def verify_interval(self) -> timedelta:
@@ -79,6 +86,11 @@ class ApiSettings(WebStore):
         yield from super().problems()
         if not parse_duration(self.verify_every) or self.verify_interval < timedelta():
             yield self.problem("verify_every", f"'{self.verify_every}' is no length of time", 'such as "7 days"')
+
+    def check(self, lake: Lake) -> Iterator[Diagnostic]:
+        yield from super().check(lake)
+        if schema := self.declared_schema(lake):
+            yield from missing_columns(self, "primary_key_", self.primary_key_, schema, "the key's field")
 
     def lacks(self) -> Iterator[Diagnostic]:
         yield from super().lacks()

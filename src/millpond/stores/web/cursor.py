@@ -8,7 +8,7 @@ clock, so that a record which is dated in the future hides no others.
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,7 +23,9 @@ from millpond.stores.web.recent import LookBack, RecentRecords, order
 from millpond.stores.web.seams import ApiPage
 
 VERSION = 4
-"""Versions before 4 have no digests of all loaded records."""
+"""Versions before 4 have no digests of all loaded records, and no identity in any."""
+_IDENTITY_LETTERS = 12
+_CONTENT_LETTERS = 16
 _LAG = timedelta(minutes=1)
 _WESTERNMOST_ZONE = timedelta(hours=12)
 
@@ -38,6 +40,15 @@ class Since(NamedTuple):
     """How many of the needed ones have been loaded before."""
     ignores_limit: bool = False
     """All records are needed, also beyond the most that one load may take."""
+
+
+class _Group(NamedTuple):
+    """The records of one read that have one identity."""
+
+    value: Any
+    has_key: bool
+    texts: dict[str, str]
+    """By digest."""
 
 
 def opened(cursor: Any, store: Store) -> dict[str, Any]:
@@ -56,9 +67,22 @@ class CursorTracker:
     """Tells the new records of one read from those that were loaded before, and moves the cursor past them."""
 
     def __init__(
-        self, store: Store, path: str, cursor: dict[str, Any], look_back: int | None, *, from_floor: bool = False
+        self,
+        store: Store,
+        path: str,
+        key: Sequence[str],
+        cursor: dict[str, Any],
+        look_back: int | None,
+        *,
+        from_floor: bool = False,
     ) -> None:
-        """`cursor` is one that `opened` gave."""
+        """`key` is in lower case, and `cursor` is one that `opened` gave."""
+        self.edited: list[str] = []
+        """After `late_ties`, the text of each record that may be a loaded one with a change."""
+        self.tied: list[str] = []
+        """That of each unchanged record which only its fields tell from one of those."""
+        self.edits_have_keys = True
+        self._key_fields = key
         self._store = store
         self._look_back = LookBack(look_back)
         self._size_to_trim = 0
@@ -71,15 +95,20 @@ class CursorTracker:
         self._highest = order(self._before.highest)
         self._floor = order(self._before.floor)
         self._was_ahead = bool(cursor["ahead"])
-        self._loaded = self._before.digests().union(cursor["ahead"])
+        loaded = self._before.digests().union(cursor["ahead"])
+        self._contents = {digest[-_CONTENT_LETTERS:] for digest in loaded}
+        self._known: dict[str, set[str]] = {}
+        """The digests of the loaded records, by identity."""
+        for digest in loaded:
+            self._known.setdefault(digest[:-_CONTENT_LETTERS], set()).add(digest)
         self._sends_ties: bool | None = cursor["sends_ties"]
         """Whether the API takes "since" as "from" and not as "after", once that has shown."""
         self._is_second_read = from_floor
         is_floor = (from_floor or cursor["has_room"] or self._sends_ties is False) and self._floor != self._highest
-        self.since = Since(self._before.floor if is_floor else self._before.highest, is_floor, len(self._loaded))
+        self.since = Since(self._before.floor if is_floor else self._before.highest, is_floor, len(loaded))
         self._ahead: set[str] = set()
-        self._sent_again: defaultdict[Any, dict[str, str]] = defaultdict(dict)
-        """By known value below the highest, the texts of the records of this read, by digest."""
+        self._sent_again: dict[str, _Group] = {}
+        """By known identity."""
         self._settled: datetime | None = None
         self._kind = None if self._highest is None else _kind(self._highest)
 
@@ -120,17 +149,21 @@ class CursorTracker:
         return ",".join(text for text, record, key in records if self._is_new(text, record, key))
 
     def late_ties(self) -> str:
-        """After the last page: the text of the records that have joined others at a value below the highest.
+        """After the last page: the text of the records that have joined known ones with the same key and value.
 
-        An unknown record there is new if all known ones have come again. Otherwise it is one of those, edited.
+        An unknown record is new if all of those have come again. Otherwise it may be one of them, and is `edited`.
         """
         texts = []
-        for key, sent in self._sent_again.items():
-            known = self._before.ties[key].digests
-            if known <= sent.keys():
-                texts += [text for digest, text in sent.items() if digest not in self._loaded]
-            elif key in self._recent.ties and sent.keys() - known:
-                self._recent.ties[key].digests.intersection_update(sent)
+        for identity, (key, has_key, sent) in self._sent_again.items():
+            unknown = [text for digest, text in sent.items() if digest not in self._known[identity]]
+            if self._known[identity] <= sent.keys():
+                texts += unknown
+            elif unknown:
+                self.edited += unknown
+                self.tied += [text for digest, text in sent.items() if digest in self._known[identity]]
+                self.edits_have_keys &= has_key
+                if key in self._recent.ties:
+                    self._recent.ties[key].digests.difference_update(self._known[identity] - sent.keys())
         return ",".join(texts)
 
     def take_if_passed(self, record: Any) -> bool:
@@ -152,20 +185,26 @@ class CursorTracker:
             self._recent.add(key, value, self._digest(record))
 
     def _digest(self, record: dict[str, Any]) -> str:
+        """One of its key and its value, which is its identity, and one of its fields."""
+        identity = repr([value_at(record, self._path), self._key_of(record)])
         if self._fields:
             record = {key: value for key, value in record.items() if key.lower() in self._fields}
         else:
             self._seen_fields.update(record)
-        return xxh3_64_hexdigest(json.dumps(record, sort_keys=True).encode())
+        content = json.dumps(record, sort_keys=True)
+        return xxh3_64_hexdigest(identity.encode())[:_IDENTITY_LETTERS] + xxh3_64_hexdigest(content.encode())
+
+    def _key_of(self, record: dict[str, Any]) -> list[Any]:
+        return [value for field in self._key_fields for name, value in record.items() if name.lower() == field]
 
     def _is_new(self, text: str, record: Any, key: Any) -> bool:
-        if key != self._highest:
-            if self._floor is not None and key <= self._floor:
-                return False
-            if key in self._before.ties:
-                self._sent_again[key][self._digest(record)] = text
-                return False
-        return self._digest(record) not in self._loaded
+        if key != self._highest and self._floor is not None and key <= self._floor:
+            return False
+        digest = self._digest(record)
+        if (identity := digest[:-_CONTENT_LETTERS]) not in self._known:
+            return digest[-_CONTENT_LETTERS:] not in self._contents
+        self._sent_again.setdefault(identity, _Group(key, bool(self._key_of(record)), {})).texts[digest] = text
+        return False
 
     def _advance(self, records: list[Any], values: list[Any], keys: list[Any]) -> None:
         ceiling = self._time_before(_LAG, keys[0])

@@ -6,27 +6,23 @@ the digests of what was loaded: after an interval, and at once if the API's tota
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from millpond.engines import trees
+from millpond.engines import Frame, trees
+from millpond.sql.types import DataType, StructType
 from millpond.stores.selection import Selection
-from millpond.stores.tracking.digest_blocks import chosen, next_blocks, surplus, with_digests
+from millpond.stores.tracking.digest_blocks import with_digests
 from millpond.stores.tracking.increments import Increment
 from millpond.stores.tracking.passed import PassedRows, PassedRowsError
 from millpond.stores.web.api_reader import ApiReader
 from millpond.stores.web.cursor import CursorTracker, Since, opened
-from millpond.stores.web.documents import plain_path, value_at
+from millpond.stores.web.documents import plain_path
 from millpond.stores.web.downloads import Download, Downloads
-from millpond.stores.web.loaded import LoadedRecords, digests_of, paging_digest
+from millpond.stores.web.loaded import ENTRY_LETTERS, LoadedRecords, PassedRecords, entries_of, paging_digest
 from millpond.stores.web.record_file import RecordFile
-
-if TYPE_CHECKING:
-    from millpond.stores.tracking.digest_blocks import Flags
-
-_ID = "id"
 
 
 class ApiReading:
@@ -34,114 +30,137 @@ class ApiReading:
 
     def __init__(self, api: ApiReader, cursor: Any, selection: Selection) -> None:
         self._api = api
-        self._store = api.store
+        self._store = store = api.store
         self._selection = selection
         self._is_first = not cursor
-        self._cursor = opened(cursor, api.store)
-        if api.store.sends_ties:
+        self._path = plain_path(store.cursor_path or "")
+        self._key = [name.lower() for name in store.primary_key or ["id"]]
+        self._paging = store.request(api.lake, Since()).paging
+        self._cursor = opened(cursor, store)
+        if store.sends_ties:
             self._cursor["sends_ties"] = True
-        self._path = plain_path(api.store.cursor_path or "")
         if self._is_first and (schema := api.columns()):
             self._cursor["fields"] = self._with_identity(schema.names)
-        self._paging = api.store.request(api.lake, Since()).paging
+        stored = self._cursor.get("loaded") if store.verify_passed_rows else None
+        self._loaded = LoadedRecords(**stored) if stored else None
 
     def increment(self) -> Increment | None:
-        """Raises `PassedRowsError` if it has compared the whole list."""
+        """Raises `PassedRowsError` if a loaded record has changed, or if it has compared the whole list."""
         store = self._store
         lake = self._api.lake
-        stored = self._cursor.get("loaded") if store.verify_passed_rows else None
-        loaded = LoadedRecords(**stored) if stored else None
+        loaded = self._loaded
         with store.session(lake.secrets) as session:
             downloads = Downloads(store, lake, session)
             # It is asked for first, so that a record which comes meanwhile does not look like a missed one.
             total = downloads.total(loaded.total_place) if loaded and loaded.total_place else 0
             new = self._new_records(downloads)
             if not store.verify_passed_rows:
-                return self._plain(new, None)
+                return self._sent(new, None)
             if self._is_first:
-                fields = self._fields(new.file)
-                return self._plain(new, self._as_of_now(with_digests({}, digests_of(new.file, fields)), fields, new))
+                fields = self._with_identity(self._names(new.file))
+                entries = entries_of(new.file, self._key, fields)
+                return self._sent(
+                    new, self._as_of_now(with_digests({}, entries), fields, len(entries) // ENTRY_LETTERS, new)
+                )
             if loaded and not loaded.is_due(lake.now, store.verify_interval, self._paging):
-                more = loaded._replace(blocks=with_digests(loaded.blocks, digests_of(new.file, loaded.fields)))
-                if total <= more.size:
-                    return self._plain(new, more)
+                taken, edited = (entries_of(file, loaded.key, loaded.fields) for file in (new.file, self._edited(new)))
+                listed = loaded.listed + len(taken) // ENTRY_LETTERS
+                if total <= listed:
+                    blocks = with_digests(loaded.blocks, taken + edited)
+                    return self._sent(new, loaded._replace(blocks=blocks, listed=listed))
             whole = downloads.all_records(ignores_limit=True)
         if not (new.file.has_records or whole.file.has_records):
             return None
-        origin = store.origin_of("incremental")
-        raise PassedRowsError(f"the cursor of '{store.id}'", origin, self._compared(new, whole, loaded))
+        self._api.keep_whole(whole.file)
+        raise self._report(new, *self._compared(new, whole))
 
     def _new_records(self, downloads: Downloads) -> Download[CursorTracker]:
-        start = partial(CursorTracker, self._store, self._path, self._cursor, self._store.incremental_look_back)
+        look_back = self._store.incremental_look_back
+        start = partial(CursorTracker, self._store, self._path, self._key, self._cursor, look_back)
         found = downloads.new_records(start)
         return downloads.new_records(partial(start, from_floor=True)) if found.tracker.may_lack_ties else found
 
-    def _plain(self, new: Download[CursorTracker], loaded: LoadedRecords | None) -> Increment | None:
+    def _sent(self, new: Download[CursorTracker], loaded: LoadedRecords | None) -> Increment | None:
+        """What the API's filter has let through."""
+        tracker = new.tracker
+        if tracker.edited:
+            tied = self._file([] if tracker.edits_have_keys else tracker.tied)
+            none = self._file([])
+            raise self._report(new, PassedRecords(none, self._edited(new), tied, none, tracker.edits_have_keys), loaded)
         if not new.file.has_records:
             return None
         [rows] = self._api.rows_of([new.file], self._selection)
-        return Increment(rows, _moved(new.tracker, loaded))
+        return Increment(rows, _moved(tracker, loaded))
 
-    def _compared(
-        self, new: Download[CursorTracker], whole: Download[None], loaded: LoadedRecords | None
-    ) -> PassedRows:
+    def _compared(self, new: Download[CursorTracker], whole: Download[None]) -> tuple[PassedRecords, LoadedRecords]:
         """Finds the records of the whole list that neither this load nor an earlier one has taken."""
-        file = whole.file
-        fields = self._fields(file)
-        old_fields, old_blocks = (loaded.fields, loaded.blocks) if loaded else (fields, {})
-        listed = digests_of(file, old_fields)
-        taken = digests_of(new.file, old_fields)
-        known = "".join(old_blocks.values()) + taken
-        is_unknown = surplus(listed, known)
-        is_late = is_unknown.copy()
-        if is_unknown.any():  # One that has come since the first read is left to the next load.
-            is_late[is_unknown] = [new.tracker.take_if_passed(one) for one in compress(file.records(), is_unknown)]
-        now = listed if fields == old_fields else digests_of(file, fields)
-        blocks = next_blocks(old_blocks, chosen(now, is_late | ~is_unknown))
-        cursor = _moved(new.tracker, self._as_of_now(blocks, fields, whole))
+        from millpond.stores.web.whole_list import WholeList
 
-        self._api.keep_whole(file)
-        late, key = self._late_records(file, is_late, is_passed=surplus(listed, taken))
-        rest, changed = self._api.rows_of([new.file, late], self._selection)
-        column = changed.schema.find(self._path)
-        return PassedRows(
-            rest=Increment(rest, cursor),
-            value=trees.column(column.name) if column else None,
-            key=key,
-            changed=changed if late.has_records else None,
-            doubtful=changed if late.has_records else None,
-            has_lost_rows=bool(surplus(known, listed).any()),
-            is_first_check=not loaded,
+        counts = self._names(whole.file)
+        fields = self._with_identity(counts)
+        before = self._loaded or self._as_of_now({}, fields, 0, whole)
+        listed = WholeList(whole.file, before, new.file, self._edited(new), new.tracker.take_if_passed)
+        gained = {name for name, count in counts.items() if name not in before.fields and 0 < count < listed.size}
+        loaded = self._as_of_now(listed.blocks(self._key, fields), fields, listed.size, whole)
+        return listed.findings(self._path, gained), loaded
+
+    def _report(
+        self, new: Download[CursorTracker], found: PassedRecords, loaded: LoadedRecords | None
+    ) -> PassedRowsError:
+        files = [new.file, found.late, found.changed, found.tied, found.unsure]
+        rows = self._api.rows_of(files, self._selection)
+        rest = rows[0]
+        _, late, changed, tied, unsure = (
+            one if file.has_records else None for file, one in zip(files, rows, strict=True)
         )
+        passed = PassedRows(
+            rest=Increment(rest, _moved(new.tracker, loaded)),
+            value=_value(rest.schema, self._path),
+            key=self._key if found.has_keys and all(map(rest.schema.find, self._key)) else (),
+            late=late,
+            changed=self._united(changed, tied, unsure),
+            updated=None if found.is_first_check else changed,
+            doubtful=self._united(changed, tied) if found.is_first_check or not found.has_keys else None,
+            has_lost_rows=found.has_lost_rows,
+            is_first_check=found.is_first_check,
+        )
+        return PassedRowsError(f"the cursor of '{self._store.id}'", self._store.origin_of("incremental"), passed)
 
-    def _late_records(self, file: RecordFile, is_late: Flags, *, is_passed: Flags) -> tuple[RecordFile, list[str]]:
-        """With the key that tells them apart. Without one, those that share their values have to be counted too."""
-        if not is_late.any():
-            return file._replace(has_records=False), []
-        schema = self._api.columns()
-        if (not schema or schema.find(_ID)) and _has_unique_ids(file):
-            return file.only(is_late), [_ID]
-        values = {repr(value_at(record, self._path)) for record in compress(file.records(), is_late)}
-        is_tied = [repr(value_at(record, self._path)) in values for record in file.records()]
-        return file.only(is_late | (is_passed & is_tied)), []
+    def _united(self, *frames: Frame | None) -> Frame | None:
+        filled = list(filter(None, frames))
+        return self._api.lake.engine.union(filled) if filled else None
 
-    def _fields(self, file: RecordFile) -> list[str]:
-        schema = self._api.columns()
-        return self._with_identity(schema.names if schema else {key for record in file.records() for key in record})
+    def _edited(self, new: Download[CursorTracker]) -> RecordFile:
+        return self._file(new.tracker.edited)
 
-    def _with_identity(self, keys: Iterable[str]) -> list[str]:
-        """The keys that are read, and those that tell records apart."""
-        return sorted({key.lower() for key in (*keys, _ID, self._path, self._path.partition(".")[0])})
+    def _file(self, records: Sequence[str]) -> RecordFile:
+        return RecordFile.write(self._api.lake.scratch.folder(), [",".join(records)])
 
-    def _as_of_now(self, blocks: dict[str, str], fields: list[str], whole: Download[Any]) -> LoadedRecords:
+    def _names(self, file: RecordFile) -> Counter[str]:
+        """The fields that are read, in lower case. Without a schema, each with the number of records that have it."""
+        if schema := self._api.columns():
+            return Counter(dict.fromkeys(map(str.lower, schema.names), 0))
+        return Counter(name.lower() for record in file.records() for name in record)
+
+    def _with_identity(self, names: Iterable[str]) -> list[str]:
+        """These fields, and those that tell records apart."""
+        return sorted({name.lower() for name in (*names, *self._key, self._path, self._path.partition(".")[0])})
+
+    def _as_of_now(self, blocks: dict[str, str], fields: list[str], listed: int, whole: Download[Any]) -> LoadedRecords:
         now = self._api.lake.now.isoformat()
-        return LoadedRecords(blocks, fields, now, paging_digest(self._paging), whole.total_place)
+        return LoadedRecords(blocks, self._key, fields, listed, now, paging_digest(self._paging), whole.total_place)
 
 
 def _moved(tracker: CursorTracker, loaded: LoadedRecords | None) -> dict[str, Any]:
     return {**tracker.cursor(), "loaded": loaded._asdict() if loaded else None}
 
 
-def _has_unique_ids(file: RecordFile) -> bool:
-    ids = [repr(record.get(_ID)) for record in file.records()]
-    return len(set(ids)) == len(ids) and "None" not in ids
+def _value(type_: DataType, path: str, parent: trees.Node | None = None) -> trees.Node | None:
+    """The column or nested field at a path, if there is one."""
+    if not isinstance(type_, StructType):
+        return None
+    name, _, rest = (path, "", "") if type_.find(path) else path.partition(".")
+    if not (field := type_.find(name)):
+        return None
+    value = trees.column(field.name) if parent is None else trees.member(parent, field.name)
+    return _value(field.type, rest, value) if rest else value

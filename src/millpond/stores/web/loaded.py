@@ -14,6 +14,8 @@ from millpond.stores.tracking.digest_blocks import DIGEST_BYTES, DIGEST_LETTERS
 from millpond.stores.web.paging import Paging
 from millpond.stores.web.record_file import RecordFile
 
+ENTRY_LETTERS = 2 * DIGEST_LETTERS
+"""A record's entry is a digest of its key, and one of its fields."""
 _MOST_LAYOUTS = 1000
 """Records mostly have the same keys, so how those are spelled is worked out once."""
 
@@ -22,9 +24,12 @@ class LoadedRecords(NamedTuple):
     """What the list held when it was last read whole, and what has been loaded since."""
 
     blocks: dict[str, str]
-    """A digest of each record. One that has come again with a change is there twice."""
-    fields: list[str]
-    """The keys that the digests cover, in lower case. A record does not change by gaining another."""
+    """The entry of each record. Of those with one key, the one in the highest block is the newest."""
+    key: Sequence[str]
+    fields: Sequence[str]
+    """What the entries cover, both in lower case."""
+    listed: int
+    """How many records the list has at most, unless some were missed."""
     compared_at: str
     paging: str
     """A digest of how the pages were followed, as another way may reach other records."""
@@ -32,25 +37,42 @@ class LoadedRecords(NamedTuple):
     """Where the API gives the number of all records, if a whole read has shown that it does."""
 
     @property
-    def size(self) -> int:
-        return sum(map(len, self.blocks.values())) // DIGEST_LETTERS
+    def entries(self) -> str:
+        return "".join(self.blocks[name] for name in sorted(self.blocks, key=int))
 
     def is_due(self, now: datetime, interval: timedelta, paging: Paging) -> bool:
         """Whether the whole list has to be compared again."""
         return abs(now - datetime.fromisoformat(self.compared_at)) >= interval or self.paging != paging_digest(paging)
 
 
-def digests_of(file: RecordFile, fields: Sequence[str]) -> str:
-    """A digest of each record in turn. A key that is null is as good as none."""
+class PassedRecords(NamedTuple):
+    """Records that the cursor has passed, and that may not have been loaded as they are."""
+
+    late: RecordFile
+    """Those whose key is new."""
+    changed: RecordFile
+    """The others that are not known."""
+    tied: RecordFile
+    """Where there are no keys, the known records that share a value with one of those."""
+    unsure: RecordFile
+    """Likewise, the other known records, if any may have been replaced meanwhile."""
+    has_keys: bool
+    has_lost_rows: bool = True
+    is_first_check: bool = False
+
+
+def entries_of(file: RecordFile, key: Sequence[str], fields: Sequence[str]) -> str:
+    """The entry of each record in turn. A field that is null is as good as none."""
 
     @lru_cache(_MOST_LAYOUTS)
-    def spelled(keys: tuple[str, ...]) -> list[str]:
-        by_field = {key.lower(): key for key in keys}
-        return [by_field.get(field, field) for field in fields]
+    def spelled(names: tuple[str, ...]) -> list[list[str]]:
+        by_field = {name.lower(): name for name in names}
+        return [[by_field.get(field, field) for field in part] for part in (key, fields)]
 
     digests = bytearray()
     for record in file.records():
-        digests += xxh3_64_digest(repr([*map(record.get, spelled(tuple(record)))]).encode())[:DIGEST_BYTES]
+        for names in spelled(tuple(record)):
+            digests += xxh3_64_digest(repr([*map(record.get, names)]).encode())[:DIGEST_BYTES]
     return b64encode(digests).decode()
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from millpond.engines.scratch import fresh_path
 from millpond.stores.web.documents import item_texts, parse_items
+
+if TYPE_CHECKING:
+    from millpond.stores.tracking.digest_blocks import Flags
 
 
 class RecordFile(NamedTuple):
@@ -36,10 +39,11 @@ class RecordFile(NamedTuple):
         for page in self._pages():
             yield from parse_items(page)
 
-    def only(self, flags: Iterable[bool]) -> RecordFile:
+    def only(self, flags: Flags) -> RecordFile:
         """A file of the records whose flag is set."""
-        flags = iter(flags)
-        return self.write(self.path.parent, (",".join(compress(item_texts(page), flags)) for page in self._pages()))
+        rest = iter(flags)
+        pages = (",".join(compress(item_texts(page), rest)) for page in self._pages())
+        return self.write(self.path.parent, pages if flags.any() else ())
 
     def _pages(self) -> Iterator[str]:
         with self.path.open(encoding="utf-8") as file:

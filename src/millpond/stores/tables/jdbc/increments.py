@@ -58,6 +58,7 @@ class _Findings(NamedTuple):
     """How many of those are still there."""
     gained: int | None = None
     scope: trees.Node | None = None
+    updated: Frame | None = None
 
 
 class _Reading:
@@ -134,6 +135,7 @@ class _Reading:
         found = PassedRows(
             rest=rest,
             changed=changed,
+            updated=self._any(near.updated, far.updated),
             doubtful=self._any(near.doubtful, far.doubtful),
             gained=None if near.doubtful else far.gained,
             scope=far.scope,
@@ -176,7 +178,8 @@ class _Reading:
             new_keys = Keys(engine.select(others, *map(trees.column, self._source.identity)))
             updated = matching(engine, differing, new_keys, keep=False)
         is_comparable = contents and all(map(self._schema.find, names))
-        return _Findings(self._any(others), updated, None, left < known, known if is_comparable else 0, left)
+        findings = _Findings(self._any(others), updated, None, left < known, known if is_comparable else 0, left)
+        return findings._replace(updated=updated) if is_comparable else findings
 
     def _reread(self, below: Frame, condition: str | None) -> tuple[list[int], Frame]:
         """The ranges whose checksums differ, and their rows. `below` are those that the condition has let through."""
@@ -214,7 +217,8 @@ class _Reading:
             is_witness = exp.In(this=trees.column(CONTENT), expressions=[*map(trees.literal, witnesses)])
             found = {one for (one,) in engine.rows(engine.select(rows, trees.column(CONTENT), where=is_witness))}
             left -= sum(old[number].rows for number in differing if old[number].witness not in found)
-        return _Findings(None, rows, doubtful, bool(witnesses), known, left, gained, scope)
+        updated = self._ranges.inside(engine, rows, only_updated) if is_comparable else None
+        return _Findings(None, rows, doubtful, bool(witnesses), known, left, gained, scope, updated)
 
     def _has_restarted(self, near: _Findings, far: _Findings, *, has_fallen: bool) -> bool:
         """A table that was filled anew with the same ids looks like one in which every row was updated."""
