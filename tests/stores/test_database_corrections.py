@@ -114,6 +114,15 @@ def redeclare(lake, sqlite, sql, settings=""):
     """)
 
 
+BY_COLUMN = """
+    actions.load.executionMode { type = DataFrameIncrementalMode, compareCol = id }
+    dataObjects.src.table.primaryKey = [id]
+"""
+SINK = """
+class Sink:
+    def write(self, table, context):
+        (context.project / "last").write_text(str(max(table["id"].to_pylist())))
+"""
 JOINED = "select id, v, n, label from src left join labels using (v)"
 DATED = "select *, date_format(current_date(), 'yyyyMMdd') day from src"
 
@@ -123,17 +132,21 @@ DATED = "select *, date_format(current_date(), 'yyyyMMdd') day from src"
     [
         (DATED, DATED, None),
         (JOINED, JOINED, None),
+        ("select *, uuid() token from src", "select *, uuid() token from src", None),
         ("select * from src", "select * from src", "alter table sales add column c text default 'EUR'"),
         ("select id, v from src", "select id, v, n from src", None),
-        ("select id k, v, n from src", "select id k, upper(v) v, n from src", None),
+        ("select id, v w, n from src", "select id, upper(v) w, n from src", None),
     ],
-    ids=["date", "lookup", "added in the source", "added in the query", "edit"],
+    ids=["date", "lookup", "random", "added in the source", "added in the query", "edit"],
 )
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
 @pytest.mark.slow
-def test_old_rows_that_would_be_transformed_otherwise_today_are_no_corrections(lake, sqlite, before, after, alteration):
-    large(lake, sqlite, before)
+def test_rows_that_would_be_transformed_otherwise_today_are_no_corrections(
+    lake, sqlite, before, after, alteration, mode
+):
+    large(lake, sqlite, before, mode)
     lake.write("labels/a.csv", "v,label\na,Uno\n")
-    redeclare(lake, sqlite, after)
+    redeclare(lake, sqlite, after, mode)
     sqlite.sql(*filter(None, [alteration]), "insert into sales (id, v) values (1501, 'a')")
     assert lake.cli("run", *["--accept-changes"] * ("upper" in after)).status == 0
     sqlite.sql("delete from sales where id = 50", "insert into sales (id, v) values (1502, 'a')")
@@ -195,3 +208,52 @@ def test_a_merge_beside_an_append_is_not_left_stale(lake, sqlite, mode):
     declare(["out"], ["now"])
     lake.run()
     assert (lake.delta(), lake.delta("now")) == ([(1,), (2,), (3,)], [(1, 9), (2, 0), (3, 0)])
+
+
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
+@pytest.mark.slow
+def test_a_value_that_is_filled_in_beside_a_delete_is_a_correction(lake, sqlite, mode):
+    large(lake, sqlite, "select id, nullif(n, 49) n from src", mode)
+    sqlite.sql("delete from sales where id = 50", "update sales set n = 0 where id = 49")
+    assert "set ignoreCorrections = true" in lake.failure(1)
+
+
+@pytest.mark.slow
+def test_a_late_row_is_traced_through_new_names(lake, sqlite):
+    large(lake, sqlite, "select id k, v w from src")
+    sqlite.sql("delete from sales where id = 50", "insert into sales values (0, 'a', 0)")
+    lake.run(1)
+    assert lake.sql("select count(*), min(k) from out") == [(1501, 0)]
+
+
+@pytest.mark.parametrize(("newer", "expected"), [("kept", 20), ("noise", 15)])
+@pytest.mark.slow
+def test_a_row_that_comes_within_the_look_back_does_not_replace_a_newer_one(lake, sqlite, newer, expected):
+    sqlite.sql("create table sales (id int primary key, device int, kind text)")
+    sqlite.sql(f"insert into sales values (10, 1, 'kept'), (20, 1, '{newer}')")
+    is_latest = "row_number() over (partition by device order by id desc) = 1"
+    latest = f"select device k, id from src where kind = 'kept' qualify {is_latest}"
+    out_of(lake, sqlite, "incrementalOutputExpr = id", INCREMENTAL)
+    add(lake, f'actions.load.transformers = [{{ type = SQLDfTransformer, code = "{latest}" }}]')
+    add(lake, "dataObjects.out { saveMode = Merge, table.primaryKey = [k] }")
+    lake.run()
+    sqlite.sql("insert into sales values (15, 1, 'kept'), (16, 2, 'kept')")
+    lake.run()
+    assert lake.delta() == [(1, expected), (2, 16)]
+
+
+@pytest.mark.parametrize("way_out", ["dataObjects.out.idempotent = true", "dataObjects.src.verifyPassedRows = false"])
+@pytest.mark.slow
+def test_a_sink_that_cannot_be_compared_stops_and_the_hint_leads_on(lake, sqlite, way_out):
+    lake.write("sinks.py", SINK)
+    large(
+        lake,
+        sqlite,
+        "select * from src",
+        "dataObjects.out = null\ndataObjects.out { type = sinks.Sink, saveMode = Append }",
+    )
+    sqlite.sql("delete from sales where id = 50", "insert into sales values (1501, 'a', 0)")
+    assert "'out' cannot be read, to see what it has" in lake.failure()
+    add(lake, way_out)
+    lake.run()
+    assert (lake.root / "last").read_text() == "1501"

@@ -1,6 +1,7 @@
 """Records that an API's filter never sends, as they were dated back or changed under their old value."""
 
 import random
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from json_apis import INCREMENTAL, at, declare, ids, serve, since
@@ -165,6 +166,46 @@ def test_an_older_version_that_comes_late_does_not_replace_a_newer_one(lake, web
     records += [version(0, 3, n=1), version(1, 1)]
     lake.run(1)
     assert lake.delta(columns=[key, "n"]) == [(1, 0), (3, 0), (4, 0), (5, 0)]
+
+
+@pytest.mark.parametrize("newest", [0, 5], ids=["fresh", "settled"])
+@pytest.mark.slow
+def test_an_older_version_within_the_look_back_costs_no_whole_read(lake, web, newest):
+    def version(minutes, sku):
+        return {"id": minutes, "sku": sku, "v": (datetime.now(UTC) - timedelta(minutes=minutes)).isoformat()}
+
+    records = [version(300, 0), version(30, 1), version(newest, 1)]
+    serve(web, since(records, with_ties=True))
+    latest = query("select sku, id from api qualify row_number() over (partition by sku order by v desc) = 1")
+    declare(lake, web, CURSOR, INCREMENTAL + latest + MERGE.replace("[id]", "[sku]"))
+    lake.run()
+    whole_reads(web)
+    records += [version(10, 1), version(11, 2)]
+    lake.run()
+    assert (lake.delta(), whole_reads(web)) == ([(0, 300), (1, newest), (2, 11)], 0)
+
+
+@pytest.mark.slow
+def test_a_history_on_the_sources_clock_is_given_older_versions(lake, web):
+    records = [{**record(number, n=number), "sku": 1} for number in (0, 4, 5)]
+    serve(web, since(records, with_ties=True))
+    history = f"{INCREMENTAL}, type = HistorizeAction, closeMissing = false, sourceTimestampColumn = v"
+    declare(lake, web, CURSOR, f"{history} }}, dataObjects.out {{ table.primaryKey = [sku]")
+    lake.run(0)
+    records.append({**record(2, n=2), "sku": 1})
+    lake.run(1)
+    assert lake.delta(columns=["n"]) == [(0,), (2,), (4,), (5,)]
+    records[0]["n"] = 9
+    assert "has an old change of the same key and time" in lake.failure(2)
+
+
+def test_a_record_that_the_whole_read_brings_twice_is_one(lake, web):
+    records = served(web, 0, 2, 3)
+    declare(lake, web, TYPED, INCREMENTAL)
+    lake.run(0)
+    records += [record(0), record(1), record(1)]
+    lake.run(1)
+    assert ids(lake) == [0, 1, 2, 3]
 
 
 @pytest.mark.slow

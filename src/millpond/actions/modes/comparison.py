@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 from millpond.actions.base import Runnable
 from millpond.actions.keyed.keys import only
@@ -63,7 +63,7 @@ class OutputComparison:
     def stored(self, id_: str) -> Frame | None:
         """The rows that an output was given. One that another tool has deleted or updated since is not late."""
         contents = self.step.lake.open(id_)
-        if not contents.exists or not (rows := contents.read()):
+        if not (contents.store.can("read rows") and contents.exists) or not (rows := contents.read()):
             return None
         removed = [unmatched(self.engine, one, rows, rows.schema.names) for one in contents.removed_by_others()]
         return self.engine.union([rows, *removed]) if removed else rows
@@ -80,6 +80,26 @@ class OutputComparison:
         """What the transformers call these columns of the input. Empty unless they pass on all of them."""
         names = [next(self.copies(id_, name), "") for name in key]
         return names if all(names) else []
+
+    def identity(self, id_: str, made: Frame) -> list[str]:
+        """The key of these rows and, if they have it by any name, the column that grows. Empty if they have no key."""
+        if not (key := list(self.key(id_, made))):
+            return []
+        names = chain([self.column], self.copies(id_, self.column)) if self.column else ()
+        return [*key, *islice(filter(made.schema.find, names), 1)]
+
+    def in_input_terms(self, id_: str, rows: Frame) -> Frame | None:
+        """Those columns of an output's rows that are copies of the input's, in its names and types."""
+        values = []
+        for name, type_ in self.passed.schema:
+            if copy := next(filter(rows.schema.find, self.copies(id_, name)), None):
+                values.append(trees.named(trees.cast(trees.column(copy), type_), name))
+        return self.engine.select(rows, *values) if values else None
+
+    def lookup_columns(self, id_: str) -> set[str]:
+        """The columns, in lower case, that queries compute for an output from other inputs."""
+        sources = self._made[id_].sources_in(self.passed) or {}
+        return {name for name, columns in sources.items() if None in columns}
 
     def copies(self, id_: str, column: str) -> Iterator[str]:
         """The columns that the transformers make for an output with just the values of a column of the input."""

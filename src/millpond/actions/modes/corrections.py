@@ -8,41 +8,72 @@ from millpond.actions.keyed.keys import only
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.comparison import OutputComparison, matched
 from millpond.diagnostics import Diagnostic, Origin
-from millpond.engines import Frame, trees
+from millpond.engines import Engine, Frame, trees
 from millpond.stores.rows.difference import unmatched
-from millpond.stores.store import Lake
+from millpond.stores.store import Lake, Store
 
 
-def count_corrections(comparison: OutputComparison, output: str, *, is_sure: bool) -> int:
-    """How many of the comparison's rows the output has in another state.
+def count_corrections(comparison: OutputComparison, output: str, *, is_sure: bool, only_stored: bool = False) -> int:
+    """How many of the comparison's rows the output has in another state, or else lacks, unless `only_stored`.
 
-    Unless one of them `is_sure` to have changed, a difference may as well come from a lookup, an edit or an added
-    column. So then a stored null does not count, nor a lookup's column, nor a computed one that differs in most rows.
+    Unless one of them `is_sure` to have changed, a difference may as well come from a lookup, an edit or a new column.
     """
     engine = comparison.engine
+    if not comparison.step.lake.store(output).can("read rows"):
+        return engine.count(comparison.passed) if is_sure and not only_stored else 0
     if not (stored := comparison.stored(output)):
         return 0
     made = comparison.transformed(comparison.passed)[output]
     made = comparison.comparable(comparison.unexpired(output, made), stored)
     if not (names := made.schema.names):
         return 0
+    stored = only(engine, stored, names)
     differing = engine.materialize(comparison.not_quarantined(unmatched(engine, made, stored, names)))
-    if is_sure or not engine.count(differing):
-        return engine.count(differing)
-    if not (key := comparison.key(output, made)):
+    if not (count := engine.count(differing)) or (is_sure and not only_stored):
+        return count
+    if not (identity := comparison.identity(output, made)):
         return 0
-    earlier = engine.materialize(matched(engine, only(engine, stored, names), differing, key))
-    copies = {name for column in comparison.passed.schema.names for name in comparison.copies(output, column)}
+    differing = matched(engine, differing, stored, identity)
+    if is_sure:
+        return engine.count(differing)
+    found = list(_changed_values(comparison, output, made, stored))
+    return engine.count(matched(engine, differing, engine.union(found), identity)) if found else 0
 
-    def with_other_value(name: str) -> Frame:
-        filled = engine.select(earlier, where=trees.not_(trees.is_null(trees.column(name))))
-        return only(engine, unmatched(engine, matched(engine, differing, filled, key), earlier, [*key, name]), key)
 
-    sources = comparison.sources(output)
-    own = {name: with_other_value(name) for name in names if None not in sources[name.lower()]}
-    most = engine.count(made) / 2
-    found = [keys for name, keys in own.items() if name.lower() in copies or engine.count(keys) <= most]
-    return engine.count(matched(engine, differing, engine.union(found), key)) if found else 0
+def _changed_values(comparison: OutputComparison, output: str, made: Frame, every: Frame) -> Iterator[Frame]:
+    """Column by column, the identities of the rows whose difference no lookup, edit or new column explains."""
+    engine = comparison.engine
+    identity = comparison.identity(output, made)
+    stored = engine.materialize(matched(engine, every, made, identity))
+    made = engine.materialize(matched(engine, made, stored, identity))
+    lookups = comparison.lookup_columns(output)
+    for name in (name for name in made.schema.names if name.lower() not in lookups):
+        differing = engine.materialize(only(engine, unmatched(engine, made, stored, [*identity, name]), identity))
+        if not engine.count(differing):
+            continue
+        # A column that was added is null in all the rows from before its first value.
+        is_filled = trees.not_(trees.is_null(trees.column(name)))
+        order = trees.column(identity[-1])
+        [(first,)] = engine.rows(engine.select(every, trees.call("min", order), where=is_filled))
+        earlier = engine.select(stored, where=None if first is None else order.copy() < trees.literal(first))
+        if _is_most(engine, matched(engine, differing, earlier, identity), earlier):
+            differing = unmatched(engine, differing, earlier, identity)
+        columns = comparison.passed.schema.names
+        is_copy = any(name.lower() in comparison.copies(output, column) for column in columns)
+        if is_copy or not _is_most(engine, differing, stored):
+            yield differing
+
+
+def _is_most(engine: Engine, part: Frame, whole: Frame) -> bool:
+    return 2 * engine.count(part) > engine.count(whole)
+
+
+def merging_hint(store: Store, *, has_versions: bool = False) -> list[str]:
+    """The way out by a merge, if the store has it. `has_versions` says that a row may be there with several times."""
+    if not store.can("change rows"):
+        return []
+    key = "a primaryKey that its rows do not repeat, such as the id and the time," if has_versions else "a primaryKey"
+    return [f"give '{store.id}' {key} and saveMode = Merge and run with --accept-changes"]
 
 
 def outputs_beside_an_append(lake: Lake, action: LakeAction) -> list[str]:

@@ -15,7 +15,7 @@ from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, overwritten_partitions
-from millpond.actions.modes.corrections import check_ignoring, own_action_hint
+from millpond.actions.modes.corrections import check_ignoring, count_corrections, merging_hint, own_action_hint
 from millpond.actions.modes.first_load import FirstLoad
 from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
@@ -190,6 +190,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             return None
         passed = engine.select(rows, where=is_passed.copy())
         late = LateRows(step, action, self.compare_col, passed, arrived, gained, end_of_chain=self.end_of_chain)
+        late = replace(late, ignores_random=True, ignores_labels=True)
         # Release 0.1.0 passed over corrections, so its outputs may differ in many rows.
         if "digest" in cursor and not (self.ignore_corrections or self.end_of_chain):
             self._refuse_correction(late)
@@ -203,25 +204,38 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
             f"'{action.main_input(step.lake)}' has rows that are not loaded and whose '{self.compare_col}'"
             f" has been passed, but {found.reason}"
         )
-        hint = f"give '{output}' a primaryKey and saveMode = Merge, or rebuild it with --full-refresh"
+        ways = (
+            [found.hint] if found.hint else merging_hint(step.lake.store(output), has_versions=self._has_versions(late))
+        )
+        hint = "; or, ".join([*ways, f"rebuild '{output}' with --full-refresh"])
         if self.end_of_chain:
             hint = f"give '{self.end_of_chain}' a primaryKey; to go on without those rows, delete '{output}'"
         raise RunError(message, self.origin, hint)
 
     def _refuse_correction(self, late: LateRows) -> None:
-        if output := late.corrected_output():
+        lake = late.step.lake
+        suspects = replace(late, passed=late.arrived or late.passed)
+        is_sure = late.arrived is not None or late.gained == 0
+        for output in late.outputs if late.action.appends_any(lake) else ():
+            if not count_corrections(suspects, output, is_sure=is_sure, only_stored=True):
+                continue
+            store = lake.store(output)
+            if not late.action.appends(store):
+                message = f"rows of '{output}' have other values now, which the append beside it cannot take"
+                raise RunError(message, self.origin, own_action_hint(output))
             message = (
                 f"rows that were appended to '{output}' have other values now, under the same key and"
                 f" '{self.compare_col}'"
             )
-            hint = (
-                f"give '{output}' saveMode = Merge and run with --accept-changes, or rebuild it with --full-refresh"
-                " --force; to keep the rows as they were loaded, set ignoreCorrections = true on the executionMode"
-            )
-            if not late.action.appends(late.step.lake.store(output)):
-                message = f"rows of '{output}' have other values now, which the append beside it cannot take"
-                hint = own_action_hint(output)
-            raise RunError(message, self.origin, hint)
+            ways = [
+                *merging_hint(store, has_versions=self._has_versions(late)),
+                "rebuild it with --full-refresh --force",
+                "to keep the rows as they were loaded, set ignoreCorrections = true on the executionMode",
+            ]
+            raise RunError(message, self.origin, "; or, ".join(ways))
+
+    def _has_versions(self, late: LateRows) -> bool:
+        return self._column(late.input_, late.passed.schema).type not in t.INTEGERS
 
     def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Reads what the asked partitions had given up to the cursor, which stays. The next run brings the rest."""

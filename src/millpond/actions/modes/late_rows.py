@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -46,6 +47,8 @@ class LateRows(OutputComparison):
     """False where all of the rows are known to have been inserted."""
     has_corrections: bool = False
     """True where rows are known to have changed, so that one which went to a quarantine may be good now."""
+    neighbours: Frame | None = None
+    """Rows of the input among which are all that are newer than one of these, where those are at hand."""
     value: trees.Node | None = None
     """What grows, where that is no plain column."""
     scope: trees.Node | None = None
@@ -73,29 +76,37 @@ class LateRows(OutputComparison):
         """For a write by key: those of the rows that would not overwrite a newer one."""
         engine = self.engine
         rows = self._suspects
+        if getattr(self.action, "source_timestamp_column", None):  # It puts an older row in its place by itself.
+            return rows
         if self.column or self.value:
             return self._newest(rows)
-        if (key := self._shared_key(rows)) and (every := self.step.source(self.input_).read()):
-            others = minus(engine, only(engine, every, key), only(engine, rows, key))
+        if key := self._shared_key(rows):
+            others = minus(engine, only(engine, self._every, key), only(engine, rows, key))
             if engine.count(matched(engine, rows, others, key)):
                 hint = f"add the field of its cursor to the schema of '{self.input_}'"
                 return Doubt("no column says whether they are newer than other rows of their keys", hint)
         return rows
 
-    def corrected_output(self) -> str | None:
-        """Where some output is appended: one that has a row by its key and `compareCol`, but with other values."""
+    def not_overtaken(self) -> Frame | Doubt:
+        """The same for rows that are certainly new. A newer one that the transformers leave out does not count."""
         engine = self.engine
-        for id_ in self.outputs if self.action.appends_any(self.step.lake) else ():
-            stored = self.stored(id_)
-            if not stored or not self.key(id_, stored):
-                continue
-            made = self.comparable(self.transformed(self._suspects)[id_], stored)
-            if key := self.key(id_, made):
-                differing = self.not_quarantined(unmatched(engine, made, stored, made.schema.names))
-                identity = [*key, self.column] if made.schema.find(self.column) else key
-                if engine.count(matched(engine, differing, stored, identity)):
-                    return id_
-        return None
+        rows = self._suspects
+        if isinstance(newest := self.newest(), Doubt) or newest is rows:
+            return newest
+        if not engine.count(overtaken := engine.materialize(minus(engine, rows, newest))):
+            return rows
+        id_ = self.outputs[0]
+        key = self._shared_key(rows)
+        newer = self._not_older(minus(engine, matched(engine, self._every, overtaken, key), rows), rows, key)
+        later = replace(self, passed=engine.materialize(newer))
+        kept = later.in_input_terms(id_, later.transformed(later.passed)[id_])
+        if not kept or not all(map(kept.schema.find, key)):
+            return newest
+        return engine.union([newest, unmatched(engine, overtaken, kept, key)])
+
+    @cached_property
+    def _every(self) -> Frame:
+        return self.neighbours or self.step.source(self.input_).read() or self.passed
 
     @property
     def _suspects(self) -> Frame:
@@ -115,17 +126,25 @@ class LateRows(OutputComparison):
         if not (key := self._shared_key(rows)):
             return rows
         source = self.step.source(self.input_)
-        every = source.read() or self.passed
-        if self.value:
-            value = trees.named(self.value, _VALUE)
-            own, others = (self.engine.select(one, exp.Star(), value.copy()) for one in (rows, every))
-            return only(self.engine, _not_older(self.engine, own, others, key, _VALUE), rows.schema.names)
-        rows = _not_older(self.engine, rows, every, key, self.column)
+        rows = self._not_older(rows, self._every, key)
         # A folder's newer row may have been cleared. In a table, a row whose value went down was updated.
-        stored = self.stored(self.outputs[0]) if source.listing() is not None else None
+        stored = self.stored(self.outputs[0]) if self.column and source.listing() is not None else None
         if stored and {self.column.lower(), *map(str.lower, key)} <= set(map(str.lower, shared_columns(rows, stored))):
-            return _not_older(self.engine, rows, stored, key, self.column)
+            return self._not_older(rows, stored, key)
         return rows
+
+    def _not_older(self, rows: Frame, others: Frame, key: Sequence[str]) -> Frame:
+        """The rows for whose key `others` has no greater value. Null is below every value."""
+        engine = self.engine
+        value = trees.named(self.value or trees.column(self.column), _VALUE)
+        left, right = (engine.select(one, exp.Star(), value.copy()) for one in (rows, others))
+        own = trees.column(_VALUE, "rows")
+        other = trees.column(_VALUE, "others")
+        is_unset = trees.all_of([trees.is_null(own.copy()), trees.not_(trees.is_null(other.copy()))])
+        is_older = trees.any_of([exp.LT(this=own, expression=other), is_unset])
+        on = trees.all_of([trees.same_key(key, "rows", "others"), is_older])
+        query = trees.join(trees.select(left, alias="rows"), "LEFT ANTI", right, "others", on)
+        return only(engine, engine.derive(query, left, right), rows.schema.names)
 
     def _without_stored_keys(self, rows: Frame) -> Frame:
         """Exports that overlap bring a key again, with the value that it had."""
@@ -173,6 +192,11 @@ class LateRows(OutputComparison):
     def _lacking(self, suspects: Frame) -> Frame | Doubt | None:
         """For an append: the input rows that give just the rows that are missing."""
         engine = self.engine
+        if sinks := [store for store in map(self.step.lake.store, self.outputs) if not store.can("read rows")]:
+            if len(sinks) == len(self.outputs) and all(getattr(sink, "idempotent", False) for sink in sinks):
+                return suspects
+            hint = f"send '{sinks[0].id}' the rows of a table that is loaded first, or give it idempotent = true"
+            return Doubt(f"'{sinks[0].id}' cannot be read, to see what it has", hint)
         # The copies of a row must be counted together.
         is_all = self.end_of_chain or self.arrived is None
         near = suspects if is_all else engine.materialize(matched(engine, self.passed, suspects, [self.column]))
@@ -183,9 +207,9 @@ class LateRows(OutputComparison):
             if isinstance(gap, Doubt):
                 return gap
             gaps[id_] = gap
-        if not (first := next((gap for gap in gaps.values() if engine.count(gap.rows)), None)):
+        if not (first := next((id_ for id_, gap in gaps.items() if engine.count(gap.rows)), None)):
             return None
-        for rows in map(engine.materialize, self._guesses(near, first)):
+        for rows in map(engine.materialize, self._guesses(near, first, gaps[first])):
             if all(_are_equal(engine, self._remade(rows, id_, gap.rows), gap.rows) for id_, gap in gaps.items()):
                 return rows
         return Doubt("its transformers hide which input rows those are")
@@ -195,11 +219,10 @@ class LateRows(OutputComparison):
         made = self.comparable(self.unexpired(id_, made), stored)
         if not made.schema.fields:
             return Doubt(f"'{id_}' has no column to know them by")
-        has_column = bool(made.schema.find(self.column))
         if self.has_corrections:
             made = self.not_quarantined(made)
-        if key := self.key(id_, made):
-            made = only(engine, made, [*key, self.column] if has_column else key)
+        if key := self.identity(id_, made):
+            made = only(engine, made, key)
         missing = (
             unmatched(engine, made, stored, made.schema.names)
             if key
@@ -227,7 +250,7 @@ class LateRows(OutputComparison):
         look_alikes = [matched(engine, vanished, gap.rows, [name]) for name in names] or [vanished]
         return any(map(engine.count, look_alikes))
 
-    def _guesses(self, rows: Frame, gap: _Gap) -> Iterator[Frame]:
+    def _guesses(self, rows: Frame, id_: str, gap: _Gap) -> Iterator[Frame]:
         """Sets of input rows that may give the missing ones. A column of the same name may yet have been changed."""
         engine = self.engine
         if shared := shared_columns(rows, gap.rows):
@@ -235,6 +258,10 @@ class LateRows(OutputComparison):
             yield alike
             yield minus(engine, alike, gap.stored, shared)
         yield self._suspects
+        if (missing := self.in_input_terms(id_, gap.rows)) and (stored := self.in_input_terms(id_, gap.stored)):
+            alike = matched(engine, rows, missing, missing.schema.names)
+            yield alike
+            yield minus(engine, alike, stored, missing.schema.names)
         for name in sorted(shared, key=lambda name: name.lower() != self.column.lower())[:_MOST_COLUMNS_TRIED]:
             yield matched(engine, self._suspects, gap.rows, [name])
 
@@ -252,13 +279,3 @@ def _unique(engine: Engine, rows: Frame, schema: t.Schema) -> list[str]:
 
 def _are_equal(engine: Engine, rows: Frame, others: Frame) -> bool:
     return engine.count(rows) == engine.count(others) and not engine.count(minus(engine, rows, others))
-
-
-def _not_older(engine: Engine, rows: Frame, others: Frame, key: Sequence[str], column: str) -> Frame:
-    """The rows for whose key `others` has no greater value. Null is below every value."""
-    own = trees.column(column, "rows")
-    other = trees.column(column, "others")
-    is_unset = trees.all_of([trees.is_null(own.copy()), trees.not_(trees.is_null(other.copy()))])
-    is_older = trees.any_of([exp.LT(this=own, expression=other), is_unset])
-    on = trees.all_of([trees.same_key(key, "rows", "others"), is_older])
-    return engine.derive(trees.join(trees.select(rows, alias="rows"), "LEFT ANTI", others, "others", on), rows, others)

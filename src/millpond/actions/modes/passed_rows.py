@@ -10,7 +10,12 @@ from sqlglot import exp
 
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice
-from millpond.actions.modes.corrections import count_corrections, outputs_beside_an_append, own_action_hint
+from millpond.actions.modes.corrections import (
+    count_corrections,
+    merging_hint,
+    outputs_beside_an_append,
+    own_action_hint,
+)
 from millpond.actions.modes.late_rows import Doubt, LateRows
 from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
@@ -87,13 +92,18 @@ class CatchUp:
 
     def _correction_refusal(self, changed: str, output: str) -> RunError:
         message = f"'{output}' is appended to, and an append cannot take {changed} behind the cursor"
-        hint = (
-            f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes (if ids were used again,"
-            " put a column in the key that tells new rows from old ones); or, to keep only what the source has now,"
-            " run with --full-refresh --force; or, to keep rows as they were first loaded, set ignoreCorrections ="
-            " true on the executionMode"
-        )
-        return RunError(message, self.origin, hint)
+        reuse = " (if ids were used again, put a column in the key that tells new rows from old ones)"
+        ways = [
+            *(way + reuse for way in self._merging_hint(output)),
+            "to keep only what the source has now, run with --full-refresh --force",
+            "to keep rows as they were first loaded, set ignoreCorrections = true on the executionMode",
+        ]
+        return RunError(message, self.origin, "; or, ".join(ways))
+
+    def _merging_hint(self, output: str) -> list[str]:
+        passed = self.error.passed
+        is_key = isinstance(passed.value, exp.Column) and passed.value.name.lower() in map(str.lower, passed.key)
+        return merging_hint(self.step.lake.store(output), has_versions=bool(passed.key) and not is_key)
 
     @property
     def _has_restarted(self) -> bool:
@@ -118,10 +128,18 @@ class CatchUp:
         mode = self.action.mode
         if mode and mode.recomputes:
             return [passed.changed, passed.reused, passed.late]
-        # An action that knows the source's own clock puts a late row in its place.
-        takes_any = getattr(self.action, "source_timestamp_column", None) or self.action.recursive_inputs
-        late = self._late(passed.late).newest() if passed.late and not takes_any else passed.late
+        late: Frame | Doubt | None = passed.late
+        if passed.late and self._replaces_by_key:
+            late = self._late(passed.late, neighbours=passed.neighbours).not_overtaken()
         return [self._compared(passed.changed), passed.reused, late]
+
+    @property
+    def _replaces_by_key(self) -> bool:
+        """Whether a row takes the place of the stored one of its key, with no condition of the project's."""
+        action = self.action
+        has_condition = getattr(getattr(action, "save_mode_options", None), "update_condition", None)
+        is_replaced = action.replaces(self.step.lake.store(action.main_output(self.step.lake)))
+        return not (action.recursive_inputs or has_condition) and (action.keeps_history or not is_replaced)
 
     def _compared(self, rows: Frame | None, gained: int | None = None, **facts: Any) -> Frame | Doubt | None:
         """Those of these rows that the outputs lack. `facts` are further fields of `LateRows`."""
@@ -135,20 +153,22 @@ class CatchUp:
         passed = self.error.passed
         column = passed.value.name if isinstance(passed.value, exp.Column) else ""
         facts |= {"input_id": self.id_, "unique": passed.key, "value": None if column else passed.value}
-        facts |= dict.fromkeys(["ignores_random", "ignores_labels"], self.action.appends_any(self.step.lake))
-        return LateRows(self.step, self.action, column, rows, None, gained, **facts)
+        return LateRows(
+            self.step, self.action, column, rows, None, gained, ignores_random=True, ignores_labels=True, **facts
+        )
 
     def _refusal(self, doubt: Doubt) -> RunError:
         message = f"cannot tell which rows are new: {self.error.diagnostics[0].message}, and {doubt.reason}"
         output = self.action.main_output(self.step.lake)
         ways = ["to keep only what the source has now, run with --full-refresh --force"]
         if doubt.hint or not self.action.recursive_inputs:
-            merging = f"give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes"
-            ways.insert(0, doubt.hint or merging)
+            ways[:0] = [doubt.hint] if doubt.hint else self._merging_hint(output)
         if self._has_restarted:
             ways.append("if the rows were only updated, run with --accept-changes")
         else:
-            if not self.error.passed.key and self.action.appends_any(self.step.lake):
+            if not (doubt.hint or self.error.passed.key) and self.action.appends_any(self.step.lake):
                 ways.insert(0, f"give '{self.id_}' a primaryKey and run with --accept-changes")
             ways.append("if no row came late, run with --accept-changes")
+            if doubt.hint and self.action.appends_any(self.step.lake):
+                ways.append(f"if none ever does, set verifyPassedRows = false on '{self.id_}'")
         return RunError(message, self.origin, "; or, ".join(ways))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from millpond.actions.base import Runnable
 from millpond.actions.keyed.keys import among, only
 from millpond.actions.modes.comparison import OutputComparison, matched, repeats_often
+from millpond.actions.modes.corrections import merging_hint
 from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Origin, RunError
 from millpond.engines import Engine, Frame
@@ -14,6 +15,7 @@ from millpond.sql.types import Primitive
 from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import unmatched
 from millpond.stores.selection import Selection
+from millpond.stores.store import Store
 from millpond.stores.tracking.increments import FileIncrement
 
 _FEWEST_REPEATS = 10
@@ -25,6 +27,8 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
     lake = step.lake
     stores = [store for store in map(lake.store, action.declared_outputs) if store.id in step.outputs]
     appended = [store for store in stores if action.appends(store) and not run_id_column(store)]
+    # To read a topic or a sink of the user's would take long, and further rights.
+    appended = [one for one in appended if one.can("read rows") and (one.can("read files") or one.can("change rows"))]
     if not (files.replaced and appended) or action.recursive_inputs:
         return
     keyed = [store.id for store in appended if store.primary_key or lake.store(id_).primary_key]
@@ -40,19 +44,18 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
         elif news:
             output = next(iter(news))
             owner = output if lake.store(output).primary_key else id_
-            hint = f"{_hint(output)}, and take the primaryKey from '{owner}' if keys may repeat"
+            hint = f"{_hint(lake.store(output))}, and take the primaryKey from '{owner}' if keys may repeat"
             raise RunError(f"{changed}, and would double keys of '{output}'", origin, hint)
         for output in (store.id for store in appended if store.id not in keyed):
             if count := _repeated_rows(comparison, output):
-                raise RunError(f"{changed}, and would double {count:,} rows of '{output}'", origin, _hint(output))
+                raise RunError(
+                    f"{changed}, and would double {count:,} rows of '{output}'", origin, _hint(lake.store(output))
+                )
 
 
-def _hint(output: str) -> str:
-    return (
-        f"if it is a correction, give '{output}' a primaryKey and saveMode = Merge and run with --accept-changes, or"
-        " rebuild it with --full-refresh --force; if it is a new delivery, to be appended whole, run with"
-        " --accept-changes"
-    )
+def _hint(output: Store) -> str:
+    ways = ", or ".join([*merging_hint(output), f"rebuild '{output.id}' with --full-refresh --force"])
+    return f"if it is a correction, {ways}; if it is a new delivery, to be appended whole, run with --accept-changes"
 
 
 def _repeated_rows(comparison: OutputComparison, output: str) -> int:

@@ -23,6 +23,8 @@ class PassedRows:
     """The source's primary key, as declared or as the source has it."""
     late: Frame | None = None
     """Further rows that are certainly new, but may be older than loaded ones."""
+    neighbours: Frame | None = None
+    """Holds every row that is newer than one of those. None means the whole source."""
     changed: Frame | None = None
     """Holds every other row that is new or has been updated, and may hold unchanged ones."""
     updated: Frame | None = None

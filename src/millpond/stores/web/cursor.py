@@ -27,6 +27,7 @@ VERSION = 4
 _IDENTITY_LETTERS = 12
 _CONTENT_LETTERS = 16
 _LAG = timedelta(minutes=1)
+_NEAR_FUTURE = timedelta(days=1)
 _WESTERNMOST_ZONE = timedelta(hours=12)
 
 
@@ -77,8 +78,10 @@ class CursorTracker:
         from_floor: bool = False,
     ) -> None:
         """`key` is in lower case, and `cursor` is one that `opened` gave."""
+        self.late: list[str] = []
+        """After `late_ties`, the text of each new record that is older than a loaded one."""
         self.edited: list[str] = []
-        """After `late_ties`, the text of each record that may be a loaded one with a change."""
+        """That of each record that may be a loaded one with a change."""
         self.tied: list[str] = []
         """That of each unchanged record which only its fields tell from one of those."""
         self.edits_have_keys = True
@@ -94,6 +97,9 @@ class CursorTracker:
         self._recent = RecentRecords.from_json(cursor["floor"], cursor["recent"])
         self._highest = order(self._before.highest)
         self._floor = order(self._before.floor)
+        self._peak = cursor.get("peak") or self._before.highest
+        """The highest loaded value that is not far in the future, though it may be too fresh for the cursor."""
+        self._late_below = order(self._peak)
         self._was_ahead = bool(cursor["ahead"])
         loaded = self._before.digests().union(cursor["ahead"])
         self._contents = {digest[-_CONTENT_LETTERS:] for digest in loaded}
@@ -125,6 +131,7 @@ class CursorTracker:
             "version": VERSION,
             "floor": self._recent.floor,
             "recent": self._recent.to_json(),
+            "peak": self._peak,
             "ahead": sorted(self._ahead),
             "has_room": self._recent.has_room(self._settled),
             "sends_ties": self._sends_ties,
@@ -139,6 +146,7 @@ class CursorTracker:
         if not keys:
             return ""
         self._advance(page.records, values, keys)
+        self._raise_peak(values, keys)
         if not self._was_ahead and (self._highest is None or min(keys) > self._highest):
             return page.text
         if order(self.since.value) in keys:
@@ -153,11 +161,11 @@ class CursorTracker:
 
         An unknown record is new if all of those have come again. Otherwise it may be one of them, and is `edited`.
         """
-        texts = []
+        texts: list[str] = []
         for identity, (key, has_key, sent) in self._sent_again.items():
             unknown = [text for digest, text in sent.items() if digest not in self._known[identity]]
             if self._known[identity] <= sent.keys():
-                texts += unknown
+                (self.late if self._is_late(key) else texts).extend(unknown)
             elif unknown:
                 self.edited += unknown
                 self.tied += [text for digest, text in sent.items() if digest in self._known[identity]]
@@ -165,6 +173,24 @@ class CursorTracker:
                 if key in self._recent.ties:
                     self._recent.ties[key].digests.difference_update(self._known[identity] - sent.keys())
         return ",".join(texts)
+
+    @property
+    def sent_again(self) -> list[str]:
+        """The text of each record that has come with the key and value of a loaded one, and is no new one."""
+        groups = self._sent_again.items()
+        return [
+            *(text for id_, one in groups for digest, text in one.texts.items() if digest in self._known[id_]),
+            *self.edited,
+        ]
+
+    def _is_late(self, key: Any) -> bool:
+        return self._late_below is not None and bool(key < self._late_below)
+
+    def _raise_peak(self, values: list[Any], keys: list[Any]) -> None:
+        limit = self._time_before(-_NEAR_FUTURE, keys[0])
+        peak = max((key for key in keys if not limit or key <= limit), default=None)
+        if peak is not None and (self._peak is None or peak > order(self._peak)):
+            self._peak = str(values[keys.index(peak)])
 
     def take_if_passed(self, record: Any) -> bool:
         """After the last page: counts a record from another read as loaded, unless the next load will be sent it."""
@@ -202,7 +228,10 @@ class CursorTracker:
             return False
         digest = self._digest(record)
         if (identity := digest[:-_CONTENT_LETTERS]) not in self._known:
-            return digest[-_CONTENT_LETTERS:] not in self._contents
+            is_new = digest[-_CONTENT_LETTERS:] not in self._contents
+            if is_new and self._is_late(key):
+                self.late.append(text)
+            return is_new and not self._is_late(key)
         self._sent_again.setdefault(identity, _Group(key, bool(self._key_of(record)), {})).texts[digest] = text
         return False
 

@@ -63,7 +63,8 @@ class ApiReading:
                     new, self._as_of_now(with_digests({}, entries), fields, len(entries) // ENTRY_LETTERS, new)
                 )
             if loaded and not loaded.is_due(lake.now, store.verify_interval, self._paging):
-                taken, edited = (entries_of(file, loaded.key, loaded.fields) for file in (new.file, self._edited(new)))
+                taken = "".join(entries_of(file, loaded.key, loaded.fields) for file in self._taken(new))
+                edited = entries_of(self._edited(new), loaded.key, loaded.fields)
                 listed = loaded.listed + len(taken) // ENTRY_LETTERS
                 if total <= listed:
                     blocks = with_digests(loaded.blocks, taken + edited)
@@ -72,7 +73,7 @@ class ApiReading:
         if not (new.file.has_records or whole.file.has_records):
             return None
         self._api.keep_whole(whole.file)
-        raise self._report(new, *self._compared(new, whole))
+        raise self._report(new, *self._compared(new, whole), whole.file, is_whole=True)
 
     def _new_records(self, downloads: Downloads) -> Download[CursorTracker]:
         look_back = self._store.incremental_look_back
@@ -83,10 +84,12 @@ class ApiReading:
     def _sent(self, new: Download[CursorTracker], loaded: LoadedRecords | None) -> Increment | None:
         """What the API's filter has let through."""
         tracker = new.tracker
-        if tracker.edited:
-            tied = self._file([] if tracker.edits_have_keys else tracker.tied)
+        if tracker.late or tracker.edited:
             none = self._file([])
-            raise self._report(new, PassedRecords(none, self._edited(new), tied, none, tracker.edits_have_keys), loaded)
+            tied = self._file([] if tracker.edits_have_keys else tracker.tied)
+            has_keys = tracker.edits_have_keys and bool(tracker.edited)
+            found = PassedRecords(none, self._edited(new), tied, none, has_keys, has_lost_rows=bool(tracker.edited))
+            raise self._report(new, found, loaded, self._file(tracker.sent_again))
         if not new.file.has_records:
             return None
         [rows] = self._api.rows_of([new.file], self._selection)
@@ -99,28 +102,35 @@ class ApiReading:
         counts = self._names(whole.file)
         fields = self._with_identity(counts)
         before = self._loaded or self._as_of_now({}, fields, 0, whole)
-        listed = WholeList(whole.file, before, new.file, self._edited(new), new.tracker.take_if_passed)
+        listed = WholeList(whole.file, before, self._taken(new), self._edited(new), new.tracker.take_if_passed)
         gained = {name for name, count in counts.items() if name not in before.fields and 0 < count < listed.size}
         loaded = self._as_of_now(listed.blocks(self._key, fields), fields, listed.size, whole)
         return listed.findings(self._path, gained), loaded
 
     def _report(
-        self, new: Download[CursorTracker], found: PassedRecords, loaded: LoadedRecords | None
+        self,
+        new: Download[CursorTracker],
+        found: PassedRecords,
+        loaded: LoadedRecords | None,
+        others: RecordFile,
+        *,
+        is_whole: bool = False,
     ) -> PassedRowsError:
-        files = [new.file, found.late, found.changed, found.tied, found.unsure]
-        rows = self._api.rows_of(files, self._selection)
-        rest = rows[0]
-        _, late, changed, tied, unsure = (
-            one if file.has_records else None for file, one in zip(files, rows, strict=True)
-        )
+        """`others` are the records of the look-back that have come again, or else the whole list."""
+        files = [*self._taken(new), found.late, found.changed, found.tied, found.unsure, others]
+        frames = self._api.rows_of(files, self._selection)
+        rest = frames[0]
+        filled = (rows if file.has_records else None for file, rows in zip(files, frames, strict=True))
+        _, recent, older, changed, tied, unsure, known = filled
         passed = PassedRows(
             rest=Increment(rest, _moved(new.tracker, loaded)),
             value=_value(rest.schema, self._path),
             key=self._key if found.has_keys and all(map(rest.schema.find, self._key)) else (),
-            late=late,
+            late=self._united(recent, older),
+            neighbours=known if is_whole else self._united(rest, recent, known),
             changed=self._united(changed, tied, unsure),
             updated=None if found.is_first_check else changed,
-            doubtful=self._united(changed, tied) if found.is_first_check or not found.has_keys else None,
+            doubtful=self._united(changed, tied) if found.may_be_new or not found.has_keys else None,
             has_lost_rows=found.has_lost_rows,
             is_first_check=found.is_first_check,
         )
@@ -129,6 +139,10 @@ class ApiReading:
     def _united(self, *frames: Frame | None) -> Frame | None:
         filled = list(filter(None, frames))
         return self._api.lake.engine.union(filled) if filled else None
+
+    def _taken(self, new: Download[CursorTracker]) -> list[RecordFile]:
+        """The records that are certainly new: those in order, and the late ones."""
+        return [new.file, self._file(new.tracker.late)]
 
     def _edited(self, new: Download[CursorTracker]) -> RecordFile:
         return self._file(new.tracker.edited)

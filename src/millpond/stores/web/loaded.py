@@ -59,6 +59,8 @@ class PassedRecords(NamedTuple):
     has_keys: bool
     has_lost_rows: bool = True
     is_first_check: bool = False
+    may_be_new: bool = False
+    """Whether records with new keys are among the `changed` ones."""
 
 
 def entries_of(file: RecordFile, key: Sequence[str], fields: Sequence[str]) -> str:
@@ -72,8 +74,17 @@ def entries_of(file: RecordFile, key: Sequence[str], fields: Sequence[str]) -> s
     digests = bytearray()
     for record in file.records():
         for names in spelled(tuple(record)):
-            digests += xxh3_64_digest(repr([*map(record.get, names)]).encode())[:DIGEST_BYTES]
+            digests += _hash([*map(record.get, names)])
     return b64encode(digests).decode()
+
+
+def digest_of(values: list[object]) -> str:
+    """One half of an entry."""
+    return b64encode(_hash(values)).decode()
+
+
+def _hash(values: list[object]) -> bytes:
+    return xxh3_64_digest(repr(values).encode())[:DIGEST_BYTES]
 
 
 def paging_digest(paging: Paging) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from millpond.stores.tracking.digest_blocks import as_array, chosen, next_blocks, surplus
 from millpond.stores.web.documents import value_at
-from millpond.stores.web.loaded import ENTRY_LETTERS, LoadedRecords, PassedRecords, entries_of
+from millpond.stores.web.loaded import ENTRY_LETTERS, LoadedRecords, PassedRecords, digest_of, entries_of
 from millpond.stores.web.record_file import RecordFile
 
 if TYPE_CHECKING:
@@ -27,24 +27,29 @@ class WholeList:
         self,
         file: RecordFile,
         before: LoadedRecords,
-        new: RecordFile,
+        new: Sequence[RecordFile],
         edited: RecordFile,
         take_if_passed: Callable[[Any], bool],
     ) -> None:
         """`new` and `edited` are what this load has found by the API's filter. The function is the tracker's."""
         self._file = file
         self._before = before
-        self._listed, taken, edits = (entries_of(one, before.key, before.fields) for one in (file, new, edited))
+        self._listed, edits, *parts = (entries_of(one, before.key, before.fields) for one in (file, edited, *new))
+        taken = "".join(parts)
         self._known = before.entries + taken
         self._newest = _last_of_each_key(self._known)
         keys = _keys(self._listed)
-        self._has_keys = len(keys) > 1 and len(np.unique(keys)) == len(keys)
+        has_key = keys != as_array(digest_of([None] * len(before.key)))[0]
+        # Pages that shift can bring a record twice.
+        self._is_repeat = has_key & ~_is_first(as_array(self._listed, ENTRY_LETTERS))
+        self._has_keys = bool(has_key.all() and (_is_first(keys) | self._is_repeat).all())
         is_unknown = self._lacking(self._newest if self._has_keys else self._known) | ~self._lacking(edits)
-        self._is_old = self._lacking(taken) & ~is_unknown
+        is_unknown &= ~self._is_repeat
+        self._is_old = self._lacking(taken) & ~is_unknown & ~self._is_repeat
         self._is_found = is_unknown.copy()
         if is_unknown.any():  # One that has come since the first read is left to the next load.
             self._is_found[is_unknown] = [*map(take_if_passed, compress(file.records(), is_unknown))]
-        self._is_loaded = self._is_found | ~is_unknown
+        self._is_loaded = self._is_found | ~(is_unknown | self._is_repeat)
 
     @property
     def size(self) -> int:
@@ -68,17 +73,16 @@ class WholeList:
         is_late = is_found & ~np.isin(_keys(self._listed), _keys(self._known)) & self._has_keys
         is_first_check = not self._before.blocks
         # If most keys are new, the API may only spell them otherwise.
-        is_respelled = not is_first_check and 2 * is_late.sum() > max(len(is_late), _FEW_RECORDS)
-        is_late &= not (is_first_check or is_respelled)
+        may_be_new = is_first_check or 2 * is_late.sum() > max(len(is_late), _FEW_RECORDS)
+        is_late &= not may_be_new
         has_lost_rows = bool(surplus(self._known, self._listed, ENTRY_LETTERS).any())
         # With no key, a known record may be one that has changed back.
         is_unsure = self._is_old & ~is_found & (not self._has_keys)
-        is_tied = is_unsure & (is_unsure.any() and is_found.any() and self._shares_a_value(path, is_found))
-        flags = (is_late, is_found & ~is_late, is_tied, is_unsure & ~is_tied & has_lost_rows)
+        is_changed = is_found & ~is_late
+        is_tied = is_unsure & (is_unsure.any() and is_changed.any() and self._shares_a_value(path, is_changed))
+        flags = (is_late, is_changed, is_tied, is_unsure & ~is_tied & has_lost_rows)
         late, changed, tied, unsure = map(file.only, flags)
-        return PassedRecords(
-            late, changed, tied, unsure, self._has_keys and not is_respelled, has_lost_rows, is_first_check
-        )
+        return PassedRecords(late, changed, tied, unsure, self._has_keys, has_lost_rows, is_first_check, may_be_new)
 
     def _lacking(self, entries: str) -> Flags:
         return surplus(self._listed, entries, ENTRY_LETTERS)
@@ -93,10 +97,13 @@ def _keys(entries: str) -> NDArray[Any]:
 
 
 def _last_of_each_key(entries: str) -> str:
-    keys = _keys(entries)
-    is_last = np.zeros(len(keys), np.bool_)
-    is_last[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
-    return chosen(entries, is_last)
+    return chosen(entries, _is_first(_keys(entries)[::-1])[::-1])
+
+
+def _is_first(values: NDArray[Any]) -> Flags:
+    flags = np.zeros(len(values), np.bool_)
+    flags[np.unique(values, return_index=True)[1]] = True
+    return flags
 
 
 def _has_any(record: dict[str, Any], names: Collection[str]) -> bool:

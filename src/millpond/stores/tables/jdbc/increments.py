@@ -118,22 +118,26 @@ class _Reading:
         else:
             moved = self._moved(engine.union([recent, reread]), self._floor, self._ranges, differing)
         has_fallen = self._high is not None and (greatest is None or greatest < self._high)
-        return self._outcome(above, near, far, moved, has_fallen=has_fallen)
+        return self._outcome(recent, near, far, moved, has_fallen=has_fallen)
 
-    def _outcome(self, above: Frame, near: _Findings, far: _Findings, moved: Any, *, has_fallen: bool) -> Increment:
+    def _outcome(self, recent: Frame, near: _Findings, far: _Findings, moved: Any, *, has_fallen: bool) -> Increment:
         engine = self._engine
+        above = engine.select(recent, where=_is_above(self._high))
         reused = None
         if self._peak is not None:
             reused = self._any(engine.select(above, where=trees.not_(_is_above(self._peak))))
             above = engine.select(above, where=_is_above(self._peak))
         changed = self._any(near.changed, far.changed)
-        rest = Increment(self._any(above, near.new) or engine.empty(self._schema), moved)
+        late, tied = self._split(near.new)
+        rest = Increment(self._any(above, tied) or engine.empty(self._schema), moved)
         has_lost_rows = near.has_lost_rows or far.has_lost_rows
-        if not (changed or reused or has_lost_rows) and engine.count(rest.rows):
+        if not (late or changed or reused or has_lost_rows) and engine.count(rest.rows):
             return rest
         has_restarted = bool(changed) and self._has_restarted(near, far, has_fallen=has_fallen)
         found = PassedRows(
             rest=rest,
+            late=late,
+            neighbours=self._plain(recent),
             changed=changed,
             updated=self._any(near.updated, far.updated),
             doubtful=self._any(near.doubtful, far.doubtful),
@@ -150,6 +154,14 @@ class _Reading:
         raise PassedRowsError(
             f"the incrementalOutputExpr of '{store.id}'", store.origin_of("incremental_output_expr"), found
         )
+
+    def _split(self, rows: Frame | None) -> tuple[Frame | None, Frame | None]:
+        """Those that are below the cursor, and the others."""
+        if not rows or self._high is None:
+            return None, rows
+        is_below = trees.is_true(exp.LT(this=exp.paren(self._expression), expression=trees.literal(self._high)))
+        select = partial(self._engine.select, rows)
+        return self._any(select(where=is_below.copy())), select(where=trees.not_(is_below))
 
     def _near(self, rows: Frame) -> _Findings:
         """Compares the rows from the floor up to the cursor, and those with null, with their digests."""
