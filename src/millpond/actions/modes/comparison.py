@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
+from typing import NamedTuple
 
 from millpond.actions.base import Runnable
 from millpond.actions.keyed.keys import only
@@ -19,6 +20,14 @@ from millpond.stores.rows.difference import minus, unmatched
 _SAMPLE_ROWS = 100
 _FEW_REPEATS = 0.9
 """The least share of distinct rows."""
+
+
+class Doubt(NamedTuple):
+    """Why the late rows cannot be told, as the end of a sentence."""
+
+    reason: str
+    hint: str | None = None
+    """A way out that only this doubt has."""
 
 
 @dataclass(frozen=True)

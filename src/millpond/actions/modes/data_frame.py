@@ -15,9 +15,10 @@ from millpond.actions.conditions import Condition, is_true
 from millpond.actions.context import partition_list
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, overwritten_partitions
+from millpond.actions.modes.comparison import Doubt
 from millpond.actions.modes.corrections import check_ignoring, count_corrections, merging_hint, own_action_hint
 from millpond.actions.modes.first_load import FirstLoad
-from millpond.actions.modes.late_rows import Doubt, LateRows
+from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import InputSubset, Step, restricted
 from millpond.diagnostics import Diagnostic, ProjectError, RunError, suggest

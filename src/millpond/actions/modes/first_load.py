@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice, Position
-from millpond.actions.modes.comparison import has_repeats, matched
-from millpond.actions.modes.late_rows import Doubt, LateRows
+from millpond.actions.modes.comparison import Doubt, has_repeats, matched
+from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.diagnostics import Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted

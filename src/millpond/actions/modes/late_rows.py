@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from millpond.actions.keyed.keys import only
-from millpond.actions.modes.comparison import OutputComparison, matched, shared_columns
+from millpond.actions.modes.comparison import Doubt, matched, shared_columns
+from millpond.actions.modes.ordered_rows import OrderedRows
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import minus, unmatched
 
 _MOST_COLUMNS_TRIED = 4
-_VALUE = "_mp_value"
-
-
-class Doubt(NamedTuple):
-    """Why the late rows cannot be told, as the end of a sentence."""
-
-    reason: str
-    hint: str | None = None
-    """A way out that only this doubt has."""
 
 
 class _Gap(NamedTuple):
@@ -36,7 +27,7 @@ class _Gap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LateRows(OutputComparison):
+class LateRows(OrderedRows):
     """Finds which of the rows that are not above a cursor have to be loaded."""
 
     arrived: Frame | None
@@ -47,10 +38,6 @@ class LateRows(OutputComparison):
     """False where all of the rows are known to have been inserted."""
     has_corrections: bool = False
     """True where rows are known to have changed, so that one which went to a quarantine may be good now."""
-    neighbours: Frame | None = None
-    """Rows of the input among which are all that are newer than one of these, where those are at hand."""
-    value: trees.Node | None = None
-    """What grows, where that is no plain column."""
     scope: trees.Node | None = None
     """The condition for the values of `column` that `passed` and `gained` are about, unless that is all."""
 
@@ -68,83 +55,13 @@ class LateRows(OutputComparison):
             return self._suspects
         if not action.keeps_history and action.replaces(lake.store(self.outputs[0])):
             return self._suspects
-        if isinstance(newest := self.newest(), Doubt):
+        if isinstance(newest := self.newest(self._suspects), Doubt):
             return newest
         return self._without_quarantined(newest) if action.keeps_history else self._differing(newest)
-
-    def newest(self) -> Frame | Doubt:
-        """For a write by key: those of the rows that would not overwrite a newer one."""
-        engine = self.engine
-        rows = self._suspects
-        if getattr(self.action, "source_timestamp_column", None):  # It puts an older row in its place by itself.
-            return rows
-        if self.column or self.value:
-            return self._newest(rows)
-        if key := self._shared_key(rows):
-            others = minus(engine, only(engine, self._every, key), only(engine, rows, key))
-            if engine.count(matched(engine, rows, others, key)):
-                hint = f"add the field of its cursor to the schema of '{self.input_}'"
-                return Doubt("no column says whether they are newer than other rows of their keys", hint)
-        return rows
-
-    def not_overtaken(self) -> Frame | Doubt:
-        """The same for rows that are certainly new. A newer one that the transformers leave out does not count."""
-        engine = self.engine
-        rows = self._suspects
-        if isinstance(newest := self.newest(), Doubt) or newest is rows:
-            return newest
-        if not engine.count(overtaken := engine.materialize(minus(engine, rows, newest))):
-            return rows
-        id_ = self.outputs[0]
-        key = self._shared_key(rows)
-        newer = self._not_older(minus(engine, matched(engine, self._every, overtaken, key), rows), rows, key)
-        later = replace(self, passed=engine.materialize(newer))
-        kept = later.in_input_terms(id_, later.transformed(later.passed)[id_])
-        if not kept or not all(map(kept.schema.find, key)):
-            return newest
-        return engine.union([newest, unmatched(engine, overtaken, kept, key)])
-
-    @cached_property
-    def _every(self) -> Frame:
-        return self.neighbours or self.step.source(self.input_).read() or self.passed
 
     @property
     def _suspects(self) -> Frame:
         return self.arrived or self.passed
-
-    def _shared_key(self, rows: Frame) -> Sequence[str]:
-        """The input's columns that make the output's key, unless no two of its rows can have the same."""
-        id_ = self.outputs[0]
-        key = self.step.lake.store(id_).primary_key
-        if not key or not all(map(rows.schema.find, key)):
-            sources = set().union(*(self.sources(id_).get(name.lower(), {None}) for name in key))
-            key = sorted(filter(None, sources)) if sources and None not in sources else self.key(id_, rows)
-        return () if self.unique and set(map(str.lower, self.unique)) <= set(map(str.lower, key)) else key
-
-    def _newest(self, rows: Frame) -> Frame:
-        """Leaves out a row if the input has a newer one of its key, which it would otherwise overwrite."""
-        if not (key := self._shared_key(rows)):
-            return rows
-        source = self.step.source(self.input_)
-        rows = self._not_older(rows, self._every, key)
-        # A folder's newer row may have been cleared. In a table, a row whose value went down was updated.
-        stored = self.stored(self.outputs[0]) if self.column and source.listing() is not None else None
-        if stored and {self.column.lower(), *map(str.lower, key)} <= set(map(str.lower, shared_columns(rows, stored))):
-            return self._not_older(rows, stored, key)
-        return rows
-
-    def _not_older(self, rows: Frame, others: Frame, key: Sequence[str]) -> Frame:
-        """The rows for whose key `others` has no greater value. Null is below every value."""
-        engine = self.engine
-        value = trees.named(self.value or trees.column(self.column), _VALUE)
-        left, right = (engine.select(one, exp.Star(), value.copy()) for one in (rows, others))
-        own = trees.column(_VALUE, "rows")
-        other = trees.column(_VALUE, "others")
-        is_unset = trees.all_of([trees.is_null(own.copy()), trees.not_(trees.is_null(other.copy()))])
-        is_older = trees.any_of([exp.LT(this=own, expression=other), is_unset])
-        on = trees.all_of([trees.same_key(key, "rows", "others"), is_older])
-        query = trees.join(trees.select(left, alias="rows"), "LEFT ANTI", right, "others", on)
-        return only(engine, engine.derive(query, left, right), rows.schema.names)
 
     def _without_stored_keys(self, rows: Frame) -> Frame:
         """Exports that overlap bring a key again, with the value that it had."""

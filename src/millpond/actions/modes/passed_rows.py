@@ -10,13 +10,14 @@ from sqlglot import exp
 
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice
+from millpond.actions.modes.comparison import Doubt
 from millpond.actions.modes.corrections import (
     count_corrections,
     merging_hint,
     outputs_beside_an_append,
     own_action_hint,
 )
-from millpond.actions.modes.late_rows import Doubt, LateRows
+from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted
