@@ -18,8 +18,7 @@ from millpond.stores.columns.evolution import conform
 from millpond.stores.rows.difference import minus, unmatched
 
 _SAMPLE_ROWS = 100
-_FEW_REPEATS = 0.9
-"""The least share of distinct rows."""
+_LEAST_DISTINCT_SHARE = 0.9
 
 
 class Doubt(NamedTuple):
@@ -53,8 +52,8 @@ class OutputComparison:
     """Columns of the outputs, in lower case, that are not compared."""
     ignores_random: bool = False
     """Whether the same holds for those that get other values each time."""
-    ignores_labels: bool = False
-    """Likewise, those that are computed from no column, such as a formatted date."""
+    ignores_constants: bool = False
+    """Likewise, those that use no column and so have one value in a run, such as its date."""
 
     @property
     def engine(self) -> Engine:
@@ -107,12 +106,12 @@ class OutputComparison:
 
     def lookup_columns(self, id_: str) -> set[str]:
         """The columns, in lower case, that queries compute for an output from other inputs."""
-        sources = self._made[id_].sources_in(self.passed) or {}
+        sources = self.made[id_].sources_in(self.passed) or {}
         return {name for name, columns in sources.items() if None in columns}
 
     def copies(self, id_: str, column: str) -> Iterator[str]:
         """The columns that the transformers make for an output with just the values of a column of the input."""
-        made = self._made[id_]
+        made = self.made[id_]
         for name, sources in self.sources(id_).items():
             if sources == {column.lower()}:
                 own, given = _as_text(self.engine, made, name), _as_text(self.engine, self.passed, column)
@@ -121,20 +120,21 @@ class OutputComparison:
 
     def sources(self, id_: str) -> Mapping[str, set[str | None]]:
         """As `Frame.sources_in` gives them for an output. After Python code, only the names can tell."""
-        made = self._made[id_]
+        made = self.made[id_]
         names = map(str.lower, made.schema.names)
         return made.sources_in(self.passed) or {
             name: {name if self.passed.schema.find(name) else None} for name in names
         }
 
     @cached_property
-    def _made(self) -> Mapping[str, Frame]:
+    def made(self) -> Mapping[str, Frame]:
+        """By output, what the transformers make of all the rows."""
         return self.transformed(self.passed)
 
     @cached_property
     def _unsteady(self) -> set[str]:
         found = self._random_columns() if self.ignores_random else set()
-        for id_ in self.outputs if self.ignores_labels else ():
+        for id_ in self.outputs if self.ignores_constants else ():
             found |= {name for name, sources in self.sources(id_).items() if not sources}
         return found
 
@@ -227,7 +227,7 @@ def matched(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str]) 
 
 def repeats_often(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:
     """Whether so many rows share these columns with another that it cannot be a slip."""
-    return _count_distinct(engine, rows, columns) < _FEW_REPEATS * engine.count(rows)
+    return _count_distinct(engine, rows, columns) < _LEAST_DISTINCT_SHARE * engine.count(rows)
 
 
 def has_repeats(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:

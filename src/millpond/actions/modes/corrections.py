@@ -23,7 +23,7 @@ def count_corrections(comparison: OutputComparison, output: str, *, is_sure: boo
         return engine.count(comparison.passed) if is_sure and not only_stored else 0
     if not (stored := comparison.stored(output)):
         return 0
-    made = comparison.transformed(comparison.passed)[output]
+    made = comparison.made[output]
     made = comparison.comparable(comparison.unexpired(output, made), stored)
     if not (names := made.schema.names):
         return 0

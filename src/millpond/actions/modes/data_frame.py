@@ -190,8 +190,17 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if arrivals.is_known and not (arrived and engine.count(arrived)):
             return None
         passed = engine.select(rows, where=is_passed.copy())
-        late = LateRows(step, action, self.compare_col, passed, arrived, gained, end_of_chain=self.end_of_chain)
-        late = replace(late, ignores_random=True, ignores_labels=True)
+        late = LateRows(
+            step,
+            action,
+            self.compare_col,
+            passed,
+            arrived,
+            gained,
+            end_of_chain=self.end_of_chain,
+            ignores_random=True,
+            ignores_constants=True,
+        )
         # Release 0.1.0 passed over corrections, so its outputs may differ in many rows.
         if "digest" in cursor and not (self.ignore_corrections or self.end_of_chain):
             self._refuse_correction(late)

@@ -47,7 +47,7 @@ class FirstLoad:
     def _lacking(self, late: LateRows, output: str, stored: Frame) -> Frame | None:
         """The input rows to load."""
         engine = self.step.engine
-        whole = engine.materialize(late.transformed(late.passed)[output])
+        whole = engine.materialize(late.made[output])
         made = late.comparable(whole, stored)
         if not made.schema.fields:
             return late.passed
@@ -138,8 +138,9 @@ class FirstLoad:
         return [one.store.id for one in appended if one.exists and not one.is_empty()]
 
     def _late(self, column: str, rows: Frame) -> LateRows:
-        late = LateRows(self.step, self.action, column, rows, None, None, has_updates=False, input_id=self.id_)
-        return replace(late, ignores_random=True)
+        return LateRows(
+            self.step, self.action, column, rows, None, None, has_updates=False, input_id=self.id_, ignores_random=True
+        )
 
     def _warn(self, message: str) -> None:
         self.choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))

@@ -110,7 +110,7 @@ class LateRows(OrderedRows):
         """For an append: the input rows that give just the rows that are missing."""
         engine = self.engine
         if sinks := [store for store in map(self.step.lake.store, self.outputs) if not store.can("read rows")]:
-            if len(sinks) == len(self.outputs) and all(getattr(sink, "idempotent", False) for sink in sinks):
+            if len(sinks) == len(self.outputs) and all(getattr(sink, "takes_repeats", False) for sink in sinks):
                 return suspects
             hint = f"send '{sinks[0].id}' the rows of a table that is loaded first, or give it idempotent = true"
             return Doubt(f"'{sinks[0].id}' cannot be read, to see what it has", hint)

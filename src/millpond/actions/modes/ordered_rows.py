@@ -52,7 +52,7 @@ class OrderedRows(OutputComparison):
         key = self._shared_key(rows)
         newer = self._not_older(minus(engine, matched(engine, self._every, overtaken, key), rows), rows, key)
         later = replace(self, passed=engine.materialize(newer))
-        kept = later.in_input_terms(id_, later.transformed(later.passed)[id_])
+        kept = later.in_input_terms(id_, later.made[id_])
         if not kept or not all(map(kept.schema.find, key)):
             return newest
         return engine.union([newest, unmatched(engine, overtaken, kept, key)])

@@ -155,7 +155,7 @@ class CatchUp:
         column = passed.value.name if isinstance(passed.value, exp.Column) else ""
         facts |= {"input_id": self.id_, "unique": passed.key, "value": None if column else passed.value}
         return LateRows(
-            self.step, self.action, column, rows, None, gained, ignores_random=True, ignores_labels=True, **facts
+            self.step, self.action, column, rows, None, gained, ignores_random=True, ignores_constants=True, **facts
         )
 
     def _refusal(self, doubt: Doubt) -> RunError:

@@ -64,7 +64,7 @@ def _repeated_rows(comparison: OutputComparison, output: str) -> int:
     contents = comparison.step.lake.open(output)
     if not contents.exists or not (stored := contents.read()):
         return 0
-    whole = comparison.transformed(comparison.passed)[output]
+    whole = comparison.made[output]
     plain = [name for name, type_ in whole.schema if isinstance(type_, Primitive) and stored.schema.find(name)]
     if plain and not _shares_a_key(engine, whole, stored, plain[:1]):
         return 0
@@ -85,7 +85,7 @@ def _has_news(comparison: OutputComparison, output: str) -> bool | None:
     contents = comparison.step.lake.open(output)
     if not contents.exists or not (stored := contents.read()):
         return None
-    whole = comparison.transformed(comparison.passed)[output]
+    whole = comparison.made[output]
     if not _shares_a_key(engine, whole, stored, comparison.key(output, whole, stored)):
         return None
     if comparison.is_stamped(whole := engine.materialize(whole)):

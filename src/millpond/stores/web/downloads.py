@@ -41,7 +41,7 @@ class Downloads:
 
     def new_records(self, start: Callable[[], CursorTracker]) -> Download[CursorTracker]:
         """`start` gives the tracker for one read."""
-        return self._read(start, start().since)
+        return self._read(start, Since())
 
     def all_records(self, *, ignores_limit: bool = False) -> Download[None]:
         return self._read(lambda: None, Since(ignores_limit=ignores_limit))
@@ -52,10 +52,11 @@ class Downloads:
         return dict(walk.totals(next(walk.pages(url)))).get(place, 0)
 
     def _read(self, start: Callable[[], Tracker], since: Since) -> Download[Tracker]:
+        """`since` holds where there is no tracker."""
         store = self.store
         for _ in range(_MOST_READS):
             tracker = start()
-            walk, url = self._walk(since)
+            walk, url = self._walk(since if tracker is None else tracker.since)
             with suppress(ShiftedListError):
                 file = RecordFile.write(self.lake.scratch.folder(), _texts(walk.pages(url), tracker))
                 return Download(file, tracker, walk.total_place)
