@@ -9,6 +9,7 @@ from json_apis import INCREMENTAL, at, declare, ids, serve, since
 CURSOR = "incremental { parameter = since, path = v }"
 TYPED = f'{CURSOR}, schema = "id int, v date, n int"'
 PAGED = "paging { by = Offset, parameter = at }, recordsPath = data"
+DAILY = 'verifyEvery = "1 day"'
 MERGE = "}, dataObjects.out { saveMode = Merge, table.primaryKey = [id]"
 
 pytestmark = pytest.mark.duckdb_only("records are chosen before any engine sees them")
@@ -56,7 +57,9 @@ def test_a_backdated_record_arrives_once_beside_updates_and_deletes(lake, web, s
     assert lake.delta() == rows
 
 
-@pytest.mark.parametrize(("setting", "reads"), [("", [1, 0, 1, 0]), ('verifyEvery = "3 days"', [0, 0, 1, 0])])
+@pytest.mark.parametrize(
+    ("setting", "reads"), [("", [1, 1, 1, 1]), (DAILY, [1, 0, 1, 0]), ('verifyEvery = "3 days"', [0, 0, 1, 0])]
+)
 @pytest.mark.slow
 def test_the_whole_list_is_read_once_in_each_interval_also_when_nothing_is_new(lake, web, setting, reads):
     served(web, 0, 1)
@@ -64,6 +67,21 @@ def test_the_whole_list_is_read_once_in_each_interval_also_when_nothing_is_new(l
     lake.run(0)
     whole_reads(web)
     assert [lake.run(day) and whole_reads(web) for day in (1, 1, 3, 3)] == reads
+
+
+@pytest.mark.parametrize("settings", [TYPED, CURSOR])
+@pytest.mark.slow
+def test_each_load_takes_a_backdated_record_and_one_with_no_news_commits_nothing(lake, web, settings):
+    records = served(web, 0, 2, 3)
+    declare(lake, web, settings, INCREMENTAL)
+    for numbers in ([0, 2, 3], [0, 1, 2, 3], [1, 2, 3]):
+        records[:] = map(record, numbers)
+        lake.run()
+        assert set(numbers) <= set(ids(lake))
+        version = lake.version()
+        records.reverse()
+        assert (lake.run().actions["load"].state, lake.version()) == ("skipped", version)
+    assert ids(lake) == [0, 1, 2, 3]
 
 
 def test_a_wrong_interval_is_named(lake, web):
@@ -74,7 +92,7 @@ def test_a_wrong_interval_is_named(lake, web):
 def test_a_record_with_no_value_arrives(lake, web):
     records = [record(0), record(1)]
     serve(web, lambda query: records[1:2] if "since" in query else records)
-    declare(lake, web, f'{TYPED}, verifyEvery = "0 seconds"', INCREMENTAL)
+    declare(lake, web, TYPED, INCREMENTAL)
     lake.run()
     records.append({"id": 2, "v": None})
     lake.run()
@@ -177,7 +195,7 @@ def test_an_older_version_within_the_look_back_costs_no_whole_read(lake, web, ne
     records = [version(300, 0), version(30, 1), version(newest, 1)]
     serve(web, since(records, with_ties=True))
     latest = query("select sku, id from api qualify row_number() over (partition by sku order by v desc) = 1")
-    declare(lake, web, CURSOR, INCREMENTAL + latest + MERGE.replace("[id]", "[sku]"))
+    declare(lake, web, f"{CURSOR}, {DAILY}", INCREMENTAL + latest + MERGE.replace("[id]", "[sku]"))
     lake.run()
     whole_reads(web)
     records += [version(10, 1), version(11, 2)]
@@ -293,7 +311,7 @@ def test_records_that_come_between_the_two_reads_arrive_once(lake, web):
         return since(records, with_ties=True)(query)
 
     serve(web, answer)
-    declare(lake, web, f'{CURSOR}, verifyEvery = "0 seconds"', INCREMENTAL)
+    declare(lake, web, CURSOR, INCREMENTAL)
     lake.run()
     coming += [{"id": 3, "v": 3}, {"id": 4, "v": 4}, {"id": 5, "v": 9}]
     for _ in range(3):
@@ -305,7 +323,7 @@ def test_records_that_come_between_the_two_reads_arrive_once(lake, web):
 def test_a_total_that_is_too_high_has_the_list_compared_at_once(lake, web):
     records = [*map(record, (0, 2, 3, 4, 5))]
     serve(web, counting(records))
-    declare(lake, web, f"{TYPED}, {PAGED}", INCREMENTAL)
+    declare(lake, web, f"{TYPED}, {PAGED}, {DAILY}", INCREMENTAL)
     lake.run()
     whole_reads(web)
     records.append(record(6))
@@ -321,7 +339,7 @@ def test_updates_deletes_and_a_wrong_total_are_no_missed_records(lake, web):
     records = [*map(record, range(3))]
     errors = [0]
     serve(web, counting(records, lambda: errors[-1]))
-    declare(lake, web, f"{TYPED}, {PAGED}", INCREMENTAL)
+    declare(lake, web, f"{TYPED}, {PAGED}, {DAILY}", INCREMENTAL)
     lake.run()
     records[:2] = [record(0, day=3)]
     lake.run()
@@ -341,7 +359,7 @@ def test_records_that_earlier_settings_passed_over_arrive(lake, web, before):
     records.append(record(0))
     lake.run()
     assert 0 not in ids(lake)
-    declare(lake, web, f"{TYPED}, {PAGED}", INCREMENTAL)
+    declare(lake, web, f"{TYPED}, {PAGED}, {DAILY}", INCREMENTAL)
     lake.run()
     assert ids(lake) == [0, 1, 2, 3]
 
@@ -351,10 +369,12 @@ def test_records_that_earlier_settings_passed_over_arrive(lake, web, before):
 @pytest.mark.slow
 def test_after_any_changes_a_comparison_leaves_each_record_there_once(lake, web, seed, mode):
     chance = random.Random(seed)
+    is_daily = seed % 2
     key = chance.choice(["id", "sku"])
     records = [{key: number, "v": 100 + number, "n": 0} for number in range(5)]
     serve(web, since(records, with_ties=chance.random() < 0.5))
     settings = f"{CURSOR}, incrementalLookBack = 2" + ", primaryKey = [sku]" * (key == "sku" and not mode)
+    settings += f", {DAILY}" * is_daily
     declare(lake, web, settings, INCREMENTAL + mode.replace("[id]", f"[{key}]"))
     versions = set()
     for step in range(15):
@@ -363,7 +383,7 @@ def test_after_any_changes_a_comparison_leaves_each_record_there_once(lake, web,
         lake.run(step // 3)
         rows = lake.delta(columns=[key, "v", "n"])
         assert len(set(rows)) == len(rows) and versions.issuperset(rows)
-        assert step % 3 or listed.issubset(rows)
+        assert (is_daily and step % 3) or listed.issubset(rows)
         for number in (2 * step + 10, 2 * step + 11):
             value = chance.choice([chance.randint(90, 105 + step), max(one["v"] for one in records) + number % 3])
             old = chance.choice(records)

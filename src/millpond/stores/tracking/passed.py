@@ -29,6 +29,8 @@ class PassedRows:
     """Holds every other row that is new or has been updated, and may hold unchanged ones."""
     updated: Frame | None = None
     """Those of them that have certainly changed under their key and value, or share a checksum with such a row."""
+    unchanged: Frame | None = None
+    """Those of them that were given before just as they are, and are there only to be compared."""
     doubtful: Frame | None = None
     """Holds every other row whose key and value are new and, with no key, all rows that share a value with one."""
     gained: int | None = None

@@ -54,8 +54,8 @@ class ApiSettings(WebStore):
     """
     verify_passed_rows: bool = True
     """Have incremental loads compare the whole list with what was loaded, to find records that were dated back."""
-    verify_every: str = "20 hours"
-    """The time after which an incremental load makes that comparison again. With `0 seconds`, each one does."""
+    verify_every: str = "0 seconds"
+    """The time from one such comparison to the next, such as `7 days`. By default, each load makes it."""
 
     @property
     def primary_key(self) -> Sequence[str]:

@@ -1,7 +1,7 @@
-"""Reads what is new in an API: the records from its cursor on and, now and then, those that its filter hides.
+"""Reads what is new in an API: the records from its cursor on, and those that its filter hides.
 
 No request can ask for a record that was dated back, or changed under its old value. So the whole list is compared with
-the digests of what was loaded: after an interval, and at once if the API's total shows that there are more.
+the digests of what was loaded. A project may space that out, but not while the API's total shows that there are more.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from millpond.stores.web.api_reader import ApiReader
 from millpond.stores.web.cursor import CursorTracker, Since, opened
 from millpond.stores.web.documents import plain_path
 from millpond.stores.web.downloads import Download, Downloads
-from millpond.stores.web.loaded import ENTRY_LETTERS, LoadedRecords, PassedRecords, entries_of, paging_digest
+from millpond.stores.web.loaded import ENTRY_LETTERS, LoadedRecords, PassedRecords, checksum, entries_of, paging_digest
 from millpond.stores.web.record_file import RecordFile
 
 
@@ -49,31 +49,35 @@ class ApiReading:
         store = self._store
         lake = self._api.lake
         loaded = self._loaded
+        is_due = not loaded or loaded.is_due(lake.now, store.verify_interval, self._paging)
         with store.session(lake.secrets) as session:
             downloads = Downloads(store, lake, session)
             # It is asked for first, so that a record which comes meanwhile does not look like a missed one.
-            total = downloads.total(loaded.total_place) if loaded and loaded.total_place else 0
+            total = downloads.total(loaded.total_place) if loaded and loaded.total_place and not is_due else 0
             new = self._new_records(downloads)
             if not store.verify_passed_rows:
                 return self._sent(new, None)
             if self._is_first:
                 fields = self._with_identity(self._names(new.file))
                 entries = entries_of(new.file, self._key, fields)
-                return self._sent(
-                    new, self._as_of_now(with_digests({}, entries), fields, len(entries) // ENTRY_LETTERS, new)
-                )
-            if loaded and not loaded.is_due(lake.now, store.verify_interval, self._paging):
+                return self._sent(new, self._as_of_now(with_digests({}, entries), fields, entries, new))
+            if loaded and not is_due:
                 taken = "".join(entries_of(file, loaded.key, loaded.fields) for file in self._taken(new))
                 edited = entries_of(self._edited(new), loaded.key, loaded.fields)
                 listed = loaded.listed + len(taken) // ENTRY_LETTERS
                 if total <= listed:
                     blocks = with_digests(loaded.blocks, taken + edited)
-                    return self._sent(new, loaded._replace(blocks=blocks, listed=listed))
+                    return self._sent(new, loaded._replace(blocks=blocks, listed=listed, checksum=None))
             whole = downloads.all_records(ignores_limit=True)
         if not (new.file.has_records or whole.file.has_records):
             return None
         self._api.keep_whole(whole.file)
-        raise self._report(new, *self._compared(new, whole), whole.file, is_whole=True)
+        found, after = self._compared(new, whole)
+        has_news = new.file.has_records or found.late.has_records or found.changed.has_records or new.tracker.late
+        # With no interval, the time of a comparison is not worth a commit.
+        if loaded and not (has_news or store.verify_interval) and after.is_like(loaded):
+            return None
+        raise self._report(new, found, after, whole.file, is_whole=True)
 
     def _new_records(self, downloads: Downloads) -> Download[CursorTracker]:
         look_back = self._store.incremental_look_back
@@ -101,10 +105,11 @@ class ApiReading:
 
         counts = self._names(whole.file)
         fields = self._with_identity(counts)
-        before = self._loaded or self._as_of_now({}, fields, 0, whole)
+        before = self._loaded or self._as_of_now({}, fields, "", whole)
         listed = WholeList(whole.file, before, self._taken(new), self._edited(new), new.tracker.take_if_passed)
         gained = {name for name, count in counts.items() if name not in before.fields and 0 < count < listed.size}
-        loaded = self._as_of_now(listed.blocks(self._key, fields), fields, listed.size, whole)
+        entries = listed.entries(self._key, fields)
+        loaded = self._as_of_now(listed.blocks(entries), fields, entries, whole)
         return listed.findings(self._path, gained), loaded
 
     def _report(
@@ -130,6 +135,7 @@ class ApiReading:
             neighbours=known if is_whole else self._united(rest, recent, known),
             changed=self._united(changed, tied, unsure),
             updated=None if found.is_first_check else changed,
+            unchanged=self._united(tied, unsure),
             doubtful=self._united(changed, tied) if found.may_be_new or not found.has_keys else None,
             has_lost_rows=found.has_lost_rows,
             is_first_check=found.is_first_check,
@@ -160,9 +166,14 @@ class ApiReading:
         """These fields, and those that tell records apart."""
         return sorted({name.lower() for name in (*names, *self._key, self._path, self._path.partition(".")[0])})
 
-    def _as_of_now(self, blocks: dict[str, str], fields: list[str], listed: int, whole: Download[Any]) -> LoadedRecords:
+    def _as_of_now(
+        self, blocks: dict[str, str], fields: list[str], entries: str, whole: Download[Any]
+    ) -> LoadedRecords:
+        """`entries` are those of the listed records."""
+        listed = len(entries) // ENTRY_LETTERS
+        paging = paging_digest(self._paging)
         now = self._api.lake.now.isoformat()
-        return LoadedRecords(blocks, self._key, fields, listed, now, paging_digest(self._paging), whole.total_place)
+        return LoadedRecords(blocks, self._key, fields, listed, now, paging, whole.total_place, checksum(entries))
 
 
 def _moved(tracker: CursorTracker, loaded: LoadedRecords | None) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
-from millpond.stores.tracking.digest_blocks import DIGEST_BYTES, DIGEST_LETTERS
+from millpond.stores.tracking.digest_blocks import DIGEST_BYTES, DIGEST_LETTERS, as_array
 from millpond.stores.web.paging import Paging
 from millpond.stores.web.record_file import RecordFile
 
@@ -35,10 +35,16 @@ class LoadedRecords(NamedTuple):
     """A digest of how the pages were followed, as another way may reach other records."""
     total_place: str | None
     """Where the API gives the number of all records, if a whole read has shown that it does."""
+    checksum: str | None = None
+    """Of the records that the last whole read listed, unless others have been loaded since."""
 
     @property
     def entries(self) -> str:
         return "".join(self.blocks[name] for name in sorted(self.blocks, key=int))
+
+    def is_like(self, other: LoadedRecords) -> bool:
+        """Whether two whole reads have found the same."""
+        return self._replace(compared_at=other.compared_at) == other
 
     def is_due(self, now: datetime, interval: timedelta, paging: Paging) -> bool:
         """Whether the whole list has to be compared again."""
@@ -76,6 +82,13 @@ def entries_of(file: RecordFile, key: Sequence[str], fields: Sequence[str]) -> s
         for names in spelled(tuple(record)):
             digests += _hash([*map(record.get, names)])
     return b64encode(digests).decode()
+
+
+def checksum(entries: str) -> str:
+    """It does not depend on their order."""
+    import numpy as np
+
+    return xxh3_64_hexdigest(np.sort(as_array(entries)[1::2]).tobytes())
 
 
 def digest_of(values: list[object]) -> str:

@@ -56,13 +56,15 @@ class WholeList:
         """How many of its records count as loaded afterwards."""
         return int(self._is_loaded.sum())
 
-    def blocks(self, key: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
-        """The entries of those, and of the keys that are no longer listed, which are not new if they come back."""
-        before = self._before
-        is_same = (key, fields) == (before.key, before.fields)
-        entries = chosen(self._listed if is_same else entries_of(self._file, key, fields), self._is_loaded)
+    def entries(self, key: Sequence[str], fields: Sequence[str]) -> str:
+        """Those of the same records."""
+        is_same = (key, fields) == (self._before.key, self._before.fields)
+        return chosen(self._listed if is_same else entries_of(self._file, key, fields), self._is_loaded)
+
+    def blocks(self, entries: str) -> dict[str, str]:
+        """These, and the entries of the keys that are no longer listed, which are not new if they come back."""
         departed = chosen(self._newest, ~np.isin(_keys(self._newest), _keys(self._listed)[self._is_loaded]))
-        return next_blocks(before.blocks, departed + entries, ENTRY_LETTERS)
+        return next_blocks(self._before.blocks, departed + entries, ENTRY_LETTERS)
 
     def findings(self, path: str, gained: Collection[str]) -> PassedRecords:
         """`path` leads to the cursor's value. A value in a field that was `gained` is a change."""
