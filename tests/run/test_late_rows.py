@@ -74,7 +74,7 @@ def test_a_row_that_may_be_an_update_needs_a_key(lake, source):
     source.holds((3, 10, "a"), (2, 20, "b"))
     assert "without a primaryKey on 'out', they cannot be told from updates" in lake.failure()
     declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ""))
-    assert "to keep the rows as they were loaded, set ignoreCorrections = true" in lake.failure()
+    assert "to keep rows as they were first loaded, set ignoreCorrections = true" in lake.failure()
     declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ", ignoreCorrections = true"))
     lake.run()
     assert loaded(lake, "id, v") == [(1, "a"), (2, "a"), (3, "a")]
@@ -86,7 +86,7 @@ def test_a_correction_stops_an_append_and_the_hint_leads_on(lake, source, way_ou
     declare(lake, source.declaration, delta("out", APPEND), copy("src", "out", ABOVE % ""))
     source.load((1, 10, "a"), (2, 20, "a"))
     source.holds((1, 10, "fixed"), (2, 20, "a"), (3, 15, "late"))
-    assert "have other values now, under the same key and 'ts'" in lake.failure()
+    assert "an append cannot take 1 changed row of 'src'" in lake.failure()
     if way_out == "merge":
         declare(lake, source.declaration, delta("out", "saveMode = Merge"), copy("src", "out", ABOVE % ""))
     result = lake.cli("run", *(["--accept-changes"] if way_out == "merge" else ["--full-refresh", "--force"]))

@@ -1,5 +1,7 @@
 """A database append stops at a row that has changed in place, be it an update or an id that is used again."""
 
+import shutil
+
 import pytest
 from database_projects import add, out_of
 
@@ -253,7 +255,76 @@ def test_a_sink_that_cannot_be_compared_stops_and_the_hint_leads_on(lake, sqlite
         "dataObjects.out = null\ndataObjects.out { type = sinks.Sink, saveMode = Append }",
     )
     sqlite.sql("delete from sales where id = 50", "insert into sales values (1501, 'a', 0)")
+    lake.run()
+    assert (lake.root / "last").read_text() == "1501"
+    sqlite.sql("insert into sales values (0, 'a', 0), (1502, 'a', 0)")
     assert "'out' cannot be read, to see what it has" in lake.failure()
     add(lake, way_out)
     lake.run()
-    assert (lake.root / "last").read_text() == "1501"
+    assert (lake.root / "last").read_text() == "1502"
+
+
+LABELLED = "select id, label from src left join labels using (v)"
+
+
+@pytest.mark.parametrize(
+    ("sql", "update"),
+    [
+        (LABELLED, "v = 'b' where id = 49"),
+        ("select id, 2 * n twice from src", "n = -n where id < 100"),
+        ("select n from src", "n = 0 where id = 49"),
+        ("select id, 100 div (n - 2000) share from src", "n = 2000 where id = 49"),
+    ],
+    ids=["lookup", "most rows", "key not loaded", "fails"],
+)
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
+@pytest.mark.parametrize("has_state", [True, False])
+@pytest.mark.slow
+def test_an_update_beside_a_delete_stops_an_append_wherever_it_shows(lake, sqlite, sql, update, mode, has_state):
+    large(lake, sqlite, sql, mode)
+    rows = lake.delta()
+    sqlite.sql("delete from sales where id = 50", f"update sales set {update}")
+    if not has_state:
+        shutil.rmtree(lake.root / ".millpond")
+    assert lake.cli("run").status == 1
+    assert lake.delta() == rows
+
+
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
+@pytest.mark.parametrize("loss", ["deleted", "cut off"])
+@pytest.mark.slow
+def test_without_its_cache_an_append_stops_once_at_a_changed_lookup(lake, sqlite, mode, loss):
+    large(lake, sqlite, LABELLED, mode)
+    lake.write("labels/a.csv", "v,label\na,Uno\n")
+    [file] = (lake.root / ".millpond/rows").glob("*/*")
+    file.unlink() if loss == "deleted" else file.write_bytes(b"abc")
+    sqlite.sql("delete from sales where id = 50", "insert into sales values (1501, 'a', 0)")
+    assert "if only a lookup or an edit makes them differ, run with --accept-changes" in lake.failure()
+    assert lake.cli("run", "--accept-changes").status == 0
+    sqlite.sql("delete from sales where id = 400", "insert into sales values (1502, 'a', 0)")
+    lake.run()
+    assert lake.sql("select label, count(*) from out group by all order by all") == [("One", 1500), ("Uno", 2)]
+
+
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
+@pytest.mark.slow
+def test_a_new_column_in_the_source_and_a_changed_lookup_hide_no_update(lake, sqlite, mode):
+    large(lake, sqlite, LABELLED, mode)
+    lake.write("labels/a.csv", "v,label\na,Uno\n")
+    sqlite.sql("alter table sales add column c text default 'EUR'", "update sales set v = 'b' where id = 49")
+    assert "an append cannot take 1 changed row" in lake.failure()
+    sqlite.sql("update sales set v = 'a'")
+    lake.run()
+    sqlite.sql("delete from sales where id in (50, 1400)", "update sales set c = 'CHF' where id = 49")
+    assert "an append cannot take 1 changed row" in lake.failure()
+
+
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
+@pytest.mark.slow
+def test_a_row_that_an_undone_run_has_accepted_is_a_correction_again(lake, sqlite, mode):
+    large(lake, sqlite, LABELLED, mode)
+    sqlite.sql("delete from sales where id = 50", "update sales set v = 'b' where id = 49")
+    sqlite.sql("insert into sales values (1501, 'a', 0)")
+    assert lake.cli("run", "--accept-changes").status == 0
+    assert lake.cli("rollback", "2").status == 0
+    assert "an append cannot take 1 changed row" in lake.failure()

@@ -1,6 +1,7 @@
 """Rows that appear below a database's cursor arrive, or the run fails."""
 
 import json
+import shutil
 
 import pytest
 from database_projects import add, out_of
@@ -173,6 +174,7 @@ def test_an_append_stops_when_it_cannot_tell_a_deleted_row_from_a_late_one(lake,
     DeltaTable(lake.root / "out").delete("id = 2")
     DeltaTable(lake.root / "out").vacuum(0, dry_run=False, enforce_retention_duration=False)
     sqlite.sql("delete from sales where id = 3")
+    shutil.rmtree(lake.root / ".millpond")
     assert "if no row came late, run with --accept-changes" in lake.failure()
     assert lake.cli("run", "--accept-changes").status == 0
     assert lake.delta(columns=["id"]) == [(1,), (3,), (4,), (5,)]

@@ -1,6 +1,8 @@
 """Whatever happens to a database table between runs, a cursor gives the right rows or stops with a hint that works."""
 
+import os
 import random
+import shutil
 from datetime import datetime, timedelta
 
 import pytest
@@ -139,3 +141,44 @@ def test_a_few_days_of_random_changes(lake, sqlite):
 )
 def test_random_changes(lake, request, kind, cursor, mode, key):
     play(lake, request.getfixturevalue(kind), kind + cursor, cursor, mode, key, 6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "mode", ["DataObjectStateIncrementalMode", "DataFrameIncrementalMode, compareCol = id"], ids=["state", "column"]
+)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MILLPOND_SEEDS", "1"))))
+def test_an_append_with_a_changing_lookup_stops_just_at_updates(lake, sqlite, seed, mode):
+    sales = Sales(sqlite, seed, "primary key")
+    sales.refill(12)
+    out_of(lake, sqlite, "incrementalOutputExpr = id, incrementalLookBack = 25, table.primaryKey = [id]")
+    sources = (lake.root / "lake.conf").read_text().partition("actions.load")[0]
+    lake.configure(f"""{sources}
+        dataObjects.rates {{ type = CsvFileDataObject, path = rates, schema = "rate int" }}
+        actions.load {{
+          type = CustomDataFrameAction, inputIds = [src, rates], outputIds = [out], inputIdsToIgnoreFilter = [rates]
+          executionMode {{ type = {mode} }}
+          transformers = [{{ type = SQLDfsTransformer, code.out = "select id, 100 * v + rate x from src, rates" }}]
+        }}
+    """)
+    expected = {}
+    before = {}
+    has_cache = True
+    for day in range(8):
+        lake.write("rates/today.csv", f"rate\n{day}\n")
+        is_corrected = any(row != before.get(id_, row) for id_, row in sales.rows.items())
+        result = lake.cli("run")
+        assert result.status == is_corrected or (result.status == 1 and not has_cache), result.err
+        if result.status:
+            assert lake.delta() == sorted(expected.items())
+            assert lake.cli("run", "--accept-changes").status == 0
+            has_cache = True
+        expected = {id_: 100 * v + day for id_, _, v in sales.rows.values()} | expected
+        assert lake.delta() == sorted(expected.items())
+        before = dict(sales.rows)
+        for _ in range(2):
+            sales.random.choice([sales.insert, sales.insert_late, sales.update, sales.delete, sales.delete])()
+        sales.insert()
+        if sales.random.random() < 0.15:
+            shutil.rmtree(lake.root / ".millpond")
+            has_cache = False

@@ -409,6 +409,11 @@ class Store(DataObject):
         """Whether its contents can tell what is new since a cursor, as rows or as files."""
         return self.can("read increments")
 
+    @property
+    def has_range_checksums(self) -> bool:
+        """Whether its cursor notices changes to older rows by checksums, which cannot tell which rows those are."""
+        return False
+
     def location(self, lake: Lake) -> Path | str | None:
         """Where its files are: a local path or a URL."""
         return None

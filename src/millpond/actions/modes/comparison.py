@@ -63,6 +63,10 @@ class OutputComparison:
     def input_(self) -> str:
         return self.input_id or self.action.main_input(self.step.lake)
 
+    @property
+    def input_key(self) -> Sequence[str]:
+        return self.unique or self.step.lake.store(self.input_).primary_key
+
     @cached_property
     def outputs(self) -> list[str]:
         declared = list(self.action.declared_outputs)
@@ -103,11 +107,6 @@ class OutputComparison:
             if copy := next(filter(rows.schema.find, self.copies(id_, name)), None):
                 values.append(trees.named(trees.cast(trees.column(copy), type_), name))
         return self.engine.select(rows, *values) if values else None
-
-    def lookup_columns(self, id_: str) -> set[str]:
-        """The columns, in lower case, that queries compute for an output from other inputs."""
-        sources = self.made[id_].sources_in(self.passed) or {}
-        return {name for name, columns in sources.items() if None in columns}
 
     def copies(self, id_: str, column: str) -> Iterator[str]:
         """The columns that the transformers make for an output with just the values of a column of the input."""

@@ -3,77 +3,93 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from millpond.actions.keyed.keys import only
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.comparison import OutputComparison, matched
-from millpond.diagnostics import Diagnostic, Origin
-from millpond.engines import Engine, Frame, trees
+from millpond.diagnostics import Diagnostic, Origin, RunError
+from millpond.diagnostics.wording import counted
+from millpond.sql import types as t
 from millpond.stores.rows.difference import unmatched
 from millpond.stores.store import Lake, Store
 
 
-def count_corrections(comparison: OutputComparison, output: str, *, is_sure: bool, only_stored: bool = False) -> int:
-    """How many of the comparison's rows the output has in another state, or else lacks, unless `only_stored`.
+@dataclass(frozen=True)
+class Corrections:
+    """Any difference from the output counts, so the rows that are known to be unchanged must have been left out."""
 
-    Unless one of them `is_sure` to have changed, a difference may as well come from a lookup, an edit or a new column.
-    """
-    engine = comparison.engine
-    if not comparison.step.lake.store(output).can("read rows"):
-        return engine.count(comparison.passed) if is_sure and not only_stored else 0
-    if not (stored := comparison.stored(output)):
-        return 0
-    made = comparison.made[output]
-    made = comparison.comparable(comparison.unexpired(output, made), stored)
-    if not (names := made.schema.names):
-        return 0
-    stored = only(engine, stored, names)
-    differing = engine.materialize(comparison.not_quarantined(unmatched(engine, made, stored, names)))
-    if not (count := engine.count(differing)) or (is_sure and not only_stored):
-        return count
-    if not (identity := comparison.identity(output, made)):
-        return 0
-    differing = matched(engine, differing, stored, identity)
-    if is_sure:
-        return engine.count(differing)
-    found = list(_changed_values(comparison, output, made, stored))
-    return engine.count(matched(engine, differing, engine.union(found), identity)) if found else 0
+    suspects: OutputComparison
+    origin: Origin | None
+    may_be_late: bool = False
+    """Whether the rows that an output lacks are still to be loaded, and so are no corrections."""
+    is_first_check: bool = False
+    """Whether nothing says that any row has changed since the last run."""
+
+    def refuse(self) -> list[Diagnostic]:
+        """Raises if an output has one of the rows in another state, or warns where the run may leave them out."""
+        suspects = self.suspects
+        beside = outputs_beside_an_append(suspects.step.lake, suspects.action)
+        warnings = []
+        for id_ in sorted(suspects.outputs, key=lambda id_: id_ not in beside):
+            if not (count := self._count(id_)):
+                continue
+            changed = f"{counted(count, 'changed row')} of '{suspects.input_}'"
+            if id_ in beside and not self.is_first_check:
+                message = f"'{id_}' needs {changed} behind the cursor, which the append beside it cannot take"
+                raise RunError(message, self.origin, own_action_hint(id_))
+            if not (suspects.step.accepts_changes or self.is_first_check):
+                message = f"'{id_}' is appended to, and an append cannot take {changed} behind the cursor"
+                raise RunError(message, self.origin, self._hint(id_))
+            message = f"left out {changed}, so '{id_}' stays as it was first loaded"
+            warnings.append(Diagnostic(message, self.origin, severity="warning"))
+        return warnings
+
+    def _count(self, output: str) -> int:
+        suspects = self.suspects
+        engine = suspects.engine
+        if not suspects.step.lake.store(output).can("read rows"):
+            return 0 if self.may_be_late or self.is_first_check else engine.count(suspects.passed)
+        if not (stored := suspects.stored(output)):
+            return 0
+        made = suspects.comparable(suspects.unexpired(output, suspects.made[output]), stored)
+        if not (names := made.schema.names):
+            return 0
+        stored = only(engine, stored, names)
+        differing = engine.materialize(suspects.not_quarantined(unmatched(engine, made, stored, names)))
+        if not (count := engine.count(differing)) or not self.may_be_late:
+            return count
+        identity = suspects.identity(output, made)
+        return engine.count(matched(engine, differing, stored, identity)) if identity else 0
+
+    def _hint(self, output: str) -> str:
+        reuse = " (if ids were used again, put a column in the key that tells new rows from old ones)"
+        ways = [
+            *(way + reuse for way in merging_hint(self.suspects.step.lake.store(output), self.suspects)),
+            "to keep only what the source has now, run with --full-refresh --force",
+            "to keep rows as they were first loaded, set ignoreCorrections = true on the executionMode",
+        ]
+        if getattr(self.suspects.action, "transformers", None):
+            ways.append("if only a lookup or an edit makes them differ, run with --accept-changes")
+        return "; or, ".join(ways)
 
 
-def _changed_values(comparison: OutputComparison, output: str, made: Frame, every: Frame) -> Iterator[Frame]:
-    """Column by column, the identities of the rows whose difference no lookup, edit or new column explains."""
-    engine = comparison.engine
-    identity = comparison.identity(output, made)
-    stored = engine.materialize(matched(engine, every, made, identity))
-    made = engine.materialize(matched(engine, made, stored, identity))
-    lookups = comparison.lookup_columns(output)
-    for name in (name for name in made.schema.names if name.lower() not in lookups):
-        differing = engine.materialize(only(engine, unmatched(engine, made, stored, [*identity, name]), identity))
-        if not engine.count(differing):
-            continue
-        # A column that was added is null in all the rows from before its first value.
-        is_filled = trees.not_(trees.is_null(trees.column(name)))
-        order = trees.column(identity[-1])
-        [(first,)] = engine.rows(engine.select(every, trees.call("min", order), where=is_filled))
-        earlier = engine.select(stored, where=None if first is None else order.copy() < trees.literal(first))
-        if _is_most(engine, matched(engine, differing, earlier, identity), earlier):
-            differing = unmatched(engine, differing, earlier, identity)
-        columns = comparison.passed.schema.names
-        is_copy = any(name.lower() in comparison.copies(output, column) for column in columns)
-        if is_copy or not _is_most(engine, differing, stored):
-            yield differing
-
-
-def _is_most(engine: Engine, part: Frame, whole: Frame) -> bool:
-    return 2 * engine.count(part) > engine.count(whole)
-
-
-def merging_hint(store: Store, *, has_versions: bool = False) -> list[str]:
-    """The way out by a merge, if the store has it. `has_versions` says that a row may be there with several times."""
+def merging_hint(store: Store, source: OutputComparison | None = None) -> list[str]:
+    """The way out by a merge, if the store has it."""
     if not store.can("change rows"):
         return []
-    key = "a primaryKey that its rows do not repeat, such as the id and the time," if has_versions else "a primaryKey"
+    key = "a primaryKey"
+    if source and _has_versions(source):
+        key += " that its rows do not repeat, such as the id and the time,"
     return [f"give '{store.id}' {key} and saveMode = Merge and run with --accept-changes"]
+
+
+def _has_versions(comparison: OutputComparison) -> bool:
+    """Whether an append may have a row several times, with other values of the column that grows."""
+    column = comparison.passed.schema.find(comparison.column)
+    if key := comparison.input_key:
+        return comparison.column.lower() not in map(str.lower, key)
+    return not column or column.type not in t.INTEGERS
 
 
 def outputs_beside_an_append(lake: Lake, action: LakeAction) -> list[str]:

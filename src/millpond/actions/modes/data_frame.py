@@ -16,8 +16,9 @@ from millpond.actions.context import partition_list
 from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Position, overwritten_partitions
 from millpond.actions.modes.comparison import Doubt
-from millpond.actions.modes.corrections import check_ignoring, count_corrections, merging_hint, own_action_hint
+from millpond.actions.modes.corrections import Corrections, check_ignoring, merging_hint
 from millpond.actions.modes.first_load import FirstLoad
+from millpond.actions.modes.known_rows import KnownRows, row_digest
 from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import InputSubset, Step, restricted
@@ -36,7 +37,6 @@ _PARSERS: Mapping[str, Any] = {
     **{"datetime": datetime.fromisoformat, "date": date.fromisoformat, "Decimal": Decimal},
     **{"int": int, "float": float, "str": str},
 }
-_DIGEST_DIGITS = 18
 
 
 class _Arrivals(NamedTuple):
@@ -124,8 +124,10 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         reached, fresh, gained, is_as_before = self._survey(source, rows, cursor, is_fresh, arrivals)
         pieces = [engine.select(rows, where=is_fresh.copy())] if fresh else []
         late = None
+        known = KnownRows(step, id_, cursor)
         if cursor and has_started and not is_as_before:
-            late = self._late(step, action, rows, trees.not_(is_fresh), arrivals, cursor, gained)
+            suspects = self._suspects(step, action, rows, trees.not_(is_fresh), arrivals, gained)
+            late = suspects and self._late(suspects, known, choice, has_digest="digest" in cursor)
         elif not cursor and has_started and not self.end_of_chain:
             assert isinstance(action, Runnable)
             first = FirstLoad(step, action, id_, position, choice, self.origin)
@@ -135,6 +137,8 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         pieces += [late] if late else []
         if high is not None and not fresh:
             reached |= {"type": _kind(high), "high": str(high)}
+        if reached["digest"] and action.appends_any(step.lake) and not self.end_of_chain:
+            reached = _with_known_rows(known, cursor, reached, rows, arrivals)
         # A stage is overwritten, so its late rows are looked for until the end of the chain has them.
         cursors[key] = cursor if late and self.end_of_chain else reached
         if pieces or shrunk:
@@ -173,79 +177,52 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         is_as_before = not passed or (not gained and cursor.get("digest") == f"{passed_digest:x}")
         return reached, fresh, gained, is_as_before
 
-    def _late(
-        self,
-        step: Step,
-        action: LakeAction,
-        rows: Frame,
-        is_passed: trees.Node,
-        arrivals: _Arrivals,
-        cursor: Mapping[str, Any],
-        gained: int,
-    ) -> Frame | None:
-        """The rows that are not above the cursor, and yet have not been loaded. Raises if they cannot be told."""
+    def _suspects(
+        self, step: Step, action: LakeAction, rows: Frame, is_passed: trees.Node, arrivals: _Arrivals, gained: int
+    ) -> LateRows | None:
+        """The rows that are not above the cursor, unless the input knows that none of them was written since."""
         assert isinstance(action, Runnable)
         engine = step.engine
         arrived = arrivals.rows and engine.materialize(engine.select(arrivals.rows, where=is_passed.copy()))
         if arrivals.is_known and not (arrived and engine.count(arrived)):
             return None
-        passed = engine.select(rows, where=is_passed.copy())
-        late = LateRows(
+        return LateRows(
             step,
             action,
             self.compare_col,
-            passed,
+            engine.select(rows, where=is_passed.copy()),
             arrived,
             gained,
             end_of_chain=self.end_of_chain,
             ignores_random=True,
             ignores_constants=True,
         )
-        # Release 0.1.0 passed over corrections, so its outputs may differ in many rows.
-        if "digest" in cursor and not (self.ignore_corrections or self.end_of_chain):
-            self._refuse_correction(late)
-        found = late.find()
+
+    def _late(self, suspects: LateRows, known: KnownRows, choice: Choice, *, has_digest: bool) -> Frame | None:
+        """Those that have not been loaded. Raises if they cannot be told. Release 0.1.0 kept no digest."""
+        step, action = suspects.step, suspects.action
+        engine = step.engine
+        unknown = known.unknown(suspects.arrived or suspects.passed)
+        has_unknown = bool(engine.count(unknown))
+        # That release passed over corrections, so its outputs may differ in many rows.
+        seeks_corrections = has_digest and not (self.ignore_corrections or self.end_of_chain)
+        if has_unknown and seeks_corrections and action.appends_any(step.lake):
+            choice.warnings += Corrections(replace(suspects, passed=unknown), self.origin, may_be_late=True).refuse()
+        found = suspects.find()
         if not isinstance(found, Doubt):
             return found if found and engine.count(found := engine.materialize(found)) else None
-        if "digest" not in cursor and gained <= 0:  # Release 0.1.0 kept only a count, and that shows no change.
+        if not has_unknown or (not has_digest and (suspects.gained or 0) <= 0):  # Its count shows no change.
             return None
         output = action.main_output(step.lake)
         message = (
             f"'{action.main_input(step.lake)}' has rows that are not loaded and whose '{self.compare_col}'"
             f" has been passed, but {found.reason}"
         )
-        ways = (
-            [found.hint] if found.hint else merging_hint(step.lake.store(output), has_versions=self._has_versions(late))
-        )
+        ways = [found.hint] if found.hint else merging_hint(step.lake.store(output), suspects)
         hint = "; or, ".join([*ways, f"rebuild '{output}' with --full-refresh"])
         if self.end_of_chain:
             hint = f"give '{self.end_of_chain}' a primaryKey; to go on without those rows, delete '{output}'"
         raise RunError(message, self.origin, hint)
-
-    def _refuse_correction(self, late: LateRows) -> None:
-        lake = late.step.lake
-        suspects = replace(late, passed=late.arrived or late.passed)
-        is_sure = late.arrived is not None or late.gained == 0
-        for output in late.outputs if late.action.appends_any(lake) else ():
-            if not count_corrections(suspects, output, is_sure=is_sure, only_stored=True):
-                continue
-            store = lake.store(output)
-            if not late.action.appends(store):
-                message = f"rows of '{output}' have other values now, which the append beside it cannot take"
-                raise RunError(message, self.origin, own_action_hint(output))
-            message = (
-                f"rows that were appended to '{output}' have other values now, under the same key and"
-                f" '{self.compare_col}'"
-            )
-            ways = [
-                *merging_hint(store, has_versions=self._has_versions(late)),
-                "rebuild it with --full-refresh --force",
-                "to keep the rows as they were loaded, set ignoreCorrections = true on the executionMode",
-            ]
-            raise RunError(message, self.origin, "; or, ".join(ways))
-
-    def _has_versions(self, late: LateRows) -> bool:
-        return self._column(late.input_, late.passed.schema).type not in t.INTEGERS
 
     def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Reads what the asked partitions had given up to the cursor, which stays. The next run brings the rest."""
@@ -325,22 +302,23 @@ def _arrivals(source: Contents, cursor: Any, choice: Choice) -> _Arrivals:
     return _Arrivals(is_known, found.rows if is_known else None, found.cursor)
 
 
+def _with_known_rows(
+    known: KnownRows, cursor: Any, reached: dict[str, Any], rows: Frame, arrivals: _Arrivals
+) -> dict[str, Any]:
+    """Once the run has published, all of these rows have been dealt with."""
+    if cursor and "known" in cursor and cursor["digest"] == reached["digest"]:
+        return {**reached, "known": cursor["known"]}
+    if arrivals.rows and known.covers(rows.schema) and not known.has_gaps:
+        known.learn(arrivals.rows)
+    else:
+        known.learn_all(rows)
+    return known.noted_in(reached)
+
+
 def _row_digest(source: Contents, schema: t.Schema) -> trees.Node:
     """A number for each row, whose sum does not depend on the order of the rows, or on the names of their files."""
-    file_column = getattr(source.store, "filename_column", None)
-    texts = []
-    for name, type_ in schema:
-        value: trees.Node = trees.column(name)
-        if type_ == t.TIMESTAMP:  # Its text depends on the time zone.
-            value = trees.call("unix_micros", value)
-        text = trees.call("hex", value) if type_ == t.BINARY else trees.cast(value, t.STRING)
-        if name != file_column:
-            texts.append(trees.call("coalesce", text, trees.literal("\x1e")))
-    whole = trees.call("md5", trees.call("concat_ws", trees.literal("\x1f"), *texts))
-    start = trees.call("substring", whole, trees.literal(1), trees.literal(_DIGEST_DIGITS))
-    # `conv` would be the obvious way to a number, but DuckDB runs it in Python.
-    digits = trees.call("translate", start, trees.literal("abcdef"), trees.literal("012345"))
-    return trees.cast(trees.cast(digits, t.BIGINT), t.DecimalType(28, 0))
+    digest = row_digest(schema, schema.names, getattr(source.store, "filename_column", None))
+    return trees.cast(digest, t.DecimalType(28, 0))
 
 
 def _high(cursor: Mapping[str, Any]) -> Any:

@@ -163,7 +163,11 @@ class LateRows(OrderedRows):
     def _may_be_updates(self, gap: _Gap, vanished: Frame) -> bool:
         """Whether a missing row shares its `compareCol`, or else a unique column, with a stored one that is gone."""
         engine = self.engine
-        names = [self.column] if gap.rows.schema.find(self.column) else _unique(engine, gap.stored, gap.rows.schema)
+        has_column = gap.rows.schema.find(self.column)
+        if not has_column and self.trusts_keys and self.input_key and engine.count(vanished):
+            # The key that makes a row the same row is not loaded, so an update may have changed all that is.
+            return engine.count(gap.rows) > (self.gained or 0)
+        names = [self.column] if has_column else _unique(engine, gap.stored, gap.rows.schema)
         look_alikes = [matched(engine, vanished, gap.rows, [name]) for name in names] or [vanished]
         return any(map(engine.count, look_alikes))
 

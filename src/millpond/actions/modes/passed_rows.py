@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
@@ -11,16 +11,11 @@ from sqlglot import exp
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice
 from millpond.actions.modes.comparison import Doubt
-from millpond.actions.modes.corrections import (
-    count_corrections,
-    merging_hint,
-    outputs_beside_an_append,
-    own_action_hint,
-)
+from millpond.actions.modes.corrections import Corrections, merging_hint
+from millpond.actions.modes.known_rows import KnownRows
 from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
-from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
 from millpond.stores.rows.difference import minus
 from millpond.stores.tracking.passed import PassedRowsError
@@ -36,6 +31,7 @@ class CatchUp:
     error: PassedRowsError
     origin: Origin | None
     ignores_corrections: bool
+    known: KnownRows
 
     def rows(self, choice: Choice) -> Frame:
         """The input's new rows, and those below its cursor that the outputs lack. Raises if they cannot be told."""
@@ -52,11 +48,14 @@ class CatchUp:
             else:
                 raise self._refusal(found) from self.error
         rows = engine.materialize(engine.union(pieces))
-        if not (appends and passed.changed) or self.ignores_corrections or self.action.recursive_inputs:
+        if not (appends and passed.changed) or self.ignores_corrections:
             return rows
-        with suppress(DataError):  # A row that is not loaded need not get through the transformers.
+        try:
             rows = self._with_never_appended(rows)
-            self._refuse_corrections(rows, choice)
+            choice.warnings += self._refuse_corrections(rows)
+        except DataError as error:
+            if not (self.step.accepts_changes or passed.is_first_check):
+                raise self._refusal(Doubt(f"one of them fails: {error.diagnostics[0].message}")) from error
         return rows
 
     def _with_never_appended(self, rows: Frame) -> Frame:
@@ -67,44 +66,24 @@ class CatchUp:
         found = self._compared(self._left_out(updated, rows), has_corrections=True)
         return engine.materialize(engine.union([rows, found])) if isinstance(found, Frame) else rows
 
-    def _left_out(self, rows: Frame | None, taken: Frame) -> Frame | None:
+    def _left_out(self, rows: Frame | None, *others: Frame | None) -> Frame | None:
         engine = self.step.engine
-        rest = rows and engine.materialize(minus(engine, rows, taken))
+        rest = rows and engine.materialize(minus(engine, rows, engine.union([*filter(None, others)])))
         return rest if rest and engine.count(rest) else None
 
-    def _refuse_corrections(self, taken: Frame, choice: Choice) -> None:
-        """Raises if an output has a row in another state. That may as well be a new row with an old id."""
+    def _refuse_corrections(self, taken: Frame) -> list[Diagnostic]:
+        """A row that an output has in another state may as well be a new row with an old id."""
         passed = self.error.passed
-        updated = self._left_out(passed.updated, taken)
-        others = self._left_out(passed.changed, self.step.engine.union([taken, *filter(None, [updated])]))
-        parts = [(self._late(rows), rows is updated) for rows in (updated, others) if rows]
-        beside = outputs_beside_an_append(self.step.lake, self.action)
-        for id_ in sorted(parts[0][0].outputs if parts else (), key=lambda id_: id_ not in beside):
-            if not (count := sum(count_corrections(late, id_, is_sure=is_sure) for late, is_sure in parts)):
-                continue
-            changed = f"{counted(count, 'changed row')} of '{self.id_}'"
-            if id_ in beside and not passed.is_first_check:
-                message = f"'{id_}' needs {changed} behind the cursor, which the append beside it cannot take"
-                raise RunError(message, self.origin, own_action_hint(id_)) from self.error
-            if not (self.step.accepts_changes or passed.is_first_check):
-                raise self._correction_refusal(changed, id_) from self.error
-            message = f"left out {changed}, so '{id_}' stays as it was first loaded"
-            choice.warnings.append(Diagnostic(message, self.origin, severity="warning"))
+        if not (suspects := self._left_out(self._unknown, taken, passed.unchanged)):
+            return []
+        return Corrections(self._late(suspects), self.origin, is_first_check=passed.is_first_check).refuse()
 
-    def _correction_refusal(self, changed: str, output: str) -> RunError:
-        message = f"'{output}' is appended to, and an append cannot take {changed} behind the cursor"
-        reuse = " (if ids were used again, put a column in the key that tells new rows from old ones)"
-        ways = [
-            *(way + reuse for way in self._merging_hint(output)),
-            "to keep only what the source has now, run with --full-refresh --force",
-            "to keep rows as they were first loaded, set ignoreCorrections = true on the executionMode",
-        ]
-        return RunError(message, self.origin, "; or, ".join(ways))
-
-    def _merging_hint(self, output: str) -> list[str]:
-        passed = self.error.passed
-        is_key = isinstance(passed.value, exp.Column) and passed.value.name.lower() in map(str.lower, passed.key)
-        return merging_hint(self.step.lake.store(output), has_versions=bool(passed.key) and not is_key)
+    @cached_property
+    def _unknown(self) -> Frame | None:
+        """The rows that have been reported as changed, less those that the cache knows."""
+        changed = self.error.passed.changed
+        unknown = changed and self.known.unknown(changed)
+        return unknown if unknown and self.step.engine.count(unknown) else None
 
     @property
     def _has_restarted(self) -> bool:
@@ -117,8 +96,10 @@ class CatchUp:
             found.append(self._compared(passed.changed, trusts_keys=False))
             if isinstance(found[-1], Doubt):
                 return [Doubt("they may be updates of loaded rows")]
-        else:
-            found.append(self._compared(passed.doubtful, passed.gained, scope=passed.scope))
+        elif doubtful := passed.doubtful:
+            lacking = self._compared(doubtful, passed.gained, scope=passed.scope)
+            is_cleared = isinstance(lacking, Doubt) and not self.step.engine.count(self.known.unknown(doubtful))
+            found.append(None if is_cleared else lacking)
         if passed.reused and self.action.recursive_inputs:
             return [*found, passed.reused]
         return [*found, self._compared(passed.reused, trusts_keys=False, has_updates=False)]
@@ -160,10 +141,10 @@ class CatchUp:
 
     def _refusal(self, doubt: Doubt) -> RunError:
         message = f"cannot tell which rows are new: {self.error.diagnostics[0].message}, and {doubt.reason}"
-        output = self.action.main_output(self.step.lake)
+        output = self.step.lake.store(self.action.main_output(self.step.lake))
         ways = ["to keep only what the source has now, run with --full-refresh --force"]
         if doubt.hint or not self.action.recursive_inputs:
-            ways[:0] = [doubt.hint] if doubt.hint else self._merging_hint(output)
+            ways[:0] = [doubt.hint] if doubt.hint else merging_hint(output, self._late(self.error.passed.rest.rows))
         if self._has_restarted:
             ways.append("if the rows were only updated, run with --accept-changes")
         else:

@@ -11,6 +11,7 @@ from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use, overwritten_partitions
 from millpond.actions.modes.corrections import check_ignoring
 from millpond.actions.modes.first_load import FirstLoad
+from millpond.actions.modes.known_rows import KnownRows
 from millpond.actions.modes.passed_rows import CatchUp
 from millpond.actions.modes.replaced_files import guard_corrections
 from millpond.actions.modes.shrinking import every_partition, shrunk_partitions, with_shrunk_partitions
@@ -101,13 +102,8 @@ class DataObjectStateIncrementalMode(ExecutionMode):
                     only_added = use.as_rows and (use.appends or action.keeps_history)
                     subsets[id_] = file_subset(files, step.selection(id_), only_added_rows=only_added)
             else:
-                try:
-                    subsets[id_] = self._new_rows(step, action, id_, choice, rebuilds=position.rebuilds)
-                except PassedRowsError as error:
-                    subsets[id_] = self._caught_up(step, action, id_, error, choice)
-                    shrunk += (
-                        every_partition(step, action, id_) if follows_losses and error.passed.has_lost_rows else []
-                    )
+                subsets[id_], has_lost_rows = self._new_rows(step, action, id_, choice, rebuilds=position.rebuilds)
+                shrunk += every_partition(step, action, id_) if follows_losses and has_lost_rows else []
                 shrunk += shrunk_partitions(step, action, id_, choice) if follows_losses else []
             if not position.cursor and self.compares_first_load(step, action):
                 subsets[id_] = FirstLoad(step, action, id_, position, choice, self.origin).without_stored(subsets[id_])
@@ -127,24 +123,37 @@ class DataObjectStateIncrementalMode(ExecutionMode):
     def _key(self, id_: str) -> str:
         return f"{self.cursor_kind}/{id_}"
 
-    def _new_rows(self, step: Step, action: LakeAction, id_: str, choice: Choice, *, rebuilds: bool) -> InputSubset:
-        assert choice.cursor is not None
-        # One cursor for all partitions would pass over the new rows of those that were not asked for.
-        selection = step.selection(id_) if step.source(id_).has_partition_cursors or rebuilds else EVERYTHING
-        may_repeat = not (action.appends_any(step.lake) or action.keeps_history)
-        found = self._increment(step, id_, choice.cursor.get(self._key(id_)), selection, may_repeat=may_repeat)
-        if not found:
-            return NOTHING
-        choice.cursor[self._key(id_)] = found.cursor
-        return InputSubset(selection, found.rows)
-
-    def _caught_up(
-        self, step: Step, action: LakeAction, id_: str, error: PassedRowsError, choice: Choice
-    ) -> InputSubset:
+    def _new_rows(
+        self, step: Step, action: LakeAction, id_: str, choice: Choice, *, rebuilds: bool
+    ) -> tuple[InputSubset, bool]:
+        """Also tells whether rows behind the cursor may be gone."""
         assert isinstance(action, Runnable) and choice.cursor is not None
-        rows = CatchUp(step, action, id_, error, self.origin, self.ignore_corrections).rows(choice)
-        choice.cursor[self._key(id_)] = error.passed.rest.cursor
-        return InputSubset(EVERYTHING, rows) if step.engine.count(rows) else NOTHING
+        source = step.source(id_)
+        cursor = choice.cursor.get(self._key(id_))
+        appends = action.appends_any(step.lake)
+        known = KnownRows(step, id_, cursor)
+        notes_rows = appends and source.store.has_range_checksums
+        # Before the cursor is checked, so that the cache comes to know no change that the check has not seen.
+        if notes_rows and cursor and known.is_outdated(source.columns()) and (whole := source.read()):
+            known.learn_all(whole)
+        # One cursor for all partitions would pass over the new rows of those that were not asked for.
+        selection = step.selection(id_) if source.has_partition_cursors or rebuilds else EVERYTHING
+        passed = None
+        try:
+            found = self._increment(step, id_, cursor, selection, may_repeat=not (appends or action.keeps_history))
+        except PassedRowsError as error:
+            passed = error.passed
+            rows = CatchUp(step, action, id_, error, self.origin, self.ignore_corrections, known).rows(choice)
+            found, selection = Increment(rows, passed.rest.cursor), EVERYTHING
+        if not found:
+            return NOTHING, False
+        choice.cursor[self._key(id_)] = found.cursor
+        if notes_rows:
+            for rows in filter(None, [found.rows, passed.changed, passed.reused] if passed else [found.rows]):
+                known.learn(rows)
+            choice.cursor[self._key(id_)] = known.noted_in(found.cursor)
+        is_empty = passed and not step.engine.count(found.rows)
+        return NOTHING if is_empty else InputSubset(selection, found.rows), bool(passed and passed.has_lost_rows)
 
     def _increment(
         self, step: Step, id_: str, cursor: Any, selection: Selection, *, may_repeat: bool

@@ -73,6 +73,10 @@ class JdbcTableSettings(TableStore):
         return self.virtual_partitions
 
     @property
+    def has_range_checksums(self) -> bool:
+        return self.verify_passed_rows
+
+    @property
     def is_drained(self) -> bool:
         return bool(self.pre_write_sql or self.post_write_sql)
 
