@@ -264,6 +264,16 @@ def test_a_sink_that_cannot_be_compared_stops_and_the_hint_leads_on(lake, sqlite
     assert (lake.root / "last").read_text() == "1502"
 
 
+def test_a_late_copy_of_a_row_is_not_taken_for_the_one_that_was_sent(lake, sqlite):
+    lake.write("sinks.py", SINK)
+    sqlite.sql("create table sales (id int)", "insert into sales values (1), (2), (3)")
+    out_of(lake, sqlite, "incrementalOutputExpr = id", INCREMENTAL)
+    add(lake, "dataObjects.out = null\ndataObjects.out { type = sinks.Sink, saveMode = Append }")
+    lake.run()
+    sqlite.sql("delete from sales where id = 2", "insert into sales values (1)")
+    assert "'out' cannot be read, to see what it has" in lake.failure()
+
+
 LABELLED = "select id, label from src left join labels using (v)"
 
 

@@ -22,6 +22,7 @@ from millpond.sqrl.actions import Plan
 from millpond.sqrl.folders import file_of
 from millpond.stores.change import Change, Keys, Replaces
 from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.difference import unmatched
 from millpond.stores.rows.pending import distinct
 from millpond.stores.store import Contents
 
@@ -103,8 +104,8 @@ class ExportAction(Runnable):
             elif not (rewrites := self._holds_only(sink, unremembered)) and not step.accepts_changes:
                 message = f"'{sink.store.id}' was sent rows that were not noted, and their table has changed since"
                 raise RunError(message, self.origin, "to go on, which may send those again, run with --accept-changes")
-        new = _without(engine, rows, sent, (_DIGEST, _COPY))
-        gone = _without(engine, sent, rows, (_DIGEST, _COPY))
+        new = unmatched(engine, rows, sent, (_DIGEST, _COPY))
+        gone = unmatched(engine, sent, rows, (_DIGEST, _COPY))
         counts = {"inserted": engine.count(new), "deleted": 0 if self.delivery == "log" else engine.count(gone)}
         if not any(counts.values()) and is_kept and not unremembered:
             unsent = (SkippedWrite(sink), remembered if self.folders else SkippedWrite(memory))
@@ -142,7 +143,7 @@ class ExportAction(Runnable):
         """
         file = trees.column(FILE)
         sent = _rows_only(engine, memory)
-        outliving = engine.select(_without(engine, sent, files, (FILE,)), where=fill("$0 IS NOT NULL", file))
+        outliving = engine.select(unmatched(engine, sent, files, (FILE,)), where=fill("$0 IS NOT NULL", file))
         # A row of a join does not tell its files. It stays if it has gone together with some file.
         untraced = fill("$0 IS NULL", file)
         earlier = engine.select(memory, file, where=fill("$0 IS NULL", trees.column(_DIGEST)))
@@ -150,12 +151,12 @@ class ExportAction(Runnable):
             outliving = engine.select(sent, where=fill("$0 = $1", file, _GONE_FILE))
             untraced = fill("NOT ($0 <=> $1)", file, _GONE_FILE)
         kept = [outliving]
-        if not engine.count(earlier) or engine.count(_without(engine, earlier, files, (FILE,))):
+        if not engine.count(earlier) or engine.count(unmatched(engine, earlier, files, (FILE,))):
             before = self._numbered(engine, conform(engine, engine.select(sent, where=untraced), given.schema))
-            gone = _without(engine, before, self._numbered(engine, given), self.key or (_DIGEST, _COPY))
+            gone = unmatched(engine, before, self._numbered(engine, given), self.key or (_DIGEST, _COPY))
             kept.append(extended(engine, gone, {FILE: trees.literal(_GONE_FILE)}))
         old = engine.union([conform(engine, rows, given.schema) for rows in kept])
-        old = _without(engine, old, given, self.key) if self.key else old
+        old = unmatched(engine, old, given, self.key) if self.key else old
         return self._numbered(engine, engine.union([given, old]))
 
     def _change(
@@ -164,7 +165,7 @@ class ExportAction(Runnable):
         if self.delivery == "overwrite":
             return self._encoded(engine, rows), "everything"
         if self.delivery == "upsert log":
-            return self._encoded(engine, new, gone and _without(engine, gone, rows, self.key)), "nothing"
+            return self._encoded(engine, new, gone and unmatched(engine, gone, rows, self.key)), "nothing"
         if self.key:
             keys = engine.select(engine.union([new, gone] if gone else [new]), *map(trees.column, self.key))
             distinct = engine.derive(trees.select(keys).distinct(copy=False), keys)
@@ -221,8 +222,3 @@ def _rows_only(engine: Engine, memory: Frame) -> Frame:
 
 def _sent_columns(schema: Schema | None) -> list[Field]:
     return [field for field in schema or () if field.name != FILE]
-
-
-def _without(engine: Engine, rows: Frame, others: Frame, key: tuple[str, ...]) -> Frame:
-    same = trees.same_key(key, "own", "other")
-    return engine.derive(trees.join(trees.select(rows, alias="own"), "LEFT ANTI", others, "other", same), rows, others)

@@ -8,7 +8,7 @@ from typing import ClassVar
 from sqlglot import exp
 
 from millpond.actions.base import Step
-from millpond.actions.keyed.keys import RANK_HINT, outside, stored_rows, without
+from millpond.actions.keyed.keys import RANK_HINT, stored_rows, without
 from millpond.actions.rows.base import OneToOneAction
 from millpond.actions.rows.writer import Writer
 from millpond.diagnostics import DataError, Diagnostic, ProjectError, suggest
@@ -18,6 +18,7 @@ from millpond.sql.types import DATETIMES, STRING, TIMESTAMP, UNKNOWN, Field, Sch
 from millpond.stores.change import Change, Keys, SaveMode
 from millpond.stores.columns.evolution import trimmed
 from millpond.stores.housekeeping import PartitionArchiveCompactionMode
+from millpond.stores.rows.difference import unmatched
 from millpond.stores.store import Ability, Contents, Lake, Staged, Store
 from millpond.stores.tables.base import refuse_missing_columns
 
@@ -88,7 +89,7 @@ class KeyedAction(OneToOneAction, Writer):
         if isinstance(keys := change.replaces, Keys):
             if (inside := keys.within.condition()) is not None:
                 retired.append(engine.select(rows, where=trees.not_(trees.same(inside.copy(), trees.literal(True)))))
-            rows = outside(engine, engine.select(rows, where=inside), keys.frame, keys.frame.schema.names)
+            rows = unmatched(engine, engine.select(rows, where=inside), keys.frame, keys.frame.schema.names)
         return contents.stage(
             Change(engine.union([rows, change.rows]), "everything", engine.union(retired) if retired else None)
         )

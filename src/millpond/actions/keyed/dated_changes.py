@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from millpond.actions.keyed.keys import among, only, outside
+from millpond.actions.keyed.keys import only
 from millpond.actions.keyed.late_changes import KeyPasts
 from millpond.actions.keyed.timeline import NEWEST, PLACE, TIME, Timeline, VersionChanges, long
 from millpond.actions.keyed.unversioned import MOST_EVENTS, Unversioned
@@ -13,6 +13,7 @@ from millpond.diagnostics import DataError, Diagnostic, Origin
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
 from millpond.quality.showing import describe_keys
+from millpond.stores.rows.difference import matched, unmatched
 
 LateChanges = Literal["Verify", "Place", "LeaveOut"]
 
@@ -42,14 +43,14 @@ def load_changes(
     reaches_back = engine.count(old) > 0
     warnings = []
     if reaches_back:
-        pasts = KeyPasts(timeline, engine.materialize(among(engine, bounded, old, key)), remembered)
+        pasts = KeyPasts(timeline, engine.materialize(matched(engine, bounded, old, key)), remembered)
         if late_changes == "Verify":
             _refuse_contradictions(timeline, pasts, origin)
         elif late_changes == "LeaveOut" and (count := engine.count(pasts.late())):
             shown = describe_keys(engine, pasts.late(), key)
             message = f"left out {counted(count)} older than the newest version of the key: {shown}"
             warnings.append(Diagnostic(message, origin, severity="warning"))
-        in_order = timeline.appended(engine.materialize(outside(engine, bounded, old, key)))
+        in_order = timeline.appended(engine.materialize(unmatched(engine, bounded, old, key)))
         steps = engine.union([in_order, pasts.steps(with_late=late_changes != "LeaveOut")])
     else:
         steps = timeline.appended(bounded)

@@ -14,18 +14,7 @@ from millpond.actions.keyed.base import ORDER_HINT, KeyedAction
 from millpond.actions.keyed.comparison import Comparison, KeyRangeRows, compare
 from millpond.actions.keyed.dated_changes import LateChanges, load_changes
 from millpond.actions.keyed.events import ORDINALS, Events
-from millpond.actions.keyed.keys import (
-    RANK_HINT,
-    among,
-    extended,
-    one_per_key,
-    only,
-    outside,
-    stored_for,
-    stored_rows,
-    window,
-    without,
-)
+from millpond.actions.keyed.keys import RANK_HINT, extended, one_per_key, only, stored_for, stored_rows, window, without
 from millpond.actions.keyed.quarantined_keys import QuarantinedKeys, quarantined_keys
 from millpond.actions.keyed.stamps import Stamps
 from millpond.actions.keyed.timeline import DELETED, TIME, Timeline, VersionChanges
@@ -38,6 +27,7 @@ from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Schema
 from millpond.stores.change import Change, Keys
 from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.difference import matched, unmatched
 from millpond.stores.rows.slices import sliced
 from millpond.stores.selection import EVERYTHING, Range
 from millpond.stores.store import Contents
@@ -223,7 +213,7 @@ class HistoryLoad:
         engine = self._engine
         quarantined = self._quarantined_keys
         if not quarantined.are_complete:
-            keys = describe_keys(engine, outside(engine, changes.old, present, self._key), self._key)
+            keys = describe_keys(engine, unmatched(engine, changes.old, present, self._key), self._key)
             message = f"cannot tell whether these keys have gone, or are those of rows in quarantine: {keys}"
             hint = (
                 f"move the constraint from '{self._action.input_id}' to '{self._action.output_id}',"
@@ -232,8 +222,8 @@ class HistoryLoad:
             raise DataError(message, self._action.origin, hint)
         if not quarantined.frames:
             return changes.old
-        spared = outside(engine, engine.union(quarantined.frames), present, self._key)
-        return engine.cache(outside(engine, changes.old, spared, self._key))
+        spared = unmatched(engine, engine.union(quarantined.frames), present, self._key)
+        return engine.cache(unmatched(engine, changes.old, spared, self._key))
 
     def _last_events(self, within: list[str]) -> Frame:
         """The values of the last row of each key, or of each key and time, and whether it is a deletion."""
@@ -275,13 +265,13 @@ class HistoryLoad:
             changes = self._compare(only(engine, events, self._rules.values.names), events)
             old = self._versions_to_close(changes, events)
             self._refuse_cut_snapshot(changes, old, events)
-            gone = outside(engine, old, events, key)
+            gone = unmatched(engine, old, events, key)
             now = {
                 DELETED: exp.true(),
                 TIME: trees.call("unix_micros", trees.literal(self._step.context.reference_time)),
             }
             deletions = conform(engine, extended(engine, gone, now), events.schema)
-            events = engine.materialize(engine.union([among(engine, events, changes.new, key), deletions]))
+            events = engine.materialize(engine.union([matched(engine, events, changes.new, key), deletions]))
         timeline = Timeline(
             self._contents, self._rules.schema, self._rules.compared, self._rules.stamps, self._rules.gap
         )
@@ -333,7 +323,7 @@ class HistoryLoad:
         if rules.closable is not None:
             current = engine.select(current, where=rules.closable.copy())
         total = engine.count(current)
-        missing = engine.count(outside(engine, old, present, self._key))
+        missing = engine.count(unmatched(engine, old, present, self._key))
         if total >= _MANY_KEYS and 2 * missing > total:
             scope = "" if rules.closable is None else " that it covers"
             message = (

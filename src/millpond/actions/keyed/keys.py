@@ -12,6 +12,7 @@ from millpond.quality.showing import describe_keys
 from millpond.quality.terms import repeated_keys
 from millpond.sql.types import Field, Schema
 from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.difference import matched, unmatched
 from millpond.stores.selection import EVERYTHING, Selection, spanning
 from millpond.stores.store import Contents
 
@@ -46,16 +47,6 @@ def extended(engine: Engine, frame: Frame, values: dict[str, trees.Node], where:
     return engine.select(frame, *columns, *given.values(), where=where)
 
 
-def among(engine: Engine, frame: Frame, others: Frame, key: Sequence[str], kind: str = "LEFT SEMI") -> Frame:
-    """The rows whose key the others have too."""
-    query = trees.join(trees.select(frame, alias="rows"), kind, others, "keys", trees.same_key(key, "rows", "keys"))
-    return engine.derive(query, frame, others)
-
-
-def outside(engine: Engine, frame: Frame, others: Frame, key: Sequence[str]) -> Frame:
-    return among(engine, frame, others, key, "LEFT ANTI")
-
-
 def stored_rows(contents: Contents, schema: Schema, selection: Selection = EVERYTHING) -> Frame:
     engine = contents.lake.engine
     return conform(engine, (contents.read(selection) if contents.exists else None) or engine.empty(schema), schema)
@@ -67,7 +58,7 @@ def stored_for(contents: Contents, schema: Schema, rows: Frame, selection: Selec
     key = contents.store.primary_key
     if not contents.exists or (span := spanning(engine, only(engine, rows, key))) is None:
         return engine.empty(schema)
-    return among(engine, stored_rows(contents, schema, selection.narrowed(*span)), rows, key)
+    return matched(engine, stored_rows(contents, schema, selection.narrowed(*span)), rows, key)
 
 
 def window(call: trees.Node, key: Sequence[str], order: Sequence[str], *, descending: bool = False) -> trees.Node:
@@ -93,7 +84,7 @@ def one_per_key(
         ranked = extended(engine, rows, {"_mp_rank": window(trees.call(function), key, by, descending=True)})
         return only(engine, ranked, frame.schema.names, where=trees.column("_mp_rank").eq(1))
 
-    copies = among(engine, frame, repeated, key)
+    copies = matched(engine, frame, repeated, key)
     copies = engine.materialize(first(copies, "rank", order) if order else copies)
     values = (trees.named(trees.comparable(trees.column(name), type_), name) for name, type_ in frame.schema)
     variants = engine.derive(trees.select(copies, *values).distinct(copy=False), copies)
@@ -102,5 +93,5 @@ def one_per_key(
         tie = " and a place in their order" if order else ""
         raise SharedKeyError(f"the input has rows that differ but share a key{tie}: {shown}", origin, hint)
     return engine.materialize(
-        engine.union([outside(engine, frame, repeated, key), first(copies, "row_number", key[:1])])
+        engine.union([unmatched(engine, frame, repeated, key), first(copies, "row_number", key[:1])])
     )

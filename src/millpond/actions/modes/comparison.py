@@ -220,10 +220,6 @@ def shared_columns(rows: Frame, others: Frame) -> list[str]:
     return [name for name, type_ in rows.schema if (other := others.schema.find(name)) and other.type == type_]
 
 
-def matched(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str]) -> Frame:
-    return minus(engine, rows, unmatched(engine, rows, others, columns))
-
-
 def repeats_often(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:
     """Whether so many rows share these columns with another that it cannot be a slip."""
     return _count_distinct(engine, rows, columns) < _LEAST_DISTINCT_SHARE * engine.count(rows)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from millpond.actions.keyed.keys import only
 from millpond.actions.lake_action import LakeAction
-from millpond.actions.modes.comparison import OutputComparison, matched
+from millpond.actions.modes.comparison import OutputComparison
 from millpond.diagnostics import Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted
 from millpond.sql import types as t
-from millpond.stores.rows.difference import unmatched
+from millpond.stores.rows.difference import matched, unmatched
 from millpond.stores.store import Lake, Store
 
 
@@ -48,6 +48,8 @@ class Corrections:
     def _count(self, output: str) -> int:
         suspects = self.suspects
         engine = suspects.engine
+        if not engine.count(suspects.passed):
+            return 0
         if not suspects.step.lake.store(output).can("read rows"):
             return 0 if self.may_be_late or self.is_first_check else engine.count(suspects.passed)
         if not (stored := suspects.stored(output)):

@@ -18,7 +18,7 @@ from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Positi
 from millpond.actions.modes.comparison import Doubt
 from millpond.actions.modes.corrections import Corrections, check_ignoring, merging_hint
 from millpond.actions.modes.first_load import FirstLoad
-from millpond.actions.modes.known_rows import KnownRows, row_digest
+from millpond.actions.modes.known_rows import KnownRows, only_appends, row_digest
 from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import InputSubset, Step, restricted
@@ -137,7 +137,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         pieces += [late] if late else []
         if high is not None and not fresh:
             reached |= {"type": _kind(high), "high": str(high)}
-        if reached["digest"] and action.appends_any(step.lake) and not self.end_of_chain:
+        if reached["digest"] and only_appends(step, action) and not self.end_of_chain:
             reached = _with_known_rows(known, cursor, reached, rows, arrivals)
         # A stage is overwritten, so its late rows are looked for until the end of the chain has them.
         cursors[key] = cursor if late and self.end_of_chain else reached
@@ -199,19 +199,19 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         )
 
     def _late(self, suspects: LateRows, known: KnownRows, choice: Choice, *, has_digest: bool) -> Frame | None:
-        """Those that have not been loaded. Raises if they cannot be told. Release 0.1.0 kept no digest."""
+        """Those that have not been loaded. Raises if they cannot be told. Release 0.1.0 kept a count and no digest."""
         step, action = suspects.step, suspects.action
         engine = step.engine
-        unknown = known.unknown(suspects.arrived or suspects.passed)
-        has_unknown = bool(engine.count(unknown))
         # That release passed over corrections, so its outputs may differ in many rows.
         seeks_corrections = has_digest and not (self.ignore_corrections or self.end_of_chain)
-        if has_unknown and seeks_corrections and action.appends_any(step.lake):
+        if seeks_corrections and action.appends_any(step.lake):
+            unknown = known.unknown(suspects.arrived or suspects.passed)
             choice.warnings += Corrections(replace(suspects, passed=unknown), self.origin, may_be_late=True).refuse()
         found = suspects.find()
         if not isinstance(found, Doubt):
             return found if found and engine.count(found := engine.materialize(found)) else None
-        if not has_unknown or (not has_digest and (suspects.gained or 0) <= 0):  # Its count shows no change.
+        is_unchanged = not engine.count(known.unknown(suspects.passed)) if has_digest else (suspects.gained or 0) <= 0
+        if is_unchanged:
             return None
         output = action.main_output(step.lake)
         message = (

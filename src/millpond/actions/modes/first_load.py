@@ -8,13 +8,13 @@ from sqlglot import exp
 
 from millpond.actions.base import Runnable
 from millpond.actions.modes.base import Choice, Position
-from millpond.actions.modes.comparison import Doubt, has_repeats, matched
+from millpond.actions.modes.comparison import Doubt, has_repeats
 from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.diagnostics import Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
-from millpond.stores.rows.difference import minus
+from millpond.stores.rows.difference import matched, minus
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ from uuid import uuid4
 
 from xxhash import xxh3_128_hexdigest
 
-from millpond.actions.keyed.keys import among, extended, only
+from millpond.actions.keyed.keys import extended, only
+from millpond.actions.lake_action import LakeAction
 from millpond.actions.step import Step
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
+from millpond.stores.rows.difference import matched
 
 if TYPE_CHECKING:
     import numpy as np
@@ -81,7 +83,7 @@ class KnownRows:
         found = [np.empty(0, np.int64), *self._batches(only(engine, digested, [_DIGEST]))]
         digests, counts = np.unique(np.concatenate(found), return_counts=True)
         wanted = engine.from_arrow(pa.table({_DIGEST: digests[_is_new(digests, self._parts) | (counts > 1)]}))
-        return engine.materialize(only(engine, among(engine, digested, wanted, [_DIGEST]), rows.schema.names))
+        return engine.materialize(only(engine, matched(engine, digested, wanted, [_DIGEST]), rows.schema.names))
 
     def learn(self, rows: Frame) -> None:
         """Lets the next cursor know these rows too."""
@@ -154,6 +156,11 @@ class KnownRows:
                 path = folder / f"{uuid4().hex[:16]}{_SUFFIX}"
                 path.write_bytes(new.tobytes())
                 parts[path.name] = np.memmap(path, np.int64, "r")
+
+
+def only_appends(step: Step, action: LakeAction) -> bool:
+    """Any other output may need a row again that it was given before, as when an update is undone."""
+    return all(action.appends(step.lake.store(id_)) for id_ in action.declared_outputs)
 
 
 def _is_new(digests: Digests, parts: Mapping[str, Digests]) -> NDArray[np.bool_]:

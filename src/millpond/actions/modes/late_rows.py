@@ -9,12 +9,12 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from millpond.actions.keyed.keys import only
-from millpond.actions.modes.comparison import Doubt, matched, shared_columns
+from millpond.actions.modes.comparison import Doubt, shared_columns
 from millpond.actions.modes.ordered_rows import OrderedRows
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.stores.columns.evolution import conform
-from millpond.stores.rows.difference import minus, unmatched
+from millpond.stores.rows.difference import matched, minus, unmatched
 
 _MOST_COLUMNS_TRIED = 4
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from sqlglot import exp
 
 from millpond.actions.keyed.keys import only
-from millpond.actions.modes.comparison import Doubt, OutputComparison, matched, shared_columns
+from millpond.actions.modes.comparison import Doubt, OutputComparison, shared_columns
 from millpond.engines import Frame, trees
-from millpond.stores.rows.difference import minus, unmatched
+from millpond.stores.rows.difference import matched, minus, unmatched
 
 _VALUE = "_mp_value"
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from millpond.actions.base import Runnable
-from millpond.actions.keyed.keys import among, only
-from millpond.actions.modes.comparison import OutputComparison, matched, repeats_often
+from millpond.actions.keyed.keys import only
+from millpond.actions.modes.comparison import OutputComparison, repeats_often
 from millpond.actions.modes.corrections import merging_hint
 from millpond.actions.step import Step, run_id_column
 from millpond.diagnostics import Origin, RunError
 from millpond.engines import Engine, Frame
 from millpond.sql.types import Primitive
 from millpond.stores.columns.evolution import conform
-from millpond.stores.rows.difference import unmatched
+from millpond.stores.rows.difference import matched, unmatched
 from millpond.stores.selection import Selection
 from millpond.stores.store import Store
 from millpond.stores.tracking.increments import FileIncrement
@@ -107,4 +107,4 @@ def _shares_a_key(engine: Engine, made: Frame, stored: Frame, key: Sequence[str]
         return False
     old = only(engine, stored, key)
     new = conform(engine, only(engine, made, key), old.schema)
-    return bool(engine.count(among(engine, new, old, key)))
+    return bool(engine.count(matched(engine, new, old, key)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from millpond.actions.context import RunContext
 from millpond.actions.step import Step
 from millpond.api.live.database import ADDED, NEXT, REMOVED, RowDelta, table_frame
-from millpond.engines import Frame, trees
+from millpond.engines import Frame
 from millpond.engines.duckdb.connection import identifier
 from millpond.engines.duckdb.engine import DuckDBEngine
 from millpond.run.changed_rows import folded, keys_of, with_keys
@@ -21,6 +21,7 @@ from millpond.sql.logical.proof import row_wise_inputs
 from millpond.sql.types import Schema
 from millpond.sqrl.actions import Plan, ScriptAction
 from millpond.stores.columns.evolution import conform
+from millpond.stores.rows.difference import matched
 from millpond.stores.rows.pending import distinct
 from millpond.stores.store import Lake
 
@@ -155,11 +156,7 @@ class TableQuery:
         engine = self.engine
         gone = table_frame(self.id, self.schema)
         if columns:
-            found = table_frame(name, keys.schema)
-            same = trees.same_key(columns, "stored", "keys")
-            gone = engine.derive(
-                trees.join(trees.select(gone, alias="stored"), "LEFT SEMI", found, "keys", same), gone, found
-            )
+            gone = matched(engine, gone, table_frame(name, keys.schema), columns)
         return Update(
             [_create(name, engine.compile(keys))],
             _create(REMOVED + self.id, engine.compile(gone)),

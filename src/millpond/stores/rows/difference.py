@@ -1,4 +1,4 @@
-"""The rows that one frame has and another lacks."""
+"""The rows of one frame that another has too, or lacks."""
 
 from __future__ import annotations
 
@@ -39,11 +39,22 @@ def _minus(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str] | 
     )
 
 
+def matched(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str]) -> Frame:
+    """The rows that equal one of `others` in these columns."""
+    return _joined(engine, rows, "LEFT SEMI", others, columns)
+
+
 def unmatched(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str], kept: Sequence[str] = ()) -> Frame:
     """The rows that equal none of `others` in these columns."""
+    return _joined(engine, rows, "LEFT ANTI", others, columns, kept)
+
+
+def _joined(
+    engine: Engine, rows: Frame, kind: str, others: Frame, columns: Sequence[str], kept: Sequence[str] = ()
+) -> Frame:
     same = map(trees.same, _comparable(rows, columns, "rows"), _comparable(others, columns, "others"))
     query = trees.select(rows, *(trees.column(name, "rows") for name in kept), alias="rows")
-    return engine.derive(trees.join(query, "LEFT ANTI", others, "others", trees.all_of(same)), rows, others)
+    return engine.derive(trees.join(query, kind, others, "others", trees.all_of(same)), rows, others)
 
 
 def _numbered(engine: Engine, frame: Frame, columns: Sequence[str]) -> Frame:

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from millpond.diagnostics import MillpondError
 from millpond.engines import Engine, Frame, trees
+from millpond.stores.rows.difference import matched, unmatched
 
 _MOST_SPELLINGS = 64
 _LITERAL_COMPARISONS = (exp.EQ, exp.NullSafeEQ, exp.In)
@@ -52,26 +53,18 @@ class Clues:
 
     def having(self, engine: Engine, rows: Frame, columns: tuple[str, ...]) -> Frame:
         """The rows that have one of the values of these columns."""
-        values = self.values[columns]
-        query = trees.join(trees.select(rows, alias="a"), "LEFT SEMI", values, "b", trees.same_key(columns, "a", "b"))
-        return engine.derive(query, rows, values)
+        return matched(engine, rows, self.values[columns], columns)
 
     def others(self, engine: Engine, rows: Frame) -> Frame:
         """The rows that have none of the values."""
         for columns, values in self.values.items():
-            rows = without(engine, rows, values, columns)
+            rows = unmatched(engine, rows, values, columns)
         return rows
 
 
 def columns_in(expression: trees.Node) -> list[str]:
     """The lower-case names of the columns that an expression reads. Of a struct's field, that is the struct."""
     return sorted({column.parts[0].name.lower() for column in expression.find_all(exp.Column)})
-
-
-def without(engine: Engine, rows: Frame, others: Frame, columns: Sequence[str]) -> Frame:
-    """The rows that no row of the others equals in these columns."""
-    query = trees.join(trees.select(rows, alias="a"), "LEFT ANTI", others, "b", trees.same_key(columns, "a", "b"))
-    return engine.derive(query, rows, others)
 
 
 def respelled(condition: trees.Node, spellings: Spellings) -> Iterator[trees.Node]:

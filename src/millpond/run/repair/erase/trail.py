@@ -14,8 +14,9 @@ from millpond.engines import Frame, trees
 from millpond.model import Pipeline
 from millpond.model.graph import reachable
 from millpond.run.plan.kinds import writers_of
-from millpond.run.repair.erase.clues import Clues, choices, columns_in, named_values, respelled, without
+from millpond.run.repair.erase.clues import Clues, choices, columns_in, named_values, respelled
 from millpond.run.repair.erase.links import ColumnLink, link_of
+from millpond.stores.rows.difference import unmatched
 from millpond.stores.store import Contents, Lake
 
 
@@ -151,7 +152,7 @@ class Trail:
         for columns in list(sighting.clues.values):
             found = sighting.clues.having(engine, sighting.rows, columns)
             for staying in staying_keys:
-                found = without(engine, found, staying, key)
+                found = unmatched(engine, found, staying, key)
             sighting.clues.add_values(engine, found, key)
 
     def _close(self, sighting: Sighting) -> None:
@@ -164,7 +165,7 @@ class Trail:
         others = sighting.clues.others(engine, rows)
         sighting.count = engine.count(rows) - engine.count(others)
         if sighting.count and store.primary_key and all(map(rows.schema.find, store.primary_key)):
-            sighting.clues.add_values(engine, without(engine, rows, others, store.primary_key), store.primary_key)
+            sighting.clues.add_values(engine, unmatched(engine, rows, others, store.primary_key), store.primary_key)
 
 
 def _carries(clues: Clues, link: ColumnLink) -> bool:
