@@ -80,6 +80,18 @@ def test_rows_that_differ_only_in_a_stamp_stop_it(lake, stamp):
     assert ids(lake, "out") == [1, 2, 3]
 
 
+@pytest.mark.parametrize("stored", [(1, 2), (2,), (1,)], ids=["both", "the other", "the given"])
+def test_partition_values_hide_no_stored_row_from_the_comparison(lake, stored):
+    declare(lake, csv("src", "partitions = [day]"), delta("out", APPEND, ""), copy("src", "out", NEW))
+    fill(lake, *stored, day=[*map(str, stored)])
+    for day in (1, 2):
+        arrive(lake, f"src/day={day}/a.csv", day)
+    result = lake.cli("run", "--partition-values", "day=1")
+    assert ("run once without partition values" in result.err, result.status) == (2 in stored, 2 in stored)
+    lake.run()
+    assert ids(lake, "out") == [1, 2]
+
+
 def test_a_second_writer_appends_rows_that_equal_those_of_the_first(lake):
     second = copy("more", "out", NEW).replace("to-out", "also")
     declare(lake, csv("src"), csv("more"), delta("out", APPEND, ""), copy("src", "out", NEW), second)

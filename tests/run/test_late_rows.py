@@ -142,3 +142,23 @@ def test_a_cleared_file_does_not_hide_a_late_one(lake):
     lake.write("src/c.csv", "id,ts,at\n3,15,\n4,30,\n")
     lake.run()
     assert loaded(lake) == [(100,), (200,), (300,), (400,)]
+
+
+@pytest.mark.parametrize(
+    "exports",
+    [
+        ['{"id": 1, "ts": 1, "x": ["a, b"]}', '{"id": 1, "ts": 1, "x": ["a", "b"]}'],
+        ['{"id": 1, "ts": 1, "x": {"a": null}}', '{"id": 1, "ts": 1, "x": {"a": "null"}}'],
+        ['{"id": 0, "ts": 0, "x": "a"}', '{"id": 1, "ts": 1}', '{"id": 1, "ts": 1, "x": "a"}'],
+    ],
+    ids=["array", "struct", "absent for a day"],
+)
+@pytest.mark.slow
+def test_a_correction_in_a_nested_or_optional_field_stops_an_append(lake, exports):
+    output = delta("out", f"{APPEND}, allowSchemaEvolution = true, allowMissingColumns = [x]")
+    declare(lake, "dataObjects.src { type = JsonFileDataObject, path = src }\n", output, copy("src", "out", ABOVE % ""))
+    for export in exports[:-1]:
+        lake.write("src/export.json", export + "\n")
+        lake.run()
+    lake.write("src/export.json", exports[-1] + "\n")
+    assert "an append cannot take 1 changed row" in lake.failure()

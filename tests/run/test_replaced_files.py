@@ -148,3 +148,15 @@ def test_a_repeated_line_or_a_random_column_does_not_hide_a_correction(lake, key
     lake.run()
     arrive(lake, "src/a.csv", 30, 6, *range(1, 20))
     assert "a.csv of 'src' has changed since it was loaded, and would double" in lake.failure()
+
+
+@pytest.mark.parametrize("key", ["id", ""])
+@pytest.mark.parametrize("stamp", ["1", "now()", "date_format(now(), 'yyyyMMdd')"])
+def test_a_file_with_a_date_in_its_name_is_corrected_however_small_or_stamped(lake, key, stamp):
+    appending(lake, key, f"select *, {stamp} loaded from src")
+    arrive(lake, "src/orders-0501.csv", 1, 2, 3)
+    lake.run(0)
+    arrive(lake, "src/orders-0501.csv", 9, 2, 3)
+    assert "orders-0501.csv of 'src' has changed since it was loaded, and would double" in lake.failure(1)
+    assert lake.cli("run", "--full-refresh", "--force").status == 0
+    assert ids(lake, "out") == [2, 3, 9]

@@ -1,5 +1,6 @@
 """A database append stops at a row that has changed in place, be it an update or an id that is used again."""
 
+import re
 import shutil
 
 import pytest
@@ -49,6 +50,19 @@ def test_fewer_rows_than_were_deleted_are_noticed_too(lake, sqlite, source, sql)
     loaded(lake, sqlite, source=source, sql=sql)
     reuse(sqlite, 25, 2)
     assert STOP in lake.failure()
+
+
+@pytest.mark.parametrize("again", [["old1", "old2"], ["tea", "milk"], ["old1", "milk"]])
+@pytest.mark.slow
+def test_ids_that_come_again_are_all_put_back_or_all_new_or_stop_an_append(lake, sqlite, again):
+    loaded(lake, sqlite, count=2, sql="select id, name from src")
+    sqlite.sql("delete from sales")
+    lake.run()
+    sqlite.sql(*(f"insert into sales (name) values ('{name}')" for name in again))
+    if again == ["old1", "milk"]:
+        assert "'out' has 1 such row with the same values, but not the others" in lake.failure()
+    lake.run(accept_changes=again == ["old1", "milk"])
+    assert lake.delta() == sorted({(1, "old1"), (2, "old2"), *enumerate(again, 1)})
 
 
 def test_a_new_row_that_differs_in_one_value_from_the_one_whose_id_it_has_is_noticed(lake, database):
@@ -284,8 +298,12 @@ LABELLED = "select id, label from src left join labels using (v)"
         ("select id, 2 * n twice from src", "n = -n where id < 100"),
         ("select n from src", "n = 0 where id = 49"),
         ("select id, 100 div (n - 2000) share from src", "n = 2000 where id = 49"),
+        ("select v, n % 5 amount from src", "n = 0 where id = 49"),
+        ("select id, date_add(date '2024-01-01', sign(n - id)::int) day from src", "n = 50 where id = 49"),
+        ("select id, explode(sequence(0, n % 3)) part from src", "n = 0 where id = 49"),
+        ("select id k from src where v = 'a'", "v = 'void' where id = 49"),
     ],
-    ids=["lookup", "most rows", "key not loaded", "fails"],
+    ids=["lookup", "most rows", "key not loaded", "fails", "equals another", "today", "fewer rows", "filtered out"],
 )
 @pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
 @pytest.mark.parametrize("has_state", [True, False])
@@ -296,7 +314,7 @@ def test_an_update_beside_a_delete_stops_an_append_wherever_it_shows(lake, sqlit
     sqlite.sql("delete from sales where id = 50", f"update sales set {update}")
     if not has_state:
         shutil.rmtree(lake.root / ".millpond")
-    assert lake.cli("run").status == 1
+    assert re.search("an append cannot take|cannot be told from updates|by zero", lake.failure(1))
     assert lake.delta() == rows
 
 
@@ -338,3 +356,46 @@ def test_a_row_that_an_undone_run_has_accepted_is_a_correction_again(lake, sqlit
     assert lake.cli("run", "--accept-changes").status == 0
     assert lake.cli("rollback", "2").status == 0
     assert "an append cannot take 1 changed row" in lake.failure()
+
+
+@pytest.mark.parametrize("mode", ["", BY_COLUMN], ids=["state", "column"])
+@pytest.mark.slow
+def test_a_row_that_gets_through_the_filter_beside_a_delete_is_appended(lake, sqlite, mode):
+    large(lake, sqlite, "select * from src where n not in (49, 50)", mode)
+    sqlite.sql("delete from sales where id = 50", "update sales set n = 0 where id = 49")
+    lake.run(1)
+    assert lake.sql("select id from out where id between 48 and 51 order by id") == [(48,), (49,), (51,)]
+
+
+@pytest.mark.parametrize("mode", ["", BY_COLUMN.splitlines()[1]], ids=["state", "column"])
+@pytest.mark.slow
+def test_with_no_key_a_changed_lookup_stops_no_run_preview_or_sandbox_after_a_delete(lake, sqlite, mode):
+    large(lake, sqlite, JOINED, mode, columns="id int, v text, n int")
+    sqlite.sql("insert into sales values (1501, 'a', 0), (1501, 'a', 0)")
+    lake.run(1)
+    lake.write("labels/a.csv", "v,label\na,Uno\n")
+    sqlite.sql("delete from sales where id = 1500", "delete from sales where id = 50")
+    for flags in (["--preview"], ["--sandbox", "trial"], []):
+        assert lake.cli("run", *flags).status == 0
+    assert lake.sql("select count(*) from out") == [(1502,)]
+
+
+@pytest.mark.slow
+def test_a_refresh_that_fails_leaves_the_cache(lake, sqlite):
+    large(lake, sqlite, LABELLED)
+    lake.write("labels/a.csv", "v,label\na,Uno\n")
+    refusal = 'dataObjects.out.constraints = [{name = none, expression = "id < 0"}]'
+    redeclare(lake, sqlite, LABELLED, refusal)
+    assert lake.cli("run", "--full-refresh", "--force").status == 1
+    redeclare(lake, sqlite, LABELLED)
+    sqlite.sql("delete from sales where id = 50")
+    assert lake.run().actions["load"].state == "skipped"
+
+
+def test_a_sink_is_sent_the_rows_above_its_highest_value(lake, sqlite):
+    lake.write("sinks.py", SINK)
+    sink = "dataObjects.out = null\ndataObjects.out { type = sinks.Sink, saveMode = Append }"
+    large(lake, sqlite, "select * from src", BY_COLUMN + sink)
+    sqlite.sql("delete from sales where id = 50", "insert into sales values (1501, 'a', 0)")
+    lake.run()
+    assert (lake.root / "last").read_text() == "1501"

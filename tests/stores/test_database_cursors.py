@@ -99,9 +99,9 @@ def test_ids_that_begin_again_after_a_run_has_seen_them_gone_are_new(lake, sqlit
     load(lake, sqlite, (1, "old"), (2, "old"), (3, "old"))
     sqlite.sql("delete from sales")
     load(lake, sqlite)
-    load(lake, sqlite, (1, "new"), (2, "old"))
+    load(lake, sqlite, (1, "new"), (2, "new"))
     load(lake, sqlite, (3, "new"))
-    assert lake.delta() == [(1, "new"), (1, "old"), (2, "old"), (3, "new"), (3, "old")]
+    assert lake.delta() == [(id_, v) for id_ in (1, 2, 3) for v in ("new", "old")]
 
 
 def at(hour):

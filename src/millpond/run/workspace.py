@@ -49,6 +49,7 @@ class Workspace:
             )
             try:
                 lake = Lake(self.pipeline, engine, self.base, None if for_checking else self.state)
+                lake.project_state = self.sandbox.project_state if self.sandbox else self.state
                 if self.sandbox:
                     from millpond.run.sandbox.tables import SandboxTables
 

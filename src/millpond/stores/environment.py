@@ -31,6 +31,8 @@ class RunEnvironment:
         """What relative data paths start from."""
         self.state = state
         """The folder for caches. None where nothing may be left behind, as in a check."""
+        self.project_state: Path | None = None
+        """Where the project's own runs have left their caches, for a preview or a sandbox to read."""
         self.scratch = engine.scratch
         self.secrets = Secrets(pipeline.root, pipeline.options.secret_providers, self.base)
         self._register_functions(engine)

@@ -54,6 +54,8 @@ class OutputComparison:
     """Whether the same holds for those that get other values each time."""
     ignores_constants: bool = False
     """Likewise, those that use no column and so have one value in a run, such as its date."""
+    are_corrected: bool = False
+    """Whether these are just the rows that have changed, which may all have got the day's date for that reason."""
 
     @property
     def engine(self) -> Engine:
@@ -98,7 +100,7 @@ class OutputComparison:
         if not (key := list(self.key(id_, made))):
             return []
         names = chain([self.column], self.copies(id_, self.column)) if self.column else ()
-        return [*key, *islice(filter(made.schema.find, names), 1)]
+        return [*{name.lower(): name for name in (*key, *islice(filter(made.schema.find, names), 1))}.values()]
 
     def in_input_terms(self, id_: str, rows: Frame) -> Frame | None:
         """Those columns of an output's rows that are copies of the input's, in its names and types."""
@@ -107,6 +109,23 @@ class OutputComparison:
             if copy := next(filter(rows.schema.find, self.copies(id_, name)), None):
                 values.append(trees.named(trees.cast(trees.column(copy), type_), name))
         return self.engine.select(rows, *values) if values else None
+
+    def stores_any(self, columns: Collection[str]) -> bool:
+        """Whether an output has a column that may be computed from one of these of the input, in lower case."""
+        for id_ in self.outputs:
+            if stored := self.stored(id_):
+                sources = (found for name, found in self.sources(id_).items() if stored.schema.find(name))
+                if not all(found.isdisjoint(columns) for found in sources):
+                    return True
+        return False
+
+    def identities(self, id_: str, made: Frame) -> Frame:
+        """The `identity` of each row, also of those that the transformers leave out, if the input has its columns."""
+        values = []
+        for name, type_ in filter(None, map(made.schema.find, identity := self.identity(id_, made))):
+            if source := next((one for one in self.passed.schema.names if name.lower() in self.copies(id_, one)), None):
+                values.append(trees.named(trees.cast(trees.column(source), type_), name))
+        return self.engine.select(self.passed, *values) if len(values) == len(identity) else made
 
     def copies(self, id_: str, column: str) -> Iterator[str]:
         """The columns that the transformers make for an output with just the values of a column of the input."""
@@ -170,10 +189,11 @@ class OutputComparison:
         """Whether the transformers have added this column, and given it the run's time or id in every row."""
         if self.passed.schema.find(field.name):
             return False
-        context = self.step.context
         value = trees.column(field.name)
-        stamps = [trees.literal(str(context.run_id))]
-        stamps += [trees.cast(trees.literal(self.step.lake.now), type_) for type_ in (t.TIMESTAMP, t.DATE)]
+        now = trees.literal(self.step.lake.now)
+        stamps = [trees.cast(now, t.TIMESTAMP)]
+        if not self.are_corrected:
+            stamps += [trees.cast(now.copy(), t.DATE), trees.literal(str(self.step.context.run_id))]
         if field.type not in (*t.DATETIMES, t.STRING) and "run" not in field.name.lower():
             return False
         text = trees.cast(value, t.STRING)
@@ -195,7 +215,7 @@ class OutputComparison:
     def labels(self, made: Frame) -> list[str]:
         """The columns that the transformers add with one value for all rows, such as a formatted date."""
         added = (name for name in made.schema.names if not self.passed.schema.find(name))
-        return [name for name in added if _count_distinct(self.engine, made, [name]) == 1]
+        return [name for name in added if count_distinct(self.engine, made, [name]) == 1]
 
     def _random_columns(self) -> set[str]:
         """The columns, in lower case, that get other values each time that the same rows are transformed."""
@@ -222,14 +242,14 @@ def shared_columns(rows: Frame, others: Frame) -> list[str]:
 
 def repeats_often(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:
     """Whether so many rows share these columns with another that it cannot be a slip."""
-    return _count_distinct(engine, rows, columns) < _LEAST_DISTINCT_SHARE * engine.count(rows)
+    return count_distinct(engine, rows, columns) < _LEAST_DISTINCT_SHARE * engine.count(rows)
 
 
 def has_repeats(engine: Engine, rows: Frame, columns: Sequence[str]) -> bool:
-    return _count_distinct(engine, rows, columns) < engine.count(rows)
+    return count_distinct(engine, rows, columns) < engine.count(rows)
 
 
-def _count_distinct(engine: Engine, rows: Frame, columns: Sequence[str]) -> int:
+def count_distinct(engine: Engine, rows: Frame, columns: Sequence[str]) -> int:
     fields = filter(None, map(rows.schema.find, dict.fromkeys(map(str.lower, columns))))
     values = (trees.named(trees.comparable(trees.column(name), type_), name) for name, type_ in fields)
     return engine.count(engine.derive(trees.select(rows, *values).distinct(copy=False), rows))

@@ -18,7 +18,7 @@ from millpond.actions.modes.base import Choice, Comparing, ExecutionMode, Positi
 from millpond.actions.modes.comparison import Doubt
 from millpond.actions.modes.corrections import Corrections, check_ignoring, merging_hint
 from millpond.actions.modes.first_load import FirstLoad
-from millpond.actions.modes.known_rows import KnownRows, only_appends, row_digest
+from millpond.actions.modes.known_rows import KnownRows, row_digest
 from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.modes.shrinking import shrunk_partitions, with_shrunk_partitions
 from millpond.actions.step import InputSubset, Step, restricted
@@ -137,7 +137,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         pieces += [late] if late else []
         if high is not None and not fresh:
             reached |= {"type": _kind(high), "high": str(high)}
-        if reached["digest"] and only_appends(step, action) and not self.end_of_chain:
+        if reached["digest"] and action.appends_any(step.lake) and not self.end_of_chain:
             reached = _with_known_rows(known, cursor, reached, rows, arrivals)
         # A stage is overwritten, so its late rows are looked for until the end of the chain has them.
         cursors[key] = cursor if late and self.end_of_chain else reached
@@ -205,24 +205,27 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         # That release passed over corrections, so its outputs may differ in many rows.
         seeks_corrections = has_digest and not (self.ignore_corrections or self.end_of_chain)
         if seeks_corrections and action.appends_any(step.lake):
-            unknown = known.unknown(suspects.arrived or suspects.passed)
-            choice.warnings += Corrections(replace(suspects, passed=unknown), self.origin, may_be_late=True).refuse()
-        found = suspects.find()
+            written = replace(suspects, passed=suspects.arrived or suspects.passed)
+            choice.warnings += Corrections(written, known, self.origin, suspects.gained).refuse()
+        found = suspects.find(known)
         if not isinstance(found, Doubt):
             return found if found and engine.count(found := engine.materialize(found)) else None
-        is_unchanged = not engine.count(known.unknown(suspects.passed)) if has_digest else (suspects.gained or 0) <= 0
-        if is_unchanged:
+        if not has_digest and (suspects.gained or 0) <= 0:
             return None
         output = action.main_output(step.lake)
         message = (
             f"'{action.main_input(step.lake)}' has rows that are not loaded and whose '{self.compare_col}'"
             f" has been passed, but {found.reason}"
         )
-        ways = [found.hint] if found.hint else merging_hint(step.lake.store(output), suspects)
-        hint = "; or, ".join([*ways, f"rebuild '{output}' with --full-refresh"])
         if self.end_of_chain:
             hint = f"give '{self.end_of_chain}' a primaryKey; to go on without those rows, delete '{output}'"
-        raise RunError(message, self.origin, hint)
+            raise RunError(message, self.origin, hint)
+        if step.accepts_changes:
+            choice.warnings.append(Diagnostic(f"{message}; they count as loaded", self.origin, severity="warning"))
+            return None
+        ways = [found.hint] if found.hint else merging_hint(step.lake.store(output), suspects)
+        ways += [f"rebuild '{output}' with --full-refresh", "to go on without those rows, run with --accept-changes"]
+        raise RunError(message, self.origin, "; or, ".join(ways))
 
     def _rebuilding_partitions(self, step: Step, action: LakeAction, position: Position) -> Choice:
         """Reads what the asked partitions had given up to the cursor, which stays. The next run brings the rest."""
@@ -273,7 +276,7 @@ class DataFrameIncrementalMode(Comparing, ExecutionMode):
         if position.rebuilds or not (self.alternative_output_id or id_ in step.outputs):
             return None
         contents = step.lake.open(id_)
-        if not contents.exists or not (rows := contents.read()):
+        if not (contents.store.can("read rows") and contents.exists) or not (rows := contents.read()):
             return None
         stored = self._column(id_, rows.schema)
         schema = step.source(input_).columns()
@@ -308,7 +311,7 @@ def _with_known_rows(
     """Once the run has published, all of these rows have been dealt with."""
     if cursor and "known" in cursor and cursor["digest"] == reached["digest"]:
         return {**reached, "known": cursor["known"]}
-    if arrivals.rows and known.covers(rows.schema) and not known.has_gaps:
+    if arrivals.rows and known.is_exact(rows.schema):
         known.learn(arrivals.rows)
     else:
         known.learn_all(rows)

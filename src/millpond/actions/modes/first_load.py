@@ -14,7 +14,9 @@ from millpond.actions.step import NOTHING, InputSubset, Step
 from millpond.diagnostics import Diagnostic, Origin, RunError
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
+from millpond.stores import partitions as parts
 from millpond.stores.rows.difference import matched, minus
+from millpond.stores.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,38 @@ class FirstLoad:
         """Leaves out what another tool has loaded. Raises if equal rows may as well be chance."""
         source = self.step.source(self.id_)
         outputs = [id_ for id_ in self._filled_outputs() if not self.step.lake.open(id_).marks()]
+        if outputs:
+            self._refuse_narrowing(outputs[0])
         if not outputs or subset is NOTHING or not (rows := subset.rows or source.read(subset.selection)):
             return subset
         output = outputs[0]
-        growing = getattr(source.store, "incremental_output_expr", None) or ""
-        late = self._late(growing if rows.schema.find(growing) else "", rows)
+        late = self._late(self._growing_column(rows), rows)
         if not (stored := late.stored(output)):
             return subset
         found = self._lacking(late, output, stored)
         if found is rows:
             return subset
         return InputSubset(subset.selection, found) if found else NOTHING
+
+    def _growing_column(self, rows: Frame) -> str:
+        name = getattr(self.step.lake.store(self.id_), "incremental_output_expr", None) or ""
+        return name if rows.schema.find(name) else ""
+
+    def _refuse_narrowing(self, output: str) -> None:
+        """Later runs go by the cursor alone, and would take the stored rows of other partitions for new ones."""
+        source = self.step.source(self.id_)
+        asked = self.step.selection(self.id_).partitions
+        if not asked or not (source.has_partition_cursors or source.listing() is not None):
+            return
+        is_asked = parts.matcher(asked, source.typing())
+        others = [values for values in source.partitions() if not is_asked(values)]
+        if not others or not (rows := source.read(Selection(others))):
+            return
+        trial = replace(self, step=replace(self.step, accepts_changes=True, partition_values=()), choice=Choice(None))
+        late = trial._late(self._growing_column(rows), rows)
+        if (stored := late.stored(output)) and trial._lacking(late, output, stored) is not rows:
+            message = f"'{output}' was filled by other means, and has rows of other partitions of '{self.id_}' already"
+            raise RunError(message, self.origin, "run once without partition values, so that all are compared")
 
     def _lacking(self, late: LateRows, output: str, stored: Frame) -> Frame | None:
         """The input rows to load."""

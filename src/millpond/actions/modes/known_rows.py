@@ -6,34 +6,24 @@ an edit makes the others differ from it too. The cache can. Without it, an actio
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from uuid import uuid4
 
 from xxhash import xxh3_128_hexdigest
 
 from millpond.actions.keyed.keys import extended, only
-from millpond.actions.lake_action import LakeAction
+from millpond.actions.modes.comparison import OutputComparison
 from millpond.actions.step import Step
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
-from millpond.stores.rows.difference import matched
+from millpond.stores.rows.difference import digest_text, matched
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    from millpond.stores.tracking.digest_files import DigestFiles
 
-    Digests = NDArray[np.int64]
-
-_SUFFIX = ".v1"
-"""A file holds sorted digests as 64-bit integers, and never changes."""
 _DIGEST = "_mp_digest"
 _DIGEST_DIGITS = 18
-_PART_ROWS = 4_000_000
-"""Files are joined up to about this size, which bounds the memory."""
 
 
 class Note(NamedTuple):
@@ -58,32 +48,35 @@ class KnownRows:
         self._learnt: list[Frame] = []
 
     @property
-    def has_gaps(self) -> bool:
+    def _has_gaps(self) -> bool:
         """Whether rows may be unknown only because some of its files are lost."""
-        return self._note.has_gaps or len(self._parts) < len(self._note.files)
+        return self._note.has_gaps or len(self._files.names) < len(self._note.files)
 
-    def covers(self, schema: t.Schema | None) -> bool:
-        """Whether its digests are of just these columns."""
-        return schema is not None and self._note.columns == schema.names
+    def is_exact(self, schema: t.Schema) -> bool:
+        """Whether a row with these columns is unknown only if it is new or has changed."""
+        return self._note.columns == schema.names and not self._has_gaps
 
     def is_outdated(self, schema: t.Schema | None) -> bool:
         """Whether it is worth a read of the whole input. A run that never has its state folder is spared that."""
-        return not self.covers(schema) or (self._step.accepts_changes and self.has_gaps)
+        return not schema or self._note.columns != schema.names or (self._step.accepts_changes and self._has_gaps)
 
-    def unknown(self, rows: Frame) -> Frame:
-        """Those that may be new or have changed. Rows that are alike are among them, as one may be a further copy."""
-        import numpy as np
+    def unknown(self, comparison: OutputComparison) -> Frame:
+        """Those of its rows that may be new or have changed. Of rows that are alike, it gives all or none."""
         import pyarrow as pa
 
         engine = self._engine
-        if not self._parts or not all(map(rows.schema.find, self._note.columns)):
+        rows = comparison.passed
+        columns = self._note.columns
+        if not self._note.files or not all(map(rows.schema.find, columns)):
             return rows
-        digest = row_digest(rows.schema, self._note.columns, self._file_column)
+        gained = {*map(str.lower, rows.schema.names)} - {*map(str.lower, columns)}
+        if gained and comparison.stores_any(gained):
+            return rows
+        digest = row_digest(rows.schema, columns, self._file_column)
         digested = engine.materialize(extended(engine, rows, {_DIGEST: digest}))
-        found = [np.empty(0, np.int64), *self._batches(only(engine, digested, [_DIGEST]))]
-        digests, counts = np.unique(np.concatenate(found), return_counts=True)
-        wanted = engine.from_arrow(pa.table({_DIGEST: digests[_is_new(digests, self._parts) | (counts > 1)]}))
-        return engine.materialize(only(engine, matched(engine, digested, wanted, [_DIGEST]), rows.schema.names))
+        lacking = self._files.lacking(engine.to_arrow(only(engine, digested, [_DIGEST])))
+        found = matched(engine, digested, engine.from_arrow(pa.table({_DIGEST: lacking})), [_DIGEST])
+        return engine.materialize(only(engine, found, rows.schema.names))
 
     def learn(self, rows: Frame) -> None:
         """Lets the next cursor know these rows too."""
@@ -101,85 +94,40 @@ class KnownRows:
 
     def noted_in(self, cursor: Mapping[str, Any]) -> dict[str, Any]:
         """Stores what it has learnt, and gives the input's next cursor with a note of that."""
-        parts = {name: part for name, part in self._parts.items() if name in self._next.files}
-        has_gaps = self._next.has_gaps or len(parts) < len(self._next.files) or not self._folder
+        state = self._step.lake.state
+        files = self._opened(self._next)
+        has_gaps = self._next.has_gaps or len(files.names) < len(self._next.files) or not state
         try:
-            for digests in self._learnt:
-                self._add(parts, digests)
+            if state:
+                for digests in self._learnt:
+                    files.add(self._engine.to_arrow(digests), state / self._folder)
+                files.tidy(state / self._folder, self._note.files)  # The stored cursor holds until the run publishes.
         except OSError:  # A cache that cannot be written fails no run.
             has_gaps = True
-        return {**cursor, "known": Note(self._next.columns, [*parts], has_gaps)._asdict()}
+        return {**cursor, "known": Note(self._next.columns, files.names, has_gaps)._asdict()}
 
     @cached_property
-    def _folder(self) -> Path | None:
+    def _folder(self) -> str:
         lake = self._step.lake
         places = [lake.store(id_).address(lake) for id_ in (self._id, *self._step.outputs)]
-        return lake.state and lake.state / "rows" / xxh3_128_hexdigest(repr(sorted(places)).encode())
+        return f"rows/{xxh3_128_hexdigest(repr(sorted(places)).encode())}"
 
     @cached_property
-    def _parts(self) -> dict[str, Digests]:
-        """By name, the files that are there."""
-        import numpy as np
+    def _files(self) -> DigestFiles:
+        return self._opened(self._note)
 
-        parts: dict[str, Digests] = {}
-        for name in self._note.files if self._folder else ():
-            with suppress(OSError, ValueError):
-                parts[name] = np.memmap(f"{self._folder}/{name}", np.int64, "r")
-        return parts
+    def _opened(self, note: Note) -> DigestFiles:
+        from millpond.stores.tracking.digest_files import DigestFiles
 
-    def _batches(self, digests: Frame) -> Iterator[Digests]:
-        import numpy as np
-
-        pending: list[Digests] = []
-        for batch in self._engine.to_arrow(digests):
-            pending.append(batch.column(0).to_numpy())
-            if sum(map(len, pending)) >= _PART_ROWS:
-                yield np.concatenate(pending)
-                pending = []
-        yield from [np.concatenate(pending)] if pending else []
-
-    def _add(self, parts: dict[str, Digests], digests: Frame) -> None:
-        import numpy as np
-
-        if not (folder := self._folder):
-            return
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in folder.iterdir():
-            if path.name not in (*self._note.files, *parts):  # The stored cursor is in force until the run publishes.
-                path.unlink(missing_ok=True)
-        for batch in map(np.sort, self._batches(digests)):
-            new = batch[_is_new(batch, parts)]
-            # Each file is at least twice the size of the next, so there are few, and a digest is seldom copied.
-            while parts and len(parts[last := [*parts][-1]]) < min(2 * len(new), _PART_ROWS):
-                new = np.sort(np.concatenate([parts.pop(last), new]))
-            if len(new):
-                path = folder / f"{uuid4().hex[:16]}{_SUFFIX}"
-                path.write_bytes(new.tobytes())
-                parts[path.name] = np.memmap(path, np.int64, "r")
-
-
-def only_appends(step: Step, action: LakeAction) -> bool:
-    """Any other output may need a row again that it was given before, as when an update is undone."""
-    return all(action.appends(step.lake.store(id_)) for id_ in action.declared_outputs)
-
-
-def _is_new(digests: Digests, parts: Mapping[str, Digests]) -> NDArray[np.bool_]:
-    import numpy as np
-
-    flags = np.ones(len(digests), np.bool_)
-    for part in parts.values():
-        flags &= part.take(np.searchsorted(part, digests), mode="clip") != digests
-    return flags
+        lake = self._step.lake
+        return DigestFiles([state / self._folder for state in {lake.state, lake.project_state} if state], note.files)
 
 
 def row_digest(schema: t.Schema, names: Sequence[str], file_column: str | None) -> trees.Node:
     """A number for each row by these columns, but not by the name of its file. Stored cursors depend on this form."""
     texts = []
     for name, type_ in filter(None, map(schema.find, names)):
-        value: trees.Node = trees.column(name)
-        if type_ == t.TIMESTAMP:  # Its text depends on the time zone.
-            value = trees.call("unix_micros", value)
-        text = trees.call("hex", value) if type_ == t.BINARY else trees.cast(value, t.STRING)
+        text = trees.call("hex", trees.column(name)) if type_ == t.BINARY else digest_text(name, type_)
         if name != file_column:
             texts.append(trees.call("coalesce", text, trees.literal("\x1e")))
     whole = trees.call("md5", trees.call("concat_ws", trees.literal("\x1f"), *texts))

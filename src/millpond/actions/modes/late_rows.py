@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from millpond.actions.keyed.keys import only
 from millpond.actions.modes.comparison import Doubt, shared_columns
+from millpond.actions.modes.known_rows import KnownRows
 from millpond.actions.modes.ordered_rows import OrderedRows
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
@@ -41,8 +42,19 @@ class LateRows(OrderedRows):
     scope: trees.Node | None = None
     """The condition for the values of `column` that `passed` and `gained` are about, unless that is all."""
 
-    def find(self) -> Frame | Doubt | None:
-        """The rows to load once more. None if the outputs have them all."""
+    def find(self, known: KnownRows | None = None) -> Frame | Doubt | None:
+        """The rows to load once more. None if the outputs have them all. `known` may settle a doubt."""
+        found = self._by_outputs()
+        # In a new file, a row that equals a known one is a further copy.
+        if not (known and isinstance(found, Doubt)) or self.arrived:
+            return found
+        if not self.engine.count(unknown := known.unknown(self)):
+            return None
+        if not (self.input_key and known.is_exact(unknown.schema)):
+            return found
+        return replace(self, passed=unknown, gained=None, scope=None, has_corrections=True).find()
+
+    def _by_outputs(self) -> Frame | Doubt | None:
         action = self.action
         lake = self.step.lake
         has_only_gained = self.arrived is not None and self.engine.count(self.arrived) == self.gained

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
@@ -16,6 +15,7 @@ from millpond.actions.modes.known_rows import KnownRows
 from millpond.actions.modes.late_rows import LateRows
 from millpond.actions.step import Step
 from millpond.diagnostics import DataError, Diagnostic, Origin, RunError
+from millpond.diagnostics.wording import counted
 from millpond.engines import Frame
 from millpond.stores.rows.difference import minus
 from millpond.stores.tracking.passed import PassedRowsError
@@ -74,16 +74,9 @@ class CatchUp:
     def _refuse_corrections(self, taken: Frame) -> list[Diagnostic]:
         """A row that an output has in another state may as well be a new row with an old id."""
         passed = self.error.passed
-        if not (suspects := self._left_out(self._unknown, taken, passed.unchanged)):
+        if not (suspects := self._left_out(passed.changed, taken, passed.unchanged)):
             return []
-        return Corrections(self._late(suspects), self.origin, is_first_check=passed.is_first_check).refuse()
-
-    @cached_property
-    def _unknown(self) -> Frame | None:
-        """The rows that have been reported as changed, less those that the cache knows."""
-        changed = self.error.passed.changed
-        unknown = changed and self.known.unknown(changed)
-        return unknown if unknown and self.step.engine.count(unknown) else None
+        return Corrections(self._late(suspects), self.known, self.origin, is_first_check=passed.is_first_check).refuse()
 
     @property
     def _has_restarted(self) -> bool:
@@ -96,13 +89,29 @@ class CatchUp:
             found.append(self._compared(passed.changed, trusts_keys=False))
             if isinstance(found[-1], Doubt):
                 return [Doubt("they may be updates of loaded rows")]
-        elif doubtful := passed.doubtful:
-            lacking = self._compared(doubtful, passed.gained, scope=passed.scope)
-            is_cleared = isinstance(lacking, Doubt) and not self.step.engine.count(self.known.unknown(doubtful))
-            found.append(None if is_cleared else lacking)
+        else:
+            found.append(self._compared(passed.doubtful, passed.gained, self.known, scope=passed.scope))
         if passed.reused and self.action.recursive_inputs:
             return [*found, passed.reused]
-        return [*found, self._compared(passed.reused, trusts_keys=False, has_updates=False)]
+        return [*found, passed.reused and self._reused(passed.reused)]
+
+    def _reused(self, rows: Frame) -> Frame | Doubt | None:
+        """If the outputs have all of these rows, they were put back. If they have none, the rows are new."""
+        lacking = self._compared(rows, trusts_keys=False, has_updates=False)
+        if not isinstance(lacking, Frame) or self.step.accepts_changes or not (rest := self._left_out(rows, lacking)):
+            return lacking
+        output = self.action.main_output(self.step.lake)
+        if count := self.step.engine.count(self._late(rest).made[output]):
+            message = (
+                f"cannot tell which rows are new: '{self.id_}' has ids again that it had lost, and '{output}' has"
+                f" {counted(count, 'such row')} with the same values, but not the others"
+            )
+            hint = (
+                "if those rows were put back, run with --accept-changes to append only the others;"
+                " or, to keep only what the source has now, run with --full-refresh --force"
+            )
+            raise RunError(message, self.origin, hint) from self.error
+        return lacking
 
     def _for_keyed_write(self) -> list[Frame | Doubt | None]:
         """Also for overwritten partitions, and for outputs that are computed anew."""
@@ -123,13 +132,15 @@ class CatchUp:
         is_replaced = action.replaces(self.step.lake.store(action.main_output(self.step.lake)))
         return not (action.recursive_inputs or has_condition) and (action.keeps_history or not is_replaced)
 
-    def _compared(self, rows: Frame | None, gained: int | None = None, **facts: Any) -> Frame | Doubt | None:
+    def _compared(
+        self, rows: Frame | None, gained: int | None = None, known: KnownRows | None = None, **facts: Any
+    ) -> Frame | Doubt | None:
         """Those of these rows that the outputs lack. `facts` are further fields of `LateRows`."""
         if not rows:
             return None
         if self.action.recursive_inputs:
             return Doubt("the action reads its own output, so none can be compared")
-        return self._late(rows, gained, **facts).find()
+        return self._late(rows, gained, **facts).find(known)
 
     def _late(self, rows: Frame, gained: int | None = None, **facts: Any) -> LateRows:
         passed = self.error.passed

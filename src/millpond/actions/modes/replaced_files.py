@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from millpond.actions.base import Runnable
@@ -20,6 +21,8 @@ from millpond.stores.tracking.increments import FileIncrement
 
 _FEWEST_REPEATS = 10
 """Fewer rows may be the same in two deliveries by chance."""
+_DATED = re.compile(r"\d{4}")
+"""A file whose path has a date or a serial number is one delivery, and not the place where each of them lands."""
 
 
 def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncrement, origin: Origin | None) -> None:
@@ -36,9 +39,13 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
     for file in files.replaced:
         if not (rows := source.read(Selection(files=[file]))):
             continue
-        comparison = OutputComparison(step, action, "", rows, input_id=id_, ignores_random=True)
         changed = f"{file.name} of '{id_}' has changed since it was loaded"
-        news = {output: has for output in keyed if (has := _has_news(comparison, output)) is not None}
+        is_landing = not _DATED.search(file.name)
+        comparison = OutputComparison(
+            step, action, "", rows, input_id=id_, ignores_random=True, ignores_constants=not is_landing
+        )
+        found = {output: _has_news(comparison, output, is_landing=is_landing) for output in keyed}
+        news = {output: has for output, has in found.items() if has is not None}
         if len(news) == len(stores) and not any(news.values()):
             files.pass_over(file)
         elif news:
@@ -47,7 +54,7 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
             hint = f"{_hint(lake.store(output))}, and take the primaryKey from '{owner}' if keys may repeat"
             raise RunError(f"{changed}, and would double keys of '{output}'", origin, hint)
         for output in (store.id for store in appended if store.id not in keyed):
-            if count := _repeated_rows(comparison, output):
+            if count := _repeated_rows(comparison, output, is_landing=is_landing):
                 raise RunError(
                     f"{changed}, and would double {count:,} rows of '{output}'", origin, _hint(lake.store(output))
                 )
@@ -58,7 +65,7 @@ def _hint(output: Store) -> str:
     return f"if it is a correction, {ways}; if it is a new delivery, to be appended whole, run with --accept-changes"
 
 
-def _repeated_rows(comparison: OutputComparison, output: str) -> int:
+def _repeated_rows(comparison: OutputComparison, output: str, *, is_landing: bool) -> int:
     """How many of the rows the output has already, if that is most of them and it has no such repeats yet. Else 0."""
     engine = comparison.engine
     contents = comparison.step.lake.open(output)
@@ -68,18 +75,19 @@ def _repeated_rows(comparison: OutputComparison, output: str) -> int:
     plain = [name for name, type_ in whole.schema if isinstance(type_, Primitive) and stored.schema.find(name)]
     if plain and not _shares_a_key(engine, whole, stored, plain[:1]):
         return 0
-    if comparison.is_stamped(whole := engine.materialize(whole)):
+    whole = engine.materialize(whole)
+    if is_landing and comparison.is_stamped(whole):
         return 0
     made = comparison.comparable(whole, stored)
     if not (names := made.schema.names) or repeats_often(engine, made, names):
         return 0
     earlier = engine.materialize(matched(engine, only(engine, stored, names), made, names))
     count = engine.count(earlier)
-    is_most = count >= _FEWEST_REPEATS and 2 * count > engine.count(made)
+    is_most = (count >= _FEWEST_REPEATS or not is_landing) and 2 * count > engine.count(made)
     return count if is_most and not repeats_often(engine, earlier, names) else 0
 
 
-def _has_news(comparison: OutputComparison, output: str) -> bool | None:
+def _has_news(comparison: OutputComparison, output: str, *, is_landing: bool) -> bool | None:
     """For rows that would double a key of the output, whether it lacks any of them. Otherwise None."""
     engine = comparison.engine
     contents = comparison.step.lake.open(output)
@@ -88,7 +96,8 @@ def _has_news(comparison: OutputComparison, output: str) -> bool | None:
     whole = comparison.made[output]
     if not _shares_a_key(engine, whole, stored, comparison.key(output, whole, stored)):
         return None
-    if comparison.is_stamped(whole := engine.materialize(whole)):
+    whole = engine.materialize(whole)
+    if is_landing and comparison.is_stamped(whole):
         return None
     made = comparison.comparable(whole, stored)
     if not (key := comparison.key(output, made)):

@@ -11,7 +11,7 @@ from millpond.actions.lake_action import LakeAction
 from millpond.actions.modes.base import Choice, ExecutionMode, Position, file_subset, file_use, overwritten_partitions
 from millpond.actions.modes.corrections import check_ignoring
 from millpond.actions.modes.first_load import FirstLoad
-from millpond.actions.modes.known_rows import KnownRows, only_appends
+from millpond.actions.modes.known_rows import KnownRows
 from millpond.actions.modes.passed_rows import CatchUp
 from millpond.actions.modes.replaced_files import guard_corrections
 from millpond.actions.modes.shrinking import every_partition, shrunk_partitions, with_shrunk_partitions
@@ -131,7 +131,7 @@ class DataObjectStateIncrementalMode(ExecutionMode):
         source = step.source(id_)
         cursor = choice.cursor.get(self._key(id_))
         appends = action.appends_any(step.lake)
-        notes_rows = source.store.has_range_checksums and only_appends(step, action)
+        notes_rows = appends and source.store.has_range_checksums
         known = KnownRows(step, id_, cursor if notes_rows else None)
         # Before the cursor is checked, so that the cache comes to know no change that the check has not seen.
         if notes_rows and cursor and known.is_outdated(source.columns()) and (whole := source.read()):
