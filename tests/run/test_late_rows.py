@@ -147,7 +147,10 @@ def test_a_cleared_file_does_not_hide_a_late_one(lake):
 @pytest.mark.parametrize(
     "exports",
     [
-        ['{"id": 1, "ts": 1, "x": ["a, b"]}', '{"id": 1, "ts": 1, "x": ["a", "b"]}'],
+        pytest.param(
+            ['{"id": 1, "ts": 1, "x": [{"y": ["a, b"]}]}', '{"id": 1, "ts": 1, "x": [{"y": ["a", "b"]}]}'],
+            marks=pytest.mark.both_engines,
+        ),
         ['{"id": 1, "ts": 1, "x": {"a": null}}', '{"id": 1, "ts": 1, "x": {"a": "null"}}'],
         ['{"id": 0, "ts": 0, "x": "a"}', '{"id": 1, "ts": 1}', '{"id": 1, "ts": 1, "x": "a"}'],
     ],

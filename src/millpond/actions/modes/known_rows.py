@@ -17,7 +17,8 @@ from millpond.actions.modes.comparison import OutputComparison
 from millpond.actions.step import Step
 from millpond.engines import Frame, trees
 from millpond.sql import types as t
-from millpond.stores.rows.difference import digest_text, matched
+from millpond.stores.rows.difference import matched
+from millpond.stores.rows.digest_text import digest_text
 
 if TYPE_CHECKING:
     from millpond.stores.tracking.digest_files import DigestFiles
@@ -127,9 +128,8 @@ def row_digest(schema: t.Schema, names: Sequence[str], file_column: str | None) 
     """A number for each row by these columns, but not by the name of its file. Stored cursors depend on this form."""
     texts = []
     for name, type_ in filter(None, map(schema.find, names)):
-        text = trees.call("hex", trees.column(name)) if type_ == t.BINARY else digest_text(name, type_)
         if name != file_column:
-            texts.append(trees.call("coalesce", text, trees.literal("\x1e")))
+            texts.append(trees.call("coalesce", digest_text(trees.column(name), type_), trees.literal("\x1e")))
     whole = trees.call("md5", trees.call("concat_ws", trees.literal("\x1f"), *texts))
     start = trees.call("substring", whole, trees.literal(1), trees.literal(_DIGEST_DIGITS))
     # `conv` would be the obvious way to a number, but DuckDB runs it in Python.

@@ -8,7 +8,6 @@ from functools import partial
 from sqlglot import exp
 
 from millpond.engines import Engine, Frame, trees
-from millpond.sql import types as t
 
 _COPY = "_mp_copy"
 
@@ -56,14 +55,6 @@ def _joined(
     same = map(trees.same, _comparable(rows, columns, "rows"), _comparable(others, columns, "others"))
     query = trees.select(rows, *(trees.column(name, "rows") for name in kept), alias="rows")
     return engine.derive(trees.join(query, kind, others, "others", trees.all_of(same)), rows, others)
-
-
-def digest_text(name: str, type_: t.DataType) -> trees.Node:
-    """A column as text for a digest. A cast would depend on the time zone, and spell `["a, b"]` as `["a", "b"]`."""
-    value = trees.column(name)
-    if isinstance(type_, t.ArrayType | t.MapType | t.StructType):
-        return trees.call("to_json", value)
-    return trees.cast(trees.call("unix_micros", value) if type_ == t.TIMESTAMP else value, t.STRING)
 
 
 def _numbered(engine: Engine, frame: Frame, columns: Sequence[str]) -> Frame:

@@ -9,7 +9,8 @@ from sqlglot import exp
 
 from millpond.engines import Engine, Frame, trees
 from millpond.sql import types as t
-from millpond.stores.rows.difference import digest_text, minus
+from millpond.stores.rows.difference import minus
+from millpond.stores.rows.digest_text import digest_text
 from millpond.stores.tracking.digest_blocks import DIGEST_BYTES, DIGEST_LETTERS
 
 _DIGEST = "_mp_digest"
@@ -19,7 +20,8 @@ def row_md5(schema: t.Schema, names: Sequence[str]) -> trees.Node:
     """A row's hash in hexadecimal, by those of these columns that it has. Stored cursors depend on this form."""
     parts = []
     for name, type_ in filter(None, map(schema.find, names)):
-        hashed = trees.call("md5", trees.column(name) if type_ == t.BINARY else digest_text(name, type_))
+        value = trees.column(name)
+        hashed = trees.call("md5", value if type_ == t.BINARY else digest_text(value, type_))
         parts.append(trees.call("coalesce", hashed, trees.literal("-")))
     return trees.call("md5", trees.call("concat", trees.literal(""), *parts))
 
