@@ -230,6 +230,19 @@ def test_is_row_wise(sql, expected):
     assert analyze(sql, TABLES, Session()).is_row_wise is expected
 
 
+@pytest.mark.parametrize(
+    ("name", "signature"),
+    [
+        ("hmac", "(binary, binary, string='SHA-256')"),
+        ("lag", "(any, int=1, any=NULL)"),
+        ("sort_array", "(array, boolean=true)"),
+        ("array_contains", "(array<T>, T)"),
+    ],
+)
+def test_the_manual_spells_signatures_in_spark_sql(name, signature):
+    assert f"`{signature}`" in next(line for line in function_table().splitlines() if line.startswith(f"| `{name}` "))
+
+
 def test_the_manual_lists_the_rules():
     assert not SPARK_ONLY.intersection(all_names())
     assert (Path(__file__).parents[2] / "docs" / "sql-functions.md").read_text("utf-8") == function_table()

@@ -37,6 +37,7 @@ _KINDS: dict[str, tuple[Callable[[t.DataType], bool], t.DataType | None, t.DataT
 _SHARED = {**dict.fromkeys("TSN", _KINDS["any"]), **{f"array<{letter}>": _KINDS["array"] for letter in "TSN"}}
 _KINDS |= _SHARED
 _PARAMETER = re.compile(r"([^!?=.]+)(![\w|]*)?(\?|\.\.\.|=.*)?", re.DOTALL)
+_SQL_DEFAULTS = {"=None": "=NULL", "=True": "=true", "=False": "=false"}
 
 
 class SignatureParameter(NamedTuple):
@@ -65,6 +66,11 @@ class SignatureParameter(NamedTuple):
             if target:
                 return target
         return None
+
+    def __str__(self) -> str:
+        """As users see it: every shared type is `T`, and a default is a literal of Spark SQL."""
+        kinds = (re.sub("[SN]", "T", kind) if kind in _SHARED else kind for kind in self.kinds)
+        return "|".join(kinds) + _SQL_DEFAULTS.get(self.suffix, self.suffix)
 
 
 class Signature:
@@ -128,7 +134,7 @@ class Signature:
         return parse_query_type(self.result) if self.result else None
 
     def __str__(self) -> str:
-        return "({})".format(re.sub("[SN]", "T", re.sub(r"![\w|]*", "", self.written)))
+        return f"({', '.join(map(str, self.parameters))})"
 
 
 def _is_among(type_: t.DataType, kinds: Sequence[str]) -> bool:
