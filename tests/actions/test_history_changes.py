@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 from scratch_project import END, day, ordered
 
 MS = timedelta(milliseconds=1)
@@ -346,3 +347,101 @@ def test_random_batches_equal_full_snapshots(lake, kind):
         )
         so_far += [(*row, day(number)) for row in batch.values()]
         assert lake.delta() == model(so_far)
+
+
+INCREMENTS = f"type = HistorizeAction, closeMissing = false, {DATED}"
+UNITS = pytest.mark.parametrize(("unit", "tick"), [("1ms", MS), ("1d", timedelta(days=1))], ids=["1ms", "1d"])
+
+
+def values_in_order(lake, key=1):
+    return "".join(row[1] for row in sorted(lake.delta(predicate=f"id = {key}"), key=lambda row: row[2]))
+
+
+def load_tenths(lake, tick, changes, key=1, **options):
+    """Loads changes such as `a1 c9`: values with their times, in tenths of a tick."""
+    rows = [(key, change[0], day(0) + int(change[1:]) * tick / 10) for change in changes.split()]
+    return load(lake, "id v at", rows, 99, **options)
+
+
+@UNITS
+@pytest.mark.parametrize(
+    ("loads", "expected"),
+    [
+        (["a1 c9", "b5", "a1", "b5"], "abc"),
+        (["a1 b5 d90", "c7"], "abcd"),
+        (["a1 b5", "a7", "b5"], "aba"),
+        (["a0 b10 c20", "b10", "a0", "x15"], "abxc"),
+    ],
+    ids=["between", "after a moved one", "a return", "a tick apart"],
+)
+@pytest.mark.both_engines
+@pytest.mark.slow
+def test_a_late_change_takes_its_place_among_moved_versions(lake, unit, tick, loads, expected):
+    lake.one_action(f"{INCREMENTS}, timeAxisUnit = {unit}")
+    for changes in loads:
+        load_tenths(lake, tick, changes)
+    assert values_in_order(lake) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.duckdb_only("the same path with other rows")
+@pytest.mark.slow
+def test_close_changes_in_any_order_equal_the_ordered_ones(lake, seed):
+    chance = random.Random(seed)
+    changes = [
+        (key, chance.choice("abc"), chance.choice("UUUD"), day(0) + timedelta(hours=hour))
+        for key in (None, *range(15))
+        for hour in chance.sample(range(24 * 8), 10)
+    ]
+    chance.shuffle(changes)
+    lake.one_action(f"{CDC}, {DATED}, timeAxisUnit = 1d")
+    for end in range(32, 161, 32):
+        load(lake, "id v op at", changes[max(end - 45, 0) : end], 99)
+    batched = lake.delta()
+    assert load(lake, "id v op at", changes, 99)["inserted"] == 0
+    shutil.rmtree(lake.root / "out")
+    lake.run(99)
+    assert batched == lake.delta()
+
+
+@UNITS
+@pytest.mark.duckdb_only("the messages of a path that other tests take")
+@pytest.mark.slow
+def test_a_change_among_versions_of_forgotten_times_needs_a_choice(lake, unit, tick):
+    action = f"{INCREMENTS}, timeAxisUnit = {unit}"
+    lake.one_action(action)
+    rows = [(key, value, day(0) + at * tick / 10) for key in range(1100) for value, at in (("a", 1), ("c", 8))]
+    load(lake, "id v at", rows, 99)
+    for again in (rows[::-1], rows[1::2], rows[::2]):
+        assert load(lake, "id v at", again, 99)["inserted"] == 0
+    load_tenths(lake, tick, "c8 a9", key=2)
+    assert values_in_order(lake, 2) == "aca"
+    for value in "ab":
+        lake.deliver({"id": [1], "v": [value], "at": [day(0) + tick / 2]})
+        message = lake.failure(99)
+        assert "cannot tell the order of these changes" in message and "id=1" in message
+    assert "lateChanges = Place" in message and "--accept-changes" not in message
+    assert values_in_order(lake) == "ac"
+    lake.one_action(f"{action}, lateChanges = Place")
+    lake.run(99)
+    assert values_in_order(lake) == "abc"
+
+
+@pytest.mark.parametrize("choice", ["Place", "accept"])
+@pytest.mark.duckdb_only("the messages of a path that other tests take")
+@pytest.mark.slow
+def test_a_change_among_close_versions_of_another_tool_needs_a_choice(lake, choice):
+    versions = [(key, *rest) for key in (1, 2) for rest in (("a", day(0), day(0)), ("b", day(1), END))]
+    names = ("id", "v", "dl_ts_captured", "dl_ts_delimited")
+    write_deltalake(lake.root / "out", pa.Table.from_pylist([dict(zip(names, row, strict=True)) for row in versions]))
+    action = f"{INCREMENTS}, timeAxisUnit = 1d"
+    tick = timedelta(days=1)
+    lake.one_action(action)
+    assert load_tenths(lake, tick, "a0 b3")["inserted"] == 0
+    lake.deliver({"id": [1], "v": ["x"], "at": [day(0.5)]})
+    assert "run once with --accept-changes" in lake.failure(99)
+    if choice == "Place":
+        lake.one_action(f"{action}, lateChanges = Place")
+    lake.run(99, accept_changes=choice == "accept")
+    load_tenths(lake, tick, "x6", key=2)
+    assert [values_in_order(lake, key) for key in (1, 2)] == ["axb" if choice == "Place" else "abx"] * 2

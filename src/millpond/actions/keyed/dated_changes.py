@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 from millpond.actions.keyed.keys import only
 from millpond.actions.keyed.late_changes import KeyPasts
+from millpond.actions.keyed.moved_starts import MovedStarts
 from millpond.actions.keyed.timeline import NEWEST, PLACE, TIME, Timeline, VersionChanges, long
 from millpond.actions.keyed.unversioned import MOST_EVENTS, Unversioned
 from millpond.diagnostics import DataError, Diagnostic, Origin
@@ -24,16 +26,25 @@ class DatedLoad(NamedTuple):
     versions: VersionChanges
     reaches_back: bool
     """Whether closed versions may be among the replaced ones."""
-    unversioned: Unversioned
+    notes: dict[str, Any]
+    """What the history remembers for its next load."""
     warnings: Sequence[Diagnostic]
 
 
 def load_changes(
-    timeline: Timeline, events: Frame, unversioned: Unversioned, late_changes: LateChanges, origin: Origin | None
+    timeline: Timeline,
+    events: Frame,
+    notes: Mapping[str, Any],
+    late_changes: LateChanges,
+    origin: Origin | None,
+    *,
+    accepts_changes: bool,
 ) -> DatedLoad:
     """Only the keys that have an old event are held against their whole past. The others just go on."""
     engine = timeline.engine
     key = timeline.key
+    unversioned = Unversioned(notes.get("events", {}), notes.get("horizon"))
+    moved = MovedStarts(**notes.get("moved", {}))
     bounded = timeline.bounded(events)
     remembered = unversioned.after(engine, bounded, key)
     old_keys = [only(engine, bounded, key, trees.column(TIME) <= trees.column(NEWEST))]
@@ -43,8 +54,16 @@ def load_changes(
     reaches_back = engine.count(old) > 0
     warnings = []
     if reaches_back:
-        pasts = KeyPasts(timeline, engine.materialize(matched(engine, bounded, old, key)), remembered)
+        of_old_keys = engine.materialize(matched(engine, bounded, old, key))
+        pasts = KeyPasts(timeline, of_old_keys, remembered, moved)
+        if late_changes == "Verify" and accepts_changes and moved.horizon is None:
+            # The user vouches that the stored changes of unknown time came before these.
+            [(earliest,)] = engine.rows(engine.select(pasts.doubtful(), trees.call("min", trees.column(TIME))))
+            if earliest is not None:
+                moved = replace(moved, horizon=earliest)
+                pasts = KeyPasts(timeline, of_old_keys, remembered, moved)
         if late_changes == "Verify":
+            _refuse_doubts(timeline, pasts, origin, has_forgotten=moved.horizon is not None)
             _refuse_contradictions(timeline, pasts, origin)
         elif late_changes == "LeaveOut" and (count := engine.count(pasts.late())):
             shown = describe_keys(engine, pasts.late(), key)
@@ -52,12 +71,27 @@ def load_changes(
             warnings.append(Diagnostic(message, origin, severity="warning"))
         in_order = timeline.appended(engine.materialize(unmatched(engine, bounded, old, key)))
         steps = engine.union([in_order, pasts.steps(with_late=late_changes != "LeaveOut")])
+        moved = moved.without(engine, old, key)
     else:
         steps = timeline.appended(bounded)
     versions = timeline.versions(steps)
     if late_changes == "Verify" and unversioned.horizon is not None:
         _refuse_before(timeline, versions.changes, unversioned.horizon, origin)
-    return DatedLoad(versions, reaches_back, unversioned.adding(engine, versions.unversioned, key), warnings)
+    unversioned = unversioned.adding(engine, versions.unversioned, key)
+    moved = moved.adding(engine, versions.moved, key)
+    return DatedLoad(versions, reaches_back, unversioned.to_json() | moved.to_json(), warnings)
+
+
+def _refuse_doubts(timeline: Timeline, pasts: KeyPasts, origin: Origin | None, *, has_forgotten: bool) -> None:
+    if keys := describe_keys(timeline.engine, pasts.doubtful(), timeline.key):
+        message = (
+            "cannot tell the order of these changes among stored versions that start just one timeAxisUnit apart, as "
+            f"those may have been moved, and their own times are not remembered: {keys}"
+        )
+        hint = "to order them by the stored starts, set lateChanges = Place"
+        if not has_forgotten:
+            hint += "; if they came after all stored changes, run once with --accept-changes"
+        raise DataError(message, origin, hint)
 
 
 def _refuse_contradictions(timeline: Timeline, pasts: KeyPasts, origin: Origin | None) -> None:

@@ -18,7 +18,6 @@ from millpond.actions.keyed.keys import RANK_HINT, extended, one_per_key, only, 
 from millpond.actions.keyed.quarantined_keys import QuarantinedKeys, quarantined_keys
 from millpond.actions.keyed.stamps import Stamps
 from millpond.actions.keyed.timeline import DELETED, TIME, Timeline, VersionChanges
-from millpond.actions.keyed.unversioned import Unversioned
 from millpond.actions.rows.saving import WriteResult
 from millpond.diagnostics import DataError, RunError, SharedKeyError
 from millpond.engines import Frame, trees
@@ -278,10 +277,13 @@ class HistoryLoad:
         self._refuse_several_current(events)
         if self._rules.is_snapshot:
             return self._stage_timeline(timeline.versions(timeline.appended(timeline.bounded(events))))
-        unversioned = Unversioned(**self._step.notes.get(self._action.output_id, {}))
-        load = load_changes(timeline, events, unversioned, self._rules.late_changes, self._action.origin)
+        notes = self._step.notes.get(self._action.output_id, {})
+        accepts = self._step.accepts_changes
+        load = load_changes(
+            timeline, events, notes, self._rules.late_changes, self._action.origin, accepts_changes=accepts
+        )
         result = self._stage_timeline(load.versions, reaches_back=load.reaches_back)
-        return result._replace(warnings=load.warnings, notes=load.unversioned.to_json())
+        return result._replace(warnings=load.warnings, notes=load.notes)
 
     def _stage_timeline(self, versions: VersionChanges, *, reaches_back: bool = False) -> WriteResult:
         engine = self._engine

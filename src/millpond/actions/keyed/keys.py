@@ -30,6 +30,12 @@ def differ(fields: Iterable[Field], left: str, right: str) -> trees.Node:
     )
 
 
+def key_digest(key: Sequence[str]) -> trees.Node:
+    """Stands for a row's key in a mark, which holds no value of a row."""
+    text = trees.call("to_json", trees.struct({str(index): trees.column(name) for index, name in enumerate(key)}))
+    return trees.call("left", trees.call("md5", text), trees.literal(16))
+
+
 def without(schema: Schema, names: Iterable[str]) -> Schema:
     folded = {name.lower() for name in names}
     return Schema(tuple(field for field in schema if field.name.lower() not in folded))

@@ -25,16 +25,20 @@ NEWEST = "_mp_newest"
 PASSED = "_mp_passed"
 """Whether a later event of the key is not after that time either."""
 PLACE = "_mp_place"
-"""The time at which a step stands in the order of its key."""
+"""The time at which a step stands in the order of its key: the source's, as far as that is known."""
+IS_BOUND = "_mp_is_bound"
+"""Whether that is only the latest time that a stored step can have had."""
+START = "_mp_start"
+"""When a step takes effect, which is at least a tick after the one before."""
 KIND = "_mp_kind"
 DEPARTS = "_mp_departs"
 """Whether a step differs from what the history has for its time."""
-_NUMBER, _START, _NEXT, _CHANGES, _IS_LATER = (
-    f"_mp_{name}" for name in ("number", "start", "next", "changes", "is_later")
+_NUMBER, _PREVIOUS, _NEXT, _CHANGES, _IS_LATER = (
+    f"_mp_{name}" for name in ("number", "previous", "next", "changes", "is_later")
 )
 _STEP_FIELDS = (
     *(Field(name, BIGINT) for name in (TIME, NEWEST, PLACE)),
-    *(Field(name, BOOLEAN) for name in (DELETED, DEPARTS)),
+    *(Field(name, BOOLEAN) for name in (DELETED, DEPARTS, IS_BOUND)),
     Field(KIND, INT),
 )
 _MICROSECOND = timedelta(microseconds=1)
@@ -68,6 +72,8 @@ class VersionChanges(NamedTuple):
     """The delivered steps that have changed something."""
     unversioned: Frame
     """The steps that have changed nothing, and so leave no trace in the table."""
+    moved: Frame
+    """The steps of a known time that start just a tick after the one before, and so may have been moved."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +153,7 @@ class Timeline:
         is_in_place = trees.all_of(
             [
                 StepKind.STORED.holds(),
-                self.start().eq(trees.column(_START)),
+                self.start().eq(trees.column(START)),
                 trees.same(self.end(), trees.column(_NEXT)),
             ]
         )
@@ -155,7 +161,7 @@ class Timeline:
         is_current = trees.is_null(trees.column(_NEXT))
         end = trees.call("timestamp_micros", trees.column(_NEXT) - long(self.gap // _MICROSECOND))
         period = {
-            stamps.captured: trees.call("timestamp_micros", trees.column(_START)),
+            stamps.captured: trees.call("timestamp_micros", trees.column(START)),
             stamps.delimited: trees.when(is_current.copy(), trees.literal(stamps.end), end),
         }
         dated = extended(engine, written, period)
@@ -166,6 +172,8 @@ class Timeline:
         idle = engine.select(judged, where=trees.not_(trees.column(_CHANGES)))
         is_version = trees.all_of([StepKind.STORED.holds(), trees.not_(trees.column(DELETED))])
         replaced = [only(engine, rows, [*self.key, stamps.captured], is_version.copy()) for rows in (written, idle)]
+        is_close = trees.column(START) <= trees.column(_PREVIOUS) + self.tick
+        is_known = trees.not_(trees.is_true(trees.column(IS_BOUND)))
         return VersionChanges(
             closed=versions(StepKind.STORED.holds(), trees.not_(is_current.copy())),
             superseded=versions(trees.not_(StepKind.STORED.holds()), trees.not_(is_current.copy())),
@@ -173,6 +181,7 @@ class Timeline:
             replaced=engine.union(replaced),
             changes=engine.select(periods, where=StepKind.DELIVERED.holds()),
             unversioned=engine.select(idle, where=trees.column(_IS_LATER)),
+            moved=engine.select(periods, where=trees.all_of([is_close, is_known])),
         )
 
     def _judged(self, steps: Frame) -> Frame:
@@ -203,16 +212,18 @@ class Timeline:
         engine = self.engine
         key = self.key
         values = {
-            _START: trees.call("greatest", trees.column(PLACE), trees.column(NEWEST) + self.tick),
+            START: trees.call("greatest", trees.column(PLACE), trees.column(NEWEST) + self.tick),
             _NUMBER: window(trees.call("row_number"), key, [_NUMBER]),
         }
         numbered = extended(engine, changes, values)
         ticks = trees.column(_NUMBER) * self.tick
         start = exp.Add(
-            this=window(trees.call("max", trees.column(_START) - ticks.copy()), key, [_NUMBER]), expression=ticks
+            this=window(trees.call("max", trees.column(START) - ticks.copy()), key, [_NUMBER]), expression=ticks
         )
-        started = extended(engine, numbered, {_START: start})
-        return extended(engine, started, {_NEXT: window(trees.call("lead", trees.column(_START)), key, [_NUMBER])})
+        started = extended(engine, numbered, {START: start})
+        before, after = (window(trees.call(name, trees.column(START)), key, [_NUMBER]) for name in ("lag", "lead"))
+        previous = trees.call("coalesce", before, trees.column(NEWEST))
+        return extended(engine, started, {_PREVIOUS: previous, _NEXT: after})
 
 
 def long(number: int) -> trees.Node:

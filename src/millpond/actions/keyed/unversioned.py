@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from millpond.actions.keyed.keys import only
+from millpond.actions.keyed.keys import key_digest, only
 from millpond.actions.keyed.timeline import DELETED, PLACE, TIME, long
 from millpond.engines import Engine, Frame, trees
 
@@ -41,7 +41,7 @@ class Unversioned:
         times = list(map(_time, self.events))
         digests = [name.partition("@")[0] for name in self.events]
         known = engine.from_arrow(pa.table({_DIGEST: digests, TIME: times, DELETED: list(self.events.values())}))
-        columns = *map(trees.column, (*key, TIME)), trees.named(_digest(key), _DIGEST)
+        columns = *map(trees.column, (*key, TIME)), trees.named(key_digest(key), _DIGEST)
         earlier = engine.select(delivered, *columns, where=trees.column(TIME) < long(max(times)))
         found = (
             *(trees.column(name, "earlier") for name in key),
@@ -57,7 +57,7 @@ class Unversioned:
         rows = only(engine, steps, [*key, PLACE, DELETED])
         newest_first = exp.Ordered(this=trees.column(PLACE), desc=True)
         newest = engine.derive(trees.select(rows).order_by(newest_first).limit(MOST_EVENTS + 1, copy=False), rows)
-        found = engine.rows(engine.select(newest, _digest(key), trees.column(PLACE), trees.column(DELETED)))
+        found = engine.rows(engine.select(newest, key_digest(key), trees.column(PLACE), trees.column(DELETED)))
         events = {**self.events, **{f"{digest}@{time}": is_deletion for digest, time, is_deletion in found}}
         forgotten = sorted(map(_time, events), reverse=True)[MOST_EVENTS:]
         horizon = max(forgotten if self.horizon is None else [*forgotten, self.horizon], default=None)
@@ -67,8 +67,3 @@ class Unversioned:
 
 def _time(name: str) -> int:
     return int(name.partition("@")[2])
-
-
-def _digest(key: Sequence[str]) -> trees.Node:
-    text = trees.call("to_json", trees.struct({str(index): trees.column(name) for index, name in enumerate(key)}))
-    return trees.call("left", trees.call("md5", text), trees.literal(16))
