@@ -132,3 +132,83 @@ def test_records_of_several_shapes_in_one_file_are_no_rename(lake, rest):
     content = document("Json", *({"id": id_, **more} for id_, more in enumerate(rest)))
     expected = [(id_, more.get("mail")) for id_, more in enumerate(rest)]
     assert read(lake, content, 'schema = "id int, mail string"', "Json") == expected
+
+
+MERGED = "type = DeltaLakeTableDataObject, table { name = out, primaryKey = [id] }, saveMode = Merge"
+
+
+def replace_file(lake, type_, records):
+    lake.write("src/a", document(type_, *({"id": id_, **more} for id_, more in records.items())))
+
+
+@pytest.mark.parametrize("type_", ["Json", "Xml"])
+@pytest.mark.parametrize("choice", ["renamed", "optional"])
+@pytest.mark.both_engines
+def test_a_renamed_optional_key_wipes_no_stored_value(lake, type_, choice):
+    source = f'type = {type_}FileDataObject, schema = "id int, phone string%s"'
+    lake.one_action(source=source % "", target=MERGED)
+    replace_file(lake, type_, {1: {"phone": "5"}, 2: {}})
+    lake.run()
+    replace_file(lake, type_, {1: {"mobile": "5"}, 2: {}})
+    assert "lacks the column 'phone', and has 'mobile'" in lake.failure()
+    assert lake.delta() == [(1, "5"), (2, None)]
+    if choice == "renamed":
+        sql = "select id, coalesce(phone, mobile) phone from src"
+        lake.one_action(source=source % ", mobile string", target=MERGED, sql=sql)
+    else:
+        lake.one_action(source=f'{source % ""}, allowMissingColumns = ["phone"]', target=MERGED)
+    lake.run()
+    assert lake.delta() == [(1, "5" if choice == "renamed" else None), (2, None)]
+
+
+def every_other(ids, key, value):
+    return {id_: {key: value(id_)} if id_ % 2 else {} for id_ in ids}
+
+
+@pytest.mark.parametrize("target", [MERGED, TABLE], ids=["merge", "append"])
+@pytest.mark.parametrize(
+    ("column", "first", "later"),
+    [
+        ("old decimal(5,2)", {1: {"old": 2.5}}, {1: {"new": 2.5}}),
+        ("old timestamp", {1: {"old": "2024-01-01T10:00:00Z"}}, {1: {"new": "2024-01-01T10:00:00Z"}}),
+        ("old struct<zip: string>", {1: {"old": {"zip": "a"}}}, {1: {"new": {"zip": "a"}}}),
+        ("a array<struct<n: int, old: int>>", {1: {"a": [{"n": 1, "old": 7}]}}, {1: {"a": [{"n": 1, "new": 7}]}}),
+        ("old string", every_other(range(40), "old", str), every_other(range(40, 80), "new", str)),
+        (
+            "old string",
+            every_other(range(6), "old", "abcdef".__getitem__),
+            dict(enumerate(({"new": v} for v in "bdf"), 7)),
+        ),
+        ("old string", {1: {"old": "a"}, 2: {"old": "b"}}, {1: {"old": "a"}, 3: {}, 4: {}, 2: {"new": "b"}}),
+    ],
+    ids=["number", "time", "struct", "in an array", "as frequent", "known values", "within a file"],
+)
+def test_the_values_of_an_optional_key_show_its_new_name(lake, target, column, first, later):
+    lake.one_action(NEW, source=f'type = JsonFileDataObject, schema = "id int, {column}"', target=target)
+    replace_file(lake, "Json", {**first, 99: {}})
+    lake.run()
+    replace_file(lake, "Json", later)
+    assert "new', which the schema lacks" in lake.failure()
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        {1: {"note": "call back"}},
+        {7: {"born_in": "Bern"}},
+        {1: {"visits": 3, "active": True}},
+        {1: {"note": "Bern"}, 3: {"note": "x"}, 5: {"note": "y"}},
+        {id_: {"note": f"n{id_}"} for id_ in range(10, 60)},
+        {1: {"city": None, "born_in": "Bern"}},
+        {1: {"": "x", "a": {"": 1}, "b": [1, {"c": []}], "d": {}, "e": [], "note": 1}, 3: {"note": "y", "B": 2}},
+    ],
+    ids=["other values", "of another record", "a common value", "one by chance", "more frequent", "null", "odd keys"],
+)
+def test_unrelated_keys_beside_a_missing_optional_one_are_no_rename(lake, later):
+    lake.one_action(source='type = JsonFileDataObject, schema = "id int, city string, vip boolean"', target=MERGED)
+    cities = every_other(range(6), "city", {1: "Bern", 3: "Oslo", 5: "Lyon"}.get)
+    replace_file(lake, "Json", cities | {1: {"city": "Bern", "vip": True}})
+    lake.run()
+    replace_file(lake, "Json", later)
+    lake.run()
+    assert [row for row in lake.delta() if row[0] in later] == [(id_, None, None) for id_ in later]

@@ -72,13 +72,13 @@ class Surroundings:
         assert isinstance(settled, t.Schema)
         return settled
 
-    def loaded(self) -> Iterator[Frame]:
-        """The rows of each output of the running action, if that reads this source."""
+    def loaded(self) -> Iterator[tuple[Frame, Sequence[str]]]:
+        """The rows and the primary key of each output of the running action, if that reads this source."""
         lake = self._lake
         for name in lake.pipeline.readers.get(self._id, ()):
             for output in filter(None, map(lake.stand_ins.get, lake.pipeline.actions[name].outputs)):
                 if output.store.can("read rows") and output.exists and (rows := output.read()):
-                    yield rows
+                    yield rows, output.store.primary_key
 
     def _stored(self) -> t.Schema | None:
         """The columns of an output that the running action adds this source's rows to, as they are."""

@@ -105,6 +105,10 @@ class JsonFileDataObject(KeyedFileStore):
         by_path = {file.path: source.formats(one) for file, one in zip(sampled, spellings, strict=True)}
         for file in files:
             groups.setdefault(by_path.get(file.path, ValueFormats(declared)), []).append(file)
+
+        def read_keys(file: SourceFile, keys: t.Schema) -> Frame:
+            return lake.engine.read_json([paths[file.path]], fields_with_leaves(keys))
+
         batches = []
         for formats, group in groups.items():
             raw = self._raw(lake, group, paths, schema)
@@ -113,7 +117,7 @@ class JsonFileDataObject(KeyedFileStore):
                     raw = lake.engine.cache(raw)
                 gaps = find_gaps(lake.engine, group, raw, schema, may_lack_digits(schema))
                 self._require_known_keys(lake, gaps.with_empty_records, schema)
-                check = RenameCheck(self, schema, around, partial(self._keys, lake))
+                check = RenameCheck(self, schema, around, partial(self._keys, lake), read_keys)
                 self._refuse_renames(lake, files, paths, gaps, check)
                 if gaps.flagged:
                     copy = partial(_exact_copy, lake.scratch.folder(), self.json_options.character_set, schema)
@@ -134,7 +138,6 @@ class JsonFileDataObject(KeyedFileStore):
             files,
             gaps,
             lambda file, names: engine.run_task(partial(successors, file._replace(path=paths[file.path]), names)),
-            lambda file, keys: engine.read_json([paths[file.path]], fields_with_leaves(keys)),
         )
 
     def _raw(self, lake: Lake, files: Sequence[SourceFile], readable: Mapping[str, str], schema: t.Schema) -> Frame:

@@ -12,10 +12,12 @@ from millpond.engines import FILE_NUMBER, Engine, Frame, trees
 from millpond.sql import types as t
 from millpond.stores.files.base import FileStore
 from millpond.stores.files.formats.headers import fold
+from millpond.stores.files.formats.moved_values import MovedValues
 from millpond.stores.files.source_files import SourceFile
 from millpond.stores.files.surroundings import Surroundings
 
 _MOST_FILES = 20
+_FILES_FOR_VALUES = 3
 _BYTES_FOR_KEYS = 32 * 2**20
 _STORED_ROWS = 1000
 _ALIKE = 0.8
@@ -93,8 +95,12 @@ class RenameCheck:
         schema: t.Schema,
         around: Surroundings,
         infer: Callable[[Sequence[SourceFile]], t.Schema | None],
+        read: Callable[[SourceFile, t.Schema], Frame],
     ) -> None:
-        """`infer` gives the keys that some files have, as if there were no schema."""
+        """`infer` gives the keys that some files have, as if there were no schema, and `read` their values."""
+        self._schema = schema
+        self._read = read
+        self._compared: dict[str, list[MovedValues]] = {}
         self._store = store
         self._declared = _paths(schema)
         self._around = around
@@ -108,8 +114,11 @@ class RenameCheck:
                 continue
             others = self._keys_beside(path, files, lacking)
             if self._new_keys(path, lacking, others):
-                was_there = bool(others) or any(_is_always_filled(engine, rows, path) for rows in self._around.loaded())
+                was_there = bool(others) or any(
+                    _is_always_filled(engine, rows, path) for rows, _ in self._around.loaded()
+                )
                 self._judge(path, lacking, others, was_there=was_there)
+                self._judge_by_values(engine, path, lacking, others)
 
     def run_within_files(
         self,
@@ -117,7 +126,6 @@ class RenameCheck:
         files: Sequence[SourceFile],
         gaps: Gaps,
         successors: Callable[[SourceFile, Collection[str]], Mapping[str, Collection[str]]],
-        read: Callable[[SourceFile, t.Schema], Frame],
     ) -> None:
         """Likewise for a key that gives way to another within a file. `successors` is a quick look for those."""
         suspects: dict[str, tuple[SourceFile, list[KeyPath]]] = {}
@@ -137,25 +145,29 @@ class RenameCheck:
                 if not _have_like_types(schema, path, new):
                     continue
                 columns = t.Schema(tuple(field for field in schema if field.name.lower() in (path[0], new[0])))
-                if self._gives_way(engine, files, file, read(file, columns), path, new):
+                if self._gives_way(engine, files, file, self._read(file, columns), path, new):
                     what = f"{file.shown} lacks the column '{self._declared[path]}' from some record on"
                     raise self._refusal(what, path, _paths(schema)[new])
 
     def _gives_way(
         self, engine: Engine, files: Sequence[SourceFile], file: SourceFile, rows: Frame, path: KeyPath, new: KeyPath
     ) -> bool:
-        """Whether nearly each record has just one of the two keys, and there is a second sign."""
+        """Whether the values have moved, or nearly each record has just one of the keys and there is a second sign."""
         old_flag, new_flag = (_has_value(rows.schema, one) for one in (path, new))
         has_parent = _has_value(rows.schema, path[:-1]) if path[:-1] else trees.literal(1)
         flags = (has_parent, old_flag, new_flag, old_flag.copy() * new_flag.copy())
         [counts] = engine.rows(engine.select(rows, *(trees.call("sum", flag) for flag in flags)))
         records, before, after, both = (int(count or 0) for count in counts)
-        if both or not after or before + after < records * _NEARLY_ALL:
+        if both or not after:
+            return False
+        if any(one.have_moved(path, new, by_record_only=True) for one in self._comparisons(engine, file)):
+            return True
+        if before + after < records * _NEARLY_ALL:
             return False
         if _are_alike(fold(path[-1]), fold(new[-1])):
             return True
         others = self._keys_beside(path, files, [file])
-        is_required = any(_is_always_filled(engine, rows, path) for rows in self._around.loaded())
+        is_required = any(_is_always_filled(engine, rows, path) for rows, _ in self._around.loaded())
         return new not in others and (bool(others) or is_required or before >= _LONG_RUN)
 
     def _is_optional(self, path: KeyPath) -> bool:
@@ -175,6 +187,31 @@ class RenameCheck:
             if path in keys or not new:
                 continue
             raise self._refusal(f"{file.shown} lacks the column '{self._declared[path]}'", path, keys[new[0]])
+
+    def _judge_by_values(
+        self, engine: Engine, path: KeyPath, lacking: Sequence[SourceFile], others: Collection[KeyPath]
+    ) -> None:
+        """For a key that not every record had, the second sign is in the values that an output holds for it."""
+        if not any(_is_ever_filled(engine, rows, path) for rows, _ in self._around.loaded()):
+            return
+        for file in sorted(lacking, key=lambda file: -file.stored.modified_ns)[:_FILES_FOR_VALUES]:
+            if not (schema := self._schema_of([file])) or path in (keys := _paths(schema)):
+                continue
+            for new in self._new_keys(path, [file], others):
+                declared, found = _type_at(self._schema, path), _type_at(schema, new)
+                is_alike = _kind(declared) == _kind(found)
+                # Numbers and times may be spelled as text, so there the values alone tell.
+                if (is_alike or t.STRING in (declared, found) or found == t.UNKNOWN) and any(
+                    one.have_moved(path, new, by_record_only=not is_alike) for one in self._comparisons(engine, file)
+                ):
+                    raise self._refusal(f"{file.shown} lacks the column '{self._declared[path]}'", path, keys[new])
+
+    def _comparisons(self, engine: Engine, file: SourceFile) -> list[MovedValues]:
+        if file.path not in self._compared and (outputs := list(self._around.loaded())):
+            found = self._schema_of([file]) or self._schema
+            records = self._read(file, t.Schema(tuple(field for field in found if _can_be_read(field))))
+            self._compared[file.path] = [MovedValues(engine, records, *output, self._schema) for output in outputs]
+        return self._compared.get(file.path, [])
 
     def _refusal(self, what: str, path: KeyPath, new_name: str) -> DataError:
         new_name = new_name[:200]
@@ -213,18 +250,23 @@ class RenameCheck:
 
 def _have_like_types(schema: t.Schema, *paths: KeyPath) -> bool:
     """Whether there are such fields, and all hold numbers or values of one other kind."""
-    kinds = set[object]()
-    for path in paths:
-        type_: t.DataType = schema
-        for name in path:
-            while isinstance(type_, t.ArrayType):
-                type_ = type_.element
-            if not isinstance(type_, t.StructType) or not (field := type_.find(name)):
-                return False
-            type_ = field.type
-        is_number = type_ in (*t.INTEGERS, t.DOUBLE) or isinstance(type_, t.DecimalType)
-        kinds.add(t.DOUBLE if is_number else type(type_) if isinstance(type_, t.StructType | t.ArrayType) else type_)
+    kinds = {_kind(_type_at(schema, path)) for path in paths}
     return len(kinds) == 1 and all(path in _paths(schema) for path in paths)
+
+
+def _type_at(type_: t.DataType, path: KeyPath) -> t.DataType | None:
+    if not path:
+        return type_
+    if isinstance(type_, t.ArrayType):
+        return _type_at(type_.element, path)
+    field = type_.find(path[0]) if isinstance(type_, t.StructType) else None
+    return field and _type_at(field.type, path[1:])
+
+
+def _kind(type_: t.DataType | None) -> object:
+    if type_ in (*t.INTEGERS, t.FLOAT, t.DOUBLE) or isinstance(type_, t.DecimalType):
+        return t.DOUBLE
+    return type(type_) if isinstance(type_, t.StructType | t.ArrayType) else type_
 
 
 def _paths(schema: t.Schema) -> dict[KeyPath, str]:
@@ -258,6 +300,18 @@ def _has_value(type_: t.DataType, path: KeyPath, value: trees.Node | None = None
 
 def _flag(condition: trees.Node) -> trees.Node:
     return trees.when(condition, trees.literal(1), trees.literal(0))
+
+
+def _can_be_read(field: t.Field) -> bool:
+    """An engine has no name for an empty key, which is no fault where the schema leaves it out."""
+    return all(all(names) for names in _names(t.Schema((field,))))
+
+
+def _is_ever_filled(engine: Engine, rows: Frame, path: KeyPath) -> bool:
+    if not rows.schema.find(path[0]):
+        return False
+    query = trees.select(rows, trees.column(path[0]), where=_has_value(rows.schema, path).eq(1))
+    return engine.count(engine.derive(query.limit(1, copy=False), rows)) > 0
 
 
 def _is_always_filled(engine: Engine, rows: Frame, path: KeyPath) -> bool:

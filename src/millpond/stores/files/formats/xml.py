@@ -131,6 +131,14 @@ class XmlFileDataObject(KeyedFileStore):
         def read(file: SourceFile) -> tuple[FileSpellings, str]:
             return detect(file), park(folder, text, (self._record(row, text, file) for row in self._rows(file)))
 
+        def read_keys(file: SourceFile, keys: t.Schema) -> Frame:
+            shape = fields_with_leaves(keys)
+            paths = engine.each(
+                lambda one: park(folder, shape, (self._shaped(row, shape, one) or {} for row in self._rows(one))),
+                [file],
+            )
+            return engine.read_parquet(paths, shape)
+
         parts = engine.each(read, files)
         source = source_spellings(engine, [spellings for spellings, _ in parts], around, detect)
         groups: dict[ValueFormats, dict[str, SourceFile]] = defaultdict(dict)
@@ -142,7 +150,7 @@ class XmlFileDataObject(KeyedFileStore):
             group = list(parked.values())
             raw = engine.read_parquet(paths, text, numbered=True)
             if is_declared and not all(file.is_written for file in group):
-                check = RenameCheck(self, schema, around, partial(self._inferred, engine))
+                check = RenameCheck(self, schema, around, partial(self._inferred, engine), read_keys)
                 check.run(engine, files, find_gaps(engine, group, raw, schema))
             rows = convert(engine, raw, schema, formats, partial(self._locate, group), self.origin_of("schema_"))
             batches.append(Batch(group, _flat(engine, rows) if self.flatten else rows))
