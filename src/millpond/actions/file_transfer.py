@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 from typing import ClassVar
 
 from millpond.actions.base import Runnable, StagedOutputs, Step
+from millpond.actions.only_copies import refuse_losing_files
 from millpond.actions.rows import saving
 from millpond.actions.step import RUN_ID
 from millpond.diagnostics import DataError, Diagnostic
@@ -15,6 +16,8 @@ from millpond.engines import Frame
 from millpond.stores.change import LooseFile
 from millpond.stores.files.arrivals import has_temporary_name
 from millpond.stores.files.base import FileStore
+from millpond.stores.files.reader import FolderReader
+from millpond.stores.files.writes import StagedFiles
 from millpond.stores.store import Ability, Lake, Store
 
 
@@ -30,7 +33,7 @@ class FileTransferAction(Runnable):
     output_id: str
     """The data object to put them in."""
     overwrite: bool = True
-    """Whether, under `Append`, a file may replace one of its name."""
+    """Whether, under `Append`, a file may replace one of its name. To replace an only copy, it has to be set."""
     filename_extractor_regex: str | None = None
     """Its group, or else its whole match, becomes the file's name."""
     max_parallelism: int | None = None
@@ -78,6 +81,9 @@ class FileTransferAction(Runnable):
             return None
         size = sum(file.path.stat().st_size for file in files)
         staged = target.stage_files(files, saving.replaces(step, target.store), overwrite=self.overwrite)
+        is_decided = "overwrite" in self.model_fields_set
+        if not is_decided and isinstance(source, FolderReader) and isinstance(staged, StagedFiles):
+            refuse_losing_files(step, source, staged)
         return StagedOutputs(
             {self.output_id: staged},
             {"files": len(files)},

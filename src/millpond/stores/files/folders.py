@@ -79,6 +79,13 @@ class Folder:
         """If so, a stamp stands for a file's content, and a rename gives the file a new time."""
         return self._disk.is_object_store
 
+    def relative(self, path: str) -> Folder:
+        """The folder to which `move` takes files with this path, which may lie outside."""
+        inner = posixpath.normpath(posixpath.join(f"{self._base}/", path))
+        if isinstance(self.location, Path):
+            return LocalFolder(self.lake, Path(inner))
+        return Folder(self.lake, self._url(path), lambda: (self._disk, inner))
+
     def own(self, hidden: str) -> str:
         """The name for a hidden file of ours, which beside a single file must be told from those of others."""
         return f".{self.only}{hidden}" if self.only else hidden

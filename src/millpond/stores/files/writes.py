@@ -30,6 +30,7 @@ from millpond.stores.files.manifest import Manifest
 from millpond.stores.files.reader import FolderReader, has_part_name
 from millpond.stores.files.repartition import Repartition
 from millpond.stores.files.settings import FileSettings
+from millpond.stores.files.source_files import SourceFile
 from millpond.stores.selection import PartitionValues, Selection, StoredFile
 from millpond.stores.store import Lake, Staged
 from millpond.stores.tracking.marks import Mark, moves_cursor
@@ -224,8 +225,15 @@ class StagedFiles(Staged):
 
     def overwritten(self) -> str | None:
         """A file that was to stay, and has the name of a new one."""
-        staying = {file.name for file in self._before.files} - set(self.remove)
-        return next((file.name for file in self.new if file.name in staying), None)
+        return next((file.name for file in self._overwritten_files()), None)
+
+    def namesakes(self) -> list[tuple[SourceFile, Path]]:
+        """All such files, each with the path of the new one."""
+        return [(old, self._staging / old.stored.name) for old in self._before.sources(self._overwritten_files())]
+
+    def _overwritten_files(self) -> list[StoredFile]:
+        names = {file.name for file in self.new} - set(self.remove)
+        return [file for file in self._before.files if file.name in names]
 
     def after(self) -> FolderReader:
         before = self._before
