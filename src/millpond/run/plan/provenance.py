@@ -56,6 +56,8 @@ class Provenance:
     """Those in which this writer has rows, each with the id of the write that last changed it, or `KEPT`."""
     row_counts: Mapping[str, RowCounts] = field(default_factory=dict)
     """By address, for inputs that may expire in part."""
+    newest_file: int = 0
+    """When the newest file that it has taken in from a partitioned source was modified, in nanoseconds."""
     input_columns: str = ""
     """A digest of the columns that were read. Under other columns, the same rows may give another result."""
     is_partial: bool = False

@@ -1,0 +1,234 @@
+"""Tells a partition whose rows have moved to another from one whose rows have expired, so that none is stored twice.
+
+It looks only at the partitions that a derived output is about to keep for the first time.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from millpond.actions.step import run_id_column
+from millpond.engines import Frame, trees
+from millpond.quality.terms import repeated_keys
+from millpond.run.plan.inputs import InputState
+from millpond.run.plan.overwriting import keeps_partitions
+from millpond.run.plan.provenance import KEPT, Provenance
+from millpond.run.plan.staleness import OutputState
+from millpond.run.plan.work import StoppedError, Work, named
+from millpond.run.plan.writers import writers_marks
+from millpond.sql.logical.operators import Regrouping
+from millpond.stores import partitions as parts
+from millpond.stores.rows.difference import matched, unmatched
+from millpond.stores.rows.pending import distinct, partitions_in, selected
+from millpond.stores.selection import Selection
+from millpond.stores.store import Staged
+from millpond.stores.tables.base import TableStore
+from millpond.stores.tracking.versions import key_of, values_of
+
+_NAME_OF_TIME = re.compile(r"(?<![a-z])(date|time|year|quarter|month|week|day|period|snapshot)|(date|day)$")
+
+
+class _Moves(NamedTuple):
+    """Partitions, by their keys, whose rows are among the new ones of others."""
+
+    sure: Collection[str] = ()
+    possible: Collection[str] = ()
+
+
+def left_behind(state: OutputState, work: Work, staged: Staged, after: Provenance) -> list[str]:
+    """The partitions to empty, as their rows have moved. Raises where that may be so, and cannot be told."""
+    store = state.store
+    if not (state.previous and work.replacement) or work.position or staged.files is not None or staged.added == 0:
+        return []
+    live = {key for key, write in state.previous.partitions.items() if write != KEPT}
+    vanished = {key for key in live if after.partitions.get(key) == KEPT}
+    if not vanished or run_id_column(store) or not store.can("read rows"):
+        return []
+    for mark in writers_marks(state.contents.marks()):
+        if mark.action != state.mark_name and mark.provenance:  # The rows there may be another writer's by now.
+            vanished -= set(mark.provenance.get("partitions", ()))
+    current = {key for key, write in after.partitions.items() if write != KEPT}
+    moves = _Comparison(state, staged.written(), live, current).moves(vanished) if vanished else _Moves()
+    if not keeps_partitions(state):
+        return sorted({*moves.sure, *moves.possible})
+    if moves.possible and not state.request.accept_changes:
+        raise _may_have_moved(state, moves.possible)
+    return sorted(moves.sure)
+
+
+def with_newest_file(state: OutputState, provenance: Provenance) -> Provenance:
+    """Notes how new the files taken in from partitioned sources are. One that is moved later will be no newer."""
+    newest = 0
+    for one in _folders(state):
+        taken = provenance.inputs[one.address].version
+        files = sorted(one.contents.listing() or (), key=lambda file: -file.modified_ns)
+        newest = max(newest, next((file.modified_ns for file in files if key_of(file.partition) in taken), 0))
+    return replace(provenance, newest_file=newest)
+
+
+class _Comparison:
+    """The new rows of a write beside the stored ones. `live` and `current` have input before it and after it."""
+
+    def __init__(self, state: OutputState, new: Frame, live: set[str], current: set[str]) -> None:
+        self._state = state
+        self._engine = state.lake.engine
+        self._columns = state.store.partition_columns
+        self._new = new
+        self._live = live
+        self._current = current
+        self._overlaps = not live.isdisjoint(current)
+        """If not, this delivery shares no partition with the last, like the next snapshot or the next region."""
+
+    def moves(self, vanished: set[str]) -> _Moves:
+        state = self._state
+        own_key = _lower(state.store.primary_key)
+        free = [name.lower() for name in self._columns if name.lower() not in own_key]
+        by_time = state.is_dated_by_run or any(_is_time(name, vanished) for name in free)
+        has_old_files = _has_old_files(state)
+        if not free or (by_time and not self._overlaps and not has_old_files):
+            return _Moves()
+        if not (old := self._stored(vanished)):
+            return _Moves()
+        shared = [one.name for one in old.schema if one == self._new.schema.find(one.name)]
+        others = [name for name in shared if name.lower() not in {*_lower(self._columns), *state.stamps}]
+        key = state.store.primary_key or _key_of_input(state, shared)
+        if _lower(key) >= _lower(self._columns) or not others:
+            return _Moves()
+        # A later folder may well bring a key again, whether or not the earlier one is cleared in the same run.
+        goes_by_key = (self._overlaps or bool(own_key)) and not (by_time and _folders(state))
+        if key and goes_by_key and _lower(key) <= _lower(shared):
+            if not self._partitions(matched(self._engine, old, self._new, key)):
+                return _Moves()
+            if self._identifies(key):
+                return self._by_key(old, key, others, by_time=by_time)
+        is_one_value = len(others) == 1 and not (key or self._overlaps or has_old_files)
+        if not has_old_files and (_groups_by_partition(state) or (is_one_value and self._engine.count(old) == 1)):
+            return _Moves()
+        new = self._backdated() if by_time and not has_old_files else self._new
+        return _Moves(possible=self._reappearing(old, new, others) if new else ())
+
+    def _by_key(self, old: Frame, key: Sequence[str], others: Sequence[str], *, by_time: bool) -> _Moves:
+        """A partition is emptied only if all its rows have moved: to another time, only if few and unchanged."""
+        engine = self._engine
+        moved = matched(engine, old, self._new, key)
+        sure = set[str]()
+        stored = self._stored(self._live)
+        if self._overlaps and stored and not (by_time and 2 * engine.count(moved) > engine.count(stored)):
+            sure = self._wholly_in(old, self._new, [*key, *others] if by_time else key)
+        return _Moves(sure, self._partitions(self._stored_once(moved, key)) - sure)
+
+    def _reappearing(self, old: Frame, new: Frame, others: Sequence[str]) -> set[str]:
+        """The partitions each of whose rows was only there, and now is in just one other."""
+        if not (found := self._wholly_in(old, new, others)):
+            return found
+        once = unmatched(self._engine, self._stored_once(old, others), self._spread(self._new, others), others)
+        return found & self._wholly_in(old, once, others)
+
+    def _backdated(self) -> Frame | None:
+        """The new rows that are not later than all earlier ones. Those of a later time are a delivery of their own."""
+        newest = max(parts.order(values_of(key)) for key in self._live)
+        earlier = [one for one in map(values_of, self._current) if parts.order(one) <= newest]
+        return selected(self._engine, self._new, Selection(earlier)) if earlier else None
+
+    def _identifies(self, key: Sequence[str]) -> bool:
+        """Whether each key is in one partition, in this delivery and in the last. In snapshots it is not."""
+        deliveries = filter(None, (self._new, self._stored(self._live)))
+        return not any(self._engine.count(self._spread(rows, key)) for rows in deliveries)
+
+    def _stored_once(self, rows: Frame, names: Sequence[str]) -> Frame:
+        """Those of the stored rows whose values no second partition has yet."""
+        stored = self._state.contents.read()
+        assert stored
+        return unmatched(self._engine, rows, self._spread(matched(self._engine, stored, rows, names), names), names)
+
+    def _spread(self, rows: Frame, names: Sequence[str]) -> Frame:
+        """The values of these columns that are in several partitions."""
+        engine = self._engine
+        values = (
+            trees.named(trees.comparable(trees.column(name), type_), name)
+            for name, type_ in rows.schema
+            if name.lower() in _lower([*names, *self._columns])
+        )
+        return repeated_keys(engine, distinct(engine, rows, *values), names)
+
+    def _wholly_in(self, old: Frame, rows: Frame, names: Sequence[str]) -> set[str]:
+        return self._partitions(old) - self._partitions(unmatched(self._engine, old, rows, names))
+
+    def _partitions(self, rows: Frame) -> set[str]:
+        return set(map(key_of, partitions_in(self._engine, rows, self._columns)))
+
+    def _stored(self, keys: Collection[str]) -> Frame | None:
+        return self._state.contents.read(Selection([values_of(key) for key in sorted(keys)]))
+
+
+def _lower(names: Sequence[str]) -> set[str]:
+    return set(map(str.lower, names))
+
+
+def _is_time(column: str, keys: Collection[str]) -> bool:
+    """Any number may count deliveries, as in `v2` or `2024-W07`."""
+    return bool(_NAME_OF_TIME.search(column)) or any(re.search(r"\d", values_of(key).get(column) or "") for key in keys)
+
+
+def _folders(state: OutputState) -> list[InputState]:
+    """The sources that are partitioned folders of files."""
+    sources = (one for one in state.inputs.values() if one.is_source and one.contents.store.partition_columns)
+    return [one for one in sources if one.contents.store.can("read files")]
+
+
+def _has_old_files(state: OutputState) -> bool:
+    """Whether a source has lost a partition, and has a new one with a file that is no newer than those taken in."""
+    assert state.previous
+    for one in _folders(state):
+        added = set(one.changes.added)
+        old = (file for file in one.contents.listing() or () if 0 < file.modified_ns <= state.previous.newest_file)
+        if one.expired and any(key_of(file.partition) in added for file in old):
+            return True
+    return False
+
+
+def _key_of_input(state: OutputState, columns: Sequence[str]) -> list[str]:
+    """The columns of the output that hold the key of the input whose rows it has."""
+    from millpond.stores.tables.jdbc.reader import DatabaseReader
+
+    if len(state.locality.driving_inputs) != 1:
+        return []
+    [id_] = state.locality.driving_inputs
+    contents = state.inputs[id_].contents
+    key = contents.store.primary_key
+    if not key and isinstance(contents, DatabaseReader) and not contents.store.table.query:
+        with contents.session("read") as session:
+            key = session.primary_key(contents.name)
+    found = state.locality.row_keys(id_, columns)
+    copies = {value.name.lower(): name for name, value in found.items() if isinstance(value, exp.Column)}
+    return [copies[name.lower()] for name in key] if _lower(key) <= copies.keys() else []
+
+
+def _groups_by_partition(state: OutputState) -> bool:
+    """Whether the rows are aggregates of their partition, which can equal those of another only by chance."""
+    plan = state.locality.traced.plan
+    formulas = filter(None, map(plan.column, state.store.partition_columns))
+    behind = {part for formula in formulas for part in formula.parts(through_attributes=True)}
+    return any(isinstance(one, Regrouping) and one.kind == "aggregate" and one.keys & behind for one in plan.operators)
+
+
+def _may_have_moved(state: OutputState, keys: Collection[str]) -> StoppedError:
+    store = state.store
+    message = (
+        f"{named(sorted(keys))} of '{store.id}' has no input any more, but rows of it seem to have moved to"
+        " another partition, so keeping it would store them twice"
+    )
+    choices = [f"to drop all partitions whose input is gone, set keepPartitions = false on '{store.id}'"]
+    if state.mapping and _folders(state):
+        choices.append("to empty just this one, leave a file with no rows in its source folder")
+    if isinstance(store, TableStore):
+        choices.append(
+            f"if each partition has rows of its own, put {', '.join(store.partition_columns)} in its primaryKey"
+        )
+    choices.append("to keep both this once, run with --accept-changes")
+    return StoppedError(message, state.action.origin, "; ".join(choices))
