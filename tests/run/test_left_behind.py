@@ -201,6 +201,36 @@ def test_the_choices_after_a_moved_file(lake, day, choice):
     assert worked(lake.run()) == []
 
 
+def transfer(lake, setting=""):
+    ends = [f"dataObjects.{id_} {{ type = RawFileDataObject, path = {id_}, {BY_DAY} }}" for id_ in ("src", "out")]
+    declare(lake, *ends, setting, copy("src", "out", type_="FileTransferAction"))
+
+
+def transferred(lake):
+    return sorted(path.parent.name for path in (lake.root / "out").glob("day=*/a.txt"))
+
+
+@pytest.mark.parametrize("accepts", [False, True])
+def test_a_transfer_stops_at_a_moved_file(lake, accepts):
+    transfer(lake)
+    lake.write("src/day=1/a.txt", "x")
+    lake.run()
+    move(lake, "src/day=1/a.txt", "src/day=2/a.txt")
+    assert f"files of it {STOP}" in lake.failure()
+    transfer(lake, "" if accepts else "dataObjects.out.keepPartitions = false")
+    lake.run(accept_changes=accepts)
+    assert transferred(lake) == (["day=1", "day=2"] if accepts else ["day=2"])
+
+
+def test_a_transfer_of_the_same_file_each_day(lake):
+    transfer(lake)
+    for day in (1, 2):
+        lake.write(f"src/day={day}/a.txt", "x")
+        lake.run()
+        remove(lake, f"src/day={day}")
+    assert transferred(lake) == ["day=1", "day=2"]
+
+
 def snapshots(*days):
     return [(id_, str(day)) for id_ in (1, 2) for day in days]
 

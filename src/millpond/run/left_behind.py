@@ -25,7 +25,7 @@ from millpond.sql.logical.operators import Regrouping
 from millpond.stores import partitions as parts
 from millpond.stores.rows.difference import matched, unmatched
 from millpond.stores.rows.pending import distinct, partitions_in, selected
-from millpond.stores.selection import Selection
+from millpond.stores.selection import Selection, StoredFile
 from millpond.stores.store import Staged
 from millpond.stores.tables.base import TableStore
 from millpond.stores.tracking.versions import key_of, values_of
@@ -43,21 +43,26 @@ class _Moves(NamedTuple):
 def left_behind(state: OutputState, work: Work, staged: Staged, after: Provenance) -> list[str]:
     """The partitions to empty, as their rows have moved. Raises where that may be so, and cannot be told."""
     store = state.store
-    if not (state.previous and work.replacement) or work.position or staged.files is not None or staged.added == 0:
+    if not (state.previous and work.replacement) or work.position or staged.added == 0:
         return []
     live = {key for key, write in state.previous.partitions.items() if write != KEPT}
     vanished = {key for key in live if after.partitions.get(key) == KEPT}
-    if not vanished or run_id_column(store) or not store.can("read rows"):
+    if not vanished or run_id_column(store) or (staged.files is None and not store.can("read rows")):
         return []
     for mark in writers_marks(state.contents.marks()):
         if mark.action != state.mark_name and mark.provenance:  # The rows there may be another writer's by now.
             vanished -= set(mark.provenance.get("partitions", ()))
     current = {key for key, write in after.partitions.items() if write != KEPT}
-    moves = _Comparison(state, staged.written(), live, current).moves(vanished) if vanished else _Moves()
+    if not vanished:
+        return []
+    if staged.files is None:
+        moves = _Comparison(state, staged.written(), live, current).moves(vanished)
+    else:
+        moves = _Moves(possible=_with_moved_files(state, vanished) if keeps_partitions(state) else ())
     if not keeps_partitions(state):
         return sorted({*moves.sure, *moves.possible})
     if moves.possible and not state.request.accept_changes:
-        raise _may_have_moved(state, moves.possible)
+        raise _may_have_moved(state, moves.possible, has_rows=staged.files is None)
     return sorted(moves.sure)
 
 
@@ -89,7 +94,7 @@ class _Comparison:
         own_key = _lower(state.store.primary_key)
         free = [name.lower() for name in self._columns if name.lower() not in own_key]
         by_time = state.is_dated_by_run or any(_is_time(name, vanished) for name in free)
-        has_old_files = _has_old_files(state)
+        has_old_files = any(_old_files(state, one, one.changes.added) for one in _folders(state))
         if not free or (by_time and not self._overlaps and not has_old_files):
             return _Moves()
         if not (old := self._stored(vanished)):
@@ -181,15 +186,26 @@ def _folders(state: OutputState) -> list[InputState]:
     return [one for one in sources if one.contents.store.can("read files")]
 
 
-def _has_old_files(state: OutputState) -> bool:
-    """Whether a source has lost a partition, and has a new one with a file that is no newer than those taken in."""
+def _old_files(state: OutputState, input_: InputState, keys: Sequence[str]) -> list[StoredFile]:
+    """If a source has lost a partition, the files in these others that are no newer than those taken in."""
     assert state.previous
-    for one in _folders(state):
-        added = set(one.changes.added)
-        old = (file for file in one.contents.listing() or () if 0 < file.modified_ns <= state.previous.newest_file)
-        if one.expired and any(key_of(file.partition) in added for file in old):
-            return True
-    return False
+    wanted = set(keys)
+    files = input_.contents.listing() or () if input_.expired else ()
+    return [
+        one for one in files if 0 < one.modified_ns <= state.previous.newest_file and key_of(one.partition) in wanted
+    ]
+
+
+def _with_moved_files(state: OutputState, vanished: set[str]) -> set[str]:
+    """For a transfer, the partitions each of whose files was only there, and is now in another of the source."""
+
+    def known_by(file: StoredFile) -> tuple[str, int]:
+        return file.name.rpartition("/")[2], file.size
+
+    stored = [(key_of(file.partition), known_by(file)) for file in state.contents.listing() or ()]
+    moved = {known_by(file) for one in _folders(state) for file in _old_files(state, one, one.pending)}
+    moved -= {file for key, file in stored if key not in vanished}
+    return vanished.intersection(key for key, _ in stored) - {key for key, file in stored if file not in moved}
 
 
 def _key_of_input(state: OutputState, columns: Sequence[str]) -> list[str]:
@@ -217,14 +233,15 @@ def _groups_by_partition(state: OutputState) -> bool:
     return any(isinstance(one, Regrouping) and one.kind == "aggregate" and one.keys & behind for one in plan.operators)
 
 
-def _may_have_moved(state: OutputState, keys: Collection[str]) -> StoppedError:
+def _may_have_moved(state: OutputState, keys: Collection[str], *, has_rows: bool) -> StoppedError:
     store = state.store
+    what = "rows" if has_rows else "files"
     message = (
-        f"{named(sorted(keys))} of '{store.id}' has no input any more, but rows of it seem to have moved to"
+        f"{named(sorted(keys))} of '{store.id}' has no input any more, but {what} of it seem to have moved to"
         " another partition, so keeping it would store them twice"
     )
     choices = [f"to drop all partitions whose input is gone, set keepPartitions = false on '{store.id}'"]
-    if state.mapping and _folders(state):
+    if has_rows and state.mapping and _folders(state):
         choices.append("to empty just this one, leave a file with no rows in its source folder")
     if isinstance(store, TableStore):
         choices.append(
