@@ -8,6 +8,8 @@ from contextlib import closing
 import pytest
 from current.projects import BY_DAY, KEY, copy, declare, in_every_store, remove, source, table, worked
 
+from millpond import MillpondError
+
 BY_STATUS = "partitions = [status]"
 STOP = "seem to have moved to another partition"
 with_and_without_key = pytest.mark.parametrize("key", [KEY, ""], ids=["key", "no key"])
@@ -62,76 +64,63 @@ def move(lake, old, new):
 @pytest.mark.parametrize("store", ["delta", "iceberg"])
 def test_the_last_row_of_a_status_moves(lake, store):
     deliver = landing(lake, "status", KEY, store=store)
-    result = load(lake, deliver, [(1, 5, "open"), (2, 5, "done")], [(1, 6, "done"), (2, 5, "done")])
-    assert "kept" not in result.actions["to_out"].reason
+    load(lake, deliver, [(1, 5, "open"), (2, 5, "done")])
+    deliver((1, 6, "done"), (2, 5, "done"))
+    assert STOP in lake.failure()
+    landing(lake, "status", KEY, "keepPartitions = false", store=store)
+    lake.run()
     assert stored(lake, "status") == [(1, "done"), (2, "done")]
-    assert worked(lake.run()) == []
-    load(lake, deliver, [(1, 6, "open"), (2, 5, "done")])
-    assert stored(lake, "status") == [(1, "open"), (2, "done")]
-
-
-def test_a_move_in_a_database_output_runs_its_statements(lake):
-    after = 'postWriteSql = "create table if not exists log (n int); insert into log values (1)"'
-    out = table("out", "virtualPartitions = [status]", KEY, after, store="sqlite")
-    declare(lake, source(schema="id int, status string"), out, copy("src", "out"))
-    for status in ("open", "late"):
-        lake.write("src/a.csv", f"id,status\n1,{status}\n2,done\n")
-        lake.run()
-    assert stored(lake, "status") == [(1, "late"), (2, "done")]
-    with closing(sqlite3.connect(lake.root / "lake/lake.db")) as connection:
-        assert connection.execute("select count(*) from log").fetchall() == [(2,)]
-
-
-def test_a_move_passes_downstream_and_is_rolled_back(lake):
-    deliver = landing(lake, "status", KEY)
-    lake.write("more.conf", "\n".join([table("next", BY_STATUS), copy("out", "next")]))
-    load(lake, deliver, [(1, 5, "open"), (2, 5, "done")], [(1, 5, "late"), (2, 5, "done")])
-    assert stored(lake, "status", "next") == [(1, "late"), (2, "done")]
-    assert lake.cli("rollback", "2").status == 0
-    assert stored(lake, "status") == [(1, "open"), (2, "done")]
-
-
-@pytest.mark.parametrize("day", ["2024-05-02", "2024-05-09", "2024-04-01"])
-def test_the_only_order_of_a_day_gets_another_date(lake, day):
-    other = (2, 7, "2024-05-02")
-    load(lake, landing(lake, "day", KEY), [(1, 5, "2024-05-01"), other], [(1, 5, day), other])
-    assert stored(lake, "day") == [(1, day), (2, "2024-05-02")]
 
 
 @pytest.mark.parametrize("store", ["delta", "parquet"])
 def test_a_database_tells_its_key_and_a_purged_partition_stays(lake, store):
     execute = database(lake, "status", store, sql="select id ticket, n, status from src")
     execute("insert into src values (1, 0, 'open'), (2, 0, 'done'), (3, 0, 'void')")
-    result = execute("update src set status = 'done', n = 1 where id = 1; delete from src where id = 3")
-    assert "kept 1 partition" in result.actions["to_out"].reason
-    assert lake.sql("select ticket, status from out") == [(1, "done"), (2, "done"), (3, "void")]
+    assert "kept 1 partition" in execute("delete from src where id = 3").actions["to_out"].reason
+    with pytest.raises(MillpondError, match=f"status=open of 'out' .* {STOP}"):
+        execute("update src set status = 'done' where id = 1")
+
+
+def test_a_database_that_is_filled_anew_gives_its_ids_to_other_rows(lake):
+    execute = database(lake, "campaign")
+    execute("insert into src values (1, 5, 'spring'), (2, 6, 'summer')")
+    execute("delete from src; insert into src values (1, 6, 'summer'), (2, 7, 'autumn')")
+    assert lake.sql("select n, campaign from out") == [(5, "spring"), (6, "summer"), (7, "autumn")]
 
 
 def test_a_row_moves_between_the_newest_snapshots(lake):
     latest = copy("src", "out", "executionMode.type = LatestPartitionMode", sql="select id, status from src")
     declare(lake, source("src", BY_DAY, schema="id int, status string"), table("out", BY_STATUS, KEY), latest)
-    for day, status in enumerate(["open", "done"]):
-        lake.write(f"src/day={day}/a.csv", f"id,status\n1,{status}\n2,done\n")
+    lake.write("src/day=0/a.csv", "id,status\n1,open\n2,done\n")
+    lake.run()
+    lake.write("src/day=1/a.csv", "id,status\n1,done\n2,done\n")
+    assert STOP in lake.failure()
+
+
+def test_stores_send_their_snapshots_at_different_times(lake):
+    out = table("out", "partitions = [day, store]", "table.primaryKey = [store, id]")
+    declare(lake, source(schema="id int, store string, day int"), out, copy("src", "out"))
+    for a, b in [(1, 1), (2, 1), (2, 2)]:
+        lake.write("src/a.csv", f"id,store,day\n1,a,{a}\n1,b,{b}\n")
         lake.run()
-    assert stored(lake, "status") == [(1, "done"), (2, "done")]
+    assert lake.sql("select store, day from out") == [("a", 1), ("a", 2), ("b", 1), ("b", 2)]
 
 
-def test_a_partition_that_a_move_has_emptied_takes_new_rows(lake):
-    deliver = landing(lake, "status", KEY)
-    deliver((9, 0, "done"), name="b")
-    load(lake, deliver, [(1, 0, "open"), (2, 0, "open")])
-    (lake.root / "src/a.csv").unlink()
-    deliver((1, 0, "done"), (2, 0, "done"), name="c")
-    lake.run()
-    deliver((3, 0, "open"), name="d")
-    lake.run()
-    assert stored(lake, "status") == [(1, "done"), (2, "done"), (3, "open"), (9, "done")]
+def test_an_unchanged_snapshot_that_is_copied_with_its_time_is_no_moved_file(lake):
+    folders(lake)
+    export = lake.write("export.csv", "id,n\n1,5\n2,5\n")
+    os.utime(export, (1000, 1000))
+    for day in (1, 2, 3):
+        (lake.root / f"src/day={day}").mkdir(parents=True)
+        shutil.copy2(export, lake.root / f"src/day={day}/a.csv")
+        assert lake.cli("run", "--partition-values", f"day={day}").status == 0
+        remove(lake, f"src/day={day}")
+    assert stored(lake, "day") == snapshots(1, 2, 3)
 
 
 DOUBTS = {  # The column, the key, and two deliveries.
     "no key": ("status", "", [(1, 5, "open"), (2, 5, "done")], [(1, 5, "done"), (2, 5, "done")]),
-    "no key, all rows": ("status", "", [(1, 5, "open"), (2, 5, "open")], [(1, 5, "done"), (2, 5, "done")]),
-    "no key, a date": ("day", "", [(1, 5, "1"), (2, 5, "2")], [(1, 5, "2"), (2, 5, "2")]),
+    "an earlier date": ("day", KEY, [(1, 5, "3"), (2, 5, "2")], [(1, 5, "1"), (2, 5, "2")]),
     "all rows": ("status", KEY, [(1, 5, "open")], [(1, 6, "done")]),
     "some are gone": (
         "status",
@@ -322,12 +311,9 @@ def test_one_region_at_a_time(lake, key, ids):
     assert lake.sql("select id, n, region from out") == rows
 
 
-def test_regions_that_are_alike_are_accepted_once(lake):
+def test_regions_that_are_alike(lake):
     deliver = landing(lake, "region", store="parquet")
-    load(lake, deliver, [(1, 5, "east")])
-    deliver((1, 5, "north"))
-    lake.run(accept_changes=True)
-    load(lake, deliver, [(1, 5, "south")], [(1, 5, "east")])
+    load(lake, deliver, *([(1, 5, region)] for region in ("east", "north", "south", "east")))
     assert stored(lake, "region") == [(1, "east"), (1, "north"), (1, "south")]
 
 
@@ -357,7 +343,7 @@ def test_totals_that_are_delivered_and_coincide(lake):
     assert lake.sql("select region, n from out") == [("north", 5), ("south", 5)]
 
 
-def test_each_of_several_writers_moves_only_its_own_rows(lake):
+def test_each_of_several_writers_looks_only_for_its_own_rows(lake):
     sources = [source(name, schema="id int, status string") for name in "ab"]
     writers = [copy(name, "out", id_=name, sql=f"select *, '{name}' shop from {name}") for name in "ab"]
     declare(lake, *sources, table("out", "partitions = [shop, status]", KEY), *writers)
@@ -366,6 +352,5 @@ def test_each_of_several_writers_moves_only_its_own_rows(lake):
     lake.run()
     lake.write("a/a.csv", "id,status\n1,done\n2,done\n")
     lake.write("b/a.csv", "id,status\n2,done\n")
-    lake.run()
-    expected = [("a", 1, "done"), ("a", 2, "done"), ("b", 1, "open"), ("b", 2, "done")]
-    assert lake.sql("select shop, id, status from out") == expected
+    result = lake.cli("run")
+    assert "shop=a/status=open of 'out'" in result.err and "shop=b" not in result.err

@@ -94,7 +94,7 @@ def test_with_a_key_the_same_rows_in_another_order_give_nothing(lake):
 def test_stamped_snapshots_are_appended_whole_whatever_the_key(lake, stamp):
     appending(lake, "id", f"select *, {stamp} loaded from src")
     for day, rows in enumerate([(1, 2), (1, 3)]):
-        arrive(lake, "src/stock.csv", *rows)
+        arrive(lake, "src/store_1001.csv", *rows)
         lake.run(day)
     assert ids(lake, "out") == [1, 1, 2, 3]
 
@@ -154,9 +154,9 @@ def test_a_repeated_line_or_a_random_column_does_not_hide_a_correction(lake, key
 @pytest.mark.parametrize("stamp", ["1", "now()", "date_format(now(), 'yyyyMMdd')"])
 def test_a_file_with_a_date_in_its_name_is_corrected_however_small_or_stamped(lake, key, stamp):
     appending(lake, key, f"select *, {stamp} loaded from src")
-    arrive(lake, "src/orders-0501.csv", 1, 2, 3)
+    arrive(lake, "src/orders-2024-05-01.csv", 1, 2, 3)
     lake.run(0)
-    arrive(lake, "src/orders-0501.csv", 9, 2, 3)
-    assert "orders-0501.csv of 'src' has changed since it was loaded, and would double" in lake.failure(1)
+    arrive(lake, "src/orders-2024-05-01.csv", 9, 2, 3)
+    assert "orders-2024-05-01.csv of 'src' has changed since it was loaded, and would double" in lake.failure(1)
     assert lake.cli("run", "--full-refresh", "--force").status == 0
     assert ids(lake, "out") == [2, 3, 9]

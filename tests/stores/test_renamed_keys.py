@@ -173,7 +173,6 @@ def every_other(ids, key, value):
         ("old timestamp", {1: {"old": "2024-01-01T10:00:00Z"}}, {1: {"new": "2024-01-01T10:00:00Z"}}),
         ("old struct<zip: string>", {1: {"old": {"zip": "a"}}}, {1: {"new": {"zip": "a"}}}),
         ("a array<struct<n: int, old: int>>", {1: {"a": [{"n": 1, "old": 7}]}}, {1: {"a": [{"n": 1, "new": 7}]}}),
-        ("old string", every_other(range(40), "old", str), every_other(range(40, 80), "new", str)),
         (
             "old string",
             every_other(range(6), "old", "abcdef".__getitem__),
@@ -181,7 +180,7 @@ def every_other(ids, key, value):
         ),
         ("old string", {1: {"old": "a"}, 2: {"old": "b"}}, {1: {"old": "a"}, 3: {}, 4: {}, 2: {"new": "b"}}),
     ],
-    ids=["number", "time", "struct", "in an array", "as frequent", "known values", "within a file"],
+    ids=["number", "time", "struct", "in an array", "known values", "within a file"],
 )
 def test_the_values_of_an_optional_key_show_its_new_name(lake, target, column, first, later):
     lake.one_action(NEW, source=f'type = JsonFileDataObject, schema = "id int, {column}"', target=target)
@@ -198,11 +197,11 @@ def test_the_values_of_an_optional_key_show_its_new_name(lake, target, column, f
         {7: {"born_in": "Bern"}},
         {1: {"visits": 3, "active": True}},
         {1: {"note": "Bern"}, 3: {"note": "x"}, 5: {"note": "y"}},
-        {id_: {"note": f"n{id_}"} for id_ in range(10, 60)},
+        every_other(range(10, 60), "note", "n{}".format),
         {1: {"city": None, "born_in": "Bern"}},
         {1: {"": "x", "a": {"": 1}, "b": [1, {"c": []}], "d": {}, "e": [], "note": 1}, 3: {"note": "y", "B": 2}},
     ],
-    ids=["other values", "of another record", "a common value", "one by chance", "more frequent", "null", "odd keys"],
+    ids=["other values", "of another record", "a common value", "one by chance", "as frequent", "null", "odd keys"],
 )
 def test_unrelated_keys_beside_a_missing_optional_one_are_no_rename(lake, later):
     lake.one_action(source='type = JsonFileDataObject, schema = "id int, city string, vip boolean"', target=MERGED)

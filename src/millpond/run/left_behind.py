@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
 
 from sqlglot import exp
 
@@ -19,12 +19,12 @@ from millpond.run.plan.inputs import InputState
 from millpond.run.plan.overwriting import keeps_partitions
 from millpond.run.plan.provenance import KEPT, Provenance
 from millpond.run.plan.staleness import OutputState
-from millpond.run.plan.work import StoppedError, Work, named
+from millpond.run.plan.work import StoppedError, named
 from millpond.run.plan.writers import writers_marks
 from millpond.sql.logical.operators import Regrouping
-from millpond.stores import partitions as parts
+from millpond.stores.files.file_content import creation_time
 from millpond.stores.rows.difference import matched, unmatched
-from millpond.stores.rows.pending import distinct, partitions_in, selected
+from millpond.stores.rows.pending import distinct, partitions_in
 from millpond.stores.selection import Selection, StoredFile
 from millpond.stores.store import Staged
 from millpond.stores.tables.base import TableStore
@@ -33,37 +33,26 @@ from millpond.stores.tracking.versions import key_of, values_of
 _NAME_OF_TIME = re.compile(r"(?<![a-z])(date|time|year|quarter|month|week|day|period|snapshot)|(date|day)$")
 
 
-class _Moves(NamedTuple):
-    """Partitions, by their keys, whose rows are among the new ones of others."""
-
-    sure: Collection[str] = ()
-    possible: Collection[str] = ()
-
-
-def left_behind(state: OutputState, work: Work, staged: Staged, after: Provenance) -> list[str]:
-    """The partitions to empty, as their rows have moved. Raises where that may be so, and cannot be told."""
+def refuse_moved_rows(state: OutputState, staged: Staged, after: Provenance) -> None:
+    """Raises if rows seem to have moved. No sign is sure enough to drop a partition that may be their only copy."""
     store = state.store
-    if not (state.previous and work.replacement) or work.position or staged.added == 0:
-        return []
+    if not state.previous or staged.added == 0 or state.request.accept_changes or not keeps_partitions(state):
+        return
     live = {key for key, write in state.previous.partitions.items() if write != KEPT}
     vanished = {key for key in live if after.partitions.get(key) == KEPT}
-    if not vanished or run_id_column(store) or (staged.files is None and not store.can("read rows")):
-        return []
-    for mark in writers_marks(state.contents.marks()):
+    for mark in writers_marks(state.contents.marks()) if vanished else ():
         if mark.action != state.mark_name and mark.provenance:  # The rows there may be another writer's by now.
             vanished -= set(mark.provenance.get("partitions", ()))
-    current = {key for key, write in after.partitions.items() if write != KEPT}
-    if not vanished:
-        return []
-    if staged.files is None:
-        moves = _Comparison(state, staged.written(), live, current).moves(vanished)
+    has_rows = staged.files is None
+    if not vanished or run_id_column(store) or (has_rows and not store.can("read rows")):
+        return
+    if has_rows:
+        overlaps = any(after.partitions.get(key, KEPT) != KEPT for key in live)
+        moved = _Comparison(state, staged.written(), live, overlaps).moved(vanished)
     else:
-        moves = _Moves(possible=_with_moved_files(state, vanished) if keeps_partitions(state) else ())
-    if not keeps_partitions(state):
-        return sorted({*moves.sure, *moves.possible})
-    if moves.possible and not state.request.accept_changes:
-        raise _may_have_moved(state, moves.possible, has_rows=staged.files is None)
-    return sorted(moves.sure)
+        moved = _with_moved_files(state, vanished)
+    if moved:
+        raise _may_have_moved(state, moved, has_rows=has_rows)
 
 
 def with_newest_file(state: OutputState, provenance: Provenance) -> Provenance:
@@ -77,68 +66,59 @@ def with_newest_file(state: OutputState, provenance: Provenance) -> Provenance:
 
 
 class _Comparison:
-    """The new rows of a write beside the stored ones. `live` and `current` have input before it and after it."""
+    """The new rows of a write beside the stored ones. `live` are the partitions that had input before it."""
 
-    def __init__(self, state: OutputState, new: Frame, live: set[str], current: set[str]) -> None:
+    def __init__(self, state: OutputState, new: Frame, live: set[str], overlaps: bool) -> None:
         self._state = state
         self._engine = state.lake.engine
         self._columns = state.store.partition_columns
         self._new = new
         self._live = live
-        self._current = current
-        self._overlaps = not live.isdisjoint(current)
+        self._overlaps = overlaps
         """If not, this delivery shares no partition with the last, like the next snapshot or the next region."""
 
-    def moves(self, vanished: set[str]) -> _Moves:
+    def moved(self, vanished: set[str]) -> set[str]:
+        """Those of these partitions that have rows which are among the new ones of others."""
         state = self._state
-        own_key = _lower(state.store.primary_key)
-        free = [name.lower() for name in self._columns if name.lower() not in own_key]
+        free = _lower(self._columns) - _lower(state.store.primary_key)
         by_time = state.is_dated_by_run or any(_is_time(name, vanished) for name in free)
-        has_old_files = any(_old_files(state, one, one.changes.added) for one in _folders(state))
-        if not free or (by_time and not self._overlaps and not has_old_files):
-            return _Moves()
-        if not (old := self._stored(vanished)):
-            return _Moves()
+        has_moved_files = any(_moved_files(state, one) for one in _folders(state))
+        # A later folder may well bring a key again, whether or not the earlier one is cleared in the same run.
+        is_next_delivery = by_time and (not self._overlaps or bool(_folders(state)))
+        if not free or (is_next_delivery and not has_moved_files) or not (old := self._stored(vanished)):
+            return set()
         shared = [one.name for one in old.schema if one == self._new.schema.find(one.name)]
         others = [name for name in shared if name.lower() not in {*_lower(self._columns), *state.stamps}]
+        if not others:
+            return set()
+        if has_moved_files:
+            return self._reappearing(old, others)
         key = state.store.primary_key or _key_of_input(state, shared)
-        if _lower(key) >= _lower(self._columns) or not others:
-            return _Moves()
-        # A later folder may well bring a key again, whether or not the earlier one is cleared in the same run.
-        goes_by_key = (self._overlaps or bool(own_key)) and not (by_time and _folders(state))
-        if key and goes_by_key and _lower(key) <= _lower(shared):
-            if not self._partitions(matched(self._engine, old, self._new, key)):
-                return _Moves()
-            if self._identifies(key):
-                return self._by_key(old, key, others, by_time=by_time)
-        is_one_value = len(others) == 1 and not (key or self._overlaps or has_old_files)
-        if not has_old_files and (_groups_by_partition(state) or (is_one_value and self._engine.count(old) == 1)):
-            return _Moves()
-        new = self._backdated() if by_time and not has_old_files else self._new
-        return _Moves(possible=self._reappearing(old, new, others) if new else ())
+        if key and _lower(key) <= _lower(shared):
+            # With a store in both its key and its partitions, a table holds snapshots that need not come together.
+            is_per_sender = by_time and not _lower(key).isdisjoint(_lower(self._columns))
+            return set() if is_per_sender else self._by_key(old, key, others)
+        may_be_chance = by_time or not self._overlaps or _groups_by_partition(state)
+        return set() if may_be_chance else self._reappearing(old, others)
 
-    def _by_key(self, old: Frame, key: Sequence[str], others: Sequence[str], *, by_time: bool) -> _Moves:
-        """A partition is emptied only if all its rows have moved: to another time, only if few and unchanged."""
+    def _by_key(self, old: Frame, key: Sequence[str], others: Sequence[str]) -> set[str]:
         engine = self._engine
-        moved = matched(engine, old, self._new, key)
-        sure = set[str]()
-        stored = self._stored(self._live)
-        if self._overlaps and stored and not (by_time and 2 * engine.count(moved) > engine.count(stored)):
-            sure = self._wholly_in(old, self._new, [*key, *others] if by_time else key)
-        return _Moves(sure, self._partitions(self._stored_once(moved, key)) - sure)
+        moved = engine.materialize(matched(engine, old, self._new, key))
+        if _lower(key) >= _lower(self._columns) or not engine.count(moved) or not self._identifies(key):
+            return set()
+        if not self._state.store.primary_key:  # A table that is filled anew gives its ids to other rows.
+            values = [name for name in others if name.lower() not in _lower(key)]
+            alike = [name for name in values if engine.count(matched(engine, moved, self._new, [*key, name]))]
+            if not self._overlaps or 2 * len(alike) < len(values):
+                return set()
+        return self._partitions(self._stored_once(moved, key))
 
-    def _reappearing(self, old: Frame, new: Frame, others: Sequence[str]) -> set[str]:
+    def _reappearing(self, old: Frame, others: Sequence[str]) -> set[str]:
         """The partitions each of whose rows was only there, and now is in just one other."""
-        if not (found := self._wholly_in(old, new, others)):
+        if not (found := self._wholly_in(old, self._new, others)):
             return found
         once = unmatched(self._engine, self._stored_once(old, others), self._spread(self._new, others), others)
         return found & self._wholly_in(old, once, others)
-
-    def _backdated(self) -> Frame | None:
-        """The new rows that are not later than all earlier ones. Those of a later time are a delivery of their own."""
-        newest = max(parts.order(values_of(key)) for key in self._live)
-        earlier = [one for one in map(values_of, self._current) if parts.order(one) <= newest]
-        return selected(self._engine, self._new, Selection(earlier)) if earlier else None
 
     def _identifies(self, key: Sequence[str]) -> bool:
         """Whether each key is in one partition, in this delivery and in the last. In snapshots it is not."""
@@ -146,8 +126,9 @@ class _Comparison:
         return not any(self._engine.count(self._spread(rows, key)) for rows in deliveries)
 
     def _stored_once(self, rows: Frame, names: Sequence[str]) -> Frame:
-        """Those of the stored rows whose values no second partition has yet."""
-        stored = self._state.contents.read()
+        """Those of the stored rows whose values no second partition of this writer has yet."""
+        assert self._state.previous
+        stored = self._stored(self._state.previous.partitions)
         assert stored
         return unmatched(self._engine, rows, self._spread(matched(self._engine, stored, rows, names), names), names)
 
@@ -186,14 +167,17 @@ def _folders(state: OutputState) -> list[InputState]:
     return [one for one in sources if one.contents.store.can("read files")]
 
 
-def _old_files(state: OutputState, input_: InputState, keys: Sequence[str]) -> list[StoredFile]:
-    """If a source has lost a partition, the files in these others that are no newer than those taken in."""
+def _moved_files(state: OutputState, input_: InputState) -> list[StoredFile]:
+    """If a local source has lost a partition, the files in changed ones that are no newer than those taken in."""
     assert state.previous
-    wanted = set(keys)
-    files = input_.contents.listing() or () if input_.expired else ()
-    return [
-        one for one in files if 0 < one.modified_ns <= state.previous.newest_file and key_of(one.partition) in wanted
-    ]
+    folder = input_.contents.store.location(state.lake)
+    if not (input_.expired and isinstance(folder, Path)):
+        return []
+    wanted = set(input_.pending)
+    files = (one for one in input_.contents.listing() or () if key_of(one.partition) in wanted)
+    old = (one for one in files if 0 < one.modified_ns <= state.previous.newest_file)
+    # A copy that keeps its time, as of a snapshot that has not changed, was created after that time.
+    return [one for one in old if 0 < (creation_time(folder / one.name) or 0) <= one.modified_ns]
 
 
 def _with_moved_files(state: OutputState, vanished: set[str]) -> set[str]:
@@ -203,7 +187,7 @@ def _with_moved_files(state: OutputState, vanished: set[str]) -> set[str]:
         return file.name.rpartition("/")[2], file.size
 
     stored = [(key_of(file.partition), known_by(file)) for file in state.contents.listing() or ()]
-    moved = {known_by(file) for one in _folders(state) for file in _old_files(state, one, one.pending)}
+    moved = {known_by(file) for one in _folders(state) for file in _moved_files(state, one)}
     moved -= {file for key, file in stored if key not in vanished}
     return vanished.intersection(key for key, _ in stored) - {key for key, file in stored if file not in moved}
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from millpond.diagnostics import MillpondError
@@ -66,17 +66,6 @@ def with_changed_counts(state: OutputState, work: Work, changed: Mapping[str, Ch
         elif (now := _counts(one, keys, EVERYTHING)) is not None:
             counted[one.address] = RowCounts(now, {}, _file_names(one))
     return replace(work, provenance=replace(work.provenance, row_counts=counted))
-
-
-def without_kept(work: Work, keys: Collection[str]) -> Work:
-    """The work, once these partitions have turned out to have lost their rows to others, and not by expiry."""
-    assert work.provenance
-    counted = {
-        address: replace(counts, frozen={group: count for group, count in counts.frozen.items() if group not in keys})
-        for address, counts in work.provenance.row_counts.items()
-    }
-    kept = [key for key in work.kept if key not in keys]
-    return replace(work, kept=kept, provenance=replace(work.provenance, row_counts=counted))
 
 
 def _file_names(input_: InputState) -> dict[str, int]:

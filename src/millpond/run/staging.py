@@ -16,8 +16,8 @@ from millpond.actions.step import InputSubset, Replacement, Step
 from millpond.diagnostics import DataError, Diagnostic, ProjectError
 from millpond.run.changed_rows import on_changed_rows
 from millpond.run.check.increments import refuse_partial_results
-from millpond.run.left_behind import left_behind, with_newest_file
-from millpond.run.partly_expired import sparing, with_changed_counts, without_kept
+from millpond.run.left_behind import refuse_moved_rows, with_newest_file
+from millpond.run.partly_expired import sparing, with_changed_counts
 from millpond.run.plan.completion import Effect, completed
 from millpond.run.plan.incremental import NotIncrementalError
 from millpond.run.plan.staleness import OutputState
@@ -28,13 +28,12 @@ from millpond.run.results import Written
 from millpond.run.unchanged import Reduced, reduced
 from millpond.sql.types import Schema
 from millpond.stores import partitions as parts
-from millpond.stores.change import Change, Partitions, Replaces
+from millpond.stores.change import Partitions, Replaces
 from millpond.stores.files.cut_rows import CutRowError
 from millpond.stores.selection import PartitionValues, Selection
 from millpond.stores.store import Staged
 from millpond.stores.tracking.marks import Mark
 from millpond.stores.tracking.restoring import PastIsGoneError
-from millpond.stores.tracking.versions import values_of
 
 
 @dataclass(frozen=True)
@@ -253,10 +252,8 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
         replaces = Partitions(None, also=_emptied(state, staged))  # Otherwise the mode would miss them, and redo them.
     effect = Effect(replaces, written, left.unchanged, may_empty, changes_rows)
     provenance = completed(state, work, effect)
-    if isinstance(replaces, Partitions) and (moved := left_behind(state, work, staged, provenance)):
-        replaces = replace(replaces, also=[*replaces.also, *map(values_of, moved)])
-        return _write_emptying(step, state, without_kept(work, moved), outputs, replaces)
     if work.replacement and store.partition_columns and not work.position:
+        refuse_moved_rows(state, staged, provenance)
         provenance = with_newest_file(state, provenance)
     if store.id in outputs.notes:
         provenance = replace(provenance, notes=outputs.notes[store.id])
@@ -266,16 +263,6 @@ def _write(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, c
         provenance = replace(provenance, input_columns="")
     mark = Mark(state.mark_name, state.run, cursor, provenance.to_json())
     return Write(state, work, left.staged, mark, effect, Written(step.selection(store.id).partitions, measures))
-
-
-def _write_emptying(step: Step, state: OutputState, work: Work, outputs: StagedOutputs, replaces: Partitions) -> Write:
-    """The write of the same rows, in the place of more partitions."""
-    id_ = state.store.id
-    first = outputs.staged[id_]
-    staged = state.contents.stage(Change(first.written(), replaces))
-    staged.pre_write_sql, staged.post_write_sql = first.pre_write_sql, first.post_write_sql
-    step = replace(step, replacements={**step.replacements, id_: Replacement(replaces)})
-    return _write(step, state, work, replace(outputs, staged={**outputs.staged, id_: staged}), None)
 
 
 def _is_idle(state: OutputState, staged: Staged, replaces: Replaces) -> bool:

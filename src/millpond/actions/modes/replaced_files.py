@@ -21,8 +21,8 @@ from millpond.stores.tracking.increments import FileIncrement
 
 _FEWEST_REPEATS = 10
 """Fewer rows may be the same in two deliveries by chance."""
-_DATED = re.compile(r"\d{4}")
-"""A file whose path has a date or a serial number is one delivery, and not the place where each of them lands."""
+_DATED = re.compile(r"20\d\d\D?[01]\d\D?[0-3]\d|[0-3]\d\D[0-3]\d\D20\d\d")
+"""A file whose path has a whole date is one delivery, and not the place where each of them lands."""
 
 
 def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncrement, origin: Origin | None) -> None:
@@ -46,7 +46,8 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
         )
         found = {output: _has_news(comparison, output, is_landing=is_landing) for output in keyed}
         news = {output: has for output, has in found.items() if has is not None}
-        if len(news) == len(stores) and not any(news.values()):
+        is_stamped = any(comparison.is_stamped(comparison.made[output]) for output in news)
+        if len(news) == len(stores) and not (any(news.values()) or is_stamped):
             files.pass_over(file)
         elif news:
             output = next(iter(news))

@@ -17,9 +17,8 @@ from millpond.stores.rows.difference import matched
 _SAMPLE = 2000
 _STORED_VERSIONS = 10 * _SAMPLE
 _MANY = 10
-"""So many records do not agree, or lack a usual key, by chance."""
+"""So many records do not agree by chance."""
 _SEVERAL = 3
-_LIKE_SHARES = 1.5
 _COMMON_VALUES: set[Hashable] = {"", "true", "false", 0, 1}
 """Unrelated keys often agree in these."""
 
@@ -46,7 +45,7 @@ class MovedValues:
         self._matches: dict[tuple[str, ...], list[Record]] = {}
 
     def have_moved(self, path: Sequence[str], new: Sequence[str], *, by_record_only: bool) -> bool:
-        """Whether `new` has the values of `path`. By record, or else by how often and which values come."""
+        """Whether `new` has the values of `path`. By record, or else by which values come."""
         if not self._stored.schema.find(path[0]):
             return False
         delivered = [(record, values) for record in self._delivered if (values := _values(record, new))]
@@ -67,13 +66,9 @@ class MovedValues:
         return not by_record_only and self._resemble([values for _, values in delivered], path)
 
     def _resemble(self, delivered: Sequence[frozenset[Hashable]], path: Sequence[str]) -> bool:
-        """Whether the values of new records are as frequent as those of the optional key were, or are known texts."""
+        """Whether the values of new records are mostly texts that the optional key has had."""
         if not (stored := list(filter(None, (_values(row, path) for row in self._first_stored)))):
             return False
-        expected = len(self._delivered) * len(stored) / len(self._first_stored)
-        is_optional = len(delivered) < len(self._delivered)
-        if is_optional and expected >= _MANY and 1 / _LIKE_SHARES <= len(delivered) / expected <= _LIKE_SHARES:
-            return True
         texts = {one for values in delivered for one in values - _COMMON_VALUES if isinstance(one, str)}
         known = texts.intersection(one for values in stored for one in values)
         return len(known) >= _SEVERAL and 2 * len(known) > len(texts)
