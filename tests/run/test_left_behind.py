@@ -353,4 +353,4 @@ def test_each_of_several_writers_looks_only_for_its_own_rows(lake):
     lake.write("a/a.csv", "id,status\n1,done\n2,done\n")
     lake.write("b/a.csv", "id,status\n2,done\n")
     result = lake.cli("run")
-    assert "shop=a/status=open of 'out'" in result.err and "shop=b" not in result.err
+    assert "shop=a,status=open of 'out'" in result.err and "shop=b" not in result.err
