@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from millpond.actions.keyed.keys import only
 from millpond.actions.keyed.late_changes import KeyPasts
+from millpond.actions.keyed.memory import MOST_ENTRIES
 from millpond.actions.keyed.moved_starts import MovedStarts
 from millpond.actions.keyed.timeline import NEWEST, PLACE, TIME, Timeline, VersionChanges, long
-from millpond.actions.keyed.unversioned import MOST_EVENTS, Unversioned
+from millpond.actions.keyed.unversioned import Unversioned
 from millpond.diagnostics import DataError, Diagnostic, Origin
 from millpond.diagnostics.wording import counted
 from millpond.engines import Frame, trees
@@ -43,8 +44,8 @@ def load_changes(
     """Only the keys that have an old event are held against their whole past. The others just go on."""
     engine = timeline.engine
     key = timeline.key
-    unversioned = Unversioned(notes.get("events", {}), notes.get("horizon"))
-    moved = MovedStarts(**notes.get("moved", {}))
+    unversioned = Unversioned.from_json(notes)
+    moved = MovedStarts.from_json(notes)
     bounded = timeline.bounded(events)
     remembered = unversioned.after(engine, bounded, key)
     old_keys = [only(engine, bounded, key, trees.column(TIME) <= trees.column(NEWEST))]
@@ -110,7 +111,7 @@ def _refuse_before(timeline: Timeline, changes: Frame, horizon: int, origin: Ori
     engine = timeline.engine
     if keys := describe_keys(engine, engine.select(changes, where=trees.column(PLACE) < long(horizon)), timeline.key):
         message = (
-            f"cannot tell how long these late changes held, as over {MOST_EVENTS:,} later rows that changed nothing"
+            f"cannot tell how long these late changes held, as over {MOST_ENTRIES:,} later rows that changed nothing"
             f" have been loaded, and are not stored: {keys}"
         )
         hint = "to let each hold until the next stored change of its key, set lateChanges = Place"
