@@ -259,7 +259,9 @@ class HistoryLoad:
         """Stages rows that carry their own times, so that one load may add several versions of a key."""
         engine = self._engine
         key = self._key
-        events = only(engine, self._last_events([TIME]), [*self._rules.values.names, DELETED, TIME])
+        order = self._rules.events.order(self._frame.schema) if self._rules.events else []
+        order = [name for name in order if name != self._rules.time_column]
+        events = only(engine, self._last_events([TIME]), [*self._rules.values.names, DELETED, TIME, *order])
         if self._rules.is_snapshot and self._contents.exists:
             changes = self._compare(only(engine, events, self._rules.values.names), events)
             old = self._versions_to_close(changes, events)
@@ -280,7 +282,7 @@ class HistoryLoad:
         notes = self._step.notes.get(self._action.output_id, {})
         accepts = self._step.accepts_changes
         load = load_changes(
-            timeline, events, notes, self._rules.late_changes, self._action.origin, accepts_changes=accepts
+            timeline, events, order, notes, self._rules.late_changes, self._action.origin, accepts_changes=accepts
         )
         result = self._stage_timeline(load.versions, reaches_back=load.reaches_back)
         return result._replace(warnings=load.warnings, notes=load.notes)

@@ -30,6 +30,8 @@ _RUN_GOES_ON = "_mp_run_goes_on"
 """Whether the next state's source time is unknown."""
 _IN_FORCE = "_mp_in_force"
 """When the stored state began that holds at an event's time, or the first one that may."""
+SHARES_TIME = "_mp_shares_time"
+"""Whether a stored state began at an event's very time, or may have."""
 _END, _FOLLOWING, _LAST, _KNOWN, _IS_CLOSE, _IS_STORED, _IS_TIED, _IS_DOUBTFUL = (
     f"_mp_{name}" for name in ("end", "following", "last", "known", "is_close", "is_stored", "is_tied", "is_doubtful")
 )
@@ -59,12 +61,14 @@ class KeyPasts:
         """The events that may have come before or after a state whose source time is unknown."""
         return self._engine.select(self._events, where=trees.column(_IS_DOUBTFUL))
 
+    def changing(self) -> Frame:
+        """The events that would change what the history has for their time, each with `SHARES_TIME`."""
+        return self._engine.select(self._events, where=trees.all_of([trees.column(DEPARTS), _counts()]))
+
     def steps(self, *, with_late: bool) -> Frame:
         """All that is known of these keys, as the steps of a timeline."""
         timeline = self._timeline
-        is_other_state = trees.all_of([_is_stored(), trees.column(DEPARTS)])
-        returns = trees.all_of([_is_last(), trees.not_(trees.column(PASSED))])
-        counts = trees.any_of([returns, trees.not_(is_other_state)])
+        counts = _counts()
         delivered = {PLACE: trees.column(TIME), NEWEST: exp.null(), KIND: StepKind.DELIVERED.node()}
         steps = [
             timeline.as_steps(self._states, {KIND: StepKind.STORED.node()}),
@@ -162,6 +166,7 @@ class KeyPasts:
             DEPARTS: trees.not_(is_equal),
             _IS_STORED: is_stored,
             _IS_TIED: is_tied,
+            SHARES_TIME: trees.is_true(same_place.copy()),
             _IS_DOUBTFUL: trees.all_of([trees.is_true(goes_on), trees.not_(is_repeat)]),
         }
         columns = (
@@ -208,6 +213,13 @@ class KeyPasts:
 
 def _is_stored() -> trees.Node:
     return trees.column(_IS_STORED)
+
+
+def _counts() -> trees.Node:
+    """Whether an event is a step of its own, and not just the repeat of a state that another has followed."""
+    is_other_state = trees.all_of([_is_stored(), trees.column(DEPARTS)])
+    returns = trees.all_of([_is_last(), trees.not_(trees.column(PASSED))])
+    return trees.any_of([returns, trees.not_(is_other_state)])
 
 
 def _is_last() -> trees.Node:

@@ -15,6 +15,8 @@ from millpond.actions.keyed.timeline import DELETED, PLACE, TIME, long
 from millpond.engines import Engine, Frame, trees
 from millpond.sql.types import BOOLEAN, Field
 
+_DELETED_FIELD = Field(DELETED, BOOLEAN)
+
 
 class Unversioned(Memory):
     """Says of the newest such events whether each was a deletion."""
@@ -30,7 +32,7 @@ class Unversioned(Memory):
         """The key, `TIME` and `DELETED` of those that are later than a delivered event of their key."""
         if not self.entries:
             return None
-        known = self._frame(engine, Field(DELETED, BOOLEAN))
+        known = self._frame(engine, _DELETED_FIELD)
         newest = max(self._source_time(*entry) for entry in self.entries.items())
         columns = *map(trees.column, (*key, TIME)), trees.named(key_digest(key), DIGEST)
         earlier = engine.select(delivered, *columns, where=trees.column(TIME) < long(newest))
@@ -42,6 +44,12 @@ class Unversioned(Memory):
         on = trees.all_of([trees.same_key([DIGEST], "known", "earlier"), is_later])
         query = trees.join(trees.select(earlier, *found, alias="earlier"), "INNER", known, "known", on)
         return engine.materialize(engine.derive(query.distinct(copy=False), earlier, known))
+
+    def may_have(self, engine: Engine, events: Frame, key: Sequence[str]) -> Frame:
+        """The key and `TIME` of the events at whose very time there was such an event, or may have been."""
+        rows = self._looked_up(engine, only(engine, events, [*key, TIME]), key, _DELETED_FIELD)
+        is_remembered = trees.not_(trees.is_null(trees.column(DELETED)))
+        return only(engine, rows, [*key, TIME], trees.any_of([is_remembered, self.may_have_forgotten(TIME)]))
 
     def adding(self, engine: Engine, steps: Frame, key: Sequence[str]) -> Unversioned:
         """With these steps too, as far as there is room."""
