@@ -52,6 +52,7 @@ def deliver(lake, content, name="src/o.csv"):
 
 
 @pytest.mark.parametrize("choice", ["rename the new", "rename the old", "run_id", "overwrite"])
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_an_only_copy_is_replaced_only_on_request(lake, choice):
     transfer(lake, MOVE, APPEND)
     deliver(lake, "one\n")
@@ -74,6 +75,7 @@ def test_an_only_copy_is_replaced_only_on_request(lake, choice):
 
 
 @pytest.mark.parametrize("again", ["one\n", "one\ntwo\n"], ids=["the same", "grown"])
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_a_file_that_has_all_the_stored_bytes_loses_nothing(lake, again):
     transfer(lake, MOVE, APPEND)
     deliver(lake, "one\n")
@@ -82,6 +84,7 @@ def test_a_file_that_has_all_the_stored_bytes_loses_nothing(lake, again):
 
 
 @pytest.mark.parametrize("mode", ["", "executionMode.type = DataObjectStateIncrementalMode"])
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_a_mirror_follows_its_source(lake, mode):
     transfer(lake, mode, APPEND)
     deliver(lake, "one\n")
@@ -94,6 +97,7 @@ def test_a_mirror_follows_its_source(lake, mode):
     ["archivePath = old", 'archivePath = "../old"', "archivePath = old, archiveInsidePartition = true"],
     ids=["inside", "beside", "in partitions"],
 )
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_an_archive_keeps_each_file_of_a_name(lake, archive):
     action = f"type = FileTransferAction, executionMode {{ type = FileIncrementalMoveMode, {archive} }}"
     source = "type = RawFileDataObject, partitions = [d]"
@@ -104,6 +108,7 @@ def test_an_archive_keeps_each_file_of_a_name(lake, archive):
     assert sorted((lake.files("src") | lake.files("old")).values()) == [b"1\n", b"2\n", b"3\n"]
 
 
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_an_archive_that_lacks_the_stored_file_is_no_copy(lake):
     transfer(lake, MOVE, APPEND)
     deliver(lake, "one\n")
@@ -115,6 +120,7 @@ def test_an_archive_that_lacks_the_stored_file_is_no_copy(lake):
     assert lake.files("out") == {"o.csv": b"one\n"}
 
 
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_files_that_another_program_collects_are_only_copies_too(lake):
     source = "type = RawFileDataObject, filesAreCollected = true"
     lake.one_action("type = FileTransferAction", source=source, target=f"type = RawFileDataObject, {APPEND}")
@@ -124,6 +130,7 @@ def test_files_that_another_program_collects_are_only_copies_too(lake):
     assert lake.files("out") == {"o.csv": b"one\n"}
 
 
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_files_that_a_later_action_takes_away_are_only_copies_too(lake):
     lake.configure(f"""
         dataObjects.src {{ type = CsvFileDataObject, path = src, schema = "id int" }}
@@ -143,6 +150,7 @@ def test_files_that_a_later_action_takes_away_are_only_copies_too(lake):
 
 @pytest.mark.parametrize("disk", ["s3", "sftp"])
 @pytest.mark.slow
+@pytest.mark.duckdb_only("no engine reads these files")
 def test_a_remote_archive_is_looked_into(lake, request, disk):
     connection, path = place(disk, request)
     lake.configure(connection, "server.conf")

@@ -376,6 +376,7 @@ def load_tenths(lake, tick, changes, key=1, **options):
 )
 @pytest.mark.both_engines
 @pytest.mark.slow
+@pytest.mark.duckdb_only("test_history_ties runs the same queries on Spark")
 def test_a_late_change_takes_its_place_among_moved_versions(lake, unit, tick, loads, expected):
     lake.one_action(f"{INCREMENTS}, timeAxisUnit = {unit}")
     for changes in loads:

@@ -142,8 +142,7 @@ def replace_file(lake, type_, records):
 
 
 @pytest.mark.parametrize("type_", ["Json", "Xml"])
-@pytest.mark.parametrize("choice", ["renamed", "optional"])
-@pytest.mark.both_engines
+@pytest.mark.parametrize("choice", ["renamed", pytest.param("optional", marks=pytest.mark.duckdb_only("as the other"))])
 def test_a_renamed_optional_key_wipes_no_stored_value(lake, type_, choice):
     source = f'type = {type_}FileDataObject, schema = "id int, phone string%s"'
     lake.one_action(source=source % "", target=MERGED)
@@ -182,6 +181,7 @@ def every_other(ids, key, value):
     ],
     ids=["number", "time", "struct", "in an array", "known values", "within a file"],
 )
+@pytest.mark.duckdb_only("the values are compared in Python")
 def test_the_values_of_an_optional_key_show_its_new_name(lake, target, column, first, later):
     lake.one_action(NEW, source=f'type = JsonFileDataObject, schema = "id int, {column}"', target=target)
     replace_file(lake, "Json", {**first, 99: {}})
@@ -203,6 +203,7 @@ def test_the_values_of_an_optional_key_show_its_new_name(lake, target, column, f
     ],
     ids=["other values", "of another record", "a common value", "one by chance", "as frequent", "null", "odd keys"],
 )
+@pytest.mark.duckdb_only("the values are compared in Python")
 def test_unrelated_keys_beside_a_missing_optional_one_are_no_rename(lake, later):
     lake.one_action(source='type = JsonFileDataObject, schema = "id int, city string, vip boolean"', target=MERGED)
     cities = every_other(range(6), "city", {1: "Bern", 3: "Oslo", 5: "Lyon"}.get)

@@ -27,7 +27,7 @@ _DIGEST = "_mp_digest"
 _DIGEST_DIGITS = 18
 
 
-class Note(NamedTuple):
+class _Note(NamedTuple):
     """What a cursor holds of the cache. So the files of a run that has failed, or was undone, count for nothing."""
 
     columns: Sequence[str] = ()
@@ -44,7 +44,7 @@ class KnownRows:
         self._id = id_
         self._engine = step.engine
         self._file_column = getattr(step.lake.store(id_), "filename_column", None)
-        self._note = Note(**cursor.get("known", {})) if cursor else Note(has_gaps=False)
+        self._note = _Note(**cursor.get("known", {})) if cursor else _Note(has_gaps=False)
         self._next = self._note
         self._learnt: list[Frame] = []
 
@@ -83,13 +83,13 @@ class KnownRows:
         """Lets the next cursor know these rows too."""
         names = rows.schema.names
         if self._next.columns != names:
-            self._next = Note(names, (), self._next.has_gaps or bool(self._next.files))
+            self._next = _Note(names, (), self._next.has_gaps or bool(self._next.files))
         digest = trees.named(row_digest(rows.schema, names, self._file_column), _DIGEST)
         self._learnt.append(self._engine.select(rows, digest))
 
     def learn_all(self, rows: Frame) -> None:
         """Reads the whole input now, for the next cursor to know in place of the earlier rows."""
-        self._next = Note(has_gaps=False)
+        self._next = _Note(has_gaps=False)
         self.learn(rows)
         self._learnt = [self._engine.materialize(self._learnt[-1])]
 
@@ -105,7 +105,7 @@ class KnownRows:
                 files.tidy(state / self._folder, self._note.files)  # The stored cursor holds until the run publishes.
         except OSError:  # A cache that cannot be written fails no run.
             has_gaps = True
-        return {**cursor, "known": Note(self._next.columns, files.names, has_gaps)._asdict()}
+        return {**cursor, "known": _Note(self._next.columns, files.names, has_gaps)._asdict()}
 
     @cached_property
     def _folder(self) -> str:
@@ -117,7 +117,7 @@ class KnownRows:
     def _files(self) -> DigestFiles:
         return self._opened(self._note)
 
-    def _opened(self, note: Note) -> DigestFiles:
+    def _opened(self, note: _Note) -> DigestFiles:
         from millpond.stores.tracking.digest_files import DigestFiles
 
         lake = self._step.lake
