@@ -103,8 +103,10 @@ class _Comparison:
 
     def _by_key(self, old: Frame, key: Sequence[str], others: Sequence[str]) -> set[str]:
         engine = self._engine
+        if _lower(key) >= _lower(self._columns):
+            return set()
         moved = engine.materialize(matched(engine, old, self._new, key))
-        if _lower(key) >= _lower(self._columns) or not engine.count(moved) or not self._identifies(key):
+        if not engine.count(moved) or not self._identifies(key):
             return set()
         if not self._state.store.primary_key:  # A table that is filled anew gives its ids to other rows.
             values = [name for name in others if name.lower() not in _lower(key)]

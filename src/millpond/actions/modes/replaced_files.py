@@ -46,7 +46,7 @@ def guard_corrections(step: Step, action: Runnable, id_: str, files: FileIncreme
         )
         found = {output: _has_news(comparison, output, is_landing=is_landing) for output in keyed}
         news = {output: has for output, has in found.items() if has is not None}
-        is_stamped = any(comparison.is_stamped(comparison.made[output]) for output in news)
+        is_stamped = not is_landing and any(comparison.is_stamped(comparison.made[output]) for output in news)
         if len(news) == len(stores) and not (any(news.values()) or is_stamped):
             files.pass_over(file)
         elif news:
